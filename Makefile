@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint format test-agents soak bench pictures
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@# mypy and import-linter need the folders under their import names.
+	mkdir -p .venv/source/sssf
+	for name in core tui themes; do ln -sfn ../../../$$name .venv/source/sssf/$$name; done
+	touch $@
+
+demo: $(READY)
+	$(BIN)/sssf demo
+
+test: $(READY)
+	$(BIN)/pytest -q -n auto
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p sssf.core -p sssf.tui -p sssf.themes
+	$(BIN)/mypy benchmarks
+	PYTHONPATH=.venv/source $(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff format --quiet .
+	$(BIN)/ruff check --quiet --fix .
+
+# Private, pinned installs. pi needs a newer Node than many machines have, so Node is pinned too.
+.agents/.ready: Makefile
+	npm install --prefix .agents --no-audit --no-fund --no-package-lock node@24 \
+		@earendil-works/pi-coding-agent@1.10.0 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+	touch $@
+
+test-agents: $(READY) .agents/.ready
+	$(BIN)/pytest -q -m real_agents
+
+soak: $(READY)
+	SSSF_TEST_EXAMPLES=10000 SSSF_TEST_KILLS=200 $(BIN)/pytest -q -n auto --timeout 0 \
+		tests/test_state_machine.py tests/test_kills.py
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.run $(if $(REPO),--repo '$(REPO)') $(ARGS)
+
+pictures: $(READY)
+	$(BIN)/python tests/pictures.py

@@ -1,0 +1,1 @@
+"""The engine. It never prints, and its modules are internal."""

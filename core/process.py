@@ -1,0 +1,143 @@
+"""Starting, pausing and ending a whole process tree."""
+
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+_GRACE = 1.5
+_PATIENCE = 10.0
+_KEEPER = str(Path(__file__).with_name("keeper.py"))
+
+
+class Family(NamedTuple):
+    """Enough to find a tree from a later process. The start time tells the keeper from a reused id."""
+
+    token: str
+    keeper: int = 0
+    started: float = 0
+
+    @classmethod
+    def new(cls) -> "Family":
+        return cls(f"SSSF_TREE_{secrets.token_hex(8)}")
+
+    def members(self) -> list[psutil.Process]:
+        """The keeper's descendants, and anything that carries the token, in case the keeper was killed."""
+        found: set[psutil.Process] = set()
+        with suppress(psutil.Error):
+            if self.keeper and _start_time(keeper := psutil.Process(self.keeper)) == self.started:
+                found.update(keeper.children(recursive=True))
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process not in found and process.pid != self.keeper and self.token in process.environ():
+                    found.update([process, *process.children(recursive=True)])
+        return [process for process in found if _is_alive(process)]
+
+    def freeze(self) -> set[psutil.Process]:
+        """Stop every member, until a pass finds none that was started meanwhile."""
+        frozen: set[psutil.Process] = set()
+        while fresh := set(self.members()) - frozen:
+            _signal(fresh, signal.SIGSTOP)
+            frozen |= fresh
+        return frozen
+
+    def thaw(self) -> None:
+        _signal(set(self.members()), signal.SIGCONT)
+
+    def end(self, grace: float = _GRACE) -> list[int]:
+        """Ask first, so that git can drop its locks; then kill. Returns the ids of any that would not die."""
+        if not (members := set(self.members())):
+            return []
+        if grace:
+            _signal(members, signal.SIGTERM)
+            _signal(members, signal.SIGCONT)
+            deadline = time.monotonic() + grace
+            while any(map(_is_alive, members)) and time.monotonic() < deadline:
+                time.sleep(0.01)
+        deadline = time.monotonic() + _PATIENCE
+        while (members := self.freeze()) and time.monotonic() < deadline:
+            _signal(members, signal.SIGKILL)
+            time.sleep(0.01)
+        return [process.pid for process in members]
+
+
+def _start_time(process: psutil.Process) -> float:
+    """Since boot, so that setting the clock does not change it."""
+    return round(process.create_time() - psutil.boot_time(), 2)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        # A process whose first thread has exited looks like a zombie while its other threads run.
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    except psutil.Error:
+        return False
+
+
+def _signal(processes: set[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
+class ProcessTree:
+    """A running command. Read `stdout` and `stderr`; `report` becomes readable when the command exits."""
+
+    def __init__(
+        self, family: Family, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: bytes | int
+    ) -> None:
+        self.report, report_end = os.pipe()
+        lifeline_end, self._lifeline = os.pipe()
+        try:
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", _KEEPER, str(report_end), str(lifeline_end), family.token, *argv],
+                cwd=cwd,
+                env={**env, "PWD": cwd, family.token: "1"},
+                stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=(report_end, lifeline_end),
+                start_new_session=True,
+            )
+        finally:
+            os.close(report_end)
+            os.close(lifeline_end)
+        assert self._keeper.stdout and self._keeper.stderr
+        self.stdout, self.stderr = self._keeper.stdout.fileno(), self._keeper.stderr.fileno()
+        for descriptor in (self.stdout, self.stderr):
+            os.set_blocking(descriptor, False)
+        self.family = Family(family.token, self._keeper.pid, _start_time(psutil.Process(self._keeper.pid)))
+        if isinstance(stdin, bytes):
+            threading.Thread(target=self._feed, args=(stdin,), daemon=True).start()
+
+    def _feed(self, data: bytes) -> None:
+        assert self._keeper.stdin
+        with suppress(BrokenPipeError), self._keeper.stdin as pipe:
+            pipe.write(data)
+
+    def exit_status(self) -> int:
+        """Negative for a signal. No report means that the keeper itself was killed."""
+        return int(os.read(self.report, 16) or -signal.SIGKILL)
+
+    def close(self) -> None:
+        """Call once the family has ended."""
+        self._keeper.kill()
+        self._keeper.wait()
+        for pipe in (self._keeper.stdout, self._keeper.stderr):
+            assert pipe
+            pipe.close()
+        os.close(self.report)
+        os.close(self._lifeline)
+
+
+if __name__ == "__main__":
+    Family(sys.argv[1], os.getpid(), _start_time(psutil.Process())).end()

@@ -1,0 +1,147 @@
+"""Snapshots on disk. A folder that has not changed is stored once, however many snapshots have it."""
+
+import json
+import sqlite3
+import struct
+import zlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sssf.core.errors import StoreError
+from sssf.core.text import decode, encode
+from sssf.core.tree.entry import Entry, GitDirs
+from sssf.core.tree.gitstate import GitState
+from sssf.core.tree.manifest import STAT, Closed, Folder, Manifest
+from sssf.core.tree.store import Store
+
+FORMAT = 1
+_SCHEMA = """
+CREATE TABLE folders (id INTEGER PRIMARY KEY AUTOINCREMENT, crc INTEGER, record BLOB);
+CREATE TABLE snapshots (id INTEGER PRIMARY KEY AUTOINCREMENT, folders BLOB, details BLOB);
+"""
+# Whether the folder is shaky, its largest file, and the length of its names. Then its stat, names, stats and ids.
+_HEAD = struct.Struct("<?QI")
+_CLOSED = {reason.value: reason for reason in Closed}
+
+
+@dataclass
+class Snapshot:
+    """`rules` holds each .gitignore by its folder, and `repos` each repository by its prefix."""
+
+    manifest: Manifest
+    algorithm: str
+    rules: dict[str, str] = field(default_factory=dict)
+    repos: dict[str, GitState] = field(default_factory=dict)
+    id: int = 0
+
+
+def open_database(path: Path, version: int, schema: str) -> sqlite3.Connection:
+    database = sqlite3.connect(path, timeout=30, check_same_thread=False)
+    try:
+        if not database.execute("PRAGMA user_version").fetchone()[0]:
+            script = schema.replace("CREATE TABLE", "CREATE TABLE IF NOT EXISTS")
+            database.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {version}; COMMIT;")
+        found = database.execute("PRAGMA user_version").fetchone()[0]
+    except sqlite3.DatabaseError as error:
+        raise StoreError(f"{path} cannot be used: {error}") from error
+    if found > version:
+        raise StoreError(f"{path} was written by a newer sssf (format {found}; this one reads {version}). Upgrade.")
+    return database
+
+
+class Archive:
+    def __init__(self, path: Path, store: Store) -> None:
+        self._path, self._store = path, store
+        self._database = open_database(path, FORMAT, _SCHEMA)
+
+    def save(self, snapshot: Snapshot) -> None:
+        repos = [_describe(state) for state in snapshot.repos.values()]
+        details = {"algorithm": snapshot.algorithm, "rules": snapshot.rules, "repos": repos}
+        rows = {}
+        with self._database as database:
+            for path, folder in snapshot.manifest.items():
+                rows[folder] = folder.row or self._add(path, folder)
+            blobs = struct.pack(f"<{len(rows)}Q", *rows.values()), json.dumps(details).encode()
+            added = database.execute("INSERT INTO snapshots VALUES (NULL, ?, ?)", [zlib.compress(b, 1) for b in blobs])
+        for folder, row in rows.items():
+            folder.row = row
+        snapshot.id = added.lastrowid or 0
+
+    def _add(self, path: str, folder: Folder) -> int:
+        entry = folder.entry
+        text = encode("\0".join((path, folder.closed, entry.oid, "/".join(folder.names), "/".join(folder.subfolders))))
+        own = STAT.pack(entry.mode, entry.size, entry.mtime, entry.ctime, entry.inode)
+        record = b"".join((_HEAD.pack(folder.shaky, folder.largest, len(text)), own, text, folder.stats, folder.oids))
+        added = self._database.execute("INSERT INTO folders VALUES (NULL, ?, ?)", (zlib.crc32(record), record))
+        return added.lastrowid or 0
+
+    def ids(self) -> list[int]:
+        return [row[0] for row in self._database.execute("SELECT id FROM snapshots ORDER BY id")]
+
+    def load(self, snapshot_id: int) -> Snapshot:
+        try:
+            rows, text = self._header(snapshot_id)
+            details = json.loads(text)
+            manifest = Manifest(self.folders(rows))
+        except (zlib.error, sqlite3.DatabaseError, struct.error) as error:
+            raise StoreError(f"snapshot {snapshot_id} in {self._path} is damaged: {error}") from error
+        if len(manifest) != len(rows):
+            raise StoreError(f"snapshot {snapshot_id} in {self._path} is damaged: some of its folders are missing")
+        repos = [_revive(fields, self._store) for fields in details["repos"]]
+        by_prefix = {state.dirs.prefix: state for state in repos}
+        return Snapshot(manifest, details["algorithm"], details["rules"], by_prefix, snapshot_id)
+
+    def _header(self, snapshot_id: int) -> tuple[tuple[int, ...], str]:
+        found = self._database.execute("SELECT folders, details FROM snapshots WHERE id = ?", (snapshot_id,)).fetchone()
+        if not found:
+            raise StoreError(f"snapshot {snapshot_id} is missing from {self._path}")
+        rows = zlib.decompress(found[0])
+        return struct.unpack(f"<{len(rows) // 8}Q", rows), zlib.decompress(found[1]).decode()
+
+    def folders(self, rows: Collection[int]) -> Iterator[tuple[str, Folder]]:
+        query = "SELECT id, crc, record FROM folders WHERE id IN (SELECT value FROM json_each(?))"
+        start = _HEAD.size + STAT.size
+        for row, crc, record in self._database.execute(query, (json.dumps(list(rows)),)):
+            if zlib.crc32(record) != crc:
+                continue
+            shaky, largest, length = _HEAD.unpack_from(record)
+            mode, size, mtime, ctime, inode = STAT.unpack_from(record, _HEAD.size)
+            path, closed, oid, files, below = decode(record[start : start + length]).split("\0")
+            names = tuple(files.split("/")) if files else ()
+            subfolders = tuple(below.split("/")) if below else ()
+            end = start + length + len(names) * STAT.size
+            entry, stats, oids = Entry(mode, oid, size, mtime, ctime, inode), record[start + length : end], record[end:]
+            yield path, Folder(entry, _CLOSED[closed], names, subfolders, stats, oids, shaky, largest, row)
+
+    def keep_only(self, wanted: Collection[int]) -> tuple[set[int], list[str]]:
+        """Drop every other snapshot. Returns the folders that remain, and each kept snapshot's details."""
+        rows: set[int] = set()
+        details = []
+        for snapshot_id in set(wanted).intersection(self.ids()):
+            folders, text = self._header(snapshot_id)
+            rows.update(folders)
+            details.append(text)
+        with self._database as database:
+            for table, kept in (("snapshots", wanted), ("folders", rows)):
+                others = "id NOT IN (SELECT value FROM json_each(?))"
+                database.execute(f"DELETE FROM {table} WHERE {others}", (json.dumps(list(kept)),))
+        if self._database.execute("PRAGMA freelist_count").fetchone()[0] > 256:
+            self._database.execute("VACUUM")
+        return rows, details
+
+    def close(self) -> None:
+        self._database.close()
+
+
+_PLAIN_FIELDS = ("dirs", "files", "refs", "elsewhere", "identity", "objects", "excludes", "fold_case")
+
+
+def _describe(state: GitState) -> dict[str, Any]:
+    return {name: getattr(state, name) for name in _PLAIN_FIELDS}
+
+
+def _revive(fields: dict[str, Any], store: Store) -> GitState:
+    files = {place: Entry(*entry) for place, entry in fields["files"].items()}
+    return GitState(**{**fields, "dirs": GitDirs(*fields["dirs"]), "files": files}, store=store)

@@ -1,0 +1,322 @@
+"""Putting paths into a wanted state: save what is there, write beside it, rename, and read it back."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import groupby
+
+from sssf.core.errors import EXPECTED, RefusedError, explain
+from sssf.core.tree import objects, refs
+from sssf.core.tree.entry import Delta, Entry, GitDirs, Kind, Value, ancestors, parent, same
+from sssf.core.tree.hashing import hash_path
+from sssf.core.tree.index import Index
+from sssf.core.tree.store import Store
+from sssf.core.tree.walk import TEMPORARY
+
+# Why each step failed, by its key.
+Failures = dict[str, str]
+_NEW_FOLDER = Entry(stat.S_IFDIR | 0o755)
+
+
+class Restorer:
+    """A want is a delta whose `after` is the goal. `plan` turns wants into steps, and `perform` takes them."""
+
+    def __init__(self, root: str, store: Store, algorithm: str) -> None:
+        self.root, self._store, self.algorithm = root, store, algorithm
+        self._opened: dict[str, int] = {}
+        self._read: dict[tuple[Kind, GitDirs], dict[str, str]] = {}
+
+    def place(self, path: str) -> str:
+        return os.path.join(self.root, path) if path else self.root
+
+    def current(self, deltas: Iterable[Delta]) -> list[Value]:
+        """What each delta's subject is now. One that cannot be read is given as the reason, which equals nothing."""
+        values: list[Value] = []
+        with self._session():
+            for delta in deltas:
+                try:
+                    values.append(self._current(delta))
+                except EXPECTED as error:
+                    values.append(explain(error))
+        return values
+
+    def plan(self, wants: Iterable[Delta]) -> tuple[list[Delta], Failures]:
+        """Changes nothing in the tree. Whatever a step will remove or overwrite is in the store afterwards."""
+        wanted = {want.key: want for want in wants}
+        moving = {str(want.before) for want in wanted.values() if want.kind is Kind.MOVE}
+        groups: dict[str, list[Delta]] = {}
+        failures: Failures = {}
+        with self._session():
+            for key, want in wanted.items():
+                with _noting(failures, want):
+                    groups[key] = [self._saved(step) for step in (*self._in_the_way(want, wanted, moving), want)]
+            # Only now, since what was just saved may be the very content that another want lacks.
+            for key, group in groups.items():
+                with _noting(failures, wanted[key]):
+                    self._check_source(group[-1])
+        steps = {step.key: step for key, group in groups.items() if key not in failures for step in group}
+        self._store.sync()
+        return [step for step in steps.values() if step.kind is Kind.OBJECTS or not _is_done(step)], failures
+
+    def perform(self, steps: list[Delta]) -> Failures:
+        """Safe to repeat after a crash: a step that is done is skipped, and one that was overtaken fails."""
+        files = sorted((step for step in steps if step.kind is Kind.FILE), key=lambda step: step.path)
+        folders = [step for step in files if step.new and step.new.is_folder]
+        others = {kind: [step for step in steps if step.kind is kind] for kind in Kind}
+        stages = (
+            (self._remove_file, [step for step in files if not step.new or step.new.is_folder]),
+            (self._make_folder, folders),
+            (self._move, others[Kind.MOVE]),
+            (self._remove_folder, [step for step in reversed(files) if not step.new or not step.new.is_folder]),
+            (self._write, [step for step in files if step.new and not step.new.is_folder]),
+            (self._give_objects, others[Kind.OBJECTS]),
+            (self._write_ref, sorted(others[Kind.REF], key=lambda step: step.after is not None)),
+        )
+        failures: Failures = {}
+        with self._session():
+            for action, chosen in stages:
+                for step in chosen:
+                    if step.key not in failures:
+                        with _noting(failures, step):
+                            action(step)
+            for repo, grouped in groupby(sorted(others[Kind.INDEX], key=_repo), _repo):
+                staged = list(grouped)
+                with _noting(failures, *staged):
+                    records = {step.path[len(repo.prefix) :]: str(step.after or "") for step in staged}
+                    Index.on_disk(self._store, repo).rewrite(records, self.place(repo.prefix))
+            for step in folders:
+                if step.new and step.key not in failures:
+                    self._opened[self.place(step.path)] = stat.S_IMODE(step.new.mode)
+        with self._session():
+            for step in steps:
+                if step.key not in failures and step.kind is not Kind.OBJECTS:
+                    with _noting(failures, step):
+                        if not _is_done(step._replace(before=self._current(step))):
+                            raise RefusedError("it did not read back as it was written")
+        return failures
+
+    @contextmanager
+    def _session(self) -> Iterator[None]:
+        """Within this, locked folders may be opened. Their modes are put back at the end."""
+        try:
+            yield
+        finally:
+            self._read.clear()
+            for place in sorted(self._opened, reverse=True):
+                with suppress(OSError):
+                    if os.path.realpath(place) == place and os.path.isdir(place):
+                        os.chmod(place, self._opened[place])
+            self._opened.clear()
+
+    def _open_up(self, place: str, status: os.stat_result, needed: int) -> None:
+        if status.st_mode & needed != needed:
+            with suppress(PermissionError):
+                os.chmod(place, status.st_mode | stat.S_IRWXU)
+                self._opened.setdefault(place, stat.S_IMODE(status.st_mode))
+
+    def _lstat(self, path: str) -> Entry | None:
+        """What is at a path. Nothing is, if the way there leads through a link or a file."""
+        try:
+            for folder in ("", *reversed(list(ancestors(path)))):
+                if not stat.S_ISDIR((status := os.lstat(self.place(folder))).st_mode):
+                    return None
+                self._open_up(self.place(folder), status, stat.S_IXUSR)
+            entry = Entry.of(os.lstat(place := self.place(path)))
+        except FileNotFoundError:
+            return None
+        return entry._replace(mode=stat.S_IFDIR | self._opened[place]) if place in self._opened else entry
+
+    def _writable_parent(self, path: str) -> str:
+        above = self._lstat(parent(path))
+        if not above or not above.is_folder:
+            raise RefusedError(f"{parent(path)} is not a folder")
+        place = self.place(parent(path))
+        self._open_up(place, os.lstat(place), stat.S_IRWXU)
+        return place
+
+    @contextmanager
+    def _readable(self, path: str, entry: Entry) -> Iterator[str]:
+        place = self.place(path)
+        locked = not entry.is_link and not os.access(place, os.R_OK)
+        if locked:
+            os.chmod(place, entry.mode | stat.S_IRUSR)
+        try:
+            yield place
+        finally:
+            if locked:
+                os.chmod(place, entry.mode)
+
+    def _current(self, delta: Delta) -> Value:
+        if delta.kind is Kind.FILE:
+            if not (entry := self._lstat(delta.path)) or not entry.has_bytes:
+                return entry
+            with self._readable(delta.path, entry) as place:
+                return entry._replace(oid=hash_path(place, entry.size, self.algorithm))
+        if delta.kind is Kind.MOVE:
+            return next((str(path) for path in (delta.before, delta.after) if self._lstat(str(path))), None)
+        if delta.kind is Kind.OBJECTS:
+            return delta.before
+        repo = _repo(delta)
+        if (delta.kind, repo) not in self._read:
+            is_ref = delta.kind is Kind.REF
+            self._read[delta.kind, repo] = refs.read(repo) if is_ref else Index.on_disk(self._store, repo).records()
+        return self._read[delta.kind, repo].get(_ref_name(delta) if delta.kind is Kind.REF else _inner(delta))
+
+    def _saved(self, want: Delta) -> Delta:
+        if want.kind is Kind.OBJECTS:
+            return want._replace(before=objects.hold(self._store, _repo(want)))
+        if want.kind is Kind.MOVE:
+            return want
+        if want.kind is not Kind.FILE:
+            return want._replace(before=self._current(want))
+        entry = self._lstat(want.path)
+        if entry and entry.has_bytes:
+            with self._readable(want.path, entry) as place:
+                oid, size = self._store.put_path(place, self.algorithm)
+            entry = entry._replace(oid=oid, size=size)
+        return want._replace(before=entry)
+
+    def _check_source(self, step: Delta) -> None:
+        goal = step.new
+        if not goal or same(step.before, goal):
+            return
+        if goal.has_bytes:
+            self._store.copy_to(goal.oid, len)
+        elif goal.is_folder and goal.oid and not (step.old and step.old.is_folder):
+            raise RefusedError("what this folder held is not in the snapshot")
+        elif not goal.is_folder and not stat.S_ISFIFO(goal.mode):
+            raise RefusedError("a socket or device cannot be made again")
+
+    def _in_the_way(self, want: Delta, wanted: dict[str, Delta], moving: set[str]) -> Iterator[Delta]:
+        """The further wants without which this one cannot be met."""
+        if want.after is None or want.kind not in (Kind.FILE, Kind.MOVE):
+            return
+        for folder in ancestors(str(want.after) if want.kind is Kind.MOVE else want.path):
+            if (found := self._lstat(folder)) and found.is_folder:
+                break
+            planned = wanted.get(f"{Kind.FILE}:{folder}")
+            if not (planned and planned.new and planned.new.is_folder):
+                yield Delta(Kind.FILE, folder, None, _NEW_FOLDER, lasting=want.lasting)
+        if want.new and not want.new.is_folder:
+            yield from self._emptying(want.path, moving)
+
+    def _emptying(self, path: str, moving: set[str]) -> Iterator[Delta]:
+        if (entry := self._lstat(path)) and entry.is_folder:
+            self._open_up(self.place(path), os.lstat(self.place(path)), stat.S_IRUSR | stat.S_IXUSR)
+            for name in os.listdir(self.place(path)):
+                if f"{path}/{name}" not in moving:
+                    yield Delta(Kind.FILE, f"{path}/{name}", None, None)
+                    yield from self._emptying(f"{path}/{name}", moving)
+
+    def _replaceable(self, step: Delta) -> bool:
+        """False if the step is done. Raises if what is there now is not what was saved."""
+        found, saved = self._lstat(step.path), step.old
+        if not found or (saved and found == saved._replace(oid="")):
+            return True
+        now = self._current(step)
+        if not same(now, step.after) and not same(now, saved):
+            raise RefusedError("it changed again after it was saved, so it was left alone")
+        return not same(now, step.after)
+
+    def _remove_file(self, step: Delta) -> None:
+        if (found := self._lstat(step.path)) and not found.is_folder and self._replaceable(step):
+            self._writable_parent(step.path)
+            os.unlink(self.place(step.path))
+
+    def _make_folder(self, step: Delta) -> None:
+        if not self._lstat(step.path):
+            above = self._writable_parent(step.path)
+            os.mkdir(self.place(step.path))
+            _give_to_owner_of(above, self.place(step.path))
+
+    def _move(self, step: Delta) -> None:
+        source, target = str(step.before), str(step.after)
+        if moved := self._lstat(source):
+            self._writable_parent(source)
+            self._writable_parent(target)
+            if (found := self._lstat(target)) and not (found.is_folder and not os.listdir(self.place(target))):
+                raise RefusedError(f"{target} exists again, so the original stays at {source}")
+            os.rename(self.place(source), self.place(target))
+            if moved.is_folder and self.place(source) in self._opened:
+                self._opened[self.place(target)] = self._opened.pop(self.place(source))
+
+    def _remove_folder(self, step: Delta) -> None:
+        if (found := self._lstat(step.path)) and found.is_folder:
+            self._writable_parent(step.path)
+            try:
+                with suppress(FileNotFoundError, PermissionError):
+                    os.unlink(f"{self.place(step.path)}/{TEMPORARY}")
+                os.rmdir(self.place(step.path))
+            except OSError as error:
+                if error.errno == errno.ENOTEMPTY:
+                    raise RefusedError("the folder holds other files, so it was left") from error
+                raise
+            self._opened.pop(self.place(step.path), None)
+
+    def _write(self, step: Delta) -> None:
+        goal = step.new
+        assert goal
+        above = self._writable_parent(step.path)
+        beside = f"{above}/{TEMPORARY}"
+        try:
+            with suppress(FileNotFoundError):
+                os.unlink(beside)
+            if goal.is_link:
+                os.symlink(self._store.read(goal.oid), os.fsencode(beside))
+            elif goal.has_bytes:
+                with open(os.open(beside, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                    self._store.copy_to(goal.oid, file.write)
+            else:
+                os.mkfifo(beside)
+            _give_to_owner_of(above, beside)
+            if not goal.is_link:
+                os.chmod(beside, stat.S_IMODE(goal.mode))
+            if self._replaceable(step):
+                os.replace(beside, self.place(step.path))
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(beside)
+
+    def _give_objects(self, step: Delta) -> None:
+        if step.after:
+            objects.give_back(self._store, _repo(step), str(step.after))
+
+    def _write_ref(self, step: Delta) -> None:
+        repo = _repo(step)
+        refs.write(repo, _ref_name(step), None if step.after is None else str(step.after), self.place(repo.prefix))
+
+
+def _is_done(step: Delta) -> bool:
+    return same(step.before, step.after)
+
+
+def _repo(delta: Delta) -> GitDirs:
+    assert delta.repo
+    return delta.repo
+
+
+def _inner(delta: Delta) -> str:
+    return delta.path[len(_repo(delta).prefix) :]
+
+
+def _ref_name(delta: Delta) -> str:
+    return _inner(delta).removeprefix(".git/")
+
+
+def _give_to_owner_of(folder: str, place: str) -> None:
+    """Root in a container must not leave the user's files owned by root."""
+    if os.geteuid() == 0:
+        owner = os.lstat(folder)
+        with suppress(OSError):
+            os.lchown(place, owner.st_uid, owner.st_gid)
+
+
+@contextmanager
+def _noting(failures: Failures, *steps: Delta) -> Iterator[None]:
+    try:
+        yield
+    except EXPECTED as error:
+        reason = error.strerror if isinstance(error, OSError) and error.strerror else explain(error)
+        failures.update((step.key, reason) for step in steps)

@@ -1,0 +1,241 @@
+"""Bringing a manifest up to date with the disk."""
+
+import fcntl
+import hashlib
+import os
+import stat
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import starmap
+from operator import attrgetter
+from typing import Protocol
+
+from sssf.core.errors import StoreError
+from sssf.core.tree import hashing
+from sssf.core.tree.entry import Entry, is_settled, join, parent
+from sssf.core.tree.manifest import STAT, Closed, Folder, Manifest
+from sssf.core.tree.watcher import Watcher
+
+# Done and total. It may raise, to cancel.
+Progress = Callable[[int, int], None]
+TEMPORARY = ".sssf-restore.tmp"
+SMALL = 1 << 20
+_FIELDS = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_GET_GENERATION = 0x80087601
+_WORTH_PROCESSES = 4000
+
+
+class Scope(Protocol):
+    def closed(self, path: str) -> Closed:
+        """Decide from a folder's path."""
+
+    def listed(self, path: str, names: tuple[str, ...], subfolders: tuple[str, ...]) -> Closed:
+        """Decide from what it holds."""
+
+    def worth_hashing(self, path: str, size: int) -> bool:
+        """Decide about a file that is not small."""
+
+
+def identity(path: str) -> str:
+    """Tells a folder from a later one with the same inode number, where the file system can."""
+    status = os.lstat(path)
+    birth = int(getattr(status, "st_birthtime", 0) * 1e6)
+    with suppress(OSError):
+        descriptor = os.open(path, _FOLDER_FLAGS)
+        try:
+            birth = int.from_bytes(fcntl.ioctl(descriptor, _GET_GENERATION, bytes(8)), "little")
+        finally:
+            os.close(descriptor)
+    return f"{status.st_ino}:{birth}"
+
+
+def _trusted(entry: Entry) -> Entry:
+    return entry if is_settled(entry.ctime) else entry._replace(ctime=0)
+
+
+class Walk:
+    """One pass over a tree. It updates `manifest` in place, and notes in `touched` each path that may differ."""
+
+    def __init__(self, root: str, manifest: Manifest, scope: Scope, algorithm: str, watcher: Watcher) -> None:
+        self._root, self._manifest, self._scope, self._algorithm = root, manifest, scope, algorithm
+        self._watcher = watcher
+        self._width = hashlib.new(algorithm).digest_size
+        self._unfilled: list[tuple[Folder, dict[str, Entry]]] = []
+        self._unhashed: list[tuple[dict[str, Entry], str, str]] = []
+        self.touched: set[str] = set()
+
+    def everything(self, progress: Progress | None = None) -> None:
+        self._descend("", lambda path, old: True)
+        self._finish(progress)
+
+    def rescope(self, hinted: set[str], progress: Progress | None = None) -> None:
+        """Ask the scope about every folder, but read the disk only where something happened."""
+        self._descend("", lambda path, old: path in hinted or old.shaky or bool(old.closed))
+        self._finish(progress)
+
+    def only(self, folders: Iterable[str]) -> None:
+        """Read these folders, and any below them that are new."""
+        for path in sorted(folders):
+            if path in self._manifest and path not in self.touched:
+                self._descend(path, None)
+        self._finish(None)
+
+    def _descend(self, top: str, must_read: Callable[[str, Folder], bool] | None) -> None:
+        pending = [top]
+        while pending:
+            path = pending.pop()
+            old = self._manifest.get(path)
+            closed = self._scope.closed(path)
+            is_current = old and not closed and must_read and not must_read(path, old)
+            if old and is_current:
+                closed = self._scope.listed(path, old.names, old.subfolders)
+            folder = old if is_current and not closed else self._read(path, old, closed)
+            if folder is not old:
+                self._replace(path, old, folder)
+            if folder and not folder.closed:
+                below = [f"{path}/{name}" for name in folder.subfolders] if path else list(folder.subfolders)
+                pending += below if must_read else [child for child in below if child not in self._manifest]
+
+    def _replace(self, path: str, old: Folder | None, new: Folder | None) -> None:
+        self.touched.add(path)
+        if new:
+            self._manifest[path] = new
+        else:
+            self._manifest.pop(path, None)
+        if not old or (new and new.closed is Closed.UNREADABLE):
+            return
+        if not new or new.closed:
+            self.touched.update(join(path, name) for name in old.names)
+        for name in set(old.subfolders).difference(new.subfolders if new else ()):
+            self._replace(join(path, name), self._manifest.get(join(path, name)), None)
+
+    def _read(self, path: str, old: Folder | None, closed: Closed) -> Folder | None:
+        place = f"{self._root}/{path}" if path else self._root
+        try:
+            try:
+                return self._closed(place, old, closed) if closed else self._open(path, place, old)
+            except PermissionError:
+                # What it held stays as last seen. The change of mode is reported, and its revert reopens it.
+                kept = (old.names, old.subfolders, old.stats, old.oids) if old else ()
+                return Folder(Entry.of(os.lstat(place)), Closed.UNREADABLE, *kept)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _closed(self, place: str, old: Folder | None, closed: Closed) -> Folder | None:
+        status = os.lstat(place)
+        if not stat.S_ISDIR(status.st_mode):
+            return None
+        if old and old.closed is closed and old.entry == Entry.of(status, old.entry.oid):
+            return old
+        return Folder(_trusted(Entry.of(status, identity(place))), closed)
+
+    def _open(self, path: str, place: str, old: Folder | None) -> Folder | None:
+        descriptor = os.open(place, _FOLDER_FLAGS)
+        try:
+            entry = Entry.of(os.fstat(descriptor))
+            # A folder's ctime moves with every name that comes or goes, so an unmoved one needs no listing.
+            known = old if old and old.entry == entry and not old.closed else None
+            self._watcher.add(path, place, again=not known)
+            if known:
+                names, subfolders = known.names, known.subfolders
+            else:
+                entry = _trusted(entry)
+                names, subfolders = _list(descriptor)
+            if closed := self._scope.listed(path, names, subfolders):
+                return self._closed(place, old, closed)
+            if known and not known.shaky:
+                with suppress(FileNotFoundError):
+                    found = map(partial(os.lstat, dir_fd=descriptor), names)
+                    if b"".join(starmap(STAT.pack, map(_FIELDS, found))) == known.stats:
+                        return known
+            folder = Folder(entry, subfolders=subfolders)
+            self._unfilled.append((folder, self._files(path, place, descriptor, names, old)))
+            return folder
+        finally:
+            os.close(descriptor)
+
+    def _files(
+        self, path: str, place: str, descriptor: int, names: tuple[str, ...], old: Folder | None
+    ) -> dict[str, Entry]:
+        before = old.files() if old else {}
+        prefix = f"{path}/" if path else ""
+        files: dict[str, Entry] = {}
+        for name in names:
+            try:
+                mode, size, mtime, ctime, inode = _FIELDS(os.lstat(name, dir_fd=descriptor))
+            except FileNotFoundError:
+                continue
+            if stat.S_ISDIR(mode):
+                continue
+            known = before.pop(name, None)
+            if known and known == Entry(mode, known.oid, size, mtime, ctime, inode):
+                files[name] = known
+                continue
+            self.touched.add(prefix + name)
+            if not stat.S_ISREG(mode) and not stat.S_ISLNK(mode):
+                files[name] = Entry(mode, "", size, mtime, ctime, inode)
+            elif size <= SMALL or self._scope.worth_hashing(prefix + name, size):
+                files[name] = Entry(mode, "", size, mtime, ctime if is_settled(ctime) else 0, inode)
+                self._unhashed.append((files, name, f"{place}/{name}"))
+            else:
+                files[name] = Entry(mode, "", size, mtime, 0, inode)
+        self.touched.update(prefix + name for name in before)
+        return files
+
+    def _finish(self, progress: Progress | None) -> None:
+        jobs = [(place, files[name].size) for files, name, place in self._unhashed]
+        answers = _hash_all(jobs, self._algorithm)
+        for done, (oid, (files, name, _)) in enumerate(zip(answers, self._unhashed, strict=True)):
+            mode, _, size, mtime, ctime, inode = files[name]
+            files[name] = Entry(mode, oid, size, mtime, ctime if oid else 0, inode)
+            if progress and (done % 500 == 0 or size > SMALL):
+                progress(done, len(jobs))
+        for folder, files in self._unfilled:
+            folder.fill(files, self._width)
+
+
+def _list(descriptor: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    names: list[str] = []
+    subfolders: list[str] = []
+    with os.scandir(descriptor) as listing:
+        for item in listing:
+            if item.name != TEMPORARY:
+                (subfolders if item.is_dir(follow_symlinks=False) else names).append(item.name)
+    return tuple(sorted(names)), tuple(sorted(subfolders))
+
+
+def _hash_all(jobs: list[tuple[str, int]], algorithm: str) -> Iterator[str]:
+    if len(jobs) < _WORTH_PROCESSES:
+        yield from (hashing.hash_path(place, size, algorithm) for place, size in jobs)
+        return
+    shares = min(os.cpu_count() or 1, 8)
+    with ExitStack() as stack:
+        answers = []
+        for share in range(shares):
+            command = [sys.executable, "-I", "-S", hashing.__file__, algorithm]
+            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+            stack.enter_context(worker)
+            stack.callback(worker.kill)
+            assert worker.stdin and worker.stdout
+            worker.stdin.write(os.fsencode("".join(f"{size} {place}\0" for place, size in jobs[share::shares])))
+            worker.stdin.close()
+            answers.append(worker.stdout)
+        for number in range(len(jobs)):
+            if not (answer := answers[number % shares].readline()):
+                raise StoreError("a process that was reading the tree was killed")
+            yield answer[:-1].decode()
+
+
+def with_descendants(manifest: Manifest, folders: set[str], subtrees: set[str]) -> set[str]:
+    """The folders to read, given those in which something happened and those that were replaced whole."""
+    found = folders | {parent(path) for path in subtrees}
+    pending = list(subtrees)
+    while pending:
+        if folder := manifest.get(path := pending.pop()):
+            found.add(path)
+            pending += (join(path, name) for name in folder.subfolders)
+    return found
