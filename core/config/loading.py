@@ -1,0 +1,216 @@
+"""Finding the config, and answering what it means for each agent, check, grant and workflow."""
+
+import difflib
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from sssf.core.config import keys
+from sssf.core.config.document import Document
+from sssf.core.config.model import Agent, Check, Inheritable, PermitFile, Settings, Step
+from sssf.core.errors import ConfigError, UsageError
+from sssf.core.policy.boundary import Boundary
+from sssf.core.policy.grants import Grant, Role
+from sssf.core.policy.permits import Permit
+from sssf.core.tree import git
+
+PLACES = ("sssf.config.yaml", "adws/adw_sssf_config/sssf.config.yaml")
+PERMIT_FILE = "permits.json"
+PROGRAMS = {"pi": "pi", "claude_code": "claude", "codex": "codex"}
+
+
+@cache
+def starters() -> Settings:
+    return Document.read(Path(__file__).with_name("starters.yaml")).validate(Settings)
+
+
+def installed_agent() -> str | None:
+    return next((name for name, program in PROGRAMS.items() if shutil.which(program)), None)
+
+
+def _unknown(kind: str, name: str, choices: Iterable[str]) -> UsageError:
+    names = sorted(choices)
+    near = difflib.get_close_matches(name, names, 1)
+    advice = f"Did you mean {near[0]}?" if near else f"Choose from {', '.join(names)}." if names else "None is set."
+    return UsageError(f"there is no {kind} named {name!r}. {advice}")
+
+
+@dataclass(frozen=True)
+class Config:
+    """Read once, before a run. Nothing that an agent writes afterwards changes it."""
+
+    root: Path
+    path: Path | None = None
+    document: Document = field(default_factory=lambda: Document(PLACES[0]))
+    settings: Settings = field(default_factory=Settings)
+    permit: Permit = field(default_factory=Permit)
+    hooks: str = ""
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def load(cls, root: Path, given: Path | None = None) -> "Config":
+        path = given or next((root / place for place in PLACES if os.path.lexists(root / place)), None)
+        name = os.path.relpath(path, root) if path and not given else str(given or PLACES[0])
+        document = Document.read(path, name) if path else Document(name)
+        _agents_as_a_list(document)
+        warnings = keys.review(document, Settings)
+        settings = document.validate(Settings)
+        permit = _permit(root, warnings)
+        hooks = git.setting(root, "core.hooksPath", "--type=path")
+        config = cls(root, path.absolute() if path else None, document, settings, permit, hooks, tuple(warnings))
+        config._check_names()
+        return config
+
+    def _check_names(self) -> None:
+        seen: dict[str, int] = {}
+        for position, agent in enumerate(self.settings.agents):
+            if seen.setdefault(agent.name, position) != position:
+                raise self.document.error(("agents", position, "name"), f"{agent.name} is named twice. Keep one.")
+        for workflow, steps in self.settings.workflows.items():
+            for position, step in enumerate(steps):
+                for key, name in (("agent", step.agent), ("fix", step.fix)):
+                    if name and name not in seen and name not in self.agent_names:
+                        problem = _unknown("agent", name, self.agent_names)
+                        raise self.document.error(("workflows", workflow, position, key), str(problem))
+        if self.root.is_relative_to(os.path.realpath(self.data_dir)):
+            message = "holds the whole repository, so every new file would be allowed. Use a folder such as .sssf"
+            raise self.document.error(("defaults", "data_dir"), message)
+
+    @property
+    def is_from_sssf(self) -> bool:
+        return bool(self.path and self.path.is_relative_to(self.root / "adws"))
+
+    def place(self, text: str) -> Path:
+        return self.root / os.path.expanduser(text.replace("\\", "/"))
+
+    @property
+    def data_dir(self) -> Path:
+        return self.place(self.settings.defaults.data_dir or ("adws/adw_data" if self.is_from_sssf else ".sssf"))
+
+    @property
+    def mirror(self) -> Path | None:
+        named = self.settings.observability.db or self.settings.defaults.trace_db
+        return self.place(named) if named else None
+
+    @property
+    def agent_names(self) -> list[str]:
+        return list(dict.fromkeys(agent.name for agent in (*self.settings.agents, *starters().agents)))
+
+    def agent(self, name: str) -> Agent:
+        """The agent with its defaults filled in. A starter stands in for a name that the config lacks."""
+        found = next((agent for agent in self.settings.agents if agent.name == name), None)
+        found = found or next((agent for agent in starters().agents if agent.name == name), None)
+        if not found:
+            raise _unknown("agent", name, self.agent_names)
+        return self.with_defaults(found)
+
+    def with_defaults(self, agent: Agent) -> Agent:
+        unset = Inheritable.model_fields.keys() - agent.model_fields_set
+        values = {key: getattr(self.settings.defaults, key) for key in unset}
+        if agent.command and "coding_agent" in unset:
+            values["coding_agent"] = "command"
+        agent = agent.model_copy(update=values)
+        usual = "command" if agent.command else "pi" if self.is_from_sssf else installed_agent() or "pi"
+        spelled = (agent.coding_agent or usual).replace("-", "_")
+        return agent.model_copy(update={"coding_agent": "claude_code" if spelled == "claude" else spelled})
+
+    def _inside(self, places: Iterable[Path]) -> tuple[str, ...]:
+        """Each place as a pattern, both as it is named and where its links lead."""
+        spellings = (Path(spell(place)) for place in places for spell in (os.path.normpath, os.path.realpath))
+        inside = (str(place.relative_to(self.root)) for place in spellings if self.root in place.parents)
+        return tuple(dict.fromkeys(f"/{text}" if text.startswith("!") else text for text in inside))
+
+    def boundary(self, agent: Agent) -> Boundary:
+        defaults = self.settings.defaults
+        named = [*PLACES, PERMIT_FILE, self.hooks or ".git/hooks", *defaults.harness_engineering]
+        for each in self.settings.agents:
+            named += (each.prompt_engineering.system, each.prompt_engineering.user, *each.harness_engineering)
+        always = [*map(self.place, filter(None, named)), *filter(None, [self.path])]
+        databases = [Path(f"{self.mirror}{end}") for end in ("", "-wal", "-shm", "-journal") if self.mirror]
+        return Boundary(
+            agent=agent.name,
+            writes=agent.writes,
+            protected=defaults.protected_files + agent.protected_files,
+            always_protected=tuple(text for text in self._inside(always) if not text.startswith(".git/")),
+            forbidden=defaults.forbidden_globs + agent.forbidden_globs + self.permit.forbidden_globs,
+            guard_ignored=defaults.guard_ignored,
+            noise=defaults.noise,
+            runtime=self._inside([self.data_dir, *databases]),
+            may_commit=agent.may_commit,
+        )
+
+    @property
+    def checks(self) -> dict[str, Check]:
+        quality = self.settings.quality
+        found = {check.name: check for check in quality.checks if check.name}
+        if quality.test and quality.test.text:
+            found["test"] = quality.test.model_copy(update={"timeout_seconds": quality.test_timeout_seconds})
+        return {name: check for name, check in (found | self.settings.checks).items() if not check.is_placeholder}
+
+    def checks_named(self, names: Iterable[str]) -> dict[str, Check]:
+        checks = self.checks
+        chosen: dict[str, Check] = {}
+        for name in names:
+            if name == "all" and checks and name not in checks:
+                chosen |= checks
+            elif name in checks:
+                chosen[name] = checks[name]
+            else:
+                name = "test" if name == "all" else name
+                example = f"checks: {{{name}: <your command>}}"
+                raise UsageError(f"the check {name!r} is not set. Add `{example}` to {self.document.name}.")
+        return chosen
+
+    @property
+    def workflows(self) -> dict[str, tuple[Step, ...]]:
+        own = self.settings.workflows
+        return own | {name: steps for name, steps in starters().workflows.items() if name not in own}
+
+    def workflow(self, name: str) -> tuple[str, tuple[Step, ...]]:
+        for spelling in (name, name.removeprefix("adw_")):
+            if spelling in self.workflows:
+                return spelling, self.workflows[spelling]
+        raise _unknown("workflow", name, self.workflows)
+
+    def grant_name(self, name: str) -> str:
+        """A role stands for the first grant that has it."""
+        grants = self.settings.grants
+        found = name if name in grants else next((key for key, grant in grants.items() if grant.role == name), None)
+        if found is None and name == Role.REHEARSAL:
+            raise UsageError(f"no grant has `role: rehearsal`. Add one under `grants` in {self.document.name}.")
+        if found is None:
+            raise _unknown("grant", name, grants)
+        return found
+
+    def grant(self, name: str) -> Grant:
+        name = self.grant_name(name)
+        settings = dict(self.settings.grants[name])
+        return Grant(name, Role(settings.pop("role")), **settings)
+
+
+def _agents_as_a_list(document: Document) -> None:
+    agents = document.data.get("agents") if isinstance(document.data, dict) else None
+    if not isinstance(agents, dict):
+        return
+    positions = {name: position for position, name in enumerate(agents)}
+    for key, line in list(document.lines.items()):
+        if len(key) > 1 and key[0] == "agents":
+            document.lines["agents", positions[key[1]], *key[2:]] = document.lines.pop(key, line)
+    document.data["agents"] = [
+        {"name": name, **(body or {})} if body is None or isinstance(body, dict) else body
+        for name, body in agents.items()
+    ]
+
+
+def _permit(root: Path, warnings: list[str]) -> Permit:
+    if not os.path.lexists(root / PERMIT_FILE):
+        return Permit()
+    document = Document.read(root / PERMIT_FILE, PERMIT_FILE)
+    warnings += keys.review(document, PermitFile)
+    permit = document.validate(PermitFile)
+    if permit.version > 1:
+        raise ConfigError(f"{document.where(('version',))}: is {permit.version}, and this sssf reads 1. Upgrade sssf.")
+    return Permit(permit.demo_id, permit.write_roots, permit.forbidden_globs, permit.max_flush)

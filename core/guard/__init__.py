@@ -1,0 +1,1 @@
+"""One phase's watch: judged changes, revert, undo and recovery."""

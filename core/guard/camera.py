@@ -1,0 +1,127 @@
+"""Taking snapshots of one tree, each as cheaply as the last one allows."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from sssf.core.config.model import SnapshotSettings
+from sssf.core.errors import StoreError
+from sssf.core.guard.scope import SnapshotScope
+from sssf.core.policy.boundary import Boundary
+from sssf.core.tree import git, objects
+from sssf.core.tree.archive import Archive, Snapshot
+from sssf.core.tree.entry import join
+from sssf.core.tree.gitstate import GitState
+from sssf.core.tree.manifest import Closed, Folder, Manifest
+from sssf.core.tree.store import Store
+from sssf.core.tree.walk import Progress, Walk, with_descendants
+from sssf.core.tree.watcher import Watcher
+
+
+@dataclass
+class Camera:
+    """`live` is the latest knowledge of the disk, which a guard keeps fresh. With no archive, nothing is kept."""
+
+    root: str
+    store: Store
+    archive: Archive | None
+    settings: SnapshotSettings = field(default_factory=SnapshotSettings)
+    watcher: Watcher = field(default_factory=Watcher)
+    live: Manifest = field(default_factory=Manifest)
+    repos: dict[str, GitState] = field(default_factory=dict)
+    algorithm: str = ""
+
+    @property
+    def largest_held(self) -> int:
+        return int(self.settings.max_file_mb * 2**20)
+
+    def take(self, boundary: Boundary, progress: Progress | None = None) -> Snapshot:
+        first = not self.live
+        if first:
+            self.algorithm = git.locate(self.root).algorithm
+            self._start_from_the_last_run()
+        snapshot = Snapshot(Manifest(self.live), self.algorithm)
+        scope = SnapshotScope(self.root, snapshot, boundary, self.store, self.watcher, self.settings.always_copy)
+        scope.earlier = self.repos
+        walk = Walk(self.root, snapshot.manifest, scope, self.algorithm, self.watcher)
+        hints = self.watcher.take()
+        if first or hints.overflowed:
+            walk.everything(progress)
+        else:
+            walk.rescope(with_descendants(self.live, hints.folders, hints.subtrees), progress)
+        self.hold(snapshot.manifest, progress)
+        self.store.sync()
+        if self.archive:
+            self._note_inventory()
+            self.archive.save(snapshot)
+        self.live, self.repos = Manifest(snapshot.manifest), dict(snapshot.repos)
+        return snapshot
+
+    def hold(self, manifest: Manifest, progress: Progress | None = None) -> None:
+        """Copy every file that the store lacks. This one rule covers dirty files, line endings, filters and LFS."""
+        fresh = {path: folder for path, folder in manifest.items() if not folder.row}
+        ids = {path: folder.ids() for path, folder in fresh.items()}
+        lacking = self.store.missing({oid for oids in ids.values() for oid in oids if oid.strip("0")}, self.algorithm)
+        total = len(lacking)
+        for path, folder in fresh.items():
+            if not lacking.isdisjoint(ids[path]):
+                manifest[path] = self._copy(path, folder, lacking)
+                if progress:
+                    progress(total - len(lacking), total)
+
+    def _copy(self, path: str, folder: Folder, lacking: set[str]) -> Folder:
+        files = folder.files()
+        for name, entry in list(files.items()):
+            if entry.oid in lacking and entry.size <= self.largest_held:
+                try:
+                    oid, size = self.store.put_path(os.path.join(self.root, path, name), self.algorithm)
+                except FileNotFoundError:
+                    del files[name]
+                    continue
+                lacking.discard(oid)
+                if oid != entry.oid:
+                    files[name] = entry._replace(oid=oid, size=size, ctime=0)
+        held = Folder(folder.entry, folder.closed, subfolders=folder.subfolders)
+        held.fill(files, len(folder.oids) // len(folder.names))
+        return held
+
+    def not_held(self, snapshot: Snapshot) -> list[str]:
+        """Files past the size limit and folders that cannot be read. Ignored ones go without saying."""
+        large, found = {}, []
+        for path, folder in snapshot.manifest.items():
+            if folder.closed is Closed.UNREADABLE:
+                found.append(f"{path}/ (cannot be read)")
+            elif folder.largest > self.largest_held:
+                large.update({e.oid: join(path, n) for n, e in folder.files().items() if e.size > self.largest_held})
+        large.pop("", None)
+        limit = f"over snapshot.max_file_mb, {self.settings.max_file_mb:g}"
+        return found + [f"{large[oid]} ({limit})" for oid in self.store.missing(large.keys(), self.algorithm)]
+
+    def _inventory(self) -> set[str]:
+        pool = self.store.pool(self.algorithm)
+        sized = (*os.scandir(self.store.blobs), *os.scandir(pool / "objects/pack"))
+        return {f"{item.name} {item.stat().st_size}" for item in sized} | objects.object_files(pool)
+
+    def _note_inventory(self) -> None:
+        noted = {"limit": self.largest_held, "files": sorted(self._inventory())}
+        (self.store.folder / "inventory.json").write_text(json.dumps(noted))
+
+    def _start_from_the_last_run(self) -> None:
+        """Its stats spare us the hashing. Its word that files are held counts only while the store is intact."""
+        if not self.archive or not (ids := self.archive.ids()):
+            return
+        try:
+            last = self.archive.load(ids[-1])
+        except StoreError:
+            return
+        if last.algorithm != self.algorithm:
+            return
+        self.live, self.repos = last.manifest, last.repos
+        with suppress(OSError, ValueError):
+            noted = json.loads((self.store.folder / "inventory.json").read_text())
+            if noted["limit"] == self.largest_held and self._inventory().issuperset(noted["files"]):
+                return
+        self.store.drop_damaged()
+        for folder in self.live.values():
+            folder.row = 0

@@ -1,0 +1,120 @@
+"""What a change looks like: a text diff where there is one, and words for the rest."""
+
+import os
+import stat
+from dataclasses import dataclass, field
+
+from sssf.core.errors import EXPECTED, explain
+from sssf.core.guard.change import Change
+from sssf.core.text import decode, encode, size, visible
+from sssf.core.tree import refs
+from sssf.core.tree.diff import TextDiff, is_binary
+from sssf.core.tree.entry import Delta, Entry, Kind
+from sssf.core.tree.hashing import READ_FLAGS, algorithm_of, hash_bytes
+from sssf.core.tree.store import Store
+
+LARGEST_DIFF = 8 << 20
+_FLAGS = {
+    "h": "assume-unchanged",
+    "S": "skip-worktree",
+    "s": "skip-worktree and assume-unchanged",
+    "I": "intent-to-add",
+}
+
+
+@dataclass
+class Content:
+    """`exact` says that `diff` is of the very bytes that were judged, so a hunk of it may be reverted."""
+
+    words: list[str] = field(default_factory=list)
+    diff: TextDiff | None = None
+    exact: bool = False
+
+
+def describe(change: Change, store: Store) -> Content:
+    content = Content([change.note] if change.note else [])
+    files = [delta for delta in change.deltas if delta.kind is Kind.FILE]
+    try:
+        if len(files) == 1:
+            _file(files[0], change.place, store, content)
+        for delta in change.deltas:
+            if delta.kind is Kind.INDEX:
+                content.words.append(_staging(delta))
+            elif delta.kind is Kind.REF:
+                _ref(delta, content)
+    except EXPECTED as error:
+        content.words.append(f"No diff: {explain(error)}.")
+    return content
+
+
+def file_header(path: str, kind: str) -> bytes:
+    name = visible(path)
+    old, new = "/dev/null" if kind == "added" else f"a/{name}", "/dev/null" if kind == "deleted" else f"b/{name}"
+    return encode(f"--- {old}\n+++ {new}\n")
+
+
+def _noun(entry: Entry) -> str:
+    names = {stat.S_IFDIR: "a folder", stat.S_IFLNK: "a symlink", stat.S_IFREG: "a file", stat.S_IFIFO: "a named pipe"}
+    return names.get(stat.S_IFMT(entry.mode), "a socket or device")
+
+
+def _new_bytes(entry: Entry, place: str, store: Store) -> bytes:
+    try:
+        if entry.is_link:
+            data = os.fsencode(os.readlink(place))
+        else:
+            with open(os.open(place, READ_FLAGS), "rb") as file:
+                data = file.read(LARGEST_DIFF)
+    except OSError:
+        return store.read(entry.oid)
+    if entry.oid and hash_bytes(data, algorithm_of(entry.oid)) != entry.oid and (store.blobs / entry.oid).exists():
+        return store.read(entry.oid)
+    return data
+
+
+def _file(delta: Delta, place: str, store: Store, content: Content) -> None:
+    old, new, words = delta.old, delta.new, content.words
+    if old and new and stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode):
+        words.append(f"Was {_noun(old)}, and is now {_noun(new)}.")
+    elif old and new and old.mode != new.mode:
+        words.append(f"Mode changed from {stat.S_IMODE(old.mode):o} to {stat.S_IMODE(new.mode):o}.")
+    elif (only := new if not old else old if not new else None) and not (only.has_bytes and only.size):
+        thing = "an empty file" if only.has_bytes else _noun(only)
+        words.append(f"{'Added' if new else 'Removed'} {thing}.")
+    if old and old.is_link:
+        words.append(f"The symlink pointed to {decode(store.read(old.oid))}")
+    if new and new.is_link:
+        words.append(f"The symlink points to {decode(_new_bytes(new, place, store))}")
+    old, new = (entry if entry and stat.S_ISREG(entry.mode) else None for entry in (old, new))
+    if not (old or new) or (old and new and old.oid and old.oid == new.oid):
+        return
+    sizes = " → ".join(size(entry.size) for entry in (old, new) if entry)
+    if any(entry and entry.size > LARGEST_DIFF for entry in (old, new)):
+        words.append(f"Too large to show: {sizes}.")
+        return
+    before, after = store.read(old.oid) if old else b"", _new_bytes(new, place, store) if new else b""
+    if is_binary(before) or is_binary(after):
+        words.append(f"Binary file: {sizes}.")
+        return
+    content.diff = TextDiff.between(before, after)
+    content.exact = bool(old and new and new.oid == hash_bytes(after, algorithm_of(old.oid)))
+
+
+def _staging(delta: Delta) -> str:
+    before, after = str(delta.before or ""), str(delta.after or "")
+    if not after:
+        return "Removed from the index."
+    if not after.endswith(" 0"):
+        return "In conflict in the index."
+    if before[1:] == after[1:]:
+        return f"Index flag changed from {_FLAGS.get(before[0], 'none')} to {_FLAGS.get(after[0], 'none')}."
+    return "Its staged version changed." if before else "Added to the index."
+
+
+def _ref(delta: Delta, content: Content) -> None:
+    before, after = (str(value or "") for value in (delta.before, delta.after))
+    if delta.path.endswith(refs.STASH):
+        content.diff = TextDiff.between(*(encode(text + "\n" * bool(text)) for text in (before, after)))
+        return
+    old, new = (text.removeprefix("ref: refs/heads/") if "/" in text else text[:10] for text in (before, after))
+    content.words.append(f"Moved from {old} to {new}." if old and new else f"Was {old}." if old else f"Is {new}.")

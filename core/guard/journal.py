@@ -1,0 +1,102 @@
+"""Every change that we make to a tree, written down before it is made, so that it can be finished or undone."""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from sssf.core.guard.ledger import CLOSED, OPEN, Ledger
+from sssf.core.text import now
+from sssf.core.tree.entry import Delta, Kind, compose, same
+from sssf.core.tree.restore import Failures, Restorer
+
+
+@dataclass
+class Action:
+    """`verb` is revert, undo, restore, flush or land. `undoes` is the id of the action that an undo took back."""
+
+    verb: str
+    run: str = ""
+    phase: str = ""
+    undoes: str = ""
+    algorithm: str = ""
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    at: str = field(default_factory=now)
+    steps: list[Delta] = field(default_factory=list)
+    pending: list[Delta] = field(default_factory=list)
+
+    @property
+    def undoing(self) -> list[Delta]:
+        return [step.inverse() for step in compose(self.steps) if not step.lasting]
+
+    @property
+    def paths(self) -> list[str]:
+        """What to call it by: its files and refs, or its folders if it has nothing else."""
+        steps = [step for step in self.steps + self.pending if step.kind is not Kind.OBJECTS and not step.lasting]
+        named = [step for step in steps if not step.is_folder]
+        return list(dict.fromkeys(step.path or "." for step in named or steps))
+
+
+def actions(ledger: Ledger, **equal: str) -> list[Action]:
+    found = []
+    for stored in ledger.find(kind="action", **equal):
+        body = stored.body
+        lists = {key: [Delta.load(step) for step in body[key]] for key in ("steps", "pending")}
+        found.append(Action(**body | lists))
+    return [action for action in found if action.steps or action.pending]
+
+
+def in_effect(ledger: Ledger) -> set[str]:
+    """The actions that no undo has taken back, or whose undo was undone."""
+    standing, undone = set(), set()
+    for action in reversed(actions(ledger)):
+        if action.id not in undone:
+            standing.add(action.id)
+            undone.add(action.undoes)
+    return standing
+
+
+class Journal:
+    """With no ledger nothing is written down, which suits a throwaway copy."""
+
+    def __init__(self, restorer: Restorer, ledger: Ledger | None) -> None:
+        self.restorer, self._ledger = restorer, ledger
+
+    def apply(self, action: Action, wants: Iterable[Delta], all_or_nothing: bool = False) -> Failures:
+        action.pending, failures = self.restorer.plan(wants)
+        if all_or_nothing and failures:
+            action.pending = []
+        if action.pending:
+            action.algorithm = self.restorer.algorithm
+            self._save(action)
+            failures |= self.finish(action)
+            if all_or_nothing and failures:
+                self.apply(action, action.undoing)
+        return failures
+
+    def finish(self, action: Action) -> Failures:
+        failures = self.restorer.perform(action.pending)
+        # A step that failed half way has still changed something that an undo must know about.
+        failed = [step for step in action.pending if step.key in failures and step.kind is Kind.FILE]
+        reached = dict(zip((step.key for step in failed), self.restorer.current(failed), strict=True))
+        for step in action.pending:
+            if step.key not in failures:
+                action.steps.append(step)
+            elif reached.get(step.key, step) is None and step.before is not None:
+                action.steps.append(step._replace(after=None))
+        action.pending = []
+        self._save(action)
+        return failures
+
+    def abandon(self, action: Action) -> None:
+        """Leave a half-done action as it is. All that it saved stays within reach of an undo."""
+        action.steps, action.pending = action.steps + action.pending, []
+        self._save(action)
+
+    def changed_since(self, wants: list[Delta]) -> list[str]:
+        """The paths that are no longer as these wants expect to find them."""
+        found = zip(wants, self.restorer.current(wants), strict=True)
+        return [want.path for want, current in found if not same(current, want.before)]
+
+    def _save(self, action: Action) -> None:
+        if self._ledger:
+            self._ledger.put("action", action.id, action.run, OPEN if action.pending else CLOSED, vars(action))

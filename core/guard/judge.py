@@ -1,0 +1,108 @@
+"""Turning differences into judged changes."""
+
+import os
+from collections.abc import Iterator
+
+from sssf.core.guard.change import Change
+from sssf.core.guard.discarded import is_discarded
+from sssf.core.guard.scope import Knowledge
+from sssf.core.policy.boundary import Facts, Rule, Verdict
+from sssf.core.tree import refs
+from sssf.core.tree.entry import Delta, Entry, Kind, parent
+from sssf.core.tree.gitchanges import GitChange, GitComparison, Nature
+from sssf.core.tree.manifest import Closed, Manifest
+
+_GIT = Verdict(Rule.GIT, True, "git's own state")
+_LITTER = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
+NOT_HELD = "This ignored folder was removed. What it held is not in the snapshot."
+
+
+class Judge:
+    """`base` knows the phase's snapshot, and `origin` the run's first one, which has the user's own work."""
+
+    def __init__(self, base: Knowledge, origin: Knowledge, comparisons: dict[str, GitComparison]) -> None:
+        self._base, self._origin, self._comparisons = base, origin, comparisons
+        self._boundary = base.boundary
+        # Paths and ids that an earlier part of the same run left uncommitted. They are not the user's work.
+        self.agent_made: set[tuple[str, str]] = set()
+        self._commits: dict[tuple[object, object], list[str] | None] = {}
+
+    def path(self, path: str, deltas: list[Delta], live: Manifest, adopted: bool) -> Change | None:
+        """None for what is not listed: runtime files, and folders whose files speak for them."""
+        before, now = self._base.snapshot.manifest.get(path), live.get(path)
+        file = next((delta for delta in deltas if delta.kind is Kind.FILE), None)
+        move = next((delta for delta in deltas if delta.kind is Kind.MOVE), None)
+        entries = [entry for entry in (file.old, file.new) if entry] if file else []
+        is_folder = bool(entries) and all(entry.is_folder for entry in entries)
+        closed = {folder.closed for folder in (before, now) if folder}
+        if Closed.GIT in closed and (is_folder or not file):
+            return None
+        if is_folder and len(entries) == 1 and not any(f and (f.closed or f.is_empty) for f in (before, now)):
+            return None
+        facts = self._base.facts(path, is_folder)
+        verdict = self._boundary.judge(path, facts._replace(litter=is_folder and not closed.isdisjoint(_LITTER)))
+        note = ""
+        if move:
+            note = f"Moved to {move.after}." if path == move.before else f"Moved here from {move.before}."
+            if is_folder and path == move.after:
+                verdict = self._moved_folder(path, facts)
+        elif is_folder and before and before.closed in (Closed.IGNORED, Closed.WORKTREE) and file:
+            note = NOT_HELD if not file.new or (file.old and file.old.oid != file.new.oid) else ""
+        if self._base.repo_of(path)[1] == ".git" and not (is_folder and not before):
+            verdict = _GIT
+        elif before and not before.closed and now and now.closed is Closed.UNREADABLE:
+            verdict = Verdict(Rule.WRITES, True, "the folder cannot be read, so nothing in it can be checked")
+        if verdict.rule is Rule.RUNTIME:
+            return None
+        place = os.path.join(self._base.root, path)
+        discarded = bool(file and verdict.rule not in (Rule.IGNORED, Rule.GIT) and not move and not facts.ignored)
+        discarded = discarded and file is not None and self._is_discarded(file, place, adopted)
+        masked = self._boundary.is_secret(path, facts)
+        left = bool(is_folder and not move and not before and now and now.closed in _LITTER)
+        return Change(path or ".", tuple(deltas), verdict, place, masked, discarded, left_alone=left, note=note)
+
+    def _moved_folder(self, path: str, facts: Facts) -> Verdict:
+        """An ignored folder that rode along inside a renamed one is judged with that one."""
+        above = parent(path)
+        if facts.ignored and above not in self._base.snapshot.manifest:
+            return self._boundary.judge(above, self._base.facts(above, True))
+        return self._boundary.judge(path, facts)
+
+    def _is_discarded(self, file: Delta, place: str, adopted: bool) -> bool:
+        old, new = file.old, file.new
+        if old and new and old.oid == new.oid:
+            return False
+        work: Entry | None = old if adopted else self._origin.snapshot.manifest.entry(file.path)
+        repo, inner = self._origin.repo_of(file.path)
+        if (file.path, work.oid) in self.agent_made if work else not repo.committed(inner):
+            return False
+        comparison = self._comparisons.get(repo.dirs.prefix)
+        return is_discarded(repo, comparison.index if comparison else repo.index, inner, work, new, place)
+
+    def git(self, found: GitChange, deltas: list[Delta]) -> Iterator[Change]:
+        """The change itself, and for new commits, each path in them that the agent may not write."""
+        verdict, first = _GIT, deltas[0]
+        if found.nature is Nature.NEW:
+            verdict = Verdict(Rule.GIT, False, "new, and left alone")
+        elif found.nature is Nature.TIP and first.repo:
+            paths = self._paths_in(first)
+            if paths is None or not self._boundary.may_commit:
+                verdict = _GIT._replace(
+                    reason="history was rewritten" if paths is None else "this agent may not commit"
+                )
+            else:
+                verdict = Verdict(Rule.GIT, False, "may_commit")
+                for path in (first.repo.prefix + inner for inner in paths):
+                    if (inner := self._boundary.judge(path, self._base.facts(path))).breach:
+                        verdict = _GIT._replace(reason=f"a commit changes {path}")
+                        yield Change(path, (), inner, note="Changed in a commit.")
+        place = os.path.join(self._base.root, first.path)
+        note = found.note.capitalize() + "." * bool(found.note)
+        yield Change(found.path, tuple(deltas), verdict, place, left_alone=found.nature is Nature.NEW, note=note)
+
+    def _paths_in(self, tip: Delta) -> list[str] | None:
+        assert tip.repo
+        if (tip.before, tip.after) not in self._commits:
+            old = None if tip.before is None else str(tip.before)
+            self._commits[tip.before, tip.after] = refs.paths_in_commits(tip.repo, old, str(tip.after))
+        return self._commits[tip.before, tip.after]

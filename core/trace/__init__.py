@@ -1,0 +1,1 @@
+"""The SQLite record of runs, phases, breaches and decisions."""
