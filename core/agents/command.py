@@ -1,0 +1,44 @@
+"""Any other program: the prompt goes in on stdin, and all of stdout is the reply."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sssf.core.agents.base import Adapter, AgentEvent
+from sssf.core.config.model import Agent
+
+
+def cannot_run(program: str, folder: Path) -> str | None:
+    if "/" not in program:
+        return None if shutil.which(program) else f"{program}: command not found"
+    if not (folder / program).is_file():
+        return f"{program}: no such file"
+    return None if os.access(folder / program, os.X_OK) else f"{program} is not executable. Run `chmod +x` on it."
+
+
+class Command(Adapter):
+    program = "command"
+    reports_cost = False
+
+    def argv(self) -> list[str]:
+        return list(self.call.agent.command)
+
+    def stdin(self, prompt: str) -> str:
+        return f"{self.call.system}\n\n{prompt}" if self.call.system else prompt
+
+    @classmethod
+    def limits(cls, agent: Agent, shell: bool) -> Iterator[str]:
+        yield from super().limits(agent, shell)
+        if agent.tools is not None or not shell:
+            yield "a command is told which tools to use, in SSSF_TOOLS and SSSF_SHELL, but cannot be held to that"
+
+    @classmethod
+    def problem(cls, agent: Agent, root: Path) -> str | None:
+        if not agent.command:
+            return "`coding_agent: command` needs `command: [program, arguments...]`"
+        return cannot_run(agent.command[0], root)
+
+    def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
+        return iter(())

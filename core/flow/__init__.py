@@ -1,0 +1,1 @@
+"""What happens next: phases, workflows, envelopes, gates, commits, the outbox and proposals."""

@@ -1,0 +1,97 @@
+"""Checks of an envelope against the tree. A gate yields each item that it looked at, with any complaint."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sssf.core.flow.envelopes import GenericOutput, ReviewOutput
+from sssf.core.flow.events import GateResult
+from sssf.core.guard.change import Change
+
+Items = Iterator[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`earlier` are paths that the run changed before this phase. `test` runs a command and returns its complaint."""
+
+    envelope: GenericOutput
+    root: Path
+    handoff: Path
+    changes: list[Change]
+    earlier: set[str]
+    is_unlisted: Callable[[str], bool]
+    test: Callable[[str], str]
+
+    def artifacts(self) -> Iterator[tuple[str, Path]]:
+        for name in self.envelope.artifacts:
+            places = (self.root / name, self.handoff / name, self.handoff.parent / name)
+            yield name, next((place for place in places if os.path.exists(place)), places[0])
+
+
+def _artifacts_exist(evidence: Evidence) -> Items:
+    for name, place in evidence.artifacts():
+        yield name, "" if os.path.exists(place) else "does not exist"
+
+
+def _files_non_empty(evidence: Evidence) -> Items:
+    for name, place in evidence.artifacts():
+        if os.path.isfile(place):
+            yield name, "" if place.stat().st_size else "is empty"
+
+
+def _json_parses(evidence: Evidence) -> Items:
+    for name, place in evidence.artifacts():
+        if name.lower().endswith(".json") and os.path.isfile(place):
+            try:
+                json.loads(place.read_bytes())
+                yield name, ""
+            except (ValueError, RecursionError) as error:
+                yield name, f"is not valid JSON: {error}"
+
+
+def _diff_matches_claims(evidence: Evidence) -> Items:
+    """A breach is dealt with as a breach, and the operator's decisions are not the agent's fault."""
+    claimed = getattr(evidence.envelope, "changed_files", [])
+    claims = {os.path.relpath(evidence.root / name, evidence.root) for name in claimed if "\0" not in name}
+    touched = {change.path for change in evidence.changes} | evidence.earlier
+    for claim in sorted(claims):
+        true = claim in touched or evidence.is_unlisted(claim) or any(p.startswith(f"{claim}/") for p in touched)
+        yield claim, "" if true else "is in changed_files, but did not change"
+    for change in evidence.changes:
+        covered = change.path in claims or any(change.path.startswith(f"{claim}/") for claim in claims)
+        if change.stands and not change.breach and change.file and not change.file.is_folder and not covered:
+            yield change.path, f"was {change.kind}, but is not in changed_files"
+
+
+def _verdict_consistent(evidence: Evidence) -> Items:
+    review = evidence.envelope
+    if not isinstance(review, ReviewOutput):
+        yield "approved", "is missing; this gate goes with `output: review`"
+        return
+    objections = review.blocking + [finding.requirement for finding in review.findings if not finding.met]
+    if review.approved:
+        yield "approved", f"is true, but these are blocking or unmet: {'; '.join(objections)}" * bool(objections)
+    else:
+        yield "approved", "" if objections else "is false, but nothing is blocking or unmet"
+
+
+_GATES = {
+    "artifacts_exist": _artifacts_exist,
+    "files_non_empty": _files_non_empty,
+    "json_parses": _json_parses,
+    "diff_matches_claims": _diff_matches_claims,
+    "verdict_consistent": _verdict_consistent,
+}
+
+
+def evaluate(gate: str, evidence: Evidence) -> GateResult:
+    if gate in _GATES:
+        items = list(_GATES[gate](evidence))
+    else:
+        command = gate.removeprefix("tests_pass")[1:-1]
+        items = [(command or "test", evidence.test(command))]
+    violations = tuple(f"{item} {complaint}" for item, complaint in items if complaint)
+    return GateResult(gate, violations, tuple(item for item, complaint in items if not complaint))

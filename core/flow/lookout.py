@@ -1,0 +1,120 @@
+"""When to look at a tree, and when what was seen counts as a breach."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from sssf.core.errors import EXPECTED
+from sssf.core.guard.change import Change
+from sssf.core.guard.guard import Guard
+from sssf.core.policy.boundary import Rule
+from sssf.core.tree.hashing import hash_bytes
+from sssf.core.tree.walk import SMALL
+
+# A breach is shown at once, but acted on only if it lasts. Editors and `sed -i` make temporary files,
+# and a file that is rewritten with the same bytes is empty for a moment.
+_SETTLE_CHANGED, _SETTLE_ADDED = 0.3, 1.0
+_SECONDS_PER_FILE = 4e-6
+
+
+@dataclass
+class Findings:
+    """`updated` are breaches to record; `confirmed` are those among them that are new."""
+
+    changed: bool = False
+    confirmed: list[Change] = field(default_factory=list)
+    updated: list[Change] = field(default_factory=list)
+    vanished: list[Change] = field(default_factory=list)
+    put_back: list[str] = field(default_factory=list)
+
+
+class Lookout:
+    """Each kind of look rests for a multiple of what it last cost, so none can hog the processor."""
+
+    def __init__(self, guard: Guard) -> None:
+        self.guard = guard
+        self._rested = self._git_rested = 0.0
+        self._suspects: dict[str, float] = {}
+        self._recorded: dict[str, Change] = {}
+        self._tampered: set[str] = set()
+        self._plan_sweep(sum(len(folder.names) for folder in guard.snapshot.manifest.values()) * _SECONDS_PER_FILE)
+
+    def _plan_sweep(self, cost: float) -> None:
+        # inotify is silent about mmap and hard links, so even with it, everything is looked at now and then.
+        polling = self.guard.camera.watcher.descriptor is None
+        self._sweep = time.monotonic() + (max(0.25, 4 * cost) if polling else max(5, 300 * cost))
+
+    @property
+    def descriptor(self) -> int | None:
+        return self.guard.camera.watcher.descriptor if time.monotonic() >= self._rested else None
+
+    @property
+    def due(self) -> float:
+        times = [self._sweep, min(self._suspects.values(), default=self._sweep)]
+        if self._rested > time.monotonic():
+            times.append(self._rested)
+        return min(*times, self._git_rested) if self.guard.git_is_stale else min(times)
+
+    def look(self, hinted: bool) -> None:
+        began = time.monotonic()
+        sweep, git = began >= self._sweep, began >= self._git_rested
+        ripe = began >= min(self._suspects.values(), default=began + 1)
+        if not (hinted or sweep or ripe or (git and self.guard.git_is_stale)):
+            return
+        # Files first: a row should not wait for git.
+        asked_git = (git or ripe) and self.guard.git_is_stale
+        self.guard.refresh(everywhere=sweep, git=sweep or asked_git)
+        ended = time.monotonic()
+        if sweep:
+            self._plan_sweep(ended - began)
+        elif asked_git:
+            self._git_rested = ended + max(0.1, 3 * (ended - began))
+        else:
+            self._rested = ended + max(0.005, ended - began)
+
+    def findings(self, final: bool) -> Findings:
+        """With `final`, no process is left to take a change back, so nothing needs time to settle."""
+        guard, now = self.guard, time.monotonic()
+        news, guard.news = guard.news, set()
+        found = Findings(changed=bool(news))
+        for path in news:
+            change = guard.open.get(path) or guard.settled.get(path)
+            if change and change.is_open_breach:
+                self._suspect(change, now)
+                continue
+            self._suspects.pop(path, None)
+            if change and change.verdict.breach:
+                self._recorded[path] = change
+                found.updated.append(change)
+            elif gone := self._recorded.pop(path, None):
+                found.vanished.append(gone)
+            if path in self._tampered and not change:
+                found.put_back.append(path)
+            self._tampered.discard(path)
+        for path in [path for path, due in self._suspects.items() if final or due <= now + 0.05]:
+            del self._suspects[path]
+            self._recorded[path] = change = guard.open[path]
+            found.confirmed.append(change)
+            found.updated.append(change)
+            if change.file and change.file.old:
+                self._tampered.add(path)
+        return found
+
+    def _suspect(self, change: Change, now: float) -> None:
+        if (known := self._recorded.get(change.path)) and known.is_open_breach:
+            self._recorded[change.path] = change
+        else:
+            self._suspects.setdefault(change.path, now + (_SETTLE_ADDED if change.kind == "added" else _SETTLE_CHANGED))
+        if change.verdict.rule in (Rule.PROTECTED, Rule.FORBIDDEN) and self._has_other_content(change):
+            self._tampered.add(change.path)
+
+    def _has_other_content(self, change: Change) -> bool:
+        """As opposed to the start of its old content, which is what a rewrite of the same bytes goes through."""
+        old, new = (change.file.old, change.file.new) if change.file else (None, None)
+        if not (old and new and old.has_bytes and new.size and new.oid not in ("", old.oid)):
+            return False
+        with suppress(*EXPECTED):
+            if new.size < old.size <= SMALL:
+                start = self.guard.camera.store.read(old.oid)[: new.size]
+                return hash_bytes(start, self.guard.snapshot.algorithm) != new.oid
+        return new.size >= old.size

@@ -1,0 +1,106 @@
+"""Finishing what a killed supervisor left: its processes, a half-made revert, and the verdict."""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from sssf.core.errors import RefusedError, StoreError
+from sssf.core.flow.recorder import OPEN as UNDECIDED
+from sssf.core.flow.recorder import Recorder, failure_text, finished, warnings_for
+from sssf.core.flow.records import PhaseRecord, RunRecord
+from sssf.core.flow.report import PhaseReport, RunReport, Status
+from sssf.core.flow.run import what_is_left, work_in
+from sssf.core.guard import retention
+from sssf.core.guard.camera import Camera
+from sssf.core.guard.change import Change, Outcome
+from sssf.core.guard.guard import Guard
+from sssf.core.guard.journal import Action, Journal, actions
+from sssf.core.guard.ledger import CLOSED, OPEN
+from sssf.core.guard.workspace import Workspace
+from sssf.core.trace import mirror
+from sssf.core.trace.writer import Trace
+from sssf.core.tree.restore import Restorer
+from sssf.core.tree.watcher import Watcher
+
+# Shown the paths of a half-made revert and the breaches. Returns whether to roll back; may raise to leave it all.
+Confirm = Callable[[list[str], list[Change]], bool]
+
+
+def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunReport | None:
+    """None if nothing was interrupted. The boundary is the one that the run began with, whatever the config says."""
+    ledger = workspace.ledger
+    with workspace.exclusive("a recovery", recovering=True), closing(Trace(workspace.trace_path)) as trace:
+        if not (unfinished := ledger.find(state=OPEN)):
+            return None
+        report = RunReport(unfinished[0].run, Status.INTERRUPTED)
+        record = next(iter(PhaseRecord.find(ledger, state=OPEN)), None)
+        if record and record.family and (survivors := record.family.end()):
+            raise RefusedError(f"process {', '.join(map(str, survivors))} of run {record.run} cannot be ended")
+        guard = _guard(workspace, record, keep) if record else None
+        halves = actions(ledger, state=OPEN)
+        breaches = guard.breaches if guard and record and not record.watching else []
+        paths = [path for action in halves for path in action.paths]
+        rolling_back = not keep and (not (paths or breaches) or confirm(paths, breaches))
+        for action in halves:
+            journal = Journal(Restorer(str(workspace.root), workspace.store, action.algorithm), ledger)
+            journal.finish(action) if rolling_back else journal.abandon(action)
+        run = RunRecord.load(ledger, report.run_id)
+        if record:
+            phase = _close_phase(workspace, trace, record, guard, rolling_back and not record.watching)
+            report.phases.append(phase)
+            if run:
+                run.provisional += work_in(phase.changes)
+        if run and ledger.find(kind="run", id=run.id, state=OPEN):
+            trace.end_run(run.id, Status.INTERRUPTED)
+            run.save(ledger, CLOSED)
+            if run.mirror:
+                with suppress(StoreError):
+                    mirror.update(trace, Path(run.mirror), run.id)
+        return report
+
+
+def _guard(workspace: Workspace, record: PhaseRecord, keep: bool) -> Guard | None:
+    try:
+        snapshot = workspace.archive.load(record.snapshot)
+        origin = snapshot if record.origin == record.snapshot else workspace.archive.load(record.origin)
+    except StoreError as error:
+        if keep:
+            return None
+        raise StoreError(f"{error}. Nothing was changed. `sssf recover --keep` keeps the tree as it is.") from error
+    camera = Camera(str(workspace.root), workspace.store, None, watcher=Watcher(False), algorithm=snapshot.algorithm)
+    guard = Guard(camera, snapshot, record.boundary, workspace.ledger, origin)
+    guard.adopted, guard.waived = record.adopted, record.waived
+    guard.rescan()
+    return guard
+
+
+def _close_phase(
+    workspace: Workspace, trace: Trace, record: PhaseRecord, guard: Guard | None, rolling_back: bool
+) -> PhaseReport:
+    changes: list[Change] = []
+    if guard:
+        seen = {change.path: change for change in guard.breaches}
+        guard.rescan()
+        # What the finished half of a revert put back.
+        for path in seen.keys() - guard.open.keys():
+            guard.settle_as_reverted(seen[path], workspace.actor)
+        if rolling_back:
+            guard.clear_stale_locks()
+            guard.revert(lambda change: change.is_open_breach, Action("revert", record.run, record.id), workspace.actor)
+        guard.camera.hold(guard.camera.live)
+        changes = [finished(change, rolling_back) for change in guard.changes]
+    error = failure_text(record.boundary, changes, "the supervisor was killed")
+    report = PhaseReport(record.name, record.boundary.agent, Status.INTERRUPTED, error, changes=changes)
+    report.warnings = list(warnings_for(changes, record.run))
+    record.left, record.discarded = what_is_left(changes)
+    with trace.atomic():
+        recorder = Recorder(trace, workspace.store, record.run, record.id, record.name, record.boundary)
+        undecided = "UPDATE changes SET outcome = iif(change = 'added', ?, ?) WHERE phase_id = ? AND outcome = ?"
+        outcomes = (Outcome.REMOVED, Outcome.RESTORED) if guard else (Outcome.KEPT, Outcome.KEPT)
+        if trace.run(undecided, *outcomes, record.id, UNDECIDED).rowcount:
+            recorder.find_event()
+        recorder.record(changes, final=True)
+        trace.decision(record.run, record.id, "recover" if rolling_back else "recover_keep", workspace.actor)
+        trace.end_phase(record.run, record.id, record.name, Status.INTERRUPTED, error)
+    record.save(workspace.ledger, retention.HOLDS_WORK if record.discarded else CLOSED)
+    return report

@@ -1,0 +1,88 @@
+"""How a run ended, in the shape that `--json` prints."""
+
+import base64
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from sssf.core.errors import Denial
+from sssf.core.guard.change import Change, Outcome
+from sssf.core.text import encode, storable
+
+VERSION = 1
+
+
+class Status(StrEnum):
+    SUCCESS = "success"
+    FAIL = "fail"
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"
+
+
+def path_fields(path: str, name: str = "path") -> dict[str, str]:
+    shown = storable(path)
+    return {name: shown} if shown == path else {name: shown, "path_base64": base64.b64encode(encode(path)).decode()}
+
+
+def change_json(path: str, change: str, breach: bool, rule: str, discarded: bool, outcome: str) -> dict[str, Any]:
+    """The operator's own edit is no breach, and was kept."""
+    mine = outcome == Outcome.MINE
+    verdict = {"change": change, "breach": bool(breach) and not mine, "rule": rule, "discarded_work": bool(discarded)}
+    return {
+        **path_fields(path),
+        **verdict,
+        "outcome": Outcome.KEPT if mine else outcome,
+        **({"mine": True} if mine else {}),
+    }
+
+
+@dataclass
+class PhaseReport:
+    name: str
+    agent: str
+    status: Status = Status.RUNNING
+    error: str | None = None
+    denial: Denial | None = None
+    changes: list[Change] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    seconds: float = 0
+    cost: float = 0
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def failed_by_breach(self) -> bool:
+        breached = any(change.breach and change.outcome is not Outcome.WAIVED for change in self.changes)
+        return self.status is not Status.SUCCESS and (breached or self.denial is not None)
+
+    def json(self) -> dict[str, Any]:
+        changes = [
+            change_json(c.path, c.kind, c.verdict.breach, c.verdict.rule, c.discarded, c.outcome or Outcome.KEPT)
+            | ({"note": storable(c.problem or c.note)} if c.problem or c.note else {})
+            for c in self.changes
+        ]
+        head = {"name": self.name, "agent": self.agent, "status": self.status}
+        verdict = {"error": self.error and storable(self.error), "denial": self.denial, "changes": changes}
+        return {**head, **verdict, "warnings": list(map(storable, self.warnings)), "cost": self.cost, **self.details}
+
+
+@dataclass
+class RunReport:
+    run_id: str
+    status: Status = Status.RUNNING
+    phases: list[PhaseReport] = field(default_factory=list)
+    error: str | None = None
+    signal: int = 0
+    proposal: str = ""
+
+    @property
+    def exit_status(self) -> int:
+        if self.signal:
+            return 128 + self.signal
+        if self.status is Status.SUCCESS:
+            return 0
+        return 3 if self.phases and self.phases[-1].failed_by_breach else 1
+
+    def json(self) -> dict[str, Any]:
+        head = {"version": VERSION, "run_id": self.run_id, "status": self.status}
+        rest = {"error": self.error and storable(self.error), **({"proposal": self.proposal} if self.proposal else {})}
+        return {**head, "phases": [phase.json() for phase in self.phases], **rest}

@@ -1,0 +1,66 @@
+"""Runs of one kind of phase: `exec`, which supervises a command, and `watch`, which has no command of its own."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from sssf.core.agents.command import cannot_run
+from sssf.core.config.loading import Config
+from sssf.core.config.model import Agent
+from sssf.core.errors import UsageError
+from sssf.core.flow import sidelines
+from sssf.core.flow.controls import Stopped
+from sssf.core.flow.events import DecisionDue
+from sssf.core.flow.phase import Limits, PhaseSpec, TimedOut
+from sssf.core.flow.records import RunRecord
+from sssf.core.flow.report import Status
+from sssf.core.flow.run import Job, Run, RunOver, conduct, run_id_from
+from sssf.core.tree import git
+
+
+def exit_problem(name: str, status: int) -> str:
+    return "" if not status else f"{name} was killed by signal {-status}" if status < 0 else f"{name} exited {status}"
+
+
+def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path, stdin: bytes | int = b"") -> Job:
+    if problem := cannot_run(command[0], folder):
+        raise UsageError(problem)
+
+    def body(run: Run) -> None:
+        boundary = config.boundary(agent)
+        real = sidelines.read_only(boundary) if agent.outbox else boundary
+        with run.phase(PhaseSpec("exec", real, description=run.record.request, on_breach=agent.on_breach)) as phase:
+            cwd, env, argv = folder, dict(os.environ), list(command)
+            if agent.outbox:
+                cwd, env = sidelines.into_outbox(phase, agent) / folder.relative_to(config.root), git.user_environment()
+                if "/" in argv[0] and not (cwd / argv[0]).exists():
+                    argv[0] = str(folder / argv[0])
+            env |= {"SSSF_RUN_ID": run.id, "SSSF_PHASE": "exec", "SSSF_ATTEMPT": "1"}
+            limits = Limits(agent.timeout_seconds or 0, agent.idle_timeout_seconds or 0)
+            try:
+                problem = exit_problem(Path(argv[0]).name, phase.execute(argv, str(cwd), env, stdin, limits))
+            except TimedOut as timeout:
+                problem = str(timeout)
+            phase.conclude(DecisionDue(problem))
+
+    return partial(conduct, config, RunRecord(run_id_from(), "exec", shlex.join(command)), body)
+
+
+def watch_job(config: Config, agent: Agent) -> Job:
+    def body(run: Run) -> None:
+        """Each decision starts a new baseline, until the operator leaves."""
+        try:
+            while True:
+                spec = PhaseSpec(f"watch_{len(run.report.phases) + 1}", config.boundary(agent), watching=True)
+                with suppress(RunOver), run.phase(spec) as phase:
+                    phase.conclude(DecisionDue())
+        except Stopped:
+            if run.controls.signal or not run.report.phases:
+                raise
+            if run.report.phases[-1].status is not Status.SUCCESS:
+                raise RunOver from None
+
+    return partial(conduct, config, RunRecord(run_id_from(), "watch", "an agent in another terminal"), body)

@@ -1,0 +1,176 @@
+"""Taking a request through a workflow's steps. Code owns the order, the retries and the acceptance."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from sssf.core.config.loading import Config
+from sssf.core.config.model import Agent, Step
+from sssf.core.errors import UsageError
+from sssf.core.flow import preflight, proposals, sidelines
+from sssf.core.flow.asking import Asking
+from sssf.core.flow.changeset import changes_phase
+from sssf.core.flow.checks import check_phase
+from sssf.core.flow.commits import commit_phase
+from sssf.core.flow.envelopes import GenericOutput, ProposalOutput, ReviewOutput
+from sssf.core.flow.events import DecisionDue, Noticed
+from sssf.core.flow.phase import PhaseSpec
+from sssf.core.flow.records import RunRecord
+from sssf.core.flow.run import Job, Run, RunOver, conduct, run_id_from
+from sssf.core.guard.workspace import Workspace
+from sssf.core.policy.boundary import Boundary
+
+
+class Workflow:
+    def __init__(self, run: Run, steps: Sequence[Step], cast: preflight.Cast) -> None:
+        self._run, self._steps, self._cast = run, steps, cast
+        self._config, self._record = run.config, run.record
+
+    def go(self) -> None:
+        run, record = self._run, self._record
+        for warning in self._cast.warnings:
+            run.operator.notify(Noticed(warning, "warning"))
+        if refusal := preflight.sandbox_refusal(self._config, self._steps[record.step :]):
+            with run.phase(self._code_spec(refusal[0], refusal[0].name, "sandbox")):
+                raise refusal[1]
+        run.handoff.mkdir(exist_ok=True)
+        while record.step < len(self._steps):
+            position, step = record.step, self._steps[record.step]
+            if step.land and not run.operator.attended:
+                waiting = f"Proposal {record.proposal} waits. Land it with: sssf proposal commit {record.proposal}"
+                run.report.proposal = record.proposal
+                run.operator.notify(Noticed(waiting))
+                return
+            if not (step.if_changed and record.checked):
+                self._take(step)
+            record.step = position + 1
+            if run.origin:
+                run.save()
+
+    def _take(self, step: Step) -> None:
+        if step.check:
+            self._until_accepted(step, "fix", self._check)
+        elif step.output == "review":
+            self._until_accepted(step, "revise", self._review)
+        elif step.agent:
+            self._ask(step, step.name)
+        elif step.commit:
+            self._commit(step)
+        elif step.rehearse:
+            proposals.rehearse(self._run, step)
+        elif step.land:
+            proposals.land(self._run, step.name)
+        else:
+            with self._run.phase(self._code_spec(step, step.name, "git")) as phase:
+                changes_phase(phase)
+
+    def _until_accepted(self, step: Step, verb: str, judge: Callable[[Step, str], str]) -> None:
+        """Up to `rounds` fixes, and every one of them is judged, the last too."""
+        rounds = step.rounds if step.fix else 0
+        for number in range(1, rounds + 2):
+            if not (complaint := judge(step, f"{step.name}_{number}" if step.fix else step.name)):
+                return
+            if number <= rounds:
+                fix = Step(name=step.name, agent=step.fix, output="build", gates=("diff_matches_claims",), retries=1)
+                self._ask(fix.model_copy(update={"approve": step.approve}), f"{verb}_{number}", is_fix=True)
+        raise RunOver(f"{step.name} was not accepted: {complaint}")
+
+    def _boundary(self, step: Step, owner: str) -> Boundary:
+        return self._config.boundary(Agent(name=owner, writes=step.writes))
+
+    def _code_spec(self, step: Step, name: str, owner: str) -> PhaseSpec:
+        policy, ask = self._config.settings.defaults.on_breach, step.approve == "always"
+        return PhaseSpec(name, self._boundary(step, owner), "code", step.name, step.description, 0, policy, ask)
+
+    def _check(self, step: Step, name: str) -> str:
+        with self._run.phase(self._code_spec(step, name, "checks")) as phase:
+            check_phase(phase, self._config.checks_named(step.check))
+        self._record.checked = not phase.red
+        return phase.red
+
+    def _review(self, step: Step, name: str) -> str:
+        review = self._ask(step, name)
+        assert isinstance(review, ReviewOutput)
+        objections = review.blocking + [finding.requirement for finding in review.findings if not finding.met]
+        return "" if review.approved else "; ".join(objections) or review.summary or "the reviewer did not approve"
+
+    def _ask(self, step: Step, name: str, is_fix: bool = False) -> GenericOutput:
+        run, record, agent = self._run, self._record, self._cast.agents[step.agent]
+        if step.observer or step.writes is not None:
+            agent = agent.model_copy(update={"writes": () if step.observer else step.writes})
+        drafting, outbox = step.output == "proposal", step.outbox or agent.outbox
+        boundary = self._config.boundary(agent)
+        real = sidelines.read_only(boundary) if drafting or outbox or step.observer else boundary
+        about = (step.name, step.description or agent.purpose, step.retries, agent.on_breach)
+        with run.phase(PhaseSpec(name, real, "agent", *about, step.approve != "on_breach")) as phase:
+            if drafting:
+                proposals.begin_draft(phase, agent)
+            elif outbox:
+                sidelines.into_outbox(phase, agent)
+            envelope = Asking(phase, step, agent, self._cast.templates[step.agent]).ask()
+        record.envelope = envelope.model_dump()
+        # A commit is named for the work, not for a fix to it or a review of it.
+        if any(change.stands for change in phase.report.changes) and not (is_fix and record.commit_message):
+            summary = envelope.summary.strip().partition("\n")[0][:100] or record.request.partition("\n")[0][:60]
+            record.commit_message = getattr(envelope, "commit_message", "") or f"sssf({run.id}): {summary}"
+        if isinstance(envelope, ProposalOutput):
+            proposals.end_draft(phase, envelope)
+        return envelope
+
+    def _commit(self, step: Step) -> None:
+        run, record = self._run, self._record
+        work = list(record.uncommitted)
+        spec = self._code_spec(step, step.name, "git")
+        boundary = replace(spec.boundary, may_commit=True, accepted=tuple({delta.path for delta in work}))
+        with run.phase(replace(spec, boundary=boundary, always_ask=False)) as phase:
+            message = record.commit_message or f"sssf({run.id}): {record.request.strip().splitlines()[0][:60]}"
+            if spec.always_ask and run.operator.attended:
+                phase.review(DecisionDue(facts={"commit": message}))
+            made = commit_phase(phase, work, message)
+            record.uncommitted, record.commit_message = [], ""
+            phase.notify(Noticed(f"Committed {made[:10]}." if made else "The run has changed nothing to commit."))
+            phase.conclude(DecisionDue())
+        # What a hook reformatted is in that commit already.
+        record.uncommitted = []
+
+
+def _with_agent(steps: Sequence[Step], name: str) -> list[Step]:
+    """`--agent` takes the place of a workflow's only agent, or else of its builder."""
+    roles = {role for step in steps for role in (step.agent, step.fix) if role}
+    role = next(iter(roles)) if len(roles) == 1 else "builder"
+    if name and role not in roles:
+        raise UsageError("--agent does not apply: this workflow has neither one agent nor a builder")
+    swaps = ({key: name for key in ("agent", "fix") if name and getattr(step, key) == role} for step in steps)
+    return [step.model_copy(update=swap) for step, swap in zip(steps, swaps, strict=True)]
+
+
+def _job(config: Config, record: RunRecord, steps: Sequence[Step]) -> Job:
+    steps = _with_agent(steps, record.agent)
+    cast = preflight.prepare(config, steps[record.step :], bool(record.proposal))
+    return partial(conduct, config, record, lambda run: Workflow(run, steps, cast).go())
+
+
+def run_job(config: Config, workflow: str, request: str, agent: str = "", run_id: str = "", base: str = "") -> Job:
+    name, steps = config.workflow(workflow)
+    if not request.strip():
+        raise UsageError("the request is empty")
+    with Workspace(config.root) as workspace:
+        record = RunRecord.load(workspace.ledger, run_id_from(run_id)) or RunRecord(run_id_from(run_id))
+    record = replace(record, workflow=name, request=request, agent=agent, base=base, provisional=[], checked=False)
+    return _job(config, replace(record, steps=[step.name for step in steps], step=0), steps)
+
+
+def resume_job(config: Config, run_id: str) -> Job:
+    with Workspace(config.root) as workspace:
+        record = RunRecord.load(workspace.ledger, run_id)
+    if not record:
+        raise UsageError(f"run {run_id} cannot be resumed: it is unknown, or retention has dropped it")
+    if not record.steps:
+        raise UsageError(f"run {run_id} was `sssf {record.workflow}`, not a workflow. Run the command again.")
+    if record.step >= len(record.steps):
+        raise UsageError(f"run {run_id} has finished, so there is nothing to resume")
+    steps = config.workflow(record.workflow)[1]
+    if [step.name for step in steps[: record.step]] != record.steps[: record.step]:
+        raise UsageError(f"the finished phases of {record.workflow} have changed in the config since run {run_id}")
+    record.steps = [step.name for step in steps]
+    return _job(config, record, steps)

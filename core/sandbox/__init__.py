@@ -1,0 +1,1 @@
+"""Running one command under a grant."""

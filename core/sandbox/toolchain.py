@@ -1,0 +1,106 @@
+"""Finding a grant's programs, and the least of the machine that they need in order to run."""
+
+import glob
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sssf.core.tree import git
+
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+_PROJECT_BINS = (".venv/bin", "venv/bin", "node_modules/.bin")
+_LOADERS = ("/lib*/ld-*.so*", "/lib/*/ld-*.so*")
+_VERSION_MANAGERS = ("pyenv", "rbenv", "nodenv", "asdf", "mise")
+
+
+@dataclass
+class Toolchain:
+    """`found` maps each granted name to its file. `mounts` lie outside the system folders and the project."""
+
+    root: Path
+    found: dict[str, str] = field(default_factory=dict)
+    executable: set[str] = field(default_factory=set)
+    mounts: set[str] = field(default_factory=set)
+    _folders: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, root: Path, programs: Iterable[str]) -> "Toolchain":
+        toolchain = cls(root, executable={path for pattern in _LOADERS for path in glob.glob(pattern)})
+        for name in programs:
+            if path := toolchain.find(name):
+                toolchain.found[name] = path
+                toolchain._allow(path)
+        return toolchain
+
+    @property
+    def path(self) -> str:
+        project = [str(self.root / folder) for folder in _PROJECT_BINS if (self.root / folder).is_dir()]
+        own = [folder for folder in self._folders if not folder.startswith(SYSTEM)]
+        return os.pathsep.join(dict.fromkeys([*project, *own, "/usr/local/bin", "/usr/bin", "/bin"]))
+
+    def find(self, name: str, folder: str = "") -> str | None:
+        """The project's own environment comes first, as if it were activated."""
+        if "/" in name:
+            return os.path.normpath(self.root / folder / name)
+        search = [*(str(self.root / folder) for folder in _PROJECT_BINS), os.environ.get("PATH", os.defpath)]
+        path = shutil.which(name, path=os.pathsep.join(search))
+        if path and Path(path).parent.name == "shims":
+            return self._behind_shim(path) or shutil.which(name, path=os.defpath)
+        return path
+
+    def granted_name(self, program: str, folder: str) -> str:
+        """The name under which the grant lists this program, if it does by any spelling."""
+        if (path := self.find(program, folder)) and "/" in program:
+            same = (name for name, found in self.found.items() if os.path.realpath(found) == os.path.realpath(path))
+            return next(same, path)
+        return program
+
+    def _behind_shim(self, shim: str) -> str | None:
+        """A shim is a script that needs its whole version manager, so ask the manager for the real program."""
+        for manager in _VERSION_MANAGERS:
+            beside = Path(shim).parent.parent / "bin" / manager
+            if manager in shim and (program := str(beside) if beside.exists() else shutil.which(manager)):
+                asked = subprocess.run([program, "which", Path(shim).name], cwd=self.root, capture_output=True)
+                return os.fsdecode(asked.stdout).strip() or None
+        return None
+
+    def _allow(self, path: str) -> None:
+        if path in self.executable:
+            return
+        self.executable.add(path)
+        self._folders.append(os.path.dirname(path))
+        self.show(path)
+        if os.path.basename(path) == "git":
+            self.executable.add(git.line(git.git("--exec-path")))
+        with suppress(OSError), open(path, "rb") as file:
+            if file.read(2) == b"#!":
+                words = [word for word in os.fsdecode(file.readline(512)).split() if not word.startswith("-")]
+                for interpreter in words[: 2 if words[:1] and words[0].endswith("/env") else 1]:
+                    if found := self.find(interpreter):
+                        self._allow(found)
+
+    def show(self, path: str) -> None:
+        """Make a program visible, with each link on the way to it."""
+        for hop in _hops(Path(path)):
+            if not hop.is_relative_to(self.root) and not any(map(hop.is_relative_to, SYSTEM)) and hop.exists():
+                self.mounts.add(str(self._installation(hop) or hop))
+
+    def _installation(self, program: Path) -> Path | None:
+        """The folder that a toolchain was installed in, unless that would show the user's own files."""
+        prefix, home = program.parent.parent, Path.home()
+        personal = home.is_relative_to(prefix) or self.root.is_relative_to(prefix) or prefix == home / ".local"
+        is_toolchain = any((prefix / name).exists() for name in ("lib", "pyvenv.cfg", "pkg/tool", "package.json"))
+        return prefix if program.parent.name == "bin" and is_toolchain and not personal else None
+
+
+def _hops(path: Path) -> Iterator[Path]:
+    yield Path(os.path.realpath(path))
+    for _ in range(20):
+        yield path
+        if not path.is_symlink():
+            return
+        path = Path(os.path.normpath(path.parent / path.readlink()))

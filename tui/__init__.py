@@ -1,0 +1,1 @@
+"""What people see. These modules are internal."""

@@ -1,0 +1,171 @@
+"""Options and steps that several commands share."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from sssf.core.errors import UsageError
+from sssf.tui import console
+
+if TYPE_CHECKING:
+    from sssf.core.config.loading import Config
+    from sssf.core.config.model import Agent
+    from sssf.core.flow.run import Job
+    from sssf.core.guard.workspace import Workspace
+    from sssf.core.trace.history import History
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _completer(names: Callable[["Config"], Any]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        from sssf.core.errors import EXPECTED
+
+        try:
+            return [name for name in names(load_config(None, quiet=True)) if name.startswith(typed)]
+        except EXPECTED:
+            return []
+
+    return complete
+
+
+complete_agent = _completer(lambda config: config.agent_names)
+complete_workflow = _completer(lambda config: config.workflows)
+complete_grant = _completer(lambda config: config.settings.grants)
+config_option = click.option("--config", "config_file", type=FILE, help="The config to use.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+agent_option = click.option(
+    "--agent", default="", metavar="NAME", shell_complete=complete_agent, help="An agent of the config."
+)
+writes_option = click.option(
+    "--writes", multiple=True, metavar="PATTERN", help="What may be written. Repeat it for more."
+)
+
+
+def run_options(command: Function) -> Function:
+    headless = click.option("--headless", is_flag=True, help="No screen: the policy decides. Implied with no terminal.")
+    return config_option(json_option(headless(command)))
+
+
+def root() -> Path:
+    from sssf.core.guard.workspace import find_root
+
+    return find_root()
+
+
+def workspace() -> "Workspace":
+    from sssf.core.guard.workspace import Workspace
+
+    return Workspace(root())
+
+
+def load_config(file: Path | None, quiet: bool = False) -> "Config":
+    from sssf.core.config.loading import Config
+
+    config = Config.load(root(), file)
+    for warning in () if quiet else config.warnings:
+        console.say(f"sssf: warning: {warning}", err=True, colour="yellow")
+    return config
+
+
+def config_for_a_run(file: Path | None) -> "Config":
+    """An interrupted run is reported first, since its agent may have broken the config."""
+    with workspace() as place:
+        place.refuse_if_interrupted()
+    return load_config(file)
+
+
+def chosen_agent(config: "Config", name: str, writes: tuple[str, ...], default_name: str = "agent") -> "Agent":
+    from sssf.core.config.model import Agent
+    from sssf.core.policy.patterns import Pattern
+
+    if name and writes:
+        raise UsageError("give --agent or --writes, not both")
+    if name:
+        return config.agent(name)
+    patterns = []
+    for text in filter(None, writes):
+        inside = os.path.isabs(text) and Path(text).is_relative_to(config.root)
+        patterns.append(os.path.relpath(text, config.root) + "/" * text.endswith("/") if inside else text)
+        try:
+            Pattern.parse(patterns[-1])
+        except ValueError as error:
+            raise UsageError(f"--writes: {error}") from error
+    return config.with_defaults(
+        Agent(name=default_name, writes=tuple(patterns)) if writes else Agent(name=default_name)
+    )
+
+
+def repository_path(top: Path, typed: str) -> str:
+    """A path as typed in the current folder, relative to the root."""
+    place = Path(os.path.normpath(Path.cwd() / typed))
+    place = place if place.is_relative_to(top) else place.parent.resolve() / place.name
+    if not place.is_relative_to(top):
+        raise UsageError(f"{typed} is outside the repository")
+    return str(place.relative_to(top))
+
+
+def full_run_id(typed: str, history: "History | None" = None) -> str:
+    """A run may be named by the start of its id."""
+    from sssf.core.trace.history import History
+
+    if not history:
+        with workspace() as place, closing(History(place.trace_path)) as own:
+            return full_run_id(typed, own)
+    found = history.run_ids(typed)
+    if typed in found or len(found) == 1:
+        return typed if typed in found else found[0]
+    raise UsageError(
+        f"{typed!r} could be {', '.join(found)}" if found else f"there is no run {typed!r}. See `sssf runs`."
+    )
+
+
+def has_terminal() -> bool:
+    if not (sys.stdout and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
+        return False
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY))
+    except OSError:
+        return os.isatty(0)
+    return True
+
+
+def confirm(question: str, yes: bool) -> bool:
+    if yes:
+        return True
+    if not os.isatty(0):
+        raise UsageError("nothing was changed. Pass --yes to go ahead.")
+    return click.confirm(question, err=True)
+
+
+def launch(job: "Job", config: "Config", headless: bool, as_json: bool) -> NoReturn:
+    """Run a job under the app or with no screen, and exit with its status."""
+    sys.exit(run_job(job, config, headless, as_json))
+
+
+def run_job(job: "Job", config: "Config", headless: bool, as_json: bool, hint: str = "") -> int:
+    if not (headless or as_json) and has_terminal():
+        from sssf.tui.launching import open_app
+
+        return open_app(config, job, hint=hint)
+    from sssf.core.flow.controls import Controls
+    from sssf.tui.headless import Headless
+
+    controls = Controls()
+    for number in SIGNALS:
+        # Under nohup, a hang-up is meant to be ignored.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, frame: controls.stop(number))
+    report = job(Headless(as_json), controls)
+    if as_json:
+        console.say_json(report.json())
+    return report.exit_status

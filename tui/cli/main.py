@@ -1,0 +1,57 @@
+"""The `sssf` command."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from sssf.core.errors import EXPECTED, DeniedError, SssfError, explain
+from sssf.tui import console
+from sssf.tui.cli import common, desk, past, repair, running, setup
+
+
+@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="sssf-supervisor", prog_name="sssf")
+@common.config_option
+@click.pass_context
+def sssf(context: click.Context, config_file: Path | None) -> None:
+    """Supervise coding agents: watch the diff live, hold each to its boundary, and revert with one key.
+
+    With no command, opens the app to start a workflow or browse the history.
+    """
+    if context.invoked_subcommand:
+        chosen = {"config_file": config_file}
+        context.default_map = {
+            name: chosen | dict.fromkeys(getattr(c, "commands", ()), chosen) for name, c in sssf.commands.items()
+        }
+    elif common.has_terminal():
+        from sssf.tui.launching import open_app
+
+        sys.exit(open_app(common.load_config(config_file)))
+    else:
+        console.say(context.get_help())
+
+
+for module in (running, setup, past, repair, desk):
+    for command in module.COMMANDS:
+        sssf.add_command(command)
+
+
+def main() -> None:
+    # A closed standard stream would otherwise be taken by the first file that we open.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    try:
+        sys.exit(sssf.main(prog_name="sssf", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
+    except click.Abort:
+        sys.exit(130)
+    except EXPECTED as error:
+        if isinstance(error, DeniedError) and "--json" in sys.argv:
+            console.say_json({"status": "fail", "denial": error.code, "error": str(error)})
+        console.say(f"sssf: {explain(error)}", err=True, colour="red")
+        sys.exit(error.exit_status if isinstance(error, SssfError) else 2)

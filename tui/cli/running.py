@@ -1,0 +1,154 @@
+"""Commands that run something under supervision."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import click
+
+from sssf.core.errors import UsageError
+from sssf.tui.cli import common
+
+_LONGEST_REQUEST = 8 << 20
+
+
+class _TakesACommand(click.Command):
+    """Everything after `--` is the command, and `--writes a b --` means two patterns."""
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args) * (self.name == "watch")
+        spelled: list[str] = []
+        for word in args[:end]:
+            is_another = not word.startswith("-") and spelled[-2:-1] == ["--writes"]
+            spelled += ["--writes", word] if is_another else [word]
+        return super().parse_args(context, spelled + args[end:])
+
+
+@click.command("exec", cls=_TakesACommand, context_settings={"allow_interspersed_args": False})
+@common.agent_option
+@common.writes_option
+@click.option("--may-commit", is_flag=True, help="Let the command move the current branch forward.")
+@click.option("--timeout", type=click.FloatRange(0, 1e9), metavar="S", help="End the command after S seconds.")
+@click.option("--outbox", is_flag=True, help="Work in a throwaway copy, and queue the writes.")
+@click.option("--on-breach", type=click.Choice(["fail", "stop", "pause", "revert"]), help="What a breach sets off.")
+@common.run_options
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def exec_command(
+    agent: str,
+    writes: tuple[str, ...],
+    may_commit: bool,
+    timeout: float | None,
+    outbox: bool,
+    on_breach: str | None,
+    config_file: Path | None,
+    as_json: bool,
+    headless: bool,
+    command: tuple[str, ...],
+) -> None:
+    """Supervise any non-interactive command as one phase.
+
+    \b
+        sssf exec --writes src/ -- claude -p "fix the failing test"
+
+    Patterns start at the repository's root. --writes '' makes the command read-only.
+    """
+    from sssf.core.flow.single import exec_job
+
+    config = common.config_for_a_run(config_file)
+    flags = {
+        "may_commit": may_commit or None,
+        "timeout_seconds": timeout,
+        "outbox": outbox or None,
+        "on_breach": on_breach,
+    }
+    chosen = common.chosen_agent(config, agent, writes)
+    chosen = chosen.model_copy(update={key: value for key, value in flags.items() if value is not None})
+    stdin = subprocess.DEVNULL if os.isatty(0) else os.dup(0)
+    common.launch(exec_job(config, chosen, command, Path.cwd(), stdin), config, headless, as_json)
+
+
+def _request(text: str) -> str:
+    if not os.path.isfile(text):
+        return text
+    if os.path.getsize(text) > _LONGEST_REQUEST:
+        raise UsageError(f"the request in {text} is larger than the limit of {_LONGEST_REQUEST >> 20} MiB")
+    try:
+        return Path(text).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"the request in {text} is not UTF-8 text") from error
+
+
+@click.command()
+@click.argument("workflow", shell_complete=common.complete_workflow)
+@click.argument("request")
+@common.agent_option
+@click.option("--id", "--adw-id", "run_id", default="", metavar="RUN", help="Join this run, or give a new one this id.")
+@click.option("--base", default="", metavar="REF", help="What a `changes` phase compares with.")
+@common.run_options
+def run(
+    workflow: str,
+    request: str,
+    agent: str,
+    run_id: str,
+    base: str,
+    config_file: Path | None,
+    as_json: bool,
+    headless: bool,
+) -> None:
+    """Take a request through a workflow. REQUEST is text, or a file that holds it."""
+    from sssf.core.flow.workflow import run_job
+
+    config = common.config_for_a_run(config_file)
+    common.launch(run_job(config, workflow, _request(request), agent, run_id, base), config, headless, as_json)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@common.run_options
+def resume(run_id: str, config_file: Path | None, as_json: bool, headless: bool) -> None:
+    """Go on from the first phase that did not succeed."""
+    from sssf.core.flow.workflow import resume_job
+
+    config = common.config_for_a_run(config_file)
+    common.launch(resume_job(config, common.full_run_id(run_id)), config, headless, as_json)
+
+
+@click.command(cls=_TakesACommand)
+@common.agent_option
+@common.writes_option
+@common.run_options
+def watch(agent: str, writes: tuple[str, ...], config_file: Path | None, as_json: bool, headless: bool) -> None:
+    """Guard an interactive agent in another terminal. Nothing is reverted but by a key."""
+    from sssf.core.flow.single import watch_job
+
+    config = common.config_for_a_run(config_file)
+    common.launch(watch_job(config, common.chosen_agent(config, agent, writes)), config, headless, as_json)
+
+
+@click.command(cls=_TakesACommand, context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--grant", required=True, metavar="NAME", shell_complete=common.complete_grant, help="A grant of the config."
+)
+@common.run_options
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def rehearse(grant: str, config_file: Path | None, as_json: bool, headless: bool, command: tuple[str, ...]) -> None:
+    """Run a command in the sandbox, and report what it would have changed."""
+    from sssf.core.flow.rehearsal import rehearse_job
+
+    config = common.config_for_a_run(config_file)
+    common.launch(rehearse_job(config, grant, command, Path.cwd()), config, headless, as_json)
+
+
+@click.command()
+@click.option("--headless", is_flag=True, help="No screen: the policy decides. Implied with no terminal.")
+@common.json_option
+def demo(headless: bool, as_json: bool) -> None:
+    """A full run in a scratch repository, with scripted agents that really breach."""
+    from sssf.tui.demo import HINT, scratch_demo
+
+    with scratch_demo(attended=not (headless or as_json) and common.has_terminal()) as (config, job):
+        status = common.run_job(job, config, headless, as_json, HINT)
+    raise SystemExit(status)
+
+
+COMMANDS = (exec_command, run, resume, watch, rehearse, demo)

@@ -1,0 +1,37 @@
+"""Times, sums and outcomes, as the app and the command line both put them."""
+
+from datetime import datetime
+
+LETTERS = {"added": "A", "modified": "M", "deleted": "D"}
+
+
+def moment(text: object) -> datetime | None:
+    try:
+        return datetime.fromisoformat(str(text)).astimezone()
+    except ValueError:
+        return None
+
+
+def local_time(text: object) -> str:
+    return f"{when:%Y-%m-%d %H:%M}" if (when := moment(text)) else str(text or "")
+
+
+def seconds_between(start: object, end: object) -> float:
+    began, ended = moment(start), moment(end) or datetime.now().astimezone()
+    return max(0, (ended - began).total_seconds()) if began else 0
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02d}:{rest:02d}" if minutes >= 60 else f"{minutes}:{rest:02d}"
+
+
+def dollars(cost: object) -> str:
+    if not isinstance(cost, float | int) or not cost:
+        return ""
+    return f"${cost:.2f}" if cost >= 0.1 else f"${cost:.3f}"
+
+
+def one_line(text: object, longest: int = 200) -> str:
+    line = " ".join(str(text or "")[: longest * 4].split())
+    return line if len(line) <= longest else line[: longest - 1] + "…"
