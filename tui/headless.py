@@ -66,8 +66,18 @@ class Headless:
         if report.error:
             console.say(report.error, err=True, colour="red")
 
+    def recap(self, report: RunReport) -> None:
+        """What stays in the terminal once the app has closed."""
+        for phase in report.phases:
+            if phase is report.phases[-1] and phase.error:
+                console.say(phase.error, err=True, colour="red")
+            for warning in phase.warnings:
+                self.notify(events.Noticed(warning, "warning"))
+        self.run_ended(report)
+
     def run_ended(self, report: RunReport) -> None:
         if report.error:
             self._say(report.error, "red")
         reverted = any(change.is_reverted and not change.in_copy for phase in report.phases for change in phase.changes)
-        self._say(f"run {report.run_id}: {report.status}" + ". `sssf undo` takes back the last revert." * reverted)
+        hinting = reverted and report.status is not Status.SUCCESS
+        self._say(f"run {report.run_id}: {report.status}" + ". `sssf undo` takes back the last revert." * hinting)

@@ -19,10 +19,11 @@ class Past:
 
     root: Path | None
     other: Path | None
+    config: "Config | None" = None
 
     @classmethod
     def of(cls, config: "Config") -> "Past":
-        return cls(config.root, config.mirror if config.mirror and config.mirror.exists() else None)
+        return cls(config.root, config.mirror if config.mirror and config.mirror.exists() else None, config)
 
     def open(self) -> History:
         if not self.root:
@@ -30,9 +31,9 @@ class Past:
         with Workspace(self.root) as workspace:
             return History(workspace.trace_path, self.other)
 
-    def runs(self, history: History, limit: int = -1, run: str | None = None) -> list[Row]:
+    def runs(self, history: History, limit: int = -1, run: str | None = None, text: str = "") -> list[Row]:
         """A run that the trace has as running, with no process behind it, was killed."""
-        rows = history.runs(limit, run)
+        rows = history.runs(limit, run, text)
         if self.root and any(row["status"] == Status.RUNNING for row in rows):
             with Workspace(self.root) as workspace:
                 killed = (

@@ -191,6 +191,8 @@ def commit_phase(
     committer.plan(delta for delta in deltas if delta.kind is Kind.FILE)
     if not committer.goals:
         return None
+    # That the index follows the commit is no news.
+    phase.settle = lambda changes: [change for change in changes if change.file or change.breach or change.is_dim]
     who = [("Run", phase.run.id), ("Actor", phase.run.workspace.actor)]
     made = committer.commit(message, [*who, *trailers], exact)
     phase.report.details["commit"] = made

@@ -60,7 +60,8 @@ class Boundary:
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Boundary":
-        return cls(**saved | {key: tuple(value) for key, value in saved.items() if isinstance(value, list)})
+        lists: dict[str, Any] = {key: tuple(value) for key, value in saved.items() if isinstance(value, list)}
+        return cls(**saved | lists)
 
     @cached_property
     def _sets(self) -> dict[str, PatternSet]:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sssf.core.text import decode, storable
+from sssf.core.text import decode, encode, storable
 from sssf.core.trace import foreign
 from sssf.core.trace.writer import PathRow, Trace
 
@@ -44,8 +44,8 @@ class Breach:
     path_count: int
     source: Trace = field(compare=False, repr=False)
 
-    def paths(self, diffs: bool = False) -> list[PathRow]:
-        return _paths(self.source, "event_id = ?", self.event_id, diffs)
+    def paths(self) -> list[PathRow]:
+        return _paths(self.source, "event_id = ?", self.event_id, False)
 
     def context(self) -> Row:
         """The event's payload, with the run's request."""
@@ -98,13 +98,17 @@ class History:
         for source in self._sources:
             yield from source.db.query(query, [storable(v) if isinstance(v, str) else v for v in values])
 
-    def runs(self, limit: int = -1, run: str | None = None) -> list[Row]:
+    def runs(self, limit: int = -1, run: str | None = None, text: str = "") -> list[Row]:
         query = (
             "SELECT adw_id AS run_id, adw_name AS workflow, request, status, engineer, started_at, ended_at,"
             " total_tokens AS tokens, total_cost AS cost FROM sessions"
-            f" WHERE {'1' if run is None else 'adw_id'} = ? ORDER BY started_at DESC, rowid DESC LIMIT ?"
+            f" WHERE {'1' if run is None else 'adw_id'} = ?"
+            " AND instr(lower(printf('%s %s %s %s', adw_id, adw_name, status, request)), lower(?))"
+            " ORDER BY started_at DESC, rowid DESC LIMIT ?"
         )
-        found = sorted(self._rows(query, 1 if run is None else run, limit), key=lambda row: str(row["started_at"]))
+        found = sorted(
+            self._rows(query, 1 if run is None else run, text, limit), key=lambda row: str(row["started_at"])
+        )
         counts = Counter[str]()
         for row in self._rows("SELECT adw_id, count(*) AS n FROM breaches GROUP BY adw_id"):
             counts[row["adw_id"]] += row["n"]
@@ -128,6 +132,10 @@ class History:
 
     def changes(self, phase: str, diffs: bool = False) -> list[PathRow]:
         return next(filter(None, (_paths(source, "phase_id = ?", phase, diffs) for source in self._sources)), [])
+
+    def diff(self, phase: str, path: str) -> bytes:
+        query = "SELECT diff FROM changes WHERE phase_id = ? AND raw_path = ?"
+        return next((row["diff"] for row in self._rows(query, phase, encode(path)) if row["diff"]), b"")
 
     def decisions(self, phase: str) -> list[Row]:
         return list(self._rows("SELECT action, path, actor, at FROM decisions WHERE phase_id = ?", phase))

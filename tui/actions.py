@@ -1,0 +1,108 @@
+"""Every action, declared once. Bindings, the footer, help, the command palette and docs/keys.md all come from here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from textual.binding import Binding, BindingType
+from textual.keys import _character_to_key, format_key
+
+RUN, HISTORY, OUTBOX, START, SUMMARY = "run", "history", "outbox", "start", "summary"
+_DIFFS = (RUN, HISTORY, OUTBOX)
+_ALL = (*_DIFFS, START, SUMMARY)
+
+
+@dataclass(frozen=True)
+class Action:
+    """One with a `label` is in the footer, in this order, while it applies and there is room."""
+
+    id: str
+    keys: tuple[str, ...]
+    help: str
+    screens: tuple[str, ...]
+    label: str = ""
+
+
+def key_name(typed: str) -> str:
+    return _character_to_key(typed) if len(typed) == 1 else typed.lower()
+
+
+def _action(name: str, keys: str, help: str, screens: tuple[str, ...] | str, label: str = "") -> Action:
+    return Action(
+        name, tuple(map(key_name, keys.split())), help, (screens,) if isinstance(screens, str) else screens, label
+    )
+
+
+ACTIONS = (
+    _action("revert", "r", "Revert the selected file, or the hunk if the diff has the focus", RUN, "revert"),
+    _action("revert_breaches", "R", "Revert every breach", RUN, "all breaches"),
+    _action("approve", "a", "Approve the phase", RUN, "approve"),
+    _action("undo", "u", "Undo the last revert", RUN, "undo"),
+    _action("waive", "w", "Waive this breach", RUN, "waive"),
+    _action("fail", "f", "Fail the phase: roll back its breaches, and keep its permitted work", RUN, "fail"),
+    _action("pause", "p", "Pause or resume the agent", RUN, "pause"),
+    _action("send_back", "C", "Send the comments back to the agent", RUN, "send back"),
+    _action("mine", "m", "That edit was mine: move this path's baseline", RUN, "mine"),
+    _action("comment", "c", "Comment on this line or file", RUN, "comment"),
+    _action("next_breach", "b", "Go to the next breach", RUN, "next breach"),
+    _action("revert_all", "X", "Revert the whole phase", RUN, "revert all"),
+    _action("redo", "U", "Redo the revert that was undone", RUN),
+    _action("edit", "e", "Open the file in $EDITOR", RUN, "edit"),
+    _action("only_breaches", "B", "List only breaches, or everything", RUN),
+    _action("whole_run", "t", "Show this phase, or the whole run", RUN),
+    _action("unmask", "M", "Show or hide the diff of a secret file", (RUN, OUTBOX)),
+    _action("more_context", "+ =", "Show more context", (RUN, OUTBOX)),
+    _action("less_context", "-", "Show less context", (RUN, OUTBOX)),
+    _action("bring_back", "u", "Bring back the version that was reverted", HISTORY, "bring back"),
+    _action("show_breaches", "1", "Show breaches", HISTORY),
+    _action("show_runs", "2", "Show runs", HISTORY),
+    _action("show_charts", "3", "Show the summary", HISTORY),
+    _action("flush", "f", "Flush this record into the tree", OUTBOX, "flush"),
+    _action("discard", "d", "Discard this record", OUTBOX, "discard"),
+    _action("open", "enter", "Open what is selected", (*_DIFFS, START), "open"),
+    _action("search", "/", "Filter the list, or search the diff if it has the focus", _DIFFS, "filter"),
+    _action("next_match", ".", "Go to the next match in the diff", _DIFFS),
+    _action("next_hunk", "n", "Go to the next hunk", _DIFFS, "hunk"),
+    _action("previous_hunk", "N", "Go to the previous hunk", _DIFFS),
+    _action("side_by_side", "s", "Show the diff side by side, or unified", _DIFFS, "split"),
+    _action("zoom", "z", "Give the focused pane the whole screen, or take it back", _DIFFS, "zoom"),
+    _action("history", "h", "Open the history", (RUN, START, SUMMARY), "history"),
+    _action("outbox", "o", "Open the outbox", (START, SUMMARY), "outbox"),
+    _action("down", "j down", "Move down", _ALL),
+    _action("up", "k up", "Move up", _ALL),
+    _action("page_down", "pagedown space", "Move down a page", _ALL),
+    _action("page_up", "pageup", "Move up a page", _ALL),
+    _action("top", "g home", "Go to the top", _ALL),
+    _action("bottom", "G end", "Go to the bottom", _ALL),
+    _action("left", "left", "Scroll the diff left", _DIFFS),
+    _action("right", "right", "Scroll the diff right", _DIFFS),
+    _action("next_pane", "tab", "Focus the next pane", (*_DIFFS, START), "pane"),
+    _action("previous_pane", "shift+tab", "Focus the previous pane", (*_DIFFS, START)),
+    _action("back", "escape", "Go back: to the list, out of a filter, or to the last screen", _ALL),
+    _action("theme", "T", "Choose a theme", _ALL),
+    _action("commands", "ctrl+p", "Find an action by name", _ALL),
+    _action("help", "?", "Show the keys", _ALL, "help"),
+    _action("quit", "q ctrl+c", "Quit, or close this screen", _ALL, "quit"),
+)
+
+
+def of(screen: str) -> list[Action]:
+    return [action for action in ACTIONS if screen in action.screens]
+
+
+def bindings(screen: str) -> list[BindingType]:
+    return [Binding(",".join(action.keys), f"do('{action.id}')", action.help, id=action.id) for action in of(screen)]
+
+
+def shown(keys: tuple[str, ...]) -> list[str]:
+    return [key if "+" in key or key in ("enter", "tab", "space") else format_key(key) for key in keys]
+
+
+def key_table(keys: Mapping[str, tuple[str, ...]]) -> str:
+    """The table in docs/keys.md."""
+    rows = ["| Keys | Action | Name | Screens |", "|---|---|---|---|"]
+    for action in ACTIONS:
+        screens = "all" if action.screens == _ALL else ", ".join(action.screens)
+        rows.append(
+            f"| {' '.join(f'`{key}`' for key in shown(keys[action.id]))} | {action.help} | `{action.id}` | {screens} |"
+        )
+    return "\n".join(rows)

@@ -1,0 +1,195 @@
+"""What every screen shares: actions, the footer, the status line, and moving about."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from rich.text import Text
+from textual.screen import Screen
+from textual.widget import Widget
+
+from sssf.tui import actions
+from sssf.tui.background import Background
+from sssf.tui.palette import Palette
+from sssf.tui.widgets.bars import Bar
+from sssf.tui.widgets.lines import Lines, joined, spread
+
+if TYPE_CHECKING:
+    from sssf.tui.app import Supervisor
+
+_INKS = {"info": "good", "warning": "warning", "refusal": "warning"}
+_WIDE = 110
+
+
+class ActionScreen(Screen[None], inherit_bindings=False):
+    """The action `x` calls `do_x`, unless `why_not` gives a reason, which is then shown."""
+
+    SCOPE: ClassVar[str]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.background = Background(self, partial(self.say, level="warning"))
+        self._said: tuple[str, str] | None = None
+        self._status = Bar("status", self._write_status, "background")
+        self._keys = Bar("keys", self._write_keys)
+
+    @property
+    def supervisor(self) -> "Supervisor":
+        return cast("Supervisor", self.app)
+
+    @property
+    def palette(self) -> Palette:
+        return self.supervisor.palette
+
+    def footer(self) -> Iterable[Widget]:
+        return self._status, self._keys
+
+    def why_not(self, action: str) -> str:
+        return ""
+
+    def label(self, action: actions.Action) -> str:
+        return action.label
+
+    def advice(self) -> Text:
+        """What the status line says when there is no news."""
+        return Text()
+
+    def key(self, action: str) -> str:
+        return actions.shown(self.supervisor.preferences.keys[action])[0]
+
+    def action_do(self, action: str) -> None:
+        self._said = None
+        if reason := self.why_not(action):
+            self.say(reason, "refusal")
+        else:
+            getattr(self, f"do_{action}")()
+        self.update_bars()
+
+    def say(self, text: str, level: str = "info") -> None:
+        text = " ".join(text.split("\n"))
+        self._said = said = (f"Refused: {text}" if level == "refusal" else text, _INKS[level])
+        self.set_timer(4 if level == "info" else 12, lambda: self._unsay(said))
+        self.update_bars()
+
+    def _unsay(self, said: tuple[str, str] | None) -> None:
+        if self._said is said:
+            self._said = None
+            self.update_bars()
+
+    def clear_status(self) -> None:
+        self._unsay(self._said)
+
+    def update_bars(self) -> None:
+        if self.is_mounted:
+            needed = (
+                min(3, 1 + self._write_status(0).cell_len * 11 // 10 // max(20, self.size.width)) if self._said else 1
+            )
+            if self._status.size.height != needed:
+                self._status.styles.height = needed
+            for bar in self.query(Bar):
+                bar.update()
+
+    def _write_status(self, width: int) -> Text:
+        return joined(
+            " ", (self._said[0], self.palette.style(self._said[1], bold=True)) if self._said else self.advice()
+        )
+
+    def _write_keys(self, width: int) -> Text:
+        def item(action: actions.Action) -> Text:
+            return joined(
+                " ", (self.key(action.id), self.palette.style("accent", bold=True)), f" {self.label(action)} "
+            )
+
+        usable = [action for action in actions.of(self.SCOPE) if self.label(action) and not self.why_not(action.id)]
+        right = joined(*map(item, usable[-2:]))
+        left, self._keys.targets = Text(), []
+        for action in usable[:-2]:
+            if left.cell_len + (text := item(action)).cell_len + right.cell_len > width:
+                break
+            self._keys.targets.append(
+                (range(left.cell_len, left.cell_len + text.cell_len), partial(self.action_do, action.id))
+            )
+            left.append_text(text)
+        start = width - right.cell_len
+        for action in usable[-2:]:
+            columns = range(start, start := start + item(action).cell_len)
+            self._keys.targets.append((columns, partial(self.action_do, action.id)))
+        return spread(left, right, width)
+
+    def on_resize(self) -> None:
+        self.set_class(self.app.size.width >= _WIDE, "wide")
+
+    def on_descendant_focus(self) -> None:
+        self.update_bars()
+
+    def on_screen_resume(self) -> None:
+        self.update_bars()
+
+    def _move(self, lines: float, pages: int = 0) -> None:
+        if isinstance(pane := self.focused, Lines):
+            pane.move(int(lines) + pages * max(1, pane.room - 1))
+
+    def do_down(self) -> None:
+        self._move(1)
+
+    def do_up(self) -> None:
+        self._move(-1)
+
+    def do_page_down(self) -> None:
+        self._move(0, 1)
+
+    def do_page_up(self) -> None:
+        self._move(0, -1)
+
+    def do_top(self) -> None:
+        self._move(-1e9)
+
+    def do_bottom(self) -> None:
+        self._move(1e9)
+
+    def do_next_pane(self) -> None:
+        self.focus_next()
+
+    def do_previous_pane(self) -> None:
+        self.focus_previous()
+
+    def do_back(self) -> None:
+        if self.supervisor.has_screen_below:
+            self.app.pop_screen()
+
+    def do_quit(self) -> None:
+        self.app.pop_screen() if self.supervisor.has_screen_below else self.app.exit()
+
+    def do_help(self) -> None:
+        from sssf.tui.screens.dialogs import Help
+
+        self.app.push_screen(Help(self.SCOPE))
+
+    def do_theme(self) -> None:
+        from sssf.tui.screens.dialogs import Choose
+
+        names = list(self.supervisor.preferences.themes)
+        chooser = Choose("Theme", [(name, "in use" * (name == self.palette.name), name) for name in names])
+        self.app.push_screen(chooser, lambda name: self.supervisor.choose_theme(name) if name else None)
+
+    def do_commands(self) -> None:
+        from sssf.tui.screens.dialogs import Choose
+
+        usable = [
+            action for action in actions.of(self.SCOPE) if action.id != "commands" and not self.why_not(action.id)
+        ]
+        chooser = Choose("Actions", [(action.help, self.key(action.id), action.id) for action in usable])
+        self.app.push_screen(chooser, lambda name: self.action_do(name) if name else None)
+
+    def do_history(self) -> None:
+        from sssf.tui.past import Past
+        from sssf.tui.screens.history import HistoryScreen
+
+        if self.supervisor.config:
+            self.app.push_screen(HistoryScreen(Past.of(self.supervisor.config)))
+
+    def do_outbox(self) -> None:
+        from sssf.tui.screens.outbox import OutboxScreen
+
+        if self.supervisor.config:
+            self.app.push_screen(OutboxScreen(self.supervisor.config))

@@ -1,0 +1,107 @@
+"""Picking a workflow and typing a request."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Container
+from textual.widgets import Input
+
+from sssf.core.config.loading import Config
+from sssf.core.config.model import Step
+from sssf.tui import actions
+from sssf.tui.screens.base import ActionScreen
+from sssf.tui.widgets.bars import Bar
+from sssf.tui.widgets.lines import joined, plain, spread
+from sssf.tui.widgets.prose import Page
+from sssf.tui.widgets.rows import RowList
+
+if TYPE_CHECKING:
+    from sssf.core.flow.run import Job
+
+
+class StartScreen(ActionScreen, inherit_bindings=False):
+    SCOPE = actions.START
+    BINDINGS = actions.bindings(SCOPE)
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self._config, self._steps = config, Page("steps", "Phases")
+        self._workflows = RowList[str]("workflows", "Workflows", str, self._draw)
+        self._request = Input(placeholder="What should be done?", id="request", compact=True)
+        self._request.border_title = "Request"
+        self._steps.can_focus = False
+
+    def compose(self) -> ComposeResult:
+        yield Bar(
+            "header", lambda width: joined((" sssf ", self.palette.badge("accent")), f" {self._config.root.name}")
+        )
+        yield Container(self._workflows, self._steps, id="choice")
+        yield self._request
+        yield from self.footer()
+
+    def on_mount(self) -> None:
+        self._workflows.set_rows(list(self._config.workflows))
+        self._workflows.focus()
+        self._steps.show(self._describe)
+
+    def on_lines_moved(self) -> None:
+        self._steps.rewrite()
+
+    def advice(self) -> Text:
+        text = (
+            "Type the request, and press enter to start."
+            if self._request.has_focus
+            else "Pick a workflow, and press enter."
+        )
+        return plain(text + " `sssf init` writes a config." * (not self._config.path), self.palette.style("muted"))
+
+    def label(self, action: actions.Action) -> str:
+        return "start" if action.id == "open" and self._request.has_focus else action.label
+
+    def _draw(self, name: str, width: int) -> Text:
+        return spread(
+            plain(name), plain(" yours" * (name in self._config.settings.workflows), self.palette.style("muted")), width
+        )
+
+    def _describe(self, width: int) -> Iterator[Text]:
+        steps = self._config.workflows[self._workflows.selected or ""]
+        column = max(len(step.name) for step in steps)
+        for step in steps:
+            yield joined(
+                (f"{step.name:{column}}  ", self.palette.style(bold=True)),
+                (self._job_of(step), self.palette.style("muted")),
+            )
+
+    def _job_of(self, step: Step) -> str:
+        config, fixes = self._config, f"; {step.fix} fixes, up to {step.rounds}×" * bool(step.fix)
+        if step.agent:
+            return f"{step.agent} writes {config.boundary(config.agent(step.agent)).summary}{fixes}"
+        if step.check:
+            commands = (
+                check.text for name, check in config.checks.items() if name in step.check or "all" in step.check
+            )
+            return (", ".join(commands) or f"needs `checks: {{{step.check[0].replace('all', 'test')}: …}}`") + fixes
+        jobs = {"commit": "commits the run's work", "changes": "collects the diff", "rehearse": "runs in the sandbox"}
+        return next((text for job, text in jobs.items() if getattr(step, job)), "a committer lands it")
+
+    def do_open(self) -> None:
+        self.on_input_submitted() if self._request.has_focus else self._request.focus()
+
+    def do_back(self) -> None:
+        self._workflows.focus()
+
+    def on_input_submitted(self) -> None:
+        name, request, config = self._workflows.selected or "", self._request.value, self._config
+
+        def prepare() -> "Job":
+            from sssf.core.flow.workflow import run_job
+            from sssf.core.guard.workspace import Workspace
+
+            with Workspace(config.root) as workspace:
+                workspace.refuse_if_interrupted()
+            return run_job(config, name, request)
+
+        self.say("Checking the agents…")
+        self.background.ask("start", prepare, self.supervisor.start)

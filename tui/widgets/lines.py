@@ -1,0 +1,122 @@
+"""The base of every pane: it draws only the lines that are in view, from text that is never markup."""
+
+from typing import TYPE_CHECKING, cast
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from sssf.core.text import visible
+from sssf.tui.palette import Palette
+
+if TYPE_CHECKING:
+    from sssf.tui.app import Supervisor
+
+
+def plain(text: object, style: Style | str = "") -> Text:
+    return Text(visible(str(text)), style, end="")
+
+
+def joined(*parts: Text | str | tuple[str, Style]) -> Text:
+    """Each part is made safe to show."""
+    line = Text(end="")
+    for part in parts:
+        line.append_text(part if isinstance(part, Text) else plain(part) if isinstance(part, str) else plain(*part))
+    return line
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    """Both on one line. The left gives way."""
+    left = left.copy()
+    left.truncate(max(0, width - right.cell_len), overflow="ellipsis", pad=True)
+    return joined(left, right)
+
+
+class Lines(ScrollView, can_focus=True, inherit_bindings=False):
+    """Subclasses give `length` and `line`. With `has_cursor` off, moving scrolls."""
+
+    ALLOW_SELECT = False
+    has_cursor = True
+
+    class Moved(Message):
+        def __init__(self, pane: "Lines") -> None:
+            super().__init__()
+            self.pane = pane
+
+    def __init__(self, name: str, title: str = "", empty: str = "") -> None:
+        super().__init__(id=name, classes="pane")
+        self.cursor, self.empty = 0, empty
+        self._title = ""
+        self.set_title(title)
+
+    @property
+    def palette(self) -> Palette:
+        return cast("Supervisor", self.app).palette
+
+    @property
+    def length(self) -> int:
+        raise NotImplementedError
+
+    def line(self, index: int, width: int) -> Text:
+        raise NotImplementedError
+
+    def paper(self, index: int) -> str:
+        """The background colour of a line."""
+        return "background"
+
+    def set_title(self, title: str) -> None:
+        if title != self._title:
+            self._title, self.border_title = title, plain(title)
+
+    @property
+    def top(self) -> int:
+        return self.scroll_offset.y
+
+    @property
+    def room(self) -> int:
+        return max(1, self.scrollable_content_region.height)
+
+    def redraw(self, top: int | None = None) -> None:
+        self.cursor = max(0, min(self.cursor, self.length - 1))
+        if self.virtual_size.height != self.length:
+            self.virtual_size = Size(0, self.length)
+        if top is not None and top != self.top:
+            self.scroll_target_y = self.scroll_y = max(0, min(top, self.length - self.room))
+        self.refresh()
+
+    def go_to(self, index: int, lead: int = 0) -> None:
+        """`lead` is how many lines to show after it, if there is room."""
+        if not self.has_cursor:
+            self.redraw(max(0, index))
+            return
+        self.cursor = index = max(0, min(index, self.length - 1))
+        self.redraw(min(index, max(self.top, index + lead - self.room + 1)))
+        self.post_message(self.Moved(self))
+
+    def move(self, lines: int) -> None:
+        self.go_to((self.cursor if self.has_cursor else self.top) + lines)
+
+    def on_click(self, event: events.Click) -> None:
+        if self.has_cursor and (offset := event.get_content_offset(self)) and self.top + offset.y < self.length:
+            self.go_to(self.top + offset.y)
+
+    def on_focus(self) -> None:
+        self.refresh()
+
+    def on_blur(self) -> None:
+        self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        index, width, palette = self.top + y, self.scrollable_content_region.width, self.palette
+        text, paper = Text(), "background"
+        if index < self.length:
+            text, paper = self.line(index, width), self.paper(index)
+        elif not self.length and self.empty:
+            wrapped = plain(self.empty).wrap(self.app.console, max(10, width - 2))
+            text = joined(" ", (wrapped[y].plain, palette.style("muted"))) if y < len(wrapped) else text
+        base = palette.style("text", paper)
+        return Strip(list(joined(text).render(self.app.console))).apply_style(base).crop_extend(0, width, base)

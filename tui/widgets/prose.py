@@ -1,0 +1,110 @@
+"""Panes of wrapped text: a fixed page, and the agent's live feed."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from rich.cells import cell_len, chop_cells
+from rich.text import Text
+
+from sssf.core.text import visible
+from sssf.tui.widgets.lines import Lines, joined
+
+_KEPT_LINES, _LONGEST = 2000, 2000
+
+
+class Page(Lines):
+    """`write` is called again when the width or the theme changes."""
+
+    has_cursor = False
+
+    def __init__(self, name: str, title: str = "") -> None:
+        super().__init__(name, title)
+        self._write: Callable[[int], Iterable[Text]] = lambda width: ()
+        self._lines: list[Text] = []
+
+    def show(self, write: Callable[[int], Iterable[Text]]) -> None:
+        self._write = write
+        self.rewrite()
+
+    def rewrite(self) -> None:
+        width = max(20, self.size.width - 3)
+        self._lines = [part for line in self._write(width) for part in wrapped(line, width, self)]
+        self.redraw()
+
+    def on_resize(self) -> None:
+        self.rewrite()
+
+    @property
+    def length(self) -> int:
+        return len(self._lines)
+
+    def line(self, index: int, width: int) -> Text:
+        return joined(" ", self._lines[index])
+
+
+def wrapped(line: Text, width: int, pane: Lines) -> Iterable[Text]:
+    return [line] if line.cell_len <= width else line[: _LONGEST * 2].wrap(pane.app.console, width)
+
+
+class Feed(Lines):
+    """Follows its end unless the reader has scrolled up. Each line is kept with its colour's name."""
+
+    has_cursor = False
+
+    def __init__(self, name: str, title: str, empty: str) -> None:
+        super().__init__(name, title, empty)
+        self._said: deque[tuple[str, str]] = deque(maxlen=_KEPT_LINES)
+        self._lines: list[tuple[str, str]] = []
+        self._unfinished = ["", ""]
+        self._following = True
+
+    def add(self, text: str, ink: str = "text") -> None:
+        for line in text.rsplit("\n", _KEPT_LINES)[-_KEPT_LINES:]:
+            self._said.append((line := line[:_LONGEST], ink))
+            self._lines += ((part, ink) for part in self._wrap(line))
+
+    def stream(self, text: str, is_error: bool) -> None:
+        whole, newline, rest = (self._unfinished[is_error] + text).rpartition("\n")
+        self._unfinished[is_error] = rest[-_LONGEST:]
+        if newline:
+            self.add(whole)
+
+    def end_lines(self) -> None:
+        for rest in filter(None, self._unfinished):
+            self.add(rest)
+        self._unfinished = ["", ""]
+
+    def _wrap(self, line: str) -> list[str]:
+        # A progress bar redraws its line with CR, and the last drawing is the one that counts.
+        line, width = visible(line.rstrip("\r").rpartition("\r")[2].expandtabs(4)), max(20, self.size.width - 3)
+        if cell_len(line) <= width:
+            return [line]
+        if len(line) > 4 * width:
+            return chop_cells(line, width)
+        return [part.plain for part in Text(line).wrap(self.app.console, width)]
+
+    def settle(self) -> None:
+        """Call after adding."""
+        dropped = max(0, len(self._lines) - 2 * _KEPT_LINES)
+        del self._lines[:dropped]
+        self.redraw(self.length if self._following else self.top - dropped)
+
+    def on_resize(self) -> None:
+        self._lines = [(part, ink) for line, ink in self._said for part in self._wrap(line)]
+        self.settle()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self._following = new_value >= self.length - self.room
+
+    @property
+    def _tail(self) -> list[tuple[str, str]]:
+        return [(self._wrap(rest)[-1], "text") for rest in self._unfinished if rest]
+
+    @property
+    def length(self) -> int:
+        return len(self._lines) + sum(map(bool, self._unfinished))
+
+    def line(self, index: int, width: int) -> Text:
+        text, ink = self._lines[index] if index < len(self._lines) else self._tail[index - len(self._lines)]
+        return joined(" ", (text, self.palette.style(ink)))
