@@ -13,7 +13,7 @@ from sssf.core.flow.run import Job
 from sssf.core.flow.workflow import run_job
 from sssf.core.tree import git
 
-HINT = "This is a demo, in a scratch repository. Watch tests/, where you have uncommitted work."
+HINT = "A demo in a scratch repository. You have uncommitted work in tests/."
 REQUEST = "add a health endpoint"
 _APP = '''\
 """A very small web service."""

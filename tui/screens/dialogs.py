@@ -1,5 +1,6 @@
 """Small questions, and the help."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import cast
 
@@ -135,7 +136,9 @@ class Help(ModalScreen[None]):
         app = cast(Supervisor, self.app)
         for action in actions.of(self._scope):
             keys = " ".join(actions.shown(app.preferences.keys[action.id]))
-            yield joined((f"{keys:>10}  ", app.palette.style("accent", bold=True)), action.help)
+            for line in textwrap.wrap(action.help, max(10, width - 16)):
+                yield joined((f"{keys:>14}  ", app.palette.style("accent", bold=True)), line)
+                keys = ""
 
     def action_move(self, lines: int) -> None:
         self._page.move(lines)

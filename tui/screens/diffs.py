@@ -30,9 +30,7 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
     """With an `unmask_key`, a secret's content is left unread."""
     words = []
     if change.breach:
-        words.append(
-            (f"BREACH of {change.verdict.rule}: {change.verdict.reason}", "muted" if change.outcome else "breach")
-        )
+        words.append((f"BREACH: {change.verdict.reason}", "muted" if change.outcome else "breach"))
     if change.discarded:
         fate = "It has been put back." if change.is_reverted else "Revert to get it back."
         words.append(

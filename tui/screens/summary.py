@@ -49,7 +49,7 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
         column = max((len(phase.name) for phase in report.phases), default=0)
         for shown, phase in zip(self._progress.phases, report.phases, strict=False):
             mark, ink = MARKS[phase.status]
-            facts = "  ".join(filter(None, (phase.agent, duration(shown.seconds), dollars(phase.cost))))
+            facts = "  ".join(filter(None, (f"{phase.agent:10}", duration(shown.seconds), dollars(phase.cost))))
             commit = f"  committed {phase.details['commit'][:10]}" if "commit" in phase.details else ""
             yield joined(
                 (f"{mark} ", style(ink, bold=True)),

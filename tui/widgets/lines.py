@@ -70,7 +70,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
 
     def set_title(self, title: str) -> None:
         if title != self._title:
-            self._title, self.border_title = title, plain(title)
+            self._title, self.border_title = title, plain(f"{title}\N{NO-BREAK SPACE}")
 
     @property
     def top(self) -> int:

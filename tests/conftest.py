@@ -1,0 +1,26 @@
+import os
+
+import pytest
+
+from support import Repo
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(tmp_path, monkeypatch):
+    """No test sees or touches the real user's git config, state or preferences."""
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / ".gitconfig").write_text(
+        '[user]\nname = Op\nemail = op@example.com\n[protocol "file"]\nallow = always\n[maintenance]\nauto = false\n'
+    )
+    for name in list(os.environ):
+        if name.startswith(("GIT_", "XDG_", "SSSF_")) or name in ("CI", "NO_COLOR", "EDITOR", "ENGINEER_NAME"):
+            monkeypatch.delenv(name)
+    places = {"HOME": home, "SSSF_STATE_DIR": tmp_path / "state", "SSSF_CONFIG_DIR": home / "sssf", "OUT": tmp_path}
+    for name, value in {**places, "GIT_CONFIG_NOSYSTEM": "1", "LANG": "C.UTF-8", "TZ": "UTC"}.items():
+        monkeypatch.setenv(name, str(value))
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo.create(tmp_path / "repo")

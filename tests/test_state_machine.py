@@ -1,0 +1,182 @@
+"""Random dirty trees and random agents: revert, undo and the live view must all be exact."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from sssf.core.guard.camera import Camera
+from sssf.core.guard.guard import Guard
+from sssf.core.guard.journal import Action
+from sssf.core.guard.workspace import Workspace
+from sssf.core.policy.boundary import Boundary
+from support import files_of
+
+EXAMPLES = int(os.environ.get("SSSF_TEST_EXAMPLES", "60"))
+SHARDS = 4
+NAMES = ["lib", "notes", "cart.py", "tax.py", "a b", "caf\udce9", "x.log", "[id]", ".env"]
+paths = st.one_of(
+    st.sampled_from(["lib/cart.py", "lib/tax.py", "notes/todo.md", "lib", "notes", ".gitignore"]),
+    st.lists(st.sampled_from(NAMES), min_size=1, max_size=3).map("/".join),
+)
+contents = st.sampled_from([b"", b"one\n", b"two\n", b"RATE = 1\n", b"a\r\nb", b"\0\xff"])
+GIT = [
+    "add -A",
+    "add -N .",
+    "commit -qam more",
+    "commit -q --amend -m again",
+    "reset -q --hard",
+    "reset -q --soft HEAD~",
+    "checkout -q .",
+    "checkout -q --detach",
+    "checkout -q side",
+    "branch -qD side",
+    "tag -f v1",
+    "stash -q -u",
+    "stash pop -q",
+    "stash clear",
+    "clean -qfdx",
+    "rm -q --cached lib/tax.py",
+    "update-index --assume-unchanged lib/cart.py",
+    "update-index --skip-worktree notes/todo.md",
+    "update-index --index-version 4",
+    "merge -q --no-ff --no-commit side",
+    "config some.key value",
+    "gc -q --prune=now",
+]
+operations = st.one_of(
+    st.tuples(st.just("write"), paths, contents),
+    st.tuples(st.sampled_from(["remove", "mkdir", "pipe"]), paths, st.none()),
+    st.tuples(st.just("chmod"), paths, st.sampled_from([0o700, 0o755, 0o750])),
+    st.tuples(st.sampled_from(["rename", "link"]), paths, paths),
+    st.tuples(st.just("git"), st.sampled_from(GIT), st.none()),
+)
+
+
+def remove(place):
+    shutil.rmtree(place) if place.is_dir() and not place.is_symlink() else place.unlink(missing_ok=True)
+
+
+class Supervised(RuleBasedStateMachine):
+    template: Path
+
+    @initialize(dirt=st.lists(operations, max_size=4))
+    def make_a_dirty_tree(self, dirt):
+        self.folder = Path(tempfile.mkdtemp(dir=self.template.parent))
+        self.root = shutil.copytree(self.template, self.folder / "repo")
+        for operation in dirt:
+            self.perform(*operation)
+        os.environ["SSSF_STATE_DIR"] = str(self.folder / "state")
+        self.workspace = workspace = Workspace(self.root)
+        self.camera = Camera(str(self.root), workspace.store, workspace.archive)
+        # Naming the ignored folders has them entered, so that all of the tree is held.
+        boundary = Boundary("agent", writes=(), forbidden=("**/x.log/", "**/.env/"))
+        self.guard = Guard(self.camera, self.camera.take(boundary), boundary, workspace.ledger, None)
+        self.before = self.observe()
+
+    def perform(self, verb, target, argument):
+        place = self.root / target
+        if verb == "git":
+            subprocess.run(["git", *target.split()], cwd=self.root, capture_output=True, stdin=subprocess.DEVNULL)
+            return
+        with suppress(OSError):
+            # Git waits for ever on a pipe that it takes for ignore rules.
+            if (
+                (verb == "pipe"
+                and target == ".gitignore")
+                or (verb in ("rename", "link")
+                and ".gitignore" in (target, argument))
+            ):
+                return
+            if verb not in ("remove", "chmod", "rename"):
+                place.parent.mkdir(parents=True, exist_ok=True)
+            if verb == "write" and not place.is_fifo():
+                place.write_bytes(argument)
+            elif verb == "remove":
+                remove(place)
+            elif verb == "mkdir":
+                place.mkdir()
+            elif verb == "pipe":
+                os.mkfifo(place)
+            elif verb == "chmod":
+                place.chmod(argument)
+            elif verb == "rename":
+                place.rename(self.root / argument)
+            elif verb == "link":
+                remove(place)
+                place.symlink_to(argument)
+
+    def observe(self):
+        script = (
+            "cat .git/HEAD .git/config .git/MERGE_HEAD; git ls-files -s -v --debug | grep -v '^  [cmdu]' |"
+            " sed 's/size: [0-9]*//'; git for-each-ref refs/heads refs/tags; echo ===; git stash list --format='%H %gs'"
+        )
+        said = subprocess.run(["sh", "-c", script], cwd=self.root, capture_output=True).stdout
+        state, _, stashes = said.partition(b"===\n")
+        return files_of(self.root), state, stashes.splitlines()
+
+    @rule(operation=operations, then=st.sampled_from(["nothing"] * 8 + ["look"] * 7 + ["check"]))
+    def agent_acts(self, operation, then):
+        self.perform(*operation)
+        if then == "look":
+            self.guard.refresh()
+        elif then == "check":
+            self.check()
+
+    def view(self):
+        return {
+            path: (c.kind, c.verdict, c.file and c.file.new and c.file.new[:2]) for path, c in self.guard.open.items()
+        }
+
+    def check(self):
+        guard = self.guard
+        guard.refresh()
+        live = self.view()
+        guard.rescan()
+        assert live == self.view()
+
+        agents = self.observe()
+        action = Action("revert")
+        results = guard.revert(lambda change: not change.left_alone, action, "test")
+        assert [(change.path, change.problem) for change in results if change.problem] == []
+        files, state, stashes = self.observe()
+        assert (files, state) == self.before[:2]
+        # A new stash is left alone, on top of those that were there.
+        assert stashes[len(stashes) - len(self.before[2]) :] == self.before[2]
+        assert guard.breaches == []
+
+        assert guard.apply(Action("undo"), action.undoing) == {}
+        assert self.observe() == agents
+
+    def teardown(self):
+        if hasattr(self, "before"):
+            try:
+                self.check()
+            finally:
+                self.camera.watcher.close()
+                self.workspace.__exit__()
+                shutil.rmtree(self.folder)
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_revert_undo_and_the_live_view_are_exact(repo, shard):
+    repo.sh(
+        "rm -r .git/hooks; git tag v1; git switch -qc side; echo s >> lib/tax.py; git commit -qam s; git switch -q main"
+    )
+    repo.sh("echo m >> notes/todo.md; git commit -qam m; git gc -q")
+    machine = seed(shard)(type("Machine", (Supervised,), {"template": repo.root}))
+    chosen = settings(
+        max_examples=EXAMPLES // SHARDS,
+        stateful_step_count=8,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(machine, settings=chosen)
