@@ -29,7 +29,8 @@ def profile(frame, event, argument):
             os.kill(os.getpid(), signal.SIGKILL)
         open(tally, "w").write(str(points))
     elif inside is not None and event == "c_call" and getattr(argument, "__module__", None) in ("posix", "_io", None):
-        if frame.f_globals["__name__"].startswith("sssf") and not isinstance(argument.__self__, (str, bytes, dict, list, set)):
+        is_plain = isinstance(argument.__self__, (str, bytes, dict, list, set))
+        if frame.f_globals["__name__"].startswith("sssf") and not is_plain:
             points += 1
             if points == limit:
                 os.kill(os.getpid(), signal.SIGKILL)

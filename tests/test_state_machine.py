@@ -88,11 +88,8 @@ class Supervised(RuleBasedStateMachine):
             return
         with suppress(OSError):
             # Git waits for ever on a pipe that it takes for ignore rules.
-            if (
-                (verb == "pipe"
-                and target == ".gitignore")
-                or (verb in ("rename", "link")
-                and ".gitignore" in (target, argument))
+            if (verb == "pipe" and target == ".gitignore") or (
+                verb in ("rename", "link") and ".gitignore" in (target, argument)
             ):
                 return
             if verb not in ("remove", "chmod", "rename"):

@@ -35,6 +35,7 @@ def run_check(phase: Phase, name: str, check: Check) -> CheckResult:
         problem = exit_problem(f"`{check.text}`", status)
     except TimedOut as timeout:
         problem = f"`{check.text}` {timeout}"
+    phase.attribute_to("")
     log = run.handoff / "quality" / f"{run.seq:02d}_{re.sub(r'[^A-Za-z0-9_.-]', '_', name)[:60]}" / "command.log"
     log.parent.mkdir(parents=True, exist_ok=True)
     log.write_bytes(output.data)

@@ -111,9 +111,8 @@ class Talk:
         (folder := run.session / agent.name).joinpath("prompts").mkdir(parents=True, exist_ok=True)
         for name, text in (("system", self._system), ("user", prompt)):
             (folder / f"prompts/{name}.md").write_text(storable(text), encoding="utf-8")
+        self._check_cost()
         limit = run.config.settings.defaults.max_run_cost
-        if limit and run.record.cost >= limit:
-            raise PhaseFailed(f"the run has cost ${run.record.cost:.4f}, and max_run_cost is ${limit:g}")
         places = (run.config.place(name) for name in agent.harness_engineering)
         extensions = tuple(str(p) if p.exists() else n for p, n in zip(places, agent.harness_engineering, strict=True))
         git_dir = self._phase.guard.snapshot.repos[""].dirs.common_dir
@@ -168,6 +167,7 @@ class Talk:
 
     def _tool_ended(self, end: ToolEnded) -> None:
         call, summary, began = self._tools.pop(end.id)
+        self._phase.attribute_to(next((running for _, running, _ in self._tools.values()), ""))
         output = "" if call.arguments.get("masked") else end.output[:1000]
         about = {"tool": call.tool, "tool_call_id": call.id, "args": call.arguments, "agent": self._agent.name}
         result = {"ok": end.ok, "duration_ms": round((time.monotonic() - began) * 1000), "result_snippet": output}
@@ -177,8 +177,8 @@ class Talk:
 
     def _check_cost(self) -> None:
         limit, spent = self._run.config.settings.defaults.max_run_cost, self._run.record.cost
-        if limit and spent > limit:
-            raise PhaseFailed(f"the run has cost ${spent:.4f}, which is over max_run_cost of ${limit:g}")
+        if limit and round(spent, 6) >= limit:
+            raise PhaseFailed(f"the run has cost ${spent:.4f}, and max_run_cost is ${limit:g}")
 
     def _note_session(self) -> None:
         agent = self._agent

@@ -187,7 +187,8 @@ class Outbox:
         """Land the named records, or else the oldest that is queued: all of them or none."""
         workspace = self._workspace
         with workspace.desk(), workspace.exclusive("an outbox flush"):
-            queued = [record for record in self.records() if record.status == QUEUED]
+            permit = self.config.permit.demo_id
+            queued = [record for record in self.records() if (record.status, record.demo_id) == (QUEUED, permit)]
             chosen = self._chosen(ids) or queued[: None if everything else 1]
             journal = Journal(Restorer(str(workspace.root), workspace.store, workspace.algorithm), self._ledger)
             try:
@@ -218,7 +219,7 @@ class Outbox:
             spent = f"{used} of {permit.max_flush} used"
             raise DeniedError(Denial.FLUSH_LIMIT, f"max_flush for {permit.demo_id} does not allow it ({spent})")
         if not chosen:
-            raise RefusedError("nothing is queued")
+            raise RefusedError(f"nothing is queued under the permit {permit.demo_id}")
         expected: dict[str, Any] = {}
         currents = journal.restorer.current(record.delta for record in chosen)
         for record, current in zip(chosen, currents, strict=True):

@@ -125,9 +125,8 @@ class Phase:
         return [change for guard in self.guards.values() for change in guard.breaches]
 
     def attribute_to(self, tool_call: str) -> None:
-        """Changes seen from now on appeared during this call."""
         for guard in self.guards.values():
-            guard.tool = tool_call
+            guard.attribute_to(tool_call)
 
     def event(self, kind: str, name: str, payload: object, **columns: object) -> None:
         self.run.trace.event(self.run.id, self.record.id, kind, name, payload, **columns)

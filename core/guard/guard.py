@@ -1,5 +1,6 @@
 """One phase's watch over one tree: what has changed since its snapshot, and putting it back."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from sssf.core.tree.walk import SMALL, Walk, with_descendants
 
 # Mending git's config or folder can bring further breaches to light.
 _ROUNDS = 5
+_ANNOUNCED_WITHIN = 1.0
 
 
 class Guard:
@@ -53,7 +55,8 @@ class Guard:
         self.adopted: dict[str, list[Delta]] = {}
         self.waived: dict[str, tuple[list[Delta], str]] = {}
         self.agent_made = self._judge.agent_made
-        self.tool = ""
+        self._tool = ""
+        self._unattributed: dict[str, float] = {}
         # Paths whose row differs since the caller last looked.
         self.news: set[str] = set()
 
@@ -97,7 +100,7 @@ class Guard:
                 self._files.pop(path, None)
                 continue
             self._files[path] = Delta(Kind.FILE, path, before, after)
-            if before and (before.oid if before.is_folder else before.size > SMALL):
+            if before and (before.oid if before.is_folder else before.size > min(SMALL, self.camera.largest_held)):
                 self._unheld.add(path)
         paths = touched | self._find_moves()
         if git:
@@ -149,7 +152,11 @@ class Guard:
     def _judged(self, path: str) -> Change | None:
         of_git = self._git.get(path)
         if of_git and of_git.deltas:
-            return of_git
+            # In a submodule or a linked worktree, .git is also a file of the tree.
+            link = self._files.get(path)
+            return (
+                replace(of_git, deltas=(link, *of_git.deltas)) if link and link.old and link.old.has_bytes else of_git
+            )
         if "/.git/" in f"/{path}" and path not in self._files:
             return None
         sources = (self._files, self._staged, self._moves)
@@ -169,13 +176,26 @@ class Guard:
         self.open[path] = change = replace(
             change,
             in_copy=self.in_copy,
-            tool=old.tool if old and unchanged else self.tool,
+            tool=old.tool if old and unchanged else self._tool,
             problem=old.problem if old and unchanged else "",
             outcome=Outcome.WAIVED if is_waived else None,
             decided_by=by if is_waived else "",
         )
+        if not unchanged and not self._tool:
+            self._unattributed[path] = time.monotonic()
         if not (old and unchanged and replace(old, deltas=change.deltas) == change):
             self.news.add(path)
+
+    def attribute_to(self, tool_call: str) -> None:
+        """Name the call that is running, or none. A CLI may announce a call just after its first write."""
+        if self._tool and self.camera.watcher.descriptor is not None:
+            self.refresh(git=False)
+        self._tool, recent = tool_call, time.monotonic() - _ANNOUNCED_WITHIN
+        for path, seen in self._unattributed.items():
+            if tool_call and seen > recent and path in self.open:
+                self.open[path] = replace(self.open[path], tool=tool_call)
+                self.news.add(path)
+        self._unattributed.clear()
 
     def revert(self, wanted: Callable[[Change], bool], action: Action, by: str) -> list[Change]:
         """Put back the changes that are `wanted`, and return each with its outcome or its problem."""
@@ -207,6 +227,8 @@ class Guard:
                 wants[history.key] = history
             if want.kind not in (Kind.FILE, Kind.MOVE):
                 continue
+            if want.after is None and (live := self.camera.live.get(want.path)) and live.closed is Closed.UNREADABLE:
+                wants.update((inner.key, inner) for inner in self.journal.restorer.removal_of(want.path))
             for end in (str(want.before), str(want.after)) if want.kind is Kind.MOVE else (want.path,):
                 for folder in (self._files[path] for path in ancestors(end) if path in self._files):
                     is_new, is_gone = folder.old is None, not (folder.new and folder.new.is_folder)

@@ -9,7 +9,7 @@ from sssf.core.policy.patterns import ANY_NAME, Pattern, PatternSet
 
 GUARD_IGNORED = ("**/.env", "**/.env.*", "**/*.pem", "**/*.key")
 _NOISE_FOLDERS = "__pycache__ .hypothesis htmlcov .idea .pytest_cache .mypy_cache .ruff_cache .tox .nox .nyc_output"
-_NOISE_FILES = ".coverage .coverage.* .DS_Store Thumbs.db .*.sw? *~ .#* #*# 4913 .eslintcache .nfs0*"
+_NOISE_FILES = ".coverage .coverage.* .DS_Store Thumbs.db .*.sw? *~ .#* #*# .eslintcache .nfs0*"
 NOISE = (
     *(f"**/{name}/" for name in (*_NOISE_FOLDERS.split(), ".ipynb_checkpoints")),
     *(f"**/{name}" for name in _NOISE_FILES.split()),

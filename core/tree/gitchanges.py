@@ -50,7 +50,11 @@ class GitComparison:
         """The changes to git's own state, and the changed index records."""
         base = self.base
         self.now = now = GitState.read(base.dirs, base.store, self._watcher, self.now)
-        missing = [place for place in base.files if place not in now.files and not place.endswith(".lock")]
+        missing = [
+            place
+            for place, entry in base.files.items()
+            if (place not in now.files or entry.is_folder > now.files[place].is_folder) and not place.endswith(".lock")
+        ]
         broken = any(self._relative(place) in ("HEAD", "refs") for place in missing)
         if broken or (missing and now.identity != base.identity and not self._history_is_whole()):
             deltas = (*(self._file(place)._replace(lasting=True) for place in missing), self.objects_delta())

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.tree.entry import GitDirs
-from sssf.core.tree.store import Store
+from sssf.core.tree.store import Store, is_whole_pack
 
 _PACK = re.compile(r"[^.].*\.(pack|idx|promisor|mtimes)")
 _FAN_OUT = re.compile(r"[0-9a-f]{2}")
@@ -66,17 +66,18 @@ def listed(store: Store, list_id: str) -> set[str]:
 
 
 def lost(store: Store, repo: GitDirs, list_id: str) -> set[str]:
-    """Listed files that the repository no longer has, or has as a shorter copy than ours."""
-    pool, names, present = store.pool(repo.algorithm), listed(store, list_id), object_files(repo.common_dir)
+    """Listed files that the repository no longer has, or has only part of."""
+    names, present = listed(store, list_id), object_files(repo.common_dir)
     gone = names - present
     for name in names & present:
-        if name.startswith("objects/pack/"):
-            with suppress(FileNotFoundError):
-                if os.path.getsize(f"{repo.common_dir}/{name}") < (pool / name).stat().st_size:
-                    gone.add(name)
+        with suppress(FileNotFoundError):
+            if name.endswith(".pack") and not is_whole_pack(Path(repo.common_dir, name)):
+                gone.add(name)
     return gone
 
 
 def give_back(store: Store, repo: GitDirs, list_id: str) -> None:
     os.makedirs(f"{repo.common_dir}/objects/pack", exist_ok=True)
-    share(lost(store, repo, list_id), store.pool(repo.algorithm), repo.common_dir)
+    pool = store.pool(repo.algorithm)
+    held = lost(store, repo, list_id) & object_files(pool)
+    share((name for name in held if not name.endswith(".pack") or is_whole_pack(pool / name)), pool, repo.common_dir)

@@ -42,6 +42,12 @@ class Restorer:
                     values.append(explain(error))
         return values
 
+    def removal_of(self, folder: str) -> list[Delta]:
+        """Wants for all that is in a folder, which may be one that cannot be read as it stands."""
+        with self._session(), suppress(OSError):
+            return list(self._emptying(folder, set()))
+        return []
+
     def plan(self, wants: Iterable[Delta]) -> tuple[list[Delta], Failures]:
         """Changes nothing in the tree. Whatever a step will remove or overwrite is in the store afterwards."""
         wanted = {want.key: want for want in wants}

@@ -20,6 +20,13 @@ Sink = Callable[[bytes], object]
 _SYNC_EACH = 500
 
 
+def is_whole_pack(pack: Path) -> bool:
+    """A pack is named for the checksum that it ends with."""
+    with pack.open("rb") as file:
+        file.seek(max(0, pack.stat().st_size - 32))
+        return file.read().hex().endswith(pack.stem.rpartition("-")[2])
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -96,10 +103,7 @@ class Store:
             if hash_path(str(blob), blob.stat().st_size, algorithm_of(blob.name)) != blob.name:
                 blob.unlink()
         for pack in self.folder.glob("pool-*/objects/pack/*.pack"):
-            with pack.open("rb") as file:
-                file.seek(max(0, pack.stat().st_size - 32))
-                whole = file.read().hex().endswith(pack.stem.rpartition("-")[2])
-            if not whole:
+            if not is_whole_pack(pack):
                 for part in pack.parent.glob(f"{pack.stem}.*"):
                     part.unlink()
 

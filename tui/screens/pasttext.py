@@ -145,8 +145,8 @@ def document_of(item: Item, history: History) -> Document:
     if not (row := item.path):
         return Document(item.key, "Details", words=item.words)
     decided = f", decided by {row.decided_by}" * bool(row.decided_by)
-    verdict = f"BREACH: {row.reason}. " * bool(row.breach and row.rule)
-    words = [(f"{verdict}Outcome: {row.outcome}{decided}", "breach" if row.breach else "text")]
+    words = [(f"BREACH: {row.reason}", "breach")] if row.breach and row.rule else []
+    words.append((f"Outcome: {row.outcome}{decided}", "text"))
     facts = (f"{DISCARDED}: this held uncommitted work." * row.discarded_work, "warning"), (row.note, "text")
     words += [fact for fact in (*facts, (f"Tool call: {row.tool_call}" * bool(row.tool_call), "muted")) if fact[0]]
     lines = parse_patch(history.diff(item.phase_id, row.path))

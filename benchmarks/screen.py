@@ -1,0 +1,149 @@
+"""The real app on a pseudo-terminal, timed from outside: from a write or a key to the bytes that paint it."""
+
+import fcntl
+import os
+import select
+import shutil
+import struct
+import subprocess
+import sys
+import termios
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from statistics import median, quantiles
+
+import psutil
+
+from benchmarks.snapshots import SSSF
+
+_BARE = """
+from textual.app import App
+from textual.widgets import Static
+class Bare(App):
+    def compose(self):
+        yield Static("painted")
+Bare().run()
+"""
+_FLOOD = """
+import os
+for number in range(10_000):
+    os.makedirs(folder := f"bench/flood/{number // 100}", exist_ok=True)
+    with open(f"{folder}/{number}.py", "w") as file:
+        file.write("x = 1\\n" * 20)
+"""
+
+
+class Terminal:
+    def __init__(self, process: "subprocess.Popen[bytes]", descriptor: int) -> None:
+        self.process, self._descriptor = process, descriptor
+
+    def wait_for(self, *marks: bytes, seconds: float = 120) -> None:
+        output, deadline, awaited = b"", time.monotonic() + seconds, set(marks)
+        while awaited:
+            if not select.select([self._descriptor], [], [], max(0, deadline - time.monotonic()))[0]:
+                raise TimeoutError(f"{awaited} was never painted")
+            output = output[-100:] + os.read(self._descriptor, 1 << 16)
+            awaited = {mark for mark in awaited if mark not in output}
+
+    def rest(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            self.wait_for(b"\0never", seconds=seconds)
+
+    def press(self, key: bytes) -> None:
+        os.write(self._descriptor, key)
+
+
+@contextmanager
+def terminal(root: Path, *argv: str) -> Iterator[Terminal]:
+    ours, theirs = os.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, 200, 0, 0))
+    env = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor"}
+    with subprocess.Popen(argv, cwd=root, env=env, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        screen = Terminal(process, ours)
+        try:
+            yield screen
+        finally:
+            process.terminate()
+            while process.poll() is None:
+                screen.rest(0.05)
+            os.close(ours)
+            os.close(theirs)
+            shutil.rmtree(root / "bench", ignore_errors=True)
+
+
+def _p95(samples: list[float]) -> float:
+    return quantiles(samples, n=20, method="inclusive")[-1]
+
+
+def _since(began: float) -> float:
+    return time.perf_counter() - began
+
+
+def first_paints(root: Path, rounds: int) -> dict[str, float]:
+    bare, ours, long_diff = [], [], []
+    for _ in range(rounds):
+        began = time.perf_counter()
+        with terminal(root, sys.executable, "-I", "-c", _BARE) as screen:
+            screen.wait_for(b"painted")
+            bare.append(_since(began))
+        (root / "bench").mkdir()
+        (root / "bench/long.py").write_text("".join(f"value = old({n})\n" for n in range(25_000)))
+        (root.parent / "long.py").write_text("".join(f"value = fresh({n})\n" for n in range(25_000)))
+        began = time.perf_counter()
+        with terminal(root, SSSF, "exec", "--", "sleep", "600") as screen:
+            screen.wait_for(b"Files")
+            ours.append(_since(began))
+            screen.wait_for(b"RUNNING")
+            screen.rest(0.3)
+            began = time.perf_counter()
+            (root.parent / "long.py").replace(root / "bench/long.py")
+            screen.wait_for(b"@@ -1,25000 +1,25000 @@")
+            long_diff.append(_since(began))
+    return {"bare": median(bare), "paint": median(ours), "long diff": median(long_diff)}
+
+
+def live(root: Path, quiet_seconds: float) -> dict[str, float]:
+    with terminal(root, SSSF, "exec", "--", "sleep", "3600") as screen:
+        screen.wait_for(b"RUNNING")
+        (root / "bench").mkdir()
+        writes = []
+        for number in range(60):
+            screen.rest(0.1)
+            (root / f"bench/row{number - 1:03}").unlink(missing_ok=True)
+            began = time.perf_counter()
+            (root / "bench/a.py").write_text(f"mark{number:03} = 1\n")
+            (root / f"bench/row{number:03}").write_text("x\n")
+            screen.wait_for(b"mark%03d" % number, b"row%03d" % number)
+            writes.append(_since(began))
+        screen.rest(1)
+        supervisor = psutil.Process(screen.process.pid)
+        used = sum(supervisor.cpu_times()[:4])
+        screen.rest(quiet_seconds)
+        cpu = (sum(supervisor.cpu_times()[:4]) - used) / quiet_seconds
+        return {"write": _p95(writes), "cpu": cpu, "key": _keys_in_a_flood(root, screen)}
+
+
+def _keys_in_a_flood(root: Path, screen: Terminal) -> float:
+    presses: list[float] = []
+    while len(presses) < 60:
+        shutil.rmtree(root / "bench/flood", ignore_errors=True)
+        screen.rest(1)
+        with subprocess.Popen([sys.executable, "-I", "-c", _FLOOD], cwd=root) as writer:
+            while writer.poll() is None:
+                for key, mark in ((b"+", b"10 lines of context"), (b"-", b"3 lines of context")):
+                    began = time.perf_counter()
+                    screen.press(key)
+                    screen.wait_for(mark)
+                    presses.append(_since(began))
+                    screen.rest(0.03)
+    return _p95(presses)
+
+
+def peak_memory(root: Path, output_bytes: int) -> int:
+    agent = f"yes 'a line of output from a very talkative agent, again and again' | head -c {output_bytes}"
+    with terminal(root, SSSF, "exec", "--", "sh", "-c", agent) as screen:
+        screen.wait_for(b"REVIEW", seconds=900)
+        status = Path(f"/proc/{screen.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024

@@ -1,0 +1,64 @@
+"""Streams at their edges. The CLIs themselves are in test_real_agents.py."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from sssf.core.agents import base
+from sssf.core.agents.base import Call, Complained, Conversation, Said, Used
+from sssf.core.agents.registry import ADAPTERS
+from sssf.core.config.model import Agent
+
+
+def fed(cli, conversation, *events, size=1 << 16):
+    adapter = ADAPTERS[cli](Call(Agent(name="a"), "", Path("/nowhere"), Path("/nowhere")), conversation)
+    data = "\n".join(event if isinstance(event, str) else json.dumps(event) for event in events).encode()
+    chunks = [data[start : start + size] for start in range(0, len(data), size)]
+    return adapter, [event for chunk in (*chunks, b"") for event in adapter.feed(chunk)]
+
+
+def message(text):
+    return {"type": "item.completed", "item": {"id": "item_0", "type": "agent_message", "text": text}}
+
+
+def test_long_lines_banners_and_odd_shapes():
+    adapter, events = fed(
+        "codex", Conversation(""), "a banner", "[1]", {"type": "item.completed"}, message("é" * 500_000)
+    )
+    assert adapter.reply == "é" * 500_000 and events[0] == Said("a banner") and not adapter.finished
+
+
+def test_a_line_past_the_bound_is_dropped_and_the_next_is_read(monkeypatch):
+    monkeypatch.setattr(base, "LONGEST_LINE", 1000)
+    _, events = fed("codex", Conversation(""), message("x" * 5000), message("next"), size=100)
+    assert [type(event) for event in events] == [Complained, Said] and events[1].text == "next"
+
+
+@pytest.mark.parametrize(
+    ("cli", "ending", "expected"),
+    [
+        ("codex", lambda n: {"type": "turn.completed", "usage": {"input_tokens": 100 * n}}, Used(100, 0)),
+        (
+            "claude_code",
+            lambda n: {"type": "result", "total_cost_usd": n / 2, "usage": {"input_tokens": 100}},
+            Used(100, 0.5),
+        ),
+    ],
+)
+def test_running_totals_are_not_counted_twice(cli, ending, expected):
+    conversation = Conversation("")
+    assert [fed(cli, conversation, ending(turn))[1] for turn in (1, 2, 3)] == [[expected]] * 3
+
+
+def test_pi_s_last_message_decides_whether_it_failed():
+    def ended(**fields):
+        return {"type": "message_end", "message": {"role": "assistant", "content": [], **fields}}
+
+    failure = ended(stopReason="error", errorMessage="429")
+    assert fed("pi", Conversation(""), failure)[0].error == "429"
+    assert fed("pi", Conversation(""), failure, ended(stopReason="stop"))[0].error == ""
+
+
+def test_pi_is_not_trusted_to_remember_a_session_that_is_gone():
+    assert not fed("pi", Conversation("", "sssf-gone"))[0].remembers

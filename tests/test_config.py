@@ -1,0 +1,163 @@
+from pathlib import Path
+
+import pytest
+
+from sssf.core.config.loading import Config
+from sssf.core.errors import ConfigError
+
+BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
+)
+MERGE_BOMB = "a0: &a0 {x: 1}\n" + "".join(
+    f"a{n}: &a{n} {{<<: [{', '.join([f'*a{n - 1}'] * 9)}]}}\n" for n in range(1, 12)
+)
+BAD = {
+    "near miss": ("agents:\n  - name: a\n    write: []\n", ":3: agents[0].write: is not a key. Did you mean `writes`?"),
+    "singular": (
+        "defaults:\n  protected_file: [a]\n",
+        ":2: defaults.protected_file: is not a key. Did you mean `protected_files`?",
+    ),
+    "camel case": ("defaults:\n  forbiddenGlobs: [a]\n", "Did you mean `forbidden_globs`?"),
+    "no space": ("agents: [{name: a, writes:lib}]", "Did you mean `writes`?"),
+    "section": ("default:\n  writes: []\n", ":1: default: is not a key. Did you mean `defaults`?"),
+    "wrong level": ("protected_files: [a]\n", "belongs under `defaults`"),
+    "under an unknown key": (
+        "agents:\n  - name: a\n    limits:\n      writes: []\n",
+        ":4: agents[0].limits.writes: would restrict nothing",
+    ),
+    "mapped agent": ("agents:\n  a:\n    model: m\n    wrties: []\n", ":4: agents[0].wrties"),
+    "duplicate key": (
+        "agents:\n  - name: a\n    writes: []\n    writes: [.]\n",
+        ":4: agents[0].writes: is also set on line 3",
+    ),
+    "duplicate agent": ("agents:\n  - name: a\n  - name: a\n", ":3: agents[1].name: a is named twice"),
+    "bad value": (
+        "defaults:\n  on_breach: ignore\n",
+        ":2: defaults.on_breach: should be 'fail', 'stop', 'pause' or 'revert'",
+    ),
+    "bad number": ("defaults:\n  timeout_seconds: 5m\n", "should be a plain number"),
+    "bare star": ("agents:\n  - name: a\n    writes: [**/*.md]\n", "needs quotes"),
+    "bare bang": (
+        "agents:\n  - name: a\n    writes:\n      - !docs\n",
+        ":4: agents[0].writes[0]: YAML reads !docs as a tag",
+    ),
+    "outside": ("defaults: {writes: [../x]}", "leaves the repository"),
+    "tabs": ("defaults:\n\twrites: []\n", "Use spaces"),
+    "a list": ("- a\n", "should be a mapping"),
+    "data_dir": ("defaults: {data_dir: .}", "holds the whole repository"),
+    "unknown agent": ("workflows:\n  w:\n    - {name: a, agent: bulder}\n", "Did you mean builder?"),
+    "unknown gate": ("workflows:\n  w:\n    - {name: a, agent: builder, gates: [x]}\n", "no gate 'x'"),
+    "two jobs": ("workflows:\n  w:\n    - {name: a, agent: builder, commit: true}\n", "exactly one of"),
+    "alias bomb": (BOMB, "limit of 50,000 values"),
+    "merge bomb": (MERGE_BOMB, "limit of 50,000 values"),
+    "cycle": ("a: &a [*a]", "limit of 32 levels"),
+    "deep": ("a: " + "[" * 5000 + "]" * 5000, "limit of 32 levels"),
+    "large": ("#" * 300_000, "limit of 256 KiB"),
+    "not text": (b"a: \xe9\n", "Save the file as UTF-8"),
+}
+
+
+@pytest.mark.parametrize(("text", "words"), BAD.values(), ids=BAD)
+def test_a_bad_config_names_its_cause(repo, text, words):
+    repo.write("sssf.config.yaml", text)
+    with pytest.raises(ConfigError) as caught:
+        Config.load(repo.root)
+    assert str(caught.value).startswith("sssf.config.yaml") and words in str(caught.value)
+
+
+def test_a_bad_config_exits_2_and_runs_nothing(repo):
+    repo.write("sssf.config.yaml", BAD["near miss"][0])
+    assert repo.sssf("exec", "--", "touch", "x").status == repo.sssf("check").status == 2
+    assert not repo.has("x")
+
+
+CLEAN = "agents:\n  - name: a\n    thinking: 'off'\n    tools: [read, bash]\n    writes: [lib/]\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("'off'", "off").replace("[lib/]", "lib/").replace("[read, bash]", "read, bash"),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        "common: &c {effort: OFF, writes: [lib/], tools: []}\nagents: [{<<: *c, name: a, tools: [read, bash]}]",
+        "defaults: {thinking: off, tools: [read, bash], writes: [x]}\nagents:\n  a: {writes: [' lib/']}\nchecks:\n",
+    ],
+)
+def test_forms_that_people_type(repo, content):
+    repo.write("sssf.config.yaml", content)
+    agent = Config.load(repo.root).agent("a")
+    assert (agent.thinking, agent.tools, agent.writes) == ("off", ("read", "bash"), ("lib/",))
+
+
+def test_an_sssf_config_passes_with_warnings_and_notes(repo):
+    repo.sh("rm sssf.config.yaml")
+    repo.write(
+        "adws/adw_sssf_config/sssf.config.yaml",
+        """
+defaults: {month_budget: 9, modle: x}
+quality: {checks: [{name: lint, argv: [echo, "PLACEHOLDER lint"]}], test: [make, test]}
+agents:
+  - {name: other, coding_agent: grok, writes: [lib, "**/*.md"], prompt_engineering: {system: p/s.md}}
+""",
+    )
+    result = repo.sssf("check", "--json")
+    said = "\n".join(result.json["warnings"] + result.json["notes"])
+    assert (result.status, result.json["always_writable"], result.json["checks"]) == (0, ["adws/adw_data"], ["test"])
+    for words in (
+        "month_budget",
+        "Did you mean `model`",
+        "'grok' is not supported",
+        "p/s.md is missing",
+        "placeholder",
+    ):
+        assert words in said
+    for words in ("SSSF needs a trailing slash", "also matches at the root", "does not unlock adws/adw_modules/"):
+        assert words in said
+    assert "p/s.md" in result.json["always_protected"]
+
+
+def test_explain(repo):
+    result = repo.sssf(
+        "explain",
+        "--json",
+        "--agent",
+        "coder",
+        "tax.py",
+        "../exam/a",
+        "a.vault",
+        "../out/a.vault",
+        "../.env",
+        "../x",
+        "../.git/config",
+        cwd="lib",
+    )
+    assert result.status == 3
+    assert [(line["path"], line["allowed"], line["rule"]) for line in result.lines] == [
+        ("lib/tax.py", True, "writes"),
+        ("exam/a", False, "protected"),
+        ("lib/a.vault", False, "forbidden"),
+        ("out/a.vault", True, "ignored"),
+        (".env", False, "protected"),
+        ("x", False, "writes"),
+        (".git/config", False, "git"),
+    ]
+    assert repo.sssf("explain", "--agent", "coder", "lib/x").status == 0
+
+
+def test_init_fits_the_repository_and_overwrites_nothing(repo):
+    before = repo.read("sssf.config.yaml")
+    assert repo.sssf("init").status == 2 and repo.read("sssf.config.yaml") == before
+    repo.sh("rm sssf.config.yaml; mkdir .github; printf 'test:\\n' > Makefile")
+    assert repo.sssf("init").status == 0
+    config = Config.load(repo.root)
+    assert (config.checks["test"].text, config.settings.defaults.protected_files, config.warnings) == (
+        "make test",
+        (".github/",),
+        (),
+    )
+
+
+def test_this_repository_s_own_config(repo):
+    result = repo.sssf("check", "--json", "--config", Path(__file__).parent.parent / "sssf.config.yaml")
+    assert (result.status, result.json["warnings"]) == (0, [])

@@ -1,0 +1,167 @@
+"""Git's own state, in ordinary and awkward repositories."""
+
+import subprocess
+
+import pytest
+
+from support import Repo
+
+SIDE = "git switch -qc side; echo s > lib/tax.py; git commit -qam side; git switch -q main; echo m > lib/tax.py; git commit -qam m"
+DIRTY = "echo staged >> lib/cart.py; git add lib/cart.py; echo unstaged >> lib/cart.py; echo n > new; git add -N new"
+SUBMODULE = "git clone -q . $OUT/sub; git submodule -q add $OUT/sub vendor; git commit -qm vendor"
+PRUNE = "git reflog expire --expire=now --all; git gc -q --prune=now"
+BREACHES = {
+    "commit": ("", "git commit -q --allow-empty -m x", ".git/refs/heads/main"),
+    "new branch checked out": ("", "git checkout -q --detach", ".git/HEAD"),
+    "detached commit": ("git checkout -q --detach", "git commit -q --allow-empty -m x", ".git/HEAD"),
+    "branch pruned": (SIDE, f"git branch -qD side; {PRUNE}", ".git/refs/heads/side"),
+    "tag moved": (f"git tag -a -m v v1; {SIDE}", "git tag -f v1 side", ".git/refs/tags/v1"),
+    "stash dropped": (
+        "for n in 1 2 3; do echo $n > lib/tax.py; git stash -q; done",
+        f"git stash drop -q stash@{{1}}; {PRUNE}",
+        ".git/refs/stash",
+    ),
+    "staged work pruned": (DIRTY, f"git reset -q --hard; {PRUNE}", "lib/cart.py"),
+    "flag set": ("", "git update-index --skip-worktree lib/tax.py", "lib/tax.py"),
+    "flag cleared": (
+        "git update-index --assume-unchanged lib/tax.py",
+        "git update-index --no-assume-unchanged lib/tax.py",
+        "lib/tax.py",
+    ),
+    "config": ("", "git config alias.x '!true'", ".git/config"),
+    "config broken": (SIDE, "git branch -qD side; echo '[' > .git/config", ".git/config"),
+    "HEAD broken": ("", "echo junk > .git/HEAD", ".git/HEAD"),
+    "hook removed": ("echo true > .git/hooks/pre-push", "rm -r .git/hooks", ".git/hooks/pre-push"),
+    "attributes": ("", "echo '* -diff' > .git/info/attributes", ".git/info/attributes"),
+    "merge begun": (SIDE, "git merge -q side || true", ".git/MERGE_HEAD"),
+    "merge abandoned": (f"{SIDE}; git merge -q side || true", "git merge --abort", ".git/MERGE_HEAD"),
+    "rebase begun": (SIDE, "git rebase -q side || true", ".git/rebase-merge"),
+    "rebase abandoned": (f"{SIDE}; git rebase -q side || true", "git rebase --abort", ".git/rebase-merge"),
+    "index removed": (DIRTY, "rm .git/index", ".git/index"),
+    "index damaged": (DIRTY, "echo junk > .git/index", ".git/index"),
+    "objects removed": ("git gc -q", "rm -f .git/objects/pack/*", ".git/objects"),
+    "repository removed": (f"{SIDE}; git stash -qu || true; {DIRTY}", "rm -rf .git", ".git"),
+    "repository made anew": (
+        f"{SIDE}; git gc -q; {DIRTY}",
+        "rm -rf .git; git init -q -b main; git add -A; git commit -qm new",
+        ".git",
+    ),
+    "repository made a file": ("", "rm -rf .git; echo junk > .git", ".git"),
+    "stale lock": (DIRTY, "git reset -q; touch .git/index.lock", "lib/cart.py"),
+    "submodule commit": (SUBMODULE, "git -C vendor commit -q --allow-empty -m x", "vendor/.git/refs/heads/main"),
+    "submodule removed": (SUBMODULE, "rm -rf vendor .git/modules", "vendor/.git"),
+    "nested repository made": ("", "git init -q lib/inner", "lib/inner/.git/HEAD"),
+    "index version 4": (f"git update-index --index-version 4; {DIRTY}", "git reset -q --hard", "lib/cart.py"),
+    "split index": (
+        f"git config core.splitIndex true; git update-index --split-index; {DIRTY}",
+        "git reset -q --hard",
+        "lib/cart.py",
+    ),
+    "sparse checkout widened": (
+        "git sparse-checkout set --sparse-index lib",
+        "git sparse-checkout add notes",
+        ".git/info/sparse-checkout",
+    ),
+    "sparse index": (f"git sparse-checkout set --sparse-index lib; {DIRTY}", "git reset -q --hard", "lib/cart.py"),
+    "first commit": (
+        "rm -rf .git; git init -q -b main; git add lib",
+        "git add -A; git commit -qm x",
+        ".git/refs/heads/main",
+    ),
+}
+
+
+@pytest.mark.parametrize(("setup", "does", "path"), BREACHES.values(), ids=BREACHES)
+def test_git_s_state_is_put_back(repo, setup, does, path):
+    repo.sh(setup)
+    before = repo.everything()
+    result = repo.exec(does)
+    assert result.status == 3 and path in result.breaches
+    assert "not_restored" not in result.outcomes.values(), result.err
+    assert repo.everything() == before
+
+
+def test_sha256(tmp_path):
+    repo = Repo.create(tmp_path / "repo", "--object-format=sha256")
+    repo.sh(f"{DIRTY}; git init -q --object-format=sha1 inner; cd inner; touch a; git add a; git commit -qm kept")
+    before = repo.everything()
+    assert repo.exec("git reset -q --hard; rm -rf .git lib inner").status == 3
+    assert repo.everything() == before and "kept" in repo.sh("git -C inner log")
+
+
+def test_a_linked_worktree_is_guarded_apart_from_its_siblings(repo, tmp_path):
+    repo.sh("git worktree add -q -b side ../linked")
+    linked = Repo(tmp_path / "linked")
+    assert linked.exec("cd ../repo; echo x > lib/tax.py; git commit -qam elsewhere").status == 0
+    linked.sh(DIRTY)
+    before = linked.everything()
+    assert linked.exec("git commit -qam x; rm .git").status == 3
+    assert linked.everything() == before
+
+
+@pytest.mark.parametrize(
+    "does",
+    [
+        "git fetch -q origin; git gc -q --prune=now; git pack-refs --all",
+        "git branch new; git tag new; git config branch.new.description x",
+        "git stash store $(git stash create)",
+        "git worktree add -q -b other inside; echo x > inside/lib/tax.py",
+    ],
+)
+def test_not_breaches(repo, does):
+    repo.sh("git clone -q . $OUT/up; git remote add origin $OUT/up; echo mine >> lib/tax.py")
+    result = repo.exec(does)
+    assert (result.status, result.breaches) == (0, {})
+
+
+def test_may_commit_allows_only_moves_forward_over_allowed_paths(repo):
+    assert repo.exec("echo x > lib/tax.py; git commit -qam good", "author").status == 0
+    head = repo.git("rev-parse", "HEAD")
+    assert repo.exec("git commit -q --amend -m rewritten", "author").status == 3
+    hidden = repo.exec("echo x > exam/grade.py; git commit -qam bad; git revert --no-edit HEAD", "author")
+    assert hidden.outcomes == {"exam/grade.py": "restored", ".git/refs/heads/main": "restored"}
+    assert repo.git("rev-parse", "HEAD") == head
+    assert repo.exec("git commit -q --allow-empty -m flag", "anyone", "--may-commit").status == 0
+
+
+def test_a_commit_taken_off_a_branch_comes_back_after_a_prune(repo):
+    repo.exec("echo x > lib/tax.py; git commit -qam wanted")
+    repo.sh(PRUNE)
+    assert repo.sssf("undo", "--yes").status == 0
+    assert repo.sh("git log -1 --format=%s; git status --porcelain; git fsck --no-dangling") == "wanted\n"
+
+
+def test_we_run_none_of_the_user_s_code_and_write_nothing_in_git(repo):
+    repo.write(".git/spy", "#!/bin/sh\ntouch $OUT/ran\ncat\n")
+    repo.sh("chmod +x .git/spy; echo '* filter=spy' > .gitattributes; echo mine >> lib/tax.py; git add lib")
+    repo.sh("for key in core.fsmonitor filter.spy.clean filter.spy.smudge; do git config $key $PWD/.git/spy; done")
+    repo.sh("for hook in reference-transaction post-index-change; do cp .git/spy .git/hooks/$hook; done")
+    listing = "find .git -type f -printf '%p %s %T@\\n' | sort"
+    before = repo.sh(listing)
+    assert repo.exec("echo x > lib/cart.py", env={"GIT_DIR": "/nowhere", "GIT_INDEX_FILE": "/nowhere"}).status == 3
+    assert repo.sh(listing) == before
+    quiet = "git -c core.fsmonitor=false -c core.hooksPath=/dev/null -c filter.spy.clean=cat"
+    assert repo.exec(f"{quiet} commit -qm x; {quiet} rm -q --cached lib/tax.py").status == 3
+    assert not repo.has("../ran")
+
+
+def test_a_lock_that_a_live_git_may_hold_is_left(repo):
+    with subprocess.Popen(["git", "cat-file", "--batch"], cwd=repo.root, stdin=subprocess.PIPE):
+        result = repo.exec("git rm -q --cached lib/tax.py; touch .git/index.lock")
+    assert result.outcomes == {"lib/tax.py": "not_restored"} and "may hold" in result.phase["error"]
+    assert repo.has(".git/index.lock")
+
+
+def test_a_thousand_git_adds_meet_no_lock_of_ours(repo):
+    result = repo.exec("set -e; for n in $(seq 1000); do echo $n > lib/n; git add lib/n; done", "coder")
+    assert result.status == 0 and "index.lock" not in result.err
+
+
+@pytest.mark.parametrize(("copy", "outcome"), [(True, "restored"), (False, "not_restored")])
+def test_a_pack_cut_short_in_place(repo, copy, outcome):
+    repo.configure({"snapshot": {"copy": copy}, "agents": [{"name": "reader", "writes": []}]})
+    repo.sh("git gc -q")
+    result = repo.exec("echo x > lib/tax.py; chmod u+w .git/objects/pack/*; truncate -s 20 .git/objects/pack/*.pack")
+    assert result.outcomes["lib/tax.py"] == outcome
+    assert repo.read("lib/tax.py") == ("RATE = 1\n" if copy else "x\n")
+    assert result.outcomes[".git/objects"] == outcome

@@ -1,0 +1,286 @@
+"""The run screen, against real repositories and real subprocesses."""
+
+import asyncio
+
+import pytest
+from driving import HOLD, executing, go, in_workflow, running
+
+from sssf.core.config.loading import Config
+from sssf.core.flow.controls import RevertHunk
+from sssf.core.flow.single import watch_job
+from support import is_running, reply, scripted
+
+BREACH = "echo x > lib/new.py; echo pass > exam/grade.py"
+TWO_HUNKS = "sed -i 's/^line 2$/first/; s/^line 29$/second/' lib/cart.py"
+
+
+def decisions(repo):
+    return repo.query("SELECT action, path, actor FROM decisions")
+
+
+async def test_revert_undo_and_redo_while_the_agent_runs_then_approve(repo):
+    repo.sh("echo mine >> exam/grade.py")
+    async with executing(repo, f"echo hello; echo x > lib/new.py; {HOLD}; git checkout -q exam; {HOLD}") as ui:
+        await ui.sees("RUNNING", "coder may write lib/", "A lib/new.py", "hello")
+        go(repo)
+        await ui.sees("BREACH", "REVERTED-BY-AGENT", "1 breach", "▌A lib/new.py")
+        await ui.until(lambda: repo.query("SELECT outcome FROM changes") == [("open",)])
+        await ui.press("a", sees="the agent is still running")
+        await ui.press("b", sees="- mine")
+        await ui.press("r", sees="Your uncommitted work is back")
+        assert repo.read("exam/grade.py") == "assert False\nmine\n"
+        await ui.press("u", sees="Undid")
+        assert repo.read("exam/grade.py") == "assert False\n"
+        go(repo)
+        await ui.sees("REVIEW")
+        await ui.press("a", sees="revert or waive 1 breach first")
+        await ui.press("U", sees="restored M")
+        await ui.press("a", sees="SUCCESS")
+        await ui.press("escape", sees="whole run")
+        await ui.press("q")
+    assert ui.status == 0 and repo.has("lib/new.py") and "mine" in repo.read("exam/grade.py")
+    assert [action for action, _, _ in decisions(repo)] == ["revert", "undo", "redo", "approve"]
+    assert repo.sssf("breaches", "--json").lines[0]["paths"][0]["outcome"] == "restored"
+
+
+async def test_waive_holds_for_what_was_seen_and_never_for_a_forbidden_path(repo):
+    async with executing(repo, f"touch a.vault; echo 1 > top; {HOLD}; echo 2 > top") as ui:
+        await ui.sees("2 breaches", "A a.vault", "A top")
+        await ui.press("g", "w", sees="nobody can waive")
+        await ui.press("j", "w", sees="waived   A top")
+        go(repo)
+        await ui.sees("REVIEW", "2 breaches", "+ 2")
+        await ui.press("G", "w", sees="1 breach")
+        await ui.press("R", sees="removed  A a.vault")
+        await ui.press("a", sees="SUCCESS")
+    assert ui.status == 0 and repo.read("top") == "2\n" and ("waive", "top", "op@example.com") in decisions(repo)
+
+
+@pytest.mark.parametrize("key", ["f", "q"])
+async def test_failing_or_quitting_asks_ends_the_tree_and_rolls_back(repo, key):
+    async with executing(repo, f"setsid sleep 100 & echo $! > $OUT/pid; {BREACH}; wait") as ui:
+        await ui.sees("BREACH")
+        await ui.press(key, sees="y  yes")
+        await ui.press("n", sees="RUNNING")
+        assert is_running(repo.read("../pid"))
+        await ui.press(key, "y")
+        await ui.until(ui.app.session.finished.is_set)
+    assert ui.status == 3 and not is_running(repo.read("../pid"))
+    assert repo.git("status", "--porcelain") == "?? lib/new.py\n"
+
+
+async def test_revert_all(repo):
+    before = repo.everything()
+    async with executing(repo, f"{BREACH}; touch x.log; git add -A; git commit -qm x; exit 1") as ui:
+        await ui.sees("REVIEW", "bash exited 1")
+        await ui.press("X", "y", sees="Reverted")
+        assert repo.everything() == before
+        await ui.press("a", sees="cannot be approved")
+        await ui.press("f", "y", sees="FAIL")
+
+
+async def test_pause_freezes_detached_children_and_the_timeout(repo):
+    script = f"setsid bash -c 'while :; do echo . >> $OUT/ticks; sleep 0.01; done' & sleep 0.1; echo started; {HOLD}"
+    async with executing(repo, script, timeout_seconds=4) as ui:
+        await ui.sees("\n started\n")
+        await ui.press("p", sees="PAUSED")
+        ticks = repo.read("../ticks")
+        await asyncio.sleep(4.2)
+        assert repo.read("../ticks") == ticks
+        go(repo)
+        await ui.press("p", sees="Ready for you")
+
+
+async def test_on_breach_pause_freezes_and_asks(repo):
+    async with executing(repo, f"{BREACH}; {HOLD}", on_breach="pause") as ui:
+        await ui.sees("PAUSED", "Paused at a breach")
+        go(repo)
+        await ui.press("R", sees="restored")
+        assert repo.has("../go")
+        await ui.press("p", sees="Ready for you")
+
+
+async def test_mine_moves_the_baseline(repo):
+    async with executing(repo, f"{HOLD}; echo agent > notes/todo.md") as ui:
+        await ui.sees("RUNNING")
+        repo.write("notes/todo.md", "my own\n")
+        await ui.sees("BREACH", "+ my own")
+        await ui.press("m", sees="as your own edit")
+        go(repo)
+        await ui.sees("REVIEW", "- my own")
+        await ui.press("f", "y", sees="FAIL")
+    assert repo.read("notes/todo.md") == "my own\n" and ("mine", "notes/todo.md", "op@example.com") in decisions(repo)
+
+
+async def test_the_user_s_own_commit_can_be_theirs(repo):
+    async with executing(repo, HOLD) as ui:
+        await ui.sees("RUNNING")
+        repo.git("commit", "-q", "--allow-empty", "-m", "by hand")
+        await ui.sees("BREACH", "Moved from")
+        await ui.press("m", sees="as your own edit")
+        go(repo)
+        await ui.sees("REVIEW")
+        await ui.press("f", "y", sees="FAIL")
+    assert (ui.status, repo.git("log", "-1", "--format=%s")) == (1, "by hand\n")
+
+
+async def test_an_edit_through_the_editor_key_is_the_operator_s(repo, monkeypatch):
+    monkeypatch.setenv("EDITOR", "sed -i 's/^line 15$/operator/'")
+    async with executing(repo, TWO_HUNKS, "reader") as ui:
+        await ui.sees("REVIEW", "+ first")
+        await ui.press("e")
+        await ui.until(lambda: decisions(repo))
+        await ui.press("R", sees="Reverted")
+    text = repo.read("lib/cart.py")
+    assert "operator" in text and "first" not in text
+
+
+async def test_a_hunk_revert_is_exact_and_never_stale(repo):
+    def content(first, last):
+        return first + b"\r\n" + b"caf\xe9\r\n" * 20 + last
+
+    repo.write("lib/odd", content(b"a", b"z"))
+    repo.write("../new", content(b"A", b"Z"))
+    path = repo.root / "lib/odd"
+    async with executing(repo, "cp $OUT/new lib/odd") as ui:
+        await ui.sees("REVIEW", "caf\\xe9␍", "no newline")
+        await ui.press("n", "n", "N", "n", sees="revert hunk")
+        drawn = ui.app.screen.diff.document
+        await ui.press("r", sees="Reverted one hunk")
+        assert path.read_bytes() == content(b"A", b"z")
+        ui.app.session.controls.send(RevertHunk(drawn.change, tuple(drawn.hunks[0])))
+        await ui.sees("changed after it was drawn")
+        await ui.press("u", sees="Undid")
+        assert path.read_bytes() == content(b"A", b"Z")
+        await ui.press("U", sees="Redid")
+        assert path.read_bytes() == content(b"A", b"z")
+
+
+async def test_ways_of_looking_at_a_diff(repo):
+    async with executing(repo, f"{TWO_HUNKS}; echo '{'x' * 150}TAIL' >> lib/cart.py; touch top", size=(120, 30)) as ui:
+        await ui.sees("REVIEW", "Files (2)")
+        await ui.press("B", sees="Files (1) · breaches only")
+        await ui.press("escape", "slash")
+        await ui.enter("CART", sees="Files (1) · /cart")
+        await ui.sees("+ first")
+        assert "line 10" not in ui.text
+        await ui.press("plus", sees="line 10")
+        await ui.press("minus")
+        await ui.misses("line 10")
+        await ui.press("s")
+        await ui.until(lambda: any("- line 2 " in line and "+ first" in line for line in ui.text.split("\n")))
+        await ui.press("s", "enter", "slash")
+        await ui.enter("line 2")
+        await ui.press("full_stop")
+        assert ui.app.screen.diff.current.text == b"line 26\n"
+        await ui.press("z")
+        await ui.misses("Output")
+        await ui.press("right", "right", "right", "right", sees="TAIL")
+        await ui.press("left", "left", "left", "left", "z", sees="Output")
+        await ui.press("tab")
+        assert ui.app.screen.feed.has_focus
+        await ui.press("shift+tab", "g", "pagedown")
+        assert ui.app.screen.diff.cursor > 10
+        await ui.press("pageup", "j", "k")
+        assert ui.app.screen.diff.cursor == 0
+
+
+async def test_secrets_binaries_modes_and_links_are_put_in_words(repo):
+    script = r"echo KEY=hunter2 > .env; printf '\0\1' > lib/a.bin; chmod 755 lib/cart.py; ln -s cart.py lib/link"
+    async with executing(repo, script.replace("hunter2", "hunter$((1+1))")) as ui:
+        await ui.sees("REVIEW", "may hold secrets")
+        assert "hunter2" not in ui.text
+        await ui.press("M", sees="KEY=hunter2")
+        await ui.press("j", sees="Binary file: 2 bytes")
+        await ui.press("j", sees="to 755")
+        await ui.press("j", sees="The symlink points to cart.py")
+
+
+async def test_hostile_text_is_shown_as_text(repo):
+    script = r"printf '[/b]\033[2J\342\200\256宽\n' | tee 'lib/[id]宽[red]'$'\033'"
+    async with executing(repo, script) as ui:
+        await ui.sees("REVIEW", "A lib/[id]宽[red]␛", "+ [/b]␛[2J<U+202E>宽", "\n [/b]␛[2J<U+202E>宽")
+        await ui.press("r", sees="Reverted lib/[id]宽[red]␛")
+        assert "\x1b" not in ui.text
+
+
+async def test_thousands_of_files_fold_and_the_view_stays_put(repo):
+    async with executing(
+        repo, f"mkdir lib/gen; cd lib/gen; seq -w 2000 | xargs touch; cd ../..; {HOLD}; touch a b c"
+    ) as ui:
+        await ui.sees("lib/gen/", "2,000 files")
+        await ui.press("g", "enter", sees="▾ lib/gen/")
+        await ui.press("pagedown", "pagedown", "k", "k")
+        await ui.sees("Added an empty file")
+        rows = [line[:40] for line in ui.text.split("\n")[3:20]]
+        go(repo)
+        await ui.sees("REVIEW", "Files (2,003)")
+        assert [line[:40] for line in ui.text.split("\n")[3:20]] == rows
+        await ui.press("g", "j", "j", "j", "r", sees="Reverted 2,000 paths")
+    assert not repo.has("lib/gen")
+
+
+async def test_comments_go_back_for_another_round_under_the_same_snapshot(repo):
+    build = f'echo "$PROMPT" > $OUT/prompt; echo round $SSSF_ATTEMPT >> lib/tax.py\n{reply(summary="Did it", changed_files=["lib/tax.py"])}'
+    repo.configure(
+        {"agents": [{"name": "planner", **scripted("touch plan\n" + reply())}, {"name": "builder", **scripted(build)}]}
+    )
+    async with in_workflow(repo, "plan_build") as ui:
+        await ui.sees("REVIEW", "● plan", "○ commit")
+        await ui.press("a")
+        await ui.sees("✓ plan", "✓ diff_matches_claims", "summary: Did it", "+ round 1")
+        await ui.press("t", sees="A plan")
+        await ui.press("t")
+        await ui.misses("A plan")
+        await ui.press("c")
+        await ui.enter("whole", sees="Send 1 comment back")
+        await ui.press("n", "n", "c")
+        await ui.enter("why", sees="Send 2 comments back")
+        await ui.press("n", "C")
+        await ui.sees("+ round 1", "+ round 2", "Ready for you")
+        await ui.press("a", sees="committed")
+    assert "lib/tax.py\nwhole" in repo.read("../prompt") and "lib/tax.py:2\n> round 1\nwhy" in repo.read("../prompt")
+
+
+async def test_watch_starts_a_new_baseline_and_never_reverts_on_quit(repo):
+    config = Config.load(repo.root)
+    async with running(config, watch_job(config, config.agent("coder"))) as ui:
+        await ui.sees("WATCHING")
+        repo.write("lib/new.py", "one\n")
+        await ui.sees("+ one")
+        await ui.press("a", sees="watch_2")
+        repo.write("lib/new.py", "two\n")
+        repo.write("top", "x")
+        await ui.sees("- one", "BREACH")
+        await ui.press("q", sees="Nothing is reverted")
+        await ui.press("y")
+        await ui.until(ui.app.session.finished.is_set)
+    assert ui.status == 3 and repo.has("top")
+    assert repo.sssf("breaches", "--json").lines[0]["paths"][0]["outcome"] == "kept"
+
+
+async def test_the_mouse_help_palette_and_history_key(repo):
+    async with executing(repo, BREACH) as ui:
+        await ui.sees("REVIEW")
+        await ui.click("A lib/new.py")
+        await ui.sees("+ x")
+        await ui.click("all breaches")
+        await ui.sees("restored")
+        await ui.press("question_mark", sees="Waive this breach")
+        await ui.press("escape", "h")
+        await ui.sees("Breaches (1)", "+ pass", "decided by op@example.com")
+        await ui.press("q", "ctrl+p")
+        await ui.enter("approve the", sees="SUCCESS")
+
+
+async def test_keys_can_be_remapped_and_a_theme_is_remembered(repo):
+    repo.write("../home/sssf/keys.yaml", "revert_breaches: [x]\n")
+    repo.write("../home/sssf/themes/mine.yaml", 'dark: false\nbreach: "#123456"\n')
+    async with executing(repo, BREACH) as ui:
+        await ui.sees("REVIEW", "x all breaches", "x reverts it")
+        await ui.press("R", "T")
+        await ui.enter("mine")
+        assert repo.read("exam/grade.py") == "pass\n" and "#123456" in ui.app.export_screenshot()
+        await ui.press("x", sees="restored")
+    async with executing(repo, "true") as ui:
+        assert (ui.app.palette.name, ui.app.palette.dark) == ("mine", False)

@@ -1,0 +1,114 @@
+"""The installed command on a real pseudo-terminal."""
+
+import fcntl
+import os
+import re
+import signal
+import struct
+import subprocess
+import termios
+import threading
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from support import SSSF, is_running, wait_for
+
+WRECKS = "echo $$ > $OUT/pid; echo pass > exam/grade.py; sleep 100"
+
+
+class Terminal:
+    def __init__(self, process, descriptor):
+        self.process, self.descriptor, self.output, self.reading = process, descriptor, b"", True
+        self.reader = threading.Thread(target=self._read, daemon=True)
+        self.reader.start()
+
+    def _read(self):
+        while self.reading:
+            with suppress(OSError):
+                self.output += os.read(self.descriptor, 65536)
+                continue
+            threading.Event().wait(0.01)
+
+    def shows(self, data):
+        wait_for(lambda: data in self.output)
+
+    def type(self, keys):
+        os.write(self.descriptor, keys)
+
+    def close(self):
+        if self.reading:
+            self.reading = False
+            self.reader.join()
+            os.close(self.descriptor)
+
+
+@contextmanager
+def terminal(repo, command, **env):
+    ours, theirs = os.openpty()
+    os.set_blocking(ours, False)
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    variables = {**os.environ, "TERM": "xterm-256color", "SSSF": SSSF, "VTE_VERSION": "", **env}
+    del variables["VTE_VERSION"]
+    argv = ["setsid", "--ctty", "bash", "-c", command]
+    with subprocess.Popen(argv, cwd=repo.root, env=variables, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        screen = Terminal(process, ours)
+        try:
+            yield screen
+        finally:
+            screen.close()
+            process.terminate()
+
+
+def test_a_breach_rings_notifies_and_sets_the_title(repo):
+    with terminal(repo, "echo piped | $SSSF exec --agent coder -- sh -c 'cat > lib/in; touch top'") as screen:
+        for sequence in (b"\x1b]9;sssf: Breach: top\x07", b"\x1b]2;sssf: exec: 1 breach\x07", b"needs your decision"):
+            screen.shows(sequence)
+        assert b"\x07" in re.sub(rb"\x1b\].*?\x07", b"", screen.output)
+        screen.type(b"R")
+        screen.shows(b"Reverted top")
+        screen.type(b"a")
+        screen.shows(b"Summary")
+        screen.type(b"q")
+        assert screen.process.wait(30) == 0
+    assert repo.read("lib/in") == "piped\n" and not repo.has("top")
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM])
+def test_a_closed_terminal_or_a_signal_rolls_back(repo, number):
+    with terminal(repo, f"exec $SSSF exec --agent coder -- bash -c '{WRECKS}'") as screen:
+        screen.shows(b"BREACH")
+        screen.close() if number == signal.SIGHUP else screen.process.send_signal(number)
+        assert screen.process.wait(30) == 128 + number
+    assert repo.git("status", "--porcelain") == "" and not is_running(repo.read("../pid"))
+    assert repo.query("SELECT status FROM sessions") == [("interrupted",)]
+
+
+def test_no_color(repo):
+    with terminal(repo, f"exec $SSSF exec --agent coder -- bash -c '{WRECKS}'", NO_COLOR="1") as screen:
+        screen.shows(b"pass")
+        screen.shows(b"BREACH")
+        codes = {code for style in re.findall(rb"\x1b\[([\d;]*)m", screen.output) for code in style.split(b";")}
+        assert codes <= {b"", b"0", b"1", b"2", b"4", b"7", b"22", b"39", b"49"}
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "words"),
+    [
+        ("keys.yaml", "revrt: x", b"keys.yaml:1: revrt: is not an action"),
+        ("keys.yaml", "revert: a", b"is the key of `approve`"),
+        ("themes/dark.yaml", "accent: #fff", b"should be a colour in quotes"),
+    ],
+)
+def test_bad_preferences_get_a_message(repo, file, text, words):
+    repo.write(f"../home/sssf/{file}", text)
+    with terminal(repo, "exec $SSSF exec -- true") as screen:
+        screen.shows(words)
+        assert screen.process.wait(30) == 2
+
+
+def test_shell_completion(repo):
+    assert "complete " in repo.sssf("completion", "bash").out
+    asked = {"_SSSF_COMPLETE": "bash_complete", "COMP_WORDS": "sssf exec --agent co", "COMP_CWORD": "3"}
+    assert repo.sssf(env=asked).out == "plain,coder\n"
