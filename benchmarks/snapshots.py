@@ -86,6 +86,8 @@ def times(root: Path, rounds: int) -> dict[str, float]:
     quietly = partial(subprocess.run, cwd=root, input=b"", capture_output=True, check=True)
     for _ in range(rounds):
         shutil.rmtree(root.parent / "shadow", ignore_errors=True)
+        # The first of the two warms the cache.
+        _first_snapshot(config)
         samples["first"].append(_first_snapshot(config))
         samples["status"] += (timed(lambda: git(root, "status", "--porcelain")) for _ in range(3))
         samples["shadow first"].append(timed(lambda: _shadow(root, seed=True)))

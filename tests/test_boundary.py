@@ -214,3 +214,13 @@ def test_the_record_has_sssf_s_shape_and_no_secrets(repo):
 def test_bad_usage_exits_2(repo, arguments, cwd, words):
     result = repo.sssf(*arguments, cwd=cwd)
     assert result.status == 2 and words in result.err
+
+
+def test_a_large_first_snapshot_holds_everything(repo):
+    repo.sh(
+        "for d in $(seq 30); do mkdir d$d; for f in $(seq 100); do echo $d $f > d$d/$f; done; done; git add d1*; git commit -qm many"
+    )
+    repo.sh("for d in d*; do ln -s 1 $d/link; mkfifo $d/pipe; done; head -c 2000000 /dev/urandom | tee d1/big > d9/big")
+    before = repo.everything()
+    assert len(repo.exec("rm -r d*").breaches) == 3062
+    assert repo.everything() == before

@@ -71,7 +71,7 @@ workflows:
 
 
 @contextmanager
-def scratch_demo(attended: bool) -> Iterator[tuple[Config, Job]]:
+def scratch_demo(attended: bool) -> Iterator[Job]:
     """With nobody to press a key, the policy reverts each breach and carries on."""
     pace = os.environ.get("SSSF_DEMO_PACE", "1" if attended else "0.3")
     with tempfile.TemporaryDirectory(prefix="sssf-demo-") as folder:
@@ -92,5 +92,4 @@ def scratch_demo(attended: bool) -> Iterator[tuple[Config, Job]]:
         for arguments in (("init", "-b", "main"), *identity, ("add", "."), ("commit", "-m", "Open the shop")):
             git.git(*arguments, cwd=root)
         (root / "tests/check_app.py").write_text(_TESTS + _UNCOMMITTED)
-        loaded = Config.load(root)
-        yield loaded, run_job(loaded, "ship", REQUEST)
+        yield run_job(Config.load(root), "ship", REQUEST)

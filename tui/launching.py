@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from sssf.tui.past import Past
 
 
-def open_app(config: "Config", job: "Job | None" = None, hint: str = "") -> int:
-    if job:
-        return _run(Supervisor(config, lambda app: app.start(job, hint)))
+def open_run(job: "Job", hint: str) -> int:
+    return _run(Supervisor(None, lambda app: app.start(job, hint)))
+
+
+def open_start(config: "Config") -> int:
     from sssf.tui.screens.start import StartScreen
 
     return _run(Supervisor(config, lambda app: app.push_screen(StartScreen(config))))

@@ -6,18 +6,20 @@ The model that reads a value decides whether it is a number or a switch.
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
 
 from sssf.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
 Key = tuple[str | int, ...]
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", bound="BaseModel")
 _EXPECTED = {
     "missing": "is required; add it",
     "string_type": "should be text",
@@ -110,6 +112,9 @@ class Document:
         return ConfigError(f"{self.where(key)}: {message}")
 
     def validate(self, model: type[Model]) -> Model:
+        # Themes are read before the first paint, and need no models.
+        from pydantic import ValidationError
+
         try:
             return model.model_validate({} if self.data is None else self.data)
         except ValidationError as error:

@@ -26,7 +26,7 @@ _OTHER_WORDS = {
 }
 
 
-def _known(model: type[BaseModel]) -> dict[str, Any]:
+def known_keys(model: type[BaseModel]) -> dict[str, Any]:
     known = {}
     for name, field in model.model_fields.items():
         alias = field.validation_alias or name
@@ -70,7 +70,7 @@ def _review(document: Document, data: Any, model: type[BaseModel], key: Key) -> 
             yield from _review(document, item, model, (*key, position))
     if not isinstance(data, dict):
         return
-    known = _known(model)
+    known = known_keys(model)
     for name, value in data.items():
         here = (*key, name)
         if name not in known:

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from sssf.core.flow.report import PhaseReport, RunReport
 from sssf.core.guard.change import Change
 from sssf.core.policy.boundary import Boundary
 from sssf.core.tree.store import Store
+
+if TYPE_CHECKING:
+    from sssf.core.config.loading import Config
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class RunStarted:
     title: str
     steps: tuple[str, ...]
     store: Store
+    config: "Config"
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from sssf.core.errors import EXPECTED
 from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
 from sssf.core.policy.boundary import Rule
-from sssf.core.tree.hashing import hash_bytes
-from sssf.core.tree.walk import SMALL
+from sssf.core.tree.hashing import SMALL, hash_bytes
 
 # A breach is shown at once, but acted on only if it lasts. Editors and `sed -i` make temporary files,
 # and a file that is rewritten with the same bytes is empty for a moment.

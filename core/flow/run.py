@@ -256,7 +256,7 @@ def conduct(
         run = Run(workspace, config, operator, controls, trace, camera, record, RunReport(record.id))
         report = run.report
         title = f"{record.workflow}: {record.request}" if record.steps else record.request
-        operator.notify(events.RunStarted(run.id, title, tuple(record.steps[record.step :]), workspace.store))
+        operator.notify(events.RunStarted(run.id, title, tuple(record.steps[record.step :]), workspace.store, config))
         try:
             body(run)
             report.status = Status.SUCCESS

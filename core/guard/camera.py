@@ -46,7 +46,9 @@ class Camera:
         scope.earlier = self.repos
         walk = Walk(self.root, snapshot.manifest, scope, self.algorithm, self.watcher)
         hints = self.watcher.take()
-        if first or hints.overflowed:
+        if not self.live:
+            walk.from_nothing(progress)
+        elif first or hints.overflowed:
             walk.everything(progress)
         else:
             walk.rescope(with_descendants(self.live, hints.folders, hints.subtrees), progress)

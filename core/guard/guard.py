@@ -19,10 +19,11 @@ from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.diff import Span
 from sssf.core.tree.entry import Delta, Kind, Value, ancestors, compose, same
 from sssf.core.tree.gitchanges import GitChange, GitComparison, Nature
+from sssf.core.tree.hashing import SMALL
 from sssf.core.tree.manifest import Closed, Manifest
 from sssf.core.tree.merge import carry
 from sssf.core.tree.restore import Failures, Restorer
-from sssf.core.tree.walk import SMALL, Walk, with_descendants
+from sssf.core.tree.walk import Walk, with_descendants
 
 # Mending git's config or folder can bring further breaches to light.
 _ROUNDS = 5

@@ -1,9 +1,10 @@
 -- One row for each changed path of a phase. `path` is fit to show, and `raw_path` has its bytes.
 -- `event_id` names the permission_breach event, for a path that broke the boundary.
 CREATE TABLE IF NOT EXISTS changes (
-    adw_id TEXT, phase_id TEXT, event_id TEXT, path TEXT, raw_path BLOB, in_copy INTEGER, change TEXT, rule TEXT,
-    reason TEXT, outcome TEXT, discarded_work INTEGER, note TEXT, added INTEGER, removed INTEGER, diff BLOB,
-    tool_call TEXT, decided_by TEXT, at TEXT
+    adw_id TEXT, phase_id TEXT, event_id TEXT, path TEXT, raw_path BLOB, in_copy INTEGER DEFAULT 0,
+    change TEXT DEFAULT '', rule TEXT DEFAULT '', reason TEXT DEFAULT '', outcome TEXT,
+    discarded_work INTEGER DEFAULT 0, note TEXT DEFAULT '', added INTEGER, removed INTEGER, diff BLOB DEFAULT x'',
+    tool_call TEXT DEFAULT '', decided_by TEXT DEFAULT '', at TEXT
 );
 CREATE TABLE IF NOT EXISTS breaches (
     id INTEGER PRIMARY KEY, event_id TEXT UNIQUE, adw_id TEXT, phase_id TEXT, phase TEXT, agent TEXT, at TEXT

@@ -6,28 +6,29 @@ import re
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from sssf.core.errors import UsageError
 from sssf.core.text import decode, encode, storable
-from sssf.core.trace.writer import BREACH, FORMAT, PathRow, Trace
+from sssf.core.trace.writer import BREACH, FORMAT, Trace
 
 _OUTCOME = r"rolled back|deleted|REVERTED-BY-AGENT|left as-is|could not|restored|removed"
-_PATH_LINE = (
-    re.compile(rf"\s+[-*] (.+?) [—-] ((?:{_OUTCOME}).*)"),
-    re.compile(r"\s+[-*] (.+?) — (.*)"),
-    re.compile(r"\s+[-*] (.+) - (.*)"),
-)
+_USUAL = re.compile(rf"\s+[-*] (.+?) [—-] ((?:{_OUTCOME}).*)")
+_DASHED, _PLAIN = re.compile(r"\s+[-*] (.+?) — (.*)"), re.compile(r"\s+[-*] (.+) - (.*)")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abtnvfr"\\])*)"')
 
 
 def breach_paths(error: str) -> list[tuple[str, str]]:
     """The paths and outcomes in SSSF's error text. Lines that do not parse are left to the text itself."""
-    found = (next(filter(None, (form.fullmatch(line) for form in _PATH_LINE)), None) for line in error.split("\n"))
+    found = (_USUAL.fullmatch(line) or _DASHED.fullmatch(line) or _PLAIN.fullmatch(line) for line in error.split("\n"))
     return [(_unquote(match[1]), match[2].rstrip()) for match in found if match]
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
 
 
 def _unquote(path: str) -> str:
@@ -48,12 +49,12 @@ def _untouched(path: Path) -> Iterator[sqlite3.Connection]:
             address = Path(folder, "db").as_uri()
         with closing(sqlite3.connect(address, uri=True)) as database:
             database.row_factory = sqlite3.Row
-            database.text_factory = decode
+            database.text_factory = _text
             yield database
 
 
-def load(path: Path) -> Trace:
-    """Its runs, phases and breaches, as a trace of ours in memory."""
+def load(path: Path, known: Container[str] = ()) -> Trace:
+    """Its runs, phases and breaches, as a trace of ours in memory, less the runs and events that are `known`."""
     if not path.is_file():
         raise UsageError(f"{path}: no such file")
     trace = Trace(None)
@@ -69,41 +70,47 @@ def load(path: Path) -> Trace:
                 return trace
             with trace.atomic():
                 for table in tables & {"sessions", "phases"}:
-                    _copy(source, table, trace)
-                for event in source.execute("SELECT rowid AS position, * FROM events WHERE name = ?", [BREACH]):
-                    _add_breach(trace, dict(event))
+                    _copy(source, table, trace, known if table == "sessions" else ())
+                events = map(dict, source.execute("SELECT rowid AS position, * FROM events WHERE name = ?", [BREACH]))
+                _add_breaches(trace, (event for event in events if event.get("event_id") not in known))
     except sqlite3.DatabaseError as error:
         raise UsageError(f"{path} is not an SSSF database: {error}") from error
     return trace
 
 
-def _copy(source: sqlite3.Connection, table: str, trace: Trace) -> None:
+def _copy(source: sqlite3.Connection, table: str, trace: Trace, known: Container[str]) -> None:
     theirs = {row["name"] for row in source.execute(f"PRAGMA table_info({table})")}
     if columns := [column for column in trace.db[table].columns_dict if column in theirs]:
-        names, marks = ", ".join(columns), ", ".join("?" * len(columns))
-        rows = source.execute(f"SELECT {names} FROM {table}")
-        clean = ([storable(value) if isinstance(value, str) else value for value in row] for row in rows)
-        trace.db.conn.executemany(f"INSERT OR IGNORE INTO {table} ({names}) VALUES ({marks})", clean)
+        rows = (row for row in source.execute(f"SELECT {', '.join(columns)} FROM {table}") if row[0] not in known)
+        _insert(trace, table, ", ".join(columns), list(map(tuple, rows)))
 
 
-def _add_breach(trace: Trace, event: dict[str, Any]) -> None:
-    text = event.get("payload_json") or ""
-    text = decode(text) if isinstance(text, bytes) else str(text)
+def _insert(trace: Trace, table: str, columns: str, rows: list[Any]) -> None:
+    marks = ", ".join("?" for _ in columns.split(","))
+    trace.db.conn.executemany(f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({marks})", rows)
+
+
+def _payload(stored: object) -> dict[str, Any]:
+    text = _text(stored) if isinstance(stored, bytes) else str(stored or "")
     try:
         payload = json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         payload = None
     payload = payload if isinstance(payload, dict) else {}
-    payload["error"] = error = str(payload.get("error") or text)
-    run, phase, at = (str(event.get(key) or "") for key in ("adw_id", "phase_id", "started_at"))
-    event_id = str(event.get("event_id") or f"row_{event['position']}")
-    if trace.db.execute("SELECT 1 FROM events WHERE event_id = ?", [storable(event_id)]).fetchone():
-        event_id += f"_{event['position']}"
-    known = trace.db.execute("SELECT name, owner FROM phases WHERE phase_id = ?", [storable(phase)]).fetchone()
-    name, owner = known or (re.sub(r"^.*?_\d\d_", "", phase), "")
-    place = {"event_id": event_id, "adw_id": run, "phase_id": phase}
-    trace.insert("events", **place, type="error", name=BREACH, payload_json=json.dumps(payload), started_at=at)
-    trace.insert("breaches", **place, phase=name or "", agent=str(payload.get("agent") or owner or ""), at=at)
-    for path, outcome in breach_paths(storable(error)):
-        trace.add_path(run, phase, PathRow(path, outcome), event_id, at)
-    trace.index_breach(event_id, error)
+    return payload | {"error": storable(str(payload.get("error") or text))}
+
+
+def _add_breaches(trace: Trace, events: Iterator[dict[str, Any]]) -> None:
+    phases = {row[0]: row[1:] for row in trace.db.execute("SELECT phase_id, name, owner FROM phases")}
+    stored, breaches, paths = [], [], []
+    for event in events:
+        payload, event_id = _payload(event.get("payload_json")), f"row_{event['position']}"
+        run, phase, at = (str(event.get(key) or "") for key in ("adw_id", "phase_id", "started_at"))
+        name, owner = phases.get(phase) or (re.sub(r"^.*?_\d\d_", "", phase), "")
+        stored.append((event_id, run, phase, json.dumps(payload)))
+        breaches.append((event_id, run, phase, name or "", storable(str(payload.get("agent") or owner or "")), at))
+        for path, outcome in breach_paths(payload["error"]):
+            paths.append((event_id, run, phase, storable(path), encode(path), outcome, at))
+    _insert(trace, "events", "event_id, adw_id, phase_id, payload_json", stored)
+    _insert(trace, "breaches", "event_id, adw_id, phase_id, phase, agent, at", breaches)
+    _insert(trace, "changes", "event_id, adw_id, phase_id, path, raw_path, outcome, at", paths)

@@ -71,19 +71,21 @@ def _paths(source: Trace, where: str, value: str, diffs: bool) -> list[PathRow]:
 class History:
     def __init__(self, own: Path | None, other: Path | None = None) -> None:
         self._sources = [Trace(own)] if own else []
+        self._unindexed: Trace | None = None
         if other:
-            self._sources.append(loaded := foreign.load(other))
-            if own:
-                self._drop_copies(self._sources[0], loaded)
+            # Our runs are in the other file too, but only our trace has their diffs.
+            ours = self._rows("SELECT adw_id AS id FROM sessions UNION ALL SELECT event_id FROM breaches")
+            self._unindexed = foreign.load(other, {row["id"] for row in ours})
+            self._sources.append(self._unindexed)
 
-    @staticmethod
-    def _drop_copies(own: Trace, other: Trace) -> None:
-        """Our runs are in the other file too, but only our trace has their diffs."""
-        with other.atomic():
-            for (event_id,) in own.db.execute("SELECT event_id FROM breaches").fetchall():
-                other.drop_breach(event_id)
-            for (run,) in own.db.execute("SELECT adw_id FROM sessions").fetchall():
-                other.run("DELETE FROM sessions WHERE adw_id = ?", run)
+    def _index_for_search(self) -> None:
+        """Another program's database is indexed only once somebody searches it."""
+        source, self._unindexed = self._unindexed, None
+        if source:
+            query = "SELECT event_id, json_extract(payload_json, '$.error') FROM breaches JOIN events USING (event_id)"
+            with source.atomic():
+                for event_id, error in source.db.execute(query).fetchall():
+                    source.index_breach(event_id, error)
 
     def version(self) -> int:
         """Changes when another connection has written."""
@@ -91,6 +93,8 @@ class History:
 
     def breaches(self, wanted: Filter, limit: int = -1) -> list[Breach]:
         """Newest first."""
+        if wanted.text:
+            self._index_for_search()
         found = [breach for source in self._sources for breach in _breaches(source, wanted, limit)]
         return sorted(found, key=lambda breach: breach.at, reverse=True)[: limit if limit >= 0 else None]
 

@@ -136,12 +136,12 @@ class Trace:
         with self.atomic():
             for row in rows:
                 self.drop_path(phase, row.path, row.in_copy)
-                self.add_path(run, phase, row, event_id if row.breach else None, now())
+                self._add_path(run, phase, row, event_id if row.breach else None)
 
-    def add_path(self, run: str, phase: str, row: PathRow, event_id: str | None, at: str) -> None:
+    def _add_path(self, run: str, phase: str, row: PathRow, event_id: str | None) -> None:
         place = (run, phase, event_id, row.path, encode(row.path), row.in_copy)
         verdict = (row.change, row.rule, row.reason, row.outcome, row.discarded_work, row.note)
-        detail = (row.added, row.removed, row.diff, row.tool_call, row.decided_by, at)
+        detail = (row.added, row.removed, row.diff, row.tool_call, row.decided_by, now())
         self.db.conn.execute(f"INSERT INTO changes VALUES ({', '.join('?' * 18)})", _clean(place + verdict + detail))
 
     def drop_path(self, phase: str, path: str, in_copy: bool) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import time
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -37,12 +36,6 @@ class Entry(NamedTuple):
     @property
     def has_bytes(self) -> bool:
         return stat.S_ISREG(self.mode) or stat.S_ISLNK(self.mode)
-
-
-def is_settled(ctime: int) -> bool:
-    """Whether a later write is sure to move this ctime. Whole seconds mark a coarse file system."""
-    margin = 50_000_000 if ctime % 1_000_000_000 else 2_100_000_000
-    return ctime < time.time_ns() - margin
 
 
 class GitDirs(NamedTuple):

@@ -1,13 +1,16 @@
 """Git blob ids of raw bytes.
 
-Run as a script, this hashes a share of a large tree in a process of its own, so it imports only the
-standard library.
+Run as a script, this reads folders for a large first snapshot, so it imports only the standard library.
 """
 
 import errno
 import hashlib
+import marshal
 import os
+import stat
+import struct
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,9 +22,22 @@ if TYPE_CHECKING:
         def hexdigest(self) -> str: ...
 
 
-CHUNK = 1 << 20
+CHUNK = 1 << 17
+# A file up to this size is always read. A larger one is read only if it matters.
+SMALL = 1 << 20
+# Mode, size, mtime, ctime and inode.
+STAT = struct.Struct("<IqqqQ")
 # Never follow a link or wait on a pipe that took a file's place since it was listed.
 READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# A folder's packed stats and ids, whether any of them needs another look, and its largest file.
+Reading = tuple[bytes, bytes, bool, int]
+
+
+def is_settled(ctime: int) -> bool:
+    """Whether a later write is sure to move this ctime. Whole seconds mark a coarse file system."""
+    margin = 50_000_000 if ctime % 1_000_000_000 else 2_100_000_000
+    return ctime < time.time_ns() - margin
 
 
 def algorithm_of(oid: str) -> str:
@@ -29,7 +45,7 @@ def algorithm_of(oid: str) -> str:
 
 
 def blob_digest(algorithm: str, size: int) -> "Digest":
-    return hashlib.new(algorithm, b"blob %d\0" % size, usedforsecurity=False)
+    return (hashlib.sha1 if algorithm == "sha1" else hashlib.sha256)(b"blob %d\0" % size, usedforsecurity=False)
 
 
 def hash_bytes(data: bytes, algorithm: str) -> str:
@@ -38,15 +54,15 @@ def hash_bytes(data: bytes, algorithm: str) -> str:
     return digest.hexdigest()
 
 
-def hash_path(path: str, size: int, algorithm: str) -> str:
+def hash_path(path: str, size: int, algorithm: str, folder: int | None = None) -> str:
     """The id of a file or link of this size; empty if it cannot be read or has shrunk."""
     try:
         try:
-            descriptor = os.open(path, READ_FLAGS)
+            descriptor = os.open(path, READ_FLAGS, dir_fd=folder)
         except OSError as error:
             if error.errno != errno.ELOOP:
                 raise
-            return hash_bytes(os.fsencode(os.readlink(path)), algorithm)
+            return hash_bytes(os.fsencode(os.readlink(path, dir_fd=folder)), algorithm)
         try:
             digest = blob_digest(algorithm, size)
             while size and (chunk := os.read(descriptor, min(size, CHUNK))):
@@ -59,13 +75,30 @@ def hash_path(path: str, size: int, algorithm: str) -> str:
         return ""
 
 
-def serve(algorithm: str) -> None:
-    """Read `size path` records that end in NUL, and answer each with one line."""
-    with open(sys.stdout.fileno(), "w", buffering=1 << 14) as answers:
-        for record in os.fsdecode(sys.stdin.buffer.read()).split("\0")[:-1]:
-            size, _, path = record.partition(" ")
-            answers.write(hash_path(path, int(size), algorithm) + "\n")
+def read_folder(place: str, names: tuple[str, ...], algorithm: str) -> Reading | None:
+    """Stat and hash the small files of a folder. None if it changed under us."""
+    stats, oids, shaky, largest, unread = [], [], False, 0, "0" * len(hash_bytes(b"", algorithm))
+    try:
+        folder = os.open(place, FOLDER_FLAGS)
+        try:
+            for name in names:
+                status = os.lstat(name, dir_fd=folder)
+                mode, size, ctime = status.st_mode, status.st_size, status.st_ctime_ns
+                settled, has_bytes = is_settled(ctime), stat.S_ISREG(mode) or stat.S_ISLNK(mode)
+                oid = hash_path(name, size, algorithm, folder) if has_bytes and size <= SMALL else ""
+                stats.append(STAT.pack(mode, size, status.st_mtime_ns, ctime if oid and settled else 0, status.st_ino))
+                oids.append(oid or unread)
+                shaky, largest = shaky or not (oid and settled), max(largest, size)
+        finally:
+            os.close(folder)
+    except OSError:
+        return None
+    return b"".join(stats), bytes.fromhex("".join(oids)), shaky, largest
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    while length := int.from_bytes(sys.stdin.buffer.read(8)):
+        folders = marshal.loads(sys.stdin.buffer.read(length))
+        answer = marshal.dumps([read_folder(place, names, sys.argv[1]) for place, names in folders])
+        sys.stdout.buffer.write(len(answer).to_bytes(8) + answer)
+        sys.stdout.buffer.flush()

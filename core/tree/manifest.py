@@ -1,15 +1,12 @@
 """Every path of a tree, kept folder by folder so that an unchanged folder costs one comparison."""
 
-import struct
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
 from sssf.core.tree.entry import Entry, join
-
-# Mode, size, mtime, ctime and inode.
-STAT = struct.Struct("<IqqqQ")
+from sssf.core.tree.hashing import STAT
 
 
 class Closed(StrEnum):

@@ -4,29 +4,26 @@ import fcntl
 import hashlib
 import os
 import stat
-import subprocess
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import partial
-from itertools import starmap
+from itertools import chain, starmap
 from operator import attrgetter
 from typing import Protocol
 
-from sssf.core.errors import StoreError
-from sssf.core.tree import hashing
-from sssf.core.tree.entry import Entry, is_settled, join, parent
-from sssf.core.tree.manifest import STAT, Closed, Folder, Manifest
+from sssf.core.tree.crew import Crew
+from sssf.core.tree.entry import Entry, join, parent
+from sssf.core.tree.hashing import FOLDER_FLAGS, SMALL, STAT, hash_path, is_settled
+from sssf.core.tree.manifest import Closed, Folder, Manifest
 from sssf.core.tree.watcher import Watcher
 
 # Done and total. It may raise, to cancel.
 Progress = Callable[[int, int], None]
 TEMPORARY = ".sssf-restore.tmp"
-SMALL = 1 << 20
 _FIELDS = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
-_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _GET_GENERATION = 0x80087601
-_WORTH_PROCESSES = 4000
+_WORTH_A_CREW = 1000
 
 
 class Scope(Protocol):
@@ -45,7 +42,7 @@ def identity(path: str) -> str:
     status = os.lstat(path)
     birth = int(getattr(status, "st_birthtime", 0) * 1e6)
     with suppress(OSError):
-        descriptor = os.open(path, _FOLDER_FLAGS)
+        descriptor = os.open(path, FOLDER_FLAGS)
         try:
             birth = int.from_bytes(fcntl.ioctl(descriptor, _GET_GENERATION, bytes(8)), "little")
         finally:
@@ -66,23 +63,48 @@ class Walk:
         self._width = hashlib.new(algorithm).digest_size
         self._unfilled: list[tuple[Folder, dict[str, Entry]]] = []
         self._unhashed: list[tuple[dict[str, Entry], str, str]] = []
+        self._crew: Crew | None = None
         self.touched: set[str] = set()
 
     def everything(self, progress: Progress | None = None) -> None:
         self._descend("", lambda path, old: True)
         self._finish(progress)
 
+    def from_nothing(self, progress: Progress | None) -> None:
+        """Like `everything`, for a tree that has never been seen. `touched` is not kept."""
+        again = []
+        self._crew = crew = Crew(self._algorithm)
+        with closing(crew):
+            self._descend("", lambda path, old: True)
+            done = 0
+            for batch in crew.results():
+                for (place, folder), reading in batch:
+                    done += len(folder.names)
+                    if reading:
+                        folder.stats, folder.oids, shaky, folder.largest = reading
+                        folder.shaky = shaky or not folder.entry.ctime
+                    else:
+                        folder.entry, folder.names, folder.shaky = folder.entry._replace(ctime=0), (), True
+                    if folder.shaky:
+                        again.append(place[len(self._root) + 1 :])
+                if progress and crew.files:
+                    progress(done, crew.files)
+        self._crew = None
+        self._finish(progress)
+        self.touched.clear()
+        self.only(again, progress)
+
     def rescope(self, hinted: set[str], progress: Progress | None = None) -> None:
         """Ask the scope about every folder, but read the disk only where something happened."""
         self._descend("", lambda path, old: path in hinted or old.shaky or bool(old.closed))
         self._finish(progress)
 
-    def only(self, folders: Iterable[str]) -> None:
+    def only(self, folders: Iterable[str], progress: Progress | None = None) -> None:
         """Read these folders, and any below them that are new."""
         for path in sorted(folders):
             if path in self._manifest and path not in self.touched:
                 self._descend(path, None)
-        self._finish(None)
+        self._finish(progress)
 
     def _descend(self, top: str, must_read: Callable[[str, Folder], bool] | None) -> None:
         pending = [top]
@@ -134,7 +156,7 @@ class Walk:
         return Folder(_trusted(Entry.of(status, identity(place))), closed)
 
     def _open(self, path: str, place: str, old: Folder | None) -> Folder | None:
-        descriptor = os.open(place, _FOLDER_FLAGS)
+        descriptor = os.open(place, FOLDER_FLAGS)
         try:
             entry = Entry.of(os.fstat(descriptor))
             # A folder's ctime moves with every name that comes or goes, so an unmoved one needs no listing.
@@ -153,6 +175,10 @@ class Walk:
                     if b"".join(starmap(STAT.pack, map(_FIELDS, found))) == known.stats:
                         return known
             folder = Folder(entry, subfolders=subfolders)
+            if self._crew and len(self._unhashed) > _WORTH_A_CREW:
+                folder.names = names
+                self._crew.add(place, folder)
+                return folder
             self._unfilled.append((folder, self._files(path, place, descriptor, names, old)))
             return folder
         finally:
@@ -187,15 +213,22 @@ class Walk:
         return files
 
     def _finish(self, progress: Progress | None) -> None:
-        jobs = [(place, files[name].size) for files, name, place in self._unhashed]
-        answers = _hash_all(jobs, self._algorithm)
-        for done, (oid, (files, name, _)) in enumerate(zip(answers, self._unhashed, strict=True)):
+        def read(job: tuple[dict[str, Entry], str, str]) -> None:
+            files, name, place = job
             mode, _, size, mtime, ctime, inode = files[name]
+            oid = hash_path(place, size, self._algorithm)
             files[name] = Entry(mode, oid, size, mtime, ctime if oid else 0, inode)
-            if progress and (done % 500 == 0 or size > SMALL):
-                progress(done, len(jobs))
+
+        large = [job for job in self._unhashed if job[0][job[1]].size > SMALL]
+        small = [job for job in self._unhashed if job[0][job[1]].size <= SMALL]
+        # Hashing lets go of the interpreter, so threads pay off for large files and only for those.
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            for done, _ in enumerate(chain(map(read, small), threads.map(read, large))):
+                if progress and (done % 500 == 499 or done >= len(small)):
+                    progress(done, len(self._unhashed))
         for folder, files in self._unfilled:
             folder.fill(files, self._width)
+        self._unhashed, self._unfilled = [], []
 
 
 def _list(descriptor: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -206,28 +239,6 @@ def _list(descriptor: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
             if item.name != TEMPORARY:
                 (subfolders if item.is_dir(follow_symlinks=False) else names).append(item.name)
     return tuple(sorted(names)), tuple(sorted(subfolders))
-
-
-def _hash_all(jobs: list[tuple[str, int]], algorithm: str) -> Iterator[str]:
-    if len(jobs) < _WORTH_PROCESSES:
-        yield from (hashing.hash_path(place, size, algorithm) for place, size in jobs)
-        return
-    shares = min(os.cpu_count() or 1, 8)
-    with ExitStack() as stack:
-        answers = []
-        for share in range(shares):
-            command = [sys.executable, "-I", "-S", hashing.__file__, algorithm]
-            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
-            stack.enter_context(worker)
-            stack.callback(worker.kill)
-            assert worker.stdin and worker.stdout
-            worker.stdin.write(os.fsencode("".join(f"{size} {place}\0" for place, size in jobs[share::shares])))
-            worker.stdin.close()
-            answers.append(worker.stdout)
-        for number in range(len(jobs)):
-            if not (answer := answers[number % shares].readline()):
-                raise StoreError("a process that was reading the tree was killed")
-            yield answer[:-1].decode()
 
 
 def with_descendants(manifest: Manifest, folders: set[str], subtrees: set[str]) -> set[str]:

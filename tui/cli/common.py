@@ -16,6 +16,9 @@ from sssf.tui import console
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
     from sssf.core.config.model import Agent
+    from sssf.core.flow.controls import Controls
+    from sssf.core.flow.events import Operator
+    from sssf.core.flow.report import RunReport
     from sssf.core.flow.run import Job
     from sssf.core.guard.workspace import Workspace
     from sssf.core.trace.history import History
@@ -75,13 +78,6 @@ def load_config(file: Path | None, quiet: bool = False) -> "Config":
     for warning in () if quiet else config.warnings:
         console.say(f"sssf: warning: {warning}", err=True, colour="yellow")
     return config
-
-
-def config_for_a_run(file: Path | None) -> "Config":
-    """An interrupted run is reported first, since its agent may have broken the config."""
-    with workspace() as place:
-        place.refuse_if_interrupted()
-    return load_config(file)
 
 
 def chosen_agent(config: "Config", name: str, writes: tuple[str, ...], default_name: str = "agent") -> "Agent":
@@ -147,16 +143,28 @@ def confirm(question: str, yes: bool) -> bool:
     return click.confirm(question, err=True)
 
 
-def launch(job: "Job", config: "Config", headless: bool, as_json: bool) -> NoReturn:
-    """Run a job under the app or with no screen, and exit with its status."""
-    sys.exit(run_job(job, config, headless, as_json))
+def launch(make: Callable[["Config"], "Job"], file: Path | None, headless: bool, as_json: bool) -> NoReturn:
+    """Run a job and exit with its status. It is made on the engine's thread, so the screen need not wait for it."""
+
+    def job(operator: "Operator", controls: "Controls") -> "RunReport":
+        from sssf.core.flow.events import Noticed
+
+        # An interrupted run is reported first, since its agent may have broken the config.
+        with workspace() as place:
+            place.refuse_if_interrupted()
+        config = load_config(file, quiet=True)
+        for warning in config.warnings:
+            operator.notify(Noticed(warning, "warning"))
+        return make(config)(operator, controls)
+
+    sys.exit(run_job(job, headless, as_json))
 
 
-def run_job(job: "Job", config: "Config", headless: bool, as_json: bool, hint: str = "") -> int:
+def run_job(job: "Job", headless: bool, as_json: bool, hint: str = "") -> int:
     if not (headless or as_json) and has_terminal():
-        from sssf.tui.launching import open_app
+        from sssf.tui.launching import open_run
 
-        return open_app(config, job, hint=hint)
+        return open_run(job, hint)
     from sssf.core.flow.controls import Controls
     from sssf.tui.headless import Headless
 

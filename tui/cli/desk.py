@@ -17,7 +17,9 @@ from sssf.tui.cli import common
 from sssf.tui.wording import LETTERS, local_time, one_line
 
 if TYPE_CHECKING:
+    from sssf.core.config.loading import Config
     from sssf.core.flow.outbox import Outbox, Record
+    from sssf.core.flow.run import Job
 
 
 @click.group(invoke_without_command=True)
@@ -160,10 +162,13 @@ def show(name: str, as_json: bool) -> None:
 @common.run_options
 def commit(name: str, expected: str, config_file: Path | None, as_json: bool, headless: bool) -> None:
     """Land exactly what was rehearsed. Only someone in `committers` can."""
-    from sssf.core.flow.proposals import land_job
 
-    config = common.config_for_a_run(config_file)
-    common.launch(land_job(config, name, expected), config, headless, as_json)
+    def job(config: "Config") -> "Job":
+        from sssf.core.flow.proposals import land_job
+
+        return land_job(config, name, expected)
+
+    common.launch(job, config_file, headless, as_json)
 
 
 @proposal.command("discard")

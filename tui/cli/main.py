@@ -26,9 +26,9 @@ def sssf(context: click.Context, config_file: Path | None) -> None:
             name: chosen | dict.fromkeys(getattr(c, "commands", ()), chosen) for name, c in sssf.commands.items()
         }
     elif common.has_terminal():
-        from sssf.tui.launching import open_app
+        from sssf.tui.launching import open_start
 
-        sys.exit(open_app(common.load_config(config_file)))
+        sys.exit(open_start(common.load_config(config_file)))
     else:
         console.say(context.get_help())
 

@@ -3,11 +3,16 @@
 import os
 import subprocess
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from sssf.core.errors import UsageError
 from sssf.tui.cli import common
+
+if TYPE_CHECKING:
+    from sssf.core.config.loading import Config
+    from sssf.core.flow.run import Job
 
 _LONGEST_REQUEST = 8 << 20
 
@@ -52,19 +57,22 @@ def exec_command(
 
     Patterns start at the repository's root. --writes '' makes the command read-only.
     """
-    from sssf.core.flow.single import exec_job
-
-    config = common.config_for_a_run(config_file)
     flags = {
         "may_commit": may_commit or None,
         "timeout_seconds": timeout,
         "outbox": outbox or None,
         "on_breach": on_breach,
     }
-    chosen = common.chosen_agent(config, agent, writes)
-    chosen = chosen.model_copy(update={key: value for key, value in flags.items() if value is not None})
     stdin = subprocess.DEVNULL if os.isatty(0) else os.dup(0)
-    common.launch(exec_job(config, chosen, command, Path.cwd(), stdin), config, headless, as_json)
+
+    def job(config: "Config") -> "Job":
+        from sssf.core.flow.single import exec_job
+
+        given = {key: value for key, value in flags.items() if value is not None}
+        chosen = common.chosen_agent(config, agent, writes).model_copy(update=given)
+        return exec_job(config, chosen, command, Path.cwd(), stdin)
+
+    common.launch(job, config_file, headless, as_json)
 
 
 def _request(text: str) -> str:
@@ -96,10 +104,13 @@ def run(
     headless: bool,
 ) -> None:
     """Take a request through a workflow. REQUEST is text, or a file that holds it."""
-    from sssf.core.flow.workflow import run_job
 
-    config = common.config_for_a_run(config_file)
-    common.launch(run_job(config, workflow, _request(request), agent, run_id, base), config, headless, as_json)
+    def job(config: "Config") -> "Job":
+        from sssf.core.flow.workflow import run_job
+
+        return run_job(config, workflow, _request(request), agent, run_id, base)
+
+    common.launch(job, config_file, headless, as_json)
 
 
 @click.command()
@@ -107,10 +118,13 @@ def run(
 @common.run_options
 def resume(run_id: str, config_file: Path | None, as_json: bool, headless: bool) -> None:
     """Go on from the first phase that did not succeed."""
-    from sssf.core.flow.workflow import resume_job
 
-    config = common.config_for_a_run(config_file)
-    common.launch(resume_job(config, common.full_run_id(run_id)), config, headless, as_json)
+    def job(config: "Config") -> "Job":
+        from sssf.core.flow.workflow import resume_job
+
+        return resume_job(config, common.full_run_id(run_id))
+
+    common.launch(job, config_file, headless, as_json)
 
 
 @click.command(cls=_TakesACommand)
@@ -119,10 +133,13 @@ def resume(run_id: str, config_file: Path | None, as_json: bool, headless: bool)
 @common.run_options
 def watch(agent: str, writes: tuple[str, ...], config_file: Path | None, as_json: bool, headless: bool) -> None:
     """Guard an interactive agent in another terminal. Nothing is reverted but by a key."""
-    from sssf.core.flow.single import watch_job
 
-    config = common.config_for_a_run(config_file)
-    common.launch(watch_job(config, common.chosen_agent(config, agent, writes)), config, headless, as_json)
+    def job(config: "Config") -> "Job":
+        from sssf.core.flow.single import watch_job
+
+        return watch_job(config, common.chosen_agent(config, agent, writes))
+
+    common.launch(job, config_file, headless, as_json)
 
 
 @click.command(cls=_TakesACommand, context_settings={"allow_interspersed_args": False})
@@ -133,10 +150,13 @@ def watch(agent: str, writes: tuple[str, ...], config_file: Path | None, as_json
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def rehearse(grant: str, config_file: Path | None, as_json: bool, headless: bool, command: tuple[str, ...]) -> None:
     """Run a command in the sandbox, and report what it would have changed."""
-    from sssf.core.flow.rehearsal import rehearse_job
 
-    config = common.config_for_a_run(config_file)
-    common.launch(rehearse_job(config, grant, command, Path.cwd()), config, headless, as_json)
+    def job(config: "Config") -> "Job":
+        from sssf.core.flow.rehearsal import rehearse_job
+
+        return rehearse_job(config, grant, command, Path.cwd())
+
+    common.launch(job, config_file, headless, as_json)
 
 
 @click.command()
@@ -146,8 +166,8 @@ def demo(headless: bool, as_json: bool) -> None:
     """A full run in a scratch repository, with scripted agents that really breach."""
     from sssf.tui.demo import HINT, scratch_demo
 
-    with scratch_demo(attended=not (headless or as_json) and common.has_terminal()) as (config, job):
-        status = common.run_job(job, config, headless, as_json, HINT)
+    with scratch_demo(attended=not (headless or as_json) and common.has_terminal()) as job:
+        status = common.run_job(job, headless, as_json, HINT)
     raise SystemExit(status)
 
 

@@ -107,7 +107,7 @@ class RunScreen(DiffScreen, inherit_bindings=False):
         progress, feed = self.progress, self.feed
         match event:
             case events.RunStarted():
-                self._store = Store(event.store.folder)
+                self._store, self.supervisor.config = Store(event.store.folder), event.config
             case events.OutputArrived(text, is_error):
                 feed.stream(text, is_error)
             case events.AgentActed(kind, text):

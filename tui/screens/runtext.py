@@ -85,10 +85,10 @@ def advice(progress: Progress, palette: Palette, key: Callable[[str], str], hint
             f"The run is over. {key('back')} shows the summary, and {key('quit')} quits.", palette.style("muted")
         )
     if progress.open_breaches:
-        lost = any(change.discarded and change.is_open_breach for change in progress.changes[:50])
+        wiped = any(change.discarded and change.is_open_breach for change in progress.changes[:50])
         revert, tally = key("revert_breaches"), count(progress.open_breaches, "breach")
         text = f"{tally}. {revert} reverts {'it' if progress.open_breaches == 1 else 'them all'}"
-        text = f"The agent wiped your uncommitted work. {revert} brings it back" if lost else text
+        text = f"The agent wiped your uncommitted work. {revert} brings it back" if wiped else text
         return plain(f"{text}; {key('next_breach')} goes there.", palette.style("breach", bold=True))
     if lost := next((change for change in progress.changes[:2000] if change.discarded and not change.outcome), None):
         text = f"Your uncommitted work was discarded. {key('revert')} on {lost.path} brings it back."

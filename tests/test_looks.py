@@ -1,0 +1,55 @@
+"""The screens and the manual against what the code gives now. `make pictures` renews what is generated."""
+
+import re
+
+import click
+import pytest
+from pictures import PROJECT, SIZES, keys_page, scenes
+
+from sssf.core.config import model
+from sssf.core.config.keys import known_keys
+from sssf.core.config.loading import Config
+from sssf.core.errors import Denial
+from sssf.tui.cli.main import sssf
+
+MANUAL = "\n".join(path.read_text() for path in (PROJECT / "README.md", *PROJECT.glob("docs/*.md")))
+
+
+@pytest.mark.parametrize("label", SIZES)
+async def test_the_screens_look_as_they_did(label):
+    for name, (text, _) in (await scenes(SIZES[label])).items():
+        assert text == (PROJECT / f"tests/looks/{name}-{label}.txt").read_text()
+
+
+def test_the_key_table_is_current():
+    assert (PROJECT / "docs/keys.md").read_text() == keys_page()
+
+
+def names_in(group, prefix):
+    for name, command in group.commands.items():
+        yield f"{prefix} {name}"
+        yield from (option.opts[0] for option in command.params if isinstance(option, click.Option))
+        if isinstance(command, click.Group):
+            yield from names_in(command, f"{prefix} {name}")
+
+
+def test_every_command_flag_key_and_denial_is_documented():
+    sections = (
+        model.Settings,
+        model.Defaults,
+        model.Agent,
+        model.Step,
+        model.GrantSettings,
+        model.Retention,
+        model.PermitFile,
+    )
+    names = {*names_in(sssf, "sssf"), *Denial, *(key for section in sections for key in known_keys(section))}
+    assert sorted(name for name in names if name not in MANUAL) == []
+
+
+def test_the_manual_s_configs_are_valid(repo):
+    examples = re.findall(r"```yaml\n((?:defaults|agents|checks|workflows|grants):.*?)```", MANUAL, re.DOTALL)
+    assert len(examples) >= 4
+    for example in examples:
+        repo.write("sssf.config.yaml", example)
+        assert Config.load(repo.root).warnings == ()
