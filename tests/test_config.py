@@ -43,6 +43,8 @@ BAD = {
     ),
     "outside": ("defaults: {writes: [../x]}", "leaves the repository"),
     "tabs": ("defaults:\n\twrites: []\n", "Use spaces"),
+    "pasted from a page": ("defaults:\n  model:\u00a0m\n  writes: []\n", "no-break space"),
+    "pasted with its fence": ("```yaml\ndefaults: {}\n```\n", "Markdown fence"),
     "a list": ("- a\n", "should be a mapping"),
     "data_dir": ("defaults: {data_dir: .}", "holds the whole repository"),
     "unknown agent": ("workflows:\n  w:\n    - {name: a, agent: bulder}\n", "Did you mean builder?"),

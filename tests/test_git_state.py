@@ -165,3 +165,11 @@ def test_a_pack_cut_short_in_place(repo, copy, outcome):
     assert result.outcomes["lib/tax.py"] == outcome
     assert repo.read("lib/tax.py") == ("RATE = 1\n" if copy else "x\n")
     assert result.outcomes[".git/objects"] == outcome
+
+
+@pytest.mark.parametrize("name", ["commit", "branch pruned", "stash dropped", "merge begun", "repository removed"])
+def test_refs_in_a_reftable(tmp_path, name):
+    if subprocess.run(["git", "init", "--ref-format=reftable", tmp_path / "probe"], capture_output=True).returncode:
+        pytest.skip("this git has no reftable")
+    repo = Repo.create(tmp_path / "repo", "--ref-format=reftable")
+    test_git_s_state_is_put_back(repo, *BREACHES[name])

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support import SSSF
+from support import MORTAL, SSSF
 
 READER = {"name": "reader", "writes": []}
 
@@ -163,3 +163,24 @@ def test_the_state_is_private_and_outside_the_tree(repo):
     assert repo.state.stat().st_mode & 0o777 == 0o700
     shutil.rmtree(repo.state)
     assert "inside the work tree" in repo.exec("true", env={"SSSF_STATE_DIR": str(repo.root / "state")}).err
+
+
+def test_a_large_uncommitted_tree_does_not_push_out_the_undo_history(repo):
+    repo.configure({"retention": {"max_size_mb": 1}, "agents": [READER]})
+    repo.sh("head -c 3000000 /dev/urandom > data")
+    for name in "ab":
+        repo.exec(f"touch {name}")
+    assert repo.sssf("gc", "--json").json["dropped"] == [] and len(repo.sssf("undo", "--list", "--json").lines) == 2
+
+
+def test_a_file_that_cannot_be_read_is_named_at_the_start(repo):
+    repo.sh("echo x > locked; chmod 000 locked")
+    result = repo.exec("true", prefix=MORTAL)
+    assert result.status == 0 and "locked (cannot be read)" in result.err
+
+
+def test_the_whole_repository_removed(repo):
+    repo.sh("echo mine >> lib/tax.py")
+    before = repo.everything()
+    assert repo.exec('rm -rf "$PWD"').status == 3
+    assert repo.everything() == before

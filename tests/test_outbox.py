@@ -119,3 +119,13 @@ def test_a_bad_permit(repo, text, words):
     repo.write("permits.json", text)
     result = propose(repo, "lib/a")
     assert result.status == 2 and words in result.err
+
+
+def test_a_file_cannot_replace_a_folder_whose_content_was_not_let_go(repo):
+    permit(repo)
+    repo.sh("mkdir lib/d lib/e; touch lib/d/a.key lib/e/plain")
+    repo.exec("rm -r lib/d lib/e; touch lib/d lib/e", "coder", "--outbox")
+    ids = {line["relpath"]: line["id"] for line in repo.sssf("outbox", "list", "--json").lines}
+    assert "still holds lib/d/a.key" in repo.sssf("outbox", "flush", ids["lib/d"]).err and repo.has("lib/d/a.key")
+    assert repo.sssf("outbox", "flush", ids["lib/e/plain"], ids["lib/e"]).status == 0 and repo.read("lib/e") == ""
+    assert ".sssf" not in repo.git("status", "--porcelain")

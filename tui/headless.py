@@ -35,9 +35,13 @@ class Headless:
             case events.SnapshotAdvanced(done, total) if total > 5000 and done * 10 // total != self._tenths:
                 self._tenths = done * 10 // total
                 self._say(f"snapshot [{'#' * self._tenths:10}] {done:,} of {total:,} files")
-            case events.PhaseStarted(name, _, boundary, in_copy, watching):
-                where = " in a throwaway copy" * in_copy + "; watching until Ctrl+C" * watching
-                self._say(visible(f"{name}: {boundary.agent} may write {boundary.summary}{where}"))
+            case events.PhaseStarted(name=name, in_copy=True):
+                self._say(f"{name}: making a throwaway copy")
+            case events.PhaseStarted(name=name, boundary=boundary, watching=watching):
+                until = "; watching until Ctrl+C" * watching
+                self._say(visible(f"{name}: {boundary.agent} may write {boundary.summary}{until}"))
+            case events.CopyMade(boundary):
+                self._say(visible(f"in the copy, {boundary.agent} may write {boundary.summary}"))
             case events.BreachDetected(changes):
                 for change in changes[:20]:
                     self._say(visible(f"BREACH {change.path}: {change.verdict.reason}"), "red")

@@ -65,11 +65,10 @@ class Progress:
                 self.snapshot = (done, total)
             case PhaseStarted():
                 self.snapshot, self.due, self.state = None, None, State.WORKING
-                if self.phase and self.is_live:
-                    self.phase.started = event
-                else:
-                    self.phases.append(PhaseProgress(event))
-                    self._set_changes([])
+                self.phases.append(PhaseProgress(event))
+                self._set_changes([])
+            case events.CopyMade(boundary) if self.phase:
+                self.snapshot, self.phase.started = None, replace(self.phase.started, boundary=boundary)
             case events.StateChanged(state) if self.phase:
                 self.state, self.due = state, self.due if state is State.REVIEW else None
                 self.phase.set_running(state in (State.RUNNING, State.WORKING) or self.watching)

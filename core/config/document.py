@@ -129,6 +129,12 @@ class Document:
 
 def _syntax_advice(error: yaml.MarkedYAMLError) -> str:
     text = f"{error.context or ''} {error.problem}".strip()
+    mark = error.problem_mark
+    nearby = "\n".join(mark.buffer.split("\n")[max(0, mark.line - 1) : mark.line + 1]) if mark and mark.buffer else ""
+    if "\N{NO-BREAK SPACE}" in nearby:
+        return "there is a no-break space here, as a web page gives when it is copied. Retype the spaces."
+    if "```" in nearby:
+        return "this is a Markdown fence. Remove the lines of backticks."
     if "alias" in text:
         return f'{text}. A pattern that starts with * needs quotes: "**/*.md"'
     if "tag" in text:

@@ -57,6 +57,8 @@ class Config:
         document = Document.read(path, name) if path else Document(name)
         _agents_as_a_list(document)
         warnings = keys.review(document, Settings)
+        if path and document.data is None:
+            warnings.append(f"{name} is empty, so the defaults apply")
         settings = document.validate(Settings)
         permit = _permit(root, warnings)
         hooks = git.setting(root, "core.hooksPath", "--type=path")

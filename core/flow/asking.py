@@ -10,7 +10,8 @@ from sssf.core.flow.checks import run_check
 from sssf.core.flow.conversing import AgentFailed, Talk
 from sssf.core.flow.envelopes import GenericOutput
 from sssf.core.flow.events import DecisionDue, GateResult, Noticed
-from sssf.core.flow.phase import Phase, TimedOut
+from sssf.core.flow.phase import Phase
+from sssf.core.flow.runner import TimedOut
 from sssf.core.policy.boundary import Rule
 from sssf.core.text import now
 from sssf.core.trace.writer import new_id
@@ -54,7 +55,7 @@ class Asking:
             if not (sent_back := phase.conclude(DecisionDue(problem, shown, self._gates, can_send_back=True))):
                 break
             prompt = prompts.review_comments(sent_back.comments)
-            phase.restart_clock()
+            phase.runner.restart_clock()
         assert self._envelope and shown
         self._store(shown, valid=True)
         (folder := self._run.session / self._agent.name).mkdir(parents=True, exist_ok=True)

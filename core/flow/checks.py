@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from sssf.core.config.model import Check
 from sssf.core.flow.events import AgentActed, DecisionDue
 from sssf.core.flow.output import Echo, Tail
-from sssf.core.flow.phase import Limits, Phase, TimedOut
+from sssf.core.flow.phase import Phase
+from sssf.core.flow.runner import Limits, TimedOut
 from sssf.core.flow.single import exit_problem
 
 

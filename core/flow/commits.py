@@ -13,7 +13,8 @@ from sssf.core.errors import Denial
 from sssf.core.flow.controls import PhaseFailed
 from sssf.core.flow.events import AgentActed
 from sssf.core.flow.output import Echo, Tail
-from sssf.core.flow.phase import Limits, Phase
+from sssf.core.flow.phase import Phase
+from sssf.core.flow.runner import Limits
 from sssf.core.text import decode, encode, storable, visible
 from sssf.core.tree import git, refs
 from sssf.core.tree.entry import Delta, Entry, Kind, same

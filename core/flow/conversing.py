@@ -25,7 +25,8 @@ from sssf.core.config.model import Agent
 from sssf.core.flow.controls import PhaseFailed
 from sssf.core.flow.events import AgentActed, CostChanged
 from sssf.core.flow.output import Echo, Tail
-from sssf.core.flow.phase import Limits, Phase
+from sssf.core.flow.phase import Phase
+from sssf.core.flow.runner import Limits
 from sssf.core.flow.single import exit_problem
 from sssf.core.text import now, storable
 from sssf.core.tree import git

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sssf.core.errors import RefusedError
+from sssf.core.flow.controls import Command, Mine, Order, Revert, RevertHunk, Waive
 from sssf.core.flow.events import Noticed
 from sssf.core.flow.records import PhaseRecord
 from sssf.core.guard.change import Change
@@ -40,6 +41,30 @@ class Decisions:
         if done := [(guard, action) for guard, action in done if action.steps]:
             self._done.append(done)
             self._undone.clear()
+
+    def carry_out(self, command: Command) -> Noticed | None:
+        for guard in self._guards.values():
+            guard.refresh()
+        match command:
+            case Revert(changes):
+                keys = {change.key for change in changes}
+                return self.revert(lambda change: change.key in keys)
+            case RevertHunk(change, hunk):
+                return self.revert_hunk(change, hunk)
+            case Order.REVERT_BREACHES:
+                return self.revert(lambda change: change.is_open_breach)
+            case Order.REVERT_ALL:
+                return self.revert_all()
+            case Order.UNDO:
+                return self.undo()
+            case Order.REDO:
+                return self.redo()
+            case Waive(changes):
+                return self.waive(changes)
+            case Mine(changes):
+                return self.mine(changes)
+        self.end_edit()
+        return None
 
     def revert(self, wanted: Callable[[Change], bool], by: str = "") -> Noticed:
         done = [(guard, self._action("revert")) for guard in self._guards.values()]

@@ -37,6 +37,13 @@ class PhaseStarted:
     watching: bool
 
 
+@dataclass(frozen=True)
+class CopyMade:
+    """The throwaway copy is ready, and this is the boundary within it."""
+
+    boundary: Boundary
+
+
 class State(StrEnum):
     WORKING = "working"
     RUNNING = "running"
@@ -116,6 +123,7 @@ Event = (
     RunStarted
     | SnapshotAdvanced
     | PhaseStarted
+    | CopyMade
     | StateChanged
     | ChangesUpdated
     | BreachDetected

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.errors import Denial, DeniedError, RefusedError, UsageError
+from sssf.core.flow.datadir import data_folder
 from sssf.core.flow.recorder import Recorder
 from sssf.core.flow.report import Status, path_fields
 from sssf.core.guard.change import Change, Outcome
@@ -84,8 +85,7 @@ class Outbox:
         self._ledger.put_all("outbox", rows)
 
     def _write_for_readers(self, name: str, text: str) -> None:
-        folder = self.config.data_dir
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = data_folder(self.config)
         beside = folder / f".{name}.{secrets.token_hex(4)}"
         beside.write_text(text)
         beside.replace(folder / name)
@@ -143,7 +143,8 @@ class Outbox:
     def take_from_copy(self, changes: list[Change], boundary: Boundary, run: str) -> list[Change]:
         """Make a record of each write in a throwaway copy, and return the changes with their outcomes."""
         settled, records = [], []
-        for change in changes:
+        # Deletions come first in the queue, so that a file which replaces a folder finds it empty.
+        for change in sorted(changes, key=lambda change: change.kind != "deleted"):
             if (
                 change.in_copy
                 and (file := change.file)
@@ -159,7 +160,7 @@ class Outbox:
         with self._workspace.desk():
             self._save(records)
             self.publish()
-        return settled
+        return sorted(settled, key=lambda change: change.rank)
 
     def _chosen(self, ids: Iterable[str]) -> list[Record]:
         records, chosen = {record.id: record for record in self.records()}, []
@@ -221,6 +222,7 @@ class Outbox:
         if not chosen:
             raise RefusedError(f"nothing is queued under the permit {permit.demo_id}")
         expected: dict[str, Any] = {}
+        deleted = {record.delta.path for record in chosen if record.delta.after is None}
         currents = journal.restorer.current(record.delta for record in chosen)
         for record, current in zip(chosen, currents, strict=True):
             path = record.delta.path
@@ -236,6 +238,11 @@ class Outbox:
             if blocked or not same(expected.get(path, current), record.delta.before):
                 advice = f"Discard it with `sssf outbox discard {record.id}`, and propose it again."
                 raise RefusedError(f"{blocked or path} has changed since record {record.id} was queued. {advice}")
+            # A file may take a folder's place only if all that the folder holds has been let go.
+            inside = journal.restorer.removal_of(path)
+            for entry, found in zip(inside, journal.restorer.current(inside), strict=True):
+                if not (isinstance(found, Entry) and found.is_folder) and entry.path not in deleted:
+                    raise RefusedError(f"{path} is a folder that still holds {entry.path}")
             expected[path] = record.delta.after
 
     def _write_receipt(self) -> None:

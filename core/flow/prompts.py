@@ -51,10 +51,9 @@ class Templates:
 
 def about_boundary(boundary: Boundary) -> str:
     """An agent that knows its boundary seldom breaks it."""
-    allowed = boundary.summary + (f", within {', '.join(boundary.roots)}" if boundary.roots else "")
     barred = ", ".join((*boundary.protected, *boundary.forbidden))
     git = "" if boundary.may_commit else " Do not commit, switch branches, stash or reset."
-    return f"In the repository you may write: {allowed}.{f' Leave alone: {barred}.' * bool(barred)}{git}"
+    return f"In the repository you may write: {boundary.summary}.{f' Leave alone: {barred}.' * bool(barred)}{git}"
 
 
 def correction(problems: Iterable[str]) -> str:

@@ -143,7 +143,9 @@ def _check_base(phase: Phase, proposal: Proposal, wants: list[Delta]) -> None:
 def rehearse(run: Run, step: Step) -> None:
     proposal, name = find(run.workspace.ledger, run.record.proposal), run.config.grant_name(step.rehearse)
     ask = step.approve == "always"
-    with run.phase(PhaseSpec(step.name, real_boundary(run.config, name), "code", step.name, always_ask=ask)) as phase:
+    with run.phase(
+        PhaseSpec(step.name, real_boundary(run.config, name), "code", step.name, always_ask=ask, in_copy=True)
+    ) as phase:
         _check_base(phase, proposal, proposal.edits)
         grant = run.config.grant(name)
         phase.preview = replace(proposal, produced=[]).changes
@@ -186,7 +188,10 @@ def land(run: Run, name: str, expected_hash: str = "") -> None:
         if not proposal.hash.startswith(expected_hash):
             raise DeniedError(Denial.PROPOSAL_CHANGED, f"the proposal's hash is {proposal.hash}, not {expected_hash}")
         if run.operator.attended:
-            ran = {shlex.join(result["command"]): f"exit {result['exit_status']}" for result in proposal.results}
+            ran = {
+                shlex.join(result["command"]): f"exit {result['exit_status']} {result['output'][-600:]}"
+                for result in proposal.results
+            }
             about = {"proposal": proposal.hash[:12], "lands as": run.workspace.actor, "message": proposal.message}
             phase.preview = proposal.changes
             try:

@@ -30,10 +30,11 @@ _WORDS = {
 
 def breach_text(boundary: Boundary, rows: Iterable[tuple[str, str, bool, str]]) -> str:
     """Rows are path, outcome, whether the user's work was discarded, and any problem."""
-    if boundary.writes is None:
+    allowed = boundary.roots if boundary.writes is None else boundary.writes
+    if allowed is None:
         scope = f"barred from {[*boundary.protected, *boundary.forbidden]}"
     else:
-        scope = f"limited to {list(boundary.writes)}" if boundary.writes else "read-only"
+        scope = f"limited to {list(allowed)}" if allowed else "read-only"
     lines = []
     for path, outcome, discarded, problem in sorted(rows):
         words = _WORDS.get(outcome, outcome) + (f" ({problem})" if problem and outcome == "not_restored" else "")

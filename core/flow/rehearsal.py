@@ -16,9 +16,10 @@ from sssf.core.flow import sidelines
 from sssf.core.flow.controls import PhaseFailed
 from sssf.core.flow.events import AgentActed, DecisionDue
 from sssf.core.flow.output import Echo, Tail
-from sssf.core.flow.phase import Limits, Phase, PhaseSpec, TimedOut
+from sssf.core.flow.phase import Phase, PhaseSpec
 from sssf.core.flow.records import RunRecord
 from sssf.core.flow.run import Job, Run, conduct, run_id_from
+from sssf.core.flow.runner import Limits, TimedOut
 from sssf.core.flow.single import exit_problem
 from sssf.core.guard.change import Outcome
 from sssf.core.guard.journal import Action, Journal
@@ -151,7 +152,7 @@ def rehearse_job(config: Config, grant_name: str, command: Sequence[str], folder
     name = config.grant_name(grant_name)
 
     def body(run: Run) -> None:
-        spec = PhaseSpec("rehearse", real_boundary(config, name), "code", description=run.record.request)
+        spec = PhaseSpec("rehearse", real_boundary(config, name), "code", description=run.record.request, in_copy=True)
         with run.phase(spec) as phase:
             inner = os.path.relpath(folder, config.root)
             rehearsal = Rehearsal(phase, config.grant(name), folder="" if inner == "." else inner)

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from sssf.core.config.loading import Config
 from sssf.core.errors import EXPECTED, DeniedError, StoreError, UsageError, explain
 from sssf.core.flow import events
 from sssf.core.flow.controls import Controls, PhaseFailed, Stopped
+from sssf.core.flow.datadir import data_folder
 from sssf.core.flow.events import Noticed, Operator
 from sssf.core.flow.phase import Phase, PhaseSpec
 from sssf.core.flow.recorder import failure_text, finished, warnings_for
@@ -59,19 +59,14 @@ class Run:
     def id(self) -> str:
         return self.record.id
 
-    @cached_property
+    @property
     def session(self) -> Path:
         """SSSF's prompts take the run's id from this path, so it keeps this shape."""
-        sessions = self.config.data_dir / "sessions"
-        (sessions / self.id / "context_handoff").mkdir(parents=True, exist_ok=True)
-        if not (sessions / ".gitignore").exists():
-            (sessions / ".gitignore").write_text("*\n")
-        return sessions / self.id
+        return data_folder(self.config, "sessions", self.id)
 
     @property
     def handoff(self) -> Path:
-        (folder := self.session / "context_handoff").mkdir(parents=True, exist_ok=True)
-        return folder
+        return data_folder(self.config, "sessions", self.id, "context_handoff")
 
     def save(self) -> None:
         self.record.save(self.workspace.ledger, OPEN)
@@ -124,7 +119,7 @@ class Run:
         self.report.phases.append(phase.report)
         # A key pressed for the last phase must not decide this one.
         list(self.controls.take())
-        self.operator.notify(events.PhaseStarted(spec.name, spec.step, spec.boundary, False, spec.watching))
+        self.operator.notify(events.PhaseStarted(spec.name, spec.step, spec.boundary, spec.in_copy, spec.watching))
         failure: BaseException | None = None
         with phase.cleanup:
             try:
@@ -207,9 +202,9 @@ class Run:
             self.trace.end_phase(self.id, record.id, report.name, report.status, report.error, **more)
         record.save(ledger, retention.HOLDS_WORK if record.discarded else CLOSED)
         self.save()
-        if phase.log.data:
+        if phase.runner.log.data:
             (self.workspace.state / "output").mkdir(exist_ok=True)
-            (self.workspace.state / "output" / f"{record.id}.log").write_bytes(phase.log.data)
+            (self.workspace.state / "output" / f"{record.id}.log").write_bytes(phase.runner.log.data)
 
     def close(self) -> None:
         ledger = self.workspace.ledger

@@ -14,10 +14,11 @@ from sssf.core.errors import UsageError
 from sssf.core.flow import sidelines
 from sssf.core.flow.controls import Stopped
 from sssf.core.flow.events import DecisionDue
-from sssf.core.flow.phase import Limits, PhaseSpec, TimedOut
+from sssf.core.flow.phase import PhaseSpec
 from sssf.core.flow.records import RunRecord
 from sssf.core.flow.report import Status
 from sssf.core.flow.run import Job, Run, RunOver, conduct, run_id_from
+from sssf.core.flow.runner import Limits, TimedOut
 from sssf.core.tree import git
 
 
@@ -32,7 +33,9 @@ def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path,
     def body(run: Run) -> None:
         boundary = config.boundary(agent)
         real = sidelines.read_only(boundary) if agent.outbox else boundary
-        with run.phase(PhaseSpec("exec", real, description=run.record.request, on_breach=agent.on_breach)) as phase:
+        with run.phase(
+            PhaseSpec("exec", real, description=run.record.request, on_breach=agent.on_breach, in_copy=agent.outbox)
+        ) as phase:
             cwd, env, argv = folder, dict(os.environ), list(command)
             if agent.outbox:
                 cwd, env = sidelines.into_outbox(phase, agent) / folder.relative_to(config.root), git.user_environment()

@@ -102,7 +102,9 @@ class Workflow:
         boundary = self._config.boundary(agent)
         real = sidelines.read_only(boundary) if drafting or outbox or step.observer else boundary
         about = (step.name, step.description or agent.purpose, step.retries, agent.on_breach)
-        with run.phase(PhaseSpec(name, real, "agent", *about, step.approve != "on_breach")) as phase:
+        with run.phase(
+            PhaseSpec(name, real, "agent", *about, step.approve != "on_breach", in_copy=drafting or outbox)
+        ) as phase:
             if drafting:
                 proposals.begin_draft(phase, agent)
             elif outbox:

@@ -1,18 +1,17 @@
 """Taking snapshots of one tree, each as cheaply as the last one allows."""
 
-import json
 import os
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sssf.core.config.model import SnapshotSettings
 from sssf.core.errors import StoreError
 from sssf.core.guard.scope import SnapshotScope
 from sssf.core.policy.boundary import Boundary
-from sssf.core.tree import git, objects
+from sssf.core.tree import git, inventory
 from sssf.core.tree.archive import Archive, Snapshot
 from sssf.core.tree.entry import join
 from sssf.core.tree.gitstate import GitState
+from sssf.core.tree.hashing import SMALL
 from sssf.core.tree.manifest import Closed, Folder, Manifest
 from sssf.core.tree.store import Store
 from sssf.core.tree.walk import Progress, Walk, with_descendants
@@ -55,7 +54,7 @@ class Camera:
         self.hold(snapshot.manifest, progress)
         self.store.sync()
         if self.archive:
-            self._note_inventory()
+            inventory.note(self.store, self.largest_held)
             self.archive.save(snapshot)
         self.live, self.repos = Manifest(snapshot.manifest), dict(snapshot.repos)
         return snapshot
@@ -89,25 +88,19 @@ class Camera:
         return held
 
     def not_held(self, snapshot: Snapshot) -> list[str]:
-        """Files past the size limit and folders that cannot be read. Ignored ones go without saying."""
+        """Files past the size limit and whatever cannot be read. Ignored ones go without saying."""
         large, found = {}, []
         for path, folder in snapshot.manifest.items():
             if folder.closed is Closed.UNREADABLE:
                 found.append(f"{path}/ (cannot be read)")
             elif folder.largest > self.largest_held:
                 large.update({e.oid: join(path, n) for n, e in folder.files().items() if e.size > self.largest_held})
+            if folder.shaky:
+                unread = (name for name, e in folder.files().items() if e.has_bytes and not e.oid and e.size <= SMALL)
+                found += (f"{join(path, name)} (cannot be read)" for name in unread)
         large.pop("", None)
         limit = f"over snapshot.max_file_mb, {self.settings.max_file_mb:g}"
         return found + [f"{large[oid]} ({limit})" for oid in self.store.missing(large.keys(), self.algorithm)]
-
-    def _inventory(self) -> set[str]:
-        pool = self.store.pool(self.algorithm)
-        sized = (*os.scandir(self.store.blobs), *os.scandir(pool / "objects/pack"))
-        return {f"{item.name} {item.stat().st_size}" for item in sized} | objects.object_files(pool)
-
-    def _note_inventory(self) -> None:
-        noted = {"limit": self.largest_held, "files": sorted(self._inventory())}
-        (self.store.folder / "inventory.json").write_text(json.dumps(noted))
 
     def _start_from_the_last_run(self) -> None:
         """Its stats spare us the hashing. Its word that files are held counts only while the store is intact."""
@@ -120,10 +113,8 @@ class Camera:
         if last.algorithm != self.algorithm:
             return
         self.live, self.repos = last.manifest, last.repos
-        with suppress(OSError, ValueError):
-            noted = json.loads((self.store.folder / "inventory.json").read_text())
-            if noted["limit"] == self.largest_held and self._inventory().issuperset(noted["files"]):
-                return
+        if inventory.held_up_to(self.store) == self.largest_held:
+            return
         self.store.drop_damaged()
         for folder in self.live.values():
             folder.row = 0

@@ -231,7 +231,7 @@ class Guard:
             if want.after is None and (live := self.camera.live.get(want.path)) and live.closed is Closed.UNREADABLE:
                 wants.update((inner.key, inner) for inner in self.journal.restorer.removal_of(want.path))
             for end in (str(want.before), str(want.after)) if want.kind is Kind.MOVE else (want.path,):
-                for folder in (self._files[path] for path in ancestors(end) if path in self._files):
+                for folder in (self._files[path] for path in (*ancestors(end), "") if path in self._files):
                     is_new, is_gone = folder.old is None, not (folder.new and folder.new.is_folder)
                     if (is_new and not is_gone) or (is_gone and folder.old and folder.old.is_folder and want.after):
                         wants.setdefault(folder.key, folder.inverse())

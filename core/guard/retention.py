@@ -14,7 +14,7 @@ from sssf.core.errors import StoreError
 from sssf.core.guard.copies import remove_tree
 from sssf.core.guard.ledger import OPEN, Stored
 from sssf.core.guard.workspace import Workspace
-from sssf.core.tree import git, objects
+from sssf.core.tree import git, inventory, objects
 from sssf.core.tree.hashing import algorithm_of
 
 _DAY = 86_400
@@ -46,19 +46,32 @@ def disk_use(workspace: Workspace) -> int:
     return total + sum(path.stat().st_size for path in workspace.state.glob("snapshots.db"))
 
 
+def _in_use(workspace: Workspace) -> int:
+    """The size of the copies that the latest snapshot needs. No limit can free them, so none counts them."""
+    ids = workspace.archive.ids()
+    with suppress(StoreError):
+        if ids:
+            latest = workspace.archive.load(ids[-1])
+            needed = {oid for folder in latest.manifest.values() for oid in folder.ids()}
+            return sum(blob.stat().st_size for blob in os.scandir(workspace.store.blobs) if blob.name in needed)
+    return 0
+
+
 def is_due(workspace: Workspace, limits: Retention) -> bool:
     last = workspace.ledger.find(kind="collected")
     if not last:
         workspace.ledger.put("collected", "", "", "", None)
     elif time.time() - last[0].at > min(1, limits.max_age_days) * _DAY:
         return True
-    return sum(blob.stat().st_size for blob in os.scandir(workspace.store.blobs)) > limits.max_size_mb * 2**20
+    excess = sum(blob.stat().st_size for blob in os.scandir(workspace.store.blobs)) - limits.max_size_mb * 2**20
+    return excess > 0 and excess > _in_use(workspace)
 
 
 def collect(workspace: Workspace, limits: Retention, discarded_too: bool = False, spare: str = "") -> Collection:
     """Call with the work tree's lock. The run `spare` is kept whatever the limits."""
     with workspace.desk():
         before, result = disk_use(workspace), Collection()
+        allowed, held_up_to = limits.max_size_mb * 2**20 + _in_use(workspace), inventory.held_up_to(workspace.store)
         runs: dict[str, list[Stored]] = defaultdict(list)
         for stored in workspace.ledger.find():
             # Flushes are counted against a permit for good, so their records stay, without their content.
@@ -76,9 +89,11 @@ def collect(workspace: Workspace, limits: Retention, discarded_too: bool = False
             loose = [run for run in loose if run not in batch]
             _sweep(workspace)
             result.size = disk_use(workspace)
-            if result.size <= limits.max_size_mb * 2**20 or not loose:
+            if result.size <= allowed or not loose:
                 break
             batch = loose[: max(1, len(loose) // 4)]
+        if held_up_to is not None:
+            inventory.note(workspace.store, held_up_to)
         result.freed = max(0, before - result.size)
         workspace.ledger.put("collected", "", "", "", None)
         return result

@@ -135,6 +135,5 @@ class Boundary:
 
     @property
     def summary(self) -> str:
-        if self.writes is None:
-            return "anything not protected"
-        return ", ".join(self.writes) or "nothing (read-only)"
+        own = "anything not protected" if self.writes is None else ", ".join(self.writes) or "nothing (read-only)"
+        return own if self.roots is None else f"{own}, within {', '.join(self.roots) or 'no write root'}"

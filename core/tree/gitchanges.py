@@ -17,6 +17,7 @@ from sssf.core.tree.watcher import Watcher
 _SETTINGS = re.compile(r"config(\.worktree)?|hooks(/.+)?|info/(exclude|attributes|sparse-checkout)", re.DOTALL)
 _OPERATION = re.compile(r"(MERGE_HEAD|CHERRY_PICK_HEAD|REVERT_HEAD|BISECT_START|rebase-\w+|sequencer)(/.+)?")
 _OPERATION_NOTES = re.compile(r"MERGE_\w+|AUTO_MERGE|REBASE_HEAD|ORIG_HEAD|BISECT_\w+")
+_LOCK = re.compile(r"(index|HEAD|config|packed-refs|refs/.+)\.lock")
 _RAW_REFS = re.compile(r"HEAD|commondir|packed-refs|refs/(heads|tags)/.+|reftable/.+")
 
 
@@ -75,7 +76,9 @@ class GitComparison:
         return Delta(Kind.OBJECTS, f"{self._name}/objects", self.base.objects, None, self.base.dirs)
 
     def new_locks(self) -> list[str]:
-        return [place for place in self.now.files if place.endswith(".lock") and place not in self.base.files]
+        return [
+            place for place in self.now.files.keys() - self.base.files.keys() if _LOCK.fullmatch(self._relative(place))
+        ]
 
     def _relative(self, place: str) -> str:
         dirs = self.base.dirs

@@ -34,6 +34,10 @@ def clear_if_stale(lock: str, repo: GitDirs, work_tree: str) -> bool:
     """Remove a lock unless a live process may hold it. True if it is gone."""
     places = [work_tree.rstrip("/"), repo.common_dir.removesuffix("/.git")]
     with suppress(FileNotFoundError):
+        # Git in any other worktree shares the refs' locks.
+        for link in Path(repo.common_dir).glob("worktrees/*/gitdir"):
+            places.append(os.path.dirname(os.path.normpath(link.parent / os.fsdecode(link.read_bytes()).strip())))
+    with suppress(FileNotFoundError):
         before = os.lstat(lock)
         for process in psutil.process_iter():
             with suppress(psutil.NoSuchProcess):

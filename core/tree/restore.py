@@ -232,7 +232,9 @@ class Restorer:
             os.unlink(self.place(step.path))
 
     def _make_folder(self, step: Delta) -> None:
-        if not self._lstat(step.path):
+        if not step.path:
+            os.makedirs(self.root, exist_ok=True)
+        elif not self._lstat(step.path):
             above = self._writable_parent(step.path)
             os.mkdir(self.place(step.path))
             _give_to_owner_of(above, self.place(step.path))

@@ -1,6 +1,5 @@
 """Small questions, and the help."""
 
-import textwrap
 from collections.abc import Iterator
 from typing import cast
 
@@ -12,8 +11,8 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
 from sssf.tui import actions
-from sssf.tui.widgets.lines import joined, plain, spread
-from sssf.tui.widgets.prose import Page
+from sssf.tui.widgets.lines import plain, spread
+from sssf.tui.widgets.prose import Page, hanging
 from sssf.tui.widgets.rows import RowList
 
 # What to show, what to show on the right, and the answer.
@@ -136,9 +135,7 @@ class Help(ModalScreen[None]):
         app = cast(Supervisor, self.app)
         for action in actions.of(self._scope):
             keys = " ".join(actions.shown(app.preferences.keys[action.id]))
-            for line in textwrap.wrap(action.help, max(10, width - 16)):
-                yield joined((f"{keys:>14}  ", app.palette.style("accent", bold=True)), line)
-                keys = ""
+            yield from hanging(plain(f"{keys:>14}  ", app.palette.style("accent", bold=True)), action.help, width)
 
     def action_move(self, lines: int) -> None:
         self._page.move(lines)

@@ -14,7 +14,7 @@ from sssf.tui import actions
 from sssf.tui.screens.base import ActionScreen
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.lines import joined, plain, spread
-from sssf.tui.widgets.prose import Page
+from sssf.tui.widgets.prose import Page, hanging
 from sssf.tui.widgets.rows import RowList
 
 if TYPE_CHECKING:
@@ -69,10 +69,8 @@ class StartScreen(ActionScreen, inherit_bindings=False):
         steps = self._config.workflows[self._workflows.selected or ""]
         column = max(len(step.name) for step in steps)
         for step in steps:
-            yield joined(
-                (f"{step.name:{column}}  ", self.palette.style(bold=True)),
-                (self._job_of(step), self.palette.style("muted")),
-            )
+            name = plain(f"{step.name:{column}}  ", self.palette.style(bold=True))
+            yield from hanging(name, self._job_of(step), width, self.palette.style("muted"))
 
     def _job_of(self, step: Step) -> str:
         config, fixes = self._config, f"; {step.fix} fixes, up to {step.rounds}×" * bool(step.fix)

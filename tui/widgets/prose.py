@@ -1,13 +1,15 @@
 """Panes of wrapped text: a fixed page, and the agent's live feed."""
 
+import textwrap
 from collections import deque
 from collections.abc import Callable, Iterable
 
 from rich.cells import cell_len, chop_cells
+from rich.style import Style
 from rich.text import Text
 
 from sssf.core.text import visible
-from sssf.tui.widgets.lines import Lines, joined
+from sssf.tui.widgets.lines import Lines, joined, plain
 
 _KEPT_LINES, _LONGEST = 2000, 2000
 
@@ -40,6 +42,12 @@ class Page(Lines):
 
     def line(self, index: int, width: int) -> Text:
         return joined(" ", self._lines[index])
+
+
+def hanging(lead: Text, text: str, width: int, style: Style | str = "") -> Iterable[Text]:
+    """Text that wraps beside its label, not under it."""
+    for number, line in enumerate(textwrap.wrap(visible(text), max(10, width - lead.cell_len))):
+        yield joined(" " * lead.cell_len if number else lead, plain(line, style))
 
 
 def wrapped(line: Text, width: int, pane: Lines) -> Iterable[Text]:
