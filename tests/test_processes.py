@@ -148,3 +148,13 @@ def test_watch_never_reverts_by_itself(repo):
             assert b"BREACH" in watcher.stderr.readline()
             watcher.send_signal(number)
         assert repo.sssf("recover", "--yes").status == 0 and repo.has(f"top{number}")
+
+
+def test_a_long_first_snapshot_shows_its_progress_and_can_be_cancelled(repo):
+    repo.sh("truncate -s 200G huge")
+    command = [SSSF, "exec", "--", "touch", "started"]
+    with subprocess.Popen(command, cwd=repo.root, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as supervisor:
+        assert b"of 204,800 MB of huge" in supervisor.stderr.readline()
+        supervisor.send_signal(signal.SIGINT)
+    repo.sh("rm huge")
+    assert supervisor.returncode == 130 and not repo.has("started") and repo.exec("true").status == 0

@@ -19,7 +19,7 @@ class Headless:
     def __init__(self, json: bool = False) -> None:
         self._json = json
         self._mid_line = False
-        self._tenths = 0
+        self._fifths = -1
 
     def _say(self, text: str, colour: str | None = None) -> None:
         console.say("\n" * self._mid_line + f"sssf: {text}", err=True, colour=colour)
@@ -32,9 +32,9 @@ class Headless:
                 self._mid_line = not text.endswith("\n")
             case events.AgentActed(kind, text):
                 console.say(_PREFIXES[kind] + text, err=self._json or kind != "text")
-            case events.SnapshotAdvanced(done, total) if total > 5000 and done * 10 // total != self._tenths:
-                self._tenths = done * 10 // total
-                self._say(f"snapshot [{'#' * self._tenths:10}] {done:,} of {total:,} files")
+            case events.SnapshotAdvanced(done, total, unit) if total > 1000 and done * 5 // total != self._fifths:
+                self._fifths = done * 5 // total
+                self._say(f"snapshot [{'##' * self._fifths:10}] {done:,} of {total:,} {visible(unit)}")
             case events.PhaseStarted(name=name, in_copy=True):
                 self._say(f"{name}: making a throwaway copy")
             case events.PhaseStarted(name=name, boundary=boundary, watching=watching):

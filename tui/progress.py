@@ -34,7 +34,7 @@ class Progress:
     steps: tuple[str, ...] = ()
     phases: list[PhaseProgress] = field(default_factory=list)
     state: State = State.WORKING
-    snapshot: tuple[int, int] | None = (0, 0)
+    snapshot: tuple[int, int, str] | None = (0, 0, "")
     changes: list[Change] = field(default_factory=list)
     open_breaches: int = 0
     due: DecisionDue | None = None
@@ -61,8 +61,8 @@ class Progress:
         match event:
             case events.RunStarted(run_id, title, steps):
                 self.run_id, self.title, self.steps = run_id, title, steps
-            case events.SnapshotAdvanced(done, total):
-                self.snapshot = (done, total)
+            case events.SnapshotAdvanced(done, total, unit):
+                self.snapshot = (done, total, unit)
             case PhaseStarted():
                 self.snapshot, self.due, self.state = None, None, State.WORKING
                 self.phases.append(PhaseProgress(event))

@@ -83,6 +83,7 @@ class Inheritable(Section):
     tools: Annotated[tuple[str, ...] | None, BeforeValidator(_tools)] = None
     writes: Patterns | None = None
     may_commit: bool = False
+    outbox: bool = False
     timeout_seconds: Amount | None = None
     idle_timeout_seconds: Amount | None = None
     on_breach: Annotated[Literal["fail", "stop", "pause", "revert"], BeforeValidator(_lower)] = "fail"
@@ -110,7 +111,6 @@ class Agent(Inheritable):
     system_prompt: str = ""
     protected_files: Patterns = ()
     forbidden_globs: Patterns = ()
-    outbox: bool = False
 
 
 class Check(Section):

@@ -26,6 +26,7 @@ class RunStarted:
 class SnapshotAdvanced:
     done: int
     total: int
+    unit: str
 
 
 @dataclass(frozen=True)

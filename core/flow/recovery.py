@@ -89,7 +89,7 @@ def _close_phase(
             guard.revert(lambda change: change.is_open_breach, Action("revert", record.run, record.id), workspace.actor)
         guard.camera.hold(guard.camera.live)
         changes = [finished(change, rolling_back) for change in guard.changes]
-    error = failure_text(record.boundary, changes, "the supervisor was killed")
+    error = failure_text(record.boundary, changes, "the run was interrupted")
     report = PhaseReport(record.name, record.boundary.agent, Status.INTERRUPTED, error, changes=changes)
     report.warnings = list(warnings_for(changes, record.run))
     record.left, record.discarded = what_is_left(changes)

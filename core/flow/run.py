@@ -71,12 +71,12 @@ class Run:
     def save(self) -> None:
         self.record.save(self.workspace.ledger, OPEN)
 
-    def progress(self, done: int, total: int) -> None:
+    def progress(self, done: int, total: int, unit: str) -> None:
         self.controls.check()
-        self.operator.notify(events.SnapshotAdvanced(done, total))
+        self.operator.notify(events.SnapshotAdvanced(done, total, unit))
 
     def _snapshot(self, boundary: Boundary) -> Snapshot:
-        self.progress(0, 0)
+        self.progress(0, 0, "")
         try:
             snapshot = self.camera.take(boundary, self.progress)
         except EXPECTED as error:
@@ -128,9 +128,15 @@ class Run:
                 yield phase
             except BaseException as error:
                 failure = error
-            self._close(phase, failure)
-        phase.report.seconds = time.monotonic() - began
-        self.operator.notify(events.PhaseEnded(phase.report))
+            try:
+                self._close(phase, failure)
+            finally:
+                phase.report.seconds = time.monotonic() - began
+                self.operator.notify(events.PhaseEnded(phase.report))
+        # Between phases, since the file may be in the tree. A failure is reported once, at the run's end.
+        if self.config.mirror:
+            with suppress(StoreError):
+                mirror.update(self.trace, self.config.mirror, self.id)
         if failure and not isinstance(failure, (PhaseFailed, *EXPECTED)):
             raise failure
         if isinstance(failure, Stopped):

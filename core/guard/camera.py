@@ -69,7 +69,7 @@ class Camera:
             if not lacking.isdisjoint(ids[path]):
                 manifest[path] = self._copy(path, folder, lacking)
                 if progress:
-                    progress(total - len(lacking), total)
+                    progress(total - len(lacking), total, "files copied")
 
     def _copy(self, path: str, folder: Folder, lacking: set[str]) -> Folder:
         files = folder.files()

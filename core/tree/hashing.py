@@ -14,6 +14,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Protocol
 
     class Digest(Protocol):
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 
 CHUNK = 1 << 17
+_TICK = 64 << 20
 # A file up to this size is always read. A larger one is read only if it matters.
 SMALL = 1 << 20
 # Mode, size, mtime, ctime and inode.
@@ -54,8 +56,13 @@ def hash_bytes(data: bytes, algorithm: str) -> str:
     return digest.hexdigest()
 
 
-def hash_path(path: str, size: int, algorithm: str, folder: int | None = None) -> str:
-    """The id of a file or link of this size; empty if it cannot be read or has shrunk."""
+def hash_path(
+    path: str, size: int, algorithm: str, folder: int | None = None, tick: "Callable[[int], None] | None" = None
+) -> str:
+    """The id of a file or link of this size; empty if it cannot be read or has shrunk.
+
+    `tick` is told now and then how many bytes are left.
+    """
     try:
         try:
             descriptor = os.open(path, READ_FLAGS, dir_fd=folder)
@@ -68,6 +75,8 @@ def hash_path(path: str, size: int, algorithm: str, folder: int | None = None) -
             while size and (chunk := os.read(descriptor, min(size, CHUNK))):
                 digest.update(chunk)
                 size -= len(chunk)
+                if tick and size % _TICK < CHUNK <= size:
+                    tick(size)
             return "" if size else digest.hexdigest()
         finally:
             os.close(descriptor)

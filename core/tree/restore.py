@@ -17,6 +17,8 @@ from sssf.core.tree.walk import TEMPORARY
 
 # Why each step failed, by its key.
 Failures = dict[str, str]
+# A file this large is not copied for a step that would then prove to have nothing to put in its place.
+_WORTH_SPARING = 64 << 20
 _NEW_FOLDER = Entry(stat.S_IFDIR | 0o755)
 
 
@@ -57,6 +59,8 @@ class Restorer:
         with self._session():
             for key, want in wanted.items():
                 with _noting(failures, want):
+                    if want.old and want.old.size > _WORTH_SPARING:
+                        self._check_source(want)
                     groups[key] = [self._saved(step) for step in (*self._in_the_way(want, wanted, moving), want)]
             # Only now, since what was just saved may be the very content that another want lacks.
             for key, group in groups.items():

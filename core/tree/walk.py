@@ -18,12 +18,13 @@ from sssf.core.tree.hashing import FOLDER_FLAGS, SMALL, STAT, hash_path, is_sett
 from sssf.core.tree.manifest import Closed, Folder, Manifest
 from sssf.core.tree.watcher import Watcher
 
-# Done and total. It may raise, to cancel.
-Progress = Callable[[int, int], None]
+# Done, total, and of what. It may be called from any thread, and may raise, to cancel.
+Progress = Callable[[int, int, str], None]
 TEMPORARY = ".sssf-restore.tmp"
 _FIELDS = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _GET_GENERATION = 0x80087601
 _WORTH_A_CREW = 1000
+_SLOW_TO_READ = 256 << 20
 
 
 class Scope(Protocol):
@@ -88,7 +89,7 @@ class Walk:
                     if folder.shaky:
                         again.append(place[len(self._root) + 1 :])
                 if progress and crew.files:
-                    progress(done, crew.files)
+                    progress(done, crew.files, "files")
         self._crew = None
         self._finish(progress)
         self.touched.clear()
@@ -216,7 +217,12 @@ class Walk:
         def read(job: tuple[dict[str, Entry], str, str]) -> None:
             files, name, place = job
             mode, _, size, mtime, ctime, inode = files[name]
-            oid = hash_path(place, size, self._algorithm)
+
+            def tick(left: int) -> None:
+                if progress:
+                    progress((size - left) >> 20, size >> 20, f"MB of {name}")
+
+            oid = hash_path(place, size, self._algorithm, tick=tick if size > _SLOW_TO_READ else None)
             files[name] = Entry(mode, oid, size, mtime, ctime if oid else 0, inode)
 
         large = [job for job in self._unhashed if job[0][job[1]].size > SMALL]
@@ -225,7 +231,7 @@ class Walk:
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             for done, _ in enumerate(chain(map(read, small), threads.map(read, large))):
                 if progress and (done % 500 == 499 or done >= len(small)):
-                    progress(done, len(self._unhashed))
+                    progress(done, len(self._unhashed), "files")
         for folder, files in self._unfilled:
             folder.fill(files, self._width)
         self._unhashed, self._unfilled = [], []

@@ -58,7 +58,7 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
 class DiffScreen(ActionScreen, inherit_bindings=False):
     """Subclasses give `lead`, the list that drives the diff; `load_diff`; and `filter`."""
 
-    ALLOW_IN_MAXIMIZED_VIEW = ".bar"
+    ALLOW_IN_MAXIMIZED_VIEW = "#header, #status, #keys"
     ESCAPE_TO_MINIMIZE = False
 
     def __init__(self) -> None:

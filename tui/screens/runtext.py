@@ -76,9 +76,9 @@ def strip(progress: Progress, palette: Palette, width: int) -> Text:
 
 def advice(progress: Progress, palette: Palette, key: Callable[[str], str], hint: str) -> Text:
     if progress.snapshot:
-        done, total = progress.snapshot
-        filled = 24 * done // total if total else 0
-        bar = f" {'█' * filled}{'░' * (24 - filled)} {done:,} of {total:,}" * bool(total)
+        done, total, unit = progress.snapshot
+        filled = 16 * done // total if total else 0
+        bar = f" {'█' * filled}{'░' * (16 - filled)} {done:,} of {total:,} {unit}" * bool(total)
         return plain(f"Taking the snapshot{bar or '…'}  {key('quit')} cancels", palette.style("accent"))
     if progress.report:
         return plain(
