@@ -224,3 +224,12 @@ def test_a_large_first_snapshot_holds_everything(repo):
     before = repo.everything()
     assert len(repo.exec("rm -r d*").breaches) == 3062
     assert repo.everything() == before
+
+
+def test_a_path_too_long_to_read_does_not_stop_the_verdict(repo):
+    result = repo.exec(
+        "echo x > lib/tax.py; for n in $(seq 25); do mkdir $(printf %0200d $n); cd $(printf %0200d $n); done"
+    )
+    repo.sh("rm -rf 000*")
+    assert result.status == 3 and sorted(result.outcomes.values()) == ["not_restored", "restored"]
+    assert repo.read("lib/tax.py") == "RATE = 1\n" and repo.exec("true").status == 0

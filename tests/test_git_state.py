@@ -22,6 +22,7 @@ BREACHES = {
         ".git/refs/stash",
     ),
     "staged work pruned": (DIRTY, f"git reset -q --hard; {PRUNE}", "lib/cart.py"),
+    "a file staged where a folder was": ("", "rm -r notes; touch notes; git add -A; rm notes", "notes"),
     "flag set": ("", "git update-index --skip-worktree lib/tax.py", "lib/tax.py"),
     "flag cleared": (
         "git update-index --assume-unchanged lib/tax.py",
@@ -173,3 +174,11 @@ def test_refs_in_a_reftable(tmp_path, name):
         pytest.skip("this git has no reftable")
     repo = Repo.create(tmp_path / "repo", "--ref-format=reftable")
     test_git_s_state_is_put_back(repo, *BREACHES[name])
+
+
+def test_a_staged_file_that_a_revert_displaces_is_saved(repo):
+    repo.configure({"agents": [{"name": "a", "writes": ["note?"]}]})
+    assert repo.exec("rm -r notes; echo x > notes; git add -A", "a").breaches == {"notes/todo.md": "writes"}
+    assert repo.git("status", "--porcelain") == ""
+    assert repo.sssf("undo", "--yes").status == 0
+    assert repo.git("status", "--porcelain") == "A  notes\nD  notes/todo.md\n"

@@ -51,6 +51,8 @@ class Camera:
             walk.everything(progress)
         else:
             walk.rescope(with_descendants(self.live, hints.folders, hints.subtrees), progress)
+        if "" not in snapshot.repos:
+            raise StoreError(f"{self.root} cannot be read")
         self.hold(snapshot.manifest, progress)
         self.store.sync()
         if self.archive:

@@ -32,14 +32,15 @@ class Judge:
         before, now = self._base.snapshot.manifest.get(path), live.get(path)
         file = next((delta for delta in deltas if delta.kind is Kind.FILE), None)
         move = next((delta for delta in deltas if delta.kind is Kind.MOVE), None)
+        staged = [delta for delta in deltas if delta.kind is Kind.INDEX]
         entries = [entry for entry in (file.old, file.new) if entry] if file else []
         is_folder = bool(entries) and all(entry.is_folder for entry in entries)
         closed = {folder.closed for folder in (before, now) if folder}
         if Closed.GIT in closed and (is_folder or not file):
             return None
         if is_folder and len(entries) == 1 and not any(f and (f.closed or f.is_empty) for f in (before, now)):
-            return None
-        facts = self._base.facts(path, is_folder)
+            return self.path(path, staged, live, adopted) if staged else None
+        facts = self._base.facts(path, is_folder and not staged)
         verdict = self._boundary.judge(path, facts._replace(litter=is_folder and not closed.isdisjoint(_LITTER)))
         note = ""
         if move:

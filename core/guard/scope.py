@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from sssf.core.errors import GitError
+from sssf.core.errors import GitError, StoreError, explain
 from sssf.core.policy.boundary import Boundary, Facts
 from sssf.core.policy.patterns import ANY_NAME
 from sssf.core.tree import git
@@ -107,8 +107,12 @@ class SnapshotScope(Knowledge):
 
     def _hold_repository(self, prefix: str) -> None:
         earlier = self.earlier.get(prefix)
-        state = GitState.read(git.locate(self.root, prefix), self._store, self._watcher, earlier)
-        state.hold(self.root, self._copy)
+        try:
+            state = GitState.read(git.locate(self.root, prefix), self._store, self._watcher, earlier)
+            state.hold(self.root, self._copy)
+        except OSError as error:
+            # The walk would take this for a folder that is gone or locked, and carry on without it.
+            raise StoreError(f"{prefix}.git cannot be held: {explain(error)}") from error
         if earlier and earlier.index_id == state.index_id and "index" in earlier.__dict__:
             state.index = earlier.index
         self.snapshot.repos[prefix] = state

@@ -14,7 +14,7 @@ from sssf.core.tree.entry import Entry, GitDirs
 from sssf.core.tree.hashing import hash_path, is_settled
 from sssf.core.tree.index import Index, is_index_file, scratch_repository
 from sssf.core.tree.store import Store
-from sssf.core.tree.walk import TEMPORARY, identity
+from sssf.core.tree.walk import identity
 from sssf.core.tree.watcher import GIT, Watcher
 
 # Object files are linked, not copied, and each submodule's folder is a repository of its own.
@@ -130,7 +130,7 @@ def _admin_files(dirs: GitDirs, watcher: Watcher) -> Iterator[tuple[str, os.stat
             yield place, status
             if Entry.of(status).is_folder:
                 watcher.add(GIT, place)
-                skipped = (TEMPORARY, *(_HELD_ANOTHER_WAY if place == dirs.common_dir else ()))
+                skipped = _HELD_ANOTHER_WAY if place == dirs.common_dir else ()
                 pending += (f"{place}/{name}" for name in os.listdir(place) if name not in skipped)
     # History that is borrowed from another repository is found through this file.
     with suppress(OSError):

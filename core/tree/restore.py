@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
@@ -10,10 +11,9 @@ from itertools import groupby
 from sssf.core.errors import EXPECTED, RefusedError, explain
 from sssf.core.tree import objects, refs
 from sssf.core.tree.entry import Delta, Entry, GitDirs, Kind, Value, ancestors, parent, same
-from sssf.core.tree.hashing import hash_path
+from sssf.core.tree.hashing import hash_bytes, hash_path
 from sssf.core.tree.index import Index
 from sssf.core.tree.store import Store
-from sssf.core.tree.walk import TEMPORARY
 
 # Why each step failed, by its key.
 Failures = dict[str, str]
@@ -29,6 +29,7 @@ class Restorer:
         self.root, self._store, self.algorithm = root, store, algorithm
         self._opened: dict[str, int] = {}
         self._read: dict[tuple[Kind, GitDirs], dict[str, str]] = {}
+        self._staged: dict[GitDirs, list[str]] = {}
 
     def place(self, path: str) -> str:
         return os.path.join(self.root, path) if path else self.root
@@ -114,6 +115,7 @@ class Restorer:
             yield
         finally:
             self._read.clear()
+            self._staged.clear()
             for place in sorted(self._opened, reverse=True):
                 with suppress(OSError):
                     if os.path.realpath(place) == place and os.path.isdir(place):
@@ -201,6 +203,8 @@ class Restorer:
 
     def _in_the_way(self, want: Delta, wanted: dict[str, Delta], moving: set[str]) -> Iterator[Delta]:
         """The further wants without which this one cannot be met."""
+        if want.kind is Kind.INDEX and want.after:
+            yield from (want._replace(path=path, after=None) for path in self._staged_around(want))
         if want.after is None or want.kind not in (Kind.FILE, Kind.MOVE):
             return
         for folder in ancestors(str(want.after) if want.kind is Kind.MOVE else want.path):
@@ -211,6 +215,18 @@ class Restorer:
                 yield Delta(Kind.FILE, folder, None, _NEW_FOLDER, lasting=want.lasting)
         if want.new and not want.new.is_folder:
             yield from self._emptying(want.path, moving)
+
+    def _staged_around(self, want: Delta) -> list[str]:
+        """An index cannot have a file and a folder of one name, and git would drop the other unsaved."""
+        prefix, inner = _repo(want).prefix, _inner(want)
+        if self._current(want):
+            return []
+        if _repo(want) not in self._staged:
+            self._staged[_repo(want)] = sorted(self._read[Kind.INDEX, _repo(want)])
+        paths = self._staged[_repo(want)]
+        below = paths[bisect_left(paths, f"{inner}/") : bisect_left(paths, f"{inner}0")]
+        above = (folder for folder in ancestors(inner) if folder in self._read[Kind.INDEX, _repo(want)])
+        return [prefix + path for path in (*above, *below)]
 
     def _emptying(self, path: str, moving: set[str]) -> Iterator[Delta]:
         if (entry := self._lstat(path)) and entry.is_folder:
@@ -258,8 +274,6 @@ class Restorer:
         if (found := self._lstat(step.path)) and found.is_folder:
             self._writable_parent(step.path)
             try:
-                with suppress(FileNotFoundError, PermissionError):
-                    os.unlink(f"{self.place(step.path)}/{TEMPORARY}")
                 os.rmdir(self.place(step.path))
             except OSError as error:
                 if error.errno == errno.ENOTEMPTY:
@@ -271,7 +285,8 @@ class Restorer:
         goal = step.new
         assert goal
         above = self._writable_parent(step.path)
-        beside = f"{above}/{TEMPORARY}"
+        # The same name each time, so that finishing this step after a crash clears what the crash left.
+        beside = f"{above}/.sssf-{hash_bytes(os.fsencode(step.path + goal.oid), 'sha1')[:16]}.tmp"
         try:
             with suppress(FileNotFoundError):
                 os.unlink(beside)

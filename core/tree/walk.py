@@ -1,5 +1,6 @@
 """Bringing a manifest up to date with the disk."""
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -20,7 +21,7 @@ from sssf.core.tree.watcher import Watcher
 
 # Done, total, and of what. It may be called from any thread, and may raise, to cancel.
 Progress = Callable[[int, int, str], None]
-TEMPORARY = ".sssf-restore.tmp"
+_UNREADABLE = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.EIO, errno.ESTALE, errno.ENOTCONN)
 _FIELDS = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _GET_GENERATION = 0x80087601
 _WORTH_A_CREW = 1000
@@ -139,14 +140,21 @@ class Walk:
     def _read(self, path: str, old: Folder | None, closed: Closed) -> Folder | None:
         place = f"{self._root}/{path}" if path else self._root
         try:
-            try:
-                return self._closed(place, old, closed) if closed else self._open(path, place, old)
-            except PermissionError:
-                # What it held stays as last seen. The change of mode is reported, and its revert reopens it.
-                kept = (old.names, old.subfolders, old.stats, old.oids) if old else ()
-                return Folder(Entry.of(os.lstat(place)), Closed.UNREADABLE, *kept)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+            return self._closed(place, old, closed) if closed else self._open(path, place, old)
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return None
+            if error.errno not in _UNREADABLE:
+                raise
+        entry = Entry(stat.S_IFDIR)
+        with suppress(OSError):
+            entry = Entry.of(os.lstat(place))
+        if old and not old.closed and old.entry.mode == entry.mode:
+            # Whatever locked us out, it has to show as a change.
+            entry = Entry(stat.S_IFDIR)
+        # What it held stays as last seen, until a revert reopens it.
+        kept = (old.names, old.subfolders, old.stats, old.oids) if old else ()
+        return Folder(entry, Closed.UNREADABLE, *kept)
 
     def _closed(self, place: str, old: Folder | None, closed: Closed) -> Folder | None:
         status = os.lstat(place)
@@ -242,8 +250,7 @@ def _list(descriptor: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
     subfolders: list[str] = []
     with os.scandir(descriptor) as listing:
         for item in listing:
-            if item.name != TEMPORARY:
-                (subfolders if item.is_dir(follow_symlinks=False) else names).append(item.name)
+            (subfolders if item.is_dir(follow_symlinks=False) else names).append(item.name)
     return tuple(sorted(names)), tuple(sorted(subfolders))
 
 
