@@ -29,7 +29,7 @@ Bare().run()
 _FLOOD = """
 import os
 for number in range(10_000):
-    os.makedirs(folder := f"bench/flood/{number // 100}", exist_ok=True)
+    os.makedirs(folder := f"sssf-bench/flood/{number // 100}", exist_ok=True)
     with open(f"{folder}/{number}.py", "w") as file:
         file.write("x = 1\\n" * 20)
 """
@@ -70,7 +70,7 @@ def terminal(root: Path, *argv: str) -> Iterator[Terminal]:
                 screen.rest(0.05)
             os.close(ours)
             os.close(theirs)
-            shutil.rmtree(root / "bench", ignore_errors=True)
+            shutil.rmtree(root / "sssf-bench", ignore_errors=True)
 
 
 def _p95(samples: list[float]) -> float:
@@ -88,8 +88,8 @@ def first_paints(root: Path, rounds: int) -> dict[str, float]:
         with terminal(root, sys.executable, "-I", "-c", _BARE) as screen:
             screen.wait_for(b"painted")
             bare.append(_since(began))
-        (root / "bench").mkdir()
-        (root / "bench/long.py").write_text("".join(f"value = old({n})\n" for n in range(25_000)))
+        (root / "sssf-bench").mkdir()
+        (root / "sssf-bench/long.py").write_text("".join(f"value = old({n})\n" for n in range(25_000)))
         (root.parent / "long.py").write_text("".join(f"value = fresh({n})\n" for n in range(25_000)))
         began = time.perf_counter()
         with terminal(root, SSSF, "exec", "--", "sleep", "600") as screen:
@@ -98,7 +98,7 @@ def first_paints(root: Path, rounds: int) -> dict[str, float]:
             screen.wait_for(b"RUNNING")
             screen.rest(0.3)
             began = time.perf_counter()
-            (root.parent / "long.py").replace(root / "bench/long.py")
+            (root.parent / "long.py").replace(root / "sssf-bench/long.py")
             screen.wait_for(b"@@ -1,25000 +1,25000 @@")
             long_diff.append(_since(began))
     return {"bare": median(bare), "paint": median(ours), "long diff": median(long_diff)}
@@ -107,14 +107,14 @@ def first_paints(root: Path, rounds: int) -> dict[str, float]:
 def live(root: Path, quiet_seconds: float) -> dict[str, float]:
     with terminal(root, SSSF, "exec", "--", "sleep", "3600") as screen:
         screen.wait_for(b"RUNNING")
-        (root / "bench").mkdir()
+        (root / "sssf-bench").mkdir()
         writes = []
         for number in range(60):
             screen.rest(0.1)
-            (root / f"bench/row{number - 1:03}").unlink(missing_ok=True)
+            (root / f"sssf-bench/row{number - 1:03}").unlink(missing_ok=True)
             began = time.perf_counter()
-            (root / "bench/a.py").write_text(f"mark{number:03} = 1\n")
-            (root / f"bench/row{number:03}").write_text("x\n")
+            (root / "sssf-bench/a.py").write_text(f"mark{number:03} = 1\n")
+            (root / f"sssf-bench/row{number:03}").write_text("x\n")
             screen.wait_for(b"mark%03d" % number, b"row%03d" % number)
             writes.append(_since(began))
         screen.rest(1)
@@ -128,7 +128,7 @@ def live(root: Path, quiet_seconds: float) -> dict[str, float]:
 def _keys_in_a_flood(root: Path, screen: Terminal) -> float:
     presses: list[float] = []
     while len(presses) < 60:
-        shutil.rmtree(root / "bench/flood", ignore_errors=True)
+        shutil.rmtree(root / "sssf-bench/flood", ignore_errors=True)
         screen.rest(1)
         with subprocess.Popen([sys.executable, "-I", "-c", _FLOOD], cwd=root) as writer:
             while writer.poll() is None:

@@ -4,6 +4,8 @@ import random
 import subprocess
 from pathlib import Path
 
+from sssf.core.config.loading import PERMIT_FILE, PLACES
+
 IGNORED_FILES = 30_000
 _FILES_PER_FOLDER = 16
 
@@ -35,6 +37,14 @@ def generate(root: Path, files: int) -> Path:
 def clone(source: Path, root: Path) -> Path:
     """The repository that was given is only ever read, and shares no file with the clone."""
     git(root.parent, "clone", "-q", "--no-hardlinks", str(source.resolve()), str(root))
+    # Its config could name places outside the clone, and its ignore rules could hide what the benchmark writes.
+    git(root, "rm", "-q", "--ignore-unmatch", "--", *PLACES, PERMIT_FILE)
+    ignore = root / ".gitignore"
+    rules = ignore.read_bytes() if ignore.is_file() else b""
+    ignore.unlink(missing_ok=True)
+    ignore.write_bytes(rules + b"\n!/sssf-bench/\n!/sssf-bench/**\n")
+    git(root, "add", "-f", ".gitignore")
+    git(root, "-c", "gc.auto=0", "commit", "-qm", "Make room for the benchmark")
     return root
 
 
