@@ -1,7 +1,9 @@
 """Opening the app on a real terminal, and leaving that terminal and the run in order however it closes."""
 
+import gc
 import os
 import signal
+import sys
 import threading
 import time
 from contextlib import closing
@@ -49,6 +51,10 @@ def _run(app: Supervisor) -> int:
         # The command has been given the piped stdin, and the keys come from the terminal.
         os.dup2(terminal := os.open("/dev/tty", os.O_RDWR), 0)
         os.close(terminal)
+    # A key needs the interpreter many times on its way to the screen, and each time waits for a busy engine to let go.
+    sys.setswitchinterval(0.0005)
+    # A full collection stops the screen for as long as the tree is large. These make one rare.
+    gc.set_threshold(20_000, 10, 50)
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:

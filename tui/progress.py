@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from sssf.core.flow import events
 from sssf.core.flow.events import DecisionDue, PhaseStarted, State
 from sssf.core.flow.report import PhaseReport, RunReport
-from sssf.core.guard.change import Change
+from sssf.core.guard.change import Change, Tally
 from sssf.core.tree.entry import Kind, compose
 
 
@@ -36,7 +36,7 @@ class Progress:
     state: State = State.WORKING
     snapshot: tuple[int, int, str] | None = (0, 0, "")
     changes: list[Change] = field(default_factory=list)
-    open_breaches: int = 0
+    tally: Tally = field(default_factory=Tally)
     due: DecisionDue | None = None
     report: RunReport | None = None
 
@@ -47,6 +47,10 @@ class Progress:
     @property
     def is_live(self) -> bool:
         return bool(self.phase and not self.phase.report)
+
+    @property
+    def open_breaches(self) -> int:
+        return self.tally.open_breaches
 
     @property
     def watching(self) -> bool:
@@ -66,14 +70,14 @@ class Progress:
             case PhaseStarted():
                 self.snapshot, self.due, self.state = None, None, State.WORKING
                 self.phases.append(PhaseProgress(event))
-                self._set_changes([])
+                self.changes, self.tally = [], Tally()
             case events.CopyMade(boundary) if self.phase:
                 self.snapshot, self.phase.started = None, replace(self.phase.started, boundary=boundary)
             case events.StateChanged(state) if self.phase:
                 self.state, self.due = state, self.due if state is State.REVIEW else None
                 self.phase.set_running(state in (State.RUNNING, State.WORKING) or self.watching)
-            case events.ChangesUpdated(changes):
-                self._set_changes(changes)
+            case events.ChangesUpdated(changes, tally):
+                self.changes, self.tally = changes, tally
             case events.CostChanged(cost) if self.phase:
                 self.phase.cost = cost
             case DecisionDue():
@@ -81,13 +85,9 @@ class Progress:
             case events.PhaseEnded(report) if self.phase:
                 self.phase.report, self.due = report, None
                 self.phase.set_running(False)
-                self._set_changes(report.changes)
+                self.changes, self.tally = report.changes, Tally.of(report.changes)
             case events.RunEnded(report):
                 self.report, self.snapshot = report, None
-
-    def _set_changes(self, changes: list[Change]) -> None:
-        self.changes = changes
-        self.open_breaches = sum(change.is_open_breach for change in changes)
 
 
 def whole_run(earlier: list[list[Change]], current: list[Change]) -> list[Change]:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from sssf.core.flow.report import PhaseReport, RunReport
-from sssf.core.guard.change import Change
+from sssf.core.guard.change import Change, Tally
 from sssf.core.policy.boundary import Boundary
 from sssf.core.tree.store import Store
 
@@ -60,6 +60,7 @@ class StateChanged:
 @dataclass(frozen=True)
 class ChangesUpdated:
     changes: list[Change]
+    tally: Tally
 
 
 @dataclass(frozen=True)

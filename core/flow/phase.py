@@ -24,7 +24,7 @@ from sssf.core.flow.recorder import Recorder
 from sssf.core.flow.records import PhaseRecord
 from sssf.core.flow.report import PhaseReport
 from sssf.core.flow.runner import Limits, Listener, Runner
-from sssf.core.guard.change import Change
+from sssf.core.guard.change import Change, Tally
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.ledger import OPEN
 from sssf.core.policy.boundary import Boundary
@@ -181,7 +181,7 @@ class Phase:
 
     def show(self) -> None:
         if self.run.operator.attended:
-            self.notify(events.ChangesUpdated(self.changes))
+            self.notify(events.ChangesUpdated(changes := self.changes, Tally.of(changes)))
 
     def _react(self, confirmed: list[Change]) -> None:
         policy = self.spec.on_breach

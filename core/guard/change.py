@@ -94,3 +94,29 @@ class Change:
     def rank(self) -> tuple[int, str]:
         """Breaches first. A decision leaves a row where it is."""
         return 0 if self.verdict.breach else 1 if self.discarded else 3 if self.is_dim else 2, self.path
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a list of changes comes to. `lost` is the first path whose discarded work is undecided.
+
+    `wiped` says that some such path is also a breach.
+    """
+
+    breaches: int = 0
+    open_breaches: int = 0
+    reverted: bool = False
+    lost: str = ""
+    wiped: bool = False
+
+    @classmethod
+    def of(cls, changes: Sequence[Change]) -> "Tally":
+        breaches = [change for change in changes if change.breach]
+        lost = [change for change in changes if change.discarded and not change.outcome]
+        return cls(
+            breaches=len(breaches),
+            open_breaches=sum(change.is_open_breach for change in breaches),
+            reverted=any(change.is_reverted for change in changes if change.outcome),
+            lost=lost[0].path if lost else "",
+            wiped=any(change.breach for change in lost),
+        )

@@ -1,6 +1,7 @@
 """One repository's own state at one moment."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sssf.core.errors import GitError
-from sssf.core.text import decode
+from sssf.core.text import decode, encode
 from sssf.core.tree import git, objects, refs
 from sssf.core.tree.entry import Entry, GitDirs
 from sssf.core.tree.hashing import hash_path, is_settled
@@ -99,17 +100,18 @@ class GitState:
         return entry.oid if entry else None
 
     @cached_property
-    def _committed(self) -> dict[str, str]:
+    def _committed(self) -> list[bytes]:
         if not (commit := refs.head_commit(self.refs)):
-            return {}
+            return []
         with scratch_repository(self.store, self.dirs) as env:
-            listing = git.attempt("ls-tree", "-r", "-z", "--full-tree", commit, env=env).stdout
-        items = (item.partition("\t") for item in decode(listing).split("\0")[:-1])
-        return {path: record.rpartition(" ")[2] for record, _, path in items}
+            return git.attempt("ls-tree", "-r", "-z", "--full-tree", commit, env=env).stdout.split(b"\0")[:-1]
 
     def committed(self, path: str) -> str | None:
         """The blob that HEAD has at this path."""
-        return self._committed.get(path)
+        wanted = encode(path)
+        position = bisect_left(self._committed, wanted, key=lambda item: item.partition(b"\t")[2])
+        record, _, found = b"".join(self._committed[position : position + 1]).partition(b"\t")
+        return record.rpartition(b" ")[2].decode() if found == wanted else None
 
 
 def read_rules(place: str) -> str:

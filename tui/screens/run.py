@@ -78,14 +78,16 @@ class RunScreen(RunView, inherit_bindings=False):
         return "" if due.can_send_back else "this phase has no agent conversation"
 
     def label(self, action: actions.Action) -> str:
-        labels = {
-            "revert": "revert hunk" if self._hunk() else action.label,
-            "pause": "resume" if self.progress.state is State.PAUSED else action.label,
-            "undo": action.label
-            * (self._reverted or any(change.is_reverted for change in self.progress.changes[:200])),
-            "open": "unfold" * isinstance(self.files.selected, Fold),
-        }
-        return labels.get(action.id, action.label)
+        match action.id:
+            case "revert" if self._hunk():
+                return "revert hunk"
+            case "pause" if self.progress.state is State.PAUSED:
+                return "resume"
+            case "undo" if not (self._reverted or self.progress.tally.reverted):
+                return ""
+            case "open":
+                return "unfold" * isinstance(self.files.selected, Fold)
+        return action.label
 
     def _send(self, command: Command) -> None:
         self.session.controls.send(command)

@@ -42,7 +42,7 @@ def header(progress: Progress, palette: Palette, width: int) -> Text:
         boundary.summary,
         (" in a copy" * phase.started.in_copy, style("warning")),
     )
-    breaches = sum(change.breach for change in progress.changes)
+    breaches = progress.tally.breaches
     tally = joined((f" {count(breaches, 'breach')}{', settled' * bool(breaches)} ", style("muted")))
     if progress.open_breaches:
         tally = joined((f" {count(progress.open_breaches, 'breach')} ", palette.badge("breach")))
@@ -85,13 +85,12 @@ def advice(progress: Progress, palette: Palette, key: Callable[[str], str], hint
             f"The run is over. {key('back')} shows the summary, and {key('quit')} quits.", palette.style("muted")
         )
     if progress.open_breaches:
-        wiped = any(change.discarded and change.is_open_breach for change in progress.changes[:50])
         revert, tally = key("revert_breaches"), count(progress.open_breaches, "breach")
         text = f"{tally}. {revert} reverts {'it' if progress.open_breaches == 1 else 'them all'}"
-        text = f"The agent wiped your uncommitted work. {revert} brings it back" if wiped else text
+        text = f"The agent wiped your uncommitted work. {revert} brings it back" if progress.tally.wiped else text
         return plain(f"{text}; {key('next_breach')} goes there.", palette.style("breach", bold=True))
-    if lost := next((change for change in progress.changes[:2000] if change.discarded and not change.outcome), None):
-        text = f"Your uncommitted work was discarded. {key('revert')} on {lost.path} brings it back."
+    if lost := progress.tally.lost:
+        text = f"Your uncommitted work was discarded. {key('revert')} on {lost} brings it back."
         return plain(text, palette.style("warning", bold=True))
     if progress.due and progress.due.problem:
         return plain(

@@ -113,9 +113,11 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     def render_line(self, y: int) -> Strip:
         index, width, palette = self.top + y, self.scrollable_content_region.width, self.palette
         text, paper = Text(), "background"
+        if index >= self.length and (self.length or not self.empty):
+            return Strip.blank(width, palette.style("text", paper))
         if index < self.length:
             text, paper = self.line(index, width), self.paper(index)
-        elif not self.length and self.empty:
+        else:
             wrapped = plain(self.empty).wrap(self.app.console, max(10, width - 2))
             text = joined(" ", (wrapped[y].plain, palette.style("muted"))) if y < len(wrapped) else text
         base = palette.style("text", paper)
