@@ -36,7 +36,7 @@ class Lookout:
         self._suspects: dict[str, float] = {}
         self._recorded: dict[str, Change] = {}
         self._tampered: set[str] = set()
-        self._plan_sweep(sum(len(folder.names) for folder in guard.snapshot.manifest.values()) * _SECONDS_PER_FILE)
+        self._plan_sweep(guard.snapshot.manifest.file_count * _SECONDS_PER_FILE)
 
     def _plan_sweep(self, cost: float) -> None:
         # inotify is silent about mmap and hard links, so even with it, everything is looked at now and then.

@@ -48,7 +48,7 @@ class Camera:
         if not self.live:
             walk.from_nothing(progress)
         elif first or hints.overflowed:
-            walk.everything(progress)
+            walk.everything(progress, hurry=True)
         else:
             walk.rescope(with_descendants(self.live, hints.folders, hints.subtrees), progress)
         if "" not in snapshot.repos:

@@ -88,7 +88,7 @@ class Guard:
         walk = Walk(camera.root, camera.live, self.scope, self.snapshot.algorithm, camera.watcher)
         self.scope.thorough = True
         try:
-            walk.everything()
+            walk.everything(hurry=True)
         finally:
             self.scope.thorough = False
         self._update(walk.touched | self._files.keys() | self.adopted.keys(), True, thorough=True)

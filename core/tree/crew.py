@@ -1,4 +1,4 @@
-"""Processes that share the reading of a large tree that has never been seen."""
+"""Processes that share the reading of a large tree."""
 
 import marshal
 import os
@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-from sssf.core.errors import StoreError
 from sssf.core.tree import hashing
 from sssf.core.tree.hashing import Reading
 from sssf.core.tree.manifest import Folder
@@ -18,9 +17,12 @@ _BATCH = 1000
 
 
 class Crew:
-    """Reading starts while folders are still being listed. Each thread here only waits for its own process."""
+    """Reading starts while folders are still being listed. Each thread here only waits for its own process.
 
-    def __init__(self, algorithm: str) -> None:
+    With no algorithm, only stats are read. A folder that gets no reading is left for the caller to read.
+    """
+
+    def __init__(self, algorithm: str = "") -> None:
         self._algorithm = algorithm
         self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
         self._workers: dict[int, subprocess.Popen[bytes]] = {}
@@ -35,9 +37,15 @@ class Crew:
             self._send()
 
     def _send(self) -> None:
-        request = marshal.dumps([(place, folder.names) for place, folder in self._batch])
-        self._sent.append((self._batch, self._threads.submit(self._ask, request)))
+        self._sent.append((self._batch, self._threads.submit(self._read, self._batch)))
         self._batch, self._files_sent = [], self.files
+
+    def _read(self, batch: list[tuple[str, Folder]]) -> list[Reading | None]:
+        try:
+            return self._ask(marshal.dumps([(place, folder.names) for place, folder in batch]))
+        except (OSError, EOFError):
+            # The agent may have removed the very environment that we run from.
+            return [None] * len(batch)
 
     def _ask(self, request: bytes) -> list[Reading | None]:
         if not (worker := self._workers.get(threading.get_ident())):
@@ -47,13 +55,11 @@ class Crew:
         assert worker.stdin and worker.stdout
         worker.stdin.write(len(request).to_bytes(8) + request)
         worker.stdin.flush()
-        try:
-            return list(marshal.loads(worker.stdout.read(int.from_bytes(worker.stdout.read(8)))))
-        except EOFError as error:
-            raise StoreError("a process that was reading the tree was killed") from error
+        return list(marshal.loads(worker.stdout.read(int.from_bytes(worker.stdout.read(8)))))
 
     def results(self) -> Iterator[list[tuple[tuple[str, Folder], Reading | None]]]:
-        self._send()
+        if self._batch:
+            self._send()
         for batch, answer in self._sent:
             yield list(zip(batch, answer.result(), strict=True))
 

@@ -1,6 +1,6 @@
 """Git blob ids of raw bytes.
 
-Run as a script, this reads folders for a large first snapshot, so it imports only the standard library.
+Run as a script, this reads folders for a scan of a large tree, so it imports only the standard library.
 """
 
 import errno
@@ -11,6 +11,9 @@ import stat
 import struct
 import sys
 import time
+from functools import partial
+from itertools import starmap
+from operator import attrgetter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +32,7 @@ _TICK = 64 << 20
 SMALL = 1 << 20
 # Mode, size, mtime, ctime and inode.
 STAT = struct.Struct("<IqqqQ")
+FIELDS = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 # Never follow a link or wait on a pipe that took a file's place since it was listed.
 READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -84,25 +88,34 @@ def hash_path(
         return ""
 
 
-def read_folder(place: str, names: tuple[str, ...], algorithm: str) -> Reading | None:
-    """Stat and hash the small files of a folder. None if it changed under us."""
+def packed_stats(folder: int, names: tuple[str, ...]) -> bytes:
+    return b"".join(starmap(STAT.pack, map(FIELDS, map(partial(os.lstat, dir_fd=folder), names))))
+
+
+def _hash_small_files(folder: int, names: tuple[str, ...], algorithm: str) -> Reading:
     stats, oids, shaky, largest, unread = [], [], False, 0, "0" * len(hash_bytes(b"", algorithm))
+    for name in names:
+        mode, size, mtime, ctime, inode = FIELDS(os.lstat(name, dir_fd=folder))
+        settled, has_bytes = is_settled(ctime), stat.S_ISREG(mode) or stat.S_ISLNK(mode)
+        oid = hash_path(name, size, algorithm, folder) if has_bytes and size <= SMALL else ""
+        stats.append(STAT.pack(mode, size, mtime, ctime if oid and settled else 0, inode))
+        oids.append(oid or unread)
+        shaky, largest = shaky or not (oid and settled), max(largest, size)
+    return b"".join(stats), bytes.fromhex("".join(oids)), shaky, largest
+
+
+def read_folder(place: str, names: tuple[str, ...], algorithm: str) -> Reading | None:
+    """With no algorithm, only the stats are read. None if the folder changed under us."""
     try:
         folder = os.open(place, FOLDER_FLAGS)
         try:
-            for name in names:
-                status = os.lstat(name, dir_fd=folder)
-                mode, size, ctime = status.st_mode, status.st_size, status.st_ctime_ns
-                settled, has_bytes = is_settled(ctime), stat.S_ISREG(mode) or stat.S_ISLNK(mode)
-                oid = hash_path(name, size, algorithm, folder) if has_bytes and size <= SMALL else ""
-                stats.append(STAT.pack(mode, size, status.st_mtime_ns, ctime if oid and settled else 0, status.st_ino))
-                oids.append(oid or unread)
-                shaky, largest = shaky or not (oid and settled), max(largest, size)
+            if algorithm:
+                return _hash_small_files(folder, names, algorithm)
+            return packed_stats(folder, names), b"", False, 0
         finally:
             os.close(folder)
     except OSError:
         return None
-    return b"".join(stats), bytes.fromhex("".join(oids)), shaky, largest
 
 
 if __name__ == "__main__":

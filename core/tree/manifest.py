@@ -72,6 +72,10 @@ class Folder:
 class Manifest(dict[str, Folder]):
     """Folders by their path. The root's is the empty string."""
 
+    @property
+    def file_count(self) -> int:
+        return sum(len(folder.names) for folder in self.values())
+
     def entry(self, path: str) -> Entry | None:
         if folder := self.get(path):
             return folder.entry

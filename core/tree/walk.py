@@ -8,23 +8,21 @@ import stat
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from functools import partial
-from itertools import chain, starmap
-from operator import attrgetter
+from itertools import chain
 from typing import Protocol
 
 from sssf.core.tree.crew import Crew
 from sssf.core.tree.entry import Entry, join, parent
-from sssf.core.tree.hashing import FOLDER_FLAGS, SMALL, STAT, hash_path, is_settled
+from sssf.core.tree.hashing import FIELDS, FOLDER_FLAGS, SMALL, hash_path, is_settled, packed_stats
 from sssf.core.tree.manifest import Closed, Folder, Manifest
 from sssf.core.tree.watcher import Watcher
 
 # Done, total, and of what. It may be called from any thread, and may raise, to cancel.
 Progress = Callable[[int, int, str], None]
 _UNREADABLE = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.EIO, errno.ESTALE, errno.ENOTCONN)
-_FIELDS = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _GET_GENERATION = 0x80087601
-_WORTH_A_CREW = 1000
+# How many files make a crew worth starting, to hash them and to check their stats.
+_MANY_TO_HASH, _MANY_TO_CHECK = 1000, 25_000
 _SLOW_TO_READ = 256 << 20
 
 
@@ -65,17 +63,26 @@ class Walk:
         self._width = hashlib.new(algorithm).digest_size
         self._unfilled: list[tuple[Folder, dict[str, Entry]]] = []
         self._unhashed: list[tuple[dict[str, Entry], str, str]] = []
-        self._crew: Crew | None = None
+        self._hashers: Crew | None = None
+        self._checkers: Crew | None = None
         self.touched: set[str] = set()
 
-    def everything(self, progress: Progress | None = None) -> None:
-        self._descend("", lambda path, old: True)
+    def everything(self, progress: Progress | None = None, hurry: bool = False) -> None:
+        """With `hurry`, a large tree is given every processor."""
+        with closing(Crew()) as crew:
+            self._checkers = crew if hurry and self._manifest.file_count > _MANY_TO_CHECK else None
+            self._descend("", lambda path, old: True)
+            readings = chain.from_iterable(crew.results())
+            again = [place for (place, folder), reading in readings if not reading or reading[0] != folder.stats]
+        self._checkers = None
+        for place in again:
+            self._descend(place[len(self._root) + 1 :], None)
         self._finish(progress)
 
     def from_nothing(self, progress: Progress | None) -> None:
         """Like `everything`, for a tree that has never been seen. `touched` is not kept."""
         again = []
-        self._crew = crew = Crew(self._algorithm)
+        self._hashers = crew = Crew(self._algorithm)
         with closing(crew):
             self._descend("", lambda path, old: True)
             done = 0
@@ -91,7 +98,7 @@ class Walk:
                         again.append(place[len(self._root) + 1 :])
                 if progress and crew.files:
                     progress(done, crew.files, "files")
-        self._crew = None
+        self._hashers = None
         self._finish(progress)
         self.touched.clear()
         self.only(again, progress)
@@ -179,14 +186,16 @@ class Walk:
             if closed := self._scope.listed(path, names, subfolders):
                 return self._closed(place, old, closed)
             if known and not known.shaky:
+                if self._checkers:
+                    self._checkers.add(place, known)
+                    return known
                 with suppress(FileNotFoundError):
-                    found = map(partial(os.lstat, dir_fd=descriptor), names)
-                    if b"".join(starmap(STAT.pack, map(_FIELDS, found))) == known.stats:
+                    if packed_stats(descriptor, names) == known.stats:
                         return known
             folder = Folder(entry, subfolders=subfolders)
-            if self._crew and len(self._unhashed) > _WORTH_A_CREW:
+            if self._hashers and len(self._unhashed) > _MANY_TO_HASH:
                 folder.names = names
-                self._crew.add(place, folder)
+                self._hashers.add(place, folder)
                 return folder
             self._unfilled.append((folder, self._files(path, place, descriptor, names, old)))
             return folder
@@ -201,7 +210,7 @@ class Walk:
         files: dict[str, Entry] = {}
         for name in names:
             try:
-                mode, size, mtime, ctime, inode = _FIELDS(os.lstat(name, dir_fd=descriptor))
+                mode, size, mtime, ctime, inode = FIELDS(os.lstat(name, dir_fd=descriptor))
             except FileNotFoundError:
                 continue
             if stat.S_ISDIR(mode):
