@@ -26,7 +26,6 @@ from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.ledger import CLOSED, OPEN
 from sssf.core.guard.workspace import Workspace
-from sssf.core.policy.boundary import Boundary
 from sssf.core.text import now
 from sssf.core.trace import mirror
 from sssf.core.trace.writer import Trace
@@ -75,10 +74,11 @@ class Run:
         self.controls.check()
         self.operator.notify(events.SnapshotAdvanced(done, total, unit))
 
-    def _snapshot(self, boundary: Boundary) -> Snapshot:
+    def _snapshot(self, spec: PhaseSpec) -> Snapshot:
         self.progress(0, 0, "")
         try:
-            snapshot = self.camera.take(boundary, self.progress)
+            # A watched agent goes on writing, and what it wrote since the verdict must not join the baseline.
+            snapshot = self.camera.take(spec.boundary, self.progress, as_judged=spec.watching)
         except EXPECTED as error:
             raise StoreError(f"no snapshot could be taken, so the agent was not started: {explain(error)}") from error
         if not self.origin:
@@ -105,7 +105,7 @@ class Run:
     def phase(self, spec: PhaseSpec) -> Iterator[Phase]:
         """However the body ends, the tree is judged, breaches are rolled back and the record is closed."""
         began, first = time.monotonic(), self.origin is None
-        snapshot = self._snapshot(spec.boundary)
+        snapshot = self._snapshot(spec)
         # Under `watch`, all that stands at a new baseline is the user's.
         self.origin = snapshot if spec.watching else self.origin or snapshot
         self.seq += 1

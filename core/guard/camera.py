@@ -35,7 +35,8 @@ class Camera:
     def largest_held(self) -> int:
         return int(self.settings.max_file_mb * 2**20)
 
-    def take(self, boundary: Boundary, progress: Progress | None = None) -> Snapshot:
+    def take(self, boundary: Boundary, progress: Progress | None = None, as_judged: bool = False) -> Snapshot:
+        """With `as_judged`, a later snapshot is the tree as last seen, and what came since is left to its guard."""
         first = not self.live
         if first:
             self.algorithm = git.locate(self.root).algorithm
@@ -44,13 +45,10 @@ class Camera:
         scope = SnapshotScope(self.root, snapshot, boundary, self.store, self.watcher, self.settings.always_copy)
         scope.earlier = self.repos
         walk = Walk(self.root, snapshot.manifest, scope, self.algorithm, self.watcher)
-        hints = self.watcher.take()
-        if not self.live:
-            walk.from_nothing(progress)
-        elif first or hints.overflowed:
-            walk.everything(progress, hurry=True)
+        if as_judged and not first:
+            walk.as_known(progress)
         else:
-            walk.rescope(with_descendants(self.live, hints.folders, hints.subtrees), progress)
+            self._catch_up(walk, first, progress)
         if "" not in snapshot.repos:
             raise StoreError(f"{self.root} cannot be read")
         self.hold(snapshot.manifest, progress)
@@ -60,6 +58,15 @@ class Camera:
             self.archive.save(snapshot)
         self.live, self.repos = Manifest(snapshot.manifest), dict(snapshot.repos)
         return snapshot
+
+    def _catch_up(self, walk: Walk, first: bool, progress: Progress | None) -> None:
+        hints = self.watcher.take()
+        if not self.live:
+            walk.from_nothing(progress)
+        elif first or hints.overflowed:
+            walk.everything(progress, hurry=True)
+        else:
+            walk.rescope(with_descendants(self.live, hints.folders, hints.subtrees), progress)
 
     def hold(self, manifest: Manifest, progress: Progress | None = None) -> None:
         """Copy every file that the store lacks. This one rule covers dirty files, line endings, filters and LFS."""

@@ -108,6 +108,11 @@ class Walk:
         self._descend("", lambda path, old: path in hinted or old.shaky or bool(old.closed))
         self._finish(progress)
 
+    def as_known(self, progress: Progress | None = None) -> None:
+        """Ask the scope about every folder, and keep what is known of the open ones, however stale."""
+        self._descend("", lambda path, old: bool(old.closed))
+        self._finish(progress)
+
     def only(self, folders: Iterable[str], progress: Progress | None = None) -> None:
         """Read these folders, and any below them that are new."""
         for path in sorted(folders):
