@@ -6,9 +6,12 @@ import re
 import signal
 import struct
 import subprocess
+import sys
+import sysconfig
 import termios
 import threading
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -83,6 +86,29 @@ def test_a_closed_terminal_or_a_signal_rolls_back(repo, number):
         assert screen.process.wait(30) == 128 + number
     assert repo.git("status", "--porcelain") == "" and not is_running(repo.read("../pid"))
     assert repo.query("SELECT status FROM sessions") == [("interrupted",)]
+
+
+def test_an_agent_that_removes_sssf_itself_is_still_rolled_back(repo):
+    repo.write(".git/info/exclude", ".venv/\n")
+    repo.write("mine.py", "mine\n")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", repo.root / ".venv"], check=True)
+    (site,) = repo.root.glob(".venv/lib/*/site-packages")
+    for library in Path(sysconfig.get_path("purelib")).iterdir():
+        if library.suffix != ".pth":
+            (site / library.name).symlink_to(library)
+    (site / "sssf").mkdir()
+    for name in ("core", "tui", "themes"):
+        (site / "sssf" / name).symlink_to(Path(__file__).parent.parent / name)
+    with terminal(
+        repo, "exec .venv/bin/python $SSSF exec --writes src/ -- sh -c 'git clean -fdx; sleep 100'"
+    ) as screen:
+        screen.shows(b"installed in this repository")
+        wait_for(lambda: not repo.has(".venv"))
+        screen.type(b"?")
+        screen.shows(b"part of its own installation is gone")
+        assert screen.process.wait(30) == 2
+    assert repo.read("mine.py") == "mine\n" and b"Traceback" not in screen.output
+    assert repo.query("SELECT status FROM sessions") == [("fail",)]
 
 
 def test_no_color(repo):

@@ -35,6 +35,7 @@ class Supervisor(App[None], inherit_bindings=False):
         self.preferences = Preferences.load()
         self.window_title = ""
         self.editing = False
+        self.crash: Exception | None = None
         self.animation_level = "none"
         self._use_theme(self.preferences.theme)
 
@@ -46,6 +47,11 @@ class Supervisor(App[None], inherit_bindings=False):
 
     def on_unmount(self) -> None:
         self._write(_RESTORE_TITLE)
+
+    def _fatal_error(self) -> None:
+        """Textual's own report loads more code before it closes, and hangs if an agent has removed that code."""
+        self.crash = self._exception
+        self._close_messages_no_wait()
 
     def start(self, job: "Job", hint: str = "") -> None:
         from sssf.tui.screens.run import RunScreen

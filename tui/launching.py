@@ -13,6 +13,7 @@ from textual.events import Callback
 
 from sssf.tui.app import Supervisor
 from sssf.tui.cli.common import SIGNALS
+from sssf.tui.headless import Headless
 
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
@@ -73,12 +74,11 @@ def _run(app: Supervisor) -> int:
     finally:
         if app.session:
             app.session.end()
-    if app.session and app.session.error:
-        raise app.session.error
-    if app.session and (report := app.session.report):
-        from sssf.tui.headless import Headless
-
+    if report := app.session and app.session.report:
         Headless().recap(report)
+    if error := (app.session and app.session.error) or app.crash:
+        raise error
+    if report:
         return report.exit_status
     return 128 + received[0] if received else app.return_code or 0
 

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -34,6 +35,7 @@ from sssf.core.tree.entry import Delta, Kind
 
 # The work of one command. Whoever calls it supplies the operator.
 Job = Callable[[Operator, Controls], RunReport]
+_INSTALLED_HERE = "sssf is installed in this repository, where an agent can remove it. pipx installs it out of reach."
 
 
 class RunOver(Exception):
@@ -258,6 +260,8 @@ def conduct(
         report = run.report
         title = f"{record.workflow}: {record.request}" if record.steps else record.request
         operator.notify(events.RunStarted(run.id, title, tuple(record.steps[record.step :]), workspace.store, config))
+        if Path(sys.prefix).resolve().is_relative_to(config.root):
+            operator.notify(Noticed(_INSTALLED_HERE, "warning"))
         try:
             body(run)
             report.status = Status.SUCCESS

@@ -50,6 +50,10 @@ def main() -> None:
         sys.exit(2)
     except click.Abort:
         sys.exit(130)
+    except ModuleNotFoundError as error:
+        advice = "Install it again outside the repository, then run `sssf recover`."
+        console.say(f"sssf: part of its own installation is gone ({error.name}). {advice}", err=True, colour="red")
+        sys.exit(2)
     except EXPECTED as error:
         if isinstance(error, DeniedError) and "--json" in sys.argv:
             console.say_json({"status": "fail", "denial": error.code, "error": str(error)})
