@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import psutil
+
 from benchmarks import history, screen, snapshots, trees
 
 Figures = dict[str, float]
@@ -53,7 +55,14 @@ ROWS: dict[str, Callable[[Figures], str]] = {
     "history: runs": _time("runs"),
     "history: summary": _time("summary"),
     "history: open, when SSSF wrote it": _time("foreign"),
+    "CPU time that the host took meanwhile": lambda f: f"{f['stolen']:.0%}",
 }
+
+
+def _cpu_seconds() -> tuple[float, float]:
+    """What this machine has used, and what a host has withheld from it. The latter blurs every figure."""
+    times = psutil.cpu_times()
+    return times.user + times.system, getattr(times, "steal", 0)
 
 
 def measure(root: Path, rounds: int, quiet_seconds: float) -> Figures:
@@ -69,13 +78,16 @@ def measure(root: Path, rounds: int, quiet_seconds: float) -> Figures:
         "files": len(tracked),
         "bytes": sum((root / os.fsdecode(p)).lstat().st_blocks * 512 for p in tracked),
     }
+    before = _cpu_seconds()
     note("snapshots")
     figures |= snapshots.times(root, rounds)
     note("disk")
     figures["disk"], figures["growth"] = snapshots.disk(root, 100)
     note("screen")
     figures |= screen.first_paints(root, rounds) | screen.live(root, quiet_seconds)
-    return figures | {"memory": screen.peak_memory(root, 10**9)}
+    figures["memory"] = screen.peak_memory(root, 10**9)
+    used, stolen = (end - start for start, end in zip(before, _cpu_seconds(), strict=True))
+    return figures | {"stolen": stolen / (used + stolen)}
 
 
 def main() -> None:
