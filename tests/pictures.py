@@ -64,5 +64,7 @@ if __name__ == "__main__":
                 (PROJECT / f"tests/looks/{name}-{label}.txt").write_text(text)
                 if label == "120x32" and name != "summary":
                     # A picture should fetch nothing, so it uses the reader's own monospace font.
-                    (PROJECT / f"docs/{name}.svg").write_text(re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL))
+                    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
+                    # Some viewers would drop the spaces between words.
+                    (PROJECT / f"docs/{name}.svg").write_text(svg.replace("<text ", '<text xml:space="preserve" '))
     (PROJECT / "docs/keys.md").write_text(keys_page())

@@ -106,7 +106,9 @@ class FileList(RowList[Row]):
         if row.problem:
             tail = joined((" not restored", style("warning", bold=True)))
         elif row.discarded and not row.is_reverted:
-            tail = joined(" ", (DISCARDED, style("warning", bold=True)))
+            # In a narrow list the path matters more, and the diff's heading has the long word.
+            word = DISCARDED if width >= _ROOMY else "wiped"
+            tail = joined(" ", (word, style("warning", bold=True)))
         if row.breach or row.is_dim:
             tail = joined(tail, (f" {row.verdict.rule}", style(ink if row.is_open_breach else "muted")))
         _, added, removed = self.counts.get(row.key, (None, "", ""))
@@ -118,5 +120,6 @@ class FileList(RowList[Row]):
         return spread(joined(lead, letter, (path, style(ink, bold=row.is_open_breach))), right, width)
 
 
+_ROOMY = 64
 _PAST = (Outcome.RESTORED, Outcome.REMOVED, Outcome.MINE)
 _LETTER_INKS = {"added": "good", "modified": "accent", "deleted": "warning"}
