@@ -157,6 +157,15 @@ async def test_the_start_screen_starts_a_workflow(repo):
     assert "q? where" in repo.read("../prompt")
 
 
+async def test_a_rejected_write_shows_the_permit_that_it_broke(repo):
+    repo.write("permits.json", '{"version": 1, "demo_id": "d", "write_roots": ["lib/"]}')
+    repo.sssf("exec", "--outbox", "--", "touch", "top")
+    config = Config.load(repo.root)
+    async with opened(config, lambda app: app.push_screen(StartScreen(config))) as ui:
+        await ui.press("o", sees="q back")
+        await ui.press("q", "h", sees="could write anything not protected, within lib/")
+
+
 async def test_the_outbox_screen_flushes_and_discards(repo):
     repo.exec("echo one > lib/a; echo two > lib/b; echo three > top", "coder", "--outbox")
     config = Config.load(repo.root)

@@ -265,7 +265,7 @@ class Outbox:
         status = Status.FAIL if error else Status.SUCCESS
         outcome = Outcome.REJECTED if error else Outcome.KEPT
         with closing(Trace(workspace.trace_path)) as trace, trace.atomic():
-            trace.start_run(run, what, " ".join([what, *(record.id for record in records)]), workspace.engineer)
+            trace.start_run(run, what, ", ".join(record.delta.path for record in records), workspace.engineer)
             phase = trace.start_phase(run, 1, name, "code", boundary.agent, "", 0)
             changes = [replace(record.change, outcome=outcome) for record in records]
             Recorder(trace, workspace.store, run, phase, name, boundary).record(changes, final=True)

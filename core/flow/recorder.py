@@ -100,6 +100,8 @@ class Recorder:
             return
         boundary = self.boundary
         limits = {"writes": boundary.writes, "protected_files": boundary.protected}
+        if boundary.roots is not None:
+            limits["write_roots"] = boundary.roots
         about = {"agent": boundary.agent, "error": breach_text(boundary, rows)}
         self._trace.describe_breach(event, {**about, **limits, "forbidden_globs": boundary.forbidden})
 

@@ -48,7 +48,7 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         return ""
 
     def label(self, action: actions.Action) -> str:
-        return action.label
+        return "back" if action.id == "quit" and self.supervisor.has_screen_below else action.label
 
     def advice(self) -> Text:
         """What the status line says when there is no news."""

@@ -155,9 +155,6 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
             return "select a path that sssf reverted"
         return super().why_not(action)
 
-    def label(self, action: actions.Action) -> str:
-        return "back" if action.id == "quit" and self.supervisor.has_screen_below else action.label
-
     def do_show_breaches(self) -> None:
         self._query = self._query * (self._tab == "breaches")
         self._switch("breaches")

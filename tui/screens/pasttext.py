@@ -99,6 +99,8 @@ def _of_breach(breach: Breach) -> list[Item]:
     context = breach.context()
     writes, protected = context.get("writes"), context.get("protected_files")
     limit = "anything not protected" if writes is None else _listed(writes) or "nothing (read-only)"
+    if roots := context.get("write_roots"):
+        limit += f", within {_listed(roots)}"
     words = [
         (f"Request: {one_line(context['request'], 500)}", "muted"),
         (

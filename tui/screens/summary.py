@@ -88,5 +88,9 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
                 ("  put the files back as they were", style("muted")),
             )
 
+    def label(self, action: actions.Action) -> str:
+        """Here `q` leaves the app, though the run's screen is below."""
+        return action.label
+
     def do_quit(self) -> None:
         self.app.exit()
