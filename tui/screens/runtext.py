@@ -7,11 +7,14 @@ from rich.text import Text
 
 from sssf.core.flow.events import DecisionDue, State
 from sssf.core.flow.report import Status
+from sssf.core.guard.change import DISCARDED
 from sssf.core.text import count
 from sssf.tui.palette import Palette
 from sssf.tui.progress import PhaseProgress, Progress
 from sssf.tui.widgets.lines import joined, plain, spread
 from sssf.tui.wording import dollars, duration, one_line
+
+_WIPED = f"{DISCARDED}: your work was wiped."
 
 MARKS = {Status.SUCCESS: ("✓", "good"), Status.FAIL: ("✗", "breach"), Status.INTERRUPTED: ("■", "warning")}
 
@@ -87,10 +90,10 @@ def advice(progress: Progress, palette: Palette, key: Callable[[str], str], hint
     if progress.open_breaches:
         revert, tally = key("revert_breaches"), count(progress.open_breaches, "breach")
         text = f"{tally}. {revert} reverts {'it' if progress.open_breaches == 1 else 'them all'}"
-        text = f"The agent wiped your uncommitted work. {revert} brings it back" if progress.tally.wiped else text
+        text = f"{_WIPED} {revert} brings it back" if progress.tally.wiped else text
         return plain(f"{text}; {key('next_breach')} goes there.", palette.style("breach", bold=True))
     if lost := progress.tally.lost:
-        text = f"Your uncommitted work was discarded. {key('revert')} on {lost} brings it back."
+        text = f"{_WIPED} {key('revert')} on {lost} brings it back."
         return plain(text, palette.style("warning", bold=True))
     if progress.due and progress.due.problem:
         return plain(

@@ -106,7 +106,7 @@ class FileList(RowList[Row]):
         if row.problem:
             tail = joined((" not restored", style("warning", bold=True)))
         elif row.discarded and not row.is_reverted:
-            # In a narrow list the path matters more, and the diff's heading has the long word.
+            # In a narrow list the path matters more, and the advice line has the long word.
             word = DISCARDED if width >= _ROOMY else "wiped"
             tail = joined(" ", (word, style("warning", bold=True)))
         if row.breach or row.is_dim:
