@@ -197,10 +197,17 @@ class Phase:
             raise PhaseFailed(f"stopped at the breach of {naming([change.path for change in confirmed])}")
 
     def _revert_by_policy(self, wanted: Callable[[Change], bool]) -> None:
+        notice = None
         with self.runner.frozen(), suppress(RefusedError):
             self.guard.refresh()
-            self.notify(self.decisions.revert(wanted, "on_breach"))
+            notice = self.decisions.revert(wanted, "on_breach")
+        self._announce(notice)
+
+    def _announce(self, notice: Noticed | None) -> None:
+        """The changes go first: a key pressed in answer to the notice is judged by them."""
         self.publish()
+        if notice:
+            self.notify(notice)
 
     def _obey(self, command: Command) -> None:
         decisions = self.decisions
@@ -222,9 +229,9 @@ class Phase:
                 command.ready.set()
             return
         with self.runner.frozen():
-            if notice := decisions.carry_out(command):
-                self.notify(notice)
+            notice = decisions.carry_out(command)
         self.record.save(self.run.workspace.ledger, OPEN)
+        self._announce(notice)
         if command is Order.EDIT_ENDED and self._resume_after_edit:
             self.runner.resume()
 
