@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,8 @@ import psutil
 
 _GRACE = 1.5
 _PATIENCE = 10.0
+# A process that waits for a disk stops late, and is not waited for any longer than this.
+_STOPPING = 0.25
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
 
 
@@ -43,26 +45,30 @@ class Family(NamedTuple):
         return [process for process in found if _is_alive(process)]
 
     def freeze(self) -> set[psutil.Process]:
-        """Stop every member, until a pass finds none that was started meanwhile."""
+        """Stop every member, until a pass finds none that was started meanwhile.
+
+        Parents stop first and resume last: a shell with job control that sees its child stop runs its next command.
+        """
         frozen: set[psutil.Process] = set()
         while fresh := set(self.members()) - frozen:
-            _signal(fresh, signal.SIGSTOP)
+            for generation in _generations(fresh):
+                _signal(generation, signal.SIGSTOP)
+                _wait_while(_is_moving, generation, _STOPPING)
             frozen |= fresh
         return frozen
 
     def thaw(self) -> None:
-        _signal(set(self.members()), signal.SIGCONT)
+        _resume(set(self.members()))
 
     def end(self, grace: float = _GRACE) -> list[int]:
         """Ask first, so that git can drop its locks; then kill. Returns the ids of any that would not die."""
-        if not (members := set(self.members())):
+        # Frozen first, or a shell could see its child die before it is asked itself, and run its next command.
+        if not (members := self.freeze()):
             return []
         if grace:
             _signal(members, signal.SIGTERM)
-            _signal(members, signal.SIGCONT)
-            deadline = time.monotonic() + grace
-            while any(map(_is_alive, members)) and time.monotonic() < deadline:
-                time.sleep(0.01)
+            _resume(members)
+            _wait_while(_is_alive, members, grace)
         deadline = time.monotonic() + _PATIENCE
         while (members := self.freeze()) and time.monotonic() < deadline:
             _signal(members, signal.SIGKILL)
@@ -81,6 +87,38 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.Error:
         return False
+
+
+def _is_moving(process: psutil.Process) -> bool:
+    try:
+        return process.status() not in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
+def _wait_while(condition: Callable[[psutil.Process], bool], processes: set[psutil.Process], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(map(condition, processes)) and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+def _generations(processes: set[psutil.Process]) -> list[set[psutil.Process]]:
+    """Parents before their children."""
+    parents = {}
+    for process in processes:
+        with suppress(psutil.Error):
+            parents[process] = process.ppid()
+    generations = []
+    while parents:
+        ids = {process.pid for process in parents}
+        generations.append(eldest := {process for process in parents if parents[process] not in ids} or set(parents))
+        parents = {process: parent for process, parent in parents.items() if process not in eldest}
+    return generations
+
+
+def _resume(processes: set[psutil.Process]) -> None:
+    for generation in reversed(_generations(processes)):
+        _signal(generation, signal.SIGCONT)
 
 
 def _signal(processes: set[psutil.Process], number: int) -> None:
