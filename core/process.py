@@ -60,15 +60,14 @@ class Family(NamedTuple):
     def thaw(self) -> None:
         _resume(set(self.members()))
 
-    def end(self, grace: float = _GRACE) -> list[int]:
+    def end(self) -> list[int]:
         """Ask first, so that git can drop its locks; then kill. Returns the ids of any that would not die."""
         # Frozen first, or a shell could see its child die before it is asked itself, and run its next command.
         if not (members := self.freeze()):
             return []
-        if grace:
-            _signal(members, signal.SIGTERM)
-            _resume(members)
-            _wait_while(_is_alive, members, grace)
+        _signal(members, signal.SIGTERM)
+        _resume(members)
+        _wait_while(_is_alive, members, _GRACE)
         deadline = time.monotonic() + _PATIENCE
         while (members := self.freeze()) and time.monotonic() < deadline:
             _signal(members, signal.SIGKILL)

@@ -24,7 +24,7 @@ def family(request, tmp_path):
         wait_for(lambda: sleepers() == 12)
         yield tree.family
     finally:
-        tree.family.end(grace=0)
+        tree.family.end()
         tree.close()
 
 
