@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.snapshots import timed
-from sssf.core.trace.history import Filter, History
-from sssf.core.trace.writer import PathRow, Trace, script
+from sssf.core.history.queries import Filter, History
+from sssf.core.history.writer import PathRow, Trace, script
 from sssf.tui import filters
 from sssf.tui.screens.history import PAGE
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from sssf.core.errors import UsageError
+from sssf.core.history.queries import Filter
 from sssf.core.policy.patterns import PatternSet
-from sssf.core.trace.history import Filter
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _TERM = re.compile(r'\b(agent|path|rule|outcome|since|until):("[^"]*"|\S*)')

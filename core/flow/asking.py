@@ -12,9 +12,9 @@ from sssf.core.flow.envelopes import GenericOutput
 from sssf.core.flow.events import DecisionDue, GateResult, Noticed
 from sssf.core.flow.phase import Phase
 from sssf.core.flow.runner import TimedOut
+from sssf.core.history.writer import new_id
 from sssf.core.policy.boundary import Rule
 from sssf.core.text import now
-from sssf.core.trace.writer import new_id
 
 JSON_CORRECTIONS = 2
 _DRAFTING = (

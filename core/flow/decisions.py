@@ -10,9 +10,9 @@ from sssf.core.flow.records import PhaseRecord
 from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
+from sssf.core.history.writer import Trace
 from sssf.core.policy.boundary import Rule
 from sssf.core.text import count
-from sssf.core.trace.writer import Trace
 from sssf.core.tree.diff import Span
 
 Done = list[tuple[Guard, Action]]

@@ -20,10 +20,10 @@ from sssf.core.guard.journal import Action, Journal, actions, in_effect
 from sssf.core.guard.ledger import CLOSED
 from sssf.core.guard.retention import WAITING
 from sssf.core.guard.workspace import Workspace
+from sssf.core.history.writer import Trace
 from sssf.core.policy.boundary import Boundary, Facts, Rule, Verdict
 from sssf.core.policy.permits import unsafe_path
 from sssf.core.text import now
-from sssf.core.trace.writer import Trace
 from sssf.core.tree import git
 from sssf.core.tree.entry import Delta, Entry, Kind, ancestors, same
 from sssf.core.tree.restore import Restorer

@@ -7,9 +7,9 @@ from dataclasses import replace
 from sssf.core.guard.change import DISCARDED, Change, Outcome
 from sssf.core.guard.content import describe
 from sssf.core.guard.judge import NOT_HELD
+from sssf.core.history.writer import PathRow, Trace
 from sssf.core.policy.boundary import Boundary, Rule
 from sssf.core.text import decode, visible
-from sssf.core.trace.writer import PathRow, Trace
 from sssf.core.tree.store import Store
 
 OPEN = "open"

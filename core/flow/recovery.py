@@ -17,8 +17,8 @@ from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action, Journal, actions
 from sssf.core.guard.ledger import CLOSED, OPEN
 from sssf.core.guard.workspace import Workspace
-from sssf.core.trace import mirror
-from sssf.core.trace.writer import Trace
+from sssf.core.history import mirror
+from sssf.core.history.writer import Trace
 from sssf.core.tree.restore import Restorer
 from sssf.core.tree.watcher import Watcher
 

@@ -27,9 +27,9 @@ from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.ledger import CLOSED, OPEN
 from sssf.core.guard.workspace import Workspace
+from sssf.core.history import mirror
+from sssf.core.history.writer import Trace
 from sssf.core.text import now
-from sssf.core.trace import mirror
-from sssf.core.trace.writer import Trace
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.entry import Delta, Kind
 

@@ -11,7 +11,7 @@ from sssf.core.guard.journal import Action, Journal, actions
 from sssf.core.guard.ledger import CLOSED
 from sssf.core.guard.retention import HOLDS_WORK
 from sssf.core.guard.workspace import Workspace
-from sssf.core.trace.writer import Trace
+from sssf.core.history.writer import Trace
 from sssf.core.tree import git, refs
 from sssf.core.tree.entry import Delta, Entry, Kind, ancestors, compose, same
 from sssf.core.tree.restore import Restorer

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from sssf.core.flow.report import RunReport
     from sssf.core.flow.run import Job
     from sssf.core.guard.workspace import Workspace
-    from sssf.core.trace.history import History
+    from sssf.core.history.queries import History
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -112,7 +112,7 @@ def repository_path(top: Path, typed: str) -> str:
 
 def full_run_id(typed: str, history: "History | None" = None) -> str:
     """A run may be named by the start of its id."""
-    from sssf.core.trace.history import History
+    from sssf.core.history.queries import History
 
     if not history:
         with workspace() as place, closing(History(place.trace_path)) as own:

@@ -148,7 +148,7 @@ def show(run_id: str, patch: bool, output: bool, db: Path | None, config_file: P
 @common.json_option
 def why(path: str, db: Path | None, config_file: Path | None, as_json: bool) -> None:
     """Every run, phase, agent and approver that changed a path, newest first."""
-    from sssf.core.flow.provenance import commits_of
+    from sssf.core.history.trailers import commits_of
 
     past = _past(db, config_file)
     path = common.repository_path(past.root, path) if past.root else path

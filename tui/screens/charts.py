@@ -8,8 +8,8 @@ from datetime import date, timedelta
 from rich.cells import set_cell_size
 from rich.text import Text
 
+from sssf.core.history.queries import Summary
 from sssf.core.text import count
-from sssf.core.trace.history import Summary
 from sssf.tui.palette import Palette
 from sssf.tui.widgets.files import shortened
 from sssf.tui.widgets.lines import joined, plain

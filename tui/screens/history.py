@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from sssf.core.errors import RefusedError, SssfError
-from sssf.core.trace.history import Breach, Filter, History, Row, Summary
+from sssf.core.history.queries import Breach, Filter, History, Row, Summary
 from sssf.tui import actions, filters
 from sssf.tui.past import Past
 from sssf.tui.screens import pasttext

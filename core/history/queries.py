@@ -9,9 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from sssf.core.history import foreign
+from sssf.core.history.writer import PathRow, Trace
 from sssf.core.text import decode, encode, storable
-from sssf.core.trace import foreign
-from sssf.core.trace.writer import PathRow, Trace
 
 Row = dict[str, Any]
 _PATH_COLUMNS = (

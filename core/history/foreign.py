@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from sssf.core.errors import UsageError
+from sssf.core.history.writer import BREACH, FORMAT, Trace
 from sssf.core.text import decode, encode, storable
-from sssf.core.trace.writer import BREACH, FORMAT, Trace
 
 _OUTCOME = r"rolled back|deleted|REVERTED-BY-AGENT|left as-is|could not|restored|removed"
 _USUAL = re.compile(rf"\s+[-*] (.+?) [—-] ((?:{_OUTCOME}).*)")
