@@ -18,7 +18,7 @@ from sssf.core.flow.controls import Controls
 from sssf.core.flow.single import exec_job
 from sssf.core.flow.workflow import run_job
 from sssf.core.guard.camera import Camera
-from sssf.core.guard.workspace import Workspace, state_folder
+from sssf.core.state.workspace import Workspace, state_folder
 
 SSSF = str(Path(sys.executable).with_name("sssf"))
 _START_UP = "import sssf.tui.cli.main, sssf.tui.headless, sssf.core.flow.single as m; m.Config(None)"

@@ -15,8 +15,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from sssf.core.guard.camera import Camera
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
-from sssf.core.guard.workspace import Workspace
 from sssf.core.policy.boundary import Boundary
+from sssf.core.state.workspace import Workspace
 from support import files_of
 
 EXAMPLES = int(os.environ.get("SSSF_TEST_EXAMPLES", "60"))

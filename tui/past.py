@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from sssf.core.flow.report import VERSION, Status, change_json
 from sssf.core.guard.content import file_header
-from sssf.core.guard.workspace import Workspace, state_folder
 from sssf.core.history.queries import History, Row
+from sssf.core.state.workspace import Workspace, state_folder
 
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config

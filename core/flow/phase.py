@@ -21,14 +21,14 @@ from sssf.core.flow.events import DecisionDue, Noticed, State
 from sssf.core.flow.lookout import Lookout
 from sssf.core.flow.output import Echo
 from sssf.core.flow.recorder import Recorder
-from sssf.core.flow.records import PhaseRecord
 from sssf.core.flow.report import PhaseReport
 from sssf.core.flow.runner import Limits, Listener, Runner
 from sssf.core.guard.change import Change, Tally
 from sssf.core.guard.guard import Guard
-from sssf.core.guard.ledger import OPEN
 from sssf.core.policy.boundary import Boundary
 from sssf.core.process import Family, ProcessTree
+from sssf.core.state.documents import PhaseRecord
+from sssf.core.state.ledger import OPEN
 from sssf.core.text import count, now
 
 if TYPE_CHECKING:

@@ -17,17 +17,17 @@ from sssf.core.flow.controls import PhaseFailed
 from sssf.core.flow.envelopes import ProposalOutput
 from sssf.core.flow.events import DecisionDue, Noticed
 from sssf.core.flow.phase import Phase, PhaseSpec
-from sssf.core.flow.records import RunRecord, deltas
 from sssf.core.flow.rehearsal import Rehearsal, real_boundary
 from sssf.core.flow.report import path_fields
 from sssf.core.flow.run import Job, Run, conduct
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.journal import Action
-from sssf.core.guard.ledger import CLOSED, Ledger
-from sssf.core.guard.retention import WAITING
-from sssf.core.guard.workspace import Workspace
 from sssf.core.policy.boundary import Facts, Rule, Verdict
 from sssf.core.policy.grants import Grant, Request, Role, authorize
+from sssf.core.state.documents import RunRecord, deltas
+from sssf.core.state.ledger import CLOSED, Ledger
+from sssf.core.state.retention import WAITING
+from sssf.core.state.workspace import Workspace
 from sssf.core.text import now
 from sssf.core.tree import refs
 from sssf.core.tree.entry import Delta, compose

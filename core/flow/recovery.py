@@ -7,18 +7,18 @@ from pathlib import Path
 from sssf.core.errors import RefusedError, StoreError
 from sssf.core.flow.recorder import OPEN as UNDECIDED
 from sssf.core.flow.recorder import Recorder, failure_text, finished, warnings_for
-from sssf.core.flow.records import PhaseRecord, RunRecord
 from sssf.core.flow.report import PhaseReport, RunReport, Status
 from sssf.core.flow.run import what_is_left, work_in
-from sssf.core.guard import retention
 from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action, Journal, actions
-from sssf.core.guard.ledger import CLOSED, OPEN
-from sssf.core.guard.workspace import Workspace
 from sssf.core.history import mirror
 from sssf.core.history.writer import Trace
+from sssf.core.state import retention
+from sssf.core.state.documents import PhaseRecord, RunRecord
+from sssf.core.state.ledger import CLOSED, OPEN
+from sssf.core.state.workspace import Workspace
 from sssf.core.tree.restore import Restorer
 from sssf.core.tree.watcher import Watcher
 

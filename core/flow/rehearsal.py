@@ -17,7 +17,6 @@ from sssf.core.flow.controls import PhaseFailed
 from sssf.core.flow.events import AgentActed, DecisionDue
 from sssf.core.flow.output import Echo, Tail
 from sssf.core.flow.phase import Phase, PhaseSpec
-from sssf.core.flow.records import RunRecord
 from sssf.core.flow.run import Job, Run, conduct, run_id_from
 from sssf.core.flow.runner import Limits, TimedOut
 from sssf.core.flow.single import exit_problem
@@ -29,6 +28,7 @@ from sssf.core.policy.patterns import ANY_NAME, PatternSet
 from sssf.core.sandbox import bubblewrap
 from sssf.core.sandbox.proxy import proxy
 from sssf.core.sandbox.toolchain import Toolchain
+from sssf.core.state.documents import RunRecord
 from sssf.core.tree.entry import Delta
 from sssf.core.tree.manifest import Closed
 from sssf.core.tree.restore import Restorer

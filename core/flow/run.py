@@ -14,21 +14,21 @@ from sssf.core.config.loading import Config
 from sssf.core.errors import EXPECTED, DeniedError, StoreError, UsageError, explain
 from sssf.core.flow import events
 from sssf.core.flow.controls import Controls, PhaseFailed, Stopped
-from sssf.core.flow.datadir import data_folder
 from sssf.core.flow.events import Noticed, Operator
 from sssf.core.flow.phase import Phase, PhaseSpec
 from sssf.core.flow.recorder import failure_text, finished, warnings_for
-from sssf.core.flow.records import PhaseRecord, RunRecord
 from sssf.core.flow.report import RunReport, Status
-from sssf.core.guard import retention
 from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
-from sssf.core.guard.ledger import CLOSED, OPEN
-from sssf.core.guard.workspace import Workspace
 from sssf.core.history import mirror
 from sssf.core.history.writer import Trace
+from sssf.core.state import retention
+from sssf.core.state.data_folder import data_folder
+from sssf.core.state.documents import PhaseRecord, RunRecord
+from sssf.core.state.ledger import CLOSED, OPEN
+from sssf.core.state.workspace import Workspace
 from sssf.core.text import now
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.entry import Delta, Kind

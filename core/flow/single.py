@@ -15,10 +15,10 @@ from sssf.core.flow import sidelines
 from sssf.core.flow.controls import Stopped
 from sssf.core.flow.events import DecisionDue
 from sssf.core.flow.phase import PhaseSpec
-from sssf.core.flow.records import RunRecord
 from sssf.core.flow.report import Status
 from sssf.core.flow.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.flow.runner import Limits, TimedOut
+from sssf.core.state.documents import RunRecord
 from sssf.core.tree import git
 
 

@@ -6,12 +6,12 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from sssf.core.errors import RefusedError, UsageError
-from sssf.core.flow.records import PhaseRecord
 from sssf.core.guard.journal import Action, Journal, actions
-from sssf.core.guard.ledger import CLOSED
-from sssf.core.guard.retention import HOLDS_WORK
-from sssf.core.guard.workspace import Workspace
 from sssf.core.history.writer import Trace
+from sssf.core.state.documents import PhaseRecord
+from sssf.core.state.ledger import CLOSED
+from sssf.core.state.retention import HOLDS_WORK
+from sssf.core.state.workspace import Workspace
 from sssf.core.tree import git, refs
 from sssf.core.tree.entry import Delta, Entry, Kind, ancestors, compose, same
 from sssf.core.tree.restore import Restorer

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sssf.core.guard.workspace import Workspace
+from sssf.core.state.workspace import Workspace
 from sssf.core.text import encode
 from sssf.core.tree import git, refs
 from sssf.core.tree.archive import Snapshot

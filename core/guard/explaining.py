@@ -3,8 +3,8 @@
 import os
 
 from sssf.core.guard.scope import Knowledge
-from sssf.core.guard.workspace import Workspace
 from sssf.core.policy.boundary import Boundary, Rule, Verdict
+from sssf.core.state.workspace import Workspace
 from sssf.core.tree import git
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.entry import ancestors

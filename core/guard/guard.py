@@ -11,9 +11,9 @@ from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.content import describe
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.guard.judge import Judge
-from sssf.core.guard.ledger import Ledger
 from sssf.core.guard.scope import Knowledge, LiveScope
 from sssf.core.policy.boundary import Boundary
+from sssf.core.state.ledger import Ledger
 from sssf.core.tree import locks
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.diff import Span

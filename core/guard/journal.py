@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sssf.core.guard.ledger import CLOSED, OPEN, Ledger
+from sssf.core.state.ledger import CLOSED, OPEN, Ledger
 from sssf.core.text import now
 from sssf.core.tree.entry import Delta, Kind, compose, same
 from sssf.core.tree.restore import Failures, Restorer

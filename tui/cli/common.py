@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from sssf.core.flow.events import Operator
     from sssf.core.flow.report import RunReport
     from sssf.core.flow.run import Job
-    from sssf.core.guard.workspace import Workspace
     from sssf.core.history.queries import History
+    from sssf.core.state.workspace import Workspace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -60,13 +60,13 @@ def run_options(command: Function) -> Function:
 
 
 def root() -> Path:
-    from sssf.core.guard.workspace import find_root
+    from sssf.core.state.workspace import find_root
 
     return find_root()
 
 
 def workspace() -> "Workspace":
-    from sssf.core.guard.workspace import Workspace
+    from sssf.core.state.workspace import Workspace
 
     return Workspace(root())
 

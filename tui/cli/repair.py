@@ -134,7 +134,7 @@ def recover(keep: bool, yes: bool, config_file: Path | None, as_json: bool, head
 @common.json_option
 def gc(discarded: bool, config_file: Path | None, as_json: bool) -> None:
     """Drop snapshots that are past the retention limits. The history stays."""
-    from sssf.core.guard import retention
+    from sssf.core.state import retention
 
     limits = common.load_config(config_file).settings.retention
     with common.workspace() as workspace, workspace.exclusive("a clean-up", recovering=True):

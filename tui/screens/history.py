@@ -198,7 +198,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
 
         def bring_back() -> str:
             from sssf.core.flow import undoing
-            from sssf.core.guard.workspace import Workspace
+            from sssf.core.state.workspace import Workspace
 
             with Workspace(root) as workspace:
                 plan = undoing.bring_back(workspace, item.phase_id, path, lambda plan: None)

@@ -8,7 +8,7 @@ from textual.containers import Container
 
 from sssf.core.config.loading import Config
 from sssf.core.flow.outbox import FLUSHED, QUEUED, REJECTED, Outbox, Record
-from sssf.core.guard.workspace import Workspace, state_folder
+from sssf.core.state.workspace import Workspace, state_folder
 from sssf.core.tree.store import Store
 from sssf.tui import actions
 from sssf.tui.screens.dialogs import Ask, Confirm

@@ -95,7 +95,7 @@ class StartScreen(ActionScreen, inherit_bindings=False):
 
         def prepare() -> "Job":
             from sssf.core.flow.workflow import run_job
-            from sssf.core.guard.workspace import Workspace
+            from sssf.core.state.workspace import Workspace
 
             with Workspace(config.root) as workspace:
                 workspace.refuse_if_interrupted()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from sssf.core.errors import BusyError, StoreError, UsageError
-from sssf.core.guard.ledger import OPEN, Ledger
+from sssf.core.state.ledger import OPEN, Ledger
 from sssf.core.text import storable
 from sssf.core.tree import git
 from sssf.core.tree.archive import Archive

@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from sssf.core.agents.base import Conversation
-from sssf.core.guard.ledger import Ledger
 from sssf.core.policy.boundary import Boundary
 from sssf.core.process import Family
+from sssf.core.state.ledger import Ledger
 from sssf.core.tree.entry import Delta
 
 

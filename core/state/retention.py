@@ -12,8 +12,8 @@ from pathlib import Path
 from sssf.core.config.model import Retention
 from sssf.core.errors import StoreError
 from sssf.core.guard.copies import remove_tree
-from sssf.core.guard.ledger import OPEN, Stored
-from sssf.core.guard.workspace import Workspace
+from sssf.core.state.ledger import OPEN, Stored
+from sssf.core.state.workspace import Workspace
 from sssf.core.tree import git, inventory, objects
 from sssf.core.tree.hashing import algorithm_of
 

@@ -1,0 +1,1 @@
+"""The state folder: its typed documents, their migrations, and retention."""
