@@ -13,11 +13,11 @@ from statistics import median
 
 from benchmarks.trees import disk_use, git
 from sssf.core.config.loading import Config
-from sssf.core.flow import events
 from sssf.core.flow.controls import Controls
 from sssf.core.flow.single import exec_job
 from sssf.core.flow.workflow import run_job
 from sssf.core.guard.camera import Camera
+from sssf.core.protocol import events
 from sssf.core.state.workspace import Workspace, state_folder
 
 SSSF = str(Path(sys.executable).with_name("sssf"))

@@ -3,9 +3,9 @@
 import pytest
 
 from sssf.core.config.loading import Config
-from sssf.core.flow import events
 from sssf.core.flow.controls import Controls, Order
 from sssf.core.flow.single import watch_job
+from sssf.core.protocol import events
 
 
 class Hasty:

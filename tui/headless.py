@@ -1,8 +1,8 @@
 """The operator for runs with no terminal: it reports, and leaves every decision to the policy."""
 
-from sssf.core.flow import events
-from sssf.core.flow.report import PhaseReport, RunReport, Status
 from sssf.core.guard.change import DISCARDED
+from sssf.core.protocol import events
+from sssf.core.protocol.report import PhaseReport, RunReport, Status
 from sssf.core.text import count, visible
 from sssf.tui import console
 from sssf.tui.wording import LETTERS, dollars, duration

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sssf.core.flow.report import VERSION, Status, change_json
 from sssf.core.guard.content import file_header
 from sssf.core.history.queries import History, Row
+from sssf.core.protocol.report import VERSION, Status, change_json
 from sssf.core.state.workspace import Workspace, state_folder
 
 if TYPE_CHECKING:

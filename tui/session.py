@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from sssf.core.flow import events
 from sssf.core.flow.controls import Controls
-from sssf.core.flow.report import RunReport
+from sssf.core.protocol import events
+from sssf.core.protocol.report import RunReport
 
 if TYPE_CHECKING:
     from sssf.core.flow.run import Job

@@ -9,11 +9,11 @@ from sssf.core.flow import envelopes, gates, prompts
 from sssf.core.flow.checks import run_check
 from sssf.core.flow.conversing import AgentFailed, Talk
 from sssf.core.flow.envelopes import GenericOutput
-from sssf.core.flow.events import DecisionDue, GateResult, Noticed
 from sssf.core.flow.phase import Phase
 from sssf.core.flow.runner import TimedOut
 from sssf.core.history.writer import new_id
 from sssf.core.policy.boundary import Rule
+from sssf.core.protocol.events import DecisionDue, GateResult, Noticed
 from sssf.core.text import now
 
 JSON_CORRECTIONS = 2

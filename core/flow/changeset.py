@@ -1,11 +1,11 @@
 """The `changes` phase: a diff for the next agent to read."""
 
 from sssf.core.flow.controls import PhaseFailed
-from sssf.core.flow.events import DecisionDue
 from sssf.core.flow.phase import Phase
 from sssf.core.guard.change import Change
 from sssf.core.guard.content import describe, file_header
 from sssf.core.policy.boundary import Rule, Verdict
+from sssf.core.protocol.events import DecisionDue
 from sssf.core.text import count, decode, encode
 from sssf.core.tree import git
 from sssf.core.tree.entry import Delta, Entry, Kind, compose

@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass
 
 from sssf.core.config.model import Check
-from sssf.core.flow.events import AgentActed, DecisionDue
 from sssf.core.flow.output import Echo, Tail
 from sssf.core.flow.phase import Phase
 from sssf.core.flow.runner import Limits, TimedOut
 from sssf.core.flow.single import exit_problem
+from sssf.core.protocol.events import AgentActed, DecisionDue
 
 
 @dataclass(frozen=True)

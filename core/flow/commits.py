@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from sssf.core.errors import Denial
 from sssf.core.flow.controls import PhaseFailed
-from sssf.core.flow.events import AgentActed
 from sssf.core.flow.output import Echo, Tail
 from sssf.core.flow.phase import Phase
 from sssf.core.flow.runner import Limits
+from sssf.core.protocol.events import AgentActed
 from sssf.core.text import decode, encode, storable, visible
 from sssf.core.tree import git, refs
 from sssf.core.tree.entry import Delta, Entry, Kind, same

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from sssf.core.errors import RefusedError
 from sssf.core.flow.controls import Command, Mine, Order, Revert, RevertHunk, Waive
-from sssf.core.flow.events import Noticed
 from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.history.writer import Trace
 from sssf.core.policy.boundary import Rule
+from sssf.core.protocol.events import Noticed
 from sssf.core.state.documents import PhaseRecord
 from sssf.core.text import count
 from sssf.core.tree.diff import Span

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sssf.core.flow.envelopes import GenericOutput, ReviewOutput
-from sssf.core.flow.events import GateResult
 from sssf.core.guard.change import Change
+from sssf.core.protocol.events import GateResult
 
 Items = Iterator[tuple[str, str]]
 

@@ -13,12 +13,12 @@ from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.errors import Denial, DeniedError, RefusedError, UsageError
 from sssf.core.flow.recorder import Recorder
-from sssf.core.flow.report import Status, path_fields
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.journal import Action, Journal, actions, in_effect
 from sssf.core.history.writer import Trace
 from sssf.core.policy.boundary import Boundary, Facts, Rule, Verdict
 from sssf.core.policy.permits import unsafe_path
+from sssf.core.protocol.report import Status, path_fields
 from sssf.core.state.data_folder import data_folder
 from sssf.core.state.ledger import CLOSED
 from sssf.core.state.retention import WAITING

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sssf.core.errors import EXPECTED, RefusedError, explain
-from sssf.core.flow import events
 from sssf.core.flow.controls import (
     Command,
     EditBegan,
@@ -17,16 +16,17 @@ from sssf.core.flow.controls import (
     SendBack,
 )
 from sssf.core.flow.decisions import Decisions, naming
-from sssf.core.flow.events import DecisionDue, Noticed, State
 from sssf.core.flow.lookout import Lookout
 from sssf.core.flow.output import Echo
 from sssf.core.flow.recorder import Recorder
-from sssf.core.flow.report import PhaseReport
 from sssf.core.flow.runner import Limits, Listener, Runner
 from sssf.core.guard.change import Change, Tally
 from sssf.core.guard.guard import Guard
 from sssf.core.policy.boundary import Boundary
 from sssf.core.process import Family, ProcessTree
+from sssf.core.protocol import events
+from sssf.core.protocol.events import DecisionDue, Noticed, State
+from sssf.core.protocol.report import PhaseReport
 from sssf.core.state.documents import PhaseRecord
 from sssf.core.state.ledger import OPEN
 from sssf.core.text import count, now

@@ -7,7 +7,6 @@ from pathlib import Path
 from sssf.core.errors import RefusedError, StoreError
 from sssf.core.flow.recorder import OPEN as UNDECIDED
 from sssf.core.flow.recorder import Recorder, failure_text, finished, warnings_for
-from sssf.core.flow.report import PhaseReport, RunReport, Status
 from sssf.core.flow.run import what_is_left, work_in
 from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
@@ -15,6 +14,7 @@ from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action, Journal, actions
 from sssf.core.history import mirror
 from sssf.core.history.writer import Trace
+from sssf.core.protocol.report import PhaseReport, RunReport, Status
 from sssf.core.state import retention
 from sssf.core.state.documents import PhaseRecord, RunRecord
 from sssf.core.state.ledger import CLOSED, OPEN

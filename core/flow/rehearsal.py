@@ -14,7 +14,6 @@ from sssf.core.config.model import Agent
 from sssf.core.errors import Denial, DeniedError, UsageError
 from sssf.core.flow import sidelines
 from sssf.core.flow.controls import PhaseFailed
-from sssf.core.flow.events import AgentActed, DecisionDue
 from sssf.core.flow.output import Echo, Tail
 from sssf.core.flow.phase import Phase, PhaseSpec
 from sssf.core.flow.run import Job, Run, conduct, run_id_from
@@ -25,6 +24,7 @@ from sssf.core.guard.journal import Action, Journal
 from sssf.core.policy.boundary import Boundary
 from sssf.core.policy.grants import Grant, Request, authorize
 from sssf.core.policy.patterns import ANY_NAME, PatternSet
+from sssf.core.protocol.events import AgentActed, DecisionDue
 from sssf.core.sandbox import bubblewrap
 from sssf.core.sandbox.proxy import proxy
 from sssf.core.sandbox.toolchain import Toolchain

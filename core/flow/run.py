@@ -12,18 +12,18 @@ from pathlib import Path
 
 from sssf.core.config.loading import Config
 from sssf.core.errors import EXPECTED, DeniedError, StoreError, UsageError, explain
-from sssf.core.flow import events
 from sssf.core.flow.controls import Controls, PhaseFailed, Stopped
-from sssf.core.flow.events import Noticed, Operator
 from sssf.core.flow.phase import Phase, PhaseSpec
 from sssf.core.flow.recorder import failure_text, finished, warnings_for
-from sssf.core.flow.report import RunReport, Status
 from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.history import mirror
 from sssf.core.history.writer import Trace
+from sssf.core.protocol import events
+from sssf.core.protocol.events import Noticed, Operator
+from sssf.core.protocol.report import RunReport, Status
 from sssf.core.state import retention
 from sssf.core.state.data_folder import data_folder
 from sssf.core.state.documents import PhaseRecord, RunRecord

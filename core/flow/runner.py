@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from sssf.core.flow.controls import PhaseFailed
-from sssf.core.flow.events import Event, State, StateChanged
 from sssf.core.flow.output import Tail
 from sssf.core.process import Family, ProcessTree
+from sssf.core.protocol.events import Event, State, StateChanged
 
 # Called with each chunk and whether it is from stderr. An empty chunk ends a stream.
 Listener = Callable[[bytes, bool], None]

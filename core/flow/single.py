@@ -13,11 +13,11 @@ from sssf.core.config.model import Agent
 from sssf.core.errors import UsageError
 from sssf.core.flow import sidelines
 from sssf.core.flow.controls import Stopped
-from sssf.core.flow.events import DecisionDue
 from sssf.core.flow.phase import PhaseSpec
-from sssf.core.flow.report import Status
 from sssf.core.flow.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.flow.runner import Limits, TimedOut
+from sssf.core.protocol.events import DecisionDue
+from sssf.core.protocol.report import Status
 from sssf.core.state.documents import RunRecord
 from sssf.core.tree import git
 

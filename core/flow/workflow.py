@@ -13,10 +13,10 @@ from sssf.core.flow.changeset import changes_phase
 from sssf.core.flow.checks import check_phase
 from sssf.core.flow.commits import commit_phase
 from sssf.core.flow.envelopes import GenericOutput, ProposalOutput, ReviewOutput
-from sssf.core.flow.events import DecisionDue, Noticed
 from sssf.core.flow.phase import PhaseSpec
 from sssf.core.flow.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.policy.boundary import Boundary
+from sssf.core.protocol.events import DecisionDue, Noticed
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.workspace import Workspace
 

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from sssf.core.config.loading import Config
     from sssf.core.config.model import Agent
     from sssf.core.flow.controls import Controls
-    from sssf.core.flow.events import Operator
-    from sssf.core.flow.report import RunReport
     from sssf.core.flow.run import Job
     from sssf.core.history.queries import History
+    from sssf.core.protocol.events import Operator
+    from sssf.core.protocol.report import RunReport
     from sssf.core.state.workspace import Workspace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -147,7 +147,7 @@ def launch(make: Callable[["Config"], "Job"], file: Path | None, headless: bool,
     """Run a job and exit with its status. It is made on the engine's thread, so the screen need not wait for it."""
 
     def job(operator: "Operator", controls: "Controls") -> "RunReport":
-        from sssf.core.flow.events import Noticed
+        from sssf.core.protocol.events import Noticed
 
         # An interrupted run is reported first, since its agent may have broken the config.
         with workspace() as place:

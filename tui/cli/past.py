@@ -46,7 +46,7 @@ def _past(db: Path | None, config_file: Path | None) -> "Past":
 @common.run_options
 def breaches(db: Path | None, config_file: Path | None, as_json: bool, headless: bool, **terms: str) -> None:
     """Past permission_breach events: a browser on a terminal, or else a list."""
-    from sssf.core.flow.report import path_fields
+    from sssf.core.protocol.report import path_fields
     from sssf.tui import filters
 
     wanted, past = filters.build(**terms), _past(db, config_file)

@@ -36,7 +36,7 @@ def _shown_first(yes: bool, as_json: bool) -> "Confirm":
 
 
 def _report(plan: "Plan", as_json: bool) -> NoReturn:
-    from sssf.core.flow.report import path_fields
+    from sssf.core.protocol.report import path_fields
 
     if as_json:
         outcomes = (
@@ -99,7 +99,7 @@ def restore(run_id: str, paths: tuple[str, ...], yes: bool, as_json: bool) -> No
 def recover(keep: bool, yes: bool, config_file: Path | None, as_json: bool, headless: bool) -> None:
     """Finish an interrupted run: end its processes, judge the tree, and roll back its breaches."""
     from sssf.core.flow import recovery
-    from sssf.core.flow.report import RunReport, Status
+    from sssf.core.protocol.report import RunReport, Status
     from sssf.tui.headless import Headless
 
     def confirm(half_done: list[str], breaches: list["Change"]) -> bool:

@@ -84,8 +84,8 @@ def explain(
     agent: str, writes: tuple[str, ...], config_file: Path | None, as_json: bool, paths: tuple[str, ...]
 ) -> None:
     """Give the verdict and the deciding rule for each path. Exits 3 if any is denied."""
-    from sssf.core.flow.report import path_fields
     from sssf.core.guard.explaining import verdict_on
+    from sssf.core.protocol.report import path_fields
 
     config = common.load_config(config_file)
     boundary = config.boundary(common.chosen_agent(config, agent, writes))

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from sssf.core.flow.report import Status
 from sssf.core.guard.change import DISCARDED
 from sssf.core.history.queries import Breach, History, Row
 from sssf.core.history.writer import PathRow
+from sssf.core.protocol.report import Status
 from sssf.core.text import count
 from sssf.core.tree.diff import parse_patch
 from sssf.tui.palette import Palette

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from sssf.core.flow.controls import Command, Comment, Mine, Order, Revert, RevertHunk, SendBack, Waive
-from sssf.core.flow.events import State
 from sssf.core.guard.change import Change
+from sssf.core.protocol.events import State
 from sssf.core.text import count, decode
 from sssf.tui import actions
 from sssf.tui.screens.diffs import ChangeDocument

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 
 from rich.text import Text
 
-from sssf.core.flow.events import DecisionDue, State
-from sssf.core.flow.report import Status
 from sssf.core.guard.change import DISCARDED
+from sssf.core.protocol.events import DecisionDue, State
+from sssf.core.protocol.report import Status
+from sssf.core.protocol.run_state import PhaseProgress, Progress
 from sssf.core.text import count
 from sssf.tui.palette import Palette
-from sssf.tui.progress import PhaseProgress, Progress
 from sssf.tui.widgets.lines import joined, plain, spread
 from sssf.tui.wording import dollars, duration, one_line
 

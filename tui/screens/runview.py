@@ -8,13 +8,13 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.events import Callback
 
-from sssf.core.flow import events
 from sssf.core.flow.controls import Comment
 from sssf.core.guard.change import Change
+from sssf.core.protocol import events
+from sssf.core.protocol.run_state import Progress, whole_run
 from sssf.core.text import count
 from sssf.core.tree.store import Store
 from sssf.tui.background import Background
-from sssf.tui.progress import Progress, whole_run
 from sssf.tui.screens import runtext
 from sssf.tui.screens.diffs import DiffScreen, document_of
 from sssf.tui.session import Session

@@ -6,9 +6,9 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from sssf.core.guard.change import DISCARDED
+from sssf.core.protocol.run_state import Progress
 from sssf.core.text import count
 from sssf.tui import actions
-from sssf.tui.progress import Progress
 from sssf.tui.screens.base import ActionScreen
 from sssf.tui.screens.runtext import MARKS
 from sssf.tui.widgets.bars import Bar

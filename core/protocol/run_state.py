@@ -3,10 +3,10 @@
 import time
 from dataclasses import dataclass, field, replace
 
-from sssf.core.flow import events
-from sssf.core.flow.events import DecisionDue, PhaseStarted, State
-from sssf.core.flow.report import PhaseReport, RunReport
 from sssf.core.guard.change import Change, Tally
+from sssf.core.protocol import events
+from sssf.core.protocol.events import DecisionDue, PhaseStarted, State
+from sssf.core.protocol.report import PhaseReport, RunReport
 from sssf.core.tree.entry import Kind, compose
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from sssf.core.flow.report import PhaseReport, RunReport
 from sssf.core.guard.change import Change, Tally
 from sssf.core.policy.boundary import Boundary
+from sssf.core.protocol.report import PhaseReport, RunReport
 from sssf.core.tree.store import Store
 
 if TYPE_CHECKING:
