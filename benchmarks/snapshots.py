@@ -13,7 +13,7 @@ from statistics import median
 
 from benchmarks.trees import disk_use, git
 from sssf.core.config.loading import Config
-from sssf.core.flow.controls import Controls
+from sssf.core.engine.controls import Controls
 from sssf.core.flow.single import exec_job
 from sssf.core.flow.workflow import run_job
 from sssf.core.guard.camera import Camera

@@ -3,7 +3,7 @@
 import pytest
 
 from sssf.core.config.loading import Config
-from sssf.core.flow.controls import Controls, Mine, Order, Revert, Waive
+from sssf.core.engine.controls import Controls, Mine, Order, Revert, Waive
 from sssf.core.flow.single import exec_job
 from sssf.core.protocol import events
 

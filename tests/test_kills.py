@@ -21,7 +21,7 @@ inside, points = None, 0
 
 def profile(frame, event, argument):
     global inside, points
-    if inside is None and event == "call" and frame.f_code.co_name == stage and "flow" in frame.f_code.co_filename:
+    if inside is None and event == "call" and frame.f_code.co_name == stage and "engine" in frame.f_code.co_filename:
         inside = frame
     elif frame is inside and event == "return":
         sys.setprofile(None)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from sssf.core.config.loading import Config
-from sssf.core.flow.controls import Controls
+from sssf.core.engine.controls import Controls
 from sssf.core.flow.single import exec_job
 from sssf.core.tree.crew import Crew
 from sssf.tui.headless import Headless

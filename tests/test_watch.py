@@ -3,7 +3,7 @@
 import pytest
 
 from sssf.core.config.loading import Config
-from sssf.core.flow.controls import Controls, Order
+from sssf.core.engine.controls import Controls, Order
 from sssf.core.flow.single import watch_job
 from sssf.core.protocol import events
 

@@ -16,7 +16,7 @@ from sssf.tui.screens.base import ActionScreen
 
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
-    from sssf.core.flow.run import Job
+    from sssf.core.engine.run import Job
     from sssf.tui.session import Session
 
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"

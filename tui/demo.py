@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sssf.core.config.loading import Config
-from sssf.core.flow.run import Job
+from sssf.core.engine.run import Job
 from sssf.core.flow.workflow import run_job
 from sssf.core.tree import git
 

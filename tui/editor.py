@@ -7,7 +7,7 @@ import subprocess
 
 from textual.app import SuspendNotSupported
 
-from sssf.core.flow.controls import Controls, EditBegan, Order
+from sssf.core.engine.controls import Controls, EditBegan, Order
 from sssf.core.guard.change import Change
 from sssf.tui.screens.base import ActionScreen
 

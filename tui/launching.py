@@ -17,7 +17,7 @@ from sssf.tui.headless import Headless
 
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
-    from sssf.core.flow.run import Job
+    from sssf.core.engine.run import Job
     from sssf.tui.past import Past
 
 

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from sssf.core.flow.controls import Controls
+from sssf.core.engine.controls import Controls
 from sssf.core.protocol import events
 from sssf.core.protocol.report import RunReport
 
 if TYPE_CHECKING:
-    from sssf.core.flow.run import Job
+    from sssf.core.engine.run import Job
 
 # The screen shows only the end of the output, so what it has no time for is dropped.
 _PENDING_OUTPUT = 256 << 10

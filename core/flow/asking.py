@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 
 from sssf.core.config.model import Agent, Check, Step
+from sssf.core.engine.phase import Phase
+from sssf.core.engine.process_loop import TimedOut
 from sssf.core.flow import envelopes, gates, prompts
 from sssf.core.flow.checks import run_check
 from sssf.core.flow.conversing import AgentFailed, Talk
 from sssf.core.flow.envelopes import GenericOutput
-from sssf.core.flow.phase import Phase
-from sssf.core.flow.runner import TimedOut
 from sssf.core.history.writer import new_id
 from sssf.core.policy.boundary import Rule
 from sssf.core.protocol.events import DecisionDue, GateResult, Noticed

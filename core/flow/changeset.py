@@ -1,7 +1,7 @@
 """The `changes` phase: a diff for the next agent to read."""
 
-from sssf.core.flow.controls import PhaseFailed
-from sssf.core.flow.phase import Phase
+from sssf.core.engine.controls import PhaseFailed
+from sssf.core.engine.phase import Phase
 from sssf.core.guard.change import Change
 from sssf.core.guard.content import describe, file_header
 from sssf.core.policy.boundary import Rule, Verdict

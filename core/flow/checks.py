@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 
 from sssf.core.config.model import Check
-from sssf.core.flow.output import Echo, Tail
-from sssf.core.flow.phase import Phase
-from sssf.core.flow.runner import Limits, TimedOut
+from sssf.core.engine.output import Echo, Tail
+from sssf.core.engine.phase import Phase
+from sssf.core.engine.process_loop import Limits, TimedOut
 from sssf.core.flow.single import exit_problem
 from sssf.core.protocol.events import AgentActed, DecisionDue
 

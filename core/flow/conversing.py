@@ -22,10 +22,10 @@ from sssf.core.agents.base import (
 from sssf.core.agents.command import Command
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.model import Agent
-from sssf.core.flow.controls import PhaseFailed
-from sssf.core.flow.output import Echo, Tail
-from sssf.core.flow.phase import Phase
-from sssf.core.flow.runner import Limits
+from sssf.core.engine.controls import PhaseFailed
+from sssf.core.engine.output import Echo, Tail
+from sssf.core.engine.phase import Phase
+from sssf.core.engine.process_loop import Limits
 from sssf.core.flow.single import exit_problem
 from sssf.core.protocol.events import AgentActed, CostChanged
 from sssf.core.text import now, storable

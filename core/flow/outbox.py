@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
+from sssf.core.engine.change_log import Recorder
 from sssf.core.errors import Denial, DeniedError, RefusedError, UsageError
-from sssf.core.flow.recorder import Recorder
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.journal import Action, Journal, actions, in_effect
 from sssf.core.history.writer import Trace

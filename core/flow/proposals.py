@@ -10,14 +10,14 @@ from typing import Any
 
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent, Step
+from sssf.core.engine import scratch_copy
+from sssf.core.engine.committer import commit_phase
+from sssf.core.engine.controls import PhaseFailed
+from sssf.core.engine.phase import Phase, PhaseSpec
+from sssf.core.engine.run import Job, Run, conduct
 from sssf.core.errors import Denial, DeniedError, RefusedError, UsageError
-from sssf.core.flow import sidelines
-from sssf.core.flow.commits import commit_phase
-from sssf.core.flow.controls import PhaseFailed
 from sssf.core.flow.envelopes import ProposalOutput
-from sssf.core.flow.phase import Phase, PhaseSpec
 from sssf.core.flow.rehearsal import Rehearsal, real_boundary
-from sssf.core.flow.run import Job, Run, conduct
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.journal import Action
 from sssf.core.policy.boundary import Facts, Rule, Verdict
@@ -107,8 +107,8 @@ def _queued(changes: list[Change]) -> list[Delta]:
 
 def begin_draft(phase: Phase, agent: Agent) -> None:
     boundary = phase.run.config.boundary(agent)
-    settle = partial(sidelines.outcomes_in_copy, permitted=Outcome.QUEUED)
-    sidelines.watch_copy(phase, sidelines.make_copy(phase), boundary, settle)
+    settle = partial(scratch_copy.outcomes_in_copy, permitted=Outcome.QUEUED)
+    scratch_copy.watch_copy(phase, scratch_copy.make_copy(phase), boundary, settle)
 
 
 def end_draft(phase: Phase, envelope: ProposalOutput) -> None:

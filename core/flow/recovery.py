@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
+from sssf.core.engine.change_log import OPEN as UNDECIDED
+from sssf.core.engine.change_log import Recorder, failure_text, finished, warnings_for
+from sssf.core.engine.run import what_is_left, work_in
 from sssf.core.errors import RefusedError, StoreError
-from sssf.core.flow.recorder import OPEN as UNDECIDED
-from sssf.core.flow.recorder import Recorder, failure_text, finished, warnings_for
-from sssf.core.flow.run import what_is_left, work_in
 from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.guard import Guard

@@ -11,13 +11,13 @@ from typing import Any
 
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
+from sssf.core.engine import scratch_copy
+from sssf.core.engine.controls import PhaseFailed
+from sssf.core.engine.output import Echo, Tail
+from sssf.core.engine.phase import Phase, PhaseSpec
+from sssf.core.engine.process_loop import Limits, TimedOut
+from sssf.core.engine.run import Job, Run, conduct, run_id_from
 from sssf.core.errors import Denial, DeniedError, UsageError
-from sssf.core.flow import sidelines
-from sssf.core.flow.controls import PhaseFailed
-from sssf.core.flow.output import Echo, Tail
-from sssf.core.flow.phase import Phase, PhaseSpec
-from sssf.core.flow.run import Job, Run, conduct, run_id_from
-from sssf.core.flow.runner import Limits, TimedOut
 from sssf.core.flow.single import exit_problem
 from sssf.core.guard.change import Outcome
 from sssf.core.guard.journal import Action, Journal
@@ -38,7 +38,7 @@ _CANNOT_EXECUTE = 126
 
 
 def real_boundary(config: Config, grant_name: str) -> Boundary:
-    return sidelines.read_only(config.boundary(Agent(name=grant_name)))
+    return scratch_copy.read_only(config.boundary(Agent(name=grant_name)))
 
 
 class Rehearsal:
@@ -65,7 +65,7 @@ class Rehearsal:
         bubblewrap.probe()
         phase, view = self._phase, self._view()
         boundary = replace(phase.spec.boundary, writes=self._grant.writable_paths)
-        sidelines.watch_copy(phase, view.copy, boundary, partial(sidelines.outcomes_in_copy, permitted=permitted))
+        scratch_copy.watch_copy(phase, view.copy, boundary, partial(scratch_copy.outcomes_in_copy, permitted=permitted))
         # Making the copy is our time, not the command's.
         self._issued = time.monotonic()
         problem = next(filter(None, (self._one(view, command) for command in commands)), "")
@@ -83,7 +83,7 @@ class Rehearsal:
 
     def _view(self) -> bubblewrap.View:
         guard = self._phase.guards[False]
-        copy, snapshot = sidelines.make_copy(self._phase, self._shows), guard.snapshot
+        copy, snapshot = scratch_copy.make_copy(self._phase, self._shows), guard.snapshot
         journal = Journal(Restorer(str(copy), guard.camera.store, snapshot.algorithm), None)
         if failures := journal.apply(Action("rehearse"), self._edits):
             raise PhaseFailed(f"the edits could not be applied: {next(iter(failures.values()))}")

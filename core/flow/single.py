@@ -10,12 +10,12 @@ from pathlib import Path
 from sssf.core.agents.command import cannot_run
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
+from sssf.core.engine import scratch_copy
+from sssf.core.engine.controls import Stopped
+from sssf.core.engine.phase import PhaseSpec
+from sssf.core.engine.process_loop import Limits, TimedOut
+from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.errors import UsageError
-from sssf.core.flow import sidelines
-from sssf.core.flow.controls import Stopped
-from sssf.core.flow.phase import PhaseSpec
-from sssf.core.flow.run import Job, Run, RunOver, conduct, run_id_from
-from sssf.core.flow.runner import Limits, TimedOut
 from sssf.core.protocol.events import DecisionDue
 from sssf.core.protocol.report import Status
 from sssf.core.state.documents import RunRecord
@@ -32,13 +32,16 @@ def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path,
 
     def body(run: Run) -> None:
         boundary = config.boundary(agent)
-        real = sidelines.read_only(boundary) if agent.outbox else boundary
+        real = scratch_copy.read_only(boundary) if agent.outbox else boundary
         with run.phase(
             PhaseSpec("exec", real, description=run.record.request, on_breach=agent.on_breach, in_copy=agent.outbox)
         ) as phase:
             cwd, env, argv = folder, dict(os.environ), list(command)
             if agent.outbox:
-                cwd, env = sidelines.into_outbox(phase, agent) / folder.relative_to(config.root), git.user_environment()
+                cwd, env = (
+                    scratch_copy.into_outbox(phase, agent) / folder.relative_to(config.root),
+                    git.user_environment(),
+                )
                 if "/" in argv[0] and not (cwd / argv[0]).exists():
                     argv[0] = str(folder / argv[0])
             env |= {"SSSF_RUN_ID": run.id, "SSSF_PHASE": "exec", "SSSF_ATTEMPT": "1"}

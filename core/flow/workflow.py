@@ -6,15 +6,16 @@ from functools import partial
 
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent, Step
+from sssf.core.engine import scratch_copy
+from sssf.core.engine.committer import commit_phase
+from sssf.core.engine.phase import PhaseSpec
+from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.errors import UsageError
-from sssf.core.flow import preflight, proposals, sidelines
+from sssf.core.flow import preflight, proposals
 from sssf.core.flow.asking import Asking
 from sssf.core.flow.changeset import changes_phase
 from sssf.core.flow.checks import check_phase
-from sssf.core.flow.commits import commit_phase
 from sssf.core.flow.envelopes import GenericOutput, ProposalOutput, ReviewOutput
-from sssf.core.flow.phase import PhaseSpec
-from sssf.core.flow.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.policy.boundary import Boundary
 from sssf.core.protocol.events import DecisionDue, Noticed
 from sssf.core.state.documents import RunRecord
@@ -100,7 +101,7 @@ class Workflow:
             agent = agent.model_copy(update={"writes": () if step.observer else step.writes})
         drafting, outbox = step.output == "proposal", step.outbox or agent.outbox
         boundary = self._config.boundary(agent)
-        real = sidelines.read_only(boundary) if drafting or outbox or step.observer else boundary
+        real = scratch_copy.read_only(boundary) if drafting or outbox or step.observer else boundary
         about = (step.name, step.description or agent.purpose, step.retries, agent.on_breach)
         with run.phase(
             PhaseSpec(name, real, "agent", *about, step.approve != "on_breach", in_copy=drafting or outbox)
@@ -108,7 +109,7 @@ class Workflow:
             if drafting:
                 proposals.begin_draft(phase, agent)
             elif outbox:
-                sidelines.into_outbox(phase, agent)
+                scratch_copy.into_outbox(phase, agent)
             envelope = Asking(phase, step, agent, self._cast.templates[step.agent]).ask()
         record.envelope = envelope.model_dump()
         # A commit is named for the work, not for a fix to it or a review of it.

@@ -16,8 +16,8 @@ from sssf.tui import console
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
     from sssf.core.config.model import Agent
-    from sssf.core.flow.controls import Controls
-    from sssf.core.flow.run import Job
+    from sssf.core.engine.controls import Controls
+    from sssf.core.engine.run import Job
     from sssf.core.history.queries import History
     from sssf.core.protocol.events import Operator
     from sssf.core.protocol.report import RunReport
@@ -165,7 +165,7 @@ def run_job(job: "Job", headless: bool, as_json: bool, hint: str = "") -> int:
         from sssf.tui.launching import open_run
 
         return open_run(job, hint)
-    from sssf.core.flow.controls import Controls
+    from sssf.core.engine.controls import Controls
     from sssf.tui.headless import Headless
 
     controls = Controls()

@@ -18,8 +18,8 @@ from sssf.tui.wording import LETTERS, local_time, one_line
 
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
+    from sssf.core.engine.run import Job
     from sssf.core.flow.outbox import Outbox, Record
-    from sssf.core.flow.run import Job
 
 
 @click.group(invoke_without_command=True)

@@ -64,8 +64,8 @@ def _report(plan: "Plan", as_json: bool) -> NoReturn:
 @common.json_option
 def undo(action: str, listing: bool, yes: bool, as_json: bool) -> None:
     """Take back the last revert, restore, flush or undo, or the ACTION named."""
+    from sssf.core.engine.decisions import naming
     from sssf.core.flow import undoing
-    from sssf.core.flow.decisions import naming
     from sssf.core.guard.journal import actions
 
     with common.workspace() as workspace:

@@ -12,7 +12,7 @@ from sssf.tui.cli import common
 
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
-    from sssf.core.flow.run import Job
+    from sssf.core.engine.run import Job
 
 _LONGEST_REQUEST = 8 << 20
 

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.events import Callback
 
-from sssf.core.flow.controls import Comment
+from sssf.core.engine.controls import Comment
 from sssf.core.guard.change import Change
 from sssf.core.protocol import events
 from sssf.core.protocol.run_state import Progress, whole_run

@@ -18,7 +18,7 @@ from sssf.tui.widgets.prose import Page, hanging
 from sssf.tui.widgets.rows import RowList
 
 if TYPE_CHECKING:
-    from sssf.core.flow.run import Job
+    from sssf.core.engine.run import Job
 
 
 class StartScreen(ActionScreen, inherit_bindings=False):

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from sssf.core.engine.controls import PhaseFailed
+from sssf.core.engine.output import Echo, Tail
+from sssf.core.engine.phase import Phase
+from sssf.core.engine.process_loop import Limits
 from sssf.core.errors import Denial
-from sssf.core.flow.controls import PhaseFailed
-from sssf.core.flow.output import Echo, Tail
-from sssf.core.flow.phase import Phase
-from sssf.core.flow.runner import Limits
 from sssf.core.protocol.events import AgentActed
 from sssf.core.text import decode, encode, storable, visible
 from sssf.core.tree import git, refs

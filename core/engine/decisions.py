@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from sssf.core.engine.controls import Command, Mine, Order, Revert, RevertHunk, Waive
 from sssf.core.errors import RefusedError
-from sssf.core.flow.controls import Command, Mine, Order, Revert, RevertHunk, Waive
 from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action

@@ -7,19 +7,19 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sssf.core.errors import EXPECTED, RefusedError, explain
-from sssf.core.flow.controls import (
+from sssf.core.engine.change_log import Recorder
+from sssf.core.engine.controls import (
     Command,
     EditBegan,
     Order,
     PhaseFailed,
     SendBack,
 )
-from sssf.core.flow.decisions import Decisions, naming
-from sssf.core.flow.lookout import Lookout
-from sssf.core.flow.output import Echo
-from sssf.core.flow.recorder import Recorder
-from sssf.core.flow.runner import Limits, Listener, Runner
+from sssf.core.engine.decisions import Decisions, naming
+from sssf.core.engine.output import Echo
+from sssf.core.engine.process_loop import Limits, Listener, Runner
+from sssf.core.engine.scan_scheduler import Lookout
+from sssf.core.errors import EXPECTED, RefusedError, explain
 from sssf.core.guard.change import Change, Tally
 from sssf.core.guard.guard import Guard
 from sssf.core.policy.boundary import Boundary
@@ -32,7 +32,7 @@ from sssf.core.state.ledger import OPEN
 from sssf.core.text import count, now
 
 if TYPE_CHECKING:
-    from sssf.core.flow.run import Run
+    from sssf.core.engine.run import Run
 
 
 @dataclass(frozen=True)

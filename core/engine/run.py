@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sssf.core.config.loading import Config
+from sssf.core.engine.change_log import failure_text, finished, warnings_for
+from sssf.core.engine.controls import Controls, PhaseFailed, Stopped
+from sssf.core.engine.phase import Phase, PhaseSpec
 from sssf.core.errors import EXPECTED, DeniedError, StoreError, UsageError, explain
-from sssf.core.flow.controls import Controls, PhaseFailed, Stopped
-from sssf.core.flow.phase import Phase, PhaseSpec
-from sssf.core.flow.recorder import failure_text, finished, warnings_for
 from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.guard import Guard

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from sssf.core.config.model import Agent
+from sssf.core.engine.phase import Phase
 from sssf.core.errors import Denial
 from sssf.core.flow.outbox import Outbox, permit_boundary
-from sssf.core.flow.phase import Phase
 from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.copies import throwaway

@@ -1,0 +1,1 @@
+"""One run and its phases: the process loop, decisions and checkpoints."""
