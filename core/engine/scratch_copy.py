@@ -8,12 +8,12 @@ from pathlib import Path
 from sssf.core.config.model import Agent
 from sssf.core.engine.phase import Phase
 from sssf.core.errors import Denial
-from sssf.core.flow.outbox import Outbox, permit_boundary
 from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.copies import throwaway
 from sssf.core.guard.guard import Guard
 from sssf.core.policy.boundary import Boundary
+from sssf.core.staging.outbox import Outbox, permit_boundary
 
 
 def read_only(boundary: Boundary) -> Boundary:

@@ -19,7 +19,7 @@ from sssf.tui.wording import LETTERS, local_time, one_line
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
     from sssf.core.engine.run import Job
-    from sssf.core.flow.outbox import Outbox, Record
+    from sssf.core.staging.outbox import Outbox, Record
 
 
 @click.group(invoke_without_command=True)
@@ -39,7 +39,7 @@ def outbox(context: click.Context, config_file: Path | None) -> None:
 
 @contextmanager
 def _outbox(config_file: Path | None) -> Iterator["Outbox"]:
-    from sssf.core.flow.outbox import Outbox
+    from sssf.core.staging.outbox import Outbox
 
     with common.workspace() as workspace:
         yield Outbox(workspace, common.load_config(config_file))
@@ -61,7 +61,7 @@ def _say(records: Iterable["Record"], as_json: bool) -> None:
 @common.json_option
 def propose(path: str, agent: str, config_file: Path | None, as_json: bool) -> None:
     """Queue one write, with its content on stdin. PATH starts at the repository's root."""
-    from sssf.core.flow.outbox import PROPOSER
+    from sssf.core.staging.outbox import PROPOSER
 
     if os.isatty(0):
         raise UsageError("give the content on stdin: sssf outbox propose PATH < FILE")
@@ -117,7 +117,7 @@ def proposal() -> None:
 @common.json_option
 def list_proposals(as_json: bool) -> None:
     """List every proposal, oldest first."""
-    from sssf.core.flow.proposals import proposals
+    from sssf.core.staging.proposals import proposals
 
     with common.workspace() as workspace:
         found = proposals(workspace.ledger)
@@ -134,8 +134,8 @@ def list_proposals(as_json: bool) -> None:
 @common.json_option
 def show(name: str, as_json: bool) -> None:
     """Show a proposal: its commands, their output, and the diff that would land."""
-    from sssf.core.flow.proposals import find
     from sssf.core.guard.content import describe, file_header
+    from sssf.core.staging.proposals import find
 
     with common.workspace() as workspace:
         found = find(workspace.ledger, name)
@@ -164,7 +164,7 @@ def commit(name: str, expected: str, config_file: Path | None, as_json: bool, he
     """Land exactly what was rehearsed. Only someone in `committers` can."""
 
     def job(config: "Config") -> "Job":
-        from sssf.core.flow.proposals import land_job
+        from sssf.core.staging.proposals import land_job
 
         return land_job(config, name, expected)
 
@@ -175,7 +175,7 @@ def commit(name: str, expected: str, config_file: Path | None, as_json: bool, he
 @click.argument("name", metavar="ID")
 def discard_proposal(name: str) -> None:
     """Decide against a proposal."""
-    from sssf.core.flow import proposals
+    from sssf.core.staging import proposals
 
     with common.workspace() as workspace:
         console.say(f"Discarded proposal {proposals.discard(workspace, name).id}.")

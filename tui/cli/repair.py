@@ -14,8 +14,8 @@ from sssf.tui.cli import common
 from sssf.tui.wording import local_time
 
 if TYPE_CHECKING:
-    from sssf.core.flow.undoing import Confirm, Plan
     from sssf.core.guard.change import Change
+    from sssf.core.recovery.undoing import Confirm, Plan
 
 
 def _hold_signals() -> None:
@@ -65,8 +65,8 @@ def _report(plan: "Plan", as_json: bool) -> NoReturn:
 def undo(action: str, listing: bool, yes: bool, as_json: bool) -> None:
     """Take back the last revert, restore, flush or undo, or the ACTION named."""
     from sssf.core.engine.decisions import naming
-    from sssf.core.flow import undoing
     from sssf.core.guard.journal import actions
+    from sssf.core.recovery import undoing
 
     with common.workspace() as workspace:
         if not listing:
@@ -85,7 +85,7 @@ def undo(action: str, listing: bool, yes: bool, as_json: bool) -> None:
 @common.json_option
 def restore(run_id: str, paths: tuple[str, ...], yes: bool, as_json: bool) -> None:
     """Put paths back as they were before a run: those named, or all that it changed."""
-    from sssf.core.flow import undoing
+    from sssf.core.recovery import undoing
 
     with common.workspace() as workspace:
         inside = [common.repository_path(workspace.root, path) for path in paths]
@@ -98,8 +98,8 @@ def restore(run_id: str, paths: tuple[str, ...], yes: bool, as_json: bool) -> No
 @common.run_options
 def recover(keep: bool, yes: bool, config_file: Path | None, as_json: bool, headless: bool) -> None:
     """Finish an interrupted run: end its processes, judge the tree, and roll back its breaches."""
-    from sssf.core.flow import recovery
     from sssf.core.protocol.report import RunReport, Status
+    from sssf.core.recovery import crash
     from sssf.tui.headless import Headless
 
     def confirm(half_done: list[str], breaches: list["Change"]) -> bool:
@@ -114,7 +114,7 @@ def recover(keep: bool, yes: bool, config_file: Path | None, as_json: bool, head
         return agreed
 
     with common.workspace() as workspace:
-        report = recovery.recover(workspace, confirm, keep)
+        report = crash.recover(workspace, confirm, keep)
     if as_json:
         console.say_json((report or RunReport("", Status.SUCCESS)).json())
     if not report:

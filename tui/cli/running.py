@@ -152,7 +152,7 @@ def rehearse(grant: str, config_file: Path | None, as_json: bool, headless: bool
     """Run a command in the sandbox, and report what it would have changed."""
 
     def job(config: "Config") -> "Job":
-        from sssf.core.flow.rehearsal import rehearse_job
+        from sssf.core.staging.rehearsal import rehearse_job
 
         return rehearse_job(config, grant, command, Path.cwd())
 

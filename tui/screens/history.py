@@ -197,7 +197,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         path = item.path.path
 
         def bring_back() -> str:
-            from sssf.core.flow import undoing
+            from sssf.core.recovery import undoing
             from sssf.core.state.workspace import Workspace
 
             with Workspace(root) as workspace:

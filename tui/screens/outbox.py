@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from sssf.core.config.loading import Config
-from sssf.core.flow.outbox import FLUSHED, QUEUED, REJECTED, Outbox, Record
+from sssf.core.staging.outbox import FLUSHED, QUEUED, REJECTED, Outbox, Record
 from sssf.core.state.workspace import Workspace, state_folder
 from sssf.core.tree.store import Store
 from sssf.tui import actions

@@ -17,13 +17,13 @@ from sssf.core.engine.phase import Phase, PhaseSpec
 from sssf.core.engine.run import Job, Run, conduct
 from sssf.core.errors import Denial, DeniedError, RefusedError, UsageError
 from sssf.core.flow.envelopes import ProposalOutput
-from sssf.core.flow.rehearsal import Rehearsal, real_boundary
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.journal import Action
 from sssf.core.policy.boundary import Facts, Rule, Verdict
 from sssf.core.policy.grants import Grant, Request, Role, authorize
 from sssf.core.protocol.events import DecisionDue, Noticed
 from sssf.core.protocol.report import path_fields
+from sssf.core.staging.rehearsal import Rehearsal, real_boundary
 from sssf.core.state.documents import RunRecord, deltas
 from sssf.core.state.ledger import CLOSED, Ledger
 from sssf.core.state.retention import WAITING

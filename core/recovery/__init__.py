@@ -1,0 +1,1 @@
+"""Putting things right afterwards: after a crash, and by undo and restore."""

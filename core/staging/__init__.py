@@ -1,0 +1,1 @@
+"""Writes that wait: the outbox, proposals and their rehearsal."""
