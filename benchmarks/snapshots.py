@@ -14,14 +14,14 @@ from statistics import median
 from benchmarks.trees import disk_use, git
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
-from sssf.core.flow.single import exec_job
-from sssf.core.flow.workflow import run_job
 from sssf.core.guard.camera import Camera
 from sssf.core.protocol import events
 from sssf.core.state.workspace import Workspace, state_folder
+from sssf.core.workflow.interpreter import run_job
+from sssf.core.workflow.single import exec_job
 
 SSSF = str(Path(sys.executable).with_name("sssf"))
-_START_UP = "import sssf.tui.cli.main, sssf.tui.headless, sssf.core.flow.single as m; m.Config(None)"
+_START_UP = "import sssf.tui.cli.main, sssf.tui.headless, sssf.core.workflow.single as m; m.Config(None)"
 _PHASES = 6
 
 

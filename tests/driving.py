@@ -5,8 +5,8 @@ import time
 from contextlib import asynccontextmanager
 
 from sssf.core.config.loading import Config
-from sssf.core.flow.single import exec_job
-from sssf.core.flow.workflow import run_job
+from sssf.core.workflow.interpreter import run_job
+from sssf.core.workflow.single import exec_job
 from sssf.tui.app import Supervisor
 
 # Shell that waits until the test calls `go`.

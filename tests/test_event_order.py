@@ -4,8 +4,8 @@ import pytest
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls, Mine, Order, Revert, Waive
-from sssf.core.flow.single import exec_job
 from sssf.core.protocol import events
+from sssf.core.workflow.single import exec_job
 
 
 class Operator:

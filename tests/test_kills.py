@@ -35,7 +35,7 @@ def profile(frame, event, argument):
             if points == limit:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-import sssf.core.flow.single
+import sssf.core.workflow.single
 from sssf.tui.cli.main import main
 sys.setprofile(profile)
 main()

@@ -7,8 +7,8 @@ import pytest
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
-from sssf.core.flow.single import exec_job
 from sssf.core.tree.crew import Crew
+from sssf.core.workflow.single import exec_job
 from sssf.tui.headless import Headless
 
 # The same size and mtime leave only the ctime to tell.

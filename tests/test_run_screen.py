@@ -7,7 +7,7 @@ from driving import HOLD, executing, go, in_workflow, running
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import RevertHunk
-from sssf.core.flow.single import watch_job
+from sssf.core.workflow.single import watch_job
 from support import is_running, reply, scripted
 
 BREACH = "echo x > lib/new.py; echo pass > exam/grade.py"

@@ -4,8 +4,8 @@ import pytest
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls, Order
-from sssf.core.flow.single import watch_job
 from sssf.core.protocol import events
+from sssf.core.workflow.single import watch_job
 
 
 class Hasty:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.run import Job
-from sssf.core.flow.workflow import run_job
 from sssf.core.tree import git
+from sssf.core.workflow.interpreter import run_job
 
 HINT = "A demo in a scratch repository. You have uncommitted work in tests/."
 REQUEST = "add a health endpoint"

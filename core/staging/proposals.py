@@ -16,7 +16,6 @@ from sssf.core.engine.controls import PhaseFailed
 from sssf.core.engine.phase import Phase, PhaseSpec
 from sssf.core.engine.run import Job, Run, conduct
 from sssf.core.errors import Denial, DeniedError, RefusedError, UsageError
-from sssf.core.flow.envelopes import ProposalOutput
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.journal import Action
 from sssf.core.policy.boundary import Facts, Rule, Verdict
@@ -31,6 +30,7 @@ from sssf.core.state.workspace import Workspace
 from sssf.core.text import now
 from sssf.core.tree import refs
 from sssf.core.tree.entry import Delta, compose
+from sssf.core.workflow.envelopes import ProposalOutput
 
 DRAFTED, REHEARSED, LANDED, DISCARDED = "drafted", "rehearsed", "landed", "discarded"
 

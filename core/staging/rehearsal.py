@@ -18,7 +18,6 @@ from sssf.core.engine.phase import Phase, PhaseSpec
 from sssf.core.engine.process_loop import Limits, TimedOut
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
 from sssf.core.errors import Denial, DeniedError, UsageError
-from sssf.core.flow.single import exit_problem
 from sssf.core.guard.change import Outcome
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.policy.boundary import Boundary
@@ -32,6 +31,7 @@ from sssf.core.state.documents import RunRecord
 from sssf.core.tree.entry import Delta
 from sssf.core.tree.manifest import Closed
 from sssf.core.tree.restore import Restorer
+from sssf.core.workflow.single import exit_problem
 
 # How shells report a program that they found and were not allowed to run.
 _CANNOT_EXECUTE = 126

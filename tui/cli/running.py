@@ -66,7 +66,7 @@ def exec_command(
     stdin = subprocess.DEVNULL if os.isatty(0) else os.dup(0)
 
     def job(config: "Config") -> "Job":
-        from sssf.core.flow.single import exec_job
+        from sssf.core.workflow.single import exec_job
 
         given = {key: value for key, value in flags.items() if value is not None}
         chosen = common.chosen_agent(config, agent, writes).model_copy(update=given)
@@ -106,7 +106,7 @@ def run(
     """Take a request through a workflow. REQUEST is text, or a file that holds it."""
 
     def job(config: "Config") -> "Job":
-        from sssf.core.flow.workflow import run_job
+        from sssf.core.workflow.interpreter import run_job
 
         return run_job(config, workflow, _request(request), agent, run_id, base)
 
@@ -120,7 +120,7 @@ def resume(run_id: str, config_file: Path | None, as_json: bool, headless: bool)
     """Go on from the first phase that did not succeed."""
 
     def job(config: "Config") -> "Job":
-        from sssf.core.flow.workflow import resume_job
+        from sssf.core.workflow.interpreter import resume_job
 
         return resume_job(config, common.full_run_id(run_id))
 
@@ -135,7 +135,7 @@ def watch(agent: str, writes: tuple[str, ...], config_file: Path | None, as_json
     """Guard an interactive agent in another terminal. Nothing is reverted but by a key."""
 
     def job(config: "Config") -> "Job":
-        from sssf.core.flow.single import watch_job
+        from sssf.core.workflow.single import watch_job
 
         return watch_job(config, common.chosen_agent(config, agent, writes))
 

@@ -26,7 +26,7 @@ def init() -> None:
 def check(config_file: Path | None, as_json: bool) -> None:
     """Validate the config, and show each agent's boundary."""
     from sssf.core.config import advice
-    from sssf.core.flow.preflight import limits_of, missing_files
+    from sssf.core.workflow.preflight import limits_of, missing_files
 
     config = common.load_config(config_file, quiet=True)
     for name in config.settings.grants:

@@ -94,8 +94,8 @@ class StartScreen(ActionScreen, inherit_bindings=False):
         name, request, config = self._workflows.selected or "", self._request.value, self._config
 
         def prepare() -> "Job":
-            from sssf.core.flow.workflow import run_job
             from sssf.core.state.workspace import Workspace
+            from sssf.core.workflow.interpreter import run_job
 
             with Workspace(config.root) as workspace:
                 workspace.refuse_if_interrupted()

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sssf.core.flow.envelopes import GenericOutput, ReviewOutput
 from sssf.core.guard.change import Change
 from sssf.core.protocol.events import GateResult
+from sssf.core.workflow.envelopes import GenericOutput, ReviewOutput
 
 Items = Iterator[tuple[str, str]]
 

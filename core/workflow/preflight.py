@@ -8,8 +8,8 @@ from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent, Step
 from sssf.core.errors import DeniedError, UsageError
-from sssf.core.flow.asking import has_shell
-from sssf.core.flow.prompts import Templates
+from sssf.core.workflow.prompts import Templates
+from sssf.core.workflow.steps.agent import has_shell
 
 
 @dataclass

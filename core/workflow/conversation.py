@@ -26,10 +26,10 @@ from sssf.core.engine.controls import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits
-from sssf.core.flow.single import exit_problem
 from sssf.core.protocol.events import AgentActed, CostChanged
 from sssf.core.text import now, storable
 from sssf.core.tree import git
+from sssf.core.workflow.single import exit_problem
 
 TOTAL_SECONDS, IDLE_SECONDS = 1800, 300
 _MAIN_ARGUMENTS = ("command", "path", "file_path", "pattern", "query", "url", "description")

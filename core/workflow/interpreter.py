@@ -11,16 +11,16 @@ from sssf.core.engine.committer import commit_phase
 from sssf.core.engine.phase import PhaseSpec
 from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.errors import UsageError
-from sssf.core.flow import preflight
-from sssf.core.flow.asking import Asking
-from sssf.core.flow.changeset import changes_phase
-from sssf.core.flow.checks import check_phase
-from sssf.core.flow.envelopes import GenericOutput, ProposalOutput, ReviewOutput
 from sssf.core.policy.boundary import Boundary
 from sssf.core.protocol.events import DecisionDue, Noticed
 from sssf.core.staging import proposals
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.workspace import Workspace
+from sssf.core.workflow import preflight
+from sssf.core.workflow.envelopes import GenericOutput, ProposalOutput, ReviewOutput
+from sssf.core.workflow.steps.agent import Asking
+from sssf.core.workflow.steps.changes import changes_phase
+from sssf.core.workflow.steps.check import check_phase
 
 
 class Workflow:

@@ -7,14 +7,14 @@ from pathlib import Path
 from sssf.core.config.model import Agent, Check, Step
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import TimedOut
-from sssf.core.flow import envelopes, gates, prompts
-from sssf.core.flow.checks import run_check
-from sssf.core.flow.conversing import AgentFailed, Talk
-from sssf.core.flow.envelopes import GenericOutput
 from sssf.core.history.writer import new_id
 from sssf.core.policy.boundary import Rule
 from sssf.core.protocol.events import DecisionDue, GateResult, Noticed
 from sssf.core.text import now
+from sssf.core.workflow import envelopes, gates, prompts
+from sssf.core.workflow.conversation import AgentFailed, Talk
+from sssf.core.workflow.envelopes import GenericOutput
+from sssf.core.workflow.steps.check import run_check
 
 JSON_CORRECTIONS = 2
 _DRAFTING = (

@@ -1,1 +1,0 @@
-"""What happens next: phases, workflows, envelopes, gates, commits, the outbox and proposals."""

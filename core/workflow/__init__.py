@@ -1,0 +1,1 @@
+"""What a run does: steps, prompts, envelopes and gates."""
