@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.run import Job
-from sssf.core.tree import git
+from sssf.core.tree.git import command as git
 from sssf.core.workflow.interpreter import run_job
 
 HINT = "A demo in a scratch repository. You have uncommitted work in tests/."

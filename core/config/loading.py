@@ -15,7 +15,7 @@ from sssf.core.errors import ConfigError, UsageError
 from sssf.core.policy.boundary import Boundary
 from sssf.core.policy.grants import Grant, Role
 from sssf.core.policy.permits import Permit
-from sssf.core.tree import git
+from sssf.core.tree.git import command as git
 
 PLACES = ("sssf.config.yaml", "adws/adw_sssf_config/sssf.config.yaml")
 PERMIT_FILE = "permits.json"

@@ -16,10 +16,11 @@ from sssf.core.engine.process_loop import Limits
 from sssf.core.errors import Denial
 from sssf.core.protocol.events import AgentActed
 from sssf.core.text import decode, encode, storable, visible
-from sssf.core.tree import git, refs
 from sssf.core.tree.entry import Delta, Entry, Kind, same
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git import refs
+from sssf.core.tree.git.index import Index
 from sssf.core.tree.hashing import hash_bytes
-from sssf.core.tree.index import Index
 from sssf.core.tree.merge import carry
 
 TRAILER = "Sssf-"

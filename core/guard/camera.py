@@ -7,10 +7,11 @@ from sssf.core.config.model import SnapshotSettings
 from sssf.core.errors import StoreError
 from sssf.core.guard.scope import SnapshotScope
 from sssf.core.policy.boundary import Boundary
-from sssf.core.tree import git, inventory
+from sssf.core.tree import inventory
 from sssf.core.tree.archive import Archive, Snapshot
 from sssf.core.tree.entry import join
-from sssf.core.tree.gitstate import GitState
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git.state import GitState
 from sssf.core.tree.hashing import SMALL
 from sssf.core.tree.manifest import Closed, Folder, Manifest
 from sssf.core.tree.store import Store

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from sssf.core.state.workspace import Workspace
 from sssf.core.text import encode
-from sssf.core.tree import git, refs
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.entry import join
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git import refs
 
 
 def remove_tree(folder: Path) -> None:

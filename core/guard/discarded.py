@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sssf.core.errors import EXPECTED
 from sssf.core.tree.entry import Entry
-from sssf.core.tree.gitstate import GitState
+from sssf.core.tree.git.index import Index
+from sssf.core.tree.git.state import GitState
 from sssf.core.tree.hashing import hash_bytes
-from sssf.core.tree.index import Index
 
 _LARGEST_TEXT = 8 << 20
 

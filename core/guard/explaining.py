@@ -5,11 +5,11 @@ import os
 from sssf.core.guard.scope import Knowledge
 from sssf.core.policy.boundary import Boundary, Rule, Verdict
 from sssf.core.state.workspace import Workspace
-from sssf.core.tree import git
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.entry import ancestors
-from sssf.core.tree.gitstate import GitState, read_rules
-from sssf.core.tree.index import Index
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git.index import Index
+from sssf.core.tree.git.state import GitState, read_rules
 from sssf.core.tree.manifest import Closed, Manifest
 
 _WHY_CLOSED = {

@@ -14,11 +14,11 @@ from sssf.core.guard.judge import Judge
 from sssf.core.guard.scope import Knowledge, LiveScope
 from sssf.core.policy.boundary import Boundary
 from sssf.core.state.ledger import Ledger
-from sssf.core.tree import locks
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.diff import Span
 from sssf.core.tree.entry import Delta, Kind, Value, ancestors, compose, same
-from sssf.core.tree.gitchanges import GitChange, GitComparison, Nature
+from sssf.core.tree.git import locks
+from sssf.core.tree.git.changes import GitChange, GitComparison, Nature
 from sssf.core.tree.hashing import SMALL
 from sssf.core.tree.manifest import Closed, Manifest
 from sssf.core.tree.merge import carry

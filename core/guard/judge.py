@@ -7,9 +7,9 @@ from sssf.core.guard.change import Change
 from sssf.core.guard.discarded import is_discarded
 from sssf.core.guard.scope import Knowledge
 from sssf.core.policy.boundary import Facts, Rule, Verdict
-from sssf.core.tree import refs
 from sssf.core.tree.entry import Delta, Entry, Kind, parent
-from sssf.core.tree.gitchanges import GitChange, GitComparison, Nature
+from sssf.core.tree.git import refs
+from sssf.core.tree.git.changes import GitChange, GitComparison, Nature
 from sssf.core.tree.manifest import Closed, Manifest
 
 _GIT = Verdict(Rule.GIT, True, "git's own state")

@@ -6,10 +6,10 @@ from contextlib import suppress
 from sssf.core.errors import GitError, StoreError, explain
 from sssf.core.policy.boundary import Boundary, Facts
 from sssf.core.policy.patterns import ANY_NAME
-from sssf.core.tree import git
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.entry import ancestors, join
-from sssf.core.tree.gitstate import GitState, read_rules
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git.state import GitState, read_rules
 from sssf.core.tree.ignore import IgnoreRules
 from sssf.core.tree.manifest import Closed
 from sssf.core.tree.store import Store

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sssf.core.tree import git
+from sssf.core.tree.git import command as git
 
 _FORMAT = "--format=%H%x00%cI%x00%s%x00%(trailers:only,unfold)"
 

@@ -12,8 +12,9 @@ from sssf.core.state.documents import PhaseRecord
 from sssf.core.state.ledger import CLOSED
 from sssf.core.state.retention import HOLDS_WORK
 from sssf.core.state.workspace import Workspace
-from sssf.core.tree import git, refs
 from sssf.core.tree.entry import Delta, Entry, Kind, ancestors, compose, same
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git import refs
 from sssf.core.tree.restore import Restorer
 
 

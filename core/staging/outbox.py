@@ -24,8 +24,8 @@ from sssf.core.state.ledger import CLOSED
 from sssf.core.state.retention import WAITING
 from sssf.core.state.workspace import Workspace
 from sssf.core.text import now
-from sssf.core.tree import git
 from sssf.core.tree.entry import Delta, Entry, Kind, ancestors, same
+from sssf.core.tree.git import command as git
 from sssf.core.tree.restore import Restorer
 
 QUEUED, REJECTED, FLUSHED, DISCARDED = "queued", "rejected", "flushed", "discarded"

@@ -28,8 +28,8 @@ from sssf.core.state.ledger import CLOSED, Ledger
 from sssf.core.state.retention import WAITING
 from sssf.core.state.workspace import Workspace
 from sssf.core.text import now
-from sssf.core.tree import refs
 from sssf.core.tree.entry import Delta, compose
+from sssf.core.tree.git import refs
 from sssf.core.workflow.envelopes import ProposalOutput
 
 DRAFTED, REHEARSED, LANDED, DISCARDED = "drafted", "rehearsed", "landed", "discarded"

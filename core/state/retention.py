@@ -14,7 +14,9 @@ from sssf.core.errors import StoreError
 from sssf.core.guard.copies import remove_tree
 from sssf.core.state.ledger import OPEN, Stored
 from sssf.core.state.workspace import Workspace
-from sssf.core.tree import git, inventory, objects
+from sssf.core.tree import inventory
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git import objects
 from sssf.core.tree.hashing import algorithm_of
 
 _DAY = 86_400

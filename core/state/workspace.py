@@ -14,8 +14,8 @@ from typing import Self
 from sssf.core.errors import BusyError, StoreError, UsageError
 from sssf.core.state.ledger import OPEN, Ledger
 from sssf.core.text import storable
-from sssf.core.tree import git
 from sssf.core.tree.archive import Archive
+from sssf.core.tree.git import command as git
 from sssf.core.tree.store import Store
 
 FORMAT = 1

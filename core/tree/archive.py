@@ -12,7 +12,7 @@ from typing import Any
 from sssf.core.errors import StoreError
 from sssf.core.text import decode, encode
 from sssf.core.tree.entry import Entry, GitDirs
-from sssf.core.tree.gitstate import GitState
+from sssf.core.tree.git.state import GitState
 from sssf.core.tree.hashing import STAT
 from sssf.core.tree.manifest import Closed, Folder, Manifest
 from sssf.core.tree.store import Store

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sssf.core.errors import GitError
 from sssf.core.text import decode
-from sssf.core.tree import git
+from sssf.core.tree.git import command as git
 
 CONTEXT = 3
 # difflib is quadratic, so anything longer goes to git, which costs a process.

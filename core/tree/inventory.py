@@ -4,7 +4,7 @@ import json
 import os
 from contextlib import suppress
 
-from sssf.core.tree import objects
+from sssf.core.tree.git import objects
 from sssf.core.tree.store import Store
 
 

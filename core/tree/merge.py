@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from sssf.core.tree import git
+from sssf.core.tree.git import command as git
 
 
 def carry(before: bytes, after: bytes, onto: bytes) -> bytes | None:

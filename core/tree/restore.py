@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from itertools import groupby
 
 from sssf.core.errors import EXPECTED, RefusedError, explain
-from sssf.core.tree import objects, refs
 from sssf.core.tree.entry import Delta, Entry, GitDirs, Kind, Value, ancestors, parent, same
+from sssf.core.tree.git import objects, refs
+from sssf.core.tree.git.index import Index
 from sssf.core.tree.hashing import hash_bytes, hash_path
-from sssf.core.tree.index import Index
 from sssf.core.tree.store import Store
 
 # Why each step failed, by its key.

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sssf.core.errors import StoreError, explain
-from sssf.core.tree import git
+from sssf.core.tree.git import command as git
 from sssf.core.tree.hashing import CHUNK, READ_FLAGS, algorithm_of, blob_digest, hash_bytes, hash_path
 
 Sink = Callable[[bytes], object]

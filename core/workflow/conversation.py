@@ -28,7 +28,7 @@ from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits
 from sssf.core.protocol.events import AgentActed, CostChanged
 from sssf.core.text import now, storable
-from sssf.core.tree import git
+from sssf.core.tree.git import command as git
 from sssf.core.workflow.single import exit_problem
 
 TOTAL_SECONDS, IDLE_SECONDS = 1800, 300

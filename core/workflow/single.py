@@ -19,7 +19,7 @@ from sssf.core.errors import UsageError
 from sssf.core.protocol.events import DecisionDue
 from sssf.core.protocol.report import Status
 from sssf.core.state.documents import RunRecord
-from sssf.core.tree import git
+from sssf.core.tree.git import command as git
 
 
 def exit_problem(name: str, status: int) -> str:

@@ -7,8 +7,8 @@ from sssf.core.guard.content import describe, file_header
 from sssf.core.policy.boundary import Rule, Verdict
 from sssf.core.protocol.events import DecisionDue
 from sssf.core.text import count, decode, encode
-from sssf.core.tree import git
 from sssf.core.tree.entry import Delta, Entry, Kind, compose
+from sssf.core.tree.git import command as git
 
 
 def _since(phase: Phase, base: str) -> list[Delta]:

@@ -11,8 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from sssf.core.text import decode, encode
-from sssf.core.tree import git, locks
 from sssf.core.tree.entry import Entry, GitDirs
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git import locks
 from sssf.core.tree.store import Store
 
 _DETAILED = re.compile(

@@ -4,8 +4,9 @@ import os
 
 from sssf.core.errors import GitError
 from sssf.core.text import decode
-from sssf.core.tree import git, locks
 from sssf.core.tree.entry import GitDirs
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git import locks
 
 STASH = "refs/stash"
 SYMBOLIC = "ref: "

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from sssf.core.errors import GitError, StoreError
 from sssf.core.text import decode
-from sssf.core.tree import git, objects, refs
 from sssf.core.tree.entry import Delta, Kind, same
-from sssf.core.tree.gitstate import GitState
-from sssf.core.tree.index import Index, is_index_file
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git import objects, refs
+from sssf.core.tree.git.index import Index, is_index_file
+from sssf.core.tree.git.state import GitState
 from sssf.core.tree.watcher import Watcher
 
 _SETTINGS = re.compile(r"config(\.worktree)?|hooks(/.+)?|info/(exclude|attributes|sparse-checkout)", re.DOTALL)

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from sssf.core.errors import GitError
 from sssf.core.text import decode, encode
-from sssf.core.tree import git, objects, refs
 from sssf.core.tree.entry import Entry, GitDirs
+from sssf.core.tree.git import command as git
+from sssf.core.tree.git import objects, refs
+from sssf.core.tree.git.index import Index, is_index_file, scratch_repository
 from sssf.core.tree.hashing import hash_path, is_settled
-from sssf.core.tree.index import Index, is_index_file, scratch_repository
 from sssf.core.tree.store import Store
 from sssf.core.tree.walk import identity
 from sssf.core.tree.watcher import GIT, Watcher

@@ -1,0 +1,1 @@
+"""Git's own state: running git, and reading and writing its refs, index and objects."""
