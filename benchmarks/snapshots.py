@@ -14,7 +14,7 @@ from statistics import median
 from benchmarks.trees import disk_use, git
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
-from sssf.core.guard.camera import Camera
+from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.protocol import events
 from sssf.core.state.workspace import Workspace, state_folder
 from sssf.core.workflow.interpreter import run_job
@@ -64,9 +64,9 @@ def _shadow(root: Path, seed: bool) -> None:
 def _first_snapshot(config: Config) -> float:
     shutil.rmtree(state_folder(config.root), ignore_errors=True)
     with Workspace(config.root) as workspace:
-        camera = Camera(str(config.root), workspace.store, workspace.archive)
-        seconds = timed(lambda: camera.take(config.boundary(config.agent("builder"))))
-        camera.watcher.close()
+        snapshotter = Snapshotter(str(config.root), workspace.store, workspace.archive)
+        seconds = timed(lambda: snapshotter.take(config.boundary(config.agent("builder"))))
+        snapshotter.watcher.close()
     return seconds
 
 

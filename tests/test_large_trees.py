@@ -7,7 +7,7 @@ import pytest
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
-from sssf.core.tree.crew import Crew
+from sssf.core.tree.hash_workers import HashWorkers
 from sssf.core.workflow.single import exec_job
 from sssf.tui.headless import Headless
 
@@ -43,14 +43,14 @@ def test_workers_hold_the_user_s_work_and_find_every_change(large):
 
 @pytest.mark.parametrize("interpreter", ["/nowhere/python", "/bin/false"])
 def test_the_verdict_does_not_need_its_workers(large, monkeypatch, interpreter):
-    asked, ask = [], Crew._ask
+    asked, ask = [], HashWorkers._ask
 
-    def noted(crew, request):
+    def noted(workers, request):
         asked.append(request)
-        return ask(crew, request)
+        return ask(workers, request)
 
-    monkeypatch.setattr(Crew, "_ask", noted)
-    monkeypatch.setattr("sssf.core.tree.crew.sys", SimpleNamespace(executable=interpreter))
+    monkeypatch.setattr(HashWorkers, "_ask", noted)
+    monkeypatch.setattr("sssf.core.tree.hash_workers.sys", SimpleNamespace(executable=interpreter))
     before, config = large.files(), Config.load(large.root)
     report = exec_job(config, config.agent("reader"), ["bash", "-c", SCRIPT], large.root)(Headless(), Controls())
     assert asked

@@ -12,9 +12,9 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from sssf.core.guard.camera import Camera
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
+from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.policy.boundary import Boundary
 from sssf.core.state.workspace import Workspace
 from support import files_of
@@ -75,10 +75,10 @@ class Supervised(RuleBasedStateMachine):
             self.perform(*operation)
         os.environ["SSSF_STATE_DIR"] = str(self.folder / "state")
         self.workspace = workspace = Workspace(self.root)
-        self.camera = Camera(str(self.root), workspace.store, workspace.archive)
+        self.snapshotter = Snapshotter(str(self.root), workspace.store, workspace.archive)
         # Naming the ignored folders has them entered, so that all of the tree is held.
         boundary = Boundary("agent", writes=(), forbidden=("**/x.log/", "**/.env/"))
-        self.guard = Guard(self.camera, self.camera.take(boundary), boundary, workspace.ledger, None)
+        self.guard = Guard(self.snapshotter, self.snapshotter.take(boundary), boundary, workspace.ledger, None)
         self.before = self.observe()
 
     def perform(self, verb, target, argument):
@@ -157,7 +157,7 @@ class Supervised(RuleBasedStateMachine):
             try:
                 self.check()
             finally:
-                self.camera.watcher.close()
+                self.snapshotter.watcher.close()
                 self.workspace.__exit__()
                 shutil.rmtree(self.folder)
 

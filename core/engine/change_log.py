@@ -67,7 +67,7 @@ def warnings_for(changes: list[Change], run: str) -> Iterable[str]:
             yield f"the ignored folder {change.path}/ was removed, and is not held in the snapshot"
 
 
-class Recorder:
+class ChangeLog:
     def __init__(self, trace: Trace, store: Store, run: str, phase: str, name: str, boundary: Boundary) -> None:
         self._trace, self._store, self._run, self._phase, self._name = trace, store, run, phase, name
         self.boundary = boundary

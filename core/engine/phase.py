@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sssf.core.engine.change_log import Recorder
+from sssf.core.engine.change_log import ChangeLog
 from sssf.core.engine.controls import (
     Command,
     EditBegan,
@@ -17,8 +17,8 @@ from sssf.core.engine.controls import (
 )
 from sssf.core.engine.decisions import Decisions, naming
 from sssf.core.engine.output import Echo
-from sssf.core.engine.process_loop import Limits, Listener, Runner
-from sssf.core.engine.scan_scheduler import Lookout
+from sssf.core.engine.process_loop import Limits, Listener, ProcessLoop
+from sssf.core.engine.scan_scheduler import ScanScheduler
 from sssf.core.errors import EXPECTED, RefusedError, explain
 from sssf.core.guard.change import Change, Tally
 from sssf.core.guard.guard import Guard
@@ -59,11 +59,11 @@ class Phase:
         self.notify = run.operator.notify
         self.report = PhaseReport(spec.name, spec.boundary.agent)
         self.guards = {False: guard}
-        self._lookouts = [Lookout(guard)]
-        self.recorder = Recorder(run.trace, run.workspace.store, run.id, record.id, spec.name, spec.boundary)
+        self._schedulers = [ScanScheduler(guard)]
+        self.change_log = ChangeLog(run.trace, run.workspace.store, run.id, record.id, spec.name, spec.boundary)
         self.decisions = Decisions(self.guards, record, run.trace, run.workspace.actor)
         record.adopted, record.waived = guard.adopted, guard.waived
-        self.runner = Runner(self.notify, self._wait, self._attend)
+        self.processes = ProcessLoop(self.notify, self._wait, self._attend)
         # Changes to show that no guard has, such as those of a proposal.
         self.preview: list[Change] = []
         # Set for a phase that ran properly, and whose result is bad: a red check, or a rejection.
@@ -76,8 +76,8 @@ class Phase:
 
     def watch_copy(self, guard: Guard) -> None:
         self.guards[True] = guard
-        self._lookouts.append(Lookout(guard))
-        self.recorder.boundary = guard.boundary
+        self._schedulers.append(ScanScheduler(guard))
+        self.change_log.boundary = guard.boundary
         self.notify(events.CopyMade(guard.boundary))
 
     @property
@@ -132,7 +132,7 @@ class Phase:
             about = {"kind": "agent", "name": self.report.agent, "command": " ".join(argv)[:1000]}
             run.trace.insert("processes", adw_id=run.id, pid=tree.family.keeper, started_at=now(), **about)
 
-        status = self.runner.run(tree, started, limits, listener or Echo(self.notify), is_finished)
+        status = self.processes.run(tree, started, limits, listener or Echo(self.notify), is_finished)
         run.trace.run(
             "UPDATE processes SET ended_at = ? WHERE adw_id = ? AND pid = ?", now(), run.id, tree.family.keeper
         )
@@ -140,17 +140,17 @@ class Phase:
 
     def _wait(self, descriptors: list[int], longest: float) -> set[int]:
         poll = select.poll()
-        for descriptor in (*descriptors, self.run.controls.descriptor, *(each.descriptor for each in self._lookouts)):
+        for descriptor in (*descriptors, self.run.controls.descriptor, *(each.descriptor for each in self._schedulers)):
             if descriptor is not None:
                 poll.register(descriptor, select.POLLIN)
-        seconds = min(longest, *(lookout.due - time.monotonic() for lookout in self._lookouts))
+        seconds = min(longest, *(scheduler.due - time.monotonic() for scheduler in self._schedulers))
         return {descriptor for descriptor, _ in poll.poll(max(0, seconds) * 1000)}
 
     def _attend(self, ready: set[int], due: DecisionDue | None = None) -> Order | SendBack | None:
         """One turn of watching and obeying. Returns the decision that ends a review, if one came."""
         self.run.controls.check()
-        for lookout in self._lookouts:
-            lookout.look(lookout.guard.camera.watcher.descriptor in ready)
+        for scheduler in self._schedulers:
+            scheduler.look(scheduler.guard.snapshotter.watcher.descriptor in ready)
         if confirmed := self.publish():
             self._react(confirmed)
         for command in self.run.controls.take():
@@ -166,15 +166,15 @@ class Phase:
 
     def publish(self, final: bool = False) -> list[Change]:
         """Show and record what the guards have found. Returns the breaches that are new."""
-        findings = [lookout.findings(final) for lookout in self._lookouts]
+        findings = [scheduler.findings(final) for scheduler in self._schedulers]
         if any(found.changed for found in findings):
-            self.runner.note_activity()
+            self.processes.note_activity()
             self.show()
         for found in findings:
             if found.confirmed:
                 self.notify(events.BreachDetected(sorted(found.confirmed, key=lambda change: change.path)))
             if found.updated or found.vanished:
-                self.recorder.record(found.updated, found.vanished)
+                self.change_log.record(found.updated, found.vanished)
             for path in sorted(found.put_back):
                 self.warn(f"{path} was changed and then put back during the phase", "put_back", path=path)
         return [change for found in findings for change in found.confirmed]
@@ -185,20 +185,20 @@ class Phase:
 
     def _react(self, confirmed: list[Change]) -> None:
         policy = self.spec.on_breach
-        if not self.runner.is_running or self.decisions.is_editing:
+        if not self.processes.is_running or self.decisions.is_editing:
             return
         if policy == "revert":
             keys = {change.key for change in confirmed}
             self._revert_by_policy(lambda change: change.is_open_breach and (change.key in keys or not change.file))
         elif policy == "pause" and self.run.operator.attended:
-            self.runner.pause()
+            self.processes.pause()
             self.notify(Noticed("Paused at a breach. Decide on it, then resume.", "warning"))
         elif policy != "fail":
             raise PhaseFailed(f"stopped at the breach of {naming([change.path for change in confirmed])}")
 
     def _revert_by_policy(self, wanted: Callable[[Change], bool]) -> None:
         notice = None
-        with self.runner.frozen(), suppress(RefusedError):
+        with self.processes.frozen(), suppress(RefusedError):
             self.guard.refresh()
             notice = self.decisions.revert(wanted, "on_breach")
         self._announce(notice)
@@ -215,25 +215,25 @@ class Phase:
             decisions.note("fail")
             raise PhaseFailed(f"failed by {self.run.workspace.actor}")
         if command is Order.PAUSE:
-            if not self.runner.is_running:
+            if not self.processes.is_running:
                 raise RefusedError("no process of ours is running")
-            decisions.note("resume" if self.runner.is_paused else "pause")
-            self.runner.resume() if self.runner.is_paused else self.runner.pause()
+            decisions.note("resume" if self.processes.is_paused else "pause")
+            self.processes.resume() if self.processes.is_paused else self.processes.pause()
             return
         if isinstance(command, EditBegan):
-            self._resume_after_edit = not self.runner.is_paused
-            self.runner.pause()
+            self._resume_after_edit = not self.processes.is_paused
+            self.processes.pause()
             try:
                 decisions.begin_edit(command.change)
             finally:
                 command.ready.set()
             return
-        with self.runner.frozen():
+        with self.processes.frozen():
             notice = decisions.carry_out(command)
         self.record.save(self.run.workspace.ledger, OPEN)
         self._announce(notice)
         if command is Order.EDIT_ENDED and self._resume_after_edit:
-            self.runner.resume()
+            self.processes.resume()
 
     def _decision(self, command: Order | SendBack, due: DecisionDue | None) -> Order | SendBack:
         if not due:

@@ -34,7 +34,7 @@ class Limits:
     shared: bool = True
 
 
-class Runner:
+class ProcessLoop:
     """Between reads it calls `wait`, with its descriptors and the longest to wait, and then `attend`."""
 
     def __init__(

@@ -15,10 +15,10 @@ from sssf.core.engine.change_log import failure_text, finished, warnings_for
 from sssf.core.engine.controls import Controls, PhaseFailed, Stopped
 from sssf.core.engine.phase import Phase, PhaseSpec
 from sssf.core.errors import EXPECTED, DeniedError, StoreError, UsageError, explain
-from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
+from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.history import mirror
 from sssf.core.history.writer import Trace
 from sssf.core.protocol import events
@@ -49,7 +49,7 @@ class Run:
     operator: Operator
     controls: Controls
     trace: Trace
-    camera: Camera
+    snapshotter: Snapshotter
     record: RunRecord
     report: RunReport
     origin: Snapshot | None = None
@@ -80,7 +80,7 @@ class Run:
         self.progress(0, 0, "")
         try:
             # A watched agent goes on writing, and what it wrote since the verdict must not join the baseline.
-            snapshot = self.camera.take(spec.boundary, self.progress, as_judged=spec.watching)
+            snapshot = self.snapshotter.take(spec.boundary, self.progress, as_judged=spec.watching)
         except EXPECTED as error:
             raise StoreError(f"no snapshot could be taken, so the agent was not started: {explain(error)}") from error
         if not self.origin:
@@ -115,7 +115,7 @@ class Run:
         phase_id = self.trace.start_phase(self.id, self.seq, *about)
         record = PhaseRecord(phase_id, self.id, spec.name, snapshot.id, self.origin.id, spec.boundary, spec.watching)
         record.save(self.workspace.ledger, OPEN)
-        guard = Guard(self.camera, snapshot, spec.boundary, self.workspace.ledger, self.origin)
+        guard = Guard(self.snapshotter, snapshot, spec.boundary, self.workspace.ledger, self.origin)
         guard.agent_made.update(self._inherited)
         phase = Phase(self, spec, record, guard)
         self.report.phases.append(phase.report)
@@ -125,7 +125,7 @@ class Run:
         failure: BaseException | None = None
         with phase.cleanup:
             try:
-                for path in self.camera.not_held(snapshot) if first else ():
+                for path in self.snapshotter.not_held(snapshot) if first else ():
                     phase.warn(f"not held, so a change to it can be seen but not reverted: {path}")
                 yield phase
             except BaseException as error:
@@ -169,7 +169,7 @@ class Run:
         if failure or phase.red:
             report.status = Status.INTERRUPTED if isinstance(failure, Stopped) and self.controls.signal else Status.FAIL
             reason = explain(failure) if failure else phase.red
-            report.error = failure_text(phase.recorder.boundary, changes, reason) or "failed"
+            report.error = failure_text(phase.change_log.boundary, changes, reason) or "failed"
             denial = failure.code if isinstance(failure, DeniedError) else getattr(failure, "denial", None)
             report.denial = denial or report.denial
             if report.denial and report.denial not in report.error:
@@ -183,7 +183,7 @@ class Run:
         """A later commit or restore needs what the agent left, and the next snapshot may never come."""
         if guard.open:
             with suppress(*EXPECTED):
-                self.camera.hold(self.camera.live)
+                self.snapshotter.hold(self.snapshotter.live)
                 self.workspace.store.sync()
 
     def _credit(self, changes: list[Change], accepted: bool) -> None:
@@ -203,16 +203,16 @@ class Run:
             phase.warn(warning)
         record.left, record.discarded = what_is_left(real)
         with self.trace.atomic():
-            phase.recorder.record(report.changes, final=True)
+            phase.change_log.record(report.changes, final=True)
             if touched := [change.path for change in report.changes if change.stands][:1000]:
                 phase.event("log", "paths_touched", {"agent": report.agent, "paths": touched})
             more = {"denial": report.denial, "cost": report.cost}
             self.trace.end_phase(self.id, record.id, report.name, report.status, report.error, **more)
         record.save(ledger, retention.HOLDS_WORK if record.discarded else CLOSED)
         self.save()
-        if phase.runner.log.data:
+        if phase.processes.log.data:
             (self.workspace.state / "output").mkdir(exist_ok=True)
-            (self.workspace.state / "output" / f"{record.id}.log").write_bytes(phase.runner.log.data)
+            (self.workspace.state / "output" / f"{record.id}.log").write_bytes(phase.processes.log.data)
 
     def close(self) -> None:
         ledger = self.workspace.ledger
@@ -254,9 +254,9 @@ def conduct(
         record.mirror = str(config.mirror or "")
         stack.enter_context(workspace.exclusive(f"run {record.id}"))
         trace = stack.enter_context(closing(Trace(workspace.trace_path)))
-        camera = Camera(str(config.root), workspace.store, workspace.archive, config.settings.snapshot)
-        stack.callback(camera.watcher.close)
-        run = Run(workspace, config, operator, controls, trace, camera, record, RunReport(record.id))
+        snapshotter = Snapshotter(str(config.root), workspace.store, workspace.archive, config.settings.snapshot)
+        stack.callback(snapshotter.watcher.close)
+        run = Run(workspace, config, operator, controls, trace, snapshotter, record, RunReport(record.id))
         report = run.report
         title = f"{record.workflow}: {record.request}" if record.steps else record.request
         operator.notify(events.RunStarted(run.id, title, tuple(record.steps[record.step :]), workspace.store, config))

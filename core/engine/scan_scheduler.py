@@ -27,7 +27,7 @@ class Findings:
     put_back: list[str] = field(default_factory=list)
 
 
-class Lookout:
+class ScanScheduler:
     """Each kind of look rests for a multiple of what it last cost, so none can hog the processor."""
 
     def __init__(self, guard: Guard) -> None:
@@ -40,12 +40,12 @@ class Lookout:
 
     def _plan_sweep(self, cost: float) -> None:
         # inotify is silent about mmap and hard links, so even with it, everything is looked at now and then.
-        polling = self.guard.camera.watcher.descriptor is None
+        polling = self.guard.snapshotter.watcher.descriptor is None
         self._sweep = time.monotonic() + (max(0.25, 4 * cost) if polling else max(5, 300 * cost))
 
     @property
     def descriptor(self) -> int | None:
-        return self.guard.camera.watcher.descriptor if time.monotonic() >= self._rested else None
+        return self.guard.snapshotter.watcher.descriptor if time.monotonic() >= self._rested else None
 
     @property
     def due(self) -> float:
@@ -114,6 +114,6 @@ class Lookout:
             return False
         with suppress(*EXPECTED):
             if new.size < old.size <= SMALL:
-                start = self.guard.camera.store.read(old.oid)[: new.size]
+                start = self.guard.snapshotter.store.read(old.oid)[: new.size]
                 return hash_bytes(start, self.guard.snapshot.algorithm) != new.oid
         return new.size >= old.size

@@ -8,10 +8,10 @@ from pathlib import Path
 from sssf.core.config.model import Agent
 from sssf.core.engine.phase import Phase
 from sssf.core.errors import Denial
-from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.copies import throwaway
 from sssf.core.guard.guard import Guard
+from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.policy.boundary import Boundary
 from sssf.core.staging.outbox import Outbox, permit_boundary
 
@@ -27,15 +27,15 @@ def make_copy(phase: Phase, wanted: Callable[[str, bool], bool] = lambda path, i
 def watch_copy(phase: Phase, copy: Path, boundary: Boundary, settle: Callable[[list[Change]], list[Change]]) -> None:
     """`settle` gives the copy's changes their outcomes when the phase closes. Their content is held by then."""
     run = phase.run
-    camera = Camera(str(copy), run.workspace.store, None, run.config.settings.snapshot)
-    phase.cleanup.callback(camera.watcher.close)
-    phase.watch_copy(Guard(camera, camera.take(boundary, run.progress), boundary, None, None))
+    snapshotter = Snapshotter(str(copy), run.workspace.store, None, run.config.settings.snapshot)
+    phase.cleanup.callback(snapshotter.watcher.close)
+    phase.watch_copy(Guard(snapshotter, snapshotter.take(boundary, run.progress), boundary, None, None))
 
     def hold_and_settle(changes: list[Change]) -> list[Change]:
         # Nothing in a copy is the user's only version, and nothing ignored in it goes anywhere.
         listed = [replace(c, discarded=False) if c.in_copy else c for c in changes if not (c.in_copy and c.is_dim)]
-        listed = [held(change, camera) for change in listed]
-        camera.store.sync()
+        listed = [held(change, snapshotter) for change in listed]
+        snapshotter.store.sync()
         settled = settle(listed)
         if any(change.outcome is Outcome.REJECTED for change in settled):
             phase.report.denial = Denial.PATH_BLOCKED
@@ -44,12 +44,12 @@ def watch_copy(phase: Phase, copy: Path, boundary: Boundary, settle: Callable[[l
     phase.settle = hold_and_settle
 
 
-def held(change: Change, camera: Camera) -> Change:
+def held(change: Change, snapshotter: Snapshotter) -> Change:
     """The change with its new content in the store, whatever its size, since the copy will be removed."""
     file = change.file
     if change.in_copy and change.place and not change.is_reverted and file and file.new and file.new.has_bytes:
         with suppress(FileNotFoundError):
-            oid, size = camera.store.put_path(change.place, camera.algorithm)
+            oid, size = snapshotter.store.put_path(change.place, snapshotter.algorithm)
             return replace(change, deltas=(file._replace(after=file.new._replace(oid=oid, size=size)),), place="")
     return change
 

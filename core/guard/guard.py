@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from sssf.core.errors import EXPECTED, RefusedError, explain
-from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.content import describe
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.guard.judge import Judge
 from sssf.core.guard.scope import Knowledge, LiveScope
+from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.policy.boundary import Boundary
 from sssf.core.state.ledger import Ledger
 from sssf.core.tree.archive import Snapshot
@@ -37,14 +37,21 @@ class Guard:
     """
 
     def __init__(
-        self, camera: Camera, snapshot: Snapshot, boundary: Boundary, ledger: Ledger | None, origin: Snapshot | None
+        self,
+        snapshotter: Snapshotter,
+        snapshot: Snapshot,
+        boundary: Boundary,
+        ledger: Ledger | None,
+        origin: Snapshot | None,
     ) -> None:
-        self.camera, self.snapshot, self.boundary, self.in_copy = camera, snapshot, boundary, ledger is None
-        self.scope = LiveScope(camera.root, snapshot, boundary, camera.largest_held)
-        self.journal = Journal(Restorer(camera.root, camera.store, snapshot.algorithm), ledger)
+        self.snapshotter, self.snapshot, self.boundary, self.in_copy = snapshotter, snapshot, boundary, ledger is None
+        self.scope = LiveScope(snapshotter.root, snapshot, boundary, snapshotter.largest_held)
+        self.journal = Journal(Restorer(snapshotter.root, snapshotter.store, snapshot.algorithm), ledger)
         repos = {} if self.in_copy else snapshot.repos
-        self._comparisons = {key: GitComparison(camera.root, base, camera.watcher) for key, base in repos.items()}
-        self._judge = Judge(self.scope, Knowledge(camera.root, origin or snapshot, boundary), self._comparisons)
+        self._comparisons = {
+            key: GitComparison(snapshotter.root, base, snapshotter.watcher) for key, base in repos.items()
+        }
+        self._judge = Judge(self.scope, Knowledge(snapshotter.root, origin or snapshot, boundary), self._comparisons)
         self._files: dict[str, Delta] = {}
         self._staged: dict[str, Delta] = {}
         self._moves: dict[str, Delta] = {}
@@ -71,21 +78,21 @@ class Guard:
 
     def refresh(self, everywhere: bool = False, git: bool = True) -> None:
         """Follow the watcher's hints. With `git` off, a change to git's state waits for a later call."""
-        camera, hints = self.camera, self.camera.watcher.take()
-        walk = Walk(camera.root, camera.live, self.scope, self.snapshot.algorithm, camera.watcher)
+        snapshotter, hints = self.snapshotter, self.snapshotter.watcher.take()
+        walk = Walk(snapshotter.root, snapshotter.live, self.scope, self.snapshot.algorithm, snapshotter.watcher)
         if everywhere := everywhere or hints.overflowed:
             walk.everything()
         else:
-            walk.only(with_descendants(camera.live, hints.folders, hints.subtrees))
+            walk.only(with_descendants(snapshotter.live, hints.folders, hints.subtrees))
         self.git_is_stale |= everywhere or hints.git
         self._update(walk.touched, git and self.git_is_stale, thorough=False)
 
     def rescan(self) -> None:
         """The verdict. It believes nothing that the live view has learned, and rereads whatever has a new stat."""
-        camera = self.camera
-        camera.watcher.take()
-        camera.live = Manifest(self.snapshot.manifest)
-        walk = Walk(camera.root, camera.live, self.scope, self.snapshot.algorithm, camera.watcher)
+        snapshotter = self.snapshotter
+        snapshotter.watcher.take()
+        snapshotter.live = Manifest(self.snapshot.manifest)
+        walk = Walk(snapshotter.root, snapshotter.live, self.scope, self.snapshot.algorithm, snapshotter.watcher)
         self.scope.thorough = True
         try:
             walk.everything(hurry=True)
@@ -94,14 +101,14 @@ class Guard:
         self._update(walk.touched | self._files.keys() | self.adopted.keys(), True, thorough=True)
 
     def _update(self, touched: set[str], git: bool, thorough: bool) -> None:
-        base, live = self.snapshot.manifest, self.camera.live
+        base, live = self.snapshot.manifest, self.snapshotter.live
         for path in touched:
             before, after = base.entry(path), live.entry(path)
             if same(before, after):
                 self._files.pop(path, None)
                 continue
             self._files[path] = Delta(Kind.FILE, path, before, after)
-            if before and (before.oid if before.is_folder else before.size > min(SMALL, self.camera.largest_held)):
+            if before and (before.oid if before.is_folder else before.size > min(SMALL, self.snapshotter.largest_held)):
                 self._unheld.add(path)
         paths = touched | self._find_moves()
         if git:
@@ -120,13 +127,13 @@ class Guard:
         for path, delta in self._files.items() if sources else ():
             if delta.new and delta.before is None and delta.new.inode in sources:
                 source, entry = sources[delta.new.inode]
-                arrived = self.camera.live.get(path)
+                arrived = self.snapshotter.live.get(path)
                 if arrived.closed is Closed.MOVED if arrived else delta.new[2:4] == entry[2:4]:
                     self._moves[source] = self._moves[path] = Delta(Kind.MOVE, source, source, path)
         return set() if old == self._moves else old.keys() | self._moves.keys()
 
     def _is_held(self, oid: str, size: int) -> bool:
-        return bool(oid) and size <= self.camera.largest_held
+        return bool(oid) and size <= self.snapshotter.largest_held
 
     def _compare_git(self, thorough: bool) -> set[str]:
         self.git_is_stale = False
@@ -162,7 +169,7 @@ class Guard:
             return None
         sources = (self._files, self._staged, self._moves)
         deltas = self._since_adoption(path, [source[path] for source in sources if path in source])
-        change = self._judge.path(path, deltas, self.camera.live, path in self.adopted) if deltas else None
+        change = self._judge.path(path, deltas, self.snapshotter.live, path in self.adopted) if deltas else None
         return change or of_git
 
     def _set(self, path: str, change: Change | None) -> None:
@@ -189,7 +196,7 @@ class Guard:
 
     def attribute_to(self, tool_call: str) -> None:
         """Name the call that is running, or none. A CLI may announce a call just after its first write."""
-        if self._tool and self.camera.watcher.descriptor is not None:
+        if self._tool and self.snapshotter.watcher.descriptor is not None:
             self.refresh(git=False)
         self._tool, recent = tool_call, time.monotonic() - _ANNOUNCED_WITHIN
         for path, seen in self._unattributed.items():
@@ -228,7 +235,11 @@ class Guard:
                 wants[history.key] = history
             if want.kind not in (Kind.FILE, Kind.MOVE):
                 continue
-            if want.after is None and (live := self.camera.live.get(want.path)) and live.closed is Closed.UNREADABLE:
+            if (
+                want.after is None
+                and (live := self.snapshotter.live.get(want.path))
+                and live.closed is Closed.UNREADABLE
+            ):
                 wants.update((inner.key, inner) for inner in self.journal.restorer.removal_of(want.path))
             for end in (str(want.before), str(want.after)) if want.kind is Kind.MOVE else (want.path,):
                 for folder in (self._files[path] for path in (*ancestors(end), "") if path in self._files):
@@ -254,7 +265,7 @@ class Guard:
 
     def revert_hunk(self, drawn: Change, hunk: Sequence[Span], action: Action, by: str) -> None:
         self.refresh()
-        change, store = self.open.get(drawn.path), self.camera.store
+        change, store = self.open.get(drawn.path), self.snapshotter.store
         content = describe(change, store) if change and change.has_same_result(drawn.deltas) else None
         if not (change and change.file and change.file.new and content and content.diff and content.exact):
             raise RefusedError(f"{drawn.path} changed after it was drawn. Look again.")
@@ -275,11 +286,11 @@ class Guard:
 
     def adopt(self, paths: list[str], by: str) -> None:
         """Move the baseline of these paths to what is there now."""
-        store, moved = self.camera.store, set()
+        store, moved = self.snapshotter.store, set()
         for change in map(self.open.__getitem__, paths):
             deltas = []
             for delta in change.deltas:
-                if delta.new and delta.new.has_bytes and delta.new.size <= self.camera.largest_held:
+                if delta.new and delta.new.has_bytes and delta.new.size <= self.snapshotter.largest_held:
                     oid, size = store.put_path(self.journal.restorer.place(delta.path), self.snapshot.algorithm)
                     delta = delta._replace(after=delta.new._replace(oid=oid, size=size))
                 deltas.append(delta)
@@ -291,7 +302,7 @@ class Guard:
 
     def adopt_edit(self, earlier: Change, unedited: bytes, by: str) -> None:
         """Count an edit to a changed file as the operator's, by making it in the baseline too."""
-        change, store = self.open.get(earlier.path), self.camera.store
+        change, store = self.open.get(earlier.path), self.snapshotter.store
         if not change or not (file := change.file) or not file.new or not file.new.has_bytes:
             return
         if (edited := Path(change.place).read_bytes()) == unedited:

@@ -5,13 +5,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from sssf.core.engine.change_log import OPEN as UNDECIDED
-from sssf.core.engine.change_log import Recorder, failure_text, finished, warnings_for
+from sssf.core.engine.change_log import ChangeLog, failure_text, finished, warnings_for
 from sssf.core.engine.run import what_is_left, work_in
 from sssf.core.errors import RefusedError, StoreError
-from sssf.core.guard.camera import Camera
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action, Journal, actions
+from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.history import mirror
 from sssf.core.history.writer import Trace
 from sssf.core.protocol.report import PhaseReport, RunReport, Status
@@ -67,8 +67,10 @@ def _guard(workspace: Workspace, record: PhaseRecord, keep: bool) -> Guard | Non
         if keep:
             return None
         raise StoreError(f"{error}. Nothing was changed. `sssf recover --keep` keeps the tree as it is.") from error
-    camera = Camera(str(workspace.root), workspace.store, None, watcher=Watcher(False), algorithm=snapshot.algorithm)
-    guard = Guard(camera, snapshot, record.boundary, workspace.ledger, origin)
+    snapshotter = Snapshotter(
+        str(workspace.root), workspace.store, None, watcher=Watcher(False), algorithm=snapshot.algorithm
+    )
+    guard = Guard(snapshotter, snapshot, record.boundary, workspace.ledger, origin)
     guard.adopted, guard.waived = record.adopted, record.waived
     guard.rescan()
     return guard
@@ -87,19 +89,19 @@ def _close_phase(
         if rolling_back:
             guard.clear_stale_locks()
             guard.revert(lambda change: change.is_open_breach, Action("revert", record.run, record.id), workspace.actor)
-        guard.camera.hold(guard.camera.live)
+        guard.snapshotter.hold(guard.snapshotter.live)
         changes = [finished(change, rolling_back) for change in guard.changes]
     error = failure_text(record.boundary, changes, "the run was interrupted")
     report = PhaseReport(record.name, record.boundary.agent, Status.INTERRUPTED, error, changes=changes)
     report.warnings = list(warnings_for(changes, record.run))
     record.left, record.discarded = what_is_left(changes)
     with trace.atomic():
-        recorder = Recorder(trace, workspace.store, record.run, record.id, record.name, record.boundary)
+        change_log = ChangeLog(trace, workspace.store, record.run, record.id, record.name, record.boundary)
         undecided = "UPDATE changes SET outcome = iif(change = 'added', ?, ?) WHERE phase_id = ? AND outcome = ?"
         outcomes = (Outcome.REMOVED, Outcome.RESTORED) if guard else (Outcome.KEPT, Outcome.KEPT)
         if trace.run(undecided, *outcomes, record.id, UNDECIDED).rowcount:
-            recorder.find_event()
-        recorder.record(changes, final=True)
+            change_log.find_event()
+        change_log.record(changes, final=True)
         trace.decision(record.run, record.id, "recover" if rolling_back else "recover_keep", workspace.actor)
         trace.end_phase(record.run, record.id, record.name, Status.INTERRUPTED, error)
     record.save(workspace.ledger, retention.HOLDS_WORK if record.discarded else CLOSED)

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
-from sssf.core.engine.change_log import Recorder
+from sssf.core.engine.change_log import ChangeLog
 from sssf.core.errors import Denial, DeniedError, RefusedError, UsageError
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.journal import Action, Journal, actions, in_effect
@@ -268,7 +268,7 @@ class Outbox:
             trace.start_run(run, what, ", ".join(record.delta.path for record in records), workspace.engineer)
             phase = trace.start_phase(run, 1, name, "code", boundary.agent, "", 0)
             changes = [replace(record.change, outcome=outcome) for record in records]
-            Recorder(trace, workspace.store, run, phase, name, boundary).record(changes, final=True)
+            ChangeLog(trace, workspace.store, run, phase, name, boundary).record(changes, final=True)
             if not error:
                 trace.decision(run, phase, "approve", workspace.actor)
             trace.end_phase(run, phase, name, status, error, denial=denial)

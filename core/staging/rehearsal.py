@@ -84,7 +84,7 @@ class Rehearsal:
     def _view(self) -> bubblewrap.View:
         guard = self._phase.guards[False]
         copy, snapshot = scratch_copy.make_copy(self._phase, self._shows), guard.snapshot
-        journal = Journal(Restorer(str(copy), guard.camera.store, snapshot.algorithm), None)
+        journal = Journal(Restorer(str(copy), guard.snapshotter.store, snapshot.algorithm), None)
         if failures := journal.apply(Action("rehearse"), self._edits):
             raise PhaseFailed(f"the edits could not be applied: {next(iter(failures.values()))}")
         borrowed = []

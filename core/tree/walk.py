@@ -11,8 +11,8 @@ from contextlib import closing, suppress
 from itertools import chain
 from typing import Protocol
 
-from sssf.core.tree.crew import Crew
 from sssf.core.tree.entry import Entry, join, parent
+from sssf.core.tree.hash_workers import HashWorkers
 from sssf.core.tree.hashing import FIELDS, FOLDER_FLAGS, SMALL, hash_path, is_settled, packed_stats
 from sssf.core.tree.manifest import Closed, Folder, Manifest
 from sssf.core.tree.watcher import Watcher
@@ -21,7 +21,7 @@ from sssf.core.tree.watcher import Watcher
 Progress = Callable[[int, int, str], None]
 _UNREADABLE = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.EIO, errno.ESTALE, errno.ENOTCONN)
 _GET_GENERATION = 0x80087601
-# How many files make a crew worth starting, to hash them and to check their stats.
+# How many files make a workers worth starting, to hash them and to check their stats.
 _MANY_TO_HASH, _MANY_TO_CHECK = 1000, 25_000
 _SLOW_TO_READ = 256 << 20
 
@@ -63,16 +63,16 @@ class Walk:
         self._width = hashlib.new(algorithm).digest_size
         self._unfilled: list[tuple[Folder, dict[str, Entry]]] = []
         self._unhashed: list[tuple[dict[str, Entry], str, str]] = []
-        self._hashers: Crew | None = None
-        self._checkers: Crew | None = None
+        self._hashers: HashWorkers | None = None
+        self._checkers: HashWorkers | None = None
         self.touched: set[str] = set()
 
     def everything(self, progress: Progress | None = None, hurry: bool = False) -> None:
         """With `hurry`, a large tree is given every processor."""
-        with closing(Crew()) as crew:
-            self._checkers = crew if hurry and self._manifest.file_count > _MANY_TO_CHECK else None
+        with closing(HashWorkers()) as workers:
+            self._checkers = workers if hurry and self._manifest.file_count > _MANY_TO_CHECK else None
             self._descend("", lambda path, old: True)
-            readings = chain.from_iterable(crew.results())
+            readings = chain.from_iterable(workers.results())
             again = [place for (place, folder), reading in readings if not reading or reading[0] != folder.stats]
         self._checkers = None
         for place in again:
@@ -82,11 +82,11 @@ class Walk:
     def from_nothing(self, progress: Progress | None) -> None:
         """Like `everything`, for a tree that has never been seen. `touched` is not kept."""
         again = []
-        self._hashers = crew = Crew(self._algorithm)
-        with closing(crew):
+        self._hashers = workers = HashWorkers(self._algorithm)
+        with closing(workers):
             self._descend("", lambda path, old: True)
             done = 0
-            for batch in crew.results():
+            for batch in workers.results():
                 for (place, folder), reading in batch:
                     done += len(folder.names)
                     if reading:
@@ -96,8 +96,8 @@ class Walk:
                         folder.entry, folder.names, folder.shaky = folder.entry._replace(ctime=0), (), True
                     if folder.shaky:
                         again.append(place[len(self._root) + 1 :])
-                if progress and crew.files:
-                    progress(done, crew.files, "files")
+                if progress and workers.files:
+                    progress(done, workers.files, "files")
         self._hashers = None
         self._finish(progress)
         self.touched.clear()

@@ -45,7 +45,7 @@ class Talk:
 
     def __init__(self, phase: Phase, agent: Agent, system: str, shell: bool) -> None:
         self._phase, self._agent, self._system, self._shell = phase, agent, system, shell
-        self._run, self._root = phase.run, Path(phase.guard.camera.root)
+        self._run, self._root = phase.run, Path(phase.guard.snapshotter.root)
         # Claude Code and Codex ignore a new system prompt on resume, and every CLI files sessions by folder.
         key = hashlib.sha256(
             json.dumps([agent.coding_agent, agent.model, system, str(self._root)]).encode()

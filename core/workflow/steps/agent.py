@@ -26,7 +26,7 @@ _DRAFTING = (
 class Asking:
     def __init__(self, phase: Phase, step: Step, agent: Agent, templates: prompts.Templates) -> None:
         self._phase, self._step, self._agent, self._run = phase, step, agent, phase.run
-        run, self._root = phase.run, Path(phase.guard.camera.root)
+        run, self._root = phase.run, Path(phase.guard.snapshotter.root)
         handoff = run.handoff.relative_to(self._root) if run.handoff.is_relative_to(self._root) else run.handoff
         system, self._prompt = templates.render(run.record.request, run.record.envelope, str(handoff))
         self._ending = f"\n\n{envelopes.contract(step.output)}" if step.output else ""
@@ -55,7 +55,7 @@ class Asking:
             if not (sent_back := phase.conclude(DecisionDue(problem, shown, self._gates, can_send_back=True))):
                 break
             prompt = prompts.review_comments(sent_back.comments)
-            phase.runner.restart_clock()
+            phase.processes.restart_clock()
         assert self._envelope and shown
         self._store(shown, valid=True)
         (folder := self._run.session / self._agent.name).mkdir(parents=True, exist_ok=True)

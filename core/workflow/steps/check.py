@@ -32,7 +32,7 @@ def run_check(phase: Phase, name: str, check: Check) -> CheckResult:
     limits = Limits(check.timeout_seconds, shared=False)
     status: int | None = None
     try:
-        status = phase.execute(check.words, phase.guard.camera.root, env, b"", limits, listen)
+        status = phase.execute(check.words, phase.guard.snapshotter.root, env, b"", limits, listen)
         problem = exit_problem(f"`{check.text}`", status)
     except TimedOut as timeout:
         problem = f"`{check.text}` {timeout}"

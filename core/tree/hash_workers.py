@@ -16,7 +16,7 @@ from sssf.core.tree.manifest import Folder
 _BATCH = 1000
 
 
-class Crew:
+class HashWorkers:
     """Reading starts while folders are still being listed. Each thread here only waits for its own process.
 
     With no algorithm, only stats are read. A folder that gets no reading is left for the caller to read.

@@ -20,7 +20,7 @@ from sssf.core.tree.watcher import Watcher
 
 
 @dataclass
-class Camera:
+class Snapshotter:
     """`live` is the latest knowledge of the disk, which a guard keeps fresh. With no archive, nothing is kept."""
 
     root: str
