@@ -13,7 +13,7 @@ from benchmarks.snapshots import timed
 from sssf.core.history.queries import Filter, History
 from sssf.core.history.writer import PathRow, Trace, script
 from sssf.tui import filters
-from sssf.tui.screens.history import PAGE
+from sssf.tui.screens.history.screen import PAGE
 
 _EVENTS_PER_RUN = 100
 

@@ -10,7 +10,7 @@ from driving import executing, opened
 
 from sssf.core.config.loading import Config
 from sssf.tui.past import Past
-from sssf.tui.screens.history import HistoryScreen
+from sssf.tui.screens.history.screen import HistoryScreen
 from sssf.tui.screens.outbox import OutboxScreen
 from sssf.tui.screens.start import StartScreen
 from support import reply, scripted

@@ -54,7 +54,7 @@ class Supervisor(App[None], inherit_bindings=False):
         self._close_messages_no_wait()
 
     def start(self, job: "Job", hint: str = "") -> None:
-        from sssf.tui.screens.run import RunScreen
+        from sssf.tui.screens.run.screen import RunScreen
         from sssf.tui.session import Session
 
         if not self.session:

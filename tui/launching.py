@@ -32,7 +32,7 @@ def open_start(config: "Config") -> int:
 
 
 def open_history(past: "Past", query: str) -> int:
-    from sssf.tui.screens.history import HistoryScreen
+    from sssf.tui.screens.history.screen import HistoryScreen
 
     if past.other:
         # So that a file which is no database gets a plain message, not an empty screen.

@@ -183,7 +183,7 @@ class ActionScreen(Screen[None], inherit_bindings=False):
 
     def do_history(self) -> None:
         from sssf.tui.past import Past
-        from sssf.tui.screens.history import HistoryScreen
+        from sssf.tui.screens.history.screen import HistoryScreen
 
         if self.supervisor.config:
             self.app.push_screen(HistoryScreen(Past.of(self.supervisor.config)))

@@ -10,7 +10,7 @@ from sssf.core.protocol.run_state import Progress
 from sssf.core.text import count
 from sssf.tui import actions
 from sssf.tui.screens.base import ActionScreen
-from sssf.tui.screens.runtext import MARKS
+from sssf.tui.screens.run.wording import MARKS
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.lines import joined, plain
 from sssf.tui.widgets.prose import Page

@@ -8,7 +8,7 @@ from sssf.core.protocol.events import State
 from sssf.core.text import count, decode
 from sssf.tui import actions
 from sssf.tui.screens.diffs import ChangeDocument
-from sssf.tui.screens.runview import RunView
+from sssf.tui.screens.run.view import RunView
 from sssf.tui.widgets.files import Fold, changes_in
 
 _ON_A_ROW = ("revert", "waive", "mine", "edit")

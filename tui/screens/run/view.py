@@ -15,8 +15,8 @@ from sssf.core.protocol.run_state import Progress, whole_run
 from sssf.core.text import count
 from sssf.core.tree.store import Store
 from sssf.tui.background import Background
-from sssf.tui.screens import runtext
 from sssf.tui.screens.diffs import DiffScreen, document_of
+from sssf.tui.screens.run import wording
 from sssf.tui.session import Session
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.diffview import Document
@@ -48,8 +48,8 @@ class RunView(DiffScreen, inherit_bindings=False):
         self._next_pump = 0.0
 
     def compose(self) -> ComposeResult:
-        yield Bar("header", lambda width: runtext.header(self.progress, self.palette, width))
-        yield Bar("strip", lambda width: runtext.strip(self.progress, self.palette, width))
+        yield Bar("header", lambda width: wording.header(self.progress, self.palette, width))
+        yield Bar("strip", lambda width: wording.strip(self.progress, self.palette, width))
         yield Container(self.files, self.diff, id="main")
         yield Container(self.feed, self.result, id="below")
         yield from self.footer()
@@ -66,7 +66,7 @@ class RunView(DiffScreen, inherit_bindings=False):
         return self.files
 
     def advice(self) -> Text:
-        return runtext.advice(self.progress, self.palette, self.key, self._hint)
+        return wording.advice(self.progress, self.palette, self.key, self._hint)
 
     def _pump(self) -> None:
         """Take in what has happened. After a heavy batch it rests, so that keys are served in between."""
@@ -112,13 +112,13 @@ class RunView(DiffScreen, inherit_bindings=False):
                 )
             case events.DecisionDue() if progress.phase and not progress.watching:
                 feed.end_lines()
-                self.result.show(lambda width: runtext.result(event, self.palette))
+                self.result.show(lambda width: wording.result(event, self.palette))
                 self.supervisor.alert(f"{progress.phase.started.name} needs your decision")
                 self._list(to_the_top=not self._steered)
 
     def _show_state(self) -> None:
         progress = self.progress
-        self.result.display = runtext.has_result(progress.due)
+        self.result.display = wording.has_result(progress.due)
         if self.focused is None or not self.focused.display:
             self.files.focus()
         news = count(progress.open_breaches, "breach") if progress.open_breaches else "review" if progress.due else ""

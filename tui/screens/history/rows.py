@@ -11,7 +11,7 @@ from sssf.core.protocol.report import Status
 from sssf.core.text import count
 from sssf.core.tree.diff import parse_patch
 from sssf.tui.palette import Palette
-from sssf.tui.screens.runtext import MARKS
+from sssf.tui.screens.run.wording import MARKS
 from sssf.tui.widgets.diffview import Document
 from sssf.tui.widgets.files import shortened
 from sssf.tui.widgets.lines import joined, plain, spread

@@ -10,11 +10,11 @@ from sssf.core.errors import RefusedError, SssfError
 from sssf.core.history.queries import Breach, Filter, History, Row, Summary
 from sssf.tui import actions, filters
 from sssf.tui.past import Past
-from sssf.tui.screens import pasttext
-from sssf.tui.screens.charts import charts
 from sssf.tui.screens.dialogs import Ask
 from sssf.tui.screens.diffs import DiffScreen
-from sssf.tui.screens.pasttext import Item
+from sssf.tui.screens.history import rows
+from sssf.tui.screens.history.charts import charts
+from sssf.tui.screens.history.rows import Item
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.diffview import Document
 from sssf.tui.widgets.lines import Lines, joined, plain, spread
@@ -40,10 +40,10 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         super().__init__()
         self._past, self._query, self._tab, self._limit, self._version = past, query, "breaches", PAGE, 0
         self.entries = RowList[Breach | Row](
-            "entries", "Breaches", pasttext.key_of, lambda row, width: pasttext.draw_entry(row, self.palette, width)
+            "entries", "Breaches", rows.key_of, lambda row, width: rows.draw_entry(row, self.palette, width)
         )
         self.items = RowList[Item](
-            "items", "Paths", lambda item: item.key, lambda row, width: pasttext.draw_item(row, self.palette, width)
+            "items", "Paths", lambda item: item.key, lambda row, width: rows.draw_item(row, self.palette, width)
         )
         self._charts, self._header = Page("page", "Summary"), Bar("header", self._write_header)
 
@@ -127,11 +127,11 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
             self.items.set_rows(items, keep)
             self.load_diff()
 
-        self.background.ask("items", lambda: pasttext.items_of(entry, self._history) if entry else [], show)
+        self.background.ask("items", lambda: rows.items_of(entry, self._history) if entry else [], show)
 
     def load_diff(self) -> None:
         item = self.items.selected
-        self.show_later(lambda: pasttext.document_of(item, self._history) if item else Document())
+        self.show_later(lambda: rows.document_of(item, self._history) if item else Document())
 
     def on_lines_moved(self, event: Lines.Moved) -> None:
         if event.pane is self.items:

@@ -1,0 +1,1 @@
+"""The screens of past runs and breaches."""
