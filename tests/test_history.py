@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 from driving import executing, opened
 
+from sssf.core.api.history import Past
 from sssf.core.config.loading import Config
-from sssf.tui.past import Past
 from sssf.tui.screens.history.screen import HistoryScreen
 from sssf.tui.screens.outbox import OutboxScreen
 from sssf.tui.screens.start import StartScreen

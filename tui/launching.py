@@ -16,9 +16,9 @@ from sssf.tui.cli.common import SIGNALS
 from sssf.tui.headless import Headless
 
 if TYPE_CHECKING:
+    from sssf.core.api.history import Past
     from sssf.core.config.loading import Config
     from sssf.core.engine.run import Job
-    from sssf.tui.past import Past
 
 
 def open_run(job: "Job", hint: str) -> int:

@@ -182,7 +182,7 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         self.app.push_screen(chooser, lambda name: self.action_do(name) if name else None)
 
     def do_history(self) -> None:
-        from sssf.tui.past import Past
+        from sssf.core.api.history import Past
         from sssf.tui.screens.history.screen import HistoryScreen
 
         if self.supervisor.config:

@@ -6,10 +6,11 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container
 
+from sssf.core.api import filters
+from sssf.core.api.history import Past
 from sssf.core.errors import RefusedError, SssfError
 from sssf.core.history.queries import Breach, Filter, History, Row, Summary
-from sssf.tui import actions, filters
-from sssf.tui.past import Past
+from sssf.tui import actions
 from sssf.tui.screens.dialogs import Ask
 from sssf.tui.screens.diffs import DiffScreen
 from sssf.tui.screens.history import rows

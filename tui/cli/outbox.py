@@ -1,7 +1,6 @@
-"""The permit desk: the outbox, and proposals that wait for a committer."""
+"""Commands for the outbox: writes that wait for a flush."""
 
 import os
-import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,14 +10,12 @@ from typing import TYPE_CHECKING
 import click
 
 from sssf.core.errors import Denial, UsageError
-from sssf.core.text import decode, size, visible
+from sssf.core.text import size, visible
 from sssf.tui import console
 from sssf.tui.cli import common
-from sssf.tui.wording import LETTERS, local_time, one_line
+from sssf.tui.wording import LETTERS
 
 if TYPE_CHECKING:
-    from sssf.core.config.loading import Config
-    from sssf.core.engine.run import Job
     from sssf.core.staging.outbox import Outbox, Record
 
 
@@ -108,77 +105,4 @@ def discard(ids: tuple[str, ...], config_file: Path | None, as_json: bool) -> No
         _say(box.discard(ids), as_json)
 
 
-@click.group()
-def proposal() -> None:
-    """Drafts that wait for a committer."""
-
-
-@proposal.command("list")
-@common.json_option
-def list_proposals(as_json: bool) -> None:
-    """List every proposal, oldest first."""
-    from sssf.core.staging.proposals import proposals
-
-    with common.workspace() as workspace:
-        found = proposals(workspace.ledger)
-    if as_json:
-        console.say_json(*(each.json() for each in found))
-    elif found:
-        console.say_table((p.id, p.status, local_time(p.ts), p.hash[:12], one_line(p.message, 60)) for p in found)
-    else:
-        console.say("There are no proposals. Make one with `sssf run staged REQUEST`.", err=True)
-
-
-@proposal.command()
-@click.argument("name", metavar="ID")
-@common.json_option
-def show(name: str, as_json: bool) -> None:
-    """Show a proposal: its commands, their output, and the diff that would land."""
-    from sssf.core.guard.content import describe, file_header
-    from sssf.core.staging.proposals import find
-
-    with common.workspace() as workspace:
-        found = find(workspace.ledger, name)
-        if as_json:
-            console.say_json(found.json())
-            return
-        facts = {"proposal": found.id, "status": found.status, "hash": found.hash, "run": found.run}
-        console.say_table({**facts, "grant": found.grant.get("name", ""), "message": found.message}.items())
-        for position, command in enumerate(found.commands):
-            console.say(f"\n$ {visible(shlex.join(command))}")
-            for result in found.results[position : position + 1]:
-                console.say(f"{result['output']}exit {result['exit_status']}")
-        for change in found.changes:
-            console.write("\n" + decode(file_header(change.path, change.kind)))
-            content = describe(change, workspace.store)
-            words = ["This file may hold secrets, so its diff is left out."] if change.masked else content.words
-            console.write("".join(f"{visible(line)}\n" for line in words))
-            console.write(decode(content.diff.patch()) if content.diff and not change.masked else "")
-
-
-@proposal.command()
-@click.argument("name", metavar="ID")
-@click.option("--hash", "expected", default="", help="Land it only if its hash starts with this.")
-@common.run_options
-def commit(name: str, expected: str, config_file: Path | None, as_json: bool, headless: bool) -> None:
-    """Land exactly what was rehearsed. Only someone in `committers` can."""
-
-    def job(config: "Config") -> "Job":
-        from sssf.core.staging.proposals import land_job
-
-        return land_job(config, name, expected)
-
-    common.launch(job, config_file, headless, as_json)
-
-
-@proposal.command("discard")
-@click.argument("name", metavar="ID")
-def discard_proposal(name: str) -> None:
-    """Decide against a proposal."""
-    from sssf.core.staging import proposals
-
-    with common.workspace() as workspace:
-        console.say(f"Discarded proposal {proposals.discard(workspace, name).id}.")
-
-
-COMMANDS = (outbox, proposal)
+COMMANDS = (outbox,)

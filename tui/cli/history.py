@@ -14,13 +14,13 @@ from sssf.tui.cli import common
 from sssf.tui.wording import LETTERS, dollars, duration, local_time, one_line, seconds_between
 
 if TYPE_CHECKING:
-    from sssf.tui.past import Past
+    from sssf.core.api.history import Past
 
 db_option = click.option("--db", type=common.FILE, help="Read this database, such as one that SSSF wrote.")
 
 
 def _past(db: Path | None, config_file: Path | None) -> "Past":
-    from sssf.tui.past import Past
+    from sssf.core.api.history import Past
 
     if db:
         return Past(None, db)
@@ -46,8 +46,8 @@ def _past(db: Path | None, config_file: Path | None) -> "Past":
 @common.run_options
 def breaches(db: Path | None, config_file: Path | None, as_json: bool, headless: bool, **terms: str) -> None:
     """Past permission_breach events: a browser on a terminal, or else a list."""
+    from sssf.core.api import filters
     from sssf.core.protocol.report import path_fields
-    from sssf.tui import filters
 
     wanted, past = filters.build(**terms), _past(db, config_file)
     if not (as_json or headless) and common.has_terminal():

@@ -1,0 +1,1 @@
+"""All that a front end or a workflow author may call."""
