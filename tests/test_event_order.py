@@ -3,8 +3,9 @@
 import pytest
 
 from sssf.core.config.loading import Config
-from sssf.core.engine.controls import Controls, Mine, Order, Revert, Waive
+from sssf.core.engine.controls import Controls
 from sssf.core.protocol import events
+from sssf.core.protocol.commands import Mine, Order, Revert, Waive
 from sssf.core.workflow.single import exec_job
 
 

@@ -6,7 +6,7 @@ import pytest
 from driving import HOLD, executing, go, in_workflow, running
 
 from sssf.core.config.loading import Config
-from sssf.core.engine.controls import RevertHunk
+from sssf.core.protocol.commands import RevertHunk
 from sssf.core.workflow.single import watch_job
 from support import is_running, reply, scripted
 

@@ -3,8 +3,9 @@
 import pytest
 
 from sssf.core.config.loading import Config
-from sssf.core.engine.controls import Controls, Order
+from sssf.core.engine.controls import Controls
 from sssf.core.protocol import events
+from sssf.core.protocol.commands import Order
 from sssf.core.workflow.single import watch_job
 
 

@@ -7,8 +7,9 @@ import subprocess
 
 from textual.app import SuspendNotSupported
 
-from sssf.core.engine.controls import Controls, EditBegan, Order
+from sssf.core.engine.controls import Controls
 from sssf.core.guard.change import Change
+from sssf.core.protocol.commands import EditBegan, Order
 from sssf.tui.screens.base import ActionScreen
 
 _TAKES_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak")

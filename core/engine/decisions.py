@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from sssf.core.engine.controls import Command, Mine, Order, Revert, RevertHunk, Waive
 from sssf.core.errors import RefusedError
 from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.history.writer import Trace
 from sssf.core.policy.boundary import Rule
+from sssf.core.protocol.commands import Command, Mine, Order, Revert, RevertHunk, Waive
 from sssf.core.protocol.events import Noticed
 from sssf.core.state.documents import PhaseRecord
 from sssf.core.text import count

@@ -8,14 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sssf.core.engine.change_log import ChangeLog
-from sssf.core.engine.controls import (
-    Command,
-    EditBegan,
-    Order,
-    PhaseFailed,
-    SendBack,
-)
 from sssf.core.engine.decisions import Decisions, naming
+from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo
 from sssf.core.engine.process_loop import Limits, Listener, ProcessLoop
 from sssf.core.engine.scan_scheduler import ScanScheduler
@@ -25,6 +19,7 @@ from sssf.core.guard.guard import Guard
 from sssf.core.policy.boundary import Boundary
 from sssf.core.process import Family, ProcessTree
 from sssf.core.protocol import events
+from sssf.core.protocol.commands import Command, EditBegan, Order, SendBack
 from sssf.core.protocol.events import DecisionDue, Noticed, State
 from sssf.core.protocol.report import PhaseReport
 from sssf.core.state.documents import PhaseRecord

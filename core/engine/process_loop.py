@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from sssf.core.engine.controls import PhaseFailed
+from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Tail
 from sssf.core.process import Family, ProcessTree
 from sssf.core.protocol.events import Event, State, StateChanged

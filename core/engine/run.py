@@ -12,7 +12,8 @@ from pathlib import Path
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.change_log import failure_text, finished, warnings_for
-from sssf.core.engine.controls import Controls, PhaseFailed, Stopped
+from sssf.core.engine.controls import Controls
+from sssf.core.engine.failures import PhaseFailed, Stopped
 from sssf.core.engine.phase import Phase, PhaseSpec
 from sssf.core.errors import EXPECTED, DeniedError, StoreError, UsageError, explain
 from sssf.core.guard.change import Change, Outcome

@@ -12,7 +12,7 @@ from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent, Step
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.committer import commit_phase
-from sssf.core.engine.controls import PhaseFailed
+from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.phase import Phase, PhaseSpec
 from sssf.core.engine.run import Job, Run, conduct
 from sssf.core.errors import Denial, DeniedError, RefusedError, UsageError

@@ -12,7 +12,7 @@ from typing import Any
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
-from sssf.core.engine.controls import PhaseFailed
+from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase, PhaseSpec
 from sssf.core.engine.process_loop import Limits, TimedOut

@@ -22,7 +22,7 @@ from sssf.core.agents.base import (
 from sssf.core.agents.command import Command
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.model import Agent
-from sssf.core.engine.controls import PhaseFailed
+from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits

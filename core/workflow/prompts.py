@@ -8,9 +8,9 @@ from typing import Any
 
 from sssf.core.config.loading import Config, starters
 from sssf.core.config.model import Agent
-from sssf.core.engine.controls import Comment
 from sssf.core.errors import UsageError
 from sssf.core.policy.boundary import Boundary
+from sssf.core.protocol.commands import Comment
 
 _VARIABLE = re.compile(r"\{\{(prompt|previous_envelope|context_handoff_dir)\}\}")
 _USUAL_REQUEST = """{{prompt}}

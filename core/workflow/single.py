@@ -11,7 +11,7 @@ from sssf.core.agents.command import cannot_run
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
-from sssf.core.engine.controls import Stopped
+from sssf.core.engine.failures import Stopped
 from sssf.core.engine.phase import PhaseSpec
 from sssf.core.engine.process_loop import Limits, TimedOut
 from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from

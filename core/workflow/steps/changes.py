@@ -1,6 +1,6 @@
 """The `changes` phase: a diff for the next agent to read."""
 
-from sssf.core.engine.controls import PhaseFailed
+from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.phase import Phase
 from sssf.core.guard.change import Change
 from sssf.core.guard.content import describe, file_header

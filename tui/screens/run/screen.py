@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from sssf.core.engine.controls import Command, Comment, Mine, Order, Revert, RevertHunk, SendBack, Waive
 from sssf.core.guard.change import Change
+from sssf.core.protocol.commands import Command, Comment, Mine, Order, Revert, RevertHunk, SendBack, Waive
 from sssf.core.protocol.events import State
 from sssf.core.text import count, decode
 from sssf.tui import actions

@@ -8,9 +8,9 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.events import Callback
 
-from sssf.core.engine.controls import Comment
 from sssf.core.guard.change import Change
 from sssf.core.protocol import events
+from sssf.core.protocol.commands import Comment
 from sssf.core.protocol.run_state import Progress, whole_run
 from sssf.core.text import count
 from sssf.core.tree.store import Store

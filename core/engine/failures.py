@@ -1,0 +1,13 @@
+"""What ends a phase, or a run, before its time."""
+
+from sssf.core.errors import Denial
+
+
+class PhaseFailed(Exception):
+    def __init__(self, reason: str = "", denial: Denial | None = None) -> None:
+        super().__init__(reason)
+        self.denial = denial
+
+
+class Stopped(PhaseFailed):
+    """The operator quit, or a signal came. It ends the run wherever it is."""
