@@ -11,7 +11,7 @@ import pytest
 from model_server import PORT
 
 pytestmark = pytest.mark.real_agents
-PROJECT = Path(__file__).parent.parent
+PROJECT = Path(__file__).parents[2]
 URL = f"http://127.0.0.1:{PORT}"
 MODELS = {"pi": "mock/mock-1", "claude_code": "sonnet", "codex": "gpt-5.5"}
 ENVIRONMENT = {

@@ -161,5 +161,5 @@ def test_init_fits_the_repository_and_overwrites_nothing(repo):
 
 
 def test_this_repository_s_own_config(repo):
-    result = repo.sssf("check", "--json", "--config", Path(__file__).parent.parent / "sssf.config.yaml")
+    result = repo.sssf("check", "--json", "--config", Path(__file__).parents[2] / "sssf.config.yaml")
     assert (result.status, result.json["warnings"]) == (0, [])

@@ -98,7 +98,7 @@ def test_an_agent_that_removes_sssf_itself_is_still_rolled_back(repo):
             (site / library.name).symlink_to(library)
     (site / "sssf").mkdir()
     for name in ("core", "tui", "themes"):
-        (site / "sssf" / name).symlink_to(Path(__file__).parent.parent / name)
+        (site / "sssf" / name).symlink_to(Path(__file__).parents[2] / name)
     with terminal(
         repo, "exec .venv/bin/python $SSSF exec --writes src/ -- sh -c 'git clean -fdx; sleep 100'"
     ) as screen:

@@ -1,10 +1,9 @@
-"""The screens and the manual against what the code gives now. `make pictures` renews what is generated."""
+"""The manual against what the code gives now."""
 
 import re
 
 import click
-import pytest
-from pictures import PROJECT, SIZES, keys_page, scenes
+from pictures import PROJECT
 
 from sssf.core.config import model
 from sssf.core.config.keys import known_keys
@@ -13,16 +12,6 @@ from sssf.core.errors import Denial
 from sssf.tui.cli.main import sssf
 
 MANUAL = "\n".join(path.read_text() for path in (PROJECT / "README.md", *PROJECT.glob("docs/*.md")))
-
-
-@pytest.mark.parametrize("label", SIZES)
-async def test_the_screens_look_as_they_did(label):
-    for name, (text, _) in (await scenes(SIZES[label])).items():
-        assert text == (PROJECT / f"tests/looks/{name}-{label}.txt").read_text()
-
-
-def test_the_key_table_is_current():
-    assert (PROJECT / "docs/keys.md").read_text() == keys_page()
 
 
 def names_in(group, prefix):
