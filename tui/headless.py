@@ -61,7 +61,7 @@ class Headless:
         facts = ", ".join(filter(None, [duration(report.seconds), dollars(report.cost)]))
         self._say(f"{report.name}: {report.status} ({facts})", "green" if good else "red")
         rows = [
-            (LETTERS[c.kind], c.path, f"{c.outcome}{' BREACH' * c.breach}{f' {DISCARDED}' * c.discarded}")
+            (LETTERS[c.kind], c.path, f"{c.outcome}{' BREACH' * c.breach}{f' {DISCARDED}' * c.lost}")
             for c in listed[:_MOST_LINES]
         ]
         console.say_table(rows, "  ", err=True)

@@ -45,8 +45,8 @@ def breach_text(boundary: Boundary, rows: Iterable[tuple[str, str, bool, str]]) 
 
 
 def failure_text(boundary: Boundary, changes: list[Change], reason: str) -> str:
-    rows = [(c.path, str(c.outcome), c.discarded, c.problem) for c in changes if c.breach]
-    lost = [f"{DISCARDED}: {visible(c.path)}" for c in changes if c.discarded and not c.breach and c.stands]
+    rows = [(c.path, str(c.outcome), c.lost, c.problem) for c in changes if c.breach]
+    lost = [f"{DISCARDED}: {visible(c.path)}" for c in changes if c.lost and not c.breach and c.stands]
     return "\n".join(filter(None, [breach_text(boundary, rows) if rows else "", reason, *lost]))
 
 
@@ -60,7 +60,7 @@ def finished(change: Change, rolled_back: bool) -> Change:
 
 def warnings_for(changes: list[Change], run: str) -> Iterable[str]:
     for change in changes:
-        if change.discarded and change.outcome in (Outcome.KEPT, Outcome.WAIVED):
+        if change.lost and change.outcome in (Outcome.KEPT, Outcome.WAIVED):
             command = shlex.join(["sssf", "restore", run, *["--"] * change.path.startswith("-"), change.path])
             yield f"{DISCARDED}: your uncommitted work in {change.path} was discarded. Get it back with: {command}"
         elif change.note == NOT_HELD:
@@ -107,7 +107,7 @@ class ChangeLog:
 
     def _row(self, change: Change, with_diff: bool) -> PathRow:
         words, patch, added, removed = [change.note], b"", None, None
-        if change.masked:
+        if change.secret:
             words = ["This file may hold secrets, so its diff is left out."]
         elif with_diff and change.verdict.rule is not Rule.IGNORED:
             content = describe(change, self._store)
@@ -125,7 +125,7 @@ class ChangeLog:
             reason=change.verdict.reason,
             breach=change.verdict.breach,
             in_copy=change.in_copy,
-            discarded_work=change.discarded,
+            discarded_work=change.lost,
             note=change.problem or " ".join(words),
             added=added,
             removed=removed,

@@ -77,7 +77,7 @@ class Decisions:
         if failed := [change for change in results if change.problem]:
             others = f" {count(len(failed) - 1, 'other')} also failed." * (len(failed) > 1)
             return Noticed(f"{failed[0].path} was not restored: {failed[0].problem}.{others}", "warning")
-        saved = " Your uncommitted work is back." * any(change.discarded for change in results)
+        saved = " Your uncommitted work is back." * any(change.lost for change in results)
         return Noticed(f"Reverted {naming(reverted)}.{saved}")
 
     def revert_all(self) -> Noticed:

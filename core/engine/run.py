@@ -237,7 +237,7 @@ def what_is_left(changes: list[Change]) -> tuple[list[Delta], list[str]]:
     standing = [c for c in changes if not c.is_reverted and c.outcome is not Outcome.MINE and not c.is_dim]
     kinds = (Kind.FILE, Kind.INDEX, Kind.MOVE)
     deltas = [want.inverse() for c in standing for want in c.undoing if want.kind in kinds and not want.lasting]
-    return deltas, [change.path for change in standing if change.discarded]
+    return deltas, [change.path for change in standing if change.lost]
 
 
 def run_id_from(run_id: str = "") -> str:

@@ -33,7 +33,7 @@ def watch_copy(phase: Phase, copy: Path, boundary: Boundary, settle: Callable[[l
 
     def hold_and_settle(changes: list[Change]) -> list[Change]:
         # Nothing in a copy is the user's only version, and nothing ignored in it goes anywhere.
-        listed = [replace(c, discarded=False) if c.in_copy else c for c in changes if not (c.in_copy and c.is_dim)]
+        listed = [replace(c, lost=False) if c.in_copy else c for c in changes if not (c.in_copy and c.is_dim)]
         listed = [held(change, snapshotter) for change in listed]
         snapshotter.store.sync()
         settled = settle(listed)

@@ -33,8 +33,8 @@ class Change:
     deltas: tuple[Delta, ...]
     verdict: Verdict
     place: str = ""
-    masked: bool = False
-    discarded: bool = False
+    secret: bool = False
+    lost: bool = False
     in_copy: bool = False
     left_alone: bool = False
     note: str = ""
@@ -93,7 +93,7 @@ class Change:
     @property
     def rank(self) -> tuple[int, str]:
         """Breaches first. A decision leaves a row where it is."""
-        return 0 if self.verdict.breach else 1 if self.discarded else 3 if self.is_dim else 2, self.path
+        return 0 if self.verdict.breach else 1 if self.lost else 3 if self.is_dim else 2, self.path
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Tally:
     @classmethod
     def of(cls, changes: Sequence[Change]) -> "Tally":
         breaches = [change for change in changes if change.breach]
-        lost = [change for change in changes if change.discarded and not change.outcome]
+        lost = [change for change in changes if change.lost and not change.outcome]
         return cls(
             breaches=len(breaches),
             open_breaches=sum(change.is_open_breach for change in breaches),

@@ -296,7 +296,7 @@ class Guard:
                 deltas.append(delta)
             moved.add(own := "" if change.path == "." else change.path)
             self.adopted[own] = compose([*self.adopted.get(own, []), *deltas])
-            self.settled[change.path] = replace(change, outcome=Outcome.MINE, discarded=False, decided_by=by)
+            self.settled[change.path] = replace(change, outcome=Outcome.MINE, lost=False, decided_by=by)
         store.sync()
         self._update(moved, True, thorough=False)
 

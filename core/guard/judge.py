@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from sssf.core.guard.change import Change
-from sssf.core.guard.discarded import is_discarded
+from sssf.core.guard.lost import is_lost
 from sssf.core.guard.scope import Knowledge
 from sssf.core.policy.boundary import Facts, Rule, Verdict
 from sssf.core.tree.entry import Delta, Entry, Kind, parent
@@ -56,11 +56,11 @@ class Judge:
         if verdict.rule is Rule.RUNTIME:
             return None
         place = os.path.join(self._base.root, path)
-        discarded = bool(file and verdict.rule not in (Rule.IGNORED, Rule.GIT) and not move and not facts.ignored)
-        discarded = discarded and file is not None and self._is_discarded(file, place, adopted)
-        masked = self._boundary.is_secret(path, facts)
+        lost = bool(file and verdict.rule not in (Rule.IGNORED, Rule.GIT) and not move and not facts.ignored)
+        lost = lost and file is not None and self._is_lost(file, place, adopted)
+        secret = self._boundary.is_secret(path, facts)
         left = bool(is_folder and not move and not before and now and now.closed in _LITTER)
-        return Change(path or ".", tuple(deltas), verdict, place, masked, discarded, left_alone=left, note=note)
+        return Change(path or ".", tuple(deltas), verdict, place, secret, lost, left_alone=left, note=note)
 
     def _moved_folder(self, path: str, facts: Facts) -> Verdict:
         """An ignored folder that rode along inside a renamed one is judged with that one."""
@@ -69,7 +69,7 @@ class Judge:
             return self._boundary.judge(above, self._base.facts(above, True))
         return self._boundary.judge(path, facts)
 
-    def _is_discarded(self, file: Delta, place: str, adopted: bool) -> bool:
+    def _is_lost(self, file: Delta, place: str, adopted: bool) -> bool:
         old, new = file.old, file.new
         if old and new and old.oid == new.oid:
             return False
@@ -78,7 +78,7 @@ class Judge:
         if (file.path, work.oid) in self.agent_made if work else not repo.committed(inner):
             return False
         comparison = self._comparisons.get(repo.dirs.prefix)
-        return is_discarded(repo, comparison.index if comparison else repo.index, inner, work, new, place)
+        return is_lost(repo, comparison.index if comparison else repo.index, inner, work, new, place)
 
     def git(self, found: GitChange, deltas: list[Delta]) -> Iterator[Change]:
         """The change itself, and for new commits, each path in them that the agent may not write."""

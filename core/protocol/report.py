@@ -56,7 +56,7 @@ class PhaseReport:
 
     def json(self) -> dict[str, Any]:
         changes = [
-            change_json(c.path, c.kind, c.verdict.breach, c.verdict.rule, c.discarded, c.outcome or Outcome.KEPT)
+            change_json(c.path, c.kind, c.verdict.breach, c.verdict.rule, c.lost, c.outcome or Outcome.KEPT)
             | ({"note": storable(c.problem or c.note)} if c.problem or c.note else {})
             for c in self.changes
         ]

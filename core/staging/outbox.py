@@ -51,7 +51,7 @@ class Record:
     @property
     def change(self) -> Change:
         verdict = Verdict(Rule.PERMIT, self.status == REJECTED, self.reason)
-        return Change(self.delta.path, (self.delta,), verdict, masked=self.masked)
+        return Change(self.delta.path, (self.delta,), verdict, secret=self.masked)
 
     def json(self) -> dict[str, Any]:
         about = {"id": self.id, "ts": self.ts, "demo_id": self.demo_id, **path_fields(self.delta.path, "relpath")}
@@ -154,7 +154,7 @@ class Outbox:
                 reason = change.verdict.reason if change.breach else self._objection(file, boundary)
                 if reason and not change.breach:
                     change = replace(change, verdict=Verdict(Rule.PERMIT, True, reason))
-                records.append(self._new(file, boundary, reason, run, change.masked))
+                records.append(self._new(file, boundary, reason, run, change.secret))
                 change = replace(change, outcome=Outcome.REJECTED if reason else Outcome.QUEUED)
             settled.append(change)
         with self._workspace.desk():

@@ -62,7 +62,7 @@ class Proposal:
     @property
     def changes(self) -> list[Change]:
         verdict = Verdict(Rule.WRITES, False, f"in proposal {self.id}")
-        listed = (Change(d.path, (d,), verdict, masked=d.path in self.masked, in_copy=True) for d in self.deltas)
+        listed = (Change(d.path, (d,), verdict, secret=d.path in self.masked, in_copy=True) for d in self.deltas)
         return [replace(change, outcome=Outcome.QUEUED) for change in listed]
 
     def digest(self) -> str:
@@ -117,7 +117,7 @@ def end_draft(phase: Phase, envelope: ProposalOutput) -> None:
     base = refs.head_commit(phase.guards[False].snapshot.repos[""].refs)
     message = envelope.commit_message or f"sssf({run.id}): {envelope.summary or run.record.request[:60]}"
     proposal = Proposal(run.id, phase.report.agent, base, message, _queued(changes), envelope.commands)
-    proposal.masked = [change.path for change in changes if change.masked]
+    proposal.masked = [change.path for change in changes if change.secret]
     _seal(proposal, phase)
 
 
@@ -156,7 +156,7 @@ def rehearse(run: Run, step: Step) -> None:
         finally:
             phase.preview = []
     proposal.produced, proposal.results = _queued(phase.report.changes), rehearsal.results
-    proposal.masked += [change.path for change in phase.report.changes if change.masked]
+    proposal.masked += [change.path for change in phase.report.changes if change.secret]
     proposal.grant, proposal.status = json.loads(json.dumps(asdict(grant))), REHEARSED
     _seal(proposal, phase)
 

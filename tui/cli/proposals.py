@@ -59,9 +59,9 @@ def show(name: str, as_json: bool) -> None:
         for change in found.changes:
             console.write("\n" + decode(file_header(change.path, change.kind)))
             content = describe(change, workspace.store)
-            words = ["This file may hold secrets, so its diff is left out."] if change.masked else content.words
+            words = ["This file may hold secrets, so its diff is left out."] if change.secret else content.words
             console.write("".join(f"{visible(line)}\n" for line in words))
-            console.write(decode(content.diff.patch()) if content.diff and not change.masked else "")
+            console.write(decode(content.diff.patch()) if content.diff and not change.secret else "")
 
 
 @proposal.command()

@@ -31,7 +31,7 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
     words = []
     if change.breach:
         words.append((f"BREACH: {change.verdict.reason}", "muted" if change.outcome else "breach"))
-    if change.discarded:
+    if change.lost:
         fate = "It has been put back." if change.is_reverted else "Revert to get it back."
         words.append(
             (f"{DISCARDED}: this held your uncommitted work. {fate}", "good" if change.is_reverted else "warning")
@@ -43,7 +43,7 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
     if change.tool:
         words.append((f"Appeared during {change.tool}", "muted"))
     lines, hunks = [], []
-    if change.masked and unmask_key:
+    if change.secret and unmask_key:
         words.append((f"This file may hold secrets. Press {unmask_key} to show its diff.", "text"))
     else:
         content = describe(change, store)

@@ -61,7 +61,7 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
             for change in listed[:_MOST_PATHS]:
                 marks = (
                     (" BREACH" * change.breach, style("breach", bold=True)),
-                    (f" {DISCARDED}" * change.discarded, style("warning")),
+                    (f" {DISCARDED}" * change.lost, style("warning")),
                 )
                 outcome = (
                     f"  {change.outcome}",

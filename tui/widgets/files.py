@@ -71,7 +71,7 @@ def counted(changes: Sequence[Change], store: Store) -> dict[Hashable, tuple[obj
     for change in changes:
         file = change.file
         small = file and all(entry.size <= _COUNTED_BYTES for entry in (file.old, file.new) if entry)
-        diff = describe(change, store).diff if small and not change.masked else None
+        diff = describe(change, store).diff if small and not change.secret else None
         added, removed = (diff.added, diff.removed) if diff else (0, 0)
         counts[change.key] = (change.deltas, f" +{added}" * bool(added), f" -{removed}" * bool(removed))
     return counts
@@ -105,7 +105,7 @@ class FileList(RowList[Row]):
             lead = joined((f"{row.outcome:<8}", style("warning" if row.outcome is Outcome.WAIVED else "good")), " ")
         if row.problem:
             tail = joined((" not restored", style("warning", bold=True)))
-        elif row.discarded and not row.is_reverted:
+        elif row.lost and not row.is_reverted:
             # In a narrow list the path matters more, and the advice line has the long word.
             word = DISCARDED if width >= _ROOMY else "wiped"
             tail = joined(" ", (word, style("warning", bold=True)))

@@ -29,9 +29,7 @@ def _is_committed(repo: GitState, index: Index, path: str, entry: Entry | None, 
     return False
 
 
-def is_discarded(
-    repo: GitState, index_now: Index, path: str, work: Entry | None, now: Entry | None, place: str
-) -> bool:
+def is_lost(repo: GitState, index_now: Index, path: str, work: Entry | None, now: Entry | None, place: str) -> bool:
     """`work` is what the user had at `path`, and `now` is what stands at `place`."""
     work, now = (entry if entry and entry.has_bytes else None for entry in (work, now))
     if work == now or (work and now and work.oid == now.oid):
