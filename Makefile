@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint format test-agents soak bench pictures
+.PHONY: demo test quick lint format test-agents soak bench pictures
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,6 +17,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
+
+quick: $(READY)
+	$(BIN)/pytest -q -n auto -m quick
 
 lint: $(READY)
 	$(BIN)/ruff check .
