@@ -1,91 +1,17 @@
-"""The real pi, Claude Code and Codex against a scripted model. Run with `make test-agents`.
-
-Each runs from a private install, with an empty environment, a scratch HOME and /tmp, and only loopback.
-"""
+"""The real pi, Claude Code and Codex in a workflow, against a scripted model. Run with `make test-agents`."""
 
 import json
-import sys
-from pathlib import Path
 
 import pytest
-from model_server import PORT
+from real_clis import MODELS, Clis
 
 pytestmark = pytest.mark.real_agents
-PROJECT = Path(__file__).parents[2]
-URL = f"http://127.0.0.1:{PORT}"
-MODELS = {"pi": "mock/mock-1", "claude_code": "sonnet", "codex": "gpt-5.5"}
-ENVIRONMENT = {
-    "PATH": f"{PROJECT}/.agents/node_modules/.bin:/usr/bin:/bin",
-    "LANG": "C.UTF-8",
-    "ANTHROPIC_BASE_URL": URL,
-    "CLAUDE_CODE_MAX_RETRIES": "0",
-    "PI_TELEMETRY": "0",
-    **dict.fromkeys(("ANTHROPIC_API_KEY", "MOCK_API_KEY"), "dummy-key"),
-    **dict.fromkeys(("PI_OFFLINE", "PI_SKIP_VERSION_CHECK", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"), "1"),
-    **dict.fromkeys(("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"), "1"),
-}
-PI_MODEL = {"id": "mock-1", "reasoning": True, "cost": {"input": 3, "output": 15, "cacheRead": 0, "cacheWrite": 0}}
-PI_PROVIDER = {"baseUrl": URL, "api": "anthropic-messages", "apiKey": "dummy-key", "models": [PI_MODEL]}
-CODEX = f"""
-model_provider = "mock"
-check_for_update_on_startup = false
-web_search = "disabled"
-analytics.enabled = false
-feedback.enabled = false
-features = {{plugins = false, remote_plugin = false, apps = false}}
-[model_providers.mock]
-name = "mock"
-base_url = "{URL}/v1"
-env_key = "MOCK_API_KEY"
-wire_api = "responses"
-request_max_retries = 0
-stream_max_retries = 0
-"""
 DONE = {"say": json.dumps({"status": "success", "changed_files": ["lib/new.py"]})}
 each_cli = pytest.mark.parametrize("cli", MODELS)
 
 
-def drive(repo, cli, script, request="add a module", agent=None, defaults=None, **step):
-    settings = {"name": "a", "coding_agent": cli, "model": MODELS[cli], "thinking": "high", "writes": ["lib/"]}
-    phases = [{"name": "build", "agent": "a", "output": "build", **step}]
-    agents = [{**settings, "system_prompt": 'Be "brief" — MARKER', **(agent or {})}]
-    repo.configure({"defaults": defaults or {}, "agents": agents, "workflows": {"w": phases}})
-    repo.write("../home/.pi/agent/models.json", json.dumps({"providers": {"mock": PI_PROVIDER}}))
-    repo.write("../home/.codex/config.toml", CODEX)
-    repo.write("../script.json", json.dumps(script))
-    repo.write("../request.txt", request)
-    scratch = str(repo.root.parent)
-    variables = {
-        **ENVIRONMENT,
-        "HOME": f"{scratch}/home",
-        "SSSF_STATE_DIR": f"{scratch}/state",
-        "TMPDIR": f"{scratch}/tmp",
-    }
-    (repo.root.parent / "tmp").mkdir(exist_ok=True)
-    isolated = [
-        "bwrap",
-        "--dev-bind",
-        "/",
-        "/",
-        "--tmpfs",
-        "/tmp",
-        "--ro-bind",
-        PROJECT,
-        PROJECT,
-        "--bind",
-        scratch,
-        scratch,
-    ]
-    isolated += [
-        "--unshare-net",
-        "--die-with-parent",
-        "env",
-        "-i",
-        *(f"{key}={value}" for key, value in variables.items()),
-    ]
-    server = [sys.executable, PROJECT / "tests/model_server.py", f"{scratch}/script.json", f"{scratch}/requests.json"]
-    result = repo.sssf("run", "w", "../request.txt", "--json", prefix=[*isolated, *server])
-    return result, [json.dumps(each) for each in json.loads(repo.read("../requests.json"))]
+def drive(repo, *arguments, **options):
+    return Clis(repo).run_phase(*arguments, **options)
 
 
 @each_cli
