@@ -1,0 +1,58 @@
+"""The ways of starting a run. `core/host/jobs.py` turns each into work."""
+
+import os
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    """`folder` is where the command was typed. With no `config_file`, the repository's own is found.
+
+    The run's environment and its standard input are those of the process that starts it.
+    """
+
+    folder: str = field(default_factory=os.getcwd)
+    config_file: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentChoice:
+    """An agent of the config, or one that may write `writes`. What is None stays as the config has it."""
+
+    name: str = ""
+    writes: tuple[str, ...] = ()
+    may_commit: bool | None = None
+    timeout_seconds: float | None = None
+    outbox: bool | None = None
+    on_breach: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exec(RunRequest):
+    command: tuple[str, ...]
+    agent: AgentChoice = AgentChoice()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watch(RunRequest):
+    agent: AgentChoice = AgentChoice()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workflow(RunRequest):
+    workflow: str
+    request: str
+    agent: str = ""
+    run_id: str = ""
+    base: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume(RunRequest):
+    run_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rehearse(RunRequest):
+    grant: str
+    command: tuple[str, ...]
