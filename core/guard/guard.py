@@ -8,6 +8,7 @@ from pathlib import Path
 from sssf.core.errors import EXPECTED, RefusedError, explain
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.content import describe
+from sssf.core.guard.git_judge import GitJudge
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.guard.judge import Judge
 from sssf.core.guard.scope import Knowledge, LiveScope
@@ -17,8 +18,6 @@ from sssf.core.state.ledger import Ledger
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.diff import Span
 from sssf.core.tree.entry import Delta, Kind, Value, ancestors, compose, same
-from sssf.core.tree.git import locks
-from sssf.core.tree.git.changes import GitChange, GitComparison, Nature
 from sssf.core.tree.hashing import SMALL
 from sssf.core.tree.manifest import Closed, Manifest
 from sssf.core.tree.merge import carry
@@ -48,15 +47,11 @@ class Guard:
         self.scope = LiveScope(snapshotter.root, snapshot, boundary, snapshotter.largest_held)
         self.journal = Journal(Restorer(snapshotter.root, snapshotter.store, snapshot.algorithm), ledger)
         repos = {} if self.in_copy else snapshot.repos
-        self._comparisons = {
-            key: GitComparison(snapshotter.root, base, snapshotter.watcher) for key, base in repos.items()
-        }
-        self._judge = Judge(self.scope, Knowledge(snapshotter.root, origin or snapshot, boundary), self._comparisons)
+        self._git = GitJudge(self.scope, repos, snapshotter.watcher)
+        self._judge = Judge(self.scope, Knowledge(snapshotter.root, origin or snapshot, boundary), self._git)
         self._files: dict[str, Delta] = {}
-        self._staged: dict[str, Delta] = {}
         self._moves: dict[str, Delta] = {}
         self._unheld: set[str] = set()
-        self._git: dict[str, Change] = {}
         self.git_is_stale = False
         self.open: dict[str, Change] = {}
         self.settled: dict[str, Change] = {}
@@ -112,7 +107,8 @@ class Guard:
                 self._unheld.add(path)
         paths = touched | self._find_moves()
         if git:
-            paths |= self._compare_git(thorough)
+            self.git_is_stale = False
+            paths |= self._git.compare(thorough, self.adopted, self._files)
         for path in paths:
             self._set(path or ".", self._judged(path))
 
@@ -135,30 +131,12 @@ class Guard:
     def _is_held(self, oid: str, size: int) -> bool:
         return bool(oid) and size <= self.snapshotter.largest_held
 
-    def _compare_git(self, thorough: bool) -> set[str]:
-        self.git_is_stale = False
-        old_staged, old_git = self._staged, self._git
-        self._staged, self._git = {}, {}
-        found: dict[str, GitChange] = {}
-        for comparison in self._comparisons.values():
-            changes, staged = comparison.compare(thorough)
-            found.update((change.path, change) for change in changes)
-            self._staged.update((delta.path, delta) for delta in staged)
-        for path in self.adopted.keys() - found.keys():
-            if "/.git/" in f"/{path}" and path not in self._files:
-                found[path] = GitChange(path, (), Nature.ALTERED, "")
-        for path, change in found.items():
-            if deltas := self._since_adoption(path, list(change.deltas)):
-                self._git.update((judged.path, judged) for judged in self._judge.git(change, deltas))
-        restaged = {p for p in old_staged.keys() | self._staged.keys() if old_staged.get(p) != self._staged.get(p)}
-        return restaged | old_git.keys() | self._git.keys()
-
     def _since_adoption(self, path: str, deltas: list[Delta]) -> list[Delta]:
         adopted = self.adopted.get(path)
         return compose([*(delta.inverse() for delta in adopted), *deltas]) if adopted else deltas
 
     def _judged(self, path: str) -> Change | None:
-        of_git = self._git.get(path)
+        of_git = self._git.changes.get(path)
         if of_git and of_git.deltas:
             # In a submodule or a linked worktree, .git is also a file of the tree.
             link = self._files.get(path)
@@ -167,10 +145,10 @@ class Guard:
             )
         if "/.git/" in f"/{path}" and path not in self._files:
             return None
-        sources = (self._files, self._staged, self._moves)
+        sources = (self._files, self._git.staged, self._moves)
         deltas = self._since_adoption(path, [source[path] for source in sources if path in source])
         change = self._judge.path(path, deltas, self.snapshotter.live, path in self.adopted) if deltas else None
-        return change or of_git
+        return (change and self._git.excuse(change)) or of_git
 
     def _set(self, path: str, change: Change | None) -> None:
         old = self.open.get(path)
@@ -230,9 +208,7 @@ class Guard:
         wants: dict[str, Delta] = {}
         for want in (want for change in chosen for want in change.undoing):
             wants[want.key] = want
-            if want.repo and (comparison := self._comparisons.get(want.repo.prefix)):
-                history = comparison.objects_delta().inverse()
-                wants[history.key] = history
+            wants.update((needed.key, needed) for needed in self._git.needed_for(want))
             if want.kind not in (Kind.FILE, Kind.MOVE):
                 continue
             if (
@@ -318,7 +294,4 @@ class Guard:
             self.adopt([change.path], by)
 
     def clear_stale_locks(self) -> None:
-        """Git that was ended in mid-command leaves locks that would stop the user's next command."""
-        for prefix, comparison in self._comparisons.items():
-            for lock in comparison.new_locks():
-                locks.clear_if_stale(lock, comparison.base.dirs, self.journal.restorer.place(prefix))
+        self._git.clear_stale_locks()

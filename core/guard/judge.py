@@ -1,18 +1,15 @@
 """Turning differences into judged changes."""
 
 import os
-from collections.abc import Iterator
 
 from sssf.core.guard.change import Change
+from sssf.core.guard.git_judge import GIT_BREACH, GitJudge
 from sssf.core.guard.lost import is_lost
 from sssf.core.guard.scope import Knowledge
 from sssf.core.policy.boundary import Facts, Rule, Verdict
 from sssf.core.tree.entry import Delta, Entry, Kind, parent
-from sssf.core.tree.git import refs
-from sssf.core.tree.git.changes import GitChange, GitComparison, Nature
 from sssf.core.tree.manifest import Closed, Manifest
 
-_GIT = Verdict(Rule.GIT, True, "git's own state")
 _LITTER = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
 NOT_HELD = "This ignored folder was removed. What it held is not in the snapshot."
 
@@ -20,12 +17,11 @@ NOT_HELD = "This ignored folder was removed. What it held is not in the snapshot
 class Judge:
     """`base` knows the phase's snapshot, and `origin` the run's first one, which has the user's own work."""
 
-    def __init__(self, base: Knowledge, origin: Knowledge, comparisons: dict[str, GitComparison]) -> None:
-        self._base, self._origin, self._comparisons = base, origin, comparisons
+    def __init__(self, base: Knowledge, origin: Knowledge, git: GitJudge) -> None:
+        self._base, self._origin, self._git = base, origin, git
         self._boundary = base.boundary
         # Paths and ids that an earlier part of the same run left uncommitted. They are not the user's work.
         self.agent_made: set[tuple[str, str]] = set()
-        self._commits: dict[tuple[object, object], list[str] | None] = {}
 
     def path(self, path: str, deltas: list[Delta], live: Manifest, adopted: bool) -> Change | None:
         """None for what is not listed: runtime files, and folders whose files speak for them."""
@@ -50,7 +46,7 @@ class Judge:
         elif is_folder and before and before.closed in (Closed.IGNORED, Closed.WORKTREE) and file:
             note = NOT_HELD if not file.new or (file.old and file.old.oid != file.new.oid) else ""
         if self._base.repo_of(path)[1] == ".git" and not (is_folder and not before):
-            verdict = _GIT
+            verdict = GIT_BREACH
         elif before and not before.closed and now and now.closed is Closed.UNREADABLE:
             verdict = Verdict(Rule.WRITES, True, "the folder cannot be read, so nothing in it can be checked")
         if verdict.rule is Rule.RUNTIME:
@@ -77,33 +73,4 @@ class Judge:
         repo, inner = self._origin.repo_of(file.path)
         if (file.path, work.oid) in self.agent_made if work else not repo.committed(inner):
             return False
-        comparison = self._comparisons.get(repo.dirs.prefix)
-        return is_lost(repo, comparison.index if comparison else repo.index, inner, work, new, place)
-
-    def git(self, found: GitChange, deltas: list[Delta]) -> Iterator[Change]:
-        """The change itself, and for new commits, each path in them that the agent may not write."""
-        verdict, first = _GIT, deltas[0]
-        if found.nature is Nature.NEW:
-            verdict = Verdict(Rule.GIT, False, "new, and left alone")
-        elif found.nature is Nature.TIP and first.repo:
-            paths = self._paths_in(first)
-            if paths is None or not self._boundary.may_commit:
-                verdict = _GIT._replace(
-                    reason="history was rewritten" if paths is None else "this agent may not commit"
-                )
-            else:
-                verdict = Verdict(Rule.GIT, False, "may_commit")
-                for path in (first.repo.prefix + inner for inner in paths):
-                    if (inner := self._boundary.judge(path, self._base.facts(path))).breach:
-                        verdict = _GIT._replace(reason=f"a commit changes {path}")
-                        yield Change(path, (), inner, note="Changed in a commit.")
-        place = os.path.join(self._base.root, first.path)
-        note = found.note.capitalize() + "." * bool(found.note)
-        yield Change(found.path, tuple(deltas), verdict, place, left_alone=found.nature is Nature.NEW, note=note)
-
-    def _paths_in(self, tip: Delta) -> list[str] | None:
-        assert tip.repo
-        if (tip.before, tip.after) not in self._commits:
-            old = None if tip.before is None else str(tip.before)
-            self._commits[tip.before, tip.after] = refs.paths_in_commits(tip.repo, old, str(tip.after))
-        return self._commits[tip.before, tip.after]
+        return is_lost(repo, self._git.index_now(repo), inner, work, new, place)
