@@ -10,7 +10,10 @@ from pydantic import AliasChoices, BaseModel
 from sssf.core.config.document import Document, Key
 
 _RULES = ("writes", "protected_files", "forbidden_globs", "guard_ignored", "write_roots", "max_flush")
-_LIMITS = ("defaults", "agents", "on_breach", "outbox", "observer", "readable_paths", "ttl_seconds", "max_run_cost")
+_LIMITS = (
+    *("defaults", "agents", "on_breach", "on_loss", "block_edits", "fence"),
+    *("outbox", "observer", "readable_paths", "ttl_seconds", "max_run_cost"),
+)
 _OTHER_WORDS = {
     "protected": "protected_files",
     "protect": "protected_files",

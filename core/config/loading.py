@@ -4,7 +4,7 @@ import difflib
 import os
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from pathlib import Path
 
@@ -189,8 +189,9 @@ class Config:
 
     def grant(self, name: str) -> Grant:
         name = self.grant_name(name)
-        settings = dict(self.settings.grants[name])
-        return Grant(name, Role(settings.pop("role")), **settings)
+        settings = self.settings.grants[name]
+        rights = {right.name for right in fields(Grant)} - {"name", "role"}
+        return Grant(name, Role(settings.role), **settings.model_dump(include=rights))
 
 
 def _agents_as_a_list(document: Document) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from sssf.core.config.choices import OnBreach, OnLoss
 from sssf.core.policy.boundary import GUARD_IGNORED
 from sssf.core.policy.patterns import Pattern
 
@@ -73,6 +74,18 @@ class Section(BaseModel):
         return {key: value for key, value in data.items() if value is not None or key in ("writes", "tools")}
 
 
+class Fence(Section):
+    """`true`, `false`, or a mapping, which turns it on."""
+
+    enabled: bool = True
+    writable: Texts = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _switch(cls, data: Any) -> Any:
+        return {"enabled": data} if isinstance(data, str | bool) else data
+
+
 class Inheritable(Section):
     coding_agent: Word = ""
     command: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
@@ -86,7 +99,11 @@ class Inheritable(Section):
     outbox: bool = False
     timeout_seconds: Amount | None = None
     idle_timeout_seconds: Amount | None = None
-    on_breach: Annotated[Literal["fail", "stop", "pause", "revert"], BeforeValidator(_lower)] = "fail"
+    on_breach: Annotated[OnBreach, BeforeValidator(_lower)] = OnBreach.FAIL
+    # Where these two are unset, the kind of run decides.
+    on_loss: Annotated[OnLoss | None, BeforeValidator(_lower)] = None
+    block_edits: bool | None = None
+    fence: Fence = Field(default_factory=lambda: Fence(enabled=False))
 
 
 class Defaults(Inheritable):
@@ -177,12 +194,20 @@ class GrantSettings(Section):
     writable_paths: Patterns = ()
     allowed_bins: Texts = ()
     network_egress: Texts = ()
+    env: Texts = ()
     ttl_seconds: Amount = 120
 
 
 class SnapshotSettings(Section):
     max_file_mb: Amount = 256
     always_copy: bool = Field(default=False, validation_alias="copy")
+    max_ignored_mb: Amount = 1000
+    rebuildable: Patterns = ()
+
+
+class WorktreeSettings(Section):
+    setup: str = ""
+    copied: Patterns = Field(default=(), validation_alias="copy")
 
 
 class Retention(Section):
@@ -211,6 +236,7 @@ class Settings(Section):
     observability: Observability = Field(default_factory=Observability)
     quality: Quality = Field(default_factory=Quality)
     snapshot: SnapshotSettings = Field(default_factory=SnapshotSettings)
+    worktrees: WorktreeSettings = Field(default_factory=WorktreeSettings)
     retention: Retention = Field(default_factory=Retention)
 
 
