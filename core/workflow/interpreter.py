@@ -13,7 +13,7 @@ from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.errors import UsageError
 from sssf.core.policy.boundary import Boundary
 from sssf.core.protocol.events import DecisionDue, Noticed
-from sssf.core.staging import proposals
+from sssf.core.staging import landing, proposals
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.workspace import Workspace
 from sssf.core.workflow import preflight
@@ -61,7 +61,7 @@ class Workflow:
         elif step.rehearse:
             proposals.rehearse(self._run, step)
         elif step.land:
-            proposals.land(self._run, step.name)
+            landing.land(self._run, step.name)
         else:
             with self._run.phase(self._code_spec(step, step.name, "git")) as phase:
                 changes_phase(phase)

@@ -72,7 +72,7 @@ def commit(name: str, expected: str, config_file: Path | None, as_json: bool, he
     """Land exactly what was rehearsed. Only someone in `committers` can."""
 
     def job(config: "Config") -> "Job":
-        from sssf.core.staging.proposals import land_job
+        from sssf.core.staging.landing import land_job
 
         return land_job(config, name, expected)
 
