@@ -1,9 +1,11 @@
 """Path patterns: anchored at the root, with `*`, `?` and `**`, and brackets as plain text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+
+from sssf.core.policy.names import comparable
 
 _WILDCARD = re.compile(r"[*?]")
 _TOKEN = re.compile(r"(?:\*\*+/)+|\*\*+|.", re.DOTALL)
@@ -23,14 +25,16 @@ def _translate(glob: str) -> str:
 
 @dataclass(frozen=True)
 class Pattern:
+    """`glob` is in the form that `comparable` gives, and so must be any path that it is asked about."""
+
     text: str
     glob: str
     is_folder: bool
     negated: bool
 
     @classmethod
-    def parse(cls, text: str) -> "Pattern":
-        body = text.strip().removeprefix("!").replace("\\", "/")
+    def parse(cls, text: str, fold_case: bool = False) -> "Pattern":
+        body = comparable(text, fold_case).strip().removeprefix("!").replace("\\", "/")
         names = [name for name in body.split("/") if name not in ("", ".")]
         if not body:
             raise ValueError("a pattern cannot be empty; `.` is everything, and `[]` is nothing")
@@ -85,13 +89,15 @@ class Pattern:
 class PatternSet:
     """A `!pattern` takes away, wherever it stands. Only an entry that points inside it gives back."""
 
-    def __init__(self, texts: Iterable[str]) -> None:
-        patterns = [Pattern.parse(text) for text in texts]
+    def __init__(self, texts: Iterable[str], fold_case: bool = False) -> None:
+        patterns = [Pattern.parse(text, fold_case) for text in texts]
+        self._fold_case = fold_case
         self.positive = [pattern for pattern in patterns if not pattern.negated]
         self._negative = [pattern for pattern in patterns if pattern.negated]
-        self._any = re.compile("|".join(pattern.source for pattern in self.positive) or "(?!)", re.DOTALL)
+        self._any = _any_of(pattern.source for pattern in self.positive)
 
     def matching(self, path: str) -> list[Pattern]:
+        path = comparable(path, self._fold_case)
         if not self._any.fullmatch(path):
             return []
         against = [pattern for pattern in self._negative if pattern.matches(path)]
@@ -105,5 +111,24 @@ class PatternSet:
         return bool(self.matching(path))
 
     def reaches(self, folder: str) -> bool:
+        folder = comparable(folder, self._fold_case)
         barred = any(pattern.covers(folder) for pattern in self._negative)
         return not barred and any(pattern.reaches(folder) for pattern in self.positive)
+
+    def among(self, folder: str, names: Sequence[str]) -> list[str]:
+        """The paths of the files in a folder that match. A folder with none costs two searches, however full it is."""
+        prefix = f"{folder}/" if folder else ""
+        covered = self._any.fullmatch(comparable(prefix, self._fold_case) + ANY_NAME)
+        if not covered and not self._endings.search(comparable("/".join((*names, "")), self._fold_case)):
+            return []
+        return [prefix + name for name in names if self.matches(prefix + name)]
+
+    @cached_property
+    def _endings(self) -> re.Pattern[str]:
+        """Finds, in names that each end with a slash, any that could be the last name of a match."""
+        last_names = (pattern.glob.rpartition("/")[2].rpartition("**")[2] for pattern in self.positive)
+        return _any_of(_translate(name.lstrip("*")) + "/" for name in last_names if name)
+
+
+def _any_of(sources: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(sources) or "(?!)", re.DOTALL)
