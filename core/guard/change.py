@@ -8,6 +8,7 @@ from sssf.core.policy.boundary import Rule, Verdict
 from sssf.core.tree.entry import Delta, Kind, same
 
 DISCARDED = "REVERTED-BY-AGENT"
+_NOBODYS_WORK = (Rule.IGNORED, Rule.IN_USE, Rule.HOME)
 
 
 class Outcome(StrEnum):
@@ -26,7 +27,12 @@ class Change:
     """`outcome` is None until something is decided. `problem` says why a revert failed.
 
     `place` is where the new content can be read while it is not in the store. `left_alone` marks what even a
-    revert of everything leaves: new refs, and new ignored folders, which are never looked into.
+    revert of everything leaves, such as new refs and new ignored folders.
+
+    `lost` says that the user's only copy of something was destroyed, and `note` says what. `unheld` are the paths
+    here whose earlier content we do not have. `open_in` names a process outside the run that has the file open for
+    writing. `moved_to` is where the only copy now is. An ignored folder that came or went whole is one change, whose
+    first delta is the folder's.
     """
 
     path: str
@@ -42,6 +48,9 @@ class Change:
     outcome: Outcome | None = None
     problem: str = ""
     decided_by: str = ""
+    unheld: tuple[str, ...] = ()
+    open_in: str = ""
+    moved_to: str = ""
 
     @property
     def key(self) -> tuple[bool, str]:
@@ -56,7 +65,9 @@ class Change:
         if not self.deltas or (self.deltas[0].kind in (Kind.INDEX, Kind.OBJECTS) and not self.file):
             return "modified"
         first = self.deltas[0]
-        return "added" if first.before is None else "deleted" if first.after is None else "modified"
+        if first.before is None:
+            return "added"
+        return "deleted" if first.after is None else "modified"
 
     @property
     def breach(self) -> bool:
@@ -72,13 +83,26 @@ class Change:
 
     @property
     def is_dim(self) -> bool:
-        """Listed, but nobody's work: ignored files, noise, and new refs."""
-        return self.verdict.rule is Rule.IGNORED or (self.verdict.rule is Rule.GIT and not self.verdict.breach)
+        """Listed, but neither work nor harm: ignored files, noise, and new refs."""
+        return not self._is_work and not self.lost and not self.verdict.breach
+
+    @property
+    def _is_work(self) -> bool:
+        return self.verdict.rule not in _NOBODYS_WORK and (self.verdict.breach or self.verdict.rule is not Rule.GIT)
+
+    @property
+    def is_open_loss(self) -> bool:
+        return self.lost and self.outcome in (None, Outcome.KEPT, Outcome.NOT_RESTORED)
+
+    @property
+    def is_lost_work(self) -> bool:
+        """As opposed to lost ignored data, which follows normal retention."""
+        return self.lost and self.verdict.rule is not Rule.IGNORED
 
     @property
     def stands(self) -> bool:
         """Whether this is the agent's work and is still in its tree."""
-        return self.outcome in (None, Outcome.KEPT, Outcome.WAIVED) and not self.is_dim
+        return self.outcome in (None, Outcome.KEPT, Outcome.WAIVED) and self._is_work
 
     @property
     def undoing(self) -> list[Delta]:
@@ -93,12 +117,16 @@ class Change:
     @property
     def rank(self) -> tuple[int, str]:
         """Breaches first. A decision leaves a row where it is."""
-        return 0 if self.verdict.breach else 1 if self.lost else 3 if self.is_dim else 2, self.path
+        if self.verdict.breach:
+            return 0, self.path
+        if self.lost or self.outcome is Outcome.WAIVED:
+            return 1, self.path
+        return 3 if self.is_dim else 2, self.path
 
 
 @dataclass(frozen=True)
 class Tally:
-    """What a list of changes comes to. `lost` is the first path whose discarded work is undecided.
+    """What a list of changes comes to. `lost` is the first path whose loss is undecided, of `losses` in all.
 
     `wiped` says that some such path is also a breach.
     """
@@ -108,6 +136,7 @@ class Tally:
     reverted: bool = False
     lost: str = ""
     wiped: bool = False
+    losses: int = 0
 
     @classmethod
     def of(cls, changes: Sequence[Change]) -> "Tally":
@@ -119,4 +148,5 @@ class Tally:
             reverted=any(change.is_reverted for change in changes if change.outcome),
             lost=lost[0].path if lost else "",
             wiped=any(change.breach for change in lost),
+            losses=len(lost),
         )

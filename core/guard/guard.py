@@ -1,11 +1,12 @@
 """One phase's watch over one tree: what has changed since its snapshot, and putting it back."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from sssf.core.errors import EXPECTED, RefusedError, explain
+from sssf.core.guard.attribution import Attribution, OpenCall
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.content import describe
 from sssf.core.guard.git_judge import GitJudge
@@ -26,13 +27,20 @@ from sssf.core.tree.walk import Walk, with_descendants
 
 # Mending git's config or folder can bring further breaches to light.
 _ROUNDS = 5
-_ANNOUNCED_WITHIN = 1.0
+
+
+class Rulings(NamedTuple):
+    """The operator's decisions that outlast a look, by path: moved baselines, and waivers with who gave them."""
+
+    adopted: dict[str, list[Delta]]
+    waived: dict[str, tuple[list[Delta], str]]
 
 
 class Guard:
     """`open` holds what differs now, and `settled` what was reverted or adopted and has not changed since.
 
-    A guard with no ledger watches a throwaway copy, whose git state does not matter.
+    `origin` is the run's first snapshot, which has the user's own work. `agent_made` are the paths and ids that an
+    earlier part of the run left uncommitted. With `watching`, the agent is no process of ours.
     """
 
     def __init__(
@@ -41,9 +49,18 @@ class Guard:
         snapshot: Snapshot,
         boundary: Boundary,
         ledger: Ledger | None,
-        origin: Snapshot | None,
+        origin: Snapshot | None = None,
+        *,
+        agent_made: Iterable[tuple[str, str]] = (),
+        rulings: Rulings | None = None,
+        watching: bool = False,
+        in_copy: bool = False,
     ) -> None:
-        self.snapshotter, self.snapshot, self.boundary, self.in_copy = snapshotter, snapshot, boundary, ledger is None
+        self.snapshotter = snapshotter
+        self.snapshot = snapshot
+        self.boundary = boundary
+        self.in_copy = in_copy or ledger is None
+        self._watching = watching
         self.scope = LiveScope(snapshotter.root, snapshot, boundary, snapshotter.largest_held)
         self.journal = Journal(Restorer(snapshotter.root, snapshotter.store, snapshot.algorithm), ledger)
         repos = {} if self.in_copy else snapshot.repos
@@ -55,13 +72,49 @@ class Guard:
         self.git_is_stale = False
         self.open: dict[str, Change] = {}
         self.settled: dict[str, Change] = {}
-        self.adopted: dict[str, list[Delta]] = {}
-        self.waived: dict[str, tuple[list[Delta], str]] = {}
+        self.adopted = dict(rulings.adopted) if rulings else {}
+        self.waived = dict(rulings.waived) if rulings else {}
         self.agent_made = self._judge.agent_made
-        self._tool = ""
-        self._unattributed: dict[str, float] = {}
-        # Paths whose row differs since the caller last looked.
+        self.agent_made.update(agent_made)
+        self._attribution = Attribution()
         self.news: set[str] = set()
+
+    @classmethod
+    def of_copy(cls, snapshotter: Snapshotter, snapshot: Snapshot, boundary: Boundary) -> "Guard":
+        """For a throwaway copy. Its git state does not matter, and nothing in it is anybody's only version."""
+        return cls(snapshotter, snapshot, boundary, ledger=None, in_copy=True)
+
+    @property
+    def rulings(self) -> Rulings:
+        """To be stored after each decision, and given to the guard that recovers the phase."""
+        return Rulings(dict(self.adopted), dict(self.waived))
+
+    def take_news(self) -> set[str]:
+        """The paths whose row differs since this was last called."""
+        news = self.news
+        self.news = set()
+        return news
+
+    def hold_open(self) -> list[Delta]:
+        """Keep what is in each file that differs from the snapshot, and return those differences.
+
+        Only what is new since the last call is copied. Content that is too large to hold has no id.
+        """
+        store = self.snapshotter.store
+        deltas = []
+        for path, delta in self._files.items():
+            new = delta.new
+            fits = new and new.has_bytes and new.size <= self.snapshotter.largest_held
+            if new and fits and not (new.oid and (store.blobs / new.oid).exists()):
+                try:
+                    oid, size = store.put_path(self.journal.restorer.place(path), self.snapshot.algorithm)
+                except OSError:
+                    continue
+                delta = delta._replace(after=new._replace(oid=oid, size=size))
+            if path in self.open or delta.is_folder:
+                deltas.append(delta)
+        store.sync()
+        return deltas
 
     @property
     def changes(self) -> list[Change]:
@@ -162,29 +215,30 @@ class Guard:
         self.open[path] = change = replace(
             change,
             in_copy=self.in_copy,
-            tool=old.tool if old and unchanged else self._tool,
+            tool=old.tool if old and unchanged else self._attribution.of(path),
             problem=old.problem if old and unchanged else "",
             outcome=Outcome.WAIVED if is_waived else None,
             decided_by=by if is_waived else "",
         )
-        if not unchanged and not self._tool:
-            self._unattributed[path] = time.monotonic()
         if not (old and unchanged and replace(old, deltas=change.deltas) == change):
             self.news.add(path)
 
-    def attribute_to(self, tool_call: str) -> None:
-        """Name the call that is running, or none. A CLI may announce a call just after its first write."""
-        if self._tool and self.snapshotter.watcher.descriptor is not None:
+    def attribute_to(self, calls: Sequence[OpenCall] | str) -> None:
+        """Name the calls that are running. A plain label is one shell, or if it is empty, none."""
+        if isinstance(calls, str):
+            calls = [OpenCall(calls)] if calls else []
+        if self._attribution.calls and self.snapshotter.watcher.descriptor is not None:
             self.refresh(git=False)
-        self._tool, recent = tool_call, time.monotonic() - _ANNOUNCED_WITHIN
-        for path, seen in self._unattributed.items():
-            if tool_call and seen > recent and path in self.open:
-                self.open[path] = replace(self.open[path], tool=tool_call)
+        for path, label in self._attribution.announce(calls).items():
+            if path in self.open:
+                self.open[path] = replace(self.open[path], tool=label)
                 self.news.add(path)
-        self._unattributed.clear()
 
-    def revert(self, wanted: Callable[[Change], bool], action: Action, by: str) -> list[Change]:
-        """Put back the changes that are `wanted`, and return each with its outcome or its problem."""
+    def revert(self, wanted: Callable[[Change], bool], action: Action, by: str, asked: bool = False) -> list[Change]:
+        """Put back the changes that are `wanted`, and return each with its outcome or its problem.
+
+        `asked` says that a person chose these very paths.
+        """
         results: dict[str, Change] = {}
         for _ in range(_ROUNDS):
             if not (chosen := [c for c in self.open.values() if c.path not in results and wanted(c)]):
