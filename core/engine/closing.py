@@ -1,0 +1,56 @@
+"""Closing a phase, whether its own run does so or a recovery: the tree first, and then the record."""
+
+from contextlib import suppress
+
+from sssf.core.engine.change_log import ChangeLog
+from sssf.core.engine.outcome import Ending
+from sssf.core.errors import EXPECTED
+from sssf.core.guard.change import Change, Outcome
+from sssf.core.guard.guard import Guard
+from sssf.core.guard.journal import Action
+from sssf.core.history.writer import Trace
+from sssf.core.protocol.report import PhaseReport
+from sssf.core.state import retention
+from sssf.core.state.documents import PhaseRecord
+from sssf.core.state.ledger import CLOSED, Ledger
+from sssf.core.tree.entry import Delta, Kind
+
+_MOST_PATHS_NAMED = 1000
+
+
+def settle_tree(guard: Guard, ending: Ending, record: PhaseRecord, by: str) -> None:
+    """Call after the full scan. A full disk must not keep a breach in place, so this comes before the record."""
+    if ending.rolls_back:
+        guard.clear_stale_locks()
+        guard.revert(lambda change: change.is_open_breach, Action("revert", record.run, record.id), by)
+    # A later commit or restore needs what the agent left, and the next snapshot may never come.
+    if guard.open:
+        with suppress(*EXPECTED):
+            guard.snapshotter.hold(guard.snapshotter.live)
+            guard.snapshotter.store.sync()
+
+
+def write_down(report: PhaseReport, record: PhaseRecord, change_log: ChangeLog, trace: Trace, ledger: Ledger) -> None:
+    record.left, record.discarded = _what_is_left([change for change in report.changes if not change.in_copy])
+    touched = [change.path for change in report.changes if change.stands][:_MOST_PATHS_NAMED]
+    with trace.atomic():
+        change_log.record(report.changes, final=True)
+        if touched:
+            trace.event(record.run, record.id, "log", "paths_touched", {"agent": report.agent, "paths": touched})
+        trace.end_phase(
+            record.run, record.id, report.name, report.status, report.error, denial=report.denial, cost=report.cost
+        )
+    record.save(ledger, retention.HOLDS_WORK if record.discarded else CLOSED)
+
+
+def work_in(changes: list[Change]) -> list[Delta]:
+    """What the agent changed in the real tree's files, and still stands."""
+    standing = (change for change in changes if change.stands and not change.in_copy)
+    return [change.file for change in standing if change.file and "/.git/" not in f"/{change.path}/"]
+
+
+def _what_is_left(changes: list[Change]) -> tuple[list[Delta], list[str]]:
+    standing = [c for c in changes if not c.is_reverted and c.outcome is not Outcome.MINE and not c.is_dim]
+    kinds = (Kind.FILE, Kind.INDEX, Kind.MOVE)
+    deltas = [want.inverse() for c in standing for want in c.undoing if want.kind in kinds and not want.lasting]
+    return deltas, [change.path for change in standing if change.lost]

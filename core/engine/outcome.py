@@ -1,0 +1,67 @@
+"""From the way a phase ended to its verdict. Pure, and the same for a normal end and for a recovery."""
+
+from dataclasses import dataclass, replace
+
+from sssf.core.engine.change_log import failure_text
+from sssf.core.engine.failures import PhaseFailed, Stopped
+from sssf.core.engine.spec import Red
+from sssf.core.errors import Denial, DeniedError, explain
+from sssf.core.guard.change import Change, Outcome
+from sssf.core.policy.boundary import Boundary
+from sssf.core.protocol.report import Status
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status = Status.SUCCESS
+    reason: str = ""
+    denial: Denial | None = None
+    rolls_back: bool = False
+    # Whether the permitted work counts as the run's. Otherwise it stays in the tree, for a later try.
+    credits_work: bool = True
+    # The operator stopped watching, which is no failure unless a breach stands.
+    left: bool = False
+
+    @classmethod
+    def of_result(cls, result: object) -> "Ending":
+        return cls(Status.FAIL, result.reason) if isinstance(result, Red) else cls()
+
+    @classmethod
+    def of_failure(cls, failure: BaseException, watching: bool, signalled: bool) -> "Ending":
+        stopped = isinstance(failure, Stopped)
+        denial = None
+        if isinstance(failure, DeniedError):
+            denial = failure.code
+        elif isinstance(failure, PhaseFailed):
+            denial = failure.denial
+        left = stopped and watching
+        status = Status.INTERRUPTED if stopped and signalled else Status.FAIL
+        return cls(status, explain(failure), denial, rolls_back=not left, credits_work=False, left=left)
+
+    @classmethod
+    def of_crash(cls, rolls_back: bool) -> "Ending":
+        return cls(Status.INTERRUPTED, "the run was interrupted", rolls_back=rolls_back, credits_work=False)
+
+
+@dataclass(frozen=True)
+class PhaseOutcome:
+    status: Status
+    credits_work: bool
+    error: str | None = None
+    denial: Denial | None = None
+
+
+def outcome_of(ending: Ending, changes: list[Change], boundary: Boundary) -> PhaseOutcome:
+    """`changes` have their final outcomes."""
+    rejected = [change for change in changes if change.outcome is Outcome.REJECTED]
+    if ending.left and not any(change.breach and change.outcome is Outcome.KEPT for change in changes):
+        ending = Ending()
+    if ending.credits_work and any(not change.decided_by for change in rejected):
+        ending = replace(ending, status=Status.FAIL, credits_work=False)
+    if ending.status is Status.SUCCESS:
+        return PhaseOutcome(Status.SUCCESS, credits_work=True)
+    error = failure_text(boundary, changes, ending.reason) or "failed"
+    denial = ending.denial or (Denial.PATH_BLOCKED if rejected else None)
+    if denial and denial not in error:
+        error += f"\n{denial}: the real tree was not given these writes"
+    return PhaseOutcome(ending.status, ending.credits_work, error, denial)
