@@ -35,6 +35,7 @@ class ScanScheduler:
         self._rested = self._git_rested = 0.0
         self._suspects: dict[str, float] = {}
         self._recorded: dict[str, Change] = {}
+        self._lasting: set[str] = set()
         self._tampered: set[str] = set()
         self._plan_sweep(guard.snapshot.manifest.file_count * _SECONDS_PER_FILE)
 
@@ -53,6 +54,11 @@ class ScanScheduler:
         if self._rested > time.monotonic():
             times.append(self._rested)
         return min(*times, self._git_rested) if self.guard.git_is_stale else min(times)
+
+    @property
+    def lasting_breaches(self) -> list[Change]:
+        found = (self.guard.open.get(path) for path in self._lasting)
+        return [change for change in found if change and change.is_open_breach]
 
     def look(self, hinted: bool) -> None:
         began = time.monotonic()
@@ -82,6 +88,7 @@ class ScanScheduler:
                 self._suspect(change, now)
                 continue
             self._suspects.pop(path, None)
+            self._lasting.discard(path)
             if change and change.verdict.breach:
                 self._recorded[path] = change
                 found.updated.append(change)
@@ -93,6 +100,7 @@ class ScanScheduler:
         for path in [path for path, due in self._suspects.items() if final or due <= now + 0.05]:
             del self._suspects[path]
             self._recorded[path] = change = guard.open[path]
+            self._lasting.add(path)
             found.confirmed.append(change)
             found.updated.append(change)
             if change.file and change.file.old:

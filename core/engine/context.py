@@ -1,0 +1,55 @@
+"""What the phases of one run share."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sssf.core.config.loading import Config
+from sssf.core.engine.controls import Controls
+from sssf.core.guard.snapshotter import Snapshotter
+from sssf.core.history.writer import Trace
+from sssf.core.protocol import events
+from sssf.core.protocol.events import Operator
+from sssf.core.protocol.report import RunReport
+from sssf.core.state.data_folder import data_folder
+from sssf.core.state.documents import RunRecord
+from sssf.core.state.ledger import OPEN
+from sssf.core.state.workspace import Workspace
+from sssf.core.tree.archive import Snapshot
+
+
+@dataclass
+class RunContext:
+    """`origin` is the snapshot that has the user's own work, and `seq` the number of the latest phase."""
+
+    workspace: Workspace
+    config: Config
+    operator: Operator
+    controls: Controls
+    trace: Trace
+    snapshotter: Snapshotter
+    record: RunRecord
+    report: RunReport
+    origin: Snapshot | None = None
+    seq: int = 0
+    # Paths and content ids that an earlier process of this run left uncommitted. They are not the user's work.
+    inherited: set[tuple[str, str]] = field(default_factory=set)
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def folder(self) -> Path:
+        """SSSF's prompts take the run's id from this path, so it keeps this shape."""
+        return data_folder(self.config, "sessions", self.id)
+
+    @property
+    def handoff(self) -> Path:
+        return data_folder(self.config, "sessions", self.id, "context_handoff")
+
+    def save(self) -> None:
+        self.record.save(self.workspace.ledger, OPEN)
+
+    def progress(self, done: int, total: int, unit: str) -> None:
+        self.controls.check()
+        self.operator.notify(events.SnapshotAdvanced(done, total, unit))
