@@ -15,34 +15,54 @@ from typing import NamedTuple
 import psutil
 
 _GRACE = 1.5
+_GENTLE_GRACE = 20.0
 _PATIENCE = 10.0
 # A process that waits for a disk stops late, and is not waited for any longer than this.
 _STOPPING = 0.25
+HAS_SUBREAPER = sys.platform == "linux"
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
 
 
 class Family(NamedTuple):
-    """Enough to find a tree from a later process. The start time tells the keeper from a reused id."""
+    """Enough to find a tree from a later process. The start time tells the keeper from a reused id.
+
+    A `gentle` tree is interrupted as by Ctrl+C, and given time: that is when hook managers put back the unstaged
+    work that they have set aside. `sessions` are the process sessions that its members were last seen to lead.
+    """
 
     token: str
     keeper: int = 0
     started: float = 0
+    gentle: bool = False
+    sessions: tuple[int, ...] = ()
 
     @classmethod
-    def new(cls) -> "Family":
-        return cls(f"SSSF_TREE_{secrets.token_hex(8)}")
+    def new(cls, gentle: bool = False) -> "Family":
+        return cls(f"SSSF_TREE_{secrets.token_hex(8)}", gentle=gentle)
 
     def members(self) -> list[psutil.Process]:
-        """The keeper's descendants, and anything that carries the token, in case the keeper was killed."""
+        """The keeper's descendants, and what still shows an orphan to be ours: the token, or its process session.
+
+        Those two serve where the keeper was killed or is no subreaper. macOS hides system programs' environments.
+        """
         found: set[psutil.Process] = set()
         with suppress(psutil.Error):
             if self.keeper and _start_time(keeper := psutil.Process(self.keeper)) == self.started:
                 found.update(keeper.children(recursive=True))
         for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                if process not in found and process.pid != self.keeper and self.token in process.environ():
+            if process in found or process.pid == self.keeper:
+                continue
+            if _session_of(process) in self.sessions or _carries(process, self.token):
+                with suppress(psutil.Error):
                     found.update([process, *process.children(recursive=True)])
         return [process for process in found if _is_alive(process)]
+
+    def with_sessions(self) -> "Family":
+        """Learns the sessions that members have started, and forgets those that have emptied, whose ids get reused."""
+        members = self.members()
+        ours = {*self.sessions, *(member.pid for member in members)}
+        inhabited = set(map(_session_of, members))
+        return self._replace(sessions=tuple({self.keeper} | (ours & inhabited)))
 
     def freeze(self) -> set[psutil.Process]:
         """Stop every member, until a pass finds none that was started meanwhile.
@@ -65,14 +85,29 @@ class Family(NamedTuple):
         # Frozen first, or a shell could see its child die before it is asked itself, and run its next command.
         if not (members := self.freeze()):
             return []
-        _signal(members, signal.SIGTERM)
+        _signal(members, signal.SIGINT if self.gentle else signal.SIGTERM)
         _resume(members)
-        _wait_while(_is_alive, members, _GRACE)
+        _wait_while(_is_alive, members, _GENTLE_GRACE if self.gentle else _GRACE)
         deadline = time.monotonic() + _PATIENCE
         while (members := self.freeze()) and time.monotonic() < deadline:
             _signal(members, signal.SIGKILL)
             time.sleep(0.01)
         return [process.pid for process in members]
+
+
+def _carries(process: psutil.Process, token: str) -> bool:
+    try:
+        return token in process.environ()
+    except (psutil.Error, OSError, SystemError):
+        # psutil on macOS raises SystemError for some processes.
+        return False
+
+
+def _session_of(process: psutil.Process) -> int | None:
+    try:
+        return os.getsid(process.pid)
+    except OSError:
+        return None
 
 
 def _start_time(process: psutil.Process) -> float:
@@ -126,35 +161,59 @@ def _signal(processes: set[psutil.Process], number: int) -> None:
             process.send_signal(number)
 
 
-class ProcessTree:
-    """A running command. Read `stdout` and `stderr`; `report` becomes readable when the command exits."""
+class Terminal(NamedTuple):
+    """The program's end of a pseudo-terminal. Whoever made it keeps and reads the other end."""
 
-    def __init__(
-        self, family: Family, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: bytes | int
-    ) -> None:
+    descriptor: int
+
+
+# Bytes to feed the command, a descriptor for it to read, or a terminal that is also its output.
+Input = bytes | int | Terminal
+
+
+class ProcessTree:
+    """A running command. `report` becomes readable when it exits.
+
+    `pipes` are the descriptors of its output, each with whether it is stderr. On a terminal there are none.
+    """
+
+    def __init__(self, family: Family, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: Input) -> None:
         self.report, report_end = os.pipe()
         lifeline_end, self._lifeline = os.pipe()
+        if isinstance(stdin, Terminal):
+            source = sink = stdin.descriptor
+        else:
+            source = subprocess.PIPE if isinstance(stdin, bytes) else stdin
+            sink = subprocess.PIPE
+        manner = "gentle" if family.gentle else "firm"
         try:
             self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", _KEEPER, str(report_end), str(lifeline_end), family.token, *argv],
+                [sys.executable, "-I", "-S", _KEEPER, str(report_end), str(lifeline_end), family.token, manner, *argv],
                 cwd=cwd,
                 env={**env, "PWD": cwd, family.token: "1"},
-                stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stdin=source,
+                stdout=sink,
+                stderr=sink,
                 pass_fds=(report_end, lifeline_end),
                 start_new_session=True,
             )
         finally:
             os.close(report_end)
             os.close(lifeline_end)
-        assert self._keeper.stdout and self._keeper.stderr
-        self.stdout, self.stderr = self._keeper.stdout.fileno(), self._keeper.stderr.fileno()
-        for descriptor in (self.stdout, self.stderr):
-            os.set_blocking(descriptor, False)
-        self.family = Family(family.token, self._keeper.pid, _start_time(psutil.Process(self._keeper.pid)))
+        self.pipes: dict[int, bool] = {}
+        for pipe, is_error in ((self._keeper.stdout, False), (self._keeper.stderr, True)):
+            if pipe:
+                os.set_blocking(pipe.fileno(), False)
+                self.pipes[pipe.fileno()] = is_error
+        keeper = self._keeper.pid
+        self.family = family._replace(keeper=keeper, started=_start_time(psutil.Process(keeper)), sessions=(keeper,))
+        self.is_closed = False
         if isinstance(stdin, bytes):
             threading.Thread(target=self._feed, args=(stdin,), daemon=True).start()
+
+    def follow_sessions(self) -> None:
+        """Call now and then where there is no subreaper."""
+        self.family = self.family.with_sessions()
 
     def _feed(self, data: bytes) -> None:
         assert self._keeper.stdin
@@ -170,11 +229,18 @@ class ProcessTree:
         self._keeper.kill()
         self._keeper.wait()
         for pipe in (self._keeper.stdout, self._keeper.stderr):
-            assert pipe
-            pipe.close()
+            if pipe:
+                pipe.close()
         os.close(self.report)
         os.close(self._lifeline)
+        self.is_closed = True
+
+    def end(self) -> None:
+        """For a tree that no phase is following. Does nothing to one that is closed."""
+        if not self.is_closed:
+            self.family.end()
+            self.close()
 
 
 if __name__ == "__main__":
-    Family(sys.argv[1], os.getpid(), _start_time(psutil.Process())).end()
+    Family(sys.argv[1], os.getpid(), _start_time(psutil.Process()), sys.argv[2] == "gentle", (os.getpid(),)).end()

@@ -40,7 +40,7 @@ class _Tangled(Exception):
 class Committer:
     def __init__(self, phase: Phase) -> None:
         self._phase, self._store = phase, phase.run.workspace.store
-        self._root, self._snapshot = phase.run.config.root, phase.guards[False].snapshot
+        self._root, self._snapshot = phase.run.config.root, phase.real.snapshot
         self._repo = self._snapshot.repos[""].dirs
         self._head = refs.head_commit(refs.read(self._repo))
         self._tree = self._files_of(self._head)
@@ -193,11 +193,9 @@ def commit_phase(
     committer.plan(delta for delta in deltas if delta.kind is Kind.FILE)
     if not committer.goals:
         return None
-    # That the index follows the commit is no news.
-    phase.settle = lambda changes: [change for change in changes if change.file or change.breach or change.is_dim]
     who = [("Run", phase.run.id), ("Actor", phase.run.workspace.actor)]
     made = committer.commit(message, [*who, *trailers], exact)
-    phase.report.details["commit"] = made
+    phase.describe(commit=made)
     phase.event(
         "log",
         "commit",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from sssf.core.engine.live_view import LiveView
 from sssf.core.errors import RefusedError
 from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
@@ -25,8 +26,11 @@ def naming(paths: list[str]) -> str:
 class Decisions:
     """Each method returns what to tell the operator, or raises RefusedError."""
 
-    def __init__(self, guards: dict[bool, Guard], record: PhaseRecord, trace: Trace, actor: str) -> None:
-        self._guards, self._record, self._trace, self._actor = guards, record, trace, actor
+    def __init__(self, view: LiveView, record: PhaseRecord, trace: Trace, actor: str) -> None:
+        self._view = view
+        self._record = record
+        self._trace = trace
+        self._actor = actor
         self._done: list[Done] = []
         self._undone: list[Done] = []
         self._editing: tuple[Change, bytes] | None = None
@@ -43,7 +47,7 @@ class Decisions:
             self._undone.clear()
 
     def carry_out(self, command: Command) -> Noticed | None:
-        for guard in self._guards.values():
+        for guard in self._view.guards:
             guard.refresh()
         match command:
             case Revert(changes):
@@ -67,7 +71,7 @@ class Decisions:
         return None
 
     def revert(self, wanted: Callable[[Change], bool], by: str = "") -> Noticed:
-        done = [(guard, self._action("revert")) for guard in self._guards.values()]
+        done = [(guard, self._action("revert")) for guard in self._view.guards]
         results = [change for guard, action in done for change in guard.revert(wanted, action, by or self._actor)]
         if not results:
             raise RefusedError("there is nothing to revert")
@@ -84,7 +88,7 @@ class Decisions:
         return self.revert(lambda change: not change.left_alone)
 
     def revert_hunk(self, change: Change, hunk: tuple[Span, ...]) -> Noticed:
-        guard, action = self._guards[change.in_copy], self._action("revert")
+        guard, action = self._view.guard_of(change), self._action("revert")
         guard.revert_hunk(change, hunk, action, self._actor)
         self._did([(guard, action)])
         self.note("revert_hunk", [change.path])
@@ -121,7 +125,7 @@ class Decisions:
         for change in drawn:
             if change.in_copy:
                 raise RefusedError(f"a change in a throwaway copy cannot be {what}; revert it, or fail the phase")
-            if now := self._guards[False].open.get(change.path):
+            if now := self._view.real.open.get(change.path):
                 if not now.has_same_result(change.deltas):
                     raise RefusedError(f"{change.path} changed after it was drawn. Look again.")
                 found.append(now)
@@ -133,14 +137,14 @@ class Decisions:
         if barred := next((change for change in chosen if change.verdict.rule is Rule.FORBIDDEN), None):
             raise RefusedError(f"{barred.path} is {barred.verdict.reason}, which nobody can waive")
         for change in chosen:
-            self._guards[False].waive(change.path, self._actor)
+            self._view.real.waive(change.path, self._actor)
         self.note("waive", paths := [change.path for change in chosen])
         return Noticed(f"Waived {naming(paths)}.")
 
     def mine(self, drawn: Iterable[Change]) -> Noticed:
         if not (paths := [change.path for change in self._still_open(drawn, "yours") if change.deltas]):
             raise RefusedError("that path does not differ from the snapshot")
-        self._guards[False].adopt(paths, self._actor)
+        self._view.real.adopt(paths, self._actor)
         self.note("mine", paths)
         return Noticed(f"Took {naming(paths)} as your own edit.")
 
@@ -155,7 +159,7 @@ class Decisions:
         editing, self._editing = self._editing, None
         if editing and Path(editing[0].place).read_bytes() != editing[1]:
             change, unedited = editing
-            self._guards[change.in_copy].refresh(everywhere=True)
+            self._view.guard_of(change).refresh(everywhere=True)
             if not change.in_copy:
-                self._guards[False].adopt_edit(change, unedited, self._actor)
+                self._view.real.adopt_edit(change, unedited, self._actor)
             self.note("edit", [change.path])

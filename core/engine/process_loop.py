@@ -1,4 +1,4 @@
-"""Running one phase's commands: their pipes, their time limits, and pausing them."""
+"""Following one phase's commands: their pipes, their time limits, and pausing them."""
 
 import os
 import time
@@ -6,19 +6,31 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from sssf.core import process
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Tail
-from sssf.core.process import Family, ProcessTree
+from sssf.core.process import ProcessTree
 from sssf.core.protocol.events import Event, State, StateChanged
 
 # Called with each chunk and whether it is from stderr. An empty chunk ends a stream.
 Listener = Callable[[bytes, bool], None]
+# Given descriptors and the longest to wait, in seconds. Returns those that are ready.
+Wait = Callable[[list[int], float], set[int]]
+# One turn of watching and obeying. Returns True to stop following a command that is still alive.
+Attend = Callable[[set[int]], bool]
+
 # How long a CLI may stay alive after it has given its result.
 _LINGER = 2.0
+_LONGEST_WAIT = 60.0
+_SESSIONS_EVERY = 0.5
 
 
 class TimedOut(PhaseFailed):
     pass
+
+
+def never() -> bool:
+    return False
 
 
 @dataclass(frozen=True)
@@ -26,105 +38,123 @@ class Limits:
     """Seconds, with 0 for none. Time spent paused counts only against `deadline`, a `time.monotonic` value.
 
     A `shared` total is for all such commands of the phase together, as an agent's tries are.
+    While `is_busy`, as with a tool call open, silence is not idleness.
     """
 
     total: float = 0
     idle: float = 0
     deadline: float = 0
     shared: bool = True
+    is_busy: Callable[[], bool] = never
 
 
 class ProcessLoop:
-    """Between reads it calls `wait`, with its descriptors and the longest to wait, and then `attend`."""
-
-    def __init__(
-        self,
-        notify: Callable[[Event], None],
-        wait: Callable[[list[int], float], set[int]],
-        attend: Callable[[set[int]], object],
-    ) -> None:
-        self._notify, self._wait, self._attend = notify, wait, attend
+    def __init__(self, notify: Callable[[Event], None], wait: Wait) -> None:
+        self._notify = notify
+        self._wait = wait
         self.log = Tail()
-        self._family: Family | None = None
-        self._pipes: dict[int, bool] = {}
+        self._tree: ProcessTree | None = None
         self._paused_at: float | None = None
-        self._paused_for = self._ran_for = self._active = 0.0
+        self._paused_for = 0.0
+        self._ran_for = 0.0
+        self._active = 0.0
 
     @property
     def is_running(self) -> bool:
-        return self._family is not None
+        return self._tree is not None
 
     @property
     def is_paused(self) -> bool:
         return self._paused_at is not None
 
-    def run(
-        self,
-        tree: ProcessTree,
-        started: Callable[[], None],
-        limits: Limits,
-        listener: Listener,
-        is_finished: Callable[[], bool],
-    ) -> int:
-        """When this returns or raises, none of the tree's processes is left."""
-        self._family, self._pipes, began = tree.family, {tree.stdout: False, tree.stderr: True}, self._clock()
+    def follow(
+        self, tree: ProcessTree, limits: Limits, listener: Listener, is_finished: Callable[[], bool], attend: Attend
+    ) -> int | None:
+        """Returns the exit status, or None if `attend` let go of it. Only then is any of its processes left."""
+        self._tree = tree
+        began = self._clock()
+        let_go = False
         try:
-            started()
             self._notify(StateChanged(State.RUNNING))
-            status = self._follow(tree, limits, listener, is_finished)
+            status = self._loop(tree, limits, listener, is_finished, attend)
+            if let_go := status is None:
+                self.resume()
         finally:
-            survivors = tree.family.end()
+            survivors = [] if let_go else tree.family.end()
             self._resume_clock()
-            self._family = None
-            self._ran_for += (self._clock() - began) * limits.shared
-            for descriptor in list(self._pipes):
-                # What the pipe holds is all there is, unless a process that we could not end still writes.
-                with suppress(PhaseFailed):
-                    for _ in range(64):
-                        if not self._read(descriptor, listener):
-                            break
-                    if descriptor in self._pipes:
-                        listener(b"", self._pipes.pop(descriptor))
-            tree.close()
+            self._tree = None
+            if limits.shared:
+                self._ran_for += self._clock() - began
+            if not let_go:
+                self._drain(tree, listener)
+                tree.close()
             self._notify(StateChanged(State.WORKING))
         if survivors:
             raise PhaseFailed(f"could not end process {', '.join(map(str, survivors))}, which may still be writing")
         return status
 
-    def _follow(self, tree: ProcessTree, limits: Limits, listener: Listener, is_finished: Callable[[], bool]) -> int:
+    def _loop(
+        self, tree: ProcessTree, limits: Limits, listener: Listener, is_finished: Callable[[], bool], attend: Attend
+    ) -> int | None:
         self.note_activity()
-        end = self._active + limits.total - self._ran_for * limits.shared
-        finished_at = 0.0
+        end = self._active + limits.total - (self._ran_for if limits.shared else 0)
+        finished_at = sessions_at = 0.0
         while True:
             clock = self._clock()
-            finished_at = finished_at or (clock if is_finished() else 0)
+            finished_at = (finished_at or clock) if is_finished() else 0
             if finished_at and clock >= finished_at + _LINGER:
                 return 0
-            left = {
-                f"timed out after {limits.total:g} s": limits.total and end - clock,
-                f"timed out: silent for {limits.idle:g} s": limits.idle and limits.idle - clock + self._active,
-                "ran out of time": limits.deadline and limits.deadline - time.monotonic(),
-            }
-            for reason, seconds in left.items():
-                if seconds < 0:
-                    raise TimedOut(reason)
-            wait = min(*(seconds or 60 for seconds in left.values()), 0.2 if finished_at else 60)
-            ready = self._wait([*self._pipes, tree.report], max(wait, 0.05) if self.is_paused else wait)
-            for descriptor in ready & self._pipes.keys():
-                self._read(descriptor, listener)
-            self._attend(ready)
+            wait = self._time_left(limits, end)
+            if finished_at:
+                wait = min(wait, 0.2)
+            if not process.HAS_SUBREAPER:
+                wait = min(wait, _SESSIONS_EVERY)
+                if clock >= sessions_at:
+                    tree.follow_sessions()
+                    sessions_at = clock + _SESSIONS_EVERY
+            ready = self._wait([*tree.pipes, tree.report], max(wait, 0.05) if self.is_paused else wait)
+            for descriptor in ready & tree.pipes.keys():
+                self._read(tree, descriptor, listener)
+            if attend(ready):
+                return None
             if tree.report in ready:
                 return tree.exit_status()
 
-    def _read(self, descriptor: int, listener: Listener) -> bool:
+    def _time_left(self, limits: Limits, end: float) -> float:
+        """Until the nearest limit. Raises if one has passed."""
+        if limits.is_busy():
+            self.note_activity()
+        left = {}
+        if limits.total:
+            left[f"timed out after {limits.total:g} s"] = end - self._clock()
+        if limits.idle:
+            left[f"timed out: silent for {limits.idle:g} s"] = self._active + limits.idle - self._clock()
+        if limits.deadline:
+            left["ran out of time"] = limits.deadline - time.monotonic()
+        for reason, seconds in left.items():
+            if seconds < 0:
+                raise TimedOut(reason)
+        return min([_LONGEST_WAIT, *left.values()])
+
+    def _read(self, tree: ProcessTree, descriptor: int, listener: Listener) -> bool:
         try:
             chunk = os.read(descriptor, 1 << 16)
         except BlockingIOError:
             return False
         self.note_activity()
         self.log.add(chunk)
-        listener(chunk, self._pipes[descriptor] if chunk else self._pipes.pop(descriptor))
+        listener(chunk, tree.pipes[descriptor] if chunk else tree.pipes.pop(descriptor))
         return bool(chunk)
+
+    def _drain(self, tree: ProcessTree, listener: Listener) -> None:
+        """What a pipe holds is all there is, unless a process that we could not end still writes."""
+        for descriptor in list(tree.pipes):
+            with suppress(PhaseFailed):
+                for _ in range(64):
+                    if not self._read(tree, descriptor, listener):
+                        break
+                if descriptor in tree.pipes:
+                    listener(b"", tree.pipes.pop(descriptor))
 
     def note_activity(self) -> None:
         self._active = self._clock()
@@ -137,8 +167,8 @@ class ProcessLoop:
         return (self._paused_at or time.monotonic()) - self._paused_for
 
     def pause(self) -> None:
-        if self._family and not self.is_paused:
-            self._family.freeze()
+        if self._tree and not self.is_paused:
+            self._tree.family.freeze()
             self._paused_at = time.monotonic()
             self._notify(StateChanged(State.PAUSED))
 
@@ -148,19 +178,19 @@ class ProcessLoop:
             self._paused_at = None
 
     def resume(self) -> None:
-        if self._family and self.is_paused:
-            self._family.thaw()
+        if self._tree and self.is_paused:
+            self._tree.family.thaw()
             self._resume_clock()
             self._notify(StateChanged(State.RUNNING))
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """So that the agent cannot write between our saving a file and our replacing it."""
-        family = None if self.is_paused else self._family
-        if family:
-            family.freeze()
+        tree = None if self.is_paused else self._tree
+        if tree:
+            tree.family.freeze()
         try:
             yield
         finally:
-            if family:
-                family.thaw()
+            if tree:
+                tree.family.thaw()

@@ -5,20 +5,20 @@ import re
 import secrets
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from sssf.core.config.loading import Config
-from sssf.core.engine.change_log import failure_text, finished, warnings_for
+from sssf.core.engine.closing import work_in
+from sssf.core.engine.context import RunContext
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.failures import PhaseFailed, Stopped
-from sssf.core.engine.phase import Phase, PhaseSpec
-from sssf.core.errors import EXPECTED, DeniedError, StoreError, UsageError, explain
-from sssf.core.guard.change import Change, Outcome
+from sssf.core.engine.outcome import Ending, PhaseOutcome
+from sssf.core.engine.phase import Phase
+from sssf.core.engine.spec import ClosedPhase, PhaseSpec, Result
+from sssf.core.errors import EXPECTED, StoreError, UsageError, explain
 from sssf.core.guard.guard import Guard
-from sssf.core.guard.journal import Action
 from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.history import mirror
 from sssf.core.history.writer import Trace
@@ -26,13 +26,12 @@ from sssf.core.protocol import events
 from sssf.core.protocol.events import Noticed, Operator
 from sssf.core.protocol.report import RunReport, Status
 from sssf.core.state import retention
-from sssf.core.state.data_folder import data_folder
 from sssf.core.state.documents import PhaseRecord, RunRecord
 from sssf.core.state.ledger import CLOSED, OPEN
 from sssf.core.state.workspace import Workspace
 from sssf.core.text import now
 from sssf.core.tree.archive import Snapshot
-from sssf.core.tree.entry import Delta, Kind
+from sssf.core.tree.entry import Delta
 
 # The work of one command. Whoever calls it supplies the operator.
 Job = Callable[[Operator, Controls], RunReport]
@@ -43,45 +42,13 @@ class RunOver(Exception):
     """A phase failed and has been closed, or the run's result is not acceptable."""
 
 
-@dataclass
-class Run:
-    workspace: Workspace
-    config: Config
-    operator: Operator
-    controls: Controls
-    trace: Trace
-    snapshotter: Snapshotter
-    record: RunRecord
-    report: RunReport
-    origin: Snapshot | None = None
-    seq: int = 0
-    _inherited: set[tuple[str, str]] = field(default_factory=set)
-
-    @property
-    def id(self) -> str:
-        return self.record.id
-
-    @property
-    def session(self) -> Path:
-        """SSSF's prompts take the run's id from this path, so it keeps this shape."""
-        return data_folder(self.config, "sessions", self.id)
-
-    @property
-    def handoff(self) -> Path:
-        return data_folder(self.config, "sessions", self.id, "context_handoff")
-
-    def save(self) -> None:
-        self.record.save(self.workspace.ledger, OPEN)
-
-    def progress(self, done: int, total: int, unit: str) -> None:
-        self.controls.check()
-        self.operator.notify(events.SnapshotAdvanced(done, total, unit))
-
+class Run(RunContext):
     def _snapshot(self, spec: PhaseSpec) -> Snapshot:
         self.progress(0, 0, "")
+        # An agent that is still alive goes on writing, and what it wrote since the verdict must not join the baseline.
+        as_judged = spec.watching or spec.continues
         try:
-            # A watched agent goes on writing, and what it wrote since the verdict must not join the baseline.
-            snapshot = self.snapshotter.take(spec.boundary, self.progress, as_judged=spec.watching)
+            snapshot = self.snapshotter.take(spec.boundary, self.progress, as_judged=as_judged)
         except EXPECTED as error:
             raise StoreError(f"no snapshot could be taken, so the agent was not started: {explain(error)}") from error
         if not self.origin:
@@ -93,7 +60,7 @@ class Run:
         record, trace = self.record, self.trace
         self.save()
         self.origin = origin
-        self._inherited = {(d.path, d.new.oid) for d in record.uncommitted + record.provisional if d.new}
+        self.inherited = {(d.path, d.new.oid) for d in record.uncommitted + record.provisional if d.new}
         name = f"adw_{record.workflow}" if record.steps else record.workflow
         self.seq = trace.start_run(self.id, name, record.request, self.workspace.engineer)
         self.seq = max(self.seq, mirror.last_phase(self.config.mirror, self.id))
@@ -104,116 +71,73 @@ class Run:
             trace.event(self.id, phase, "log", "request", {"input": record.request})
             trace.end_phase(self.id, phase, "request", Status.SUCCESS, None)
 
-    @contextmanager
-    def phase(self, spec: PhaseSpec) -> Iterator[Phase]:
-        """However the body ends, the tree is judged, breaches are rolled back and the record is closed."""
-        began, first = time.monotonic(), self.origin is None
+    def phase(self, spec: PhaseSpec, body: Callable[[Phase], Result]) -> ClosedPhase[Result]:
+        """However the body ends, the tree is judged, breaches are rolled back and the record is closed.
+
+        Returns if the phase succeeded or its body returned `Red`. Otherwise it raises, and the run is over.
+        """
+        began = time.monotonic()
+        is_first = self.origin is None
+        phase = self._begin(spec)
+        with phase.cleanup:
+            try:
+                for path in self.snapshotter.not_held(phase.real.snapshot) if is_first else ():
+                    phase.warn(f"not held, so a change to it can be seen but not reverted: {path}")
+                result = body(phase)
+            except BaseException as failure:
+                ending = Ending.of_failure(failure, spec.watching, bool(self.controls.signal))
+                self._end(phase, ending, began)
+                if isinstance(failure, Stopped) or not isinstance(failure, (PhaseFailed, *EXPECTED)):
+                    raise
+                raise RunOver from None
+            if not self._end(phase, Ending.of_result(result), began).credits_work:
+                raise RunOver
+        return ClosedPhase(phase.record.id, result, phase.report, phase.real.snapshot)
+
+    def _begin(self, spec: PhaseSpec) -> Phase:
         snapshot = self._snapshot(spec)
         # Under `watch`, all that stands at a new baseline is the user's.
-        self.origin = snapshot if spec.watching else self.origin or snapshot
+        if spec.watching or not self.origin:
+            self.origin = snapshot
         self.seq += 1
-        about = (spec.name, spec.kind, spec.boundary.agent, spec.description, spec.retries)
-        phase_id = self.trace.start_phase(self.id, self.seq, *about)
+        agent = spec.boundary.agent
+        phase_id = self.trace.start_phase(
+            self.id, self.seq, spec.name, spec.kind, agent, spec.description, spec.retries
+        )
         record = PhaseRecord(phase_id, self.id, spec.name, snapshot.id, self.origin.id, spec.boundary, spec.watching)
         record.save(self.workspace.ledger, OPEN)
         guard = Guard(self.snapshotter, snapshot, spec.boundary, self.workspace.ledger, self.origin)
-        guard.agent_made.update(self._inherited)
+        guard.agent_made.update(self.inherited)
         phase = Phase(self, spec, record, guard)
         self.report.phases.append(phase.report)
         # A key pressed for the last phase must not decide this one.
         list(self.controls.take())
         self.operator.notify(events.PhaseStarted(spec.name, spec.step, spec.boundary, spec.in_copy, spec.watching))
-        failure: BaseException | None = None
-        with phase.cleanup:
-            try:
-                for path in self.snapshotter.not_held(snapshot) if first else ():
-                    phase.warn(f"not held, so a change to it can be seen but not reverted: {path}")
-                yield phase
-            except BaseException as error:
-                failure = error
-            try:
-                self._close(phase, failure)
-            finally:
-                phase.report.seconds = time.monotonic() - began
-                self.operator.notify(events.PhaseEnded(phase.report))
+        return phase
+
+    def _end(self, phase: Phase, ending: Ending, began: float) -> PhaseOutcome:
+        try:
+            outcome = phase.judge(ending)
+            self._credit(work_in(phase.report.changes), outcome.credits_work)
+            phase.write_down()
+        finally:
+            phase.report.seconds = time.monotonic() - began
+            self.operator.notify(events.PhaseEnded(phase.report))
         # Between phases, since the file may be in the tree. A failure is reported once, at the run's end.
         if self.config.mirror:
             with suppress(StoreError):
                 mirror.update(self.trace, self.config.mirror, self.id)
-        if failure and not isinstance(failure, (PhaseFailed, *EXPECTED)):
-            raise failure
-        if isinstance(failure, Stopped):
-            raise failure
-        if failure or (phase.report.status is not Status.SUCCESS and not phase.red):
-            raise RunOver
+        return outcome
 
-    def _close(self, phase: Phase, failure: BaseException | None) -> None:
-        report, guard = phase.report, phase.guards[False]
-        leaving = phase.spec.watching and isinstance(failure, Stopped)
-        report.status = Status.FAIL
-        if not phase.scanned:
-            for each in phase.guards.values():
-                each.rescan()
-        if failure and not leaving:
-            # The tree comes before the record: a full disk must not keep a breach in place.
-            with suppress(*EXPECTED):
-                phase.publish(final=True)
-            guard.clear_stale_locks()
-            guard.revert(lambda change: change.is_open_breach, Action("revert", self.id, phase.record.id), "sssf")
-        self._hold_kept(guard)
-        changes = [finished(change, bool(failure) and not leaving) for change in phase.changes]
-        report.changes = changes = phase.settle(changes)
-        if report.denial and not failure and any(c.outcome is Outcome.REJECTED and not c.decided_by for c in changes):
-            failure = PhaseFailed()
-        if leaving and not any(change.breach and change.outcome is Outcome.KEPT for change in changes):
-            failure = None
-        if failure or phase.red:
-            report.status = Status.INTERRUPTED if isinstance(failure, Stopped) and self.controls.signal else Status.FAIL
-            reason = explain(failure) if failure else phase.red
-            report.error = failure_text(phase.change_log.boundary, changes, reason) or "failed"
-            denial = failure.code if isinstance(failure, DeniedError) else getattr(failure, "denial", None)
-            report.denial = denial or report.denial
-            if report.denial and report.denial not in report.error:
-                report.error += f"\n{report.denial}: the real tree was not given these writes"
-        else:
-            report.status, report.denial = Status.SUCCESS, None
-        self._credit([change for change in changes if not change.in_copy], accepted=not failure)
-        self._write_down(phase)
-
-    def _hold_kept(self, guard: Guard) -> None:
-        """A later commit or restore needs what the agent left, and the next snapshot may never come."""
-        if guard.open:
-            with suppress(*EXPECTED):
-                self.snapshotter.hold(self.snapshotter.live)
-                self.workspace.store.sync()
-
-    def _credit(self, changes: list[Change], accepted: bool) -> None:
+    def _credit(self, work: list[Delta], accepted: bool) -> None:
         record = self.record
-        work = work_in(changes)
-        record.checked &= not work
+        if work:
+            record.checked = False
         record.provisional += work
         if accepted:
             record.accepted += record.provisional
             record.uncommitted += record.provisional
             record.provisional = []
-
-    def _write_down(self, phase: Phase) -> None:
-        report, record, ledger = phase.report, phase.record, self.workspace.ledger
-        real = [change for change in report.changes if not change.in_copy]
-        for warning in warnings_for(real, self.id):
-            phase.warn(warning)
-        record.left, record.discarded = what_is_left(real)
-        with self.trace.atomic():
-            phase.change_log.record(report.changes, final=True)
-            if touched := [change.path for change in report.changes if change.stands][:1000]:
-                phase.event("log", "paths_touched", {"agent": report.agent, "paths": touched})
-            more = {"denial": report.denial, "cost": report.cost}
-            self.trace.end_phase(self.id, record.id, report.name, report.status, report.error, **more)
-        record.save(ledger, retention.HOLDS_WORK if record.discarded else CLOSED)
-        self.save()
-        if phase.processes.log.data:
-            (self.workspace.state / "output").mkdir(exist_ok=True)
-            (self.workspace.state / "output" / f"{record.id}.log").write_bytes(phase.processes.log.data)
 
     def close(self) -> None:
         ledger = self.workspace.ledger
@@ -227,17 +151,6 @@ class Run:
             mirror.update(self.trace, self.config.mirror, self.id)
         if retention.is_due(self.workspace, self.config.settings.retention):
             retention.collect(self.workspace, self.config.settings.retention, spare=self.id)
-
-
-def work_in(changes: list[Change]) -> list[Delta]:
-    return [change.file for change in changes if change.stands and change.file and "/.git/" not in f"/{change.path}/"]
-
-
-def what_is_left(changes: list[Change]) -> tuple[list[Delta], list[str]]:
-    standing = [c for c in changes if not c.is_reverted and c.outcome is not Outcome.MINE and not c.is_dim]
-    kinds = (Kind.FILE, Kind.INDEX, Kind.MOVE)
-    deltas = [want.inverse() for c in standing for want in c.undoing if want.kind in kinds and not want.lasting]
-    return deltas, [change.path for change in standing if change.lost]
 
 
 def run_id_from(run_id: str = "") -> str:

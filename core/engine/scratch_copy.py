@@ -7,7 +7,6 @@ from pathlib import Path
 
 from sssf.core.config.model import Agent
 from sssf.core.engine.phase import Phase
-from sssf.core.errors import Denial
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.copies import throwaway
 from sssf.core.guard.guard import Guard
@@ -21,7 +20,7 @@ def read_only(boundary: Boundary) -> Boundary:
 
 
 def make_copy(phase: Phase, wanted: Callable[[str, bool], bool] = lambda path, is_folder: True) -> Path:
-    return phase.cleanup.enter_context(throwaway(phase.run.workspace, phase.guards[False].snapshot, wanted))
+    return phase.cleanup.enter_context(throwaway(phase.run.workspace, phase.real.snapshot, wanted))
 
 
 def watch_copy(phase: Phase, copy: Path, boundary: Boundary, settle: Callable[[list[Change]], list[Change]]) -> None:
@@ -29,19 +28,16 @@ def watch_copy(phase: Phase, copy: Path, boundary: Boundary, settle: Callable[[l
     run = phase.run
     snapshotter = Snapshotter(str(copy), run.workspace.store, None, run.config.settings.snapshot)
     phase.cleanup.callback(snapshotter.watcher.close)
-    phase.watch_copy(Guard(snapshotter, snapshotter.take(boundary, run.progress), boundary, None, None))
 
     def hold_and_settle(changes: list[Change]) -> list[Change]:
         # Nothing in a copy is the user's only version, and nothing ignored in it goes anywhere.
         listed = [replace(c, lost=False) if c.in_copy else c for c in changes if not (c.in_copy and c.is_dim)]
         listed = [held(change, snapshotter) for change in listed]
         snapshotter.store.sync()
-        settled = settle(listed)
-        if any(change.outcome is Outcome.REJECTED for change in settled):
-            phase.report.denial = Denial.PATH_BLOCKED
-        return settled
+        return settle(listed)
 
-    phase.settle = hold_and_settle
+    guard = Guard(snapshotter, snapshotter.take(boundary, run.progress), boundary, None, None)
+    phase.watch_copy(guard, hold_and_settle)
 
 
 def held(change: Change, snapshotter: Snapshotter) -> Change:

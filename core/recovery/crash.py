@@ -5,17 +5,17 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from sssf.core.engine.change_log import OPEN as UNDECIDED
-from sssf.core.engine.change_log import ChangeLog, failure_text, finished, warnings_for
-from sssf.core.engine.run import what_is_left, work_in
+from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
+from sssf.core.engine.closing import settle_tree, work_in, write_down
+from sssf.core.engine.outcome import Ending, outcome_of
 from sssf.core.errors import RefusedError, StoreError
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.guard import Guard
-from sssf.core.guard.journal import Action, Journal, actions
+from sssf.core.guard.journal import Journal, actions
 from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.history import mirror
 from sssf.core.history.writer import Trace
 from sssf.core.protocol.report import PhaseReport, RunReport, Status
-from sssf.core.state import retention
 from sssf.core.state.documents import PhaseRecord, RunRecord
 from sssf.core.state.ledger import CLOSED, OPEN
 from sssf.core.state.workspace import Workspace
@@ -79,6 +79,7 @@ def _guard(workspace: Workspace, record: PhaseRecord, keep: bool) -> Guard | Non
 def _close_phase(
     workspace: Workspace, trace: Trace, record: PhaseRecord, guard: Guard | None, rolling_back: bool
 ) -> PhaseReport:
+    ending = Ending.of_crash(rolling_back)
     changes: list[Change] = []
     if guard:
         seen = {change.path: change for change in guard.breaches}
@@ -86,23 +87,16 @@ def _close_phase(
         # What the finished half of a revert put back.
         for path in seen.keys() - guard.open.keys():
             guard.settle_as_reverted(seen[path], workspace.actor)
-        if rolling_back:
-            guard.clear_stale_locks()
-            guard.revert(lambda change: change.is_open_breach, Action("revert", record.run, record.id), workspace.actor)
-        guard.snapshotter.hold(guard.snapshotter.live)
+        settle_tree(guard, ending, record, workspace.actor)
         changes = [finished(change, rolling_back) for change in guard.changes]
-    error = failure_text(record.boundary, changes, "the run was interrupted")
-    report = PhaseReport(record.name, record.boundary.agent, Status.INTERRUPTED, error, changes=changes)
+    outcome = outcome_of(ending, changes, record.boundary)
+    report = PhaseReport(record.name, record.boundary.agent, outcome.status, outcome.error, changes=changes)
     report.warnings = list(warnings_for(changes, record.run))
-    record.left, record.discarded = what_is_left(changes)
-    with trace.atomic():
-        change_log = ChangeLog(trace, workspace.store, record.run, record.id, record.name, record.boundary)
-        undecided = "UPDATE changes SET outcome = iif(change = 'added', ?, ?) WHERE phase_id = ? AND outcome = ?"
-        outcomes = (Outcome.REMOVED, Outcome.RESTORED) if guard else (Outcome.KEPT, Outcome.KEPT)
-        if trace.run(undecided, *outcomes, record.id, UNDECIDED).rowcount:
-            change_log.find_event()
-        change_log.record(changes, final=True)
-        trace.decision(record.run, record.id, "recover" if rolling_back else "recover_keep", workspace.actor)
-        trace.end_phase(record.run, record.id, record.name, Status.INTERRUPTED, error)
-    record.save(workspace.ledger, retention.HOLDS_WORK if record.discarded else CLOSED)
+    change_log = ChangeLog(trace, workspace.store, record.run, record.id, record.name, record.boundary)
+    undecided = "UPDATE changes SET outcome = iif(change = 'added', ?, ?) WHERE phase_id = ? AND outcome = ?"
+    outcomes = (Outcome.REMOVED, Outcome.RESTORED) if guard else (Outcome.KEPT, Outcome.KEPT)
+    if trace.run(undecided, *outcomes, record.id, UNDECIDED).rowcount:
+        change_log.find_event()
+    trace.decision(record.run, record.id, "recover" if rolling_back else "recover_keep", workspace.actor)
+    write_down(report, record, change_log, trace, workspace.ledger)
     return report

@@ -9,8 +9,9 @@ from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine.committer import commit_phase
 from sssf.core.engine.failures import PhaseFailed
-from sssf.core.engine.phase import Phase, PhaseSpec
+from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Job, Run, conduct
+from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import Denial, DeniedError
 from sssf.core.guard.journal import Action
 from sssf.core.policy.boundary import Facts, Rule
@@ -38,9 +39,15 @@ def land(run: Run, name: str, expected_hash: str = "") -> None:
     wants, run.report.proposal = proposal.deltas, proposal.id
     boundary = run.config.boundary(Agent(name="git", may_commit=True))
     spec = PhaseSpec(
-        name, replace(boundary, accepted=tuple(want.path for want in wants)), "code", name, always_ask=False
+        name=name,
+        boundary=replace(boundary, accepted=tuple(want.path for want in wants)),
+        kind="code",
+        step=name,
+        always_ask=False,
+        commits=True,
     )
-    with run.phase(spec) as phase:
+
+    def body(phase: Phase) -> None:
         if proposal.status != REHEARSED:
             code = Denial.PROPOSAL_CHANGED if proposal.status == DRAFTED else None
             raise PhaseFailed(f"proposal {proposal.id} is {proposal.status}; only a rehearsed one can land", code)
@@ -53,23 +60,22 @@ def land(run: Run, name: str, expected_hash: str = "") -> None:
                 for result in proposal.results
             }
             about = {"proposal": proposal.hash[:12], "lands as": run.workspace.actor, "message": proposal.message}
-            phase.preview = proposal.changes
-            try:
+            with phase.view.previewing(proposal.changes):
                 phase.review(DecisionDue(facts=about | ran))
-            finally:
-                phase.preview = []
         else:
             phase.decisions.note("approve")
         check_base(phase, proposal, wants)
         _apply_and_commit(phase, proposal)
         phase.conclude(DecisionDue())
+
+    run.phase(spec, body)
     run.record.uncommitted = [delta for delta in run.record.uncommitted if delta.path not in spec.boundary.accepted]
     run.record.step = len(run.record.steps) if run.record.steps[-1:] == [name] else run.record.step
 
 
 def _apply_and_commit(phase: Phase, proposal: Proposal) -> None:
-    guard, action = phase.guards[False], Action("land", phase.run.id, phase.record.id)
-    phase.scanned = False
+    guard, action = phase.real, Action("land", phase.run.id, phase.record.id)
+    phase.view.expect_writes()
     if failures := guard.journal.apply(action, proposal.deltas, all_or_nothing=True):
         key, reason = next(iter(failures.items()))
         raise DeniedError(Denial.PROPOSAL_CHANGED, f"{key.partition(':')[2]} cannot be written as rehearsed: {reason}")

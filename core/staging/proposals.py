@@ -9,8 +9,9 @@ from typing import Any
 
 from sssf.core.config.model import Agent, Step
 from sssf.core.engine import scratch_copy
-from sssf.core.engine.phase import Phase, PhaseSpec
+from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Run
+from sssf.core.engine.spec import ClosedPhase, PhaseSpec
 from sssf.core.errors import Denial, DeniedError, RefusedError, UsageError
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.policy.boundary import Rule, Verdict
@@ -105,27 +106,25 @@ def begin_draft(phase: Phase, agent: Agent) -> None:
     scratch_copy.watch_copy(phase, scratch_copy.make_copy(phase), boundary, settle)
 
 
-def end_draft(phase: Phase, envelope: ProposalOutput) -> None:
-    """Call once the phase has closed."""
-    run, changes = phase.run, phase.report.changes
-    base = refs.head_commit(phase.guards[False].snapshot.repos[""].refs)
+def end_draft(run: Run, closed: ClosedPhase[Any], envelope: ProposalOutput) -> None:
+    changes = closed.report.changes
+    base = refs.head_commit(closed.snapshot.repos[""].refs)
     message = envelope.commit_message or f"sssf({run.id}): {envelope.summary or run.record.request[:60]}"
-    proposal = Proposal(run.id, phase.report.agent, base, message, _queued(changes), envelope.commands)
+    proposal = Proposal(run.id, closed.report.agent, base, message, _queued(changes), envelope.commands)
     proposal.masked = [change.path for change in changes if change.secret]
-    _seal(proposal, phase)
+    _seal(proposal, run, closed.id)
 
 
-def _seal(proposal: Proposal, phase: Phase) -> None:
-    run = phase.run
+def _seal(proposal: Proposal, run: Run, phase_id: str) -> None:
     proposal.hash = proposal.digest()
     proposal.save(run.workspace.ledger)
     run.record.proposal = run.report.proposal = proposal.id
-    phase.event("log", "proposal", proposal.json())
+    run.trace.event(run.id, phase_id, "log", "proposal", proposal.json())
     run.operator.notify(Noticed(f"Proposal {proposal.id} is {proposal.status}, with hash {proposal.hash[:12]}."))
 
 
 def check_base(phase: Phase, proposal: Proposal, wants: list[Delta]) -> None:
-    guard = phase.guards[False]
+    guard = phase.real
     if proposal.digest() != proposal.hash:
         raise DeniedError(Denial.PROPOSAL_CHANGED, f"proposal {proposal.id} no longer matches its hash")
     if refs.head_commit(refs.read(guard.snapshot.repos[""].dirs)) != proposal.base:
@@ -137,19 +136,20 @@ def check_base(phase: Phase, proposal: Proposal, wants: list[Delta]) -> None:
 def rehearse(run: Run, step: Step) -> None:
     proposal, name = find(run.workspace.ledger, run.record.proposal), run.config.grant_name(step.rehearse)
     ask = step.approve == "always"
-    with run.phase(
-        PhaseSpec(step.name, real_boundary(run.config, name), "code", step.name, always_ask=ask, in_copy=True)
-    ) as phase:
+    boundary = real_boundary(run.config, name)
+    spec = PhaseSpec(name=step.name, boundary=boundary, kind="code", step=step.name, always_ask=ask, in_copy=True)
+
+    def body(phase: Phase) -> Rehearsal:
         check_base(phase, proposal, proposal.edits)
-        grant = run.config.grant(name)
-        phase.preview = replace(proposal, produced=[]).changes
-        phase.show()
-        rehearsal = Rehearsal(phase, grant, proposal.edits)
-        try:
+        rehearsal = Rehearsal(phase, run.config.grant(name), proposal.edits)
+        with phase.view.previewing(replace(proposal, produced=[]).changes):
             rehearsal.conclude(rehearsal.run(proposal.commands, Outcome.QUEUED))
-        finally:
-            phase.preview = []
-    proposal.produced, proposal.results = _queued(phase.report.changes), rehearsal.results
-    proposal.masked += [change.path for change in phase.report.changes if change.secret]
-    proposal.grant, proposal.status = json.loads(json.dumps(asdict(grant))), REHEARSED
-    _seal(proposal, phase)
+        return rehearsal
+
+    closed = run.phase(spec, body)
+    proposal.produced = _queued(closed.report.changes)
+    proposal.results = closed.result.results
+    proposal.masked += [change.path for change in closed.report.changes if change.secret]
+    proposal.grant = json.loads(json.dumps(asdict(run.config.grant(name))))
+    proposal.status = REHEARSED
+    _seal(proposal, run, closed.id)

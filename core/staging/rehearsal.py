@@ -14,9 +14,10 @@ from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
-from sssf.core.engine.phase import Phase, PhaseSpec
+from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
+from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import Denial, DeniedError, UsageError
 from sssf.core.guard.change import Outcome
 from sssf.core.guard.journal import Action, Journal
@@ -51,7 +52,7 @@ class Rehearsal:
         self._visible = PatternSet(grant.readable_paths), PatternSet(grant.writable_paths)
         self._issued = time.monotonic()
         self.results: list[dict[str, Any]] = []
-        phase.report.details["commands"] = self.results
+        phase.describe(commands=self.results)
 
     def _authorize(self, **request: Any) -> None:
         authorize(self._grant, Request(time.monotonic() - self._issued, **request))
@@ -75,14 +76,14 @@ class Rehearsal:
     def _shows(self, path: str, is_folder: bool) -> bool:
         if is_folder:
             return any(patterns.reaches(path) for patterns in self._visible)
-        guard = self._phase.guards[False]
+        guard = self._phase.real
         matching = [pattern for patterns in self._visible for pattern in patterns.matching(path)]
         if guard.boundary.looks_secret(path) and guard.scope.facts(path).ignored:
             return any(pattern.glob == path for pattern in matching)
         return bool(matching)
 
     def _view(self) -> bubblewrap.View:
-        guard = self._phase.guards[False]
+        guard = self._phase.real
         copy, snapshot = scratch_copy.make_copy(self._phase, self._shows), guard.snapshot
         journal = Journal(Restorer(str(copy), guard.snapshotter.store, snapshot.algorithm), None)
         if failures := journal.apply(Action("rehearse"), self._edits):
@@ -151,11 +152,14 @@ class Rehearsal:
 def rehearse_job(config: Config, grant_name: str, command: Sequence[str], folder: Path) -> Job:
     name = config.grant_name(grant_name)
 
+    def rehearse(phase: Phase) -> None:
+        inner = os.path.relpath(folder, config.root)
+        rehearsal = Rehearsal(phase, config.grant(name), folder="" if inner == "." else inner)
+        rehearsal.conclude(rehearsal.run([command], Outcome.REMOVED))
+
     def body(run: Run) -> None:
-        spec = PhaseSpec("rehearse", real_boundary(config, name), "code", description=run.record.request, in_copy=True)
-        with run.phase(spec) as phase:
-            inner = os.path.relpath(folder, config.root)
-            rehearsal = Rehearsal(phase, config.grant(name), folder="" if inner == "." else inner)
-            rehearsal.conclude(rehearsal.run([command], Outcome.REMOVED))
+        boundary = real_boundary(config, name)
+        spec = PhaseSpec(name="rehearse", boundary=boundary, kind="code", description=run.record.request, in_copy=True)
+        run.phase(spec, rehearse)
 
     return partial(conduct, config, RunRecord(run_id_from(), "rehearse", shlex.join(command)), body)

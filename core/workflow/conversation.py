@@ -26,7 +26,7 @@ from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits
-from sssf.core.protocol.events import AgentActed, CostChanged
+from sssf.core.protocol.events import AgentActed
 from sssf.core.text import now, storable
 from sssf.core.tree.git import command as git
 from sssf.core.workflow.single import exit_problem
@@ -109,7 +109,7 @@ class Talk:
 
     def _call(self, prompt: str) -> Call:
         run, agent = self._run, self._agent
-        (folder := run.session / agent.name).joinpath("prompts").mkdir(parents=True, exist_ok=True)
+        (folder := run.folder / agent.name).joinpath("prompts").mkdir(parents=True, exist_ok=True)
         for name, text in (("system", self._system), ("user", prompt)):
             (folder / f"prompts/{name}.md").write_text(storable(text), encoding="utf-8")
         self._check_cost()
@@ -144,10 +144,7 @@ class Talk:
                 self._tool_ended(event)
             case Used(tokens, cost):
                 self.tokens += tokens
-                phase.report.cost += cost
-                self._run.record.cost += cost
-                self._run.trace.spend(self._run.id, tokens, cost)
-                phase.notify(CostChanged(phase.report.cost))
+                phase.spend(tokens, cost)
                 self._check_cost()
 
     def _fit_to_keep(self, call: ToolStarted) -> tuple[ToolStarted, str]:

@@ -8,8 +8,9 @@ from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent, Step
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.committer import commit_phase
-from sssf.core.engine.phase import PhaseSpec
+from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
+from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import UsageError
 from sssf.core.policy.boundary import Boundary
 from sssf.core.protocol.events import DecisionDue, Noticed
@@ -33,8 +34,12 @@ class Workflow:
         for warning in self._cast.warnings:
             run.operator.notify(Noticed(warning, "warning"))
         if refusal := preflight.sandbox_refusal(self._config, self._steps[record.step :]):
-            with run.phase(self._code_spec(refusal[0], refusal[0].name, "sandbox")):
-                raise refusal[1]
+            step, denial = refusal
+
+            def refuse(phase: Phase) -> None:
+                raise denial
+
+            run.phase(self._code_spec(step, step.name, "sandbox"), refuse)
         run.handoff.mkdir(exist_ok=True)
         while record.step < len(self._steps):
             position, step = record.step, self._steps[record.step]
@@ -63,8 +68,7 @@ class Workflow:
         elif step.land:
             landing.land(self._run, step.name)
         else:
-            with self._run.phase(self._code_spec(step, step.name, "git")) as phase:
-                changes_phase(phase)
+            self._run.phase(self._code_spec(step, step.name, "git"), changes_phase)
 
     def _until_accepted(self, step: Step, verb: str, judge: Callable[[Step, str], str]) -> None:
         """Up to `rounds` fixes, and every one of them is judged, the last too."""
@@ -82,13 +86,21 @@ class Workflow:
 
     def _code_spec(self, step: Step, name: str, owner: str) -> PhaseSpec:
         policy, ask = self._config.settings.defaults.on_breach, step.approve == "always"
-        return PhaseSpec(name, self._boundary(step, owner), "code", step.name, step.description, 0, policy, ask)
+        return PhaseSpec(
+            name=name,
+            boundary=self._boundary(step, owner),
+            kind="code",
+            step=step.name,
+            description=step.description,
+            on_breach=policy,
+            always_ask=ask,
+        )
 
     def _check(self, step: Step, name: str) -> str:
-        with self._run.phase(self._code_spec(step, name, "checks")) as phase:
-            check_phase(phase, self._config.checks_named(step.check))
-        self._record.checked = not phase.red
-        return phase.red
+        checks = self._config.checks_named(step.check)
+        red = self._run.phase(self._code_spec(step, name, "checks"), partial(check_phase, checks=checks)).result
+        self._record.checked = not red
+        return red.reason if red else ""
 
     def _review(self, step: Step, name: str) -> str:
         review = self._ask(step, name)
@@ -103,22 +115,33 @@ class Workflow:
         drafting, outbox = step.output == "proposal", step.outbox or agent.outbox
         boundary = self._config.boundary(agent)
         real = scratch_copy.read_only(boundary) if drafting or outbox or step.observer else boundary
-        about = (step.name, step.description or agent.purpose, step.retries, agent.on_breach)
-        with run.phase(
-            PhaseSpec(name, real, "agent", *about, step.approve != "on_breach", in_copy=drafting or outbox)
-        ) as phase:
+        spec = PhaseSpec(
+            name=name,
+            boundary=real,
+            step=step.name,
+            description=step.description or agent.purpose,
+            retries=step.retries,
+            on_breach=agent.on_breach,
+            always_ask=step.approve != "on_breach",
+            in_copy=drafting or outbox,
+        )
+
+        def ask(phase: Phase) -> GenericOutput:
             if drafting:
                 proposals.begin_draft(phase, agent)
             elif outbox:
                 scratch_copy.into_outbox(phase, agent)
-            envelope = Asking(phase, step, agent, self._cast.templates[step.agent]).ask()
+            return Asking(phase, step, agent, self._cast.templates[step.agent]).ask()
+
+        closed = run.phase(spec, ask)
+        envelope = closed.result
         record.envelope = envelope.model_dump()
         # A commit is named for the work, not for a fix to it or a review of it.
-        if any(change.stands for change in phase.report.changes) and not (is_fix and record.commit_message):
+        if any(change.stands for change in closed.report.changes) and not (is_fix and record.commit_message):
             summary = envelope.summary.strip().partition("\n")[0][:100] or record.request.partition("\n")[0][:60]
             record.commit_message = getattr(envelope, "commit_message", "") or f"sssf({run.id}): {summary}"
         if isinstance(envelope, ProposalOutput):
-            proposals.end_draft(phase, envelope)
+            proposals.end_draft(run, closed, envelope)
         return envelope
 
     def _commit(self, step: Step) -> None:
@@ -126,7 +149,8 @@ class Workflow:
         work = list(record.uncommitted)
         spec = self._code_spec(step, step.name, "git")
         boundary = replace(spec.boundary, may_commit=True, accepted=tuple({delta.path for delta in work}))
-        with run.phase(replace(spec, boundary=boundary, always_ask=False)) as phase:
+
+        def commit(phase: Phase) -> None:
             message = record.commit_message or f"sssf({run.id}): {record.request.strip().splitlines()[0][:60]}"
             if spec.always_ask and run.operator.attended:
                 phase.review(DecisionDue(facts={"commit": message}))
@@ -134,6 +158,8 @@ class Workflow:
             record.uncommitted, record.commit_message = [], ""
             phase.notify(Noticed(f"Committed {made[:10]}." if made else "The run has changed nothing to commit."))
             phase.conclude(DecisionDue())
+
+        run.phase(replace(spec, boundary=boundary, always_ask=False, commits=True), commit)
         # What a hook reformatted is in that commit already.
         record.uncommitted = []
 

@@ -12,9 +12,10 @@ from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.failures import Stopped
-from sssf.core.engine.phase import PhaseSpec
+from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut
 from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
+from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import UsageError
 from sssf.core.protocol.events import DecisionDue
 from sssf.core.protocol.report import Status
@@ -30,27 +31,33 @@ def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path,
     if problem := cannot_run(command[0], folder):
         raise UsageError(problem)
 
+    def supervise(phase: Phase) -> None:
+        cwd = folder
+        env = dict(os.environ)
+        argv = list(command)
+        if agent.outbox:
+            cwd = scratch_copy.into_outbox(phase, agent) / folder.relative_to(config.root)
+            env = git.user_environment()
+            if "/" in argv[0] and not (cwd / argv[0]).exists():
+                argv[0] = str(folder / argv[0])
+        env |= {"SSSF_RUN_ID": phase.run.id, "SSSF_PHASE": "exec", "SSSF_ATTEMPT": "1"}
+        limits = Limits(agent.timeout_seconds or 0, agent.idle_timeout_seconds or 0)
+        try:
+            problem = exit_problem(Path(argv[0]).name, phase.execute(argv, str(cwd), env, stdin, limits))
+        except TimedOut as timeout:
+            problem = str(timeout)
+        phase.conclude(DecisionDue(problem))
+
     def body(run: Run) -> None:
         boundary = config.boundary(agent)
-        real = scratch_copy.read_only(boundary) if agent.outbox else boundary
-        with run.phase(
-            PhaseSpec("exec", real, description=run.record.request, on_breach=agent.on_breach, in_copy=agent.outbox)
-        ) as phase:
-            cwd, env, argv = folder, dict(os.environ), list(command)
-            if agent.outbox:
-                cwd, env = (
-                    scratch_copy.into_outbox(phase, agent) / folder.relative_to(config.root),
-                    git.user_environment(),
-                )
-                if "/" in argv[0] and not (cwd / argv[0]).exists():
-                    argv[0] = str(folder / argv[0])
-            env |= {"SSSF_RUN_ID": run.id, "SSSF_PHASE": "exec", "SSSF_ATTEMPT": "1"}
-            limits = Limits(agent.timeout_seconds or 0, agent.idle_timeout_seconds or 0)
-            try:
-                problem = exit_problem(Path(argv[0]).name, phase.execute(argv, str(cwd), env, stdin, limits))
-            except TimedOut as timeout:
-                problem = str(timeout)
-            phase.conclude(DecisionDue(problem))
+        spec = PhaseSpec(
+            name="exec",
+            boundary=scratch_copy.read_only(boundary) if agent.outbox else boundary,
+            description=run.record.request,
+            on_breach=agent.on_breach,
+            in_copy=agent.outbox,
+        )
+        run.phase(spec, supervise)
 
     return partial(conduct, config, RunRecord(run_id_from(), "exec", shlex.join(command)), body)
 
@@ -60,9 +67,10 @@ def watch_job(config: Config, agent: Agent) -> Job:
         """Each decision starts a new baseline, until the operator leaves."""
         try:
             while True:
-                spec = PhaseSpec(f"watch_{len(run.report.phases) + 1}", config.boundary(agent), watching=True)
-                with suppress(RunOver), run.phase(spec) as phase:
-                    phase.conclude(DecisionDue())
+                name = f"watch_{len(run.report.phases) + 1}"
+                spec = PhaseSpec(name=name, boundary=config.boundary(agent), watching=True)
+                with suppress(RunOver):
+                    run.phase(spec, lambda phase: phase.conclude(DecisionDue()))
         except Stopped:
             if run.controls.signal or not run.report.phases:
                 raise

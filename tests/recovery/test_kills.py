@@ -11,7 +11,7 @@ from support import Repo
 
 KILLS = int(os.environ.get("SSSF_TEST_KILLS", "9"))
 # Each stage is one call of a function. Its points are the calls that our code makes while that runs.
-STAGES = {"snapshot": "_snapshot", "run": "execute", "revert": "_close"}
+STAGES = {"snapshot": "_snapshot", "run": "execute", "revert": "_end"}
 DOOMED = """
 import os, signal, sys
 stage, fraction, tally = sys.argv[1], float(sys.argv[2]), sys.argv[3]

@@ -58,12 +58,12 @@ class Asking:
             phase.processes.restart_clock()
         assert self._envelope and shown
         self._store(shown, valid=True)
-        (folder := self._run.session / self._agent.name).mkdir(parents=True, exist_ok=True)
+        (folder := self._run.folder / self._agent.name).mkdir(parents=True, exist_ok=True)
         (folder / "envelope.json").write_text(json.dumps(shown, indent=2))
         phase.event("handoff", self._agent.name, {key: shown[key] for key in ("artifacts", "summary")})
         usage = {"cost": phase.report.cost, "usage": {"totalTokens": self._talk.tokens}}
         phase.event("agent_end", self._agent.name, usage, tokens=self._talk.tokens)
-        phase.report.details["summary"] = self._envelope.summary
+        phase.describe(summary=self._envelope.summary)
         return self._envelope
 
     def _round(self, prompt: str) -> str:

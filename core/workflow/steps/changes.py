@@ -53,5 +53,5 @@ def changes_phase(phase: Phase) -> None:
     counts = {"insertions": added, "deletions": removed, "stat": summary, "diff_path": place, "artifacts": [place]}
     files = {"base": base or run.id, "changed_files": sorted(delta.path for delta in deltas)}
     record.envelope = {"status": "success", "summary": summary, **files, **counts}
-    phase.report.details["summary"] = summary
+    phase.describe(summary=summary)
     phase.conclude(DecisionDue())

@@ -8,6 +8,7 @@ from sssf.core.config.model import Check
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut
+from sssf.core.engine.spec import Red
 from sssf.core.protocol.events import AgentActed, DecisionDue
 from sssf.core.workflow.single import exit_problem
 
@@ -45,15 +46,16 @@ def run_check(phase: Phase, name: str, check: Check) -> CheckResult:
     return CheckResult(name, problem, output.text[-4000:])
 
 
-def check_phase(phase: Phase, checks: dict[str, Check]) -> None:
-    """Leaves a VerifyOutput envelope for the next agent, and marks the phase red if any check failed."""
+def check_phase(phase: Phase, checks: dict[str, Check]) -> Red | None:
+    """Leaves a VerifyOutput envelope for the next agent, and is red if any check failed."""
     results = [run_check(phase, name, check) for name, check in checks.items()]
     failed = [result for result in results if result.problem]
     phase.conclude(DecisionDue(facts={result.name: result.problem or "passed" for result in results}))
-    phase.red = "; ".join(result.problem for result in failed)
+    complaint = "; ".join(result.problem for result in failed)
     phase.run.record.envelope = {
         "status": "fail" if failed else "success",
-        "summary": phase.red or f"passed: {', '.join(checks)}",
+        "summary": complaint or f"passed: {', '.join(checks)}",
         "passed": not failed,
         "failures": [f"{result.name}: {result.problem}\n{result.output}" for result in failed],
     }
+    return Red(complaint) if failed else None
