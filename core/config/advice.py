@@ -55,7 +55,7 @@ def always_differs(config: Config) -> Iterator[str]:
     extra = [path for path in boundary.always_protected if not listed.matches(path)]
     named = [path for path in extra if (config.root / path).exists() or path.startswith(boundary.runtime)]
     if named:
-        more = f" and {len(named) - 3} more" * (len(named) > 3)
+        more = f" and {len(named) - 3} more" if len(named) > 3 else ""
         yield f"always protected here, though not in SSSF: {', '.join(named[:3])}{more}"
 
 

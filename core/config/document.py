@@ -4,6 +4,8 @@ Every scalar but null stays text, so `thinking: off` and `model: 4.10` mean what
 The model that reads a value decides whether it is a number or a switch.
 """
 
+import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,7 +22,9 @@ MAX_DEPTH = 32
 MAX_VALUES = 50_000
 Key = tuple[str | int, ...]
 Model = TypeVar("Model", bound="BaseModel")
+_STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*|(?<![A-Za-z*:])(?P<comment>//|/\*)""")
 _EXPECTED = {
+    "bool_type": "should be true or false",
     "missing": "is required; add it",
     "string_type": "should be text",
     "tuple_type": "should be a list, such as [a, b]",
@@ -49,9 +53,12 @@ class Document:
             raise ConfigError(f"cannot read {document.name}: {error.strerror}") from error
         if len(content) > MAX_BYTES:
             raise ConfigError(f"{document.name} is larger than the limit of {MAX_BYTES // 1024} KiB")
-        try:
+        if path.suffix == ".json":
+            document._refuse_comments(content)
             # JSON may be indented with tabs, which YAML forbids, and has none inside its strings.
-            node = yaml.compose(content.replace(b"\t", b" ") if path.suffix == ".json" else content, yaml.SafeLoader)
+            content = content.replace(b"\t", b" ")
+        try:
+            node = yaml.compose(content, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             raise ConfigError(f"{document.name}:{mark.line + 1 if mark else 1}: {_syntax_advice(error)}") from error
@@ -62,6 +69,14 @@ class Document:
             raise ConfigError(f"{document.name} is nested deeper than the limit of {MAX_DEPTH} levels") from error
         document.data = document._plain(node, ()) if node else None
         return document
+
+    def _refuse_comments(self, content: bytes) -> None:
+        """Read as YAML, a comment would be an error on some later line, or one more pattern in a list."""
+        text = content.decode(json.detect_encoding(content), "replace")
+        for token in _STRING_OR_COMMENT.finditer(text):
+            if token["comment"]:
+                line = text.count("\n", 0, token.start()) + 1
+                raise ConfigError(f"{self.name}:{line}: JSON has no comments. Remove this one.")
 
     def _plain(self, node: yaml.Node, key: Key) -> Any:
         self.lines.setdefault(key, node.start_mark.line + 1)

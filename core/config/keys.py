@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import AliasChoices, BaseModel
 
@@ -11,8 +11,17 @@ from sssf.core.config.document import Document, Key
 
 _RULES = ("writes", "protected_files", "forbidden_globs", "guard_ignored", "write_roots", "max_flush")
 _LIMITS = (
-    *("defaults", "agents", "on_breach", "on_loss", "block_edits", "fence"),
-    *("outbox", "observer", "readable_paths", "ttl_seconds", "max_run_cost"),
+    "defaults",
+    "agents",
+    "on_breach",
+    "on_loss",
+    "block_edits",
+    "fence",
+    "outbox",
+    "observer",
+    "readable_paths",
+    "ttl_seconds",
+    "max_run_cost",
 )
 _OTHER_WORDS = {
     "protected": "protected_files",
@@ -29,19 +38,21 @@ _OTHER_WORDS = {
 }
 
 
-def known_keys(model: type[BaseModel]) -> dict[str, Any]:
+def known_keys(annotation: Any) -> dict[str, Any]:
+    """The keys of a model, or of all the models in a union, with the type of each."""
     known = {}
-    for name, field in model.model_fields.items():
-        alias = field.validation_alias or name
-        for spelling in alias.choices if isinstance(alias, AliasChoices) else [alias]:
-            known[str(spelling)] = field.annotation
+    for model in _models_in(annotation):
+        for name, field in model.model_fields.items():
+            alias = field.validation_alias or name
+            for spelling in alias.choices if isinstance(alias, AliasChoices) else [alias]:
+                known[str(spelling)] = field.annotation
     return known
 
 
-def _model_in(annotation: Any) -> type[BaseModel] | None:
+def _models_in(annotation: Any) -> list[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
+        return [annotation]
+    return [model for inner in get_args(annotation) for model in _models_in(inner)]
 
 
 def _nearest(key: str, choices: list[str]) -> str | None:
@@ -56,35 +67,41 @@ def _nearest(key: str, choices: list[str]) -> str | None:
 
 
 def _keys_within(value: Any, key: Key) -> Iterator[Key]:
-    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for name, inner in items:
-        yield (*key, name)
-        yield from _keys_within(inner, (*key, name))
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield (*key, name)
+            yield from _keys_within(inner, (*key, name))
 
 
 def review(document: Document, model: type[BaseModel]) -> list[str]:
     """Returns the warnings, and raises for a key that looks like part of a boundary."""
-    return list(_review(document, document.data, model, ()))
+    # A key that an anchor brings to several places is still one line to mend.
+    warnings: dict[tuple[int | None, str | int], str] = {}
+    for key, advice in _review(document, document.data, model, ()):
+        warnings.setdefault((document.lines.get(key), key[-1]), f"{document.where(key)}: {advice}")
+    return list(warnings.values())
 
 
-def _review(document: Document, data: Any, model: type[BaseModel], key: Key) -> Iterator[str]:
+def _review(document: Document, data: Any, annotation: Any, key: Key) -> Iterator[tuple[Key, str]]:
     if isinstance(data, list):
         for position, item in enumerate(data):
-            yield from _review(document, item, model, (*key, position))
-    if not isinstance(data, dict):
+            yield from _review(document, item, annotation, (*key, position))
+    if not isinstance(data, dict) or not (known := known_keys(annotation)):
         return
-    known = known_keys(model)
+    is_by_name = get_origin(annotation) is dict
     for name, value in data.items():
         here = (*key, name)
-        if name not in known:
-            yield from _unknown(document, here, value, list(known))
-        elif inner := _model_in(known[name]):
-            named = isinstance(value, dict) and getattr(known[name], "__origin__", None) is dict
-            for part, item in value.items() if named else [(None, value)]:
-                yield from _review(document, item, inner, here if part is None else (*here, part))
+        if is_by_name:
+            yield from _review(document, value, get_args(annotation)[1], here)
+        elif name in known:
+            yield from _review(document, value, known[name], here)
+        elif advice := _unknown(document, here, value, list(known)):
+            yield here, advice
 
 
-def _unknown(document: Document, key: Key, value: Any, known: list[str]) -> Iterator[str]:
+def _unknown(document: Document, key: Key, value: Any, known: list[str]) -> str:
     name = str(key[-1])
     meant = _nearest(name, [*known, *_RULES])
     if meant in known and meant in (*_RULES, *_LIMITS):
@@ -92,11 +109,17 @@ def _unknown(document: Document, key: Key, value: Any, known: list[str]) -> Iter
     if meant in _RULES:
         place = "under `defaults` or on an agent" if meant not in ("write_roots", "max_flush") else "in permits.json"
         raise document.error(key, f"would restrict nothing here. `{meant}` belongs {place}.")
+    if name.startswith(("x-", "_", ".")):
+        return ""
     # At the top level, an unknown key is the usual home of anchors that are merged in elsewhere.
     for inner in _keys_within(value, key):
-        line = document.lines[inner]
-        used = sum(other[-1:] == inner[-1:] and at == line for other, at in document.lines.items()) > 1
-        if inner[-1] in _RULES and not used and not name.startswith(("x-", "_", ".")):
+        if inner[-1] in _RULES and not _is_merged_elsewhere(document, inner):
             raise document.error(inner, f"would restrict nothing under `{name}`, which is not a key. Move it.")
-    if not name.startswith(("x-", "_", ".")):
-        yield f"{document.where(key)}: not supported, so it is ignored" + (f". Did you mean `{meant}`?" * bool(meant))
+    if meant:
+        return f"not supported, so it is ignored. Did you mean `{meant}`?"
+    return "not supported, so it is ignored"
+
+
+def _is_merged_elsewhere(document: Document, key: Key) -> bool:
+    on_its_line = (other for other, line in document.lines.items() if other and line == document.lines[key])
+    return any(other != key and other[-1] == key[-1] for other in on_its_line)

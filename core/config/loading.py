@@ -10,16 +10,22 @@ from pathlib import Path
 
 from sssf.core.config import keys
 from sssf.core.config.document import Document
+from sssf.core.config.fields import composed
 from sssf.core.config.model import Agent, Check, Inheritable, PermitFile, Settings, Step
 from sssf.core.errors import ConfigError, UsageError
 from sssf.core.policy.boundary import Boundary
 from sssf.core.policy.grants import Grant, Role
+from sssf.core.policy.patterns import PatternSet
 from sssf.core.policy.permits import Permit
 from sssf.core.tree.git import command as git
 
 PLACES = ("sssf.config.yaml", "adws/adw_sssf_config/sssf.config.yaml")
 PERMIT_FILE = "permits.json"
 PROGRAMS = {"pi": "pi", "claude_code": "claude", "codex": "codex"}
+_ENV_UNGUARDED = (
+    "replaces the default list, so an ignored .env is no longer guarded."
+    ' Add "**/.env" to keep that, or "!**/.env" if you mean it.'
+)
 
 
 @cache
@@ -27,14 +33,18 @@ def starters() -> Settings:
     return Document.read(Path(__file__).with_name("starters.yaml")).validate(Settings)
 
 
-def installed_agent() -> str | None:
-    return next((name for name, program in PROGRAMS.items() if shutil.which(program)), None)
+def installed_agents() -> list[str]:
+    return [name for name, program in PROGRAMS.items() if shutil.which(program)]
 
 
 def _unknown(kind: str, name: str, choices: Iterable[str]) -> UsageError:
     names = sorted(choices)
-    near = difflib.get_close_matches(name, names, 1)
-    advice = f"Did you mean {near[0]}?" if near else f"Choose from {', '.join(names)}." if names else "None is set."
+    if near := difflib.get_close_matches(name, names, 1):
+        advice = f"Did you mean {near[0]}?"
+    elif names:
+        advice = f"Choose from {', '.join(names)}."
+    else:
+        advice = "None is set."
     return UsageError(f"there is no {kind} named {name!r}. {advice}")
 
 
@@ -60,6 +70,8 @@ class Config:
         if path and document.data is None:
             warnings.append(f"{name} is empty, so the defaults apply")
         settings = document.validate(Settings)
+        if _drops_the_env_guard(settings.defaults.guard_ignored):
+            warnings.append(f"{document.where(('defaults', 'guard_ignored'))}: {_ENV_UNGUARDED}")
         permit = _permit(root, warnings)
         hooks = git.setting(root, "core.hooksPath", "--type=path")
         config = cls(root, path.absolute() if path else None, document, settings, permit, hooks, tuple(warnings))
@@ -85,6 +97,15 @@ class Config:
     def is_from_sssf(self) -> bool:
         return bool(self.path and self.path.is_relative_to(self.root / "adws"))
 
+    @property
+    def mentions_sssf(self) -> bool:
+        """Whether SSSF's names mean anything to this user, wherever the config is kept."""
+        return self.is_from_sssf or "adws/" in str(self.document.data) or (self.root / "adws").is_dir()
+
+    def without_sssf_names(self, patterns: Iterable[str]) -> tuple[str, ...]:
+        """For showing. SSSF's places are protected for everyone, but are news only to its users."""
+        return tuple(text for text in patterns if self.mentions_sssf or not text.startswith("adws/"))
+
     def place(self, text: str) -> Path:
         return self.root / os.path.expanduser(text.replace("\\", "/"))
 
@@ -103,11 +124,10 @@ class Config:
 
     def agent(self, name: str) -> Agent:
         """The agent with its defaults filled in. A starter stands in for a name that the config lacks."""
-        found = next((agent for agent in self.settings.agents if agent.name == name), None)
-        found = found or next((agent for agent in starters().agents if agent.name == name), None)
-        if not found:
-            raise _unknown("agent", name, self.agent_names)
-        return self.with_defaults(found)
+        for agent in (*self.settings.agents, *starters().agents):
+            if agent.name == composed(name):
+                return self.with_defaults(agent)
+        raise _unknown("agent", name, self.agent_names)
 
     def with_defaults(self, agent: Agent) -> Agent:
         unset = Inheritable.model_fields.keys() - agent.model_fields_set
@@ -115,9 +135,15 @@ class Config:
         if agent.command and "coding_agent" in unset:
             values["coding_agent"] = "command"
         agent = agent.model_copy(update=values)
-        usual = "command" if agent.command else "pi" if self.is_from_sssf else installed_agent() or "pi"
-        spelled = (agent.coding_agent or usual).replace("-", "_")
+        spelled = (agent.coding_agent or self._usual_coding_agent(agent)).replace("-", "_")
         return agent.model_copy(update={"coding_agent": "claude_code" if spelled == "claude" else spelled})
+
+    def _usual_coding_agent(self, agent: Agent) -> str:
+        if agent.command:
+            return "command"
+        if self.is_from_sssf:
+            return "pi"
+        return next(iter(installed_agents()), "pi")
 
     def _inside(self, places: Iterable[Path]) -> tuple[str, ...]:
         """Each place as a pattern, both as it is named and where its links lead."""
@@ -155,7 +181,7 @@ class Config:
     def checks_named(self, names: Iterable[str]) -> dict[str, Check]:
         checks = self.checks
         chosen: dict[str, Check] = {}
-        for name in names:
+        for name in map(composed, names):
             if name == "all" and checks and name not in checks:
                 chosen |= checks
             elif name in checks:
@@ -172,13 +198,14 @@ class Config:
         return own | {name: steps for name, steps in starters().workflows.items() if name not in own}
 
     def workflow(self, name: str) -> tuple[str, tuple[Step, ...]]:
-        for spelling in (name, name.removeprefix("adw_")):
+        for spelling in (composed(name), composed(name).removeprefix("adw_")):
             if spelling in self.workflows:
                 return spelling, self.workflows[spelling]
         raise _unknown("workflow", name, self.workflows)
 
     def grant_name(self, name: str) -> str:
         """A role stands for the first grant that has it."""
+        name = composed(name)
         grants = self.settings.grants
         found = name if name in grants else next((key for key, grant in grants.items() if grant.role == name), None)
         if found is None and name == Role.REHEARSAL:
@@ -192,6 +219,11 @@ class Config:
         settings = self.settings.grants[name]
         rights = {right.name for right in fields(Grant)} - {"name", "role"}
         return Grant(name, Role(settings.role), **settings.model_dump(include=rights))
+
+
+def _drops_the_env_guard(patterns: tuple[str, ...]) -> bool:
+    """Whether the list says nothing of .env, for it or against it."""
+    return not PatternSet(tuple(text.removeprefix("!") for text in patterns)).matches(".env")
 
 
 def _agents_as_a_list(document: Document) -> None:

@@ -4,32 +4,27 @@ import re
 import shlex
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
 
 from sssf.core.config.choices import OnBreach, OnLoss
+from sssf.core.config.fields import (
+    Amount,
+    Argv,
+    Name,
+    Patterns,
+    Reference,
+    Section,
+    Texts,
+    Tools,
+    Word,
+    as_list,
+    lowered,
+)
 from sssf.core.policy.boundary import GUARD_IGNORED
-from sssf.core.policy.patterns import Pattern
 
 SSSF_PROTECTED = ("adws/adw_modules/", "adws/adw_sssf_config/", "adws/adw_*.py")
 GATES = ("artifacts_exist", "files_non_empty", "json_parses", "diff_matches_claims", "verdict_consistent", "tests_pass")
 Output = Literal["generic", "plan", "build", "scout", "review", "document", "proposal"]
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else [] if value is None else value
-
-
-def _pattern(text: str) -> str:
-    Pattern.parse(text)
-    if not text.isascii() and text.strip()[0] in "“‘":
-        raise ValueError(f'{text} has curly quotes, which would be part of the pattern. Use straight ones: "..."')
-    return text.strip()
-
-
-def _name(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.+ -]{0,79}", text):
-        raise ValueError(f"{text!r} cannot be a name: use letters, digits, _, . and -")
-    return text
 
 
 def _gate(text: str) -> str:
@@ -38,40 +33,8 @@ def _gate(text: str) -> str:
     return text
 
 
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 def _output(value: Any) -> Any:
-    return _lower(value).removesuffix("output") if isinstance(value, str) else value
-
-
-def _tools(value: Any) -> Any:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
-def _words(value: Any) -> Any:
-    return shlex.split(value) if isinstance(value, str) else value
-
-
-Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(_as_list)]
-Name = Annotated[str, AfterValidator(_name)]
-Word = Annotated[str, BeforeValidator(_lower)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-
-
-class Section(BaseModel):
-    """A key with nothing after it counts as absent, except where null has a meaning of its own."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_blanks(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {key: value for key, value in data.items() if value is not None or key in ("writes", "tools")}
+    return lowered(value).removesuffix("output") if isinstance(value, str) else value
 
 
 class Fence(Section):
@@ -88,20 +51,20 @@ class Fence(Section):
 
 class Inheritable(Section):
     coding_agent: Word = ""
-    command: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    command: Argv = ()
     model: str = ""
     thinking: Word = Field(default="", validation_alias=AliasChoices("thinking", "effort"))
     color: str = ""
     harness_engineering: Texts = ()
-    tools: Annotated[tuple[str, ...] | None, BeforeValidator(_tools)] = None
+    tools: Tools = None
     writes: Patterns | None = None
     may_commit: bool = False
     outbox: bool = False
     timeout_seconds: Amount | None = None
     idle_timeout_seconds: Amount | None = None
-    on_breach: Annotated[OnBreach, BeforeValidator(_lower)] = OnBreach.FAIL
+    on_breach: Annotated[OnBreach, BeforeValidator(lowered)] = OnBreach.FAIL
     # Where these two are unset, the kind of run decides.
-    on_loss: Annotated[OnLoss | None, BeforeValidator(_lower)] = None
+    on_loss: Annotated[OnLoss | None, BeforeValidator(lowered)] = None
     block_edits: bool | None = None
     fence: Fence = Field(default_factory=lambda: Fence(enabled=False))
 
@@ -141,7 +104,11 @@ class Check(Section):
     @model_validator(mode="before")
     @classmethod
     def _short_forms(cls, data: Any) -> Any:
-        return {"command": data} if isinstance(data, str) else {"argv": data} if isinstance(data, list) else data or {}
+        if isinstance(data, str):
+            return {"command": data}
+        if isinstance(data, list):
+            return {"argv": data}
+        return data or {}
 
     @property
     def words(self) -> tuple[str, ...]:
@@ -159,16 +126,16 @@ class Check(Section):
 class Step(Section):
     name: Name
     description: str = ""
-    agent: str = ""
+    agent: Reference = ""
     check: Texts = ()
     commit: bool = False
     changes: bool = False
     rehearse: str = ""
     land: bool = False
     output: Annotated[Output | None, BeforeValidator(_output)] = None
-    gates: Annotated[tuple[Annotated[str, AfterValidator(_gate)], ...], BeforeValidator(_as_list)] = ()
+    gates: Annotated[tuple[Annotated[str, AfterValidator(_gate)], ...], BeforeValidator(as_list)] = ()
     retries: int = Field(default=0, ge=0, le=20)
-    fix: str = ""
+    fix: Reference = ""
     rounds: int = Field(default=3, ge=0, le=20)
     outbox: bool = False
     observer: bool = False
@@ -189,7 +156,7 @@ class Step(Section):
 
 
 class GrantSettings(Section):
-    role: Annotated[Literal["observer", "rehearsal", "committer"], BeforeValidator(_lower)]
+    role: Annotated[Literal["observer", "rehearsal", "committer"], BeforeValidator(lowered)]
     readable_paths: Patterns = (".",)
     writable_paths: Patterns = ()
     allowed_bins: Texts = ()

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from sssf.core.config.loading import PLACES, installed_agent
+from sssf.core.config.loading import PLACES, installed_agents
 from sssf.core.errors import UsageError
 
 _WORTH_PROTECTING = (".github/", ".gitlab-ci.yml", ".ci/", "tests/acceptance/", ".pre-commit-config.yaml")
@@ -45,7 +45,7 @@ def _test_command(root: Path) -> str | None:
 def write_config(root: Path) -> Path:
     if existing := next((place for place in PLACES if os.path.lexists(root / place)), None):
         raise UsageError(f"{existing} already exists, and was left as it is")
-    agent, test = installed_agent(), _test_command(root)
+    agent, test = next(iter(installed_agents()), None), _test_command(root)
     text = _TEMPLATE.format(
         agent=agent or "claude_code",
         missing="" if agent else "; none of them is on PATH yet",

@@ -92,6 +92,48 @@ def test_forms_that_people_type(repo, content):
     assert (agent.thinking, agent.tools, agent.writes) == ("off", ("read", "bash"), ("lib/",))
 
 
+@pytest.mark.parametrize(
+    ("typed", "tools"),
+    [
+        ("Read, Bash(git diff:*)", ("Read", "Bash(git diff:*)")),
+        ("Bash(echo (a, b) c) Edit,,Read", ("Bash(echo (a, b) c)", "Edit", "Read")),
+    ],
+)
+def test_tools_are_not_split_inside_brackets(repo, typed, tools):
+    repo.write("sssf.config.yaml", f'defaults: {{tools: "{typed}"}}')
+    assert Config.load(repo.root).agent("builder").tools == tools
+
+
+@pytest.mark.parametrize("saved", ["re\u0301viseur", "r\u00e9viseur"])
+@pytest.mark.parametrize("typed", ["re\u0301viseur", "r\u00e9viseur"])
+def test_a_name_is_the_same_however_its_accents_are_encoded(repo, saved, typed):
+    agents = f"agents: [{{name: {saved}, writes: [lib/]}}, {{name: समीक्षक}}]"
+    repo.write("sssf.config.yaml", f"{agents}\nworkflows: {{{saved}: [{{name: a, agent: {typed}}}]}}")
+    config = Config.load(repo.root)
+    assert config.agent(typed).writes == ("lib/",)
+    assert config.workflow(typed)[1][0].agent == config.agent(saved).name
+
+
+@pytest.mark.parametrize(
+    ("patterns", "warned"),
+    [('["**/*.p12"]', True), ("[]", True), ('["**/.env*"]', False), ('["**/*.p12", "!**/.env"]', False)],
+)
+def test_dropping_the_env_guard_by_accident_is_warned_about(repo, patterns, warned):
+    repo.write("sssf.config.yaml", f"defaults:\n  guard_ignored: {patterns}\n")
+    warnings = Config.load(repo.root).warnings
+    assert any(text.startswith("sssf.config.yaml:2:") and ".env" in text for text in warnings) == warned
+
+
+@pytest.mark.parametrize(
+    "third_line",
+    ['// why\n"max_flush": 1', '/* why */ "max_flush": 1', '"write_roots": ["a/", // why\n]', '"max_flush": 1// why'],
+)
+def test_a_comment_in_the_permit_is_named_on_its_own_line(repo, third_line):
+    repo.write("permits.json", f'{{\n"forbidden_globs": ["**/*.a", "b/*", "c\\" //"],\n{third_line}\n}}')
+    with pytest.raises(ConfigError, match=r"^permits\.json:3: JSON has no comments"):
+        Config.load(repo.root)
+
+
 def test_an_sssf_config_passes_with_warnings_and_notes(repo):
     repo.sh("rm sssf.config.yaml")
     repo.write(

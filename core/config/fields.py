@@ -1,0 +1,86 @@
+"""The kinds of value that a config holds, each read in the forms that people type."""
+
+import re
+import shlex
+import unicodedata
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from sssf.core.policy.patterns import Pattern
+
+
+def composed(name: str) -> str:
+    """An accent may be saved as a character of its own, and the name is still the same."""
+    return unicodedata.normalize("NFC", name)
+
+
+def as_list(value: Any) -> Any:
+    if value is None:
+        return []
+    return [value] if isinstance(value, str) else value
+
+
+def lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _pattern(text: str) -> str:
+    Pattern.parse(text)
+    if text.strip().startswith(("“", "‘")):
+        raise ValueError(f'{text} has curly quotes, which would be part of the pattern. Use straight ones: "..."')
+    return text.strip()
+
+
+def _name(text: str) -> str:
+    unmarked = "".join(letter for letter in text if not unicodedata.category(letter).startswith("M"))
+    if not re.fullmatch(r"\w[\w.+ -]{0,79}", unmarked):
+        raise ValueError(f"{text!r} cannot be a name: use letters, digits, _, . and -")
+    return composed(text)
+
+
+def _tools(value: Any) -> Any:
+    """Commas and spaces part the tools, except within brackets: `Read, Bash(git diff:*)` is two."""
+    if not isinstance(value, str):
+        return value
+    tools = [""]
+    depth = 0
+    for letter in value:
+        if letter == "(":
+            depth += 1
+        elif letter == ")" and depth:
+            depth -= 1
+        if not depth and (letter == "," or letter.isspace()):
+            tools.append("")
+        else:
+            tools[-1] += letter
+    if depth:
+        raise ValueError(f"{tools[-1]!r} has a bracket that is never closed")
+    return [tool for tool in tools if tool]
+
+
+def _words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(as_list)]
+Name = Annotated[str, AfterValidator(_name)]
+Reference = Annotated[str, AfterValidator(composed)]
+Word = Annotated[str, BeforeValidator(lowered)]
+Tools = Annotated[tuple[str, ...] | None, BeforeValidator(_tools)]
+Argv = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    """A key with nothing after it counts as absent, except where null has a meaning of its own."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None or key in ("writes", "tools")}
