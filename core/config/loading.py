@@ -5,18 +5,20 @@ import os
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from sssf.core.config import keys
+from sssf.core.config.choices import OnLoss
 from sssf.core.config.document import Document
 from sssf.core.config.fields import composed
 from sssf.core.config.model import Agent, Check, Inheritable, PermitFile, Settings, Step
 from sssf.core.errors import ConfigError, UsageError
 from sssf.core.policy.boundary import Boundary
 from sssf.core.policy.grants import Grant, Role
-from sssf.core.policy.patterns import PatternSet
+from sssf.core.policy.patterns import Pattern, PatternSet
 from sssf.core.policy.permits import Permit
+from sssf.core.tree.folding import folds_case
 from sssf.core.tree.git import command as git
 
 PLACES = ("sssf.config.yaml", "adws/adw_sssf_config/sssf.config.yaml")
@@ -129,6 +131,27 @@ class Config:
                 return self.with_defaults(agent)
         raise _unknown("agent", name, self.agent_names)
 
+    def chosen_agent(self, name: str, writes: tuple[str, ...], default_name: str = "agent") -> Agent:
+        """The agent that --agent names, or one that may write what --writes gives."""
+        if name and writes:
+            raise UsageError("give --agent or --writes, not both")
+        if name:
+            return self.agent(name)
+        if not writes:
+            return self.with_defaults(Agent(name=default_name))
+        patterns = tuple(self._typed_pattern(text) for text in writes if text)
+        return self.with_defaults(Agent(name=default_name, writes=patterns))
+
+    def _typed_pattern(self, text: str) -> str:
+        if os.path.isabs(text) and Path(text).is_relative_to(self.root):
+            ending = "/" if text.endswith("/") else ""
+            text = os.path.relpath(text, self.root) + ending
+        try:
+            Pattern.parse(text)
+        except ValueError as error:
+            raise UsageError(f"--writes: {error}") from error
+        return text
+
     def with_defaults(self, agent: Agent) -> Agent:
         unset = Inheritable.model_fields.keys() - agent.model_fields_set
         values = {key: getattr(self.settings.defaults, key) for key in unset}
@@ -151,6 +174,10 @@ class Config:
         inside = (str(place.relative_to(self.root)) for place in spellings if self.root in place.parents)
         return tuple(dict.fromkeys(f"/{text}" if text.startswith("!") else text for text in inside))
 
+    @cached_property
+    def _folds_case(self) -> bool:
+        return folds_case(self.root)
+
     def boundary(self, agent: Agent) -> Boundary:
         defaults = self.settings.defaults
         named = [*PLACES, PERMIT_FILE, self.hooks or ".git/hooks", *defaults.harness_engineering]
@@ -168,6 +195,9 @@ class Config:
             noise=defaults.noise,
             runtime=self._inside([self.data_dir, *databases]),
             may_commit=agent.may_commit,
+            rebuildable=self.settings.snapshot.rebuildable,
+            loss_is_breach=agent.on_loss is OnLoss.BREACH,
+            fold_case=self._folds_case,
         )
 
     @property
@@ -196,6 +226,11 @@ class Config:
     def workflows(self) -> dict[str, tuple[Step, ...]]:
         own = self.settings.workflows
         return own | {name: steps for name, steps in starters().workflows.items() if name not in own}
+
+    @property
+    def agents_in_own_workflows(self) -> set[str]:
+        steps = (step for steps in self.settings.workflows.values() for step in steps)
+        return {name for step in steps for name in (step.agent, step.fix) if name}
 
     def workflow(self, name: str) -> tuple[str, tuple[Step, ...]]:
         for spelling in (composed(name), composed(name).removeprefix("adw_")):
