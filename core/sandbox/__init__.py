@@ -1,1 +1,1 @@
-"""Running one command under a grant."""
+"""Confining commands: the fence round an agent, a copy shown at the project's path, and the sandbox of a grant."""

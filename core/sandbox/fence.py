@@ -1,0 +1,180 @@
+"""The fence: where a command may write. Reads and the network stay as they are."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from sssf.core.sandbox import allowances
+from sssf.core.sandbox.checkouts import checkouts_near, worktrees
+from sssf.core.sandbox.mounts import Mounts, read_only_machine
+from sssf.core.sandbox.tool_folders import REPLACED_AT_HOME, TOOL_FOLDERS, ToolFolder
+
+_TEMP_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
+
+
+def _is_replaced_by_a_cli(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in REPLACED_AT_HOME)
+
+
+def _keep_as_it_is(mounts: Mounts, place: Path) -> None:
+    if place.is_symlink():
+        mounts.pin(place)
+    else:
+        mounts.read_only(place)
+
+
+@dataclass(frozen=True)
+class Fence:
+    """`ours` are sssf's own folders, which stay read-only wherever they lie. `hidden` hold its control sockets."""
+
+    root: Path
+    git_dir: Path
+    common_dir: Path
+    env: Mapping[str, str]
+    ours: Sequence[Path] = ()
+    hidden: Sequence[Path] = ()
+
+    @cached_property
+    def home(self) -> Path:
+        return Path(self.env.get("HOME") or Path.home()).resolve()
+
+    @cached_property
+    def _temp_folders(self) -> list[Path]:
+        named = filter(None, (self.env.get("TMPDIR"), *_TEMP_FOLDERS))
+        return list(dict.fromkeys(Path(name).resolve() for name in named))
+
+    @cached_property
+    def _tools(self) -> list[tuple[ToolFolder, Path]]:
+        pnpm = ToolFolder("pnpm", str(allowances.pnpm_store(self.home, self.env)))
+        return [(tool, tool.place(self.home, self.env).resolve()) for tool in (*TOOL_FOLDERS, pnpm)]
+
+    @cached_property
+    def _checkouts_in_temp(self) -> list[Path]:
+        """Found once, so that a clone which the agent makes there stays its own."""
+        near = [self.root.parent] if self._is_in_temp(self.root) else []
+        found = checkouts_near([*near, *self._temp_folders])
+        return [place for place in found if place != self.home and not place.is_relative_to(self.root)]
+
+    def _is_in_temp(self, place: Path) -> bool:
+        return any(temp in place.parents for temp in self._temp_folders)
+
+    def _home_entries(self) -> list[Path]:
+        if self.home == self.home.parent:
+            return []
+        with suppress(OSError):
+            return [entry for entry in self.home.iterdir() if not _is_replaced_by_a_cli(entry.name)]
+        return []
+
+    def _settings(self) -> Iterator[Path]:
+        for tool, place in self._tools:
+            for pattern in tool.settings:
+                yield from place.glob(pattern)
+
+    def prepare(self) -> None:
+        """Make what cannot be made, or could not be protected, once the fence is up."""
+        for tool, place in self._tools:
+            with suppress(OSError):
+                if place.is_dir():
+                    _make_blanks(tool, place)
+                elif self._lies_in_a_closed_folder(place) and shutil.which(tool.program, path=self.env.get("PATH")):
+                    place.mkdir(parents=True)
+        allowances.start_gpg_agent(self.home, self.env)
+
+    def _lies_in_a_closed_folder(self, place: Path) -> bool:
+        nearest = next(folder for folder in place.parents if folder.exists())
+        return nearest != self.home and all(nearest != other for _, other in self._tools)
+
+    def mounts(self, writable: Sequence[Path] = ()) -> Mounts:
+        """As the machine is now. `writable` are the places that the user adds."""
+        mounts = read_only_machine()
+        for place in self._temp_folders:
+            mounts.writable(place)
+        self._open_the_top_of_home(mounts)
+        for _, place in self._tools:
+            if place.exists():
+                mounts.writable(place)
+        for place in self._settings():
+            _keep_as_it_is(mounts, place)
+            if mounts.is_writable(target := place.resolve()) and not target.is_relative_to(self.root):
+                mounts.read_only(target)
+        self._close_other_checkouts(mounts)
+        for place in (self.root, *writable):
+            self._open_wholly(mounts, place.resolve())
+        for place in (self.common_dir, self.git_dir):
+            mounts.writable(place)
+        self._close_worktrees(mounts, writable)
+        self._close_our_own(mounts)
+        return mounts
+
+    def _open_the_top_of_home(self, mounts: Mounts) -> None:
+        """A CLI renames a new state file over its old one, so the folder is writable and each entry in it is not."""
+        if self.home == self.home.parent or not os.access(self.home, os.R_OK):
+            return
+        mounts.writable(self.home)
+        for entry in self._home_entries():
+            if entry not in self._temp_folders:
+                _keep_as_it_is(mounts, entry)
+        self._hold_in_place(mounts, self.home)
+        if (state := self.home / ".claude.json").is_symlink():
+            mounts.writable(state.resolve())
+
+    def _close_other_checkouts(self, mounts: Mounts) -> None:
+        for place in self._checkouts_in_temp:
+            if mounts.is_writable(place) and place not in mounts:
+                mounts.read_only(place)
+                self._hold_in_place(mounts, place)
+
+    def _open_wholly(self, mounts: Mounts, place: Path) -> None:
+        mounts.drop_below(place)
+        mounts.writable(place)
+        if place == place.parent:
+            mounts.with_devices(place)
+
+    def _close_worktrees(self, mounts: Mounts, writable: Sequence[Path]) -> None:
+        """Their HEAD and index lie in the git folder that all share, and which must be writable."""
+        for checkout, git_dir in worktrees(self.common_dir):
+            if git_dir != self.git_dir and not any(checkout == place.resolve() for place in writable):
+                mounts.read_only(checkout)
+                self._hold_in_place(mounts, checkout)
+                for name in ("HEAD", "index"):
+                    mounts.read_only(git_dir / name)
+
+    def _close_our_own(self, mounts: Mounts) -> None:
+        installed = [Path(sys.prefix).resolve(), Path(__file__).resolve().parents[1]]
+        for place in (*self.ours, *(place for place in installed if not place.is_relative_to(self.root))):
+            if mounts.is_writable(place):
+                mounts.read_only(place)
+                self._hold_in_place(mounts, place)
+        for place in self.hidden:
+            if place.is_dir():
+                self._hold_in_place(mounts, place)
+                mounts.hidden(place)
+
+    def _hold_in_place(self, mounts: Mounts, place: Path) -> None:
+        """A folder above it could be renamed, taking it along, unless that is a mount point too."""
+        for folder in place.parents:
+            if folder not in mounts and mounts.is_writable(folder) and not folder.is_relative_to(self.root):
+                mounts.writable(folder)
+
+    def unguarded(self) -> set[Path]:
+        """What is there now, in the places where a command can add something that is no tool's own state."""
+        if self.home.is_relative_to(self.root):
+            return set()
+        expected = {folder for _, place in self._tools for folder in (place, *place.parents)}
+        return {entry for entry in self._home_entries() if entry not in expected} | set(self._settings())
+
+
+def _make_blanks(tool: ToolFolder, place: Path) -> None:
+    for name, content in tool.blanks.items():
+        with suppress(FileExistsError):
+            if content is None:
+                (place / name).mkdir()
+            else:
+                with (place / name).open("x") as file:
+                    file.write(content)

@@ -1,0 +1,74 @@
+"""Learning from a command's output which writes the fence refused. Bubblewrap keeps no log of them."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from sssf.core.text import decode
+
+_REFUSAL = re.compile(rb"[Rr]ead-only file ?system|Device or resource busy|resource busy or locked")
+_COLOURS = re.compile(r"(?:\x1b|\\u001b)\[[0-9;]*m")
+# Line ends and quotes also come escaped, in an agent CLI's JSON.
+_ESCAPES = {"\\n": "\n", '\\"': '"', "\\t": " "}
+_QUOTED = r"""['"`‘](?P<quoted>(?:/|\.\./)[^'"`’\n]*)['"`’]"""
+_BEFORE_A_COLON = r"(?<=: )(?P<spaced>(?:/|\.\./)[^:'\"\n]+)(?=: $)"
+_BARE = r"""(?<![^\s=(])(?P<bare>(?:/|\.\./)[^\s'"`:,)]+)"""
+_PATH = re.compile(f"{_QUOTED}|{_BEFORE_A_COLON}|{_BARE}")
+_NAMED_AFTERWARDS = re.compile(r"(?: \(os error \d+\))?(?::|,| at path)[ a-z]{0,12}")
+_REACH = 600
+_MOST = 10
+
+
+def _plain(data: bytes) -> str:
+    text = _COLOURS.sub("", decode(data))
+    for escaped, meant in _ESCAPES.items():
+        text = text.replace(escaped, meant)
+    return text
+
+
+def _candidates(before: str, after: str) -> list[str]:
+    """Python and Node name the path after the error. Shells, git and Rust name it before, last."""
+    lead = _NAMED_AFTERWARDS.match(after)
+    if lead and _PATH.match(after, lead.end()):
+        matches = list(_PATH.finditer(after.partition("\n")[0]))
+    else:
+        matches = list(_PATH.finditer(before.rpartition("\n")[2])) or list(_PATH.finditer(before))[-1:]
+        matches = matches[::-1][:2]
+    return [match["quoted"] or match["spaced"] or match["bare"] for match in matches]
+
+
+class Refusals:
+    """Feed it a command's output. Only a path that the fence does close counts, so other errors raise no alarm."""
+
+    def __init__(self, cwd: Path, is_writable: Callable[[Path], bool]) -> None:
+        self._cwd = cwd
+        self._is_writable = is_writable
+        self._tails = {False: b"", True: b""}
+        self._seen: set[Path] = set()
+
+    def feed(self, chunk: bytes, is_error: bool) -> list[Path]:
+        """The paths that are new. An empty chunk ends a stream."""
+        data = self._tails[is_error] + chunk
+        self._tails[is_error] = data[-2 * _REACH :]
+        found = []
+        for match in _REFUSAL.finditer(data):
+            after = data[match.end() : match.end() + _REACH]
+            is_whole = not chunk or b"\n" in after or len(after) == _REACH
+            is_cut = match.start() < _REACH and len(data) - len(chunk) == 2 * _REACH
+            if len(self._seen) == _MOST or is_cut or not is_whole:
+                continue
+            path = self._refused(_plain(data[max(0, match.start() - _REACH) : match.start()]), _plain(after))
+            if path and path not in self._seen:
+                self._seen.add(path)
+                found.append(path)
+        return found
+
+    def _refused(self, before: str, after: str) -> Path | None:
+        for name in _candidates(before, after):
+            if "\0" not in name:
+                named = Path(os.path.normpath(self._cwd / name))
+                for path in (Path(os.path.realpath(named)), Path(os.path.realpath(named.parent), named.name)):
+                    if not self._is_writable(path):
+                        return path
+        return None
