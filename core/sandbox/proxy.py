@@ -7,7 +7,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from urllib.parse import urlsplit
+from urllib.parse import urlsplit, urlunsplit
 
 from sssf.core.errors import DeniedError
 from sssf.core.sandbox.launcher import splice
@@ -56,7 +56,8 @@ def _serve(client: socket.socket, authorize: Authorize) -> None:
         else:
             # One request for each connection, so that the next one is judged by its own host.
             kept = [line for line in headers if not line.lower().startswith((b"proxy-", b"connection:"))]
-            first = f"{method} {url.path or '/'}{'?' * bool(url.query)}{url.query} {version}".encode()
+            resource = urlunsplit(("", "", url.path or "/", url.query, ""))
+            first = f"{method} {resource} {version}".encode()
             server.sendall(b"\r\n".join([first, *kept, b"Connection: close", b"", b""]))
         server.sendall(rest)
         for end in (client, server):

@@ -54,10 +54,17 @@ class Toolchain:
 
     def granted_name(self, program: str, folder: str) -> str:
         """The name under which the grant lists this program, if it does by any spelling."""
-        if (path := self.find(program, folder)) and "/" in program:
-            same = (name for name, found in self.found.items() if os.path.realpath(found) == os.path.realpath(path))
-            return next(same, path)
-        return program
+        path = self.find(program, folder)
+        if not path or program in self.found:
+            return program
+        for name, found in self.found.items():
+            is_same = "/" in program and os.path.realpath(found) == os.path.realpath(path)
+            if is_same or (name.endswith("/") and Path(path).is_relative_to(found)):
+                return name
+        return path if "/" in program else program
+
+    def may_run(self, path: str) -> bool:
+        return any(Path(path).resolve().is_relative_to(os.path.realpath(place)) for place in self.executable)
 
     def _behind_shim(self, shim: str) -> str | None:
         """A shim is a script that needs its whole version manager, so ask the manager for the real program."""
@@ -72,14 +79,16 @@ class Toolchain:
         if path in self.executable:
             return
         self.executable.add(path)
-        self._folders.append(os.path.dirname(path))
+        if not os.path.isdir(path):
+            self._folders.append(os.path.dirname(path))
         self.show(path)
         if os.path.basename(path) == "git":
             self.executable.add(git.line(git.git("--exec-path")))
         with suppress(OSError), open(path, "rb") as file:
             if file.read(2) == b"#!":
                 words = [word for word in os.fsdecode(file.readline(512)).split() if not word.startswith("-")]
-                for interpreter in words[: 2 if words[:1] and words[0].endswith("/env") else 1]:
+                through_env = bool(words) and words[0].endswith("/env")
+                for interpreter in words[:2] if through_env else words[:1]:
                     if found := self.find(interpreter):
                         self._allow(found)
 
