@@ -9,7 +9,7 @@ from sssf.core.guard.content import describe
 from sssf.core.guard.judge import NOT_HELD
 from sssf.core.history.writer import PathRow, Trace
 from sssf.core.policy.boundary import Boundary, Rule
-from sssf.core.text import decode, visible
+from sssf.core.text import visible
 from sssf.core.tree.store import Store
 
 OPEN = "open"
@@ -82,8 +82,7 @@ class ChangeLog:
         with trace.atomic():
             if any(row.breach for row in rows):
                 self.find_event()
-            for change in vanished:
-                trace.drop_path(self._phase, change.path, change.in_copy)
+            trace.drop_paths(self._phase, ((change.path, change.in_copy) for change in vanished))
             trace.put_paths(self._run, self._phase, rows, self._event)
             if self._event:
                 self._describe(self._event)
@@ -92,8 +91,7 @@ class ChangeLog:
         self._event = self._event or self._trace.breach_of(self._run, self._phase, self._name, self.boundary.agent)
 
     def _describe(self, event: str) -> None:
-        query = "SELECT raw_path, outcome, discarded_work, note FROM changes WHERE event_id = ?"
-        rows = [(decode(row[0]), row[1], row[2], row[3]) for row in self._trace.db.execute(query, [event])]
+        rows = [(row.path, row.outcome, row.discarded_work, row.note) for row in self._trace.breach_paths(event)]
         if not rows:
             self._trace.drop_breach(event)
             self._event = None

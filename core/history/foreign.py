@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from sssf.core.errors import UsageError
-from sssf.core.history.writer import BREACH, FORMAT, Trace
+from sssf.core.history.schema import BREACH, SCHEMA
+from sssf.core.history.writer import Trace
 from sssf.core.text import decode, encode, storable
 
 _OUTCOME = r"rolled back|deleted|REVERTED-BY-AGENT|left as-is|could not|restored|removed"
@@ -63,10 +64,9 @@ def load(path: Path, known: Container[str] = ()) -> Trace:
             tables = {row[0] for row in source.execute("SELECT name FROM sqlite_master")}
             if "events" not in tables:
                 raise UsageError(f"{path} is not an SSSF database: it has no events table")
-            if "breach_search" in tables:
-                if source.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
-                    raise UsageError(f"{path} was written by a newer sssf. Upgrade.")
+            if tables & {"breach_search", "breach_words"}:
                 source.backup(trace.db.conn)
+                SCHEMA.upgrade(trace.db.conn, path)
                 return trace
             with trace.atomic():
                 for table in tables & {"sessions", "phases"}:

@@ -5,7 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from sssf.core.errors import StoreError
-from sssf.core.history.writer import Trace, script
+from sssf.core.history.schema import script
+from sssf.core.history.writer import Trace
 
 # What tells one row from another, since the numbered ids of two databases have nothing in common.
 _KEYS = {

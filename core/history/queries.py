@@ -82,10 +82,7 @@ class History:
         """Another program's database is indexed only once somebody searches it."""
         source, self._unindexed = self._unindexed, None
         if source:
-            query = "SELECT event_id, json_extract(payload_json, '$.error') FROM breaches JOIN events USING (event_id)"
-            with source.atomic():
-                for event_id, error in source.db.execute(query).fetchall():
-                    source.index_breach(event_id, error)
+            source.index_breaches()
 
     def version(self) -> int:
         """Changes when another connection has written."""
@@ -197,7 +194,7 @@ def _breaches(source: Trace, wanted: Filter, limit: int) -> list[Breach]:
         "agent = :agent": wanted.agent,
         "at >= :since": wanted.since,
         "at < :until": wanted.until,
-        "id IN (SELECT rowid FROM breach_search(:words))": words,
+        "id IN (SELECT rowid FROM breach_words_fts(:words))": words,
         "0": wanted.text.strip() and not words,
         f"EXISTS (SELECT 1 FROM changes c WHERE c.event_id = b.event_id AND {inner})": inner,
     }

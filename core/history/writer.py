@@ -2,101 +2,92 @@
 
 import json
 import secrets
-import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlite_utils import Database
+from sssf.core.database import tables, writing
+from sssf.core.history.rows import UNDECIDED, Checkout
+from sssf.core.history.rows import PathRow as PathRow
+from sssf.core.history.schema import BREACH, SCHEMA
+from sssf.core.text import decode, encode, now, storable
 
-from sssf.core.errors import StoreError
-from sssf.core.text import encode, now, storable
-
-FORMAT = 1
-BREACH = "permission_breach"
 _SEARCHED_PER_DIFF = 4000
-
-
-def script(name: str) -> str:
-    return Path(__file__).with_name(f"{name}.sql").read_text()
+_SEARCHED_PATHS = 200
+_ONE_PATH = "phase_id = ? AND raw_path = ? AND in_copy = ?"
 
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(6)}"
 
 
-@dataclass(frozen=True)
-class PathRow:
-    path: str
-    outcome: str
-    change: str = ""
-    rule: str = ""
-    reason: str = ""
-    breach: bool = True
-    in_copy: bool = False
-    discarded_work: bool = False
-    note: str = ""
-    added: int | None = None
-    removed: int | None = None
-    diff: bytes = b""
-    tool_call: str = ""
-    decided_by: str = ""
+def _clean(value: Any) -> Any:
+    return storable(value) if isinstance(value, str) else value
 
 
-def _clean(values: Iterable[Any]) -> list[Any]:
-    return [storable(value) if isinstance(value, str) else value for value in values]
+def _cleaned(row: dict[str, Any]) -> dict[str, Any]:
+    return {column: _clean(value) for column, value in row.items()}
 
 
 class Trace:
-    """Use one from one thread at a time. With no path, it lives in memory."""
+    """Use one from one thread at a time. With no path, it lives in memory. Runs are noted as `checkout`'s."""
 
-    def __init__(self, path: Path | None) -> None:
-        try:
-            self.db = Database(sqlite3.connect(path or ":memory:", timeout=30, check_same_thread=False))
-            if not self.db.execute("PRAGMA user_version").fetchone()[0]:
-                self.db.enable_wal()
-                tables = script("sssf") + script("additions")
-                self.db.conn.executescript(f"BEGIN IMMEDIATE; {tables} PRAGMA user_version = {FORMAT}; COMMIT;")
-            found = self.db.execute("PRAGMA user_version").fetchone()[0]
-            self.db.execute("PRAGMA synchronous = NORMAL")
-        except sqlite3.DatabaseError as error:
-            raise StoreError(f"the trace {path} cannot be used: {error}") from error
-        if found > FORMAT:
-            raise StoreError(f"{path} was written by a newer sssf (format {found}; this one reads {FORMAT}). Upgrade.")
+    def __init__(self, path: Path | None, checkout: Checkout | None = None) -> None:
+        self.db = tables(SCHEMA.connect(path))
+        self.db.execute("PRAGMA synchronous = NORMAL")
+        self._checkout = checkout
 
     @contextmanager
     def atomic(self) -> Iterator[None]:
-        with self.db.atomic():
+        with writing(self.db):
             yield
 
-    def run(self, statement: str, *values: Any) -> sqlite3.Cursor:
-        with self.db.atomic():
-            return self.db.conn.execute(statement, _clean(values))
+    def run(self, statement: str, *values: Any) -> int:
+        """Returns how many rows it changed."""
+        with self.atomic():
+            return self.db.execute(statement, list(map(_clean, values))).rowcount
 
-    def insert(self, table: str, **row: Any) -> int:
-        marks = ", ".join("?" * len(row))
-        return self.run(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values()).lastrowid or 0
+    def insert(self, table: str, **row: Any) -> None:
+        self._insert_all(table, [row])
+
+    def _insert_all(self, table: str, rows: Iterable[dict[str, Any]]) -> None:
+        with self.atomic():
+            self.db.table(table).insert_all(map(_cleaned, rows))
+
+    def _upsert(self, table: str, key: str | tuple[str, ...], **row: Any) -> None:
+        with self.atomic():
+            self.db.table(table).upsert(_cleaned(row), pk=key)
 
     def update(self, table: str, key: str, value: Any, **row: Any) -> None:
-        self.run(f"UPDATE {table} SET {', '.join(f'{name} = ?' for name in row)} WHERE {key} = ?", *row.values(), value)
+        self._upsert(table, key, **{key: value}, **row)
+
+    def _one(self, query: str, *values: Any) -> Any:
+        """The first column of the first row, or None."""
+        row = self.db.execute(query, list(map(_clean, values))).fetchone()
+        return row[0] if row else None
 
     def start_run(self, run: str, name: str, request: str, engineer: str) -> int:
         """Opens or rejoins a run, and returns the number of its last phase."""
-        self.run(
-            "INSERT INTO sessions (adw_id, adw_name, request, status, engineer, started_at)"
-            " VALUES (?1, ?2, ?3, 'running', ?4, ?5) ON CONFLICT DO UPDATE SET status = 'running', ended_at = NULL,"
-            " request = ?3, adw_name = iif(instr(' + ' || adw_name || ' + ', ' + ' || ?2 || ' + '), adw_name,"
-            " adw_name || ' + ' || ?2)",
-            *(run, name, request[:500], engineer, now()),
-        )
-        return int(self.db.execute("SELECT coalesce(max(seq), 0) FROM phases WHERE adw_id = ?", [run]).fetchone()[0])
+        with self.atomic():
+            names = self._one("SELECT adw_name FROM sessions WHERE adw_id = ?", run)
+            if names is None:
+                self.insert("sessions", adw_id=run, adw_name=name, engineer=engineer, started_at=now())
+            elif f" + {name} + " not in f" + {names} + ":
+                self._upsert("sessions", "adw_id", adw_id=run, adw_name=f"{names} + {name}")
+            self._upsert("sessions", "adw_id", adw_id=run, request=request[:500], status="running", ended_at=None)
+            if self._checkout and not self._one("SELECT worked_in FROM checkouts WHERE adw_id = ?", run):
+                self._upsert("checkouts", "adw_id", adw_id=run, worked_in=self._checkout.key, root=self._checkout.root)
+            return int(self._one("SELECT coalesce(max(seq), 0) FROM phases WHERE adw_id = ?", run))
+
+    def started_from(self, run: str, checkout: Checkout) -> None:
+        """For a run that works in a worktree of its own: the checkout whose `runs` and `last` it belongs to."""
+        self._upsert("checkouts", "adw_id", adw_id=run, started_in=checkout.key)
 
     def end_run(self, run: str, status: str) -> None:
+        unfinished = "adw_id = ? AND ended_at IS NULL"
         with self.atomic():
-            self.update("sessions", "adw_id", run, status=status, ended_at=now())
-            unfinished = "adw_id = ? AND ended_at IS NULL"
+            self.run("UPDATE sessions SET status = ?, ended_at = ? WHERE adw_id = ?", status, now(), run)
             self.run(f"UPDATE phases SET status = 'interrupted', ended_at = ? WHERE {unfinished}", now(), run)
             self.run(f"UPDATE processes SET ended_at = ? WHERE {unfinished}", now(), run)
 
@@ -106,81 +97,152 @@ class Trace:
 
     def event(self, run: str, phase: str, kind: str, name: str, payload: Any, **columns: Any) -> str:
         event_id = new_id("evt")
-        fixed = {"event_id": event_id, "adw_id": run, "phase_id": phase, "parent_id": "", "type": kind, "name": name}
-        self.insert("events", **fixed | {"payload_json": json.dumps(payload), "started_at": now()} | columns)
+        row = {"event_id": event_id, "adw_id": run, "phase_id": phase, "parent_id": "", "type": kind, "name": name}
+        self.insert("events", **row | {"payload_json": json.dumps(payload), "started_at": now()} | columns)
         return event_id
 
     def start_phase(self, run: str, seq: int, name: str, kind: str, owner: str, description: str, retries: int) -> str:
-        phase, about = f"{run}_{seq:02d}_{name}", {"kind": kind, "owner": owner, "description": description}
+        phase = f"{run}_{seq:02d}_{name}"
+        place = {"phase_id": phase, "adw_id": run, "seq": seq, "name": name}
+        about = {"kind": kind, "owner": owner, "description": description}
         with self.atomic():
-            place = {"phase_id": phase, "adw_id": run, "seq": seq, "name": name}
             self.insert("phases", **place, **about, status="running", retries=retries, started_at=now())
             self.event(run, phase, "phase_start", name, about)
         return phase
 
+    def note_attempt(self, phase: str, attempt: int) -> None:
+        self.run("UPDATE phases SET attempt = ? WHERE phase_id = ?", attempt, phase)
+
     def end_phase(self, run: str, phase: str, name: str, status: str, error: str | None, **more: Any) -> None:
+        error = error[:1000] if error else None
         with self.atomic():
             if error:
-                self.event(run, phase, "error", name, {"error": error[:1000]})
+                self.event(run, phase, "error", name, {"error": error})
             self.event(run, phase, "phase_end", name, {"status": status, **more})
-            self.update("phases", "phase_id", phase, status=status, error=error and error[:1000], ended_at=now())
+            ending = "status = ?, error = ?, ended_at = ?"
+            self.run(f"UPDATE phases SET {ending} WHERE phase_id = ?", status, error, now(), phase)
+
+    def start_process(self, run: str, kind: str, name: str, pid: int, command: str) -> None:
+        """`kind` is "adw" for the supervisor, and "agent" for a command that it starts."""
+        self.insert("processes", adw_id=run, kind=kind, name=name, pid=pid, command=command[:1000], started_at=now())
+
+    def end_process(self, run: str, pid: int) -> None:
+        self.run("UPDATE processes SET ended_at = ? WHERE adw_id = ? AND pid = ?", now(), run, pid)
+
+    def conversation(self, run: str, agent: str, coding_agent: str, model: str, color: str, conversation: str) -> None:
+        """Note which of its CLI's conversations an agent is in."""
+        about = {"coding_agent": coding_agent, "model": model, "color": color, "session_id": conversation}
+        with self.atomic():
+            began = self._one("SELECT created_at FROM agent_sessions WHERE adw_id = ? AND agent = ?", run, agent)
+            times = {"created_at": began or now(), "last_used_at": now()}
+            self._upsert("agent_sessions", ("adw_id", "agent"), adw_id=run, agent=agent, **about, **times)
+
+    def envelope(
+        self, run: str, phase: str, agent: str, output_type: str, payload: object, valid: bool, attempt: int
+    ) -> None:
+        place = {"envelope_id": new_id("env"), "adw_id": run, "phase_id": phase, "agent": agent, "attempt": attempt}
+        content = {"output_type": output_type, "payload_json": json.dumps(payload), "valid": valid}
+        self.insert("envelopes", **place, **content, created_at=now())
+
+    def gate_result(
+        self, run: str, phase: str, attempt: int, gate: str, checked: Sequence[str], violations: Sequence[str]
+    ) -> None:
+        """The gate's row, and its gate_pass or gate_fail event."""
+        checks = [{"item": item, "ok": True, "note": ""} for item in checked]
+        checks += [{"item": violation, "ok": False, "note": ""} for violation in violations]
+        place = {"adw_id": run, "phase_id": phase, "attempt": attempt, "gate": gate}
+        found = {"violations_json": json.dumps(violations), "checks_json": json.dumps(checks)}
+        payload = {"attempt": attempt, "violations": violations, "checks": checks}
+        with self.atomic():
+            self.insert("gate_results", **place, passed=not violations, **found, created_at=now())
+            self.event(run, phase, "gate_fail" if violations else "gate_pass", gate, payload)
 
     def decision(self, run: str, phase: str, action: str, actor: str, paths: Iterable[str] = ("",)) -> None:
+        named = list(paths)
+        row = {"adw_id": run, "phase_id": phase, "action": action, "actor": actor, "at": now()}
         with self.atomic():
-            named = list(paths)
-            rows = (_clean((run, phase, action, path, actor, now())) for path in named)
-            self.db.conn.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?)", rows)
+            self._insert_all("decisions", (row | {"path": path} for path in named))
             self.event(run, phase, "log", "decision", {"action": action, "actor": actor, "paths": named[:100]})
 
     def put_paths(self, run: str, phase: str, rows: Iterable[PathRow], event_id: str | None) -> None:
+        """Each takes the place of the phase's earlier row for its path. `event_id` is the phase's breach event."""
+        place = {"adw_id": run, "phase_id": phase, "at": now()}
+        added = []
+        for row in rows:
+            columns = vars(row) | place | {"raw_path": encode(row.path)}
+            columns["event_id"] = event_id if columns.pop("breach") else None
+            added.append(columns)
         with self.atomic():
-            for row in rows:
-                self.drop_path(phase, row.path, row.in_copy)
-                self._add_path(run, phase, row, event_id if row.breach else None)
+            self.drop_paths(phase, ((row["path"], row["in_copy"]) for row in added))
+            self._insert_all("changes", added)
 
-    def _add_path(self, run: str, phase: str, row: PathRow, event_id: str | None) -> None:
-        place = (run, phase, event_id, row.path, encode(row.path), row.in_copy)
-        verdict = (row.change, row.rule, row.reason, row.outcome, row.discarded_work, row.note)
-        detail = (row.added, row.removed, row.diff, row.tool_call, row.decided_by, now())
-        self.db.conn.execute(f"INSERT INTO changes VALUES ({', '.join('?' * 18)})", _clean(place + verdict + detail))
+    def drop_paths(self, phase: str, paths: Iterable[tuple[str, bool]]) -> None:
+        """Each is a path, and whether it is in a throwaway copy."""
+        keys = [(phase, encode(path), in_copy) for path, in_copy in paths]
+        with self.atomic():
+            self.db.conn.executemany(f"DELETE FROM changes WHERE {_ONE_PATH}", keys)
 
-    def drop_path(self, phase: str, path: str, in_copy: bool) -> None:
-        where = "phase_id = ? AND raw_path = ? AND in_copy = ?"
-        self.db.conn.execute(f"DELETE FROM changes WHERE {where}", (phase, encode(path), in_copy))
+    def decide_open_paths(self, phase: str, added: str, others: str) -> bool:
+        """Give an outcome to each path that a killed phase left without one. Returns whether there were any."""
+        outcome = "CASE change WHEN 'added' THEN ? ELSE ? END"
+        statement = f"UPDATE changes SET outcome = {outcome} WHERE phase_id = ? AND outcome = ?"
+        return self.run(statement, added, others, phase, UNDECIDED) > 0
+
+    def lost_paths(self, phase: str) -> set[str]:
+        """The paths that the phase marked as lost, whatever became of them."""
+        query = "SELECT raw_path FROM changes WHERE phase_id = ? AND discarded_work"
+        return {decode(path) for (path,) in self.db.execute(query, [phase])}
+
+    def note_brought_back(self, phase: str, paths: Iterable[str], is_back: bool) -> None:
+        keys = [(is_back, phase, encode(path), False) for path in paths]
+        with self.atomic():
+            self.db.conn.executemany(f"UPDATE changes SET brought_back = ? WHERE {_ONE_PATH} AND discarded_work", keys)
 
     def breach_of(self, run: str, phase: str, name: str, agent: str) -> str:
         """The phase's one breach event, which is made on first use and kept up to date by `describe_breach`."""
         query = "SELECT event_id FROM events WHERE adw_id = ? AND phase_id = ? AND type = 'error' AND name = ?"
-        if found := self.db.execute(query, [run, phase, BREACH]).fetchone():
-            return str(found[0])
         with self.atomic():
+            if found := self._one(query, run, phase, BREACH):
+                return str(found)
             event_id = self.event(run, phase, "error", BREACH, {"agent": agent, "error": ""})
             self.insert("breaches", event_id=event_id, adw_id=run, phase_id=phase, phase=name, agent=agent, at=now())
         return event_id
 
+    def breach_paths(self, event_id: str) -> list[PathRow]:
+        query = "SELECT raw_path, outcome, discarded_work, note FROM changes WHERE event_id = ?"
+        rows = self.db.execute(query, [event_id])
+        return [PathRow(decode(path), outcome, discarded_work=lost, note=note) for path, outcome, lost, note in rows]
+
     def describe_breach(self, event_id: str, payload: dict[str, Any]) -> None:
         with self.atomic():
-            self.update("events", "event_id", event_id, payload_json=json.dumps(payload))
-            self.index_breach(event_id, str(payload.get("error", "")))
+            self.run("UPDATE events SET payload_json = ? WHERE event_id = ?", json.dumps(payload), event_id)
+            self._index_breach(event_id, str(payload.get("error", "")))
 
-    def index_breach(self, event_id: str, error: str) -> None:
-        rowid, *about = self.db.execute(
+    def index_breaches(self) -> None:
+        """Make every breach searchable, in a trace that was filled from another program's database."""
+        query = "SELECT event_id, payload_json FROM breaches JOIN events USING (event_id)"
+        with self.atomic():
+            for event_id, payload in self.db.execute(query).fetchall():
+                self._index_breach(event_id, str(json.loads(payload).get("error", "")))
+
+    def _index_breach(self, event_id: str, error: str) -> None:
+        number, *about = self.db.execute(
             "SELECT id, agent, phase, adw_id, request FROM breaches LEFT JOIN sessions USING (adw_id)"
             " WHERE event_id = ?",
             [event_id],
         ).fetchone()
         words = [*map(str, filter(None, about)), error]
-        query = "SELECT path, tool_call, substr(diff, 1, ?) FROM changes WHERE event_id = ? LIMIT 200"
-        for path, tool_call, diff in self.db.execute(query, [_SEARCHED_PER_DIFF, event_id]).fetchall():
+        query = "SELECT path, tool_call, substr(diff, 1, ?) FROM changes WHERE event_id = ? LIMIT ?"
+        for path, tool_call, diff in self.db.execute(query, [_SEARCHED_PER_DIFF, event_id, _SEARCHED_PATHS]).fetchall():
             words += (path, tool_call, (diff or b"").decode(errors="replace"))
-        self.run("INSERT OR REPLACE INTO breach_search (rowid, text) VALUES (?, ?)", rowid, "\n".join(words))
+        self._upsert("breach_words", "id", id=number, text="\n".join(words))
 
     def drop_breach(self, event_id: str) -> None:
         """For one that proved to be a temporary file."""
         with self.atomic():
-            self.run("DELETE FROM breach_search WHERE rowid = (SELECT id FROM breaches WHERE event_id = ?)", event_id)
+            self.run("DELETE FROM breach_words WHERE id = (SELECT id FROM breaches WHERE event_id = ?)", event_id)
             for table in ("breaches", "events", "changes"):
-                self.run(f"DELETE FROM {table} WHERE event_id = ?", event_id)
+                self.db.table(table).delete_where("event_id = ?", [event_id])
 
     def close(self) -> None:
         self.db.close()

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from sssf.core.engine.change_log import OPEN as UNDECIDED
 from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
 from sssf.core.engine.closing import settle_tree, work_in, write_down
 from sssf.core.engine.outcome import Ending, outcome_of
@@ -29,7 +28,7 @@ Confirm = Callable[[list[str], list[Change]], bool]
 def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunReport | None:
     """None if nothing was interrupted. The boundary is the one that the run began with, whatever the config says."""
     ledger = workspace.ledger
-    with workspace.exclusive("a recovery", recovering=True), closing(Trace(workspace.trace_path)) as trace:
+    with workspace.exclusive("a recovery", recovering=True), closing(workspace.open_trace()) as trace:
         if not (unfinished := ledger.find(state=OPEN)):
             return None
         report = RunReport(unfinished[0].run, Status.INTERRUPTED)
@@ -93,9 +92,8 @@ def _close_phase(
     report = PhaseReport(record.name, record.boundary.agent, outcome.status, outcome.error, changes=changes)
     report.warnings = list(warnings_for(changes, record.run))
     change_log = ChangeLog(trace, workspace.store, record.run, record.id, record.name, record.boundary)
-    undecided = "UPDATE changes SET outcome = iif(change = 'added', ?, ?) WHERE phase_id = ? AND outcome = ?"
     outcomes = (Outcome.REMOVED, Outcome.RESTORED) if guard else (Outcome.KEPT, Outcome.KEPT)
-    if trace.run(undecided, *outcomes, record.id, UNDECIDED).rowcount:
+    if trace.decide_open_paths(record.id, *outcomes):
         change_log.find_event()
     trace.decision(record.run, record.id, "recover" if rolling_back else "recover_keep", workspace.actor)
     write_down(report, record, change_log, trace, workspace.ledger)

@@ -84,8 +84,7 @@ def _hold_work_again(workspace: Workspace, undone: Action) -> None:
     """Undoing a restore or a revert can make the store the only home of the user's work once more."""
     for record in PhaseRecord.find(workspace.ledger, run=undone.run) if undone.run else ():
         with closing(Trace(workspace.trace_path)) as trace:
-            query = "SELECT path FROM changes WHERE phase_id = ? AND discarded_work"
-            again = {path for (path,) in trace.db.execute(query, [record.id])}.intersection(undone.paths)
+            again = trace.lost_paths(record.id).intersection(undone.paths)
         if again:
             record.discarded = sorted(again.union(record.discarded))
             record.save(workspace.ledger, HOLDS_WORK)

@@ -1,61 +1,186 @@
-"""What a later process needs in order to recover, undo or go on: small JSON documents in SQLite."""
+"""What a later process needs in order to recover, undo or go on: small typed documents in SQLite."""
 
 import json
 import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
-from sssf.core.tree.archive import open_database
+from sssf.core.database import Schema, tables, writing
+from sssf.core.errors import StoreError
+from sssf.core.state import first_format
+from sssf.core.state.needs import Needs
 
-FORMAT = 1
-_SCHEMA = """
-CREATE TABLE documents (
-    seq INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT, id TEXT, run TEXT, state TEXT, at REAL, body TEXT,
-    UNIQUE (kind, id)
-);
-"""
-# A document in this state was being worked on. With no live run, it means that one was killed.
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+    from sqlite_utils import Database
+
+# It was being worked on. With no live run, that means that one was killed.
 OPEN = "open"
 CLOSED = "closed"
+# It holds the only copy of work that an agent destroyed.
+HOLDS_WORK = "holds_work"
+# Somebody has yet to decide on it.
+WAITING = "waiting"
+
+
+def make_documents(database: "Database") -> None:
+    database.execute(
+        "CREATE TABLE IF NOT EXISTS documents (seq INTEGER PRIMARY KEY AUTOINCREMENT,"
+        " kind TEXT, id TEXT, run TEXT, state TEXT, at REAL, body TEXT, UNIQUE (kind, id))"
+    )
+
+
+def add_needs(database: "Database") -> None:
+    documents = database.table("documents")
+    documents.add_column("needs", str)
+    documents.create_index(["run"])
+    documents.create_index(["state"])
+
+
+SCHEMA = Schema("ledger", make_documents, add_needs)
+
+
+class Document:
+    """The base of each dataclass that the ledger keeps. pydantic checks its fields when it is read.
+
+    A field that is added later needs a default. Retention keeps or drops a run's documents together, and one that
+    belongs to no run by itself.
+    """
+
+    KIND: ClassVar[str]
+
+    def identity(self) -> tuple[str, str]:
+        """Its id, which is unique within its kind, and its run's."""
+        fields = vars(self)
+        return fields["id"], fields.get("run", "")
+
+    def needs(self) -> Needs:
+        """The content of each delta and entry in its fields. A kind that names more in another way adds to this."""
+        return Needs().add(self)
+
+
+Kept = TypeVar("Kept", bound=Document)
 
 
 class Stored(NamedTuple):
+    """Where a document stands, which is known without reading it."""
+
     kind: str
     id: str
     run: str
     state: str
     at: float
-    text: str
+    ledger: "Ledger"
 
     @property
     def body(self) -> Any:
-        return json.loads(self.text)
+        return self.ledger.body(self)
+
+
+class DamagedError(StoreError):
+    """A row of the ledger does not read as its kind."""
+
+
+@cache
+def _adapter(kind: type[Kept]) -> "TypeAdapter[Kept]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
+def _row(document: Document, state: str) -> dict[str, Any]:
+    key, run = document.identity()
+    # pydantic's own JSON cannot hold a name that is not UTF-8.
+    body = json.dumps(_adapter(type(document)).dump_python(document))
+    needs = json.dumps(vars(document.needs()), default=list)
+    return {"kind": document.KIND, "id": key, "run": run, "state": state, "body": body, "needs": needs}
 
 
 class Ledger:
     def __init__(self, path: Path) -> None:
-        self._database = open_database(path, FORMAT, _SCHEMA)
+        self._path = path
+        self._database = tables(SCHEMA.connect(path))
+        self._documents = self._database.table("documents")
+
+    def save(self, document: Document, state: str = CLOSED) -> None:
+        self.save_all([(document, state)])
+
+    def save_all(self, documents: Iterable[tuple[Document, str]]) -> None:
+        """Each with its state: all of them, or none."""
+        self._write([_row(document, state) for document, state in documents])
 
     def put(self, kind: str, key: str, run: str, state: str, body: Any) -> None:
         self.put_all(kind, [(key, run, state, body)])
 
     def put_all(self, kind: str, documents: list[tuple[str, str, str, Any]]) -> None:
-        with self._database as database:
-            database.executemany(
-                "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (kind, id)"
-                " DO UPDATE SET state = excluded.state, at = excluded.at, body = excluded.body",
-                [(kind, key, run, state, time.time(), json.dumps(body)) for key, run, state, body in documents],
-            )
+        """Bodies in the first format."""
+        self._write(
+            [
+                {"kind": kind, "id": key, "run": run, "state": state, "body": json.dumps(body), "needs": None}
+                for key, run, state, body in documents
+            ]
+        )
+
+    def _write(self, rows: list[dict[str, Any]]) -> None:
+        with self.atomic():
+            self._documents.upsert_all([row | {"at": time.time()} for row in rows], pk=("kind", "id"))
+
+    @contextmanager
+    def atomic(self) -> Iterator[None]:
+        with writing(self._database):
+            yield
+
+    def _select(self, columns: str, equal: dict[str, str]) -> list[Any]:
+        conditions = " AND ".join(f"{column} = ?" for column in equal) or "1"
+        query = f"SELECT {columns} FROM documents WHERE {conditions} ORDER BY seq"
+        return self._database.execute(query, list(equal.values())).fetchall()
 
     def find(self, **equal: str) -> list[Stored]:
-        """Documents with these values of kind, id, run and state, oldest first."""
-        conditions = " AND ".join(f"{column} = ?" for column in equal) or "1"
-        query = f"SELECT kind, id, run, state, at, body FROM documents WHERE {conditions} ORDER BY seq"
-        return [Stored(*row) for row in self._database.execute(query, list(equal.values()))]
+        """Where the documents with these values of kind, id, run and state stand, oldest first."""
+        return [Stored(*row, self) for row in self._select("kind, id, run, state, at", equal)]
 
-    def drop(self, documents: list[Stored]) -> None:
-        with self._database as database:
-            database.executemany("DELETE FROM documents WHERE kind = ? AND id = ?", [d[:2] for d in documents])
+    def load(self, kind: type[Kept], **equal: str) -> list[Kept]:
+        """The documents of one kind with these values of id, run and state, oldest first."""
+        found = []
+        for key, body in self._select("id, CAST(body AS BLOB)", {"kind": kind.KIND, **equal}):
+            with self._reading(kind.KIND, key):
+                found.append(_adapter(kind).validate_python(json.loads(body)))
+        return found
+
+    def get(self, kind: type[Kept], key: str) -> Kept | None:
+        return next(iter(self.load(kind, id=key)), None)
+
+    def body(self, stored: Stored) -> Any:
+        """The document as plain JSON."""
+        [(body,)] = self._select("CAST(body AS BLOB)", {"kind": stored.kind, "id": stored.id})
+        with self._reading(stored.kind, stored.id):
+            return json.loads(body)
+
+    def needs(self, stored: Stored) -> Needs:
+        """As the document gave them when it was saved, so they are known even if its body is damaged."""
+        [(text,)] = self._select("CAST(needs AS BLOB)", {"kind": stored.kind, "id": stored.id})
+        with self._reading(stored.kind, stored.id):
+            if text is None:
+                return first_format.needs_of(stored.kind, self.body(stored))
+            saved = json.loads(text)
+            return Needs(set(saved["blobs"]), set(saved["snapshots"]), set(saved["object_lists"]))
+
+    @contextmanager
+    def _reading(self, kind: str, key: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            raise DamagedError(
+                f"the record of {kind} {key} in {self._path} is damaged. `sssf gc --damaged` drops it."
+            ) from error
+
+    def drop(self, documents: Iterable[Stored]) -> None:
+        with self.atomic():
+            for stored in documents:
+                self._documents.delete_where("kind = ? AND id = ?", [stored.kind, stored.id])
 
     def close(self) -> None:
         self._database.close()

@@ -1,5 +1,6 @@
 """Dropping old snapshots and saved content. The trace, with every breach's record, is never touched."""
 
+import json
 import os
 import re
 import tempfile
@@ -12,7 +13,9 @@ from pathlib import Path
 from sssf.core.config.model import Retention
 from sssf.core.errors import StoreError
 from sssf.core.guard.copies import remove_tree
+from sssf.core.state.ledger import HOLDS_WORK as HOLDS_WORK
 from sssf.core.state.ledger import OPEN, Stored
+from sssf.core.state.ledger import WAITING as WAITING
 from sssf.core.state.workspace import Workspace
 from sssf.core.tree import inventory
 from sssf.core.tree.git import command as git
@@ -22,10 +25,6 @@ from sssf.core.tree.hashing import algorithm_of
 _DAY = 86_400
 _OID = re.compile(r'"([0-9a-f]{40}|[0-9a-f]{64})"')
 _LIST = re.compile(f'"({objects.LIST_MARK}[0-9a-f]+)"')
-# A phase in this state holds the only copy of work that an agent discarded.
-HOLDS_WORK = "holds_work"
-# An outbox record or a proposal that somebody has yet to decide on.
-WAITING = "waiting"
 
 
 @dataclass
@@ -107,7 +106,7 @@ def _sweep(workspace: Workspace) -> None:
     phases = [stored for stored in documents if stored.kind == "phase"]
     snapshots = {stored.body[key] for stored in phases for key in ("snapshot", "origin")}
     rows, details = workspace.archive.keep_only(snapshots | set(workspace.archive.ids()[-1:]))
-    texts = [stored.text for stored in documents] + details
+    texts = [json.dumps(stored.body) for stored in documents] + details
     needed = {oid for text in texts for oid in _OID.findall(text)}
     for _, folder in workspace.archive.folders(rows):
         needed.update(folder.ids())

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Self
 
 from sssf.core.errors import BusyError, StoreError, UsageError
+from sssf.core.history.rows import Checkout
+from sssf.core.history.writer import Trace
 from sssf.core.state.ledger import OPEN, Ledger
 from sssf.core.text import storable
 from sssf.core.tree.archive import Archive
@@ -60,6 +62,14 @@ class Workspace:
     @cached_property
     def archive(self) -> Archive:
         return Archive(self.state / "snapshots.db", self.store)
+
+    @property
+    def checkout(self) -> Checkout:
+        return Checkout(self.state.name, str(self.root))
+
+    def open_trace(self) -> Trace:
+        """The repository's trace, in which a run that is started is noted as this work tree's. Close it afterwards."""
+        return Trace(self.trace_path, self.checkout)
 
     @cached_property
     def algorithm(self) -> str:

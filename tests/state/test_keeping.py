@@ -151,9 +151,9 @@ def test_memory_stays_bounded(repo):
 def test_a_newer_format_is_refused(repo, name):
     repo.exec("true")
     if name == "format":
-        (repo.state / name).write_text("2\n")
+        (repo.state / name).write_text("99\n")
     else:
-        repo.query("PRAGMA user_version = 2", database=repo.state / name)
+        repo.query("PRAGMA user_version = 99", database=repo.state / name)
     result = repo.exec("touch $OUT/started")
     assert result.status == 2 and "newer sssf" in result.err and not repo.has("../started")
 

@@ -1,0 +1,43 @@
+"""Rows of the trace, as both its writer and its readers see them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+# The outcome of a change that nobody has decided on yet.
+UNDECIDED = "open"
+
+
+@dataclass(frozen=True)
+class PathRow:
+    """`discarded_work` marks a loss. `brought_back` says that a later restore has mended it."""
+
+    path: str
+    outcome: str
+    change: str = ""
+    rule: str = ""
+    reason: str = ""
+    breach: bool = True
+    in_copy: bool = False
+    discarded_work: bool = False
+    note: str = ""
+    added: int | None = None
+    removed: int | None = None
+    diff: bytes = b""
+    tool_call: str = ""
+    decided_by: str = ""
+    brought_back: bool = False
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the user's work is still gone from the tree, and nobody has said that this was meant."""
+        return bool(self.discarded_work) and not self.brought_back and self.outcome in STILL_LOST
+
+
+STILL_LOST = (UNDECIDED, "kept", "not_restored")
+
+
+class Checkout(NamedTuple):
+    """A work tree. `key` is the name of its state folder, which a rename leaves as it is."""
+
+    key: str = ""
+    root: str = ""
