@@ -16,11 +16,23 @@ def deltas(saved: list[Any]) -> list[Delta]:
 
 
 @dataclass
+class SavedResult:
+    """What a phase of a workflow in Python gave, which a resumed run takes in place of repeating it."""
+
+    name: str
+    kind: str
+    value: dict[str, Any]
+    checked: bool = False
+    failure: str = ""
+
+
+@dataclass
 class RunRecord(Document):
     """`step` is the first of `steps` that has not succeeded.
 
     `accepted` is all that the run changed, and `uncommitted` the part that no commit has taken. `provisional`
     is permitted work of a phase that failed, which counts as the run's once a later try at the step succeeds.
+    `allowed` are paths that the operator allowed after a blocked edit, and `notes` what each agent has yet to be told.
     """
 
     KIND = "run"
@@ -42,6 +54,12 @@ class RunRecord(Document):
     accepted: list[Delta] = field(default_factory=list)
     uncommitted: list[Delta] = field(default_factory=list)
     provisional: list[Delta] = field(default_factory=list)
+    results: list[SavedResult] = field(default_factory=list)
+    workflow_file: str = ""
+    passed_checks: list[str] = field(default_factory=list)
+    stale_checks: list[str] = field(default_factory=list)
+    allowed: list[str] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)
 
     def identity(self) -> tuple[str, str]:
         return self.id, self.id

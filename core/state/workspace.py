@@ -57,7 +57,9 @@ class Workspace:
             )
         self.store = Store(self.state / "store")
         self.ledger = Ledger(self.state / "ledger.db")
-        self.trace_path = self.state / "trace.db"
+        # The folder that all of the repository's work trees share.
+        self.shared = self.state
+        self.trace_path = self.shared / "trace.db"
 
     @cached_property
     def archive(self) -> Archive:
