@@ -1,10 +1,14 @@
 """Line differences between two byte strings, exact enough to take back one hunk."""
 
 import difflib
+import io
 import re
 import tempfile
-from collections.abc import Sequence
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +19,10 @@ from sssf.core.tree.git import command as git
 CONTEXT = 3
 # difflib is quadratic, so anything longer goes to git, which costs a process.
 _SHORT = 120
+# Git needs over 100 bytes a line. Past this, all from the first difference to the last is shown as replaced.
+_TOO_LONG = 600_000
+MOST_LINES = 200_000
 _HEADER = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
-_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 
@@ -39,15 +45,36 @@ class Line(NamedTuple):
     hunk: int
 
 
+class Lines:
+    """The lines of a text, at four bytes each on top of the text itself."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self._starts = array("I", accumulate(map(len, io.BytesIO(data)), initial=0))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, number: int) -> bytes:
+        return self.between(number, number + 1)
+
+    def between(self, start: int, end: int) -> bytes:
+        return self.data[self._starts[start] : self._starts[end]]
+
+    def last(self, number: int) -> bytes:
+        return self.between(len(self) - number, len(self))
+
+
 @dataclass(frozen=True)
 class TextDiff:
-    old: list[bytes]
-    new: list[bytes]
+    old: Lines
+    new: Lines
     spans: list[Span]
 
     @classmethod
     def between(cls, before: bytes, after: bytes) -> "TextDiff":
-        old, new = _LINE.findall(before), _LINE.findall(after)
+        old = Lines(before)
+        new = Lines(after)
         return cls(old, new, _spans(old, new))
 
     @property
@@ -68,53 +95,89 @@ class TextDiff:
         return hunks
 
     def without(self, hunk: Sequence[Span]) -> bytes:
-        first, last = hunk[0], hunk[-1]
-        kept = self.new[: first.new_start] + self.old[first.old_start : last.old_end] + self.new[last.new_end :]
-        return b"".join(kept)
+        above = self.new.between(0, hunk[0].new_start)
+        original = self.old.between(hunk[0].old_start, hunk[-1].old_end)
+        below = self.new.between(hunk[-1].new_end, len(self.new))
+        return above + original + below
 
     def lines(self, context: int = CONTEXT) -> list[Line]:
-        """Hunks keep their numbers at any context, so that showing more never makes a revert take more."""
-        numbers = {span: number for number, hunk in enumerate(self.hunks()) for span in hunk}
-        lines: list[Line] = []
-        for group in self.hunks(context):
-            first, last = group[0], group[-1]
-            lead, tail = min(context, first.old_start), min(context, len(self.old) - last.old_end)
-            old, new = first.old_start - lead, first.new_start - lead
-            olds, news = last.old_end + tail - old, last.new_end + tail - new
-            header = b"@@ -%d,%d +%d,%d @@\n" % (old + bool(olds), olds, new + bool(news), news)
-            lines.append(Line("@", 0, 0, header, numbers[first]))
-            for span in group:
-                number = numbers[span]
-                lines += self._unchanged(old, new, span.old_start - old, number)
-                lines += [Line("-", n + 1, 0, self.old[n], number) for n in range(span.old_start, span.old_end)]
-                lines += [Line("+", 0, n + 1, self.new[n], number) for n in range(span.new_start, span.new_end)]
-                old, new = span.old_end, span.new_end
-            lines += self._unchanged(old, new, tail, numbers[last])
+        """For a screen. A longer diff ends with a heading that says so, and which belongs to the last hunk shown."""
+        remaining = self._each_line(context)
+        lines = list(islice(remaining, MOST_LINES))
+        if next(remaining, None):
+            lines.append(
+                Line("@", 0, 0, f"@@ only the first {MOST_LINES:,} lines are shown\n".encode(), lines[-1].hunk)
+            )
         return lines
 
-    def _unchanged(self, old: int, new: int, length: int, hunk: int) -> list[Line]:
-        return [Line(" ", old + n + 1, new + n + 1, self.old[old + n], hunk) for n in range(length)]
+    def patch(self, limit: int | None = None) -> bytes:
+        """With a `limit`, it stops at the line that takes it past that many bytes."""
+        patch = io.BytesIO()
+        for line in self._each_line(CONTEXT):
+            if line.sign != "@":
+                patch.write(line.sign.encode())
+            patch.write(line.text)
+            if not line.text.endswith(b"\n"):
+                patch.write(_NO_NEWLINE)
+            if limit is not None and patch.tell() > limit:
+                break
+        return patch.getvalue()
 
-    def patch(self) -> bytes:
-        return b"".join(
-            (b"" if line.sign == "@" else line.sign.encode()) + line.text + _NO_NEWLINE * (line.text[-1:] != b"\n")
-            for line in self.lines()
-        )
+    def _each_line(self, context: int) -> Iterator[Line]:
+        """Hunks keep their numbers at any context, so that showing more never makes a revert take more."""
+        numbers = {span: number for number, hunk in enumerate(self.hunks()) for span in hunk}
+        for group in self.hunks(context):
+            first = group[0]
+            last = group[-1]
+            lead = min(context, first.old_start)
+            tail = min(context, len(self.old) - last.old_end)
+            old = first.old_start - lead
+            new = first.new_start - lead
+            header = f"@@ -{_range(old, last.old_end + tail)} +{_range(new, last.new_end + tail)} @@\n"
+            yield Line("@", 0, 0, header.encode(), numbers[first])
+            for span in group:
+                number = numbers[span]
+                yield from self._unchanged(old, new, span.old_start - old, number)
+                yield from (Line("-", n + 1, 0, self.old[n], number) for n in range(span.old_start, span.old_end))
+                yield from (Line("+", 0, n + 1, self.new[n], number) for n in range(span.new_start, span.new_end))
+                old = span.old_end
+                new = span.new_end
+            yield from self._unchanged(old, new, tail, numbers[last])
+
+    def _unchanged(self, old: int, new: int, length: int, hunk: int) -> Iterator[Line]:
+        return (Line(" ", old + n + 1, new + n + 1, self.old[old + n], hunk) for n in range(length))
+
+
+def _range(start: int, end: int) -> str:
+    """In a hunk's header, an empty range names the line before it."""
+    return f"{start + 1},{end - start}" if end > start else f"{start},0"
+
+
+def _from_range(first: bytes, length: bytes) -> tuple[int, int]:
+    size = int(length or 1)
+    start = int(first) - 1 if size else int(first)
+    return start, start + size
 
 
 def parse_patch(patch: bytes) -> list[Line]:
     lines: list[Line] = []
-    old, new, hunk = 0, 0, -1
-    for text in _LINE.findall(patch):
+    old = new = 0
+    hunk = -1
+    for text in io.BytesIO(patch):
         sign = chr(text[0])
         if header := _HEADER.match(text):
-            old, new, hunk = int(header[1]), int(header[3]), hunk + 1
+            old = int(header[1])
+            new = int(header[3])
+            hunk += 1
             lines.append(Line("@", 0, 0, text, hunk))
         elif sign == "\\":
             lines[-1] = lines[-1]._replace(text=lines[-1].text[:-1])
         else:
-            lines.append(Line(sign, old * (sign != "+"), new * (sign != "-"), text[1:], hunk))
-            old, new = old + (sign != "+"), new + (sign != "-")
+            lines.append(Line(sign, 0 if sign == "+" else old, 0 if sign == "-" else new, text[1:], hunk))
+            if sign != "+":
+                old += 1
+            if sign != "-":
+                new += 1
     return lines
 
 
@@ -122,22 +185,25 @@ def is_binary(data: bytes) -> bool:
     return b"\0" in data[:8000]
 
 
-def _spans(old: list[bytes], new: list[bytes]) -> list[Span]:
+def _spans(old: Lines, new: Lines) -> list[Span]:
     shorter = min(len(old), len(new))
-    head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
-    tail = next((n for n in range(shorter - head) if old[-1 - n] != new[-1 - n]), shorter - head)
-    left, right = old[head : len(old) - tail], new[head : len(new) - tail]
-    if not left or not right:
-        found = [(0, len(left), 0, len(right))] if left or right else []
-    elif len(left) + len(right) <= _SHORT:
-        opcodes = difflib.SequenceMatcher(None, left, right, autojunk=False).get_opcodes()
-        found = [opcode[1:] for opcode in opcodes if opcode[0] != "equal"]
+    head = bisect_left(range(1, shorter + 1), True, key=lambda n: old.between(0, n) != new.between(0, n))
+    tail = bisect_left(range(1, shorter - head + 1), True, key=lambda n: old.last(n) != new.last(n))
+    left = range(head, len(old) - tail)
+    right = range(head, len(new) - tail)
+    if not left and not right:
+        return []
+    if not left or not right or len(left) + len(right) > _TOO_LONG:
+        return [Span(head, left.stop, head, right.stop)]
+    if len(left) + len(right) <= _SHORT:
+        matcher = difflib.SequenceMatcher(None, [old[n] for n in left], [new[n] for n in right], autojunk=False)
+        found = [Span(*edges) for verb, *edges in matcher.get_opcodes() if verb != "equal"]
     else:
-        found = _ask_git(b"".join(left), b"".join(right))
-    return [Span(*(edge + head for edge in edges)) for edges in found]
+        found = _ask_git(old.between(head, left.stop), new.between(head, right.stop))
+    return [Span(*(edge + head for edge in span)) for span in found]
 
 
-def _ask_git(before: bytes, after: bytes) -> list[tuple[int, int, int, int]]:
+def _ask_git(before: bytes, after: bytes) -> list[Span]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "a").write_bytes(before)
         Path(folder, "b").write_bytes(after)
@@ -145,9 +211,7 @@ def _ask_git(before: bytes, after: bytes) -> list[tuple[int, int, int, int]]:
         result = git.attempt("diff", *options, "a", "b", cwd=folder, env={"GIT_DIR": folder, **git.NO_USER_CONFIG})
     if result.returncode > 1:
         raise GitError(f"git diff failed: {decode(result.stderr).strip()}")
-    found = []
-    for old, old_length, new, new_length in _HEADER.findall(result.stdout):
-        olds, news = int(old_length or 1), int(new_length or 1)
-        old_start, new_start = int(old) - bool(olds), int(new) - bool(news)
-        found.append((old_start, old_start + olds, new_start, new_start + news))
-    return found
+    return [
+        Span(*_from_range(old, old_length), *_from_range(new, new_length))
+        for old, old_length, new, new_length in _HEADER.findall(result.stdout)
+    ]

@@ -116,4 +116,4 @@ def test_taking_back_every_hunk_gives_the_old_bytes(before, after):
     for _ in range(30):
         if diff.spans:
             diff = TextDiff.between(before, diff.without(diff.hunks()[-1]))
-    assert b"".join(diff.new) == before
+    assert diff.new.data == before
