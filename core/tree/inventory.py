@@ -16,7 +16,7 @@ def _present(store: Store) -> set[str]:
 
 def note(store: Store, largest_held: int) -> None:
     noted = {"limit": largest_held, "files": sorted(_present(store))}
-    (store.folder / "inventory.json").write_text(json.dumps(noted))
+    store.write_note("inventory.json", json.dumps(noted).encode())
 
 
 def held_up_to(store: Store) -> int | None:

@@ -1,10 +1,12 @@
 """The private store: our own copies of files, and a pool of hard links to git's object files."""
 
-import io
+import fcntl
 import os
 import secrets
 import shutil
+import stat
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +20,7 @@ from sssf.core.tree.hashing import CHUNK, READ_FLAGS, algorithm_of, blob_digest,
 Sink = Callable[[bytes], object]
 # Past this many new files, one sync of everything is quicker than a sync of each.
 _SYNC_EACH = 500
+_FICLONE = 0x40049409
 
 
 def is_whole_pack(pack: Path) -> bool:
@@ -27,14 +30,33 @@ def is_whole_pack(pack: Path) -> bool:
         return file.read().hex().endswith(pack.stem.rpartition("-")[2])
 
 
+def _is_file_of_size(place: str, size: int) -> bool:
+    try:
+        status = os.lstat(place)
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_size == size
+
+
+def _clone_or_copy(source: BinaryIO, copy: BinaryIO) -> None:
+    """On Btrfs and XFS a reflink shares the blocks, and still survives a write to the original."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            fcntl.ioctl(copy, _FICLONE, source.fileno())
+            return
+    shutil.copyfileobj(source, copy, CHUNK)
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.blobs = folder / "blobs"
         self.scratch = folder / "scratch"
         for place in (self.blobs, self.scratch):
+            if place.is_symlink():
+                raise StoreError(f"{place} is a symlink, which sssf did not make and will not write through")
             place.mkdir(parents=True, exist_ok=True)
-        self._unsynced: list[Path] = []
+        self._unsynced: set[str] = set()
         self._readers: dict[str, subprocess.Popen[bytes]] = {}
         self._reading = threading.Lock()
 
@@ -44,32 +66,63 @@ class Store:
             git.make_bare(folder, algorithm)
         return folder
 
+    def has_copy(self, oid: str) -> bool:
+        """Whether the content is among our own copies. It may be in the pool otherwise."""
+        return bool(oid) and os.path.exists(f"{self.blobs}/{oid}")
+
     def put_bytes(self, data: bytes, algorithm: str) -> str:
         oid = hash_bytes(data, algorithm)
-        if hash_path(str(self.blobs / oid), len(data), algorithm) != oid:
-            self.put_stream(io.BytesIO(data), algorithm)
+        place = f"{self.blobs}/{oid}"
+        if not _is_file_of_size(place, len(data)) or hash_path(place, len(data), algorithm) != oid:
+            with self._temporary() as (name, copy):
+                copy.write(data)
+                copy.flush()
+                os.replace(name, place)
+            self._unsynced.add(place)
         return oid
 
     def put_stream(self, source: BinaryIO, algorithm: str) -> tuple[str, int]:
         """Keep what can be read from `source`, and return its id and size."""
-        temporary = self.scratch / secrets.token_hex(8)
-        try:
-            with temporary.open("xb") as copy:
-                shutil.copyfileobj(source, copy, CHUNK)
-                size = copy.tell()
-            oid = hash_path(str(temporary), size, algorithm)
-            temporary.replace(self.blobs / oid)
-        except OSError as error:
-            temporary.unlink(missing_ok=True)
-            raise StoreError(f"cannot save a copy in {self.folder}: {error.strerror or explain(error)}") from error
-        self._unsynced.append(self.blobs / oid)
-        return oid, size
+        return self._put(lambda copy: shutil.copyfileobj(source, copy, CHUNK), algorithm)
 
     def put_path(self, path: str, algorithm: str) -> tuple[str, int]:
         if os.path.islink(path):
-            return self.put_stream(io.BytesIO(os.fsencode(os.readlink(path))), algorithm)
+            data = os.fsencode(os.readlink(path))
+            return self.put_bytes(data, algorithm), len(data)
         with open(os.open(path, READ_FLAGS), "rb") as source:
-            return self.put_stream(source, algorithm)
+            if os.fstat(source.fileno()).st_size > CHUNK:
+                return self._put(lambda copy: _clone_or_copy(source, copy), algorithm)
+            data = source.read()
+        return self.put_bytes(data, algorithm), len(data)
+
+    def write_note(self, name: str, data: bytes) -> None:
+        """Replace a small file of the store's own, whole, and never through a link."""
+        with self._temporary() as (temporary, file):
+            file.write(data)
+            file.flush()
+            os.replace(temporary, self.folder / name)
+
+    def _put(self, fill: Callable[[BinaryIO], None], algorithm: str) -> tuple[str, int]:
+        """The id is that of the copy, which cannot change while it is read."""
+        with self._temporary() as (name, copy):
+            fill(copy)
+            copy.flush()
+            size = os.fstat(copy.fileno()).st_size
+            oid = hash_path(name, size, algorithm)
+            os.replace(name, f"{self.blobs}/{oid}")
+        self._unsynced.add(f"{self.blobs}/{oid}")
+        return oid, size
+
+    @contextmanager
+    def _temporary(self) -> Iterator[tuple[str, BinaryIO]]:
+        name = f"{self.scratch}/{secrets.token_hex(8)}"
+        try:
+            with open(name, "xb") as file:
+                yield name, file
+        except OSError as error:
+            with suppress(OSError):
+                os.unlink(name)
+            raise StoreError(f"cannot save a copy in {self.folder}: {error.strerror or explain(error)}") from error
 
     def sync(self) -> None:
         """Make new copies survive a power cut. Call this before anything relies on them."""
@@ -95,7 +148,7 @@ class Store:
             stdin="\n".join(oids).encode() + b"\n",
         )
         absent = (line.split()[0] for line in answer.decode().splitlines() if line.endswith("missing"))
-        return {oid for oid in absent if not (self.blobs / oid).exists()}
+        return {oid for oid in absent if not self.has_copy(oid)}
 
     def drop_damaged(self) -> None:
         """Forget copies that no longer match their names and packs that were cut short, so they are held anew."""
