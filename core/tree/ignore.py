@@ -36,21 +36,25 @@ class _Rule(NamedTuple):
 
 def _bracket(token: bytes) -> bytes:
     negated = token[1:2] in b"!^"
+    inside = token[2:-1] if negated else token[1:-1]
     members = b""
-    for named, low, high in _MEMBER.findall(token[1 + negated : -1]):
+    for named, low, high in _MEMBER.findall(inside):
         if named and named not in _CLASSES:
             return _NEVER
         members += _CLASSES[named] if named else b"\\x%02x" % low[-1]
         if high and high[-1] > low[-1]:
             members += b"-\\x%02x" % high[-1]
-    return b"(?!/)[" + b"^" * negated + members + b"]"
+    opening = b"[^" if negated else b"["
+    return b"(?!/)" + opening + members + b"]"
 
 
 def _translate(glob: bytes) -> bytes:
     tokens = _TOKEN.findall(glob)
-    regex, position = b"", 0
+    regex = b""
+    position = 0
     while position < len(tokens):
-        token, following = tokens[position], tokens[position + 1 : position + 2]
+        token = tokens[position]
+        following = tokens[position + 1 : position + 2]
         starts_a_name = position == 0 or tokens[position - 1] == b"/"
         if token.startswith(b"**") and starts_a_name and following in ([], [b"/"]):
             regex += b"(?:.*/)?" if following else b".*"
@@ -71,11 +75,12 @@ def _translate(glob: bytes) -> bytes:
 def _rules(text: str, fold_case: bool) -> tuple[_Rule, ...]:
     """The rules of one file, last first, since the last match decides."""
     rules = []
+    flags = re.DOTALL | re.IGNORECASE if fold_case else re.DOTALL
     for raw in encode(text.removeprefix("\ufeff")).split(b"\n"):
         line = re.sub(rb"(\\.)| +$", rb"\1", raw.removesuffix(b"\r"))
         if line and not line.startswith(b"#"):
             glob = line.removeprefix(b"!").removesuffix(b"/")
-            regex = re.compile(_translate(glob.removeprefix(b"/")), re.DOTALL | (re.IGNORECASE * fold_case))
+            regex = re.compile(_translate(glob.removeprefix(b"/")), flags)
             rules.append(_Rule(regex, not line.startswith(b"!"), line.endswith(b"/"), b"/" in glob))
     return tuple(reversed(rules))
 
@@ -84,25 +89,35 @@ class IgnoreRules:
     """One repository's rules. `files` maps a folder to its .gitignore; `excludes` applies at `top`, below those."""
 
     def __init__(self, top: str, files: Mapping[str, str], excludes: str, fold_case: bool) -> None:
-        self._top, self._files, self._excludes, self._fold_case = top, files, excludes, fold_case
+        self._top = top
+        self._files = files
+        self._excludes = excludes
+        self._fold_case = fold_case
         self._folders = {top: False}
 
     def ignores(self, path: str, is_folder: bool) -> bool:
         if not is_folder:
             return self.ignores(parent(path), True) or self._matches(path, False)
-        if path not in self._folders:
-            self._folders[path] = self.ignores(parent(path), True) or self._matches(path, True)
-        return self._folders[path]
+        unknown = []
+        while path not in self._folders:
+            unknown.append(path)
+            path = parent(path)
+        ignored = self._folders[path]
+        for folder in reversed(unknown):
+            ignored = ignored or self._matches(folder, True)
+            self._folders[folder] = ignored
+        return ignored
 
     def _matches(self, path: str, is_folder: bool) -> bool:
-        sources, folder = [], path
+        sources = []
+        folder = path
         while folder != self._top:
             folder = parent(folder)
             if folder in self._files:
                 sources.append((folder, self._files[folder]))
         name = encode(path.rpartition("/")[2])
         for folder, text in (*sources, (self._top, self._excludes)):
-            relative = encode(path[len(folder) + bool(folder) :])
+            relative = encode(path.removeprefix(f"{folder}/"))
             for rule in _rules(text, self._fold_case):
                 if (is_folder or not rule.folders_only) and rule.regex.fullmatch(relative if rule.anchored else name):
                     return rule.ignores

@@ -84,9 +84,17 @@ class Manifest(dict[str, Folder]):
 
     def below(self, path: str) -> Iterator[tuple[str, Entry]]:
         """This path and everything under it, each folder before its content."""
-        if entry := self.entry(path):
+        if path not in self and (entry := self.entry(path)):
             yield path, entry
-        if folder := self.get(path):
-            yield from ((join(path, name), file) for name, file in folder.files().items())
-            for name in folder.subfolders:
-                yield from self.below(join(path, name))
+        for above, folder in self.folders_below(path):
+            yield above, folder.entry
+            yield from ((join(above, name), file) for name, file in folder.files().items())
+
+    def folders_below(self, path: str) -> Iterator[tuple[str, Folder]]:
+        """This folder and every one under it."""
+        pending = [path]
+        while pending:
+            path = pending.pop()
+            if folder := self.get(path):
+                yield path, folder
+                pending += (join(path, name) for name in folder.subfolders)

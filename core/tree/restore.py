@@ -13,6 +13,7 @@ from sssf.core.tree.entry import Delta, Entry, GitDirs, Kind, Value, ancestors, 
 from sssf.core.tree.git import objects, refs
 from sssf.core.tree.git.index import Index
 from sssf.core.tree.hashing import hash_bytes, hash_path
+from sssf.core.tree.lookup import Lookup
 from sssf.core.tree.store import Store
 
 # Why each step failed, by its key.
@@ -26,18 +27,20 @@ class Restorer:
     """A want is a delta whose `after` is the goal. `plan` turns wants into steps, and `perform` takes them."""
 
     def __init__(self, root: str, store: Store, algorithm: str) -> None:
-        self.root, self._store, self.algorithm = root, store, algorithm
-        self._opened: dict[str, int] = {}
+        self.root = root
+        self.algorithm = algorithm
+        self._store = store
+        self._lookup = Lookup(root)
         self._read: dict[tuple[Kind, GitDirs], dict[str, str]] = {}
         self._staged: dict[GitDirs, list[str]] = {}
 
     def place(self, path: str) -> str:
-        return os.path.join(self.root, path) if path else self.root
+        return self._lookup.place(path)
 
     def current(self, deltas: Iterable[Delta]) -> list[Value]:
         """What each delta's subject is now. One that cannot be read is given as the reason, which equals nothing."""
         values: list[Value] = []
-        with self._session():
+        with self._one_pass():
             for delta in deltas:
                 try:
                     values.append(self._current(delta))
@@ -47,7 +50,7 @@ class Restorer:
 
     def removal_of(self, folder: str) -> list[Delta]:
         """Wants for all that is in a folder, which may be one that cannot be read as it stands."""
-        with self._session(), suppress(OSError):
+        with self._one_pass(), suppress(OSError):
             return list(self._emptying(folder, set()))
         return []
 
@@ -57,7 +60,7 @@ class Restorer:
         moving = {str(want.before) for want in wanted.values() if want.kind is Kind.MOVE}
         groups: dict[str, list[Delta]] = {}
         failures: Failures = {}
-        with self._session():
+        with self._one_pass():
             for key, want in wanted.items():
                 with _noting(failures, want):
                     if want.old and want.old.size > _WORTH_SPARING:
@@ -76,17 +79,20 @@ class Restorer:
         files = sorted((step for step in steps if step.kind is Kind.FILE), key=lambda step: step.path)
         folders = [step for step in files if step.new and step.new.is_folder]
         others = {kind: [step for step in steps if step.kind is kind] for kind in Kind}
+        not_folders = [step for step in reversed(files) if not step.new or not step.new.is_folder]
         stages = (
             (self._remove_file, [step for step in files if not step.new or step.new.is_folder]),
+            # What lies under a folder's old spelling can only be found before the folder is renamed.
+            (self._remove_empty_folder, not_folders if self._respells_any(folders) else []),
             (self._make_folder, folders),
             (self._move, others[Kind.MOVE]),
-            (self._remove_folder, [step for step in reversed(files) if not step.new or not step.new.is_folder]),
+            (self._remove_folder, not_folders),
             (self._write, [step for step in files if step.new and not step.new.is_folder]),
             (self._give_objects, others[Kind.OBJECTS]),
             (self._write_ref, sorted(others[Kind.REF], key=lambda step: step.after is not None)),
         )
         failures: Failures = {}
-        with self._session():
+        with self._one_pass():
             for action, chosen in stages:
                 for step in chosen:
                     if step.key not in failures:
@@ -99,8 +105,8 @@ class Restorer:
                     Index.on_disk(self._store, repo).rewrite(records, self.place(repo.prefix))
             for step in folders:
                 if step.new and step.key not in failures:
-                    self._opened[self.place(step.path)] = stat.S_IMODE(step.new.mode)
-        with self._session():
+                    self._lookup.leave_with_mode(step.path, step.new.mode)
+        with self._one_pass():
             for step in steps:
                 if step.key not in failures and step.kind is not Kind.OBJECTS:
                     with _noting(failures, step):
@@ -109,44 +115,25 @@ class Restorer:
         return failures
 
     @contextmanager
-    def _session(self) -> Iterator[None]:
+    def _one_pass(self) -> Iterator[None]:
         """Within this, locked folders may be opened. Their modes are put back at the end."""
         try:
             yield
         finally:
             self._read.clear()
             self._staged.clear()
-            for place in sorted(self._opened, reverse=True):
-                with suppress(OSError):
-                    if os.path.realpath(place) == place and os.path.isdir(place):
-                        os.chmod(place, self._opened[place])
-            self._opened.clear()
-
-    def _open_up(self, place: str, status: os.stat_result, needed: int) -> None:
-        if status.st_mode & needed != needed:
-            with suppress(PermissionError):
-                os.chmod(place, status.st_mode | stat.S_IRWXU)
-                self._opened.setdefault(place, stat.S_IMODE(status.st_mode))
+            self._lookup.close()
+            self._lookup = Lookup(self.root)
 
     def _lstat(self, path: str) -> Entry | None:
-        """What is at a path. Nothing is, if the way there leads through a link or a file."""
-        try:
-            for folder in ("", *reversed(list(ancestors(path)))):
-                if not stat.S_ISDIR((status := os.lstat(self.place(folder))).st_mode):
-                    return None
-                self._open_up(self.place(folder), status, stat.S_IXUSR)
-            entry = Entry.of(os.lstat(place := self.place(path)))
-        except FileNotFoundError:
-            return None
-        return entry._replace(mode=stat.S_IFDIR | self._opened[place]) if place in self._opened else entry
+        return self._lookup.entry(path)
 
     def _writable_parent(self, path: str) -> str:
         above = self._lstat(parent(path))
         if not above or not above.is_folder:
-            raise RefusedError(f"{parent(path)} is not a folder")
-        place = self.place(parent(path))
-        self._open_up(place, os.lstat(place), stat.S_IRWXU)
-        return place
+            raise RefusedError(f"{parent(path) or self.root} is not a folder")
+        self._lookup.unlock(parent(path), stat.S_IRWXU)
+        return self.place(parent(path))
 
     @contextmanager
     def _readable(self, path: str, entry: Entry) -> Iterator[str]:
@@ -211,10 +198,25 @@ class Restorer:
             if (found := self._lstat(folder)) and found.is_folder:
                 break
             planned = wanted.get(f"{Kind.FILE}:{folder}")
-            if not (planned and planned.new and planned.new.is_folder):
-                yield Delta(Kind.FILE, folder, None, _NEW_FOLDER, lasting=want.lasting)
+            if planned and planned.new and planned.new.is_folder:
+                break
+            yield Delta(Kind.FILE, folder, None, _NEW_FOLDER, lasting=want.lasting)
+            yield from self._spelled_otherwise(folder, wanted)
+        if want.kind is Kind.FILE:
+            for other in self._spelled_otherwise(want.path, wanted):
+                yield other
+                if want.new and not want.new.is_folder:
+                    yield from self._emptying(other.path, moving)
         if want.new and not want.new.is_folder:
             yield from self._emptying(want.path, moving)
+
+    def _spelled_otherwise(self, path: str, wanted: dict[str, Delta]) -> Iterator[Delta]:
+        """Where names fold, `A` must be saved and go before `a` can be made."""
+        if other := self._lookup.other_spelling(path):
+            rival = wanted.get(f"{Kind.FILE}:{other}")
+            if rival and rival.after is not None:
+                raise RefusedError(f"this file system cannot hold both it and {other}")
+            yield Delta(Kind.FILE, other, None, None)
 
     def _staged_around(self, want: Delta) -> list[str]:
         """An index cannot have a file and a folder of one name, and git would drop the other unsaved."""
@@ -229,16 +231,20 @@ class Restorer:
         return [prefix + path for path in (*above, *below)]
 
     def _emptying(self, path: str, moving: set[str]) -> Iterator[Delta]:
-        if (entry := self._lstat(path)) and entry.is_folder:
-            self._open_up(self.place(path), os.lstat(self.place(path)), stat.S_IRUSR | stat.S_IXUSR)
-            for name in os.listdir(self.place(path)):
-                if f"{path}/{name}" not in moving:
-                    yield Delta(Kind.FILE, f"{path}/{name}", None, None)
-                    yield from self._emptying(f"{path}/{name}", moving)
+        pending = [path]
+        while pending:
+            folder = pending.pop()
+            if (entry := self._lstat(folder)) and entry.is_folder:
+                self._lookup.unlock(folder, stat.S_IRUSR | stat.S_IXUSR)
+                inside = [f"{folder}/{name}" for name in os.listdir(self.place(folder))]
+                inside = [each for each in inside if each not in moving]
+                yield from (Delta(Kind.FILE, each, None, None) for each in inside)
+                pending += inside
 
     def _replaceable(self, step: Delta) -> bool:
         """False if the step is done. Raises if what is there now is not what was saved."""
-        found, saved = self._lstat(step.path), step.old
+        found = self._lstat(step.path)
+        saved = step.old
         if not found or (saved and found == saved._replace(oid="")):
             return True
         now = self._current(step)
@@ -250,25 +256,44 @@ class Restorer:
         if (found := self._lstat(step.path)) and not found.is_folder and self._replaceable(step):
             self._writable_parent(step.path)
             os.unlink(self.place(step.path))
+            self._lookup.note_removed(step.path)
 
     def _make_folder(self, step: Delta) -> None:
         if not step.path:
+            if os.path.islink(self.root):
+                raise RefusedError(f"{self.root} is now a symlink. Remove it, then run `sssf restore`")
             os.makedirs(self.root, exist_ok=True)
         elif not self._lstat(step.path):
             above = self._writable_parent(step.path)
+            other = self._lookup.other_spelling(step.path)
+            if other and (found := self._lstat(other)) and found.is_folder:
+                os.rename(self.place(other), self.place(step.path))
+                self._lookup.note_moved(other, step.path)
+                return
             os.mkdir(self.place(step.path))
             _give_to_owner_of(above, self.place(step.path))
 
+    def _respells_any(self, folders: list[Delta]) -> bool:
+        with self._one_pass(), suppress(OSError):
+            return any(self._lookup.other_spelling(step.path) for step in folders)
+        return False
+
     def _move(self, step: Delta) -> None:
-        source, target = str(step.before), str(step.after)
-        if moved := self._lstat(source):
+        source = str(step.before)
+        target = str(step.after)
+        if self._lstat(source):
             self._writable_parent(source)
             self._writable_parent(target)
-            if (found := self._lstat(target)) and not (found.is_folder and not os.listdir(self.place(target))):
+            taken = self._lookup.other_spelling(target) or target
+            found = None if taken == source else self._lstat(taken)
+            if found and not (found.is_folder and not os.listdir(self.place(taken))):
                 raise RefusedError(f"{target} exists again, so the original stays at {source}")
             os.rename(self.place(source), self.place(target))
-            if moved.is_folder and self.place(source) in self._opened:
-                self._opened[self.place(target)] = self._opened.pop(self.place(source))
+            self._lookup.note_moved(source, target)
+
+    def _remove_empty_folder(self, step: Delta) -> None:
+        with suppress(RefusedError):
+            self._remove_folder(step)
 
     def _remove_folder(self, step: Delta) -> None:
         if (found := self._lstat(step.path)) and found.is_folder:
@@ -279,7 +304,7 @@ class Restorer:
                 if error.errno == errno.ENOTEMPTY:
                     raise RefusedError("the folder holds other files, so it was left") from error
                 raise
-            self._opened.pop(self.place(step.path), None)
+            self._lookup.note_removed(step.path)
 
     def _write(self, step: Delta) -> None:
         goal = step.new
@@ -292,14 +317,19 @@ class Restorer:
                 os.unlink(beside)
             if goal.is_link:
                 os.symlink(self._store.read(goal.oid), os.fsencode(beside))
+                _give_to_owner_of(above, beside)
             elif goal.has_bytes:
                 with open(os.open(beside, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                     self._store.copy_to(goal.oid, file.write)
+                    file.flush()
+                    _give_to_owner_of(above, beside)
+                    os.fchmod(file.fileno(), stat.S_IMODE(goal.mode))
             else:
                 os.mkfifo(beside)
-            _give_to_owner_of(above, beside)
-            if not goal.is_link:
+                _give_to_owner_of(above, beside)
                 os.chmod(beside, stat.S_IMODE(goal.mode))
+            if other := self._lookup.other_spelling(step.path):
+                raise RefusedError(f"{other} is in its place, and was left alone")
             if self._replaceable(step):
                 os.replace(beside, self.place(step.path))
         finally:

@@ -147,7 +147,11 @@ class Walk:
         if not new or new.closed:
             self.touched.update(join(path, name) for name in old.names)
         for name in set(old.subfolders).difference(new.subfolders if new else ()):
-            self._replace(join(path, name), self._manifest.get(join(path, name)), None)
+            self.touched.add(join(path, name))
+            for below, folder in list(self._manifest.folders_below(join(path, name))):
+                del self._manifest[below]
+                self.touched.add(below)
+                self.touched.update(join(below, inner) for inner in folder.names)
 
     def _read(self, path: str, old: Folder | None, closed: Closed) -> Folder | None:
         place = f"{self._root}/{path}" if path else self._root
@@ -271,9 +275,8 @@ def _list(descriptor: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
 def with_descendants(manifest: Manifest, folders: set[str], subtrees: set[str]) -> set[str]:
     """The folders to read, given those in which something happened and those that were replaced whole."""
     found = folders | {parent(path) for path in subtrees}
-    pending = list(subtrees)
-    while pending:
-        if folder := manifest.get(path := pending.pop()):
-            found.add(path)
-            pending += (join(path, name) for name in folder.subfolders)
-    return found
+    seen: set[str] = set()
+    for top in sorted(subtrees):
+        if top not in seen:
+            seen.update(path for path, _ in manifest.folders_below(top))
+    return found | seen
