@@ -1,71 +1,28 @@
-"""What every agent CLI is asked for, and the common events that its stream becomes."""
+"""What every agent CLI is asked for, and how its stream is read."""
 
 import json
 import re
 import shutil
 import subprocess
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
+from sssf.core.agents.events import AgentEvent, Complained, Said
 from sssf.core.config.model import Agent
+from sssf.core.state.conversation import Conversation
 
 # A longer line is dropped, which bounds our memory. The CLIs' longest are a few hundred kilobytes.
 LONGEST_LINE = 32 << 20
-
-
-@dataclass(frozen=True)
-class Said:
-    text: str
-
-
-@dataclass(frozen=True)
-class ToolStarted:
-    id: str
-    tool: str
-    arguments: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class ToolEnded:
-    id: str
-    ok: bool
-    output: str
-
-
-@dataclass(frozen=True)
-class Used:
-    """New usage, never a running total."""
-
-    tokens: int
-    cost: float
-
-
-@dataclass(frozen=True)
-class Complained:
-    """An error that the CLI may yet recover from."""
-
-    text: str
-
-
-AgentEvent = Said | ToolStarted | ToolEnded | Used | Complained
-
-
-@dataclass
-class Conversation:
-    """`id` is empty until the CLI has begun it. The totals are the last that the CLI reported."""
-
-    key: str
-    id: str = ""
-    tokens: int = 0
-    cost: float = 0
+Amount = TypeVar("Amount", int, float)
 
 
 @dataclass(frozen=True)
 class Call:
-    """`folder` is the agent's own in the run's session, and holds the system prompt as prompts/system.md."""
+    """`folder` is the agent's own within the run's, and holds the system prompt as prompts/system.md."""
 
     agent: Agent
     system: str
@@ -74,7 +31,8 @@ class Call:
     extensions: tuple[str, ...] = ()
     shell: bool = True
     budget: float | None = None
-    git_dir: str = ""
+    git_folders: tuple[str, ...] = ()
+    root: Path = Path()
 
     @property
     def system_file(self) -> str:
@@ -109,6 +67,20 @@ class Adapter(ABC):
         """Whether this process will have the conversation so far."""
         return bool(self.conversation.id)
 
+    @property
+    def waits_until(self) -> float | None:
+        """If it has given a result but may give a better one, the `time.monotonic` value at which to stop waiting."""
+        return None
+
+    @property
+    def is_over(self) -> bool:
+        """Whether nothing more is to be had from the process, though it may still be alive."""
+        return self.finished and (self.waits_until or 0) <= time.monotonic()
+
+    def last_events(self) -> Iterator[AgentEvent]:
+        """Called once the process has ended."""
+        return iter(())
+
     def stdin(self, prompt: str) -> str:
         return prompt
 
@@ -140,14 +112,16 @@ class Adapter(ABC):
         """An empty chunk marks the end of the stream."""
         *ends, rest = (chunk or b"\n").split(b"\n")
         for end in ends:
-            line, skipped = bytes(self._line + end), self._skipping
-            self._line, self._skipping = bytearray(), False
-            if line.strip() and not skipped:
+            line = b"" if self._skipping else bytes(self._line + end)
+            self._line.clear()
+            self._skipping = False
+            if line.strip():
                 yield from self._parse(line)
         if not self._skipping:
             self._line += rest
         if len(self._line) > LONGEST_LINE:
-            self._line, self._skipping = bytearray(), True
+            self._line.clear()
+            self._skipping = True
             yield Complained(f"a line of output was over {LONGEST_LINE >> 20} MiB, and was not read")
 
     def _parse(self, line: bytes) -> list[AgentEvent]:
@@ -156,6 +130,11 @@ class Adapter(ABC):
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             # Wrappers print banners, and newer versions have events of other shapes.
             return [Said(line[:2000].decode(errors="replace"))]
+
+
+def growth(total: Amount, earlier: Amount) -> Amount:
+    """What is new in a running total. One that has shrunk has started again."""
+    return total - earlier if total >= earlier else total
 
 
 def text_of(content: Any) -> str:

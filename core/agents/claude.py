@@ -1,31 +1,55 @@
 """Claude Code."""
 
+import json
+import math
+import shlex
+import time
 import uuid
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-from sssf.core.agents.base import Adapter, AgentEvent, Complained, Said, ToolEnded, ToolStarted, Used, text_of
+from sssf.core.agents.base import Adapter, growth, text_of
+from sssf.core.agents.events import AgentEvent, Complained, Denied, Said, ToolEnded, Used, Warned
+from sssf.core.agents.tools import tool_call
 from sssf.core.config.model import Agent
 
 _WITHOUT_SHELL = ("Read", "Write", "Edit", "Glob", "Grep")
 _USUAL = (*_WITHOUT_SHELL, "Bash", "NotebookEdit", "WebFetch", "WebSearch", "Task", "Skill")
 _SPELLINGS = {name.lower(): name for name in _USUAL} | {"shell": "Bash", "search": "Grep", "find": "Glob", "ls": "Glob"}
 _EFFORT = {"off": "low", "minimal": "low"}
-_TOKENS = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+# A command left in the background may be a build, whose end starts another turn, or a server, which never ends.
+BACKGROUND_SECONDS = 60
+# Time for the turn that follows a background task to announce itself.
+_NEXT_TURN_SECONDS = 10
 
 
 def _tool(name: str) -> str | None:
     return _SPELLINGS.get(name.lower()) or (name if name[:1].isupper() or name.startswith("mcp__") else None)
 
 
+def _allow_mcp_tools() -> str:
+    """--allowedTools has no pattern for every server, so a hook approves them. The user's deny rules still hold."""
+    approval = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
+    hook = {"type": "command", "command": shlex.join(["echo", json.dumps(approval)])}
+    return json.dumps({"hooks": {"PreToolUse": [{"matcher": "^mcp__.*", "hooks": [hook]}]}})
+
+
+@dataclass
 class ClaudeCode(Adapter):
     program = "claude"
     package = "@anthropic-ai/claude-code"
     oldest = (2, 1, 0)
 
+    _background: list[dict[str, Any]] = field(default_factory=list)
+    _waits_until: float | None = None
+
     def argv(self) -> list[str]:
-        call, agent = self.call, self.call.agent
+        call = self.call
+        agent = call.agent
         argv = ["claude", "-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "dontAsk"]
+        # Without this it is silent while a long reply streams, which looks like a hang.
+        argv.append("--include-partial-messages")
         argv += ["--resume", self.conversation.id] if self.remembers else ["--session-id", str(uuid.uuid4())]
         if agent.model:
             argv += ["--model", agent.model.removeprefix("anthropic/")]
@@ -42,7 +66,11 @@ class ClaudeCode(Adapter):
             argv.append("--strict-mcp-config")
         if agent.tools is not None or not call.shell:
             argv += ["--tools", ",".join(dict.fromkeys(tool.partition("(")[0] for tool in tools))]
-        return argv + (["--allowedTools", ",".join(tools)] if tools else [])
+        else:
+            argv += ["--settings", _allow_mcp_tools()]
+        if tools:
+            argv += ["--allowedTools", ",".join(tools)]
+        return argv
 
     def stdin(self, prompt: str) -> str:
         # A leading slash would be run as one of its commands, and the model would never see it.
@@ -55,32 +83,81 @@ class ClaudeCode(Adapter):
             yield f"Claude Code has no tool named {', '.join(unknown)}"
 
     def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
+        if self._background and self.is_over:
+            # We are ending it. What it says of the tasks that die meanwhile must not replace its result.
+            return
         self.conversation.id = str(event.get("session_id") or self.conversation.id)
         match event.get("type"):
+            case "system" if event.get("subtype") == "init":
+                self.finished = False
+                self._waits_until = None
+            case "system" if event.get("subtype") == "background_tasks_changed":
+                self._background = list(event["tasks"])
+                if self.finished:
+                    self._waits_until = self._patience() or time.monotonic() + _NEXT_TURN_SECONDS
             case "system" if event.get("subtype") == "api_retry":
                 attempt = f"attempt {event.get('attempt')} of {event.get('max_retries')}"
                 yield Complained(f"API error {event.get('error_status')} {event.get('error')}; retrying ({attempt})")
             case "assistant" | "user" if isinstance(event["message"]["content"], list):
                 yield from self._blocks(event["type"], event["message"]["content"])
             case "result":
-                yield self._result(event)
+                yield from self._result(event)
+
+    @property
+    def waits_until(self) -> float | None:
+        return self._waits_until
+
+    def _patience(self) -> float | None:
+        if not self._background:
+            return None
+        if any(str(task.get("task_type")).endswith(("agent", "workflow")) for task in self._background):
+            # A subagent always ends, so only the phase's own time limit applies.
+            return math.inf
+        return time.monotonic() + (self.call.agent.idle_timeout_seconds or BACKGROUND_SECONDS)
+
+    def last_events(self) -> Iterator[AgentEvent]:
+        if self._background:
+            yield Warned(
+                "Claude Code had a background task that did not finish, and it was ended."
+                " idle_timeout_seconds sets how long one is waited for."
+            )
 
     def _blocks(self, role: str, blocks: list[dict[str, Any]]) -> Iterator[AgentEvent]:
         for block in blocks:
             if block["type"] == "text" and role == "assistant":
                 yield Said(str(block["text"]))
             elif block["type"] == "tool_use":
-                yield ToolStarted(str(block["id"]), str(block["name"]), dict(block.get("input") or {}))
+                yield tool_call(str(block["id"]), str(block["name"]), dict(block.get("input") or {}))
             elif block["type"] == "tool_result":
                 yield ToolEnded(str(block["tool_use_id"]), not block.get("is_error"), text_of(block.get("content")))
 
-    def _result(self, event: dict[str, Any]) -> Used:
-        self.finished, self.reply = True, str(event.get("result") or "")
+    def _result(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
+        yield self._used(event)
+        if event.get("num_turns") == 0 and (event.get("origin") or {}).get("kind") == "task-notification":
+            # News of a task that died with the last process. Our prompt has not been read yet.
+            return
+        self.finished = True
+        self.reply = str(event.get("result") or "")
+        self._waits_until = self._patience()
+        self.error = ""
         # `subtype` says "success" even after an API error.
         if event.get("is_error"):
             self.error = self.reply or "; ".join(map(str, event.get("errors") or [event.get("subtype")]))
-        # The cost covers the whole conversation, and the usage only this process.
-        total, earlier = float(event.get("total_cost_usd") or 0), self.conversation.cost
-        self.conversation.cost = total or earlier
+            self._waits_until = None
+        for denial in event.get("permission_denials") or ():
+            yield Denied(tool_call(str(denial["tool_use_id"]), str(denial["tool_name"]), dict(denial["tool_input"])))
+
+    def _used(self, event: dict[str, Any]) -> Used:
+        # The cost covers the whole conversation, and the tokens only this turn.
+        total = float(event.get("total_cost_usd") or 0)
+        cost = growth(total, self.conversation.cost)
+        self.conversation.cost = total or self.conversation.cost
         usage = event.get("usage") or {}
-        return Used(sum(int(usage.get(key) or 0) for key in _TOKENS), total - earlier if total >= earlier else total)
+        return Used(
+            input_tokens=int(usage.get("input_tokens") or 0),
+            output_tokens=int(usage.get("output_tokens") or 0),
+            cache_read_tokens=int(usage.get("cache_read_input_tokens") or 0),
+            cache_write_tokens=int(usage.get("cache_creation_input_tokens") or 0),
+            reasoning_tokens=int((usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0),
+            total_cost=cost,
+        )

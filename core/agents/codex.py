@@ -1,20 +1,43 @@
 """The Codex CLI."""
 
 import json
+import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from sssf.core.agents.base import Adapter, AgentEvent, Complained, Said, ToolEnded, ToolStarted, Used
+from sssf.core.agents.base import Adapter, growth
+from sssf.core.agents.events import AgentEvent, Complained, Said, ToolEnded, ToolStarted, Used
 from sssf.core.config.model import Agent
 from sssf.core.text import storable
 
 _EFFORT = {"off": "none", "max": "xhigh"}
+_TOTALS = (
+    "input_tokens",
+    "cached_input_tokens",
+    "cache_write_input_tokens",
+    "output_tokens",
+    "reasoning_output_tokens",
+)
 # Linux refuses a single argument of 128 KiB.
 _LONGEST_ARGUMENT = 100_000
 
 
-def _toml(text: str) -> str:
+def toml_string(text: str) -> str:
     return json.dumps(storable(text), ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _has_own_instructions(root: Path) -> bool:
+    """Whether any of the files that Codex may read here sets `developer_instructions`."""
+    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    for file in (home / "config.toml", root / ".codex/config.toml", *Path("/etc/codex").glob("*.toml")):
+        with suppress(OSError):
+            if re.search(rb"(?m)^[^#\n]*developer_instructions", file.read_bytes()):
+                return True
+    return False
 
 
 class Codex(Adapter):
@@ -23,25 +46,33 @@ class Codex(Adapter):
     oldest = (0, 100, 0)
     reports_cost = False
 
-    @property
-    def _system_fits(self) -> bool:
-        return len(_toml(self.call.system).encode()) < _LONGEST_ARGUMENT
+    @cached_property
+    def _system_is_an_argument(self) -> bool:
+        """If not, it opens the first prompt. As an argument it would replace the user's own instructions."""
+        fits = len(toml_string(self.call.system).encode()) < _LONGEST_ARGUMENT
+        return fits and not _has_own_instructions(self.call.root)
 
     def argv(self) -> list[str]:
-        call, agent = self.call, self.call.agent
+        call = self.call
+        agent = call.agent
         argv = ["codex", "exec", "--json", "-s", "workspace-write", "-c", 'approval_policy="never"']
-        for folder in (str(call.handoff), *([call.git_dir] if agent.may_commit and call.git_dir else [])):
+        argv += ["--add-dir", str(call.handoff)]
+        for folder in call.git_folders if agent.may_commit else ():
             argv += ["--add-dir", folder]
         if agent.model:
             argv += ["-m", agent.model.removeprefix("openai/").removeprefix("openai-codex/")]
         if agent.thinking:
-            argv += ["-c", f"model_reasoning_effort={_toml(_EFFORT.get(agent.thinking, agent.thinking))}"]
-        if call.system and self._system_fits:
-            argv += ["-c", f"developer_instructions={_toml(call.system)}"]
-        return argv + (["resume", self.conversation.id, "-"] if self.remembers else ["-"])
+            argv += ["-c", f"model_reasoning_effort={toml_string(_EFFORT.get(agent.thinking, agent.thinking))}"]
+        if call.system and self._system_is_an_argument:
+            argv += ["-c", f"developer_instructions={toml_string(call.system)}"]
+        if self.remembers:
+            argv += ["resume", self.conversation.id]
+        return [*argv, "-"]
 
     def stdin(self, prompt: str) -> str:
-        return prompt if self._system_fits or self.remembers else f"{self.call.system}\n\n{prompt}"
+        if self.remembers or not self.call.system or self._system_is_an_argument:
+            return prompt
+        return f"{self.call.system}\n\n{prompt}"
 
     @classmethod
     def limits(cls, agent: Agent, shell: bool) -> Iterator[str]:
@@ -60,14 +91,25 @@ class Codex(Adapter):
             case "error":
                 yield Complained(str(event.get("message")))
             case "turn.failed":
-                self.finished, self.error = True, str((event.get("error") or {}).get("message") or "the turn failed")
+                self.finished = True
+                self.error = str((event.get("error") or {}).get("message") or "the turn failed")
             case "turn.completed":
                 self.finished = True
-                # The usage covers the whole conversation.
-                usage = event.get("usage") or {}
-                total = int(usage.get("input_tokens") or 0) + int(usage.get("output_tokens") or 0)
-                earlier, self.conversation.tokens = self.conversation.tokens, total
-                yield Used(total - earlier if total >= earlier else total, 0)
+                yield self._used(event.get("usage") or {})
+
+    def _used(self, totals: dict[str, Any]) -> Used:
+        """The totals cover the whole conversation, and their input includes what was cached."""
+        # sssf 0.1.0 kept only their sum.
+        earlier = self.conversation.usage or {"input_tokens": self.conversation.tokens}
+        self.conversation.usage = {name: int(totals.get(name) or 0) for name in _TOTALS}
+        new = {name: growth(total, earlier.get(name, 0)) for name, total in self.conversation.usage.items()}
+        return Used(
+            input_tokens=new["input_tokens"] - new["cached_input_tokens"] - new["cache_write_input_tokens"],
+            output_tokens=new["output_tokens"],
+            cache_read_tokens=new["cached_input_tokens"],
+            cache_write_tokens=new["cache_write_input_tokens"],
+            reasoning_tokens=new["reasoning_output_tokens"],
+        )
 
     def _item(self, item: dict[str, Any], completed: bool) -> Iterator[AgentEvent]:
         kind = item["type"]
@@ -80,10 +122,11 @@ class Codex(Adapter):
             arguments: dict[str, Any] = {
                 key: item[key] for key in ("command", "query", "server", "tool") if key in item
             }
-            if kind == "file_change":
-                arguments["path"] = " ".join(change["path"] for change in item["changes"])
+            edits = tuple(str(change["path"]) for change in item.get("changes", ()))
+            if edits:
+                arguments["path"] = " ".join(edits)
             # Some items complete without having started. A repeated start is ignored.
             name = {"command_execution": "shell", "file_change": "edit"}.get(kind, kind)
-            yield ToolStarted(str(item["id"]), name, arguments)
+            yield ToolStarted(str(item["id"]), name, arguments, edits)
             if completed:
                 yield ToolEnded(str(item["id"]), item.get("status") != "failed", str(item.get("aggregated_output", "")))

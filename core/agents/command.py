@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sssf.core.agents.base import Adapter, AgentEvent
+from sssf.core.agents.base import Adapter
+from sssf.core.agents.events import AgentEvent
 from sssf.core.config.model import Agent
 
 

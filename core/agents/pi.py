@@ -4,7 +4,9 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from sssf.core.agents.base import Adapter, AgentEvent, Complained, Said, ToolEnded, ToolStarted, Used, text_of
+from sssf.core.agents.base import Adapter, text_of
+from sssf.core.agents.events import AgentEvent, Complained, Said, ToolEnded, Used
+from sssf.core.agents.tools import tool_call
 from sssf.core.config.model import Agent
 
 _SPELLINGS = {"shell": "bash", "search": "grep", "glob": "find"}
@@ -15,6 +17,22 @@ def _tool(name: str) -> str:
     return _SPELLINGS.get(name.lower()) or (name.lower() if name.lower() in (*_WITHOUT_SHELL, "bash") else name)
 
 
+def _used(usage: dict[str, Any]) -> Used:
+    cost = usage.get("cost") or {}
+    return Used(
+        input_tokens=int(usage.get("input") or 0),
+        output_tokens=int(usage.get("output") or 0),
+        cache_read_tokens=int(usage.get("cacheRead") or 0),
+        cache_write_tokens=int(usage.get("cacheWrite") or 0),
+        reasoning_tokens=int(usage.get("reasoning") or 0),
+        input_cost=float(cost.get("input") or 0),
+        output_cost=float(cost.get("output") or 0),
+        cache_read_cost=float(cost.get("cacheRead") or 0),
+        cache_write_cost=float(cost.get("cacheWrite") or 0),
+        total_cost=float(cost.get("total") or 0),
+    )
+
+
 class Pi(Adapter):
     program = "pi"
     package = "@earendil-works/pi-coding-agent"
@@ -23,13 +41,14 @@ class Pi(Adapter):
     @property
     def remembers(self) -> bool:
         # Given an id that it cannot find, pi starts afresh and exits 0.
-        sessions = self.call.folder / "pi_sessions"
-        return bool(self.conversation.id) and any(sessions.glob(f"*{self.conversation.id}*"))
+        saved = self.call.folder / "pi_sessions"
+        return bool(self.conversation.id) and any(saved.glob(f"*{self.conversation.id}*"))
 
     def argv(self) -> list[str]:
-        call, agent = self.call, self.call.agent
-        session = self.conversation.id if self.remembers else f"sssf-{uuid.uuid4().hex[:16]}"
-        argv = ["pi", "-p", "--mode", "json", "--session-id", session, "--session-dir", f"{call.folder}/pi_sessions"]
+        call = self.call
+        agent = call.agent
+        name = self.conversation.id if self.remembers else f"sssf-{uuid.uuid4().hex[:16]}"
+        argv = ["pi", "-p", "--mode", "json", "--session-id", name, "--session-dir", f"{call.folder}/pi_sessions"]
         if agent.model:
             argv += ["--model", agent.model]
         if agent.thinking:
@@ -43,7 +62,9 @@ class Pi(Adapter):
             tools = [tool for tool in _WITHOUT_SHELL if tools is None or tool in tools]
         if tools is not None:
             argv += ["--tools", ",".join(tools)] if tools else ["--no-tools"]
-        return argv + [word for extension in call.extensions for word in ("-e", extension)]
+        for extension in call.extensions:
+            argv += ["-e", extension]
+        return argv
 
     @classmethod
     def limits(cls, agent: Agent, shell: bool) -> Iterator[str]:
@@ -54,12 +75,19 @@ class Pi(Adapter):
             case "session":
                 self.conversation.id = str(event["id"])
             case "tool_execution_start":
-                yield ToolStarted(str(event["toolCallId"]), str(event["toolName"]), dict(event.get("args") or {}))
+                yield tool_call(str(event["toolCallId"]), str(event["toolName"]), dict(event.get("args") or {}))
             case "tool_execution_end":
                 output = text_of((event.get("result") or {}).get("content"))
                 yield ToolEnded(str(event["toolCallId"]), not event.get("isError"), output)
             case "message_end" if event["message"].get("role") == "assistant":
                 yield from self._message(event["message"])
+            case "message_end" if event["message"].get("usage"):
+                # A tool that calls a model itself, as a subagent does.
+                yield _used(event["message"]["usage"])
+            case "compaction_end":
+                yield _used((event.get("result") or {}).get("usage") or {})
+            case "entry_appended" if event["entry"].get("type") == "usage":
+                yield _used(event["entry"]["usage"])
             case "agent_settled":
                 self.finished = True
 
@@ -72,6 +100,4 @@ class Pi(Adapter):
         if text := text_of(message.get("content")):
             self.reply = text
             yield Said(text)
-        usage = message.get("usage") or {}
-        tokens = sum(int(usage.get(key) or 0) for key in ("input", "output", "cacheRead", "cacheWrite"))
-        yield Used(tokens, float((usage.get("cost") or {}).get("total") or 0))
+        yield _used(message.get("usage") or {})

@@ -6,9 +6,13 @@ from pathlib import Path
 import pytest
 
 from sssf.core.agents import base
-from sssf.core.agents.base import Call, Complained, Conversation, Said, Used
+from sssf.core.agents.base import Call
+from sssf.core.agents.events import Complained, Said, Used
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.model import Agent
+from sssf.core.state.conversation import Conversation
+
+pytestmark = pytest.mark.quick
 
 
 def fed(cli, conversation, *events, size=1 << 16):
@@ -38,11 +42,11 @@ def test_a_line_past_the_bound_is_dropped_and_the_next_is_read(monkeypatch):
 @pytest.mark.parametrize(
     ("cli", "ending", "expected"),
     [
-        ("codex", lambda n: {"type": "turn.completed", "usage": {"input_tokens": 100 * n}}, Used(100, 0)),
+        ("codex", lambda n: {"type": "turn.completed", "usage": {"input_tokens": 100 * n}}, Used(100)),
         (
             "claude_code",
             lambda n: {"type": "result", "total_cost_usd": n / 2, "usage": {"input_tokens": 100}},
-            Used(100, 0.5),
+            Used(100, total_cost=0.5),
         ),
     ],
 )
@@ -60,5 +64,35 @@ def test_pi_s_last_message_decides_whether_it_failed():
     assert fed("pi", Conversation(""), failure, ended(stopReason="stop"))[0].error == ""
 
 
-def test_pi_is_not_trusted_to_remember_a_session_that_is_gone():
+def test_pi_is_not_trusted_to_remember_a_conversation_that_is_gone():
     assert not fed("pi", Conversation("", "sssf-gone"))[0].remembers
+
+
+def test_codex_s_cached_tokens_are_not_counted_as_input_too():
+    usage = {"input_tokens": 100, "cached_input_tokens": 60, "output_tokens": 9, "reasoning_output_tokens": 4}
+    _, [used] = fed("codex", Conversation(""), {"type": "turn.completed", "usage": usage})
+    assert used == Used(40, 9, cache_read_tokens=60, reasoning_tokens=4) and used.total_tokens == 109
+
+
+def claude_tasks(*kinds):
+    return {"type": "system", "subtype": "background_tasks_changed", "tasks": [{"task_type": kind} for kind in kinds]}
+
+
+CLAUDE_INIT = {"type": "system", "subtype": "init"}
+CLAUDE_RESULT = {"type": "result", "result": "first", "num_turns": 1}
+
+
+@pytest.mark.parametrize(
+    ("events", "is_over"),
+    [
+        ([CLAUDE_RESULT], True),
+        ([{"type": "result", "result": "", "num_turns": 0, "origin": {"kind": "task-notification"}}], False),
+        ([claude_tasks("local_bash"), CLAUDE_RESULT], False),
+        ([claude_tasks("local_bash"), CLAUDE_RESULT, claude_tasks()], False),
+        ([claude_tasks("local_bash"), CLAUDE_RESULT, claude_tasks(), CLAUDE_INIT], False),
+        ([claude_tasks("local_bash"), CLAUDE_RESULT, claude_tasks(), CLAUDE_INIT, CLAUDE_RESULT], True),
+        ([claude_tasks("local_bash"), {**CLAUDE_RESULT, "is_error": True}], True),
+    ],
+)
+def test_when_claude_code_has_had_its_last_word(events, is_over):
+    assert fed("claude_code", Conversation(""), *events)[0].is_over == is_over

@@ -1,0 +1,60 @@
+"""An agent's tool calls as its output reports them: shown, and written in the trace."""
+
+import time
+from dataclasses import dataclass
+
+from sssf.core.agents.events import ToolEnded, ToolStarted
+from sssf.core.engine.hook_calls import labelled, writer_of
+from sssf.core.engine.phase import Phase
+from sssf.core.guard.attribution import OpenCall
+from sssf.core.protocol.events import AgentActed
+from sssf.core.text import now
+
+
+@dataclass(frozen=True)
+class _Running:
+    call: ToolStarted
+    label: str
+    writer: OpenCall | None
+    began: float
+
+
+class CallLog:
+    """Calls overlap, so every open one is kept."""
+
+    def __init__(self, phase: Phase, agent: str) -> None:
+        self._phase = phase
+        self._agent = agent
+        self._running: dict[str, _Running] = {}
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
+    @property
+    def writers(self) -> list[OpenCall]:
+        return [running.writer for running in self._running.values() if running.writer]
+
+    def start(self, call: ToolStarted) -> None:
+        if call.id not in self._running:
+            guard = self._phase.guard
+            kept, label = labelled(guard, call)
+            writer = writer_of(guard, call, label, guard.snapshotter.root)
+            self._running[call.id] = _Running(kept, label, writer, time.monotonic())
+            self._phase.notify(AgentActed("tool", label))
+
+    def end(self, end: ToolEnded) -> None:
+        if not (running := self._running.pop(end.id, None)):
+            return
+        call = running.call
+        output = "" if call.arguments.get("masked") else end.output[:1000]
+        about = {"tool": call.tool, "tool_call_id": call.id, "args": call.arguments, "agent": self._agent}
+        milliseconds = round((time.monotonic() - running.began) * 1000)
+        result = {"ok": end.ok, "duration_ms": milliseconds, "result_snippet": output}
+        self._phase.event("tool_call", running.label, about | result, ended_at=now())
+        if not end.ok:
+            self._phase.notify(AgentActed("failed", output.strip().split("\n")[-1][:300] or "failed"))
+
+    def end_all(self) -> None:
+        for call_id in list(self._running):
+            self.end(ToolEnded(call_id, False, "it had not finished when the agent ended"))
