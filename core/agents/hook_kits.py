@@ -1,0 +1,136 @@
+"""Per CLI: what adds our hooks to one launch, without touching any file of the user's."""
+
+import hashlib
+import json
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from sssf.core.agents.codex import toml_string
+from sssf.core.agents.hook_events import Moment
+
+FOLDER_VARIABLE = "SSSF_HOOK_FOLDER"
+SOCKET_NAME = "socket"
+# Long, since a hook that times out lets the edit through, and a paused agent's clock runs on.
+_TIMEOUT_SECONDS = 3600
+
+
+class HookKit:
+    """`folder` is private to the launch, and holds the socket. A kit may write further files there."""
+
+    # When a note reaches the model. The later the better, so that the least can happen unheard.
+    carries_notes: ClassVar[frozenset[Moment]] = frozenset((Moment.PROMPT, Moment.AFTER_CALLS))
+    # Whether nothing is said of an edit that fails. Edits then run one at a time, so the next call shows its end.
+    forgets_failed_edits: ClassVar[bool] = False
+
+    def __init__(self, folder: Path, interactive: bool) -> None:
+        self.folder = folder
+        self.interactive = interactive
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {FOLDER_VARIABLE: str(self.folder)}
+
+    def argv(self, command: Sequence[str]) -> list[str]:
+        return list(command)
+
+    def ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
+        """Whether this entry of the CLI's transcript shows the end of a turn, which no hook may report."""
+        return False
+
+    @property
+    def _relay(self) -> str:
+        script = Path(__file__).with_name("relay.py")
+        return shlex.join([sys.executable, "-IS", str(script), str(self.folder / SOCKET_NAME)])
+
+
+class ClaudeKit(HookKit):
+    """A plugin, since a second --settings of the user's would silently replace ours."""
+
+    _MATCHERS = {
+        "SessionStart": "",
+        "UserPromptSubmit": "",
+        "PreToolUse": "",
+        "PermissionRequest": "",
+        # The end of the batch is soon enough to hear of these, and saves a process.
+        "PostToolUse": "^(?!(Read|Glob|Grep)$)",
+        "PostToolUseFailure": "",
+        "PostToolBatch": "",
+        "SubagentStop": "",
+        "Stop": "",
+        "StopFailure": "",
+        "Notification": "idle_prompt",
+    }
+
+    @property
+    def environment(self) -> dict[str, str]:
+        # The agent view would move the conversation to a daemon, which the end of the run would kill.
+        return super().environment | {"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"}
+
+    def argv(self, command: Sequence[str]) -> list[str]:
+        relay = {"type": "command", "command": self._relay, "timeout": _TIMEOUT_SECONDS}
+        hooks = {event: [{"matcher": matcher, "hooks": [relay]}] for event, matcher in self._MATCHERS.items()}
+        plugin = self.folder / "plugin"
+        for name, content in ((".claude-plugin/plugin.json", {"name": "sssf"}), ("hooks/hooks.json", {"hooks": hooks})):
+            (plugin / name).parent.mkdir(parents=True, exist_ok=True)
+            (plugin / name).write_text(json.dumps(content))
+        return [command[0], "--plugin-dir", str(plugin), *command[1:]]
+
+    def ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
+        """After Esc, or a permission that is refused."""
+        if entry["type"] != "user" or entry.get("isSidechain") or entry.get("promptId", turn_id) != turn_id:
+            return False
+        return str(entry["message"]["content"][-1]["text"]).startswith("[Request interrupted by user")
+
+
+class CodexKit(HookKit):
+    """Codex runs only hooks that are trusted, so each of ours comes with its hash. Nobody else's gains any trust."""
+
+    carries_notes = frozenset((Moment.PROMPT, Moment.BEFORE_CALL, Moment.AFTER_CALL))
+    forgets_failed_edits = True
+    _EVENTS = (
+        *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest"),
+        *("PostToolUse", "SubagentStop", "Stop", "Interrupt"),
+    )
+    # Codex allows no longer for this one.
+    _INTERRUPT_SECONDS = 3
+
+    def argv(self, command: Sequence[str]) -> list[str]:
+        flags, trusted = [], []
+        for event in self._EVENTS:
+            timeout = self._INTERRUPT_SECONDS if event == "Interrupt" else _TIMEOUT_SECONDS
+            hook = f'{{type="command",command={toml_string(self._relay)},timeout={timeout}}}'
+            flags += ["-c", f"hooks.{event}=[{{hooks=[{hook}]}}]"]
+            key = re.sub(r"\B([A-Z])", r"_\1", event).lower()
+            trusted.append(f'"/<session-flags>/config.toml:{key}:0:0"={{trusted_hash="{self._hash(key, timeout)}"}}')
+        flags += ["-c", f"hooks.state={{{','.join(trusted)}}}"]
+        if self.interactive and "--no-daemon" not in command:
+            flags.append("--no-daemon")
+        return [command[0], *flags, *command[1:]]
+
+    def _hash(self, key: str, timeout: int) -> str:
+        hook = {"async": False, "command": self._relay, "timeout": timeout, "type": "command"}
+        identity = json.dumps({"event_name": key, "hooks": [hook]}, separators=(",", ":"), ensure_ascii=False)
+        return f"sha256:{hashlib.sha256(identity.encode()).hexdigest()}"
+
+    def ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
+        """After an error of the model's."""
+        payload = entry["payload"]
+        return payload["type"] in ("task_complete", "turn_aborted") and payload["turn_id"] == turn_id
+
+
+class PiKit(HookKit):
+    def argv(self, command: Sequence[str]) -> list[str]:
+        return [command[0], "-e", str(Path(__file__).with_name("pi_extension.js")), *command[1:]]
+
+
+class AcpKit(HookKit):
+    """Our ACP client reports by itself. The protocol lets it speak to the model only in a prompt."""
+
+    carries_notes = frozenset((Moment.PROMPT,))
+
+
+KITS: dict[str, type[HookKit]] = {"claude_code": ClaudeKit, "codex": CodexKit, "pi": PiKit, "acp": AcpKit}
