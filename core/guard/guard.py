@@ -327,8 +327,17 @@ class Guard:
             moved.add(own := "" if change.path == "." else change.path)
             self.adopted[own] = compose([*self.adopted.get(own, []), *deltas])
             self.settled[change.path] = replace(change, outcome=Outcome.MINE, lost=False, decided_by=by)
+            if not self.adopted[own]:
+                # It is as the snapshot has it again, as when an editor's swap file has come and gone.
+                del self.settled[change.path]
         store.sync()
         self._update(moved, True, thorough=False)
+
+    def move_baselines(self, steps: dict[str, list[Delta]]) -> None:
+        """Move the baseline of each path by these steps, whose content is held. The rest of its change stays open."""
+        for path, deltas in steps.items():
+            self.adopted[path] = compose([*self.adopted.get(path, []), *deltas])
+        self._update(set(steps), True, thorough=False)
 
     def adopt_edit(self, earlier: Change, unedited: bytes, by: str) -> None:
         """Count an edit to a changed file as the operator's, by making it in the baseline too."""
@@ -341,8 +350,7 @@ class Guard:
         if file.old and baseline is not None:
             goal = file.old._replace(oid=store.put_bytes(baseline, self.snapshot.algorithm), size=len(baseline))
             store.sync()
-            self.adopted[change.path] = compose([*self.adopted.get(change.path, []), file._replace(after=goal)])
-            self._update({change.path}, False, thorough=False)
+            self.move_baselines({change.path: [file._replace(after=goal)]})
         elif change.verdict.breach:
             # The two cannot be told apart, and a rollback must not take the operator's edit with it.
             self.adopt([change.path], by)
