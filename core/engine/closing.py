@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from sssf.core.engine.change_log import ChangeLog
+from sssf.core.engine.checkpointer import Checkpointer
 from sssf.core.engine.outcome import Ending
 from sssf.core.errors import EXPECTED
 from sssf.core.guard.change import Change, Outcome
@@ -11,6 +12,7 @@ from sssf.core.guard.journal import Action
 from sssf.core.history.writer import Trace
 from sssf.core.protocol.report import PhaseReport
 from sssf.core.state import retention
+from sssf.core.state.checkpoints import Moment
 from sssf.core.state.documents import PhaseRecord
 from sssf.core.state.ledger import CLOSED, Ledger
 from sssf.core.tree.entry import Delta, Kind
@@ -18,16 +20,14 @@ from sssf.core.tree.entry import Delta, Kind
 _MOST_PATHS_NAMED = 1000
 
 
-def settle_tree(guard: Guard, ending: Ending, record: PhaseRecord, by: str) -> None:
+def settle_tree(guard: Guard, checkpointer: Checkpointer, ending: Ending, record: PhaseRecord, by: str) -> None:
     """Call after the full scan. A full disk must not keep a breach in place, so this comes before the record."""
     if ending.rolls_back:
         guard.clear_stale_locks()
         guard.revert(lambda change: change.is_open_breach, Action("revert", record.run, record.id), by)
-    # A later commit or restore needs what the agent left, and the next snapshot may never come.
-    if guard.open:
-        with suppress(*EXPECTED):
-            guard.snapshotter.hold(guard.snapshotter.live)
-            guard.snapshotter.store.sync()
+    # This also holds what the agent left, which a later commit or restore needs: the next snapshot may never come.
+    with suppress(*EXPECTED):
+        checkpointer.take(Moment.END)
 
 
 def write_down(report: PhaseReport, record: PhaseRecord, change_log: ChangeLog, trace: Trace, ledger: Ledger) -> None:

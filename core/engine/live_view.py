@@ -12,14 +12,17 @@ from sssf.core.protocol.events import Operator
 
 
 class LiveView:
-    """`real` guards the work tree. `copy` guards the throwaway copy, for a phase that works in one."""
+    """`real` guards the work tree. `copy` guards the throwaway copy, for a phase that works in one.
+
+    `on_change` is called when either has changed, with the paths that did so in the work tree.
+    """
 
     def __init__(
         self,
         real: Guard,
         change_log: ChangeLog,
         operator: Operator,
-        on_change: Callable[[], None],
+        on_change: Callable[[set[str]], None],
         on_put_back: Callable[[str], None],
     ) -> None:
         self.real = real
@@ -95,7 +98,7 @@ class LiveView:
         """Show and record what the guards have found."""
         findings = [scheduler.findings(final) for scheduler in self._schedulers]
         if any(found.changed for found in findings):
-            self._on_change()
+            self._on_change(findings[0].changed)
             self.show()
         for found in findings:
             self._unanswered += found.confirmed

@@ -54,6 +54,7 @@ class Orders:
         else:
             with self._processes.frozen():
                 notice = self._decisions.carry_out(command)
+            self._record.adopted, self._record.waived = self._view.real.rulings
             self._record.save(self._run.workspace.ledger, OPEN)
             self.announce(notice)
             if command is Order.EDIT_ENDED and self._resume_after_edit:

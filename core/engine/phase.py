@@ -2,11 +2,12 @@
 
 import select
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from sssf.core.engine import closing
 from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
+from sssf.core.engine.checkpointer import Checkpointer
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.decisions import Decisions, naming
 from sssf.core.engine.failures import PhaseFailed
@@ -17,7 +18,7 @@ from sssf.core.engine.output import Echo
 from sssf.core.engine.process_loop import Limits, Listener, ProcessLoop, never
 from sssf.core.engine.sidecar import Sidecar
 from sssf.core.engine.spec import PhaseSpec
-from sssf.core.errors import EXPECTED, RefusedError
+from sssf.core.errors import EXPECTED, RefusedError, explain
 from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
 from sssf.core.process import Family, Input, ProcessTree
@@ -25,18 +26,22 @@ from sssf.core.protocol import events
 from sssf.core.protocol.commands import Order, SendBack
 from sssf.core.protocol.events import DecisionDue, Noticed, State
 from sssf.core.protocol.report import PhaseReport, Status
+from sssf.core.state.checkpoints import Moment
 from sssf.core.state.documents import PhaseRecord
 from sssf.core.state.ledger import OPEN
-from sssf.core.text import now
 
 # Gives a throwaway copy's changes their outcomes when the phase closes.
 Settle = Callable[[list[Change]], list[Change]]
+_RETRY_CHECKPOINT = 10.0
 
 
 class Phase:
     """A phase's body reads these fields and calls these methods. Only the phase sets them."""
 
-    def __init__(self, run: RunContext, spec: PhaseSpec, record: PhaseRecord, guard: Guard) -> None:
+    def __init__(
+        self, run: RunContext, spec: PhaseSpec, record: PhaseRecord, guard: Guard, checkpointer: Checkpointer
+    ) -> None:
+        self._checkpointer = checkpointer
         self.run = run
         self.spec = spec
         self.record = record
@@ -46,12 +51,11 @@ class Phase:
         self.cleanup = ExitStack()
         self.processes = ProcessLoop(self.notify, self._wait)
         change_log = ChangeLog(run.trace, run.workspace.store, run.id, record.id, spec.name, spec.boundary)
-        self.view = LiveView(guard, change_log, run.operator, self.processes.note_activity, self._warn_of_put_back)
+        self.view = LiveView(guard, change_log, run.operator, self._note_change, self._warn_of_put_back)
         self.decisions = Decisions(self.view, record, run.trace, run.workspace.actor)
         self._orders = Orders(run, record, self.view, self.processes, self.decisions)
         self._sidecars: list[Sidecar] = []
         self._settle_copy: Settle | None = None
-        record.adopted, record.waived = guard.adopted, guard.waived
 
     @property
     def real(self) -> Guard:
@@ -73,6 +77,32 @@ class Phase:
     def attribute_to(self, tool_call: str) -> None:
         for guard in self.view.guards:
             guard.attribute_to(tool_call)
+
+    def _note_change(self, paths: set[str]) -> None:
+        self.processes.note_activity()
+        self._checkpointer.note(paths)
+
+    def checkpoint(self, moment: Moment, label: str = "") -> None:
+        """Of the work tree as it is now. `label` is the prompt or the call, and must hold no secret."""
+        self.view.catch_up()
+        with self._checkpointing():
+            self._checkpointer.take(moment, label)
+
+    def begin_round(self) -> None:
+        """At the last checkpoint the agent was asked for more. The screen can show only what has changed since."""
+        self.notify(events.RoundBegan(tuple(self._checkpointer.held)))
+
+    @contextmanager
+    def _checkpointing(self) -> Iterator[None]:
+        """The agent is still guarded without checkpoints, so one that fails ends nothing."""
+        try:
+            yield
+        except EXPECTED as error:
+            self._checkpointer.rest(_RETRY_CHECKPOINT)
+            with suppress(*EXPECTED):
+                self.warn(f"a checkpoint could not be taken: {explain(error)}")
+        if self._checkpointer.is_full:
+            self.warn("checkpoints have used half of retention.max_size_mb, so only each phase's end is held from now")
 
     def event(self, kind: str, name: str, payload: object, **columns: object) -> None:
         self.run.trace.event(self.run.id, self.record.id, kind, name, payload, **columns)
@@ -117,8 +147,7 @@ class Phase:
         self._remember(family := Family.new(gentle=self.spec.commits))
         tree = ProcessTree(family, argv, cwd, env, stdin)
         try:
-            about = {"kind": "agent", "name": self.report.agent, "command": " ".join(argv)[:1000]}
-            self.run.trace.insert("processes", adw_id=self.run.id, pid=tree.family.keeper, started_at=now(), **about)
+            self.run.trace.start_process(self.run.id, "agent", self.report.agent, tree.family.keeper, " ".join(argv))
         except BaseException:
             tree.end()
             raise
@@ -148,8 +177,7 @@ class Phase:
         status = self.processes.follow(tree, limits, listener or Echo(self.notify), is_finished, attend)
         if status is not None:
             self.view.expect_writes()
-            ended = "UPDATE processes SET ended_at = ? WHERE adw_id = ? AND pid = ?"
-            self.run.trace.run(ended, now(), self.run.id, tree.family.keeper)
+            self.run.trace.end_process(self.run.id, tree.family.keeper)
         return status
 
     def _remember(self, family: Family) -> None:
@@ -168,6 +196,8 @@ class Phase:
         if self._is_looking:
             interests |= dict.fromkeys(self.view.descriptors, select.POLLIN)
             times.append(0 if self.view.has_new_breaches and not self.decisions.is_editing else self.view.due)
+            if (settled := self._checkpointer.due) is not None:
+                times.append(settled)
         for sidecar in self._sidecars:
             interests |= sidecar.interests()
             if (due := sidecar.due()) is not None:
@@ -187,6 +217,9 @@ class Phase:
         self.view.publish()
         if self._is_looking and not self.decisions.is_editing:
             self._apply_policy()
+        if self._is_looking:
+            with self._checkpointing():
+                self._checkpointer.take_if_settled()
         return self._orders.take(due)
 
     def _apply_policy(self) -> None:
@@ -245,7 +278,11 @@ class Phase:
             raise
         finally:
             self.notify(events.StateChanged(State.WORKING))
-        return decision if isinstance(decision, SendBack) else None
+        if not isinstance(decision, SendBack):
+            return None
+        self.checkpoint(Moment.PROMPT, f"comments: {decision.comments[0].text}" if decision.comments else "comments")
+        self.begin_round()
+        return decision
 
     def judge(self, ending: Ending) -> PhaseOutcome:
         """For the run, once the body has ended: scan, roll back if need be, and fill in the report."""
@@ -256,7 +293,7 @@ class Phase:
         if ending.rolls_back:
             with suppress(*EXPECTED):
                 self.view.publish(final=True)
-        closing.settle_tree(self.real, ending, self.record, "sssf")
+        closing.settle_tree(self.real, self._checkpointer, ending, self.record, "sssf")
         changes = [finished(change, ending.rolls_back) for change in self.view.changes]
         if self._settle_copy:
             changes = self._settle_copy(changes)
@@ -275,6 +312,7 @@ class Phase:
         workspace = self.run.workspace
         for warning in warnings_for([change for change in self.report.changes if not change.in_copy], self.run.id):
             self.warn(warning)
+        self.record.adopted, self.record.waived = self.real.rulings
         closing.write_down(self.report, self.record, self.view.change_log, self.run.trace, workspace.ledger)
         self.run.save()
         if self.processes.log.data:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from sssf.core.config.loading import Config
+from sssf.core.engine.checkpointer import Checkpointer
 from sssf.core.engine.closing import work_in
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.controls import Controls
@@ -21,7 +22,6 @@ from sssf.core.errors import EXPECTED, StoreError, UsageError, explain
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.history import mirror
-from sssf.core.history.writer import Trace
 from sssf.core.protocol import events
 from sssf.core.protocol.events import Noticed, Operator
 from sssf.core.protocol.report import RunReport, Status
@@ -29,7 +29,6 @@ from sssf.core.state import retention
 from sssf.core.state.documents import PhaseRecord, RunRecord
 from sssf.core.state.ledger import CLOSED, OPEN
 from sssf.core.state.workspace import Workspace
-from sssf.core.text import now
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.entry import Delta
 
@@ -43,6 +42,8 @@ class RunOver(Exception):
 
 
 class Run(RunContext):
+    _checkpointer: Checkpointer | None = None
+
     def _snapshot(self, spec: PhaseSpec) -> Snapshot:
         self.progress(0, 0, "")
         # An agent that is still alive goes on writing, and what it wrote since the verdict must not join the baseline.
@@ -57,14 +58,15 @@ class Run(RunContext):
 
     def _open(self, origin: Snapshot) -> None:
         """Nothing is recorded until there is a snapshot, so a run that dies sooner leaves nothing to recover."""
-        record, trace = self.record, self.trace
+        record = self.record
+        trace = self.trace
         self.save()
         self.origin = origin
         self.inherited = {(d.path, d.new.oid) for d in record.uncommitted + record.provisional if d.new}
         name = f"adw_{record.workflow}" if record.steps else record.workflow
         self.seq = trace.start_run(self.id, name, record.request, self.workspace.engineer)
         self.seq = max(self.seq, mirror.last_phase(self.config.mirror, self.id))
-        trace.insert("processes", adw_id=self.id, kind="adw", name="", pid=os.getpid(), command=name, started_at=now())
+        trace.start_process(self.id, "adw", "", os.getpid(), name)
         if record.steps and not record.step:
             self.seq += 1
             phase = trace.start_phase(self.id, self.seq, "request", "engineer", self.workspace.engineer, "", 0)
@@ -106,9 +108,20 @@ class Run(RunContext):
         )
         record = PhaseRecord(phase_id, self.id, spec.name, snapshot.id, self.origin.id, spec.boundary, spec.watching)
         record.save(self.workspace.ledger, OPEN)
-        guard = Guard(self.snapshotter, snapshot, spec.boundary, self.workspace.ledger, self.origin)
-        guard.agent_made.update(self.inherited)
-        phase = Phase(self, spec, record, guard)
+        guard = Guard(
+            self.snapshotter,
+            snapshot,
+            spec.boundary,
+            self.workspace.ledger,
+            self.origin,
+            agent_made=self.inherited,
+            watching=spec.watching,
+        )
+        if not self._checkpointer:
+            room = self.config.settings.retention.max_size_mb * 2**20
+            self._checkpointer = Checkpointer(self.workspace, record, guard, room)
+        self._checkpointer.start(record, guard)
+        phase = Phase(self, spec, record, guard, self._checkpointer)
         self.report.phases.append(phase.report)
         # A key pressed for the last phase must not decide this one.
         list(self.controls.take())
@@ -167,7 +180,7 @@ def conduct(
         workspace = stack.enter_context(Workspace(config.root))
         record.mirror = str(config.mirror or "")
         stack.enter_context(workspace.exclusive(f"run {record.id}"))
-        trace = stack.enter_context(closing(Trace(workspace.trace_path)))
+        trace = stack.enter_context(closing(workspace.open_trace()))
         snapshotter = Snapshotter(str(config.root), workspace.store, workspace.archive, config.settings.snapshot)
         stack.callback(snapshotter.watcher.close)
         run = Run(workspace, config, operator, controls, trace, snapshotter, record, RunReport(record.id))

@@ -12,7 +12,8 @@ from sssf.core.tree.hashing import SMALL, hash_bytes
 
 # A breach is shown at once, but acted on only if it lasts. Editors and `sed -i` make temporary files,
 # and a file that is rewritten with the same bytes is empty for a moment.
-_SETTLE_CHANGED, _SETTLE_ADDED = 0.3, 1.0
+_SETTLE_CHANGED = 0.3
+_SETTLE_ADDED = 1.0
 _SECONDS_PER_FILE = 4e-6
 
 
@@ -20,7 +21,7 @@ _SECONDS_PER_FILE = 4e-6
 class Findings:
     """`updated` are breaches to record; `confirmed` are those among them that are new."""
 
-    changed: bool = False
+    changed: set[str] = field(default_factory=set)
     confirmed: list[Change] = field(default_factory=list)
     updated: list[Change] = field(default_factory=list)
     vanished: list[Change] = field(default_factory=list)
@@ -32,7 +33,8 @@ class ScanScheduler:
 
     def __init__(self, guard: Guard) -> None:
         self.guard = guard
-        self._rested = self._git_rested = 0.0
+        self._rested = 0.0
+        self._git_rested = 0.0
         self._suspects: dict[str, float] = {}
         self._recorded: dict[str, Change] = {}
         self._lasting: set[str] = set()
@@ -41,8 +43,15 @@ class ScanScheduler:
 
     def _plan_sweep(self, cost: float) -> None:
         # inotify is silent about mmap and hard links, so even with it, everything is looked at now and then.
-        polling = self.guard.snapshotter.watcher.descriptor is None
-        self._sweep = time.monotonic() + (max(0.25, 4 * cost) if polling else max(5, 300 * cost))
+        self._swept = time.monotonic()
+        self._sweep_cost = cost
+
+    @property
+    def _sweep(self) -> float:
+        """When the next one is due. The watcher can run out of watches at any time, and then we poll."""
+        if self.guard.snapshotter.watcher.descriptor is None:
+            return self._swept + max(0.25, 4 * self._sweep_cost)
+        return self._swept + max(5, 300 * self._sweep_cost)
 
     @property
     def descriptor(self) -> int | None:
@@ -62,7 +71,8 @@ class ScanScheduler:
 
     def look(self, hinted: bool) -> None:
         began = time.monotonic()
-        sweep, git = began >= self._sweep, began >= self._git_rested
+        sweep = began >= self._sweep
+        git = began >= self._git_rested
         ripe = began >= min(self._suspects.values(), default=began + 1)
         if not (hinted or sweep or ripe or (git and self.guard.git_is_stale)):
             return
@@ -79,9 +89,10 @@ class ScanScheduler:
 
     def findings(self, final: bool) -> Findings:
         """With `final`, no process is left to take a change back, so nothing needs time to settle."""
-        guard, now = self.guard, time.monotonic()
-        news, guard.news = guard.news, set()
-        found = Findings(changed=bool(news))
+        guard = self.guard
+        now = time.monotonic()
+        news = guard.take_news()
+        found = Findings(changed=news)
         for path in news:
             change = guard.open.get(path) or guard.settled.get(path)
             if change and change.is_open_breach:

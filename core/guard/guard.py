@@ -1,6 +1,6 @@
 """One phase's watch over one tree: what has changed since its snapshot, and putting it back."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -95,24 +95,36 @@ class Guard:
         self.news = set()
         return news
 
-    def hold_open(self) -> list[Delta]:
+    @property
+    def differences(self) -> list[Delta]:
+        """How the tree differs from the snapshot, whoever made it so. Our own files in it are left out."""
+        return [
+            delta
+            for path, delta in self._files.items()
+            if path in self.open or path in self.adopted or (delta.is_folder and not self.boundary.is_runtime(path))
+        ]
+
+    def hold_open(self, leaving: Collection[str] = ()) -> list[Delta]:
         """Keep what is in each file that differs from the snapshot, and return those differences.
 
         Only what is new since the last call is copied. Content that is too large to hold has no id.
         """
         store = self.snapshotter.store
         deltas = []
-        for path, delta in self._files.items():
+        for delta in self.differences:
+            if delta.path in leaving:
+                continue
             new = delta.new
             fits = new and new.has_bytes and new.size <= self.snapshotter.largest_held
             if new and fits and not (new.oid and (store.blobs / new.oid).exists()):
                 try:
-                    oid, size = store.put_path(self.journal.restorer.place(path), self.snapshot.algorithm)
+                    oid, size = store.put_path(self.journal.restorer.place(delta.path), self.snapshot.algorithm)
                 except OSError:
                     continue
                 delta = delta._replace(after=new._replace(oid=oid, size=size))
-            if path in self.open or delta.is_folder:
-                deltas.append(delta)
+                if not new.oid:
+                    self._files[delta.path] = delta
+            deltas.append(delta)
         store.sync()
         return deltas
 

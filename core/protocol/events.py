@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 from sssf.core.guard.change import Change, Tally
 from sssf.core.policy.boundary import Boundary
 from sssf.core.protocol.report import PhaseReport, RunReport
+from sssf.core.tree.entry import Delta
 from sssf.core.tree.store import Store
 
 if TYPE_CHECKING:
@@ -83,6 +84,13 @@ class AgentActed:
 
 
 @dataclass(frozen=True)
+class RoundBegan:
+    """The agent was given a prompt or comments. `before` is how the tree then differed from the phase's snapshot."""
+
+    before: tuple[Delta, ...]
+
+
+@dataclass(frozen=True)
 class CostChanged:
     phase_cost: float
 
@@ -131,6 +139,7 @@ Event = (
     | BreachDetected
     | OutputArrived
     | AgentActed
+    | RoundBegan
     | CostChanged
     | DecisionDue
     | Noticed

@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
+from sssf.core.engine.checkpointer import Checkpointer
 from sssf.core.engine.closing import settle_tree, work_in, write_down
 from sssf.core.engine.outcome import Ending, outcome_of
 from sssf.core.errors import RefusedError, StoreError
@@ -86,7 +87,8 @@ def _close_phase(
         # What the finished half of a revert put back.
         for path in seen.keys() - guard.open.keys():
             guard.settle_as_reverted(seen[path], workspace.actor)
-        settle_tree(guard, ending, record, workspace.actor)
+        checkpointer = Checkpointer(workspace, record, guard)
+        settle_tree(guard, checkpointer, ending, record, workspace.actor)
         changes = [finished(change, rolling_back) for change in guard.changes]
     outcome = outcome_of(ending, changes, record.boundary)
     report = PhaseReport(record.name, record.boundary.agent, outcome.status, outcome.error, changes=changes)
