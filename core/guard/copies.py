@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import stat
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,23 +17,30 @@ from sssf.core.tree.git import refs
 
 
 def remove_tree(folder: Path) -> None:
-    """Also where an agent left folders that cannot be read or written."""
-    for above, folders, _ in os.walk(folder):
-        for name in folders:
-            if not os.path.islink(place := f"{above}/{name}"):
-                with suppress(OSError):
-                    os.chmod(place, stat.S_IRWXU)
-    shutil.rmtree(folder, ignore_errors=True)
+    """At any depth, unlike `shutil.rmtree`, and also where an agent left folders that cannot be read or written."""
+    for command in (["rm", "-rf"], ["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+        if os.path.lexists(folder):
+            subprocess.run([*command, folder.absolute()], capture_output=True, env={}, start_new_session=True)
+
+
+def scratch_folder(workspace: Workspace) -> Path:
+    """Retention removes one that a killed run leaves."""
+    (workspace.state / "copies").mkdir(exist_ok=True)
+    return Path(tempfile.mkdtemp(dir=workspace.state / "copies"))
+
+
+def history_of(copy: Path) -> Path:
+    """An empty folder in which the copy also looks for objects, for when it is shown over the real repository."""
+    return copy.with_name(f"{copy.name}.history")
 
 
 @contextmanager
 def throwaway(workspace: Workspace, snapshot: Snapshot, wanted: Callable[[str, bool], bool]) -> Iterator[Path]:
     """Holds the files and folders that are `wanted`, and a repository of its own that borrows the history.
 
-    Folders that the snapshot does not enter are left out.
+    Folders that the snapshot does not enter are left out. The folder above the copy is removed with it.
     """
-    (workspace.state / "copies").mkdir(exist_ok=True)
-    holder = Path(tempfile.mkdtemp(dir=workspace.state / "copies"))
+    holder = scratch_folder(workspace)
     root = holder / (workspace.root.name or "tree")
     try:
         for path, folder in sorted(snapshot.manifest.items()):
@@ -53,7 +60,8 @@ def throwaway(workspace: Workspace, snapshot: Snapshot, wanted: Callable[[str, b
 def _give_history(root: Path, snapshot: Snapshot) -> None:
     real = snapshot.repos[""]
     git.make_bare(root / ".git", snapshot.algorithm)
-    (root / ".git/objects/info/alternates").write_bytes(encode(f"{real.dirs.common_dir}/objects\n"))
+    history_of(root).mkdir()
+    (root / ".git/objects/info/alternates").write_bytes(encode(f"{real.dirs.common_dir}/objects\n{history_of(root)}\n"))
     (root / ".git/info").mkdir()
     (root / ".git/info/exclude").write_bytes(encode(real.excludes))
     with suppress(FileNotFoundError):
