@@ -5,14 +5,19 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sssf.core.config.model import Agent
-from sssf.core.engine.phase import Phase
+from sssf.core.engine.phase import Phase, Settle
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.copies import throwaway
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.policy.boundary import Boundary
-from sssf.core.staging.outbox import Outbox, permit_boundary
+from sssf.core.sandbox.copy_view import CopyView, holds_packages
+from sssf.core.sandbox.support import fence_problem
+from sssf.core.state.data_folder import data_folder
+from sssf.core.tree.manifest import Closed
+
+# There can be hundreds, and each is made again when it is missing.
+_NOT_WORTH_A_MOUNT = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
 
 
 def read_only(boundary: Boundary) -> Boundary:
@@ -23,7 +28,48 @@ def make_copy(phase: Phase, wanted: Callable[[str, bool], bool] = lambda path, i
     return phase.cleanup.enter_context(throwaway(phase.run.workspace, phase.real.snapshot, wanted))
 
 
-def watch_copy(phase: Phase, copy: Path, boundary: Boundary, settle: Callable[[list[Change]], list[Change]]) -> None:
+def ignored_folders(real: Guard) -> list[str]:
+    """Those that a copy lacks, and can borrow."""
+    closed = (
+        path for path, folder in real.snapshot.manifest.items() if folder.closed in (Closed.IGNORED, Closed.NOISE)
+    )
+    return [
+        path
+        for path in closed
+        if path.rpartition("/")[2] not in _NOT_WORTH_A_MOUNT and not real.boundary.is_runtime(path)
+    ]
+
+
+def borrow(phase: Phase, view: CopyView, folders: list[str]) -> None:
+    view.borrow(folders)
+    if view.read_only:
+        advice = "With bubblewrap 0.11 or later they need no copying."
+        phase.warn(f"too big to copy, so read-only in this phase: {', '.join(view.read_only)}. {advice}")
+
+
+def work_in_copy(phase: Phase, boundary: Boundary, settle: Settle) -> Path:
+    """From now on the phase's commands see the copy at the project's real path, if this machine can show it there."""
+    config = phase.run.config
+    copy = make_copy(phase)
+    ignored = ignored_folders(phase.real)
+    if problem := fence_problem():
+        examples = ", ".join(sorted(ignored, key=lambda name: not holds_packages(config.root / name))[:5])
+        lacking = f"It lacks ignored folders, such as {examples}. " if ignored else ""
+        phase.warn(
+            f"the copy is not at the project's real path. {lacking}An editable install still imports the real tree,"
+            f" so tests can pass on code that is broken in the copy. The cause: {problem}"
+        )
+    else:
+        view = CopyView(config.root, copy)
+        borrow(phase, view, ignored)
+        if (data_dir := data_folder(config)).is_relative_to(config.root):
+            view.share(str(data_dir.relative_to(config.root)))
+        phase.cleanup.enter_context(phase.run.confinement.showing(view))
+    watch_copy(phase, copy, boundary, settle)
+    return copy
+
+
+def watch_copy(phase: Phase, copy: Path, boundary: Boundary, settle: Settle) -> None:
     """`settle` gives the copy's changes their outcomes when the phase closes. Their content is held by then."""
     run = phase.run
     snapshotter = Snapshotter(str(copy), run.workspace.store, None, run.config.settings.snapshot)
@@ -50,14 +96,6 @@ def held(change: Change, snapshotter: Snapshotter) -> Change:
     return change
 
 
-def into_outbox(phase: Phase, agent: Agent) -> Path:
-    run = phase.run
-    boundary, copy = permit_boundary(run.config, agent), make_copy(phase)
-    outbox = Outbox(run.workspace, run.config)
-    watch_copy(phase, copy, boundary, lambda changes: outbox.take_from_copy(files_only(changes), boundary, run.id))
-    return copy
-
-
 def files_only(changes: list[Change]) -> list[Change]:
     """Folders in a copy go where their files go. An empty one has nothing to land."""
     return [c for c in changes if not (c.in_copy and c.file and c.file.is_folder and not c.breach)]
@@ -65,6 +103,8 @@ def files_only(changes: list[Change]) -> list[Change]:
 
 def outcomes_in_copy(changes: list[Change], permitted: Outcome) -> list[Change]:
     def outcome(change: Change) -> Outcome | None:
-        return Outcome.REJECTED if change.breach else change.outcome if change.is_reverted else permitted
+        if change.breach:
+            return Outcome.REJECTED
+        return change.outcome if change.is_reverted else permitted
 
     return [replace(c, outcome=outcome(c)) if c.in_copy else c for c in files_only(changes)]

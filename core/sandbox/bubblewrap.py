@@ -2,76 +2,110 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sssf.core.errors import Denial, DeniedError
-from sssf.core.sandbox import launcher
+from sssf.core.sandbox import launcher, support
+from sssf.core.sandbox.copy_view import CopyView
+from sssf.core.sandbox.mounts import Mounts
 from sssf.core.sandbox.toolchain import SYSTEM, Toolchain
 
-_ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--clearenv")
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _SETTINGS = "alternatives ld.so.cache localtime passwd group nsswitch.conf ssl/certs ssl/openssl.cnf pki/tls/certs"
-_LAUNCHER, _PROXY = "/run/sssf/launcher.py", "/run/sssf/proxy"
-_ADVICE = "Install bubblewrap 0.11 or later (`apt install bubblewrap`) on Linux with user namespaces and Landlock."
+_LAUNCHER = "/run/sssf/launcher.py"
+_PROXY = "/run/sssf/proxy"
+_HOME = "/tmp/home"
+_NO_LANDLOCK = "It needs Linux 5.19 or later, with `landlock` among the `lsm=` of the kernel's command line."
+
+
+def passed_variables(wanted: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
+    """A grant's `env` has names, patterns such as `PIP_*`, and settings such as `NAME=value`."""
+    passed = {}
+    for item in wanted:
+        name, is_setting, value = item.partition("=")
+        if is_setting:
+            passed[name] = value
+        else:
+            passed |= {key: env[key] for key in env if fnmatchcase(key, name)}
+    return passed
 
 
 @dataclass(frozen=True)
-class View:
-    """`copy` appears at `root`, so that absolute paths in a virtual environment still work.
+class Sandbox:
+    """`objects` is the history to show; with none, .git is empty. `passed` are the variables that the grant passes."""
 
-    `borrowed` are ignored folders of the real tree, whose writes are thrown away.
-    `objects` is the history to show; with none, .git is empty.
-    """
-
-    root: Path
-    copy: Path
-    borrowed: Sequence[str] = ()
+    view: CopyView
+    toolchain: Toolchain
+    passed: Mapping[str, str]
     objects: str | None = None
 
+    @property
+    def env(self) -> dict[str, str]:
+        """All that bubblewrap is given. On its command line, other users could read a token."""
+        address = f"http://127.0.0.1:{launcher.PROXY_PORT}"
+        proxies = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), address)
+        return {"LANG": "C.UTF-8", **self.passed, "PATH": self.toolchain.path, "HOME": _HOME, **proxies}
 
-def command_line(view: View, toolchain: Toolchain, proxy: str, folder: str, command: Sequence[str]) -> list[str]:
-    python = os.path.realpath(sys.executable)
-    toolchain.show(python)
-    argv = [shutil.which("bwrap") or "bwrap", *_ISOLATION, "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
-    for place in SYSTEM:
-        argv += ["--symlink", os.readlink(place), place] if os.path.islink(place) else ["--ro-bind-try", place, place]
-    for place in (f"/etc/{name}" for name in _SETTINGS.split()):
-        argv += ["--ro-bind-try", place, place]
-    for place in sorted(toolchain.mounts):
-        if not any(place.startswith(f"{other}/") for other in toolchain.mounts):
-            argv += ["--ro-bind", place, place]
-    argv += ["--dir", "/tmp/home", "--ro-bind", launcher.__file__, _LAUNCHER, "--ro-bind-try", proxy, _PROXY]
-    argv += ["--bind", str(view.copy), str(view.root)]
-    for name in view.borrowed:
-        argv += ["--overlay-src", str(view.root / name), "--tmp-overlay", str(view.root / name)]
-    dot_git = str(view.root / ".git")
-    if view.objects:
-        argv += ["--ro-bind", str(view.copy / ".git"), dot_git, "--ro-bind", view.objects, f"{dot_git}/objects"]
-    else:
-        argv += ["--tmpfs", dot_git, "--remount-ro", dot_git]
-    address = f"http://127.0.0.1:{launcher.PROXY_PORT}"
-    proxies = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), address)
-    for name, value in {"PATH": toolchain.path, "HOME": "/tmp/home", "LANG": "C.UTF-8", **proxies}.items():
-        argv += ["--setenv", name, value]
-    programs = sorted(toolchain.executable)
-    argv += ["--remount-ro", "/", "--chdir", str(view.root / folder), "--"]
-    return [*argv, python, "-I", "-S", _LAUNCHER, _PROXY, str(len(programs)), *programs, *command]
+    def _named_by_variables(self) -> Iterator[str]:
+        """A variable is of no use without the certificates that it names. None shows the project or a whole home."""
+        for value in self.passed.values():
+            if value.startswith("/") and os.path.exists(value):
+                place = Path(value).resolve()
+                is_wide = Path.home().resolve().is_relative_to(place) or self.view.root.is_relative_to(place)
+                if not is_wide and not place.is_relative_to(self.view.root) and (place.is_file() or place.is_dir()):
+                    yield os.path.normpath(value)
+
+    def _machine(self) -> list[str]:
+        options = ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--dir", _HOME]
+        for place in SYSTEM:
+            if os.path.islink(place):
+                options += ["--symlink", os.readlink(place), place]
+            else:
+                options += ["--ro-bind-try", place, place]
+        shown = {*(f"/etc/{name}" for name in _SETTINGS.split()), *self.toolchain.mounts, *self._named_by_variables()}
+        for place in sorted(shown):
+            if not any(place.startswith(f"{other}/") for other in (*shown, *SYSTEM)):
+                options += ["--ro-bind-try", place, place]
+        return options
+
+    def _project(self) -> list[str]:
+        mounts = Mounts()
+        self.view.show_in(mounts)
+        dot_git = self.view.root / ".git"
+        if not self.objects:
+            return [*mounts.options(), "--tmpfs", str(dot_git), "--remount-ro", str(dot_git)]
+        mounts.read_only(dot_git, self.view.copy / ".git")
+        mounts.read_only(dot_git / "objects", Path(self.objects))
+        return mounts.options()
+
+    def command_line(self, proxy: str, folder: str, command: Sequence[str]) -> list[str]:
+        python = os.path.realpath(sys.executable)
+        self.toolchain.show(python)
+        argv = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *self._machine(), *self._project()]
+        argv += ["--ro-bind", launcher.__file__, _LAUNCHER, "--ro-bind-try", proxy, _PROXY]
+        argv += ["--remount-ro", "/", "--chdir", str(self.view.root / folder), "--"]
+        programs = sorted(self.toolchain.executable)
+        return [*argv, python, "-I", "-S", _LAUNCHER, _PROXY, str(len(programs)), *programs, *command]
+
+
+def sandbox_problem() -> str:
+    """Tries every control that a grant needs. Empty if all work here, and else the cause and the cure."""
+    if missing := support.missing_bubblewrap():
+        return missing
+    with tempfile.TemporaryDirectory() as folder:
+        view = CopyView(Path(folder, "root"), Path(folder, "copy"))
+        view.copy.mkdir()
+        failure = support.failure_of(Sandbox(view, Toolchain(view.root), {}).command_line(f"{folder}/none", "", []))
+    if not failure:
+        return ""
+    return f"the sandbox does not start ({failure}). {_NO_LANDLOCK if 'Landlock' in failure else support.cure()}"
 
 
 def probe() -> None:
-    """Try every control that a grant needs, and refuse unless all of them work here."""
-    if not shutil.which("bwrap"):
-        raise DeniedError(Denial.SANDBOX_UNAVAILABLE, f"bwrap is not on PATH. {_ADVICE}")
-    with tempfile.TemporaryDirectory() as folder:
-        view = View(Path(folder, "root"), Path(folder, "copy"), ["borrowed"])
-        for place in (view.root, view.copy):
-            (place / "borrowed").mkdir(parents=True)
-        argv = command_line(view, Toolchain(view.root), f"{folder}/none", "", [])
-        tried = subprocess.run(argv, env={}, input=b"", capture_output=True)
-    if tried.returncode:
-        cause = tried.stderr.decode(errors="replace").strip()
-        raise DeniedError(Denial.SANDBOX_UNAVAILABLE, f"the sandbox does not start ({cause}). {_ADVICE}")
+    if problem := sandbox_problem():
+        raise DeniedError(Denial.SANDBOX_UNAVAILABLE, problem)

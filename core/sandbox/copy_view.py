@@ -30,7 +30,14 @@ class CopyView:
     root: Path
     copy: Path
     _borrowed: dict[str, Path] = field(default_factory=dict)
+    _shared: list[str] = field(default_factory=list)
     read_only: list[str] = field(default_factory=list)
+
+    def share(self, name: str) -> None:
+        """Show this real folder in the copy, and keep its changes."""
+        if self._is_plain(name):
+            (self.copy / name).mkdir(parents=True, exist_ok=True)
+            self._shared.append(name)
 
     def borrow(self, folders: Iterable[str], overlays: bool | None = None) -> None:
         """Call before the copy's snapshot, since each needs an empty folder in the copy to be mounted on."""
@@ -65,6 +72,8 @@ class CopyView:
     def show_in(self, mounts: Mounts) -> None:
         mounts.drop_below(self.root)
         mounts.writable(self.root, self.copy)
+        for name in filter(self._is_plain, self._shared):
+            mounts.writable(self.root / name)
         for name, store in self._borrowed.items():
             place = self.root / name
             if not (self._is_plain(name) and (self.copy / name).is_dir() and place.is_dir()):

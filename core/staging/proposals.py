@@ -103,7 +103,7 @@ def _queued(changes: list[Change]) -> list[Delta]:
 def begin_draft(phase: Phase, agent: Agent) -> None:
     boundary = phase.run.config.boundary(agent)
     settle = partial(scratch_copy.outcomes_in_copy, permitted=Outcome.QUEUED)
-    scratch_copy.watch_copy(phase, scratch_copy.make_copy(phase), boundary, settle)
+    scratch_copy.work_in_copy(phase, boundary, settle)
 
 
 def end_draft(run: Run, closed: ClosedPhase[Any], envelope: ProposalOutput) -> None:

@@ -4,6 +4,7 @@ import os
 import shlex
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,21 +22,24 @@ from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import Denial, DeniedError, UsageError
 from sssf.core.guard.change import Outcome
 from sssf.core.guard.journal import Action, Journal
-from sssf.core.policy.boundary import Boundary
+from sssf.core.policy.boundary import Boundary, Rule
 from sssf.core.policy.grants import Grant, Request, authorize
 from sssf.core.policy.patterns import ANY_NAME, PatternSet
 from sssf.core.protocol.events import AgentActed, DecisionDue
-from sssf.core.sandbox import bubblewrap
+from sssf.core.sandbox import blocked, bubblewrap
+from sssf.core.sandbox.bubblewrap import Sandbox
+from sssf.core.sandbox.copy_view import CopyView, holds_packages
 from sssf.core.sandbox.proxy import proxy
 from sssf.core.sandbox.toolchain import Toolchain
 from sssf.core.state.documents import RunRecord
+from sssf.core.text import count
 from sssf.core.tree.entry import Delta
-from sssf.core.tree.manifest import Closed
 from sssf.core.tree.restore import Restorer
 from sssf.core.workflow.single import exit_problem
 
 # How shells report a program that they found and were not allowed to run.
 _CANNOT_EXECUTE = 126
+_MOST_NAMED = 20
 
 
 def real_boundary(config: Config, grant_name: str) -> Boundary:
@@ -46,103 +50,134 @@ class Rehearsal:
     """`results` has each command that ran, with its exit status and the end of its output."""
 
     def __init__(self, phase: Phase, grant: Grant, edits: Sequence[Delta] = (), folder: str = "") -> None:
-        self._phase, self._grant, self._edits, self._folder = phase, grant, edits, folder
+        self._phase = phase
+        self._grant = grant
+        self._edits = edits
+        self._folder = folder
         self._root = phase.run.config.root
         self._toolchain = Toolchain.of(self._root, grant.allowed_bins)
-        self._visible = PatternSet(grant.readable_paths), PatternSet(grant.writable_paths)
+        self._passed = bubblewrap.passed_variables(grant.env, os.environ)
+        self._readable = PatternSet(grant.readable_paths)
+        self._writable = PatternSet(grant.writable_paths)
         self._issued = time.monotonic()
+        self._used_the_network = False
         self.results: list[dict[str, Any]] = []
         phase.describe(commands=self.results)
 
     def _authorize(self, **request: Any) -> None:
         authorize(self._grant, Request(time.monotonic() - self._issued, **request))
 
+    def _authorize_host(self, host: str, port: int) -> None:
+        self._used_the_network = True
+        self._authorize(host=host, port=port)
+
     def run(self, commands: Sequence[Sequence[str]], permitted: Outcome) -> str:
         """Returns the first command's failure, if one failed. A refusal raises."""
-        for command in commands:
-            self._authorize(folder=self._folder, program=self._toolchain.granted_name(command[0], self._folder))
-            if not self._toolchain.find(command[0], self._folder):
-                raise UsageError(f"{command[0]}: command not found")
+        for program, *_ in commands:
+            self._authorize(folder=self._folder, program=self._toolchain.granted_name(program, self._folder))
+            if not self._toolchain.find(program, self._folder):
+                raise UsageError(f"{program}: command not found")
         bubblewrap.probe()
-        phase, view = self._phase, self._view()
+        phase = self._phase
+        sandbox = Sandbox(self._view(), self._toolchain, self._passed, self._history())
         boundary = replace(phase.spec.boundary, writes=self._grant.writable_paths)
-        scratch_copy.watch_copy(phase, view.copy, boundary, partial(scratch_copy.outcomes_in_copy, permitted=permitted))
+        settle = partial(scratch_copy.outcomes_in_copy, permitted=permitted)
+        scratch_copy.watch_copy(phase, sandbox.view.copy, boundary, settle)
         # Making the copy is our time, not the command's.
         self._issued = time.monotonic()
-        problem = next(filter(None, (self._one(view, command) for command in commands)), "")
+        problem = ""
+        for command in commands:
+            if problem := self._run_one(sandbox, command):
+                break
         phase.after_process()
+        if outside := [change.path for change in phase.guard.breaches if change.verdict.rule is Rule.WRITES]:
+            named = outside[:_MOST_NAMED]
+            advice = self._grant.line_allowing("writable_paths", named)
+            phase.warn(f"a command wrote {count(len(outside), 'path')}, outside the grant. {advice}")
         return problem
 
     def _shows(self, path: str, is_folder: bool) -> bool:
         if is_folder:
-            return any(patterns.reaches(path) for patterns in self._visible)
+            return self._readable.reaches(path) or self._writable.reaches(path)
         guard = self._phase.real
-        matching = [pattern for patterns in self._visible for pattern in patterns.matching(path)]
+        matching = [*self._readable.matching(path), *self._writable.matching(path)]
         if guard.boundary.looks_secret(path) and guard.scope.facts(path).ignored:
             return any(pattern.glob == path for pattern in matching)
         return bool(matching)
 
-    def _view(self) -> bubblewrap.View:
-        guard = self._phase.real
-        copy, snapshot = scratch_copy.make_copy(self._phase, self._shows), guard.snapshot
-        journal = Journal(Restorer(str(copy), guard.snapshotter.store, snapshot.algorithm), None)
+    def _may_borrow(self, folder: str) -> bool:
+        return holds_packages(self._root / folder) or self._readable.matches(f"{folder}/{ANY_NAME}")
+
+    def _view(self) -> CopyView:
+        real = self._phase.real
+        copy = scratch_copy.make_copy(self._phase, self._shows)
+        journal = Journal(Restorer(str(copy), real.snapshotter.store, real.snapshot.algorithm), None)
         if failures := journal.apply(Action("rehearse"), self._edits):
             raise PhaseFailed(f"the edits could not be applied: {next(iter(failures.values()))}")
-        borrowed = []
-        for path, folder in snapshot.manifest.items():
-            if folder.closed in (Closed.IGNORED, Closed.NOISE) and not guard.boundary.is_runtime(path):
-                is_toolchain = path.endswith("node_modules") or (self._root / path / "pyvenv.cfg").exists()
-                is_readable = folder.closed is Closed.IGNORED and self._visible[0].matches(f"{path}/{ANY_NAME}")
-                # A mount point must not be reached through a link that the edits made.
-                if (is_toolchain or is_readable) and os.path.realpath(copy / path) == str(copy / path):
-                    (copy / path).mkdir(parents=True, exist_ok=True)
-                    borrowed.append(path)
+        view = CopyView(self._root, copy)
+        scratch_copy.borrow(self._phase, view, list(filter(self._may_borrow, scratch_copy.ignored_folders(real))))
         (copy / self._folder).mkdir(parents=True, exist_ok=True)
-        # History holds every file, so it is shown only to a grant that may read them all.
-        everything = self._visible[0].matches(ANY_NAME) and not any(
-            p.startswith("!") for p in self._grant.readable_paths
-        )
-        objects = f"{snapshot.repos[''].dirs.common_dir}/objects" if everything else None
-        return bubblewrap.View(self._root, copy, borrowed, objects)
+        return view
 
-    def _one(self, view: bubblewrap.View, command: Sequence[str]) -> str:
-        phase, text, output, echo = self._phase, shlex.join(command), Tail(4000), Echo(self._phase.notify)
+    def _history(self) -> str | None:
+        """It holds every file, so it is shown only to a grant that may read them all."""
+        has_exceptions = any(pattern.startswith("!") for pattern in self._grant.readable_paths)
+        if has_exceptions or not self._readable.matches(ANY_NAME):
+            return None
+        return f"{self._phase.real.snapshot.repos[''].dirs.common_dir}/objects"
+
+    def _run_one(self, sandbox: Sandbox, command: Sequence[str]) -> str:
+        text = shlex.join(command)
+        output = Tail(4000)
+        refusals: list[DeniedError] = []
+        status: int | None = None
+        self._authorize()
+        self._phase.notify(AgentActed("command", text))
+        self._phase.attribute_to(f"command: {text}")
+        try:
+            status = self._execute(sandbox, command, output, refusals)
+        finally:
+            result = {"command": list(command), "exit_status": status, "output": output.text}
+            self.results.append(result)
+            self._phase.event("tool_call", f"rehearse: {text[:200]}", {**result, "grant": self._grant.name})
+        if refusals:
+            raise refusals[0]
+        if status == 0:
+            return ""
+        self._warn_of_certificates()
+        if status is None:
+            self._authorize()
+            return f"`{text}` ran out of time"
+        if programs := blocked.blocked_programs(self._toolchain, self._folder, status, output.text):
+            advice = self._grant.line_allowing("allowed_bins", programs)
+            raise DeniedError(Denial.BINARY_BLOCKED, f"`{text}` was not allowed to run {', '.join(programs)}. {advice}")
+        if status == _CANNOT_EXECUTE:
+            cause = output.text.strip().rpartition("\n")[2]
+            raise DeniedError(Denial.BINARY_BLOCKED, f"`{text}` tried a program outside allowed_bins: {cause}")
+        return exit_problem(f"`{text}`", status)
+
+    def _execute(
+        self, sandbox: Sandbox, command: Sequence[str], output: Tail, refusals: list[DeniedError]
+    ) -> int | None:
+        """The exit status, or None if the grant's time ran out."""
+        phase = self._phase
+        echo = Echo(phase.notify)
 
         def listen(chunk: bytes, is_error: bool) -> None:
             output.add(chunk)
             echo(chunk, is_error)
 
-        self._authorize()
-        if any(os.path.realpath(view.copy / path) != str(view.copy / path) for path in view.borrowed):
-            raise DeniedError(Denial.PATH_BLOCKED, "a command put a link on the way to an ignored folder")
-        phase.notify(AgentActed("command", text))
-        phase.attribute_to(f"command: {text}")
-        refusals: list[DeniedError] = []
-        status: int | None = None
-        with proxy(lambda host, port: self._authorize(host=host, port=port), refusals) as socket:
-            argv = bubblewrap.command_line(view, self._toolchain, socket, self._folder, command)
-            try:
-                # An empty environment for bwrap too, since the command can read that of its first process.
-                status = phase.execute(
-                    argv, "/", {}, b"", Limits(deadline=self._issued + self._grant.ttl_seconds), listen
-                )
-            except TimedOut:
-                self._authorize()
-            finally:
-                self.results.append(result := {"command": list(command), "exit_status": status, "output": output.text})
-                phase.event("tool_call", f"rehearse: {text[:200]}", {**result, "grant": self._grant.name})
-        if refusals:
-            raise refusals[0]
-        if status == _CANNOT_EXECUTE or (status and self._names_a_blocked_program(output.text)):
-            cause = output.text.strip().rpartition("\n")[2]
-            raise DeniedError(Denial.BINARY_BLOCKED, f"`{text}` tried a program outside allowed_bins: {cause}")
-        return exit_problem(f"`{text}`", status or 0)
+        limits = Limits(deadline=self._issued + self._grant.ttl_seconds)
+        with proxy(self._authorize_host, refusals) as socket, suppress(TimedOut):
+            argv = sandbox.command_line(socket, self._folder, command)
+            return phase.follow(phase.start(argv, "/", sandbox.env, b"", is_sandboxed=True), limits, listen)
+        return None
 
-    def _names_a_blocked_program(self, output: str) -> bool:
-        """Landlock gives no event, so a refusal shows only in the words of the process that met it."""
-        named = output.rpartition("Permission denied: '")[2].partition("'")[0]
-        path = self._toolchain.find(named) if "Permission denied: '" in output and "\0" not in named else None
-        return bool(path and os.path.isfile(path) and os.access(path, os.X_OK) and named not in self._toolchain.found)
+    def _warn_of_certificates(self) -> None:
+        """Without them a package manager retries in silence, so the output would not say."""
+        if self._used_the_network and (names := blocked.withheld_certificates(self._passed, os.environ)):
+            advice = self._grant.line_allowing("env", names)
+            self._phase.warn(f"the command used the network without your {', '.join(names)}. {advice}")
 
     def conclude(self, problem: str, **facts: str) -> None:
         ran = {shlex.join(result["command"]): f"exit {result['exit_status']}" for result in self.results}
