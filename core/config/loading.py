@@ -61,6 +61,8 @@ class Config:
     permit: Permit = field(default_factory=Permit)
     hooks: str = ""
     warnings: tuple[str, ...] = ()
+    # `--fence` or `--no-fence`, which overrides every `fence:` in the file.
+    fence: bool | None = None
 
     @classmethod
     def load(cls, root: Path, given: Path | None = None) -> "Config":

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sssf.core.config.loading import Config
+from sssf.core.engine.confinement import Confinement
 from sssf.core.engine.controls import Controls
 from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.history.writer import Trace
@@ -29,6 +30,7 @@ class RunContext:
     snapshotter: Snapshotter
     record: RunRecord
     report: RunReport
+    confinement: Confinement
     origin: Snapshot | None = None
     seq: int = 0
     # Paths and content ids that an earlier process of this run left uncommitted. They are not the user's work.

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from sssf.core.engine import closing
 from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
 from sssf.core.engine.checkpointer import Checkpointer
+from sssf.core.engine.confinement import Launch
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.decisions import Decisions, naming
 from sssf.core.engine.failures import PhaseFailed
@@ -141,11 +142,16 @@ class Phase:
         assert status is not None
         return status
 
-    def start(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: Input) -> ProcessTree:
+    def start(
+        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: Input, is_sandboxed: bool = False
+    ) -> ProcessTree:
         """Every command starts here. Hand the tree to `follow` at once."""
         self.run.controls.check()
+        launch = Launch(argv, cwd, env)
+        if not is_sandboxed:
+            launch = self.run.confinement.wrap(self.spec, launch)
         self._remember(family := Family.new(gentle=self.spec.commits))
-        tree = ProcessTree(family, argv, cwd, env, stdin)
+        tree = ProcessTree(family, launch.argv, launch.cwd, launch.env, stdin)
         try:
             self.run.trace.start_process(self.run.id, "agent", self.report.agent, tree.family.keeper, " ".join(argv))
         except BaseException:
@@ -174,7 +180,8 @@ class Phase:
         except BaseException:
             tree.end()
             raise
-        status = self.processes.follow(tree, limits, listener or Echo(self.notify), is_finished, attend)
+        with self.run.confinement.reporting(listener or Echo(self.notify), self.warn) as listen:
+            status = self.processes.follow(tree, limits, listen, is_finished, attend)
         if status is not None:
             self.view.expect_writes()
             self.run.trace.end_process(self.run.id, tree.family.keeper)

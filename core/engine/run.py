@@ -12,6 +12,7 @@ from pathlib import Path
 from sssf.core.config.loading import Config
 from sssf.core.engine.checkpointer import Checkpointer
 from sssf.core.engine.closing import work_in
+from sssf.core.engine.confinement import Confinement
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.failures import PhaseFailed, Stopped
@@ -125,7 +126,10 @@ class Run(RunContext):
         self.report.phases.append(phase.report)
         # A key pressed for the last phase must not decide this one.
         list(self.controls.take())
-        self.operator.notify(events.PhaseStarted(spec.name, spec.step, spec.boundary, spec.in_copy, spec.watching))
+        fenced = self.confinement.fences(spec)
+        self.operator.notify(
+            events.PhaseStarted(spec.name, spec.step, spec.boundary, spec.in_copy, spec.watching, fenced)
+        )
         return phase
 
     def _end(self, phase: Phase, ending: Ending, began: float) -> PhaseOutcome:
@@ -183,7 +187,10 @@ def conduct(
         trace = stack.enter_context(closing(workspace.open_trace()))
         snapshotter = Snapshotter(str(config.root), workspace.store, workspace.archive, config.settings.snapshot)
         stack.callback(snapshotter.watcher.close)
-        run = Run(workspace, config, operator, controls, trace, snapshotter, record, RunReport(record.id))
+        if config.fence is not None:
+            record.fence = config.fence
+        confinement = stack.enter_context(closing(Confinement(workspace, config, record.fence)))
+        run = Run(workspace, config, operator, controls, trace, snapshotter, record, RunReport(record.id), confinement)
         report = run.report
         title = f"{record.workflow}: {record.request}" if record.steps else record.request
         operator.notify(events.RunStarted(run.id, title, tuple(record.steps[record.step :]), workspace.store, config))

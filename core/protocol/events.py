@@ -37,6 +37,7 @@ class PhaseStarted:
     boundary: Boundary
     in_copy: bool
     watching: bool
+    fenced: bool = False
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ class RunRecord(Document):
     checked: bool = False
     proposal: str = ""
     mirror: str = ""
+    # `--fence` or `--no-fence`, which holds for a resume and a landing too.
+    fence: bool | None = None
     conversations: dict[str, Conversation] = field(default_factory=dict)
     accepted: list[Delta] = field(default_factory=list)
     uncommitted: list[Delta] = field(default_factory=list)

@@ -15,6 +15,7 @@ from sssf.core.errors import UsageError
 from sssf.core.policy.boundary import Boundary
 from sssf.core.protocol.events import DecisionDue, Noticed
 from sssf.core.staging import landing, proposals
+from sssf.core.staging.outbox_phase import into_outbox
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.workspace import Workspace
 from sssf.core.workflow import preflight
@@ -130,7 +131,7 @@ class Workflow:
             if drafting:
                 proposals.begin_draft(phase, agent)
             elif outbox:
-                scratch_copy.into_outbox(phase, agent)
+                into_outbox(phase, agent)
             return Asking(phase, step, agent, self._cast.templates[step.agent]).ask()
 
         closed = run.phase(spec, ask)

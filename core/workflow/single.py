@@ -19,6 +19,7 @@ from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import UsageError
 from sssf.core.protocol.events import DecisionDue
 from sssf.core.protocol.report import Status
+from sssf.core.staging.outbox_phase import into_outbox
 from sssf.core.state.documents import RunRecord
 from sssf.core.tree.git import command as git
 
@@ -36,7 +37,7 @@ def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path,
         env = dict(os.environ)
         argv = list(command)
         if agent.outbox:
-            cwd = scratch_copy.into_outbox(phase, agent) / folder.relative_to(config.root)
+            cwd = into_outbox(phase, agent) / folder.relative_to(config.root)
             env = git.user_environment()
             if "/" in argv[0] and not (cwd / argv[0]).exists():
                 argv[0] = str(folder / argv[0])
