@@ -27,6 +27,8 @@ class Plan:
     steps: list[Delta]
     changed_since: set[str]
     failures: dict[str, str] = field(default_factory=dict)
+    # Where the result is not quite what was asked for.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def listed(self) -> list[Delta]:
@@ -48,7 +50,7 @@ class Plan:
 Confirm = Callable[[Plan], None]
 
 
-def _carry_out(
+def carry_out(
     workspace: Workspace, action: Action, title: str, wants: list[Delta], algorithm: str, confirm: Confirm
 ) -> Plan:
     journal = Journal(Restorer(str(workspace.root), workspace.store, algorithm), workspace.ledger)
@@ -75,7 +77,7 @@ def undo(workspace: Workspace, confirm: Confirm, name: str = "") -> Plan:
         last = found[-1]
         title = f"Undo the {last.verb} of {last.at[:19].replace('T', ' ')} UTC" + f" in run {last.run}" * bool(last.run)
         action = Action("undo", last.run, last.phase, last.id)
-        plan = _carry_out(workspace, action, title, last.undoing, last.algorithm, confirm)
+        plan = carry_out(workspace, action, title, last.undoing, last.algorithm, confirm)
         _hold_work_again(workspace, last)
         return plan
 
@@ -119,7 +121,7 @@ def restore(workspace: Workspace, run: str, paths: Sequence[str], confirm: Confi
                 wants.setdefault(f"{Kind.FILE}:{folder}", Delta(Kind.FILE, folder, now, old))
         title = f"Put back as before run {run}"
         action = Action("restore", run, records[-1].id)
-        plan = _carry_out(workspace, action, title, list(wants.values()), snapshot.algorithm, confirm)
+        plan = carry_out(workspace, action, title, list(wants.values()), snapshot.algorithm, confirm)
         back = {want.path for want in wants.values() if want.key not in plan.failures}
         for record in (record for record in records if record.discarded):
             record.discarded = [path for path in record.discarded if path not in back]
@@ -138,5 +140,5 @@ def bring_back(workspace: Workspace, phase: str, path: str, confirm: Confirm) ->
             if action.phase == phase and action.verb == "revert" and path in action.paths:
                 wants = [want for want in action.undoing if want.path == path or want.kind is Kind.OBJECTS]
                 again = Action("restore", action.run, phase)
-                return _carry_out(workspace, again, f"Bring back the agent's {path}", wants, action.algorithm, confirm)
+                return carry_out(workspace, again, f"Bring back the agent's {path}", wants, action.algorithm, confirm)
         raise RefusedError(f"no reverted version of {path} is held")

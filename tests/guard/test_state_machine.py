@@ -1,4 +1,4 @@
-"""Random dirty trees and random agents: revert, undo and the live view must all be exact."""
+"""Random dirty trees and random agents: revert, undo, checkpoints and the live view must all be exact."""
 
 import os
 import shutil
@@ -12,10 +12,14 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
+from sssf.core.engine.checkpointer import Checkpointer
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.policy.boundary import Boundary
+from sssf.core.recovery.rewinding import go_to
+from sssf.core.state.checkpoints import Moment, checkpoints_of
+from sssf.core.state.documents import PhaseRecord
 from sssf.core.state.workspace import Workspace
 from support import files_of
 
@@ -78,7 +82,13 @@ class Supervised(RuleBasedStateMachine):
         self.snapshotter = Snapshotter(str(self.root), workspace.store, workspace.archive)
         # Naming the ignored folders has them entered, so that all of the tree is held.
         boundary = Boundary("agent", writes=(), forbidden=("**/x.log/", "**/.env/"))
-        self.guard = Guard(self.snapshotter, self.snapshotter.take(boundary), boundary, workspace.ledger, None)
+        snapshot = self.snapshotter.take(boundary)
+        self.guard = Guard(self.snapshotter, snapshot, boundary, workspace.ledger, None)
+        record = PhaseRecord("r_01_p", "r", "p", snapshot.id, snapshot.id, boundary)
+        workspace.ledger.save(record)
+        self.checkpointer = Checkpointer(workspace, record, self.guard)
+        self.checkpointer.start(record, self.guard)
+        self.moments = [files_of(self.root)]
         self.before = self.observe()
 
     def perform(self, verb, target, argument):
@@ -119,13 +129,26 @@ class Supervised(RuleBasedStateMachine):
         state, _, stashes = said.partition(b"===\n")
         return files_of(self.root), state, stashes.splitlines()
 
-    @rule(operation=operations, then=st.sampled_from(["nothing"] * 8 + ["look"] * 7 + ["check"]))
+    @rule(operation=operations, then=st.sampled_from(["nothing"] * 6 + ["look"] * 5 + ["checkpoint"] * 4 + ["check"]))
     def agent_acts(self, operation, then):
         self.perform(*operation)
         if then == "look":
             self.guard.refresh()
+        elif then == "checkpoint":
+            self.guard.refresh(git=False)
+            self.checkpointer.note(self.guard.take_news())
+            self.checkpointer.take(Moment.TOOL)
+            self.moments.append(files_of(self.root))
         elif then == "check":
             self.check()
+
+    def check_checkpoints(self):
+        """Latest first, so that each is reached from a tree that is not the run's own."""
+        timeline = checkpoints_of(self.workspace.ledger, "r")
+        for number in range(len(timeline), 0, -1):
+            plan = go_to(self.workspace, timeline, number, [], lambda plan: None)
+            assert (plan.failures, plan.notes) == ({}, [])
+            assert files_of(self.root) == self.moments[number - 1]
 
     def view(self):
         return {
@@ -156,6 +179,7 @@ class Supervised(RuleBasedStateMachine):
         if hasattr(self, "before"):
             try:
                 self.check()
+                self.check_checkpoints()
             finally:
                 self.snapshotter.watcher.close()
                 self.workspace.__exit__()
