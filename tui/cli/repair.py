@@ -11,6 +11,7 @@ from sssf.core.errors import RefusedError
 from sssf.core.text import count, size, visible
 from sssf.tui import console
 from sssf.tui.cli import common
+from sssf.tui.cli.checkpoints import timeline_of
 from sssf.tui.wording import local_time
 
 if TYPE_CHECKING:
@@ -49,10 +50,12 @@ def _report(plan: "Plan", as_json: bool) -> NoReturn:
         console.say_json({"version": 1, "action": plan.action.id, "changes": rows})
     for key, reason in plan.failures.items():
         console.say(visible(f"sssf: {key.partition(':')[2]} was not restored: {reason}"), err=True, colour="red")
+    for note in plan.notes:
+        console.say(visible(f"sssf: {note}"), err=True, colour="yellow")
     if len(plan.listed) > len(plan.failures):
         done = count(len(plan.listed) - len(plan.failures), "change")
         console.say(f"Made {done}. `sssf undo` takes this back.", err=as_json)
-    elif not plan.listed:
+    elif not plan.listed and not plan.notes:
         console.say("Everything is already as it would be put.", err=as_json)
     sys.exit(1 if plan.failures else 0)
 
@@ -81,14 +84,18 @@ def undo(action: str, listing: bool, yes: bool, as_json: bool) -> None:
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option("--to", "checkpoint", default="", metavar="CHECKPOINT", help="As they were at this one. See `sssf log`.")
 @common.yes_option
 @common.json_option
-def restore(run_id: str, paths: tuple[str, ...], yes: bool, as_json: bool) -> None:
+def restore(run_id: str, paths: tuple[str, ...], checkpoint: str, yes: bool, as_json: bool) -> None:
     """Put paths back as they were before a run: those named, or all that it changed."""
     from sssf.core.recovery import undoing
 
     with common.workspace() as workspace:
         inside = [common.repository_path(workspace.root, path) for path in paths]
+        if checkpoint:
+            timeline = timeline_of(run_id)
+            _report(timeline.go_to(timeline.number(checkpoint), inside, _shown_first(yes, as_json)), as_json)
         _report(undoing.restore(workspace, common.full_run_id(run_id), inside, _shown_first(yes, as_json)), as_json)
 
 

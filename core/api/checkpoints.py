@@ -1,0 +1,156 @@
+"""A run's timeline: its checkpoints, what changed between them, and going back to one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sssf.core.errors import UsageError
+from sssf.core.guard.change import Change
+from sssf.core.policy.boundary import Rule, Verdict
+from sssf.core.policy.patterns import PatternSet
+from sssf.core.state.checkpoints import Checkpoint, Moment, between, checkpoints_of
+from sssf.core.state.documents import PhaseRecord
+from sssf.core.state.workspace import Workspace
+from sssf.core.text import storable
+from sssf.core.tree.entry import Delta, Kind, compose
+from sssf.core.tree.hashing import algorithm_of
+from sssf.core.tree.store import Store
+
+if TYPE_CHECKING:
+    from sssf.core.recovery.undoing import Confirm, Plan
+
+__all__ = ["Checkpoint", "Moment", "Patch", "Timeline", "checkpoint_json"]
+
+# A prompt or a call is a checkpoint of the tree before it. What it did ends at the next one of these.
+_ENDS = {
+    Moment.PROMPT: (Moment.PROMPT, Moment.TURN, Moment.END),
+    Moment.TOOL: (Moment.TOOL, Moment.PROMPT, Moment.TURN, Moment.END),
+}
+
+
+class Patch(NamedTuple):
+    """`left_out` has the reason for each changed path that is not in it."""
+
+    content: bytes
+    left_out: dict[str, str]
+
+
+def checkpoint_json(checkpoint: Checkpoint) -> dict[str, Any]:
+    return {
+        "id": str(checkpoint.number),
+        "run_id": checkpoint.run,
+        "phase": checkpoint.phase,
+        "at": checkpoint.at,
+        "kind": checkpoint.moment,
+        "label": storable(checkpoint.label),
+        "paths": [storable(path) for path in checkpoint.paths],
+    }
+
+
+class Timeline:
+    """As it was when this was made. A checkpoint's id is its number in the run, from 1."""
+
+    def __init__(self, root: Path, run: str) -> None:
+        self.root = root
+        self.run = run
+        with Workspace(root) as workspace:
+            self.checkpoints = checkpoints_of(workspace.ledger, run)
+            self.store = Store(workspace.store.folder)
+        self._secret = {path for checkpoint in self.checkpoints for path in checkpoint.secret}
+        self._ignored = {path for checkpoint in self.checkpoints for path in checkpoint.ignored}
+
+    def is_outdated(self) -> bool:
+        """Whether a live run has taken a further checkpoint."""
+        with Workspace(self.root) as workspace:
+            return bool(workspace.ledger.find(kind=Checkpoint.KIND, id=f"{self.run}:{len(self.checkpoints) + 1}"))
+
+    def require(self) -> None:
+        if not self.checkpoints:
+            raise UsageError(f"run {self.run} has no checkpoints: retention has dropped them, or it took none")
+
+    def number(self, typed: str) -> int:
+        self.require()
+        word = typed.strip().removeprefix("#")
+        if not (word.isdecimal() and len(word) < 10 and 1 <= int(word) <= len(self.checkpoints)):
+            known = f"it has 1 to {len(self.checkpoints)}. See `sssf log {self.run}`."
+            raise UsageError(f"run {self.run} has no checkpoint {typed!r}; {known}")
+        return int(word)
+
+    def touching(self, pattern: str) -> list[Checkpoint]:
+        try:
+            matches = PatternSet([pattern]).matches
+        except ValueError as error:
+            raise UsageError(f"--path: {error}") from error
+        return [each for each in self.checkpoints if any(map(matches, each.paths))]
+
+    def versions(self, path: str) -> list[int]:
+        """The checkpoints at which this file has a new version."""
+        return [each.number for each in self.checkpoints if any(step.path == path for step in each.steps)]
+
+    def _change(self, delta: Delta, place: str = "") -> Change:
+        rule = Rule.IGNORED if delta.path in self._ignored else Rule.WRITES
+        return Change(delta.path or ".", (delta,), Verdict(rule, False, ""), place, secret=delta.path in self._secret)
+
+    def _listed(self, deltas: list[Delta], in_tree: bool = False) -> list[Change]:
+        files = [delta for delta in deltas if not delta.is_folder]
+        changes = [self._change(delta, f"{self.root}/{delta.path}" if in_tree else "") for delta in files or deltas]
+        return sorted(changes, key=lambda change: change.rank)
+
+    def changes_at(self, number: int) -> list[Change]:
+        """Since the checkpoint before."""
+        return self._listed(self.checkpoints[number - 1].steps)
+
+    def changes_in(self, number: int) -> list[Change]:
+        """What a prompt's turn or a call went on to change; for any other checkpoint, what is new at it."""
+        if not (ends := _ENDS.get(self.checkpoints[number - 1].moment)):
+            return self.changes_at(number)
+        last = next((each.number for each in self.checkpoints[number:] if each.moment in ends), len(self.checkpoints))
+        return self._listed(between(self.checkpoints, number, last))
+
+    def changes_to_now(self, number: int) -> list[Change]:
+        from sssf.core.recovery import rewinding
+
+        with Workspace(self.root) as workspace:
+            deltas, guard = rewinding.to_now(workspace, self.checkpoints, number)
+            paths = (delta.path for delta in deltas)
+            self._secret.update(path for path in paths if guard.boundary.is_secret(path, guard.scope.facts(path)))
+        return self._listed(deltas, in_tree=True)
+
+    def patch(self, first: str = "", last: str = "") -> Patch:
+        """Ignored files are no part of a change that someone would apply."""
+        from sssf.core.tree.git.patch import patch_of
+
+        net = self._net_change(first, last)
+        oids = {entry.oid for delta in net for entry in (delta.old, delta.new) if entry and entry.has_bytes} - {""}
+        unheld = {""} | (self.store.missing(oids, algorithm_of(min(oids))) if oids else set())
+        deltas = []
+        left_out = {}
+        for delta in net:
+            sides = [entry for entry in (delta.old, delta.new) if entry and entry.has_bytes]
+            if not sides or delta.path in self._ignored or "/.git/" in f"/{delta.path}/":
+                continue
+            if delta.path in self._secret:
+                left_out[delta.path] = "it may hold secrets"
+            elif any(entry.oid in unheld for entry in sides):
+                left_out[delta.path] = "its content is not held"
+            else:
+                deltas.append(delta)
+        return Patch(patch_of(deltas, self.store), left_out)
+
+    def _net_change(self, first: str, last: str) -> list[Delta]:
+        if self.checkpoints or first or last:
+            return between(self.checkpoints, self.number(first or "1"), self.number(last or str(len(self.checkpoints))))
+        # A run from before there were checkpoints still has what each of its phases left.
+        with Workspace(self.root) as workspace:
+            if not (records := PhaseRecord.find(workspace.ledger, run=self.run)):
+                self.require()
+        left = compose(delta for record in records for delta in record.left if delta.kind is Kind.FILE)
+        self._secret.update(delta.path for delta in left if records[0].boundary.looks_secret(delta.path))
+        return left
+
+    def go_to(self, number: int, paths: Sequence[str], confirm: "Confirm") -> "Plan":
+        """With no `paths`, the whole tree. It is a restore like any other: saved first, and undoable."""
+        from sssf.core.recovery import rewinding
+
+        with Workspace(self.root) as workspace:
+            return rewinding.go_to(workspace, self.checkpoints, number, paths, confirm)
