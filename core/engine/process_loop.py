@@ -29,6 +29,12 @@ class TimedOut(PhaseFailed):
     pass
 
 
+def exit_problem(name: str, status: int) -> str:
+    if status < 0:
+        return f"{name} was killed by signal {-status}"
+    return f"{name} exited {status}" if status else ""
+
+
 def never() -> bool:
     return False
 

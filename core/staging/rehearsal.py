@@ -16,7 +16,7 @@ from sssf.core.engine import scratch_copy
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.process_loop import Limits, TimedOut
+from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import Denial, DeniedError, UsageError
@@ -35,7 +35,6 @@ from sssf.core.state.documents import RunRecord
 from sssf.core.text import count
 from sssf.core.tree.entry import Delta
 from sssf.core.tree.restore import Restorer
-from sssf.core.workflow.single import exit_problem
 
 # How shells report a program that they found and were not allowed to run.
 _CANNOT_EXECUTE = 126

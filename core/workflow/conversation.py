@@ -16,14 +16,13 @@ from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.hook_calls import labelled
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.process_loop import Limits
+from sssf.core.engine.process_loop import Limits, exit_problem
 from sssf.core.protocol.events import AgentActed
 from sssf.core.state.conversation import Conversation
 from sssf.core.state.data_folder import write_data
 from sssf.core.text import storable
 from sssf.core.tree.git import command as git
 from sssf.core.workflow.conversation_calls import CallLog
-from sssf.core.workflow.single import exit_problem
 
 TOTAL_SECONDS = 1800
 IDLE_SECONDS = 300

@@ -13,7 +13,7 @@ from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.failures import Stopped
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.process_loop import Limits, TimedOut
+from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import UsageError
@@ -22,10 +22,6 @@ from sssf.core.protocol.report import Status
 from sssf.core.staging.outbox_phase import into_outbox
 from sssf.core.state.documents import RunRecord
 from sssf.core.tree.git import command as git
-
-
-def exit_problem(name: str, status: int) -> str:
-    return "" if not status else f"{name} was killed by signal {-status}" if status < 0 else f"{name} exited {status}"
 
 
 def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path, stdin: bytes | int = b"") -> Job:

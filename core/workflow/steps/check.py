@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from sssf.core.config.model import Check
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.process_loop import Limits, TimedOut
+from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.spec import Red
 from sssf.core.protocol.events import AgentActed, DecisionDue
-from sssf.core.workflow.single import exit_problem
 
 
 @dataclass(frozen=True)
