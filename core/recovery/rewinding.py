@@ -25,7 +25,8 @@ def to_now(workspace: Workspace, timeline: Sequence[Checkpoint], number: int) ->
     snapshotter = Snapshotter(
         str(workspace.root), workspace.store, None, watcher=Watcher(False), algorithm=snapshot.algorithm
     )
-    guard = Guard(snapshotter, snapshot, record.boundary, workspace.ledger)
+    # As in a copy, only the files matter.
+    guard = Guard.of_copy(snapshotter, snapshot, record.boundary)
     guard.rescan()
     undone = [delta.inverse() for delta in since_snapshot(timeline, number)]
     return compose([*undone, *guard.differences]), guard
