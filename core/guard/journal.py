@@ -4,15 +4,17 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sssf.core.state.ledger import CLOSED, OPEN, Ledger
+from sssf.core.state.ledger import CLOSED, OPEN, Document, Ledger
 from sssf.core.text import now
 from sssf.core.tree.entry import Delta, Kind, compose, same
 from sssf.core.tree.restore import Failures, Restorer
 
 
 @dataclass
-class Action:
+class Action(Document):
     """`verb` is revert, undo, restore, flush or land. `undoes` is the id of the action that an undo took back."""
+
+    KIND = "action"
 
     verb: str
     run: str = ""
@@ -37,17 +39,13 @@ class Action:
 
 
 def actions(ledger: Ledger, **equal: str) -> list[Action]:
-    found = []
-    for stored in ledger.find(kind="action", **equal):
-        body = stored.body
-        lists = {key: [Delta.load(step) for step in body[key]] for key in ("steps", "pending")}
-        found.append(Action(**body | lists))
-    return [action for action in found if action.steps or action.pending]
+    return [action for action in ledger.load(Action, **equal) if action.steps or action.pending]
 
 
 def in_effect(ledger: Ledger) -> set[str]:
     """The actions that no undo has taken back, or whose undo was undone."""
-    standing, undone = set(), set()
+    standing = set()
+    undone = set()
     for action in reversed(actions(ledger)):
         if action.id not in undone:
             standing.add(action.id)
@@ -59,7 +57,8 @@ class Journal:
     """With no ledger nothing is written down, which suits a throwaway copy."""
 
     def __init__(self, restorer: Restorer, ledger: Ledger | None) -> None:
-        self.restorer, self._ledger = restorer, ledger
+        self.restorer = restorer
+        self._ledger = ledger
 
     def apply(self, action: Action, wants: Iterable[Delta], all_or_nothing: bool = False) -> Failures:
         action.pending, failures = self.restorer.plan(wants)
@@ -89,7 +88,8 @@ class Journal:
 
     def abandon(self, action: Action) -> None:
         """Leave a half-done action as it is. All that it saved stays within reach of an undo."""
-        action.steps, action.pending = action.steps + action.pending, []
+        action.steps += action.pending
+        action.pending = []
         self._save(action)
 
     def changed_since(self, wants: list[Delta]) -> list[str]:
@@ -99,4 +99,4 @@ class Journal:
 
     def _save(self, action: Action) -> None:
         if self._ledger:
-            self._ledger.put("action", action.id, action.run, OPEN if action.pending else CLOSED, vars(action))
+            self._ledger.save(action, OPEN if action.pending else CLOSED)
