@@ -11,7 +11,7 @@ from typing import Any
 
 from sssf.core.errors import StoreError
 from sssf.core.text import decode, encode
-from sssf.core.tree.entry import Entry, GitDirs
+from sssf.core.tree.entry import Entry, GitDirs, ancestors
 from sssf.core.tree.git.state import GitState
 from sssf.core.tree.hashing import STAT
 from sssf.core.tree.manifest import Closed, Folder, Manifest
@@ -29,13 +29,26 @@ _CLOSED = {reason.value: reason for reason in Closed}
 
 @dataclass
 class Snapshot:
-    """`rules` holds each .gitignore by its folder, and `repos` each repository by its prefix."""
+    """`rules` holds each .gitignore by its folder, and `repos` each repository by its prefix.
+
+    `data` has the ignored folders and other worktrees that are entered only to hold them, each with its identity.
+    `home` has the user's start-up files by their absolute paths. `in_use` names the process that had each of some
+    files open for writing. `taken` is in nanoseconds, and is 0 in a snapshot that has none of these.
+    """
 
     manifest: Manifest
     algorithm: str
     rules: dict[str, str] = field(default_factory=dict)
     repos: dict[str, GitState] = field(default_factory=dict)
     id: int = 0
+    data: dict[str, str] = field(default_factory=dict)
+    home: dict[str, Entry] = field(default_factory=dict)
+    in_use: dict[str, str] = field(default_factory=dict)
+    taken: int = 0
+
+    def in_data(self, path: str) -> bool:
+        """Whether this is one of the `data` folders, or lies in one."""
+        return bool(self.data) and (path in self.data or any(folder in self.data for folder in ancestors(path)))
 
 
 def open_database(path: Path, version: int, schema: str) -> sqlite3.Connection:
@@ -59,7 +72,8 @@ class Archive:
 
     def save(self, snapshot: Snapshot) -> None:
         repos = [_describe(state) for state in snapshot.repos.values()]
-        details = {"algorithm": snapshot.algorithm, "rules": snapshot.rules, "repos": repos}
+        details: dict[str, Any] = {"algorithm": snapshot.algorithm, "rules": snapshot.rules, "repos": repos}
+        details |= {"data": snapshot.data, "home": snapshot.home, "in_use": snapshot.in_use, "taken": snapshot.taken}
         rows = {}
         with self._database as database:
             for path, folder in snapshot.manifest.items():
@@ -92,7 +106,17 @@ class Archive:
             raise StoreError(f"snapshot {snapshot_id} in {self._path} is damaged: some of its folders are missing")
         repos = [_revive(fields, self._store) for fields in details["repos"]]
         by_prefix = {state.dirs.prefix: state for state in repos}
-        return Snapshot(manifest, details["algorithm"], details["rules"], by_prefix, snapshot_id)
+        return Snapshot(
+            manifest,
+            details["algorithm"],
+            details["rules"],
+            by_prefix,
+            snapshot_id,
+            data=details.get("data", {}),
+            home={place: Entry(*entry) for place, entry in details.get("home", {}).items()},
+            in_use=details.get("in_use", {}),
+            taken=details.get("taken", 0),
+        )
 
     def _header(self, snapshot_id: int) -> tuple[tuple[int, ...], str]:
         found = self._database.execute("SELECT folders, details FROM snapshots WHERE id = ?", (snapshot_id,)).fetchone()
