@@ -35,7 +35,8 @@ format: $(READY)
 # Private, pinned installs. pi needs a newer Node than many machines have, so Node is pinned too.
 .agents/.ready: Makefile
 	npm install --prefix .agents --no-audit --no-fund --no-package-lock node@24 \
-		@earendil-works/pi-coding-agent@1.10.0 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+		@earendil-works/pi-coding-agent@1.10.0 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 \
+		opencode-ai@1.19.5 @google/gemini-cli@0.72.0
 	touch $@
 
 test-agents: $(READY) .agents/.ready
