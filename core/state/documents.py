@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from sssf.core.agents.base import Conversation
 from sssf.core.policy.boundary import Boundary
 from sssf.core.process import Family
+from sssf.core.state.conversation import Conversation
 from sssf.core.state.ledger import Document, Ledger
 from sssf.core.state.needs import Needs
 from sssf.core.tree.entry import Delta

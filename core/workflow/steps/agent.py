@@ -61,7 +61,7 @@ class Asking:
         (folder := self._run.folder / self._agent.name).mkdir(parents=True, exist_ok=True)
         (folder / "envelope.json").write_text(json.dumps(shown, indent=2))
         phase.event("handoff", self._agent.name, {key: shown[key] for key in ("artifacts", "summary")})
-        usage = {"cost": phase.report.cost, "usage": {"totalTokens": self._talk.tokens}}
+        usage = {"cost": phase.report.cost, "usage": self._talk.usage.json()}
         phase.event("agent_end", self._agent.name, usage, tokens=self._talk.tokens)
         phase.describe(summary=self._envelope.summary)
         return self._envelope
