@@ -20,6 +20,7 @@ class Outcome(StrEnum):
     REJECTED = "rejected"
     NOT_RESTORED = "not_restored"
     MINE = "mine"
+    BLOCKED = "blocked"
 
 
 @dataclass(frozen=True, slots=True)

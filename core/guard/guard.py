@@ -326,6 +326,11 @@ class Guard:
         self.waived[path] = (list(change.deltas), by)
         self._set(path, change)
 
+    def allow(self, path: str) -> None:
+        """From now on this path may be written, unless it is forbidden."""
+        self.boundary = self.scope.boundary = replace(self.boundary, accepted=(*self.boundary.accepted, path))
+        self._update({path}, False, thorough=False)
+
     def adopt(self, paths: list[str], by: str) -> None:
         """Move the baseline of these paths to what is there now."""
         store, moved = self.snapshotter.store, set()

@@ -19,7 +19,6 @@ class Judge:
 
     def __init__(self, base: Knowledge, origin: Knowledge, git: GitJudge) -> None:
         self._base, self._origin, self._git = base, origin, git
-        self._boundary = base.boundary
         # Paths and ids that an earlier part of the same run left uncommitted. They are not the user's work.
         self.agent_made: set[tuple[str, str]] = set()
 
@@ -37,7 +36,7 @@ class Judge:
         if is_folder and len(entries) == 1 and not any(f and (f.closed or f.is_empty) for f in (before, now)):
             return self.path(path, staged, live, adopted) if staged else None
         facts = self._base.facts(path, is_folder and not staged)
-        verdict = self._boundary.judge(path, facts._replace(litter=is_folder and not closed.isdisjoint(_LITTER)))
+        verdict = self._base.boundary.judge(path, facts._replace(litter=is_folder and not closed.isdisjoint(_LITTER)))
         note = ""
         if move:
             note = f"Moved to {move.after}." if path == move.before else f"Moved here from {move.before}."
@@ -54,7 +53,7 @@ class Judge:
         place = os.path.join(self._base.root, path)
         lost = bool(file and verdict.rule not in (Rule.IGNORED, Rule.GIT) and not move and not facts.ignored)
         lost = lost and file is not None and self._is_lost(file, place, adopted)
-        secret = self._boundary.is_secret(path, facts)
+        secret = self._base.boundary.is_secret(path, facts)
         left = bool(is_folder and not move and not before and now and now.closed in _LITTER)
         return Change(path or ".", tuple(deltas), verdict, place, secret, lost, left_alone=left, note=note)
 
@@ -62,8 +61,8 @@ class Judge:
         """An ignored folder that rode along inside a renamed one is judged with that one."""
         above = parent(path)
         if facts.ignored and above not in self._base.snapshot.manifest:
-            return self._boundary.judge(above, self._base.facts(above, True))
-        return self._boundary.judge(path, facts)
+            return self._base.boundary.judge(above, self._base.facts(above, True))
+        return self._base.boundary.judge(path, facts)
 
     def _is_lost(self, file: Delta, place: str, adopted: bool) -> bool:
         old, new = file.old, file.new
