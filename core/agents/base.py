@@ -47,6 +47,8 @@ class Adapter(ABC):
     package: ClassVar[str] = ""
     oldest: ClassVar[tuple[int, ...]] = ()
     reports_cost: ClassVar[bool] = True
+    # In a workflow, for an agent whose config does not say.
+    blocks_edits: ClassVar[bool] = False
 
     call: Call
     conversation: Conversation

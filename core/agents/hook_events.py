@@ -9,7 +9,7 @@ from sssf.core.agents.events import ToolStarted
 from sssf.core.agents.tools import tool_call
 
 
-class Moment(Enum):
+class HookKind(Enum):
     # The conversation is new, cleared or compacted, so the model may not know what it was told before.
     FRESH_START = auto()
     PROMPT = auto()
@@ -23,19 +23,19 @@ class Moment(Enum):
     OTHER = auto()
 
 
-_MOMENTS = {
-    "SessionStart": Moment.FRESH_START,
-    "UserPromptSubmit": Moment.PROMPT,
-    "PreToolUse": Moment.BEFORE_CALL,
-    "PermissionRequest": Moment.ASKING,
-    "PermissionAnswered": Moment.ANSWERED,
-    "PostToolUse": Moment.AFTER_CALL,
-    "PostToolUseFailure": Moment.AFTER_CALL,
-    "PostToolBatch": Moment.AFTER_CALLS,
-    "SubagentStop": Moment.SUBAGENT_ENDED,
-    "Stop": Moment.TURN_ENDED,
-    "StopFailure": Moment.TURN_ENDED,
-    "Interrupt": Moment.TURN_ENDED,
+_KINDS = {
+    "SessionStart": HookKind.FRESH_START,
+    "UserPromptSubmit": HookKind.PROMPT,
+    "PreToolUse": HookKind.BEFORE_CALL,
+    "PermissionRequest": HookKind.ASKING,
+    "PermissionAnswered": HookKind.ANSWERED,
+    "PostToolUse": HookKind.AFTER_CALL,
+    "PostToolUseFailure": HookKind.AFTER_CALL,
+    "PostToolBatch": HookKind.AFTER_CALLS,
+    "SubagentStop": HookKind.SUBAGENT_ENDED,
+    "Stop": HookKind.TURN_ENDED,
+    "StopFailure": HookKind.TURN_ENDED,
+    "Interrupt": HookKind.TURN_ENDED,
 }
 
 
@@ -43,12 +43,12 @@ _MOMENTS = {
 class HookEvent:
     """`text` is the prompt, or at a turn's end the reply. `subagent` is empty for the main conversation.
 
-    `task` names the background task that a call has become, and `tasks` are those still running at a turn's end.
-    A call that `has_begun` is past refusing.
+    `task` names the background task that a call has become, and `tasks` are those still running at a turn's
+    end, where that is known. A call that `has_begun` is past refusing.
     """
 
     name: str
-    moment: Moment
+    kind: HookKind
     call: ToolStarted
     folder: str = ""
     text: str = ""
@@ -56,7 +56,7 @@ class HookEvent:
     parent_call: str = ""
     has_begun: bool = False
     task: str = ""
-    tasks: tuple[str, ...] = ()
+    tasks: tuple[str, ...] | None = None
     transcript: str = ""
     turn_id: str = ""
 
@@ -77,13 +77,14 @@ class HookEvent:
             return value if isinstance(value, dict) else {}
 
         name = str(payload["hook_event_name"])
+        tasks = payload.get("background_tasks")
         is_idle = payload.get("notification_type") == "idle_prompt"
         call = tool_call(text("tool_use_id"), text("tool_name"), mapping("tool_input"))
         if "edits" in payload:
             call = ToolStarted(call.id, call.tool, call.arguments, tuple(map(str, payload["edits"])))
         return cls(
             name=name,
-            moment=Moment.TURN_ENDED if is_idle else _MOMENTS.get(name, Moment.OTHER),
+            kind=HookKind.TURN_ENDED if is_idle else _KINDS.get(name, HookKind.OTHER),
             call=call,
             folder=text("cwd"),
             text=text("prompt") or text("last_assistant_message"),
@@ -91,7 +92,7 @@ class HookEvent:
             parent_call=text("parent_tool_use_id"),
             has_begun=bool(payload.get("has_begun")),
             task=str(mapping("tool_response").get("backgroundTaskId") or ""),
-            tasks=tuple(str(task["id"]) for task in payload.get("background_tasks") or ()),
+            tasks=None if tasks is None else tuple(str(task["id"]) for task in tasks),
             transcript=text("transcript_path"),
             turn_id=text("prompt_id") or text("turn_id"),
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from sssf.core.agents.codex import toml_string
-from sssf.core.agents.hook_events import Moment
+from sssf.core.agents.hook_events import HookKind
 
 FOLDER_VARIABLE = "SSSF_HOOK_FOLDER"
 SOCKET_NAME = "socket"
@@ -22,7 +22,7 @@ class HookKit:
     """`folder` is private to the launch, and holds the socket. A kit may write further files there."""
 
     # When a note reaches the model. The later the better, so that the least can happen unheard.
-    carries_notes: ClassVar[frozenset[Moment]] = frozenset((Moment.PROMPT, Moment.AFTER_CALLS))
+    carries_notes: ClassVar[frozenset[HookKind]] = frozenset((HookKind.PROMPT, HookKind.AFTER_CALLS))
     # Whether nothing is said of an edit that fails. Edits then run one at a time, so the next call shows its end.
     forgets_failed_edits: ClassVar[bool] = False
 
@@ -89,7 +89,7 @@ class ClaudeKit(HookKit):
 class CodexKit(HookKit):
     """Codex runs only hooks that are trusted, so each of ours comes with its hash. Nobody else's gains any trust."""
 
-    carries_notes = frozenset((Moment.PROMPT, Moment.BEFORE_CALL, Moment.AFTER_CALL))
+    carries_notes = frozenset((HookKind.PROMPT, HookKind.BEFORE_CALL, HookKind.AFTER_CALL))
     forgets_failed_edits = True
     _EVENTS = (
         *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest"),
@@ -130,7 +130,7 @@ class PiKit(HookKit):
 class AcpKit(HookKit):
     """Our ACP client reports by itself. The protocol lets it speak to the model only in a prompt."""
 
-    carries_notes = frozenset((Moment.PROMPT,))
+    carries_notes = frozenset((HookKind.PROMPT,))
 
 
 KITS: dict[str, type[HookKit]] = {"claude_code": ClaudeKit, "codex": CodexKit, "pi": PiKit, "acp": AcpKit}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from sssf.core.engine.hook_notes import AgentNotes
 from sssf.core.engine.live_view import LiveView
 from sssf.core.errors import RefusedError
 from sssf.core.guard.change import Change
@@ -26,7 +27,8 @@ def naming(paths: list[str]) -> str:
 class Decisions:
     """Each method returns what to tell the operator, or raises RefusedError."""
 
-    def __init__(self, view: LiveView, record: PhaseRecord, trace: Trace, actor: str) -> None:
+    def __init__(self, view: LiveView, record: PhaseRecord, trace: Trace, actor: str, notes: AgentNotes) -> None:
+        self._notes = notes
         self._view = view
         self._record = record
         self._trace = trace
@@ -36,7 +38,8 @@ class Decisions:
         self._editing: tuple[Change, bytes] | None = None
 
     def note(self, action: str, paths: Iterable[str] = ("",), by: str = "") -> None:
-        self._trace.decision(self._record.run, self._record.id, action, by or self._actor, paths)
+        self._trace.decision(self._record.run, self._record.id, action, by or self._actor, paths := list(paths))
+        self._notes.tell_of(action, paths)
 
     def _action(self, verb: str, undoes: str = "") -> Action:
         return Action(verb, self._record.run, self._record.id, undoes)

@@ -33,6 +33,8 @@ class LiveView:
         self._on_change = on_change
         self._on_put_back = on_put_back
         self._schedulers = [ScanScheduler(real)]
+        # Edits that were refused, by key. Any real change to the same path is listed in their place.
+        self.blocked: dict[tuple[bool, str], Change] = {}
         self._preview: list[Change] = []
         self._unanswered: list[Change] = []
 
@@ -51,7 +53,7 @@ class LiveView:
 
     @property
     def changes(self) -> list[Change]:
-        found = {change.key: change for change in self._preview}
+        found = self.blocked | {change.key: change for change in self._preview}
         for guard in self.guards:
             found.update((change.key, change) for change in (guard.settled | guard.open).values())
         return sorted(found.values(), key=lambda change: change.rank)
@@ -64,6 +66,12 @@ class LiveView:
     def lasting_breaches(self) -> list[Change]:
         """The open breaches that have outlived a temporary file's time."""
         return [change for scheduler in self._schedulers for change in scheduler.lasting_breaches]
+
+    def block(self, rows: list[Change]) -> None:
+        self.blocked.update((row.key, row) for row in rows)
+        unchanged = [row for row in rows if row.path not in self.guard_of(row).open]
+        self.change_log.record([row for row in unchanged if row.path not in self.guard_of(row).settled])
+        self.show()
 
     @contextmanager
     def previewing(self, changes: list[Change]) -> Iterator[None]:

@@ -12,6 +12,7 @@ from sssf.core.engine.confinement import Launch
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.decisions import Decisions, naming
 from sssf.core.engine.failures import PhaseFailed
+from sssf.core.engine.hook_notes import AgentNotes
 from sssf.core.engine.live_view import LiveView
 from sssf.core.engine.orders import Orders
 from sssf.core.engine.outcome import Ending, PhaseOutcome, outcome_of
@@ -20,7 +21,8 @@ from sssf.core.engine.process_loop import Limits, Listener, ProcessLoop, never
 from sssf.core.engine.sidecar import Sidecar
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import EXPECTED, RefusedError, explain
-from sssf.core.guard.change import Change
+from sssf.core.guard.attribution import OpenCall
+from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.guard import Guard
 from sssf.core.process import Family, Input, ProcessTree
 from sssf.core.protocol import events
@@ -53,7 +55,8 @@ class Phase:
         self.processes = ProcessLoop(self.notify, self._wait)
         change_log = ChangeLog(run.trace, run.workspace.store, run.id, record.id, spec.name, spec.boundary)
         self.view = LiveView(guard, change_log, run.operator, self._note_change, self._warn_of_put_back)
-        self.decisions = Decisions(self.view, record, run.trace, run.workspace.actor)
+        self.notes = AgentNotes(run.record, spec.boundary.agent)
+        self.decisions = Decisions(self.view, record, run.trace, run.workspace.actor, self.notes)
         self._orders = Orders(run, record, self.view, self.processes, self.decisions)
         self._sidecars: list[Sidecar] = []
         self._settle_copy: Settle | None = None
@@ -75,9 +78,9 @@ class Phase:
         """For the rest of the phase."""
         self._sidecars.append(sidecar)
 
-    def attribute_to(self, tool_call: str) -> None:
+    def attribute_to(self, calls: Sequence[OpenCall] | str) -> None:
         for guard in self.view.guards:
-            guard.attribute_to(tool_call)
+            guard.attribute_to(calls)
 
     def _note_change(self, paths: set[str]) -> None:
         self.processes.note_activity()
@@ -302,8 +305,13 @@ class Phase:
                 self.view.publish(final=True)
         closing.settle_tree(self.real, self._checkpointer, ending, self.record, "sssf")
         changes = [finished(change, ending.rolls_back) for change in self.view.changes]
+        if ending.rolls_back:
+            self.notes.tell_of("revert", [change.path for change in changes if change.decided_by == "sssf"])
         if self._settle_copy:
-            changes = self._settle_copy(changes)
+            blocked = [change for change in changes if change.outcome is Outcome.BLOCKED]
+            changes = (
+                self._settle_copy([change for change in changes if change.outcome is not Outcome.BLOCKED]) + blocked
+            )
         if self.spec.commits:
             # That the index follows a commit is no news.
             changes = [change for change in changes if change.file or change.breach or change.is_dim]

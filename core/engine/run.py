@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from sssf.core.config.loading import Config
@@ -98,6 +99,9 @@ class Run(RunContext):
         return ClosedPhase(phase.record.id, result, phase.report, phase.real.snapshot)
 
     def _begin(self, spec: PhaseSpec) -> Phase:
+        if self.record.allowed and not spec.in_copy:
+            accepted = (*spec.boundary.accepted, *self.record.allowed)
+            spec = replace(spec, boundary=replace(spec.boundary, accepted=accepted))
         snapshot = self._snapshot(spec)
         # Under `watch`, all that stands at a new baseline is the user's.
         if spec.watching or not self.origin:

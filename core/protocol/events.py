@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from sssf.core.guard.change import Change, Tally
 from sssf.core.policy.boundary import Boundary
+from sssf.core.protocol.activity import AgentActivity
 from sssf.core.protocol.report import PhaseReport, RunReport
 from sssf.core.tree.entry import Delta
 from sssf.core.tree.store import Store
@@ -140,6 +141,7 @@ Event = (
     | BreachDetected
     | OutputArrived
     | AgentActed
+    | AgentActivity
     | RoundBegan
     | CostChanged
     | DecisionDue
