@@ -5,15 +5,18 @@ import json
 import math
 import os
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from sssf.core.agents.base import Adapter, Call
 from sssf.core.agents.command import Command
 from sssf.core.agents.events import AgentEvent, Complained, Denied, Said, ToolEnded, ToolStarted, Used, Warned
+from sssf.core.agents.hook_kits import KITS
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.model import Agent
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.hook_calls import labelled
+from sssf.core.engine.hooks import Hooks
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, exit_problem
@@ -22,10 +25,12 @@ from sssf.core.state.conversation import Conversation
 from sssf.core.state.data_folder import write_data
 from sssf.core.text import storable
 from sssf.core.tree.git import command as git
+from sssf.core.workflow import prompts
 from sssf.core.workflow.conversation_calls import CallLog
 
 TOTAL_SECONDS = 1800
 IDLE_SECONDS = 300
+_AFTER_COMMENTS = "Do that, and then reply again in the same form."
 
 
 class AgentFailed(PhaseFailed):
@@ -62,6 +67,7 @@ class Talk:
         self._conversation = self._find_conversation()
         self._history: list[str] = []
         self._calls = CallLog(phase, agent.name)
+        self._hooks: Hooks | None = None
         self.attempt = 0
         self.usage = Used()
         about = agent.model_dump(include={"model", "thinking", "color", "coding_agent", "purpose", "tools"})
@@ -82,15 +88,38 @@ class Talk:
         return conversations[self._agent.name]
 
     def send(self, prompt: str) -> str:
+        reply = self._exchange(prompt)
+        # Comments that were written while it worked, and came too late for its last request.
+        while self._phase.notes.has_comments:
+            reply = self._exchange(_AFTER_COMMENTS)
+        return reply
+
+    def _exchange(self, prompt: str) -> str:
         self.attempt += 1
         self._run.trace.note_attempt(self._phase.record.id, self.attempt)
         self._check_cost()
+        notes = self._phase.notes.take()
+        # To an agent that remembers nothing, news of its earlier changes would mean nothing.
+        if notes and (self._history or self._conversation.id):
+            prompt = f"{notes}\n\n{prompt}"
         adapter = ADAPTERS[self._agent.coding_agent](self._call(prompt), self._conversation)
         # An agent with no memory is given the conversation so far.
         text = adapter.stdin(prompt if adapter.remembers else "\n\n".join([*self._history, prompt]))
-        reply = self._execute(adapter, storable(text).encode())
+        with ExitStack() as stack:
+            if self._agent.coding_agent in KITS:
+                self._hooks = stack.enter_context(self._new_hooks())
+            reply = self._execute(adapter, storable(text).encode())
         self._history += [prompt, f"Your reply was:\n{reply[-4000:]}"]
         return reply
+
+    def _new_hooks(self) -> Hooks:
+        introduction = prompts.about_boundary(self._phase.guard.boundary)
+        return Hooks(self._phase, self._agent.coding_agent, block_edits=self._blocks_edits, introduction=introduction)
+
+    @property
+    def _blocks_edits(self) -> bool:
+        chosen = self._agent.block_edits
+        return ADAPTERS[self._agent.coding_agent].blocks_edits if chosen is None else chosen
 
     def _execute(self, adapter: Adapter, stdin: bytes) -> str:
         agent = self._agent
@@ -115,7 +144,7 @@ class Talk:
             )
         finally:
             self._calls.end_all()
-            self._attribute()
+            self._phase.attribute_to([])
             self._run.trace.conversation(
                 self._run.id, agent.name, agent.coding_agent, agent.model, agent.color, self._conversation.id
             )
@@ -129,6 +158,8 @@ class Talk:
                 self._conversation.id = ""
             problem = exit_problem(Path(argv[0]).name, status) or "its output ended with no result"
             raise AgentFailed(": ".join(filter(None, (agent.name, problem, stderr.text.strip()[-500:]))))
+        if self._hooks and self._blocks_edits and not self._hooks.is_live:
+            self._phase.warn(f"{agent.name}'s hooks did not run, so block_edits refused nothing. Are hooks disabled?")
         return stdout.text if is_plain else adapter.reply
 
     def _limits(self, adapter: Adapter) -> Limits:
@@ -147,7 +178,7 @@ class Talk:
         argv = adapter.argv()
         if "/" in argv[0] and not (self._root / argv[0]).exists():
             argv[0] = str(self._run.config.root / argv[0])
-        return argv
+        return self._hooks.argv(argv) if self._hooks else argv
 
     def _call(self, prompt: str) -> Call:
         run = self._run
@@ -186,6 +217,8 @@ class Talk:
         }
         if agent.tools is not None:
             ours["SSSF_TOOLS"] = ",".join(agent.tools)
+        if self._hooks:
+            ours |= self._hooks.env
         inherited = git.user_environment() if self._phase.guard.in_copy else dict(os.environ)
         return inherited | ours
 
@@ -198,7 +231,7 @@ class Talk:
                 phase.notify(AgentActed("error", text))
             case Warned(text):
                 phase.warn(text)
-            case Denied(call):
+            case Denied(call) if not (self._hooks and call.id in self._hooks.refused_calls):
                 _, label = labelled(phase.guard, call)
                 phase.warn(f"{self._agent.name}'s own permissions denied {label}", "denied")
             case ToolStarted():
@@ -213,8 +246,9 @@ class Talk:
                 self._check_cost()
 
     def _attribute(self) -> None:
-        for guard in self._phase.view.guards:
-            guard.attribute_to(self._calls.writers)
+        """Hooks know better: they come before a call runs, and the output only some time after."""
+        if not (self._hooks and self._hooks.is_live):
+            self._phase.attribute_to(self._calls.writers)
 
     def _check_cost(self) -> None:
         limit = self._run.config.settings.defaults.max_run_cost
