@@ -54,7 +54,7 @@ export default function (pi) {
   });
 
   pi.on("tool_result", async (event, context) => {
-    await ask("PostToolUse", context, { tool_use_id: event.toolCallId });
+    await ask("PostToolUse", context, { tool_use_id: event.toolCallId, tool_response: event.content });
   });
 
   // pi's "turn" is one reply with its calls, so this is the last moment before the next request.

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from sssf.core.agents.events import ToolStarted
-from sssf.core.engine.hook_calls import edited_paths
+from sssf.core.engine.hook_calls import PlacedCall, paths_within
 from sssf.core.engine.live_view import LiveView
 from sssf.core.errors import RefusedError
 from sssf.core.guard.change import Change, Outcome
@@ -29,11 +28,11 @@ def _foreseen_breach(guard: Guard, path: str) -> Verdict | None:
     return verdict if verdict.breach else None
 
 
-def blocked_by(view: LiveView, call: ToolStarted, folder: str, label: str) -> list[Change]:
+def blocked_by(view: LiveView, call: PlacedCall) -> list[Change]:
     """A row for each path that the call may not write. It is no breach, since nothing happened."""
     rows = []
     for guard in view.guards:
-        for path in dict.fromkeys(edited_paths(guard, call, folder)):
+        for path in paths_within(guard, call.places):
             if verdict := _foreseen_breach(guard, path):
                 row = Change(
                     path=path,
@@ -41,7 +40,7 @@ def blocked_by(view: LiveView, call: ToolStarted, folder: str, label: str) -> li
                     verdict=verdict._replace(breach=False),
                     in_copy=guard.in_copy,
                     note=f"Refused before it was written: {verdict.reason}.",
-                    tool=label,
+                    tool=call.label,
                     outcome=Outcome.BLOCKED,
                 )
                 rows.append(row)

@@ -1,27 +1,41 @@
 """A tool call in a guard's terms: its label, and the paths of the tree that it may write."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.agents import tools
 from sssf.core.agents.events import ToolStarted
+from sssf.core.engine.confinement import Confinement
 from sssf.core.guard.attribution import OpenCall
 from sssf.core.guard.guard import Guard
+from sssf.core.text import storable
 
 
-def labelled(guard: Guard, call: ToolStarted) -> tuple[ToolStarted, str]:
-    return tools.fit_to_keep(call, guard.snapshotter.root, guard.boundary.looks_secret)
+def paths_within(guard: Guard, places: list[Path]) -> list[str]:
+    root = Path(os.path.realpath(guard.snapshotter.root))
+    return list(dict.fromkeys(str(place.relative_to(root)) for place in places if root in place.parents))
 
 
-def edited_paths(guard: Guard, call: ToolStarted, folder: str) -> list[str]:
-    """Those within the guard's tree, with links followed as a write follows them. `folder` is the call's own."""
-    root = os.path.realpath(guard.snapshotter.root)
-    places = (Path(os.path.realpath(os.path.join(folder, name))) for name in call.edits if "\0" not in name)
-    return [str(place.relative_to(root)) for place in places if Path(root) in place.parents]
+class PlacedCall:
+    """`guard` is that of the tree in which the agent works, and `folder` the call's own, if it has one.
 
+    `places` are the files that it edits, with links followed as a write follows them.
+    `writer` is None for a call that only reads, which never gets the blame for a change.
+    """
 
-def writer_of(guard: Guard, call: ToolStarted, label: str, folder: str) -> OpenCall | None:
-    """None for a call that only reads, which never gets the blame for a change."""
-    if tools.only_reads(call):
-        return None
-    return OpenCall(label, frozenset(edited_paths(guard, call, folder)) if call.edits else None)
+    def __init__(self, call: ToolStarted, guard: Guard, confinement: Confinement, folder: str = "") -> None:
+        root = Path(guard.snapshotter.root)
+        # An agent may see its throwaway copy at the path of the real tree.
+        seen_root = confinement.as_seen(root)
+        self.kept, label = tools.fit_to_keep(call, str(seen_root), guard.boundary.looks_secret)
+        self.label = storable(label)
+        self.places = []
+        for name in call.edits:
+            place = Path(seen_root, folder, name)
+            if place.is_relative_to(seen_root):
+                place = root / place.relative_to(seen_root)
+            with suppress(ValueError):
+                self.places.append(Path(os.path.realpath(place)))
+        paths = frozenset(paths_within(guard, self.places)) if call.edits else None
+        self.writer = None if tools.only_reads(call) else OpenCall(self.label, paths)

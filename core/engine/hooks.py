@@ -12,7 +12,7 @@ from sssf.core.agents.hook_events import HookEvent, HookKind
 from sssf.core.agents.hook_kits import KITS
 from sssf.core.agents.transcript import Transcript
 from sssf.core.engine import hook_blocks
-from sssf.core.engine.hook_calls import labelled, writer_of
+from sssf.core.engine.hook_calls import PlacedCall
 from sssf.core.engine.hook_socket import HookSocket
 from sssf.core.engine.hook_turns import Turns
 from sssf.core.engine.phase import Phase
@@ -137,6 +137,7 @@ class Hooks:
                 refusal = self._begin_call(event)
             case HookKind.AFTER_CALL:
                 self._turns.call_ended(event)
+                self._explain_fence(message)
             case HookKind.AFTER_CALLS | HookKind.SUBAGENT_ENDED:
                 self._turns.calls_ended(event.subagent)
             case HookKind.TURN_ENDED if not event.subagent:
@@ -169,22 +170,27 @@ class Hooks:
     def _begin_call(self, event: HookEvent) -> str:
         """Returns the reason for refusing it, if there is one."""
         phase = self._phase
-        _, label = labelled(phase.guard, event.call)
-        label = storable(label)
-        folder = event.folder or phase.guard.snapshotter.root
+        call = PlacedCall(event.call, phase.guard, phase.run.confinement, event.folder)
         can_block = self._block_edits and not event.has_begun
-        if can_block and (rows := hook_blocks.blocked_by(phase.view, event.call, folder, label)):
+        if can_block and (rows := hook_blocks.blocked_by(phase.view, call)):
             self.refused_calls.add(event.call.id)
             phase.view.block(rows)
             for row in rows:
                 text = f"Blocked an edit to {row.path}: {row.verdict.reason}"
                 phase.notify(Noticed(text, "warning"))
-                phase.event("log", "blocked", {"message": text, "level": "warning", "path": row.path, "call": label})
+                about = {"message": text, "level": "warning", "path": row.path, "call": call.label}
+                phase.event("log", "blocked", about)
             return hook_blocks.refusal(rows, phase.guard.boundary.summary)
-        self._turns.call_began(event, writer_of(phase.guard, event.call, label, folder))
+        self._turns.call_began(event, call.writer)
         self._announce(self._turns.state)
-        phase.checkpoint(Moment.TOOL, label)
+        phase.checkpoint(Moment.TOOL, call.label)
         return ""
+
+    def _explain_fence(self, result: bytes) -> None:
+        """The fence reads a headless agent's output by itself, but not a terminal's."""
+        if self._kit.interactive:
+            for text in self._phase.run.confinement.refusals_in(result + b"\n"):
+                self._phase.warn(text, "fence_refused")
 
     def _attribute(self, late: bool = False) -> None:
         writers = self._turns.writers

@@ -15,7 +15,7 @@ from sssf.core.agents.hook_kits import KITS
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.model import Agent
 from sssf.core.engine.failures import PhaseFailed
-from sssf.core.engine.hook_calls import labelled
+from sssf.core.engine.hook_calls import PlacedCall
 from sssf.core.engine.hooks import Hooks
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
@@ -232,7 +232,7 @@ class Talk:
             case Warned(text):
                 phase.warn(text)
             case Denied(call) if not (self._hooks and call.id in self._hooks.refused_calls):
-                _, label = labelled(phase.guard, call)
+                label = PlacedCall(call, phase.guard, self._run.confinement).label
                 phase.warn(f"{self._agent.name}'s own permissions denied {label}", "denied")
             case ToolStarted():
                 self._calls.start(event)

@@ -1,22 +1,13 @@
 """An agent's tool calls as its output reports them: shown, and written in the trace."""
 
 import time
-from dataclasses import dataclass
 
 from sssf.core.agents.events import ToolEnded, ToolStarted
-from sssf.core.engine.hook_calls import labelled, writer_of
+from sssf.core.engine.hook_calls import PlacedCall
 from sssf.core.engine.phase import Phase
 from sssf.core.guard.attribution import OpenCall
 from sssf.core.protocol.events import AgentActed
 from sssf.core.text import now
-
-
-@dataclass(frozen=True)
-class _Running:
-    call: ToolStarted
-    label: str
-    writer: OpenCall | None
-    began: float
 
 
 class CallLog:
@@ -25,7 +16,8 @@ class CallLog:
     def __init__(self, phase: Phase, agent: str) -> None:
         self._phase = phase
         self._agent = agent
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, PlacedCall] = {}
+        self._began: dict[str, float] = {}
 
     @property
     def is_busy(self) -> bool:
@@ -37,19 +29,18 @@ class CallLog:
 
     def start(self, call: ToolStarted) -> None:
         if call.id not in self._running:
-            guard = self._phase.guard
-            kept, label = labelled(guard, call)
-            writer = writer_of(guard, call, label, guard.snapshotter.root)
-            self._running[call.id] = _Running(kept, label, writer, time.monotonic())
-            self._phase.notify(AgentActed("tool", label))
+            placed = PlacedCall(call, self._phase.guard, self._phase.run.confinement)
+            self._running[call.id] = placed
+            self._began[call.id] = time.monotonic()
+            self._phase.notify(AgentActed("tool", placed.label))
 
     def end(self, end: ToolEnded) -> None:
         if not (running := self._running.pop(end.id, None)):
             return
-        call = running.call
+        call = running.kept
         output = "" if call.arguments.get("masked") else end.output[:1000]
         about = {"tool": call.tool, "tool_call_id": call.id, "args": call.arguments, "agent": self._agent}
-        milliseconds = round((time.monotonic() - running.began) * 1000)
+        milliseconds = round((time.monotonic() - self._began.pop(end.id)) * 1000)
         result = {"ok": end.ok, "duration_ms": milliseconds, "result_snippet": output}
         self._phase.event("tool_call", running.label, about | result, ended_at=now())
         if not end.ok:
