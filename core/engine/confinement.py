@@ -29,8 +29,8 @@ _MOST_NAMED = 20
 
 
 def outbox_socket(root: Path) -> Path:
-    """Where this process takes proposals from inside the fence."""
-    return state_folder(root) / f"outbox-{os.getpid()}.sock"
+    """Where this process takes proposals from inside the fence. Retention removes one that a killed run leaves."""
+    return state_folder(root) / "copies" / f"outbox-{os.getpid()}.sock"
 
 
 @dataclass(frozen=True)

@@ -129,3 +129,17 @@ def test_a_file_cannot_replace_a_folder_whose_content_was_not_let_go(repo):
     assert "still holds lib/d/a.key" in repo.sssf("outbox", "flush", ids["lib/d"]).err and repo.has("lib/d/a.key")
     assert repo.sssf("outbox", "flush", ids["lib/e/plain"], ids["lib/e"]).status == 0 and repo.read("lib/e") == ""
     assert ".sssf" not in repo.git("status", "--porcelain")
+
+
+def test_a_run_s_records_are_flushed_together_and_a_part_is_pointed_out(repo):
+    first = repo.exec("touch lib/a lib/b lib/c", "coder", "--outbox").json["run_id"]
+    repo.exec("touch lib/later", "coder", "--outbox")
+    assert f"2 queued records of run {first}" in repo.sssf("outbox", "flush").err
+    whole = repo.sssf("outbox", "flush", "--run", first[:6], "--json")
+    assert ([line["relpath"] for line in whole.lines], whole.err) == (["lib/b", "lib/c"], "")
+    assert not repo.has("lib/later") and repo.sssf("outbox", "flush", "--run", first).status == 1
+
+
+def test_the_files_for_readers_are_written_through_no_link(repo):
+    repo.sh("mkdir ../elsewhere; echo mine > ../elsewhere/outbox.jsonl; ln -s ../elsewhere .sssf")
+    assert propose(repo, "lib/a").status == 0 and repo.read("../elsewhere/outbox.jsonl") == "mine\n"

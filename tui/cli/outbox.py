@@ -2,21 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from sssf.core.errors import Denial, UsageError
-from sssf.core.text import size, visible
+from sssf.core.api.errors import Denial, UsageError
+from sssf.core.api.text import size, visible
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.wording import LETTERS
-
-if TYPE_CHECKING:
-    from sssf.core.staging.outbox import Outbox, Record
 
 
 @click.group(invoke_without_command=True)
@@ -34,20 +30,21 @@ def outbox(context: click.Context, config_file: Path | None) -> None:
         context.invoke(list_records, config_file=config_file)
 
 
-@contextmanager
-def _outbox(config_file: Path | None) -> Iterator["Outbox"]:
-    from sssf.core.staging.outbox import Outbox
-
-    with common.workspace() as workspace:
-        yield Outbox(workspace, common.load_config(config_file))
-
-
-def _say(records: Iterable["Record"], as_json: bool) -> None:
+def _say(records: Iterable[dict[str, Any]], as_json: bool) -> None:
     if as_json:
-        console.say_json(*(record.json() for record in records))
+        console.say_json(*records)
     else:
         console.say_table(
-            (r.id, r.status, LETTERS[r.change.kind], r.delta.path, size(r.json()["bytes"]), r.reason) for r in records
+            (
+                r["id"],
+                r["status"],
+                LETTERS[r["change"]],
+                r["relpath"],
+                size(r["bytes"]),
+                r["run_id"] or "",
+                r["reason"] or "",
+            )
+            for r in records
         )
 
 
@@ -58,18 +55,14 @@ def _say(records: Iterable["Record"], as_json: bool) -> None:
 @common.json_option
 def propose(path: str, agent: str, config_file: Path | None, as_json: bool) -> None:
     """Queue one write, with its content on stdin. PATH starts at the repository's root."""
-    from sssf.core.staging.outbox import PROPOSER
+    from sssf.core.api import outbox as api
 
     if os.isatty(0):
         raise UsageError("give the content on stdin: sssf outbox propose PATH < FILE")
-    with _outbox(config_file) as box:
-        record = box.propose(path, sys.stdin.buffer, common.chosen_agent(box.config, agent, (), PROPOSER))
-    if as_json:
-        console.say_json({**record.json(), "denial": Denial.PATH_BLOCKED if record.reason else None})
-    else:
-        _say([record], False)
-    if record.reason:
-        console.say(visible(f"sssf: {Denial.PATH_BLOCKED}: {path}: {record.reason}"), err=True, colour="red")
+    record = api.propose(common.load_config(config_file), path, sys.stdin.buffer, agent)
+    _say([{**record, "denial": Denial.PATH_BLOCKED if record["reason"] else None}], as_json)
+    if record["reason"]:
+        console.say(visible(f"sssf: {Denial.PATH_BLOCKED}: {path}: {record['reason']}"), err=True, colour="red")
         sys.exit(3)
 
 
@@ -78,8 +71,10 @@ def propose(path: str, agent: str, config_file: Path | None, as_json: bool) -> N
 @common.json_option
 def list_records(config_file: Path | None, as_json: bool) -> None:
     """List every record, oldest first."""
-    with _outbox(config_file) as box:
-        _say(records := box.records(), as_json)
+    from sssf.core.api import outbox as api
+
+    records = api.listing(common.load_config(config_file)).records
+    _say((record.json() for record in records), as_json)
     if not records and not as_json:
         console.say("The outbox is empty. Fill it with `sssf exec --outbox` or `sssf outbox propose`.", err=True)
 
@@ -87,12 +82,19 @@ def list_records(config_file: Path | None, as_json: bool) -> None:
 @outbox.command()
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Land every queued record.")
+@click.option("--run", default="", metavar="RUN", help="Land all that this run queued.")
 @common.config_option
 @common.json_option
-def flush(ids: tuple[str, ...], everything: bool, config_file: Path | None, as_json: bool) -> None:
+def flush(ids: tuple[str, ...], everything: bool, run: str, config_file: Path | None, as_json: bool) -> None:
     """Land the oldest queued record, or those named: all of them or none."""
-    with _outbox(config_file) as box:
-        _say(box.flush(ids, everything), as_json)
+    from sssf.core.api import outbox as api
+
+    if run and (ids or everything):
+        raise UsageError("give --run alone, without ids or --all")
+    flushed = api.flush(common.load_config(config_file), ids, everything, run)
+    _say((record.json() for record in flushed.records), as_json)
+    for warning in flushed.warnings:
+        console.say(visible(warning), err=True, colour="yellow")
 
 
 @outbox.command()
@@ -101,8 +103,9 @@ def flush(ids: tuple[str, ...], everything: bool, config_file: Path | None, as_j
 @common.json_option
 def discard(ids: tuple[str, ...], config_file: Path | None, as_json: bool) -> None:
     """Take queued records out of the queue."""
-    with _outbox(config_file) as box:
-        _say(box.discard(ids), as_json)
+    from sssf.core.api import outbox as api
+
+    _say((record.json() for record in api.discard(common.load_config(config_file), ids)), as_json)
 
 
 COMMANDS = (outbox,)

@@ -6,10 +6,10 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from sssf.core.config.loading import Config
-from sssf.core.staging.outbox import FLUSHED, QUEUED, REJECTED, Outbox, Record
-from sssf.core.state.workspace import Workspace, state_folder
-from sssf.core.tree.store import Store
+from sssf.core.api import outbox
+from sssf.core.api.changes import Store
+from sssf.core.api.outbox import Config, Listing, Record, RecordStatus
+from sssf.core.api.text import count
 from sssf.tui import actions
 from sssf.tui.screens.dialogs import Ask, Confirm
 from sssf.tui.screens.diffs import DiffScreen, document_of
@@ -20,7 +20,7 @@ from sssf.tui.widgets.lines import Lines, joined, plain, spread
 from sssf.tui.widgets.rows import RowList
 from sssf.tui.wording import LETTERS
 
-_INKS = {QUEUED: "accent", REJECTED: "breach", FLUSHED: "good"}
+_INKS = {RecordStatus.QUEUED: "accent", RecordStatus.REJECTED: "breach", RecordStatus.FLUSHED: "good"}
 _EMPTY = "The outbox is empty. Fill it with `sssf exec --outbox -- COMMAND`, or with `sssf outbox propose PATH`."
 
 
@@ -30,8 +30,10 @@ class OutboxScreen(DiffScreen, inherit_bindings=False):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self._config, self._used, self._filter = config, 0, ""
-        self._store = Store(state_folder(config.root) / "store")
+        self._config = config
+        self._listing: Listing | None = None
+        self._store: Store | None = None
+        self._filter = ""
         self.records = RowList[Record]("files", "Records", lambda record: record.id, self._draw, _EMPTY)
 
     def compose(self) -> ComposeResult:
@@ -49,14 +51,15 @@ class OutboxScreen(DiffScreen, inherit_bindings=False):
         return self.records
 
     def _header(self, width: int) -> Text:
-        permit, muted = self._config.permit, self.palette.style("muted")
-        roots = (
-            "no permit file"
-            if permit.write_roots is None
-            else f"{permit.demo_id} may write {', '.join(permit.write_roots)}"
-        )
-        used = f" {self._used} of {permit.max_flush} flushes used " * (permit.max_flush is not None)
-        return spread(joined((" OUTBOX ", self.palette.badge("accent")), f" {roots}"), plain(used, muted), width)
+        permit = self._config.permit
+        roots = "no permit file"
+        if permit.write_roots is not None:
+            roots = f"{permit.demo_id} may write {', '.join(permit.write_roots)}"
+        used = ""
+        if self._listing and permit.max_flush is not None:
+            used = f" {self._listing.used} of {permit.max_flush} flushes used "
+        title = joined((" OUTBOX ", self.palette.badge("accent")), f" {roots}")
+        return spread(title, plain(used, self.palette.style("muted")), width)
 
     def _draw(self, record: Record, width: int) -> Text:
         style = self.palette.style
@@ -64,31 +67,36 @@ class OutboxScreen(DiffScreen, inherit_bindings=False):
         path = f"{LETTERS[record.change.kind]} {shortened(record.delta.path, width - 21)}"
         return spread(joined(status, path), plain(f" {record.id}", style("muted")), width)
 
-    def _work(self, deed: Callable[[Outbox], object] | None = None, done: str = "") -> None:
+    def _work(self, deed: Callable[[Config], str] | None = None, about: str = "list") -> None:
+        """`deed` returns what to say of it."""
         known = self._config
 
-        def work() -> tuple[Config, list[Record], int]:
+        def work() -> tuple[Config, str, Listing]:
             # A flush goes by the permit as it is now.
             config = Config.load(known.root, known.path) if deed else known
-            with Workspace(config.root) as workspace:
-                outbox = Outbox(workspace, config)
-                if deed:
-                    deed(outbox)
-                return config, outbox.records(), outbox.used()
+            return config, deed(config) if deed else "", outbox.listing(config)
 
-        def show(found: tuple[Config, list[Record], int]) -> None:
-            before = self.records.selected
-            self._config, records, self._used = found
-            self.records.set_title(f"Records ({sum(record.status == QUEUED for record in records)} queued)")
-            first = not self.records.rows
-            self.records.set_rows(shown := [record for record in records if self._filter in record.delta.path.lower()])
-            if first:
-                self.records.go_to(next((index for index, record in enumerate(shown) if record.status == QUEUED), 0))
-            if self.records.selected != before:
-                self.load_diff()
-            self.say(done) if done else self.update_bars()
+        def show(found: tuple[Config, str, Listing]) -> None:
+            self._config, done, self._listing = found
+            self._store = self._store or self._listing.store
+            self._show_records(self._listing.records)
+            if done:
+                self.say(done)
+            else:
+                self.update_bars()
 
-        self.background.ask(done or "list", work, show)
+        self.background.ask(about, work, show)
+
+    def _show_records(self, records: list[Record]) -> None:
+        before = self.records.selected
+        is_first = not self.records.rows
+        shown = [record for record in records if self._filter in record.delta.path.lower()]
+        self.records.set_title(f"Records ({sum(record.is_queued for record in records)} queued)")
+        self.records.set_rows(shown)
+        if is_first:
+            self.records.go_to(next((index for index, record in enumerate(shown) if record.is_queued), 0))
+        if self.records.selected != before:
+            self.load_diff()
 
     def on_lines_moved(self, event: Lines.Moved) -> None:
         if event.pane is self.records:
@@ -96,29 +104,57 @@ class OutboxScreen(DiffScreen, inherit_bindings=False):
             self.load_diff()
 
     def load_diff(self) -> None:
-        record, key = self.records.selected, None if self.unmasked else self.key("unmask")
-        self.show_later(lambda: document_of(record.change, self._store, self.context, key) if record else Document())
+        record = self.records.selected
+        store = self._store
+        key = None if self.unmasked else self.key("unmask")
+        if record and store:
+            self.show_later(lambda: document_of(record.change, store, self.context, key))
+        else:
+            self.show_later(Document)
 
     def why_not(self, action: str) -> str:
         record = self.records.selected
-        if action in ("flush", "discard") and not (record and record.status == QUEUED):
+        if action in ("flush", "flush_run", "discard") and not (record and record.is_queued):
             return f"this record is {record.status}" if record else "no record is selected"
+        if action == "flush_run" and record and not record.run:
+            return "this record was proposed by itself, not by a run"
         return super().why_not(action)
+
+    def _flush(self, what: str, ids: list[str]) -> None:
+        def flush(config: Config) -> str:
+            if outbox.flush(config, ids).warnings:
+                return f"Flushed {what}. Some of its run's records are left behind."
+            return f"Flushed {what}. `sssf undo` takes it back."
+
+        self._work(flush, f"flush {ids}")
 
     def do_flush(self) -> None:
         if record := self.records.selected:
-            self._work(
-                lambda outbox: outbox.flush([record.id]), f"Flushed {record.delta.path}. `sssf undo` takes it back."
-            )
+            self._flush(record.delta.path, [record.id])
+
+    def do_flush_run(self) -> None:
+        if (record := self.records.selected) and self._listing:
+            ids = [each.id for each in self._listing.records if each.is_queued and each.run == record.run]
+            what = f"{count(len(ids), 'record')} of run {record.run}"
+
+            def answered(yes: bool | None) -> None:
+                if yes:
+                    self._flush(what, ids)
+
+            self.app.push_screen(Confirm(f"Flush {what}?", "All of them land, or none."), answered)
 
     def do_discard(self) -> None:
         if record := self.records.selected:
 
-            def discard(yes: bool | None) -> None:
-                if yes:
-                    self._work(lambda outbox: outbox.discard([record.id]), f"Discarded {record.delta.path}.")
+            def discard(config: Config) -> str:
+                outbox.discard(config, [record.id])
+                return f"Discarded {record.delta.path}."
 
-            self.app.push_screen(Confirm("Discard this record?", f"{record.delta.path} will not be written."), discard)
+            def answered(yes: bool | None) -> None:
+                if yes:
+                    self._work(discard, f"discard {record.id}")
+
+            self.app.push_screen(Confirm("Discard this record?", f"{record.delta.path} will not be written."), answered)
 
     def filter(self) -> None:
         def apply(text: str | None) -> None:

@@ -1,0 +1,55 @@
+"""The outbox: writes that wait for a flush."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from sssf.core.config.loading import Config
+from sssf.core.staging import outbox_socket
+from sssf.core.staging.outbox import Outbox
+from sssf.core.staging.outbox_records import Record, RecordStatus, left_behind
+from sssf.core.state.workspace import Workspace
+from sssf.core.tree.store import Store
+
+__all__ = ["Config", "Flushed", "Listing", "Record", "RecordStatus", "discard", "flush", "listing", "propose"]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`used` counts against the permit's `max_flush`, and `store` has the records' content."""
+
+    records: list[Record]
+    used: int
+    store: Store
+
+
+@dataclass(frozen=True)
+class Flushed:
+    records: list[Record]
+    warnings: list[str]
+
+
+def listing(config: Config) -> Listing:
+    with Workspace(config.root) as workspace:
+        outbox = Outbox(workspace, config)
+        return Listing(outbox.records(), outbox.used(), Store(workspace.store.folder))
+
+
+def propose(config: Config, path: str, content: BinaryIO, agent: str = "") -> dict[str, Any]:
+    """The new record, in its JSON form. From inside a fence it goes through the run."""
+    if place := outbox_socket.socket_for(config.root):
+        return outbox_socket.propose_through(place, path, content, agent)
+    with Workspace(config.root) as workspace:
+        return Outbox(workspace, config).propose(path, content, agent).json()
+
+
+def flush(config: Config, ids: Sequence[str] = (), everything: bool = False, run: str = "") -> Flushed:
+    with Workspace(config.root) as workspace:
+        outbox = Outbox(workspace, config)
+        flushed = outbox.flush(ids, everything, run)
+        return Flushed(flushed, left_behind(flushed, outbox.records()))
+
+
+def discard(config: Config, ids: Sequence[str]) -> list[Record]:
+    with Workspace(config.root) as workspace:
+        return Outbox(workspace, config).discard(ids)

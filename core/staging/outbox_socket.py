@@ -1,0 +1,96 @@
+"""Proposing from inside the fence, where the state folder is read-only. This socket takes nothing but proposals.
+
+A client sends one line of JSON and then the content, and gets one line back.
+"""
+
+import json
+import os
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from sssf.core.config.loading import Config
+from sssf.core.engine.confinement import OUTBOX_SOCKET, outbox_socket
+from sssf.core.errors import EXPECTED, UsageError, explain
+from sssf.core.staging.outbox import Outbox
+from sssf.core.state import sockets
+from sssf.core.state.workspace import Workspace, state_folder
+
+VERSION = 1
+_LONGEST_HEAD = 1 << 16
+_PATIENCE = 60
+
+
+def _take(config: Config, stream: BinaryIO) -> dict[str, Any]:
+    try:
+        head = json.loads(stream.readline(_LONGEST_HEAD))
+    except (ValueError, RecursionError):
+        head = None
+    match head:
+        case {"version": version} if version != VERSION:
+            raise UsageError("this run was started by another version of sssf")
+        case {"path": str(path), "agent": str(agent), "size": int(size)}:
+            # The outbox's lock is taken only once all has come, so that a stalled client holds nobody up.
+            with Workspace(config.root) as workspace, tempfile.TemporaryFile(dir=workspace.state) as content:
+                shutil.copyfileobj(stream, content)
+                if content.tell() != size:
+                    raise UsageError("the proposal was cut short")
+                content.seek(0)
+                return Outbox(workspace, config).propose(path, content, agent).json()
+    raise UsageError("this socket takes only outbox proposals")
+
+
+def _answer(config: Config, connection: socket.socket) -> None:
+    connection.settimeout(_PATIENCE)
+    with connection, connection.makefile("rb") as stream, suppress(OSError):
+        try:
+            reply: dict[str, Any] = {"record": _take(config, stream)}
+        except (*EXPECTED, UnicodeError) as error:
+            reply = {"error": explain(error)}
+        connection.sendall(json.dumps(reply).encode() + b"\n")
+
+
+def _serve(config: Config, listener: socket.socket) -> None:
+    with suppress(OSError):
+        while True:
+            threading.Thread(target=_answer, args=(config, listener.accept()[0]), daemon=True).start()
+
+
+@contextmanager
+def taking_proposals(config: Config) -> Iterator[None]:
+    """For the life of a run."""
+    path = outbox_socket(config.root)
+    with Workspace(config.root):
+        path.parent.mkdir(exist_ok=True)
+    path.unlink(missing_ok=True)
+    with sockets.listen(path) as listener:
+        threading.Thread(target=_serve, args=(config, listener), daemon=True).start()
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)
+
+
+def socket_for(root: Path) -> Path | None:
+    """That of the run which fences this process, if the run is in this work tree."""
+    named = os.environ.get(OUTBOX_SOCKET)
+    return Path(named) if named and Path(named).is_relative_to(state_folder(root)) else None
+
+
+def propose_through(place: Path, path: str, content: BinaryIO, agent: str) -> dict[str, Any]:
+    data = content.read()
+    head = json.dumps({"version": VERSION, "path": path, "agent": agent, "size": len(data)})
+    with sockets.connect(place) as connection, connection.makefile("rb") as stream:
+        connection.sendall(head.encode() + b"\n" + data)
+        connection.shutdown(socket.SHUT_WR)
+        reply = json.loads(stream.readline() or '{"error": "the run ended before it had taken the proposal"}')
+    if "error" in reply:
+        raise UsageError(reply["error"])
+    return dict(reply["record"])
