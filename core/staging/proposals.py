@@ -1,99 +1,28 @@
-"""Proposals: edits and commands that are drafted, then rehearsed, and then landed by a named committer."""
+"""Drafting a proposal, and rehearsing its commands."""
 
-import hashlib
 import json
-import secrets
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent, Step
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.run import Run
+from sssf.core.engine.run import Job, Run, conduct, run_id_from
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec
-from sssf.core.errors import Denial, DeniedError, RefusedError, UsageError
+from sssf.core.errors import Denial, DeniedError, RefusedError
 from sssf.core.guard.change import Change, Outcome
-from sssf.core.policy.boundary import Rule, Verdict
+from sssf.core.policy.grants import Role
 from sssf.core.protocol.events import Noticed
-from sssf.core.protocol.report import path_fields
+from sssf.core.staging.moved_base import carried_over
+from sssf.core.staging.proposal_records import Proposal, ProposalStatus, find
 from sssf.core.staging.rehearsal import Rehearsal, real_boundary
-from sssf.core.state.documents import deltas
-from sssf.core.state.ledger import CLOSED, Ledger
-from sssf.core.state.retention import WAITING
+from sssf.core.state.documents import RunRecord
 from sssf.core.state.workspace import Workspace
-from sssf.core.text import now
-from sssf.core.tree.entry import Delta, compose
+from sssf.core.tree.entry import Delta
 from sssf.core.tree.git import refs
 from sssf.core.workflow.envelopes import ProposalOutput
-
-DRAFTED, REHEARSED, LANDED, DISCARDED = "drafted", "rehearsed", "landed", "discarded"
-
-
-@dataclass
-class Proposal:
-    """`edits` are the agent's, and `produced` what its commands changed on top of them."""
-
-    run: str
-    agent: str
-    base: str | None
-    message: str
-    edits: list[Delta]
-    commands: list[list[str]]
-    produced: list[Delta] = field(default_factory=list)
-    results: list[dict[str, Any]] = field(default_factory=list)
-    grant: dict[str, Any] = field(default_factory=dict)
-    masked: list[str] = field(default_factory=list)
-    status: str = DRAFTED
-    hash: str = ""
-    commit: str = ""
-    id: str = field(default_factory=lambda: secrets.token_hex(4))
-    ts: str = field(default_factory=now)
-
-    @property
-    def deltas(self) -> list[Delta]:
-        return compose(self.edits + self.produced)
-
-    @property
-    def changes(self) -> list[Change]:
-        verdict = Verdict(Rule.WRITES, False, f"in proposal {self.id}")
-        listed = (Change(d.path, (d,), verdict, secret=d.path in self.masked, in_copy=True) for d in self.deltas)
-        return [replace(change, outcome=Outcome.QUEUED) for change in listed]
-
-    def digest(self) -> str:
-        files = sorted((d.path, d.old and d.old[:2], d.new and d.new[:2]) for d in self.deltas)
-        content = json.dumps([self.base, self.message, files, self.commands, self.grant], sort_keys=True)
-        return hashlib.sha256(content.encode()).hexdigest()
-
-    def save(self, ledger: Ledger) -> None:
-        ledger.put("proposal", self.id, self.run, WAITING if self.status == REHEARSED else CLOSED, vars(self))
-
-    def json(self) -> dict[str, Any]:
-        about = {key: getattr(self, key) for key in ("id", "ts", "status", "hash", "agent", "base", "message")}
-        changes = [{**path_fields(change.path), "change": change.kind} for change in self.changes]
-        rehearsed = {"commands": self.commands, "results": self.results, "grant": self.grant}
-        return {**about, "run_id": self.run, "changes": changes, **rehearsed, "commit": self.commit or None}
-
-
-def proposals(ledger: Ledger) -> list[Proposal]:
-    bodies = (stored.body for stored in ledger.find(kind="proposal"))
-    return [Proposal(**body | {key: deltas(body[key]) for key in ("edits", "produced")}) for body in bodies]
-
-
-def find(ledger: Ledger, name: str) -> Proposal:
-    """By its id, or the id of its run."""
-    if not (found := [proposal for proposal in proposals(ledger) if name in (proposal.id, proposal.run)]):
-        raise UsageError(f"there is no proposal {name!r}. See `sssf proposal list`.")
-    return found[-1]
-
-
-def discard(workspace: Workspace, name: str) -> Proposal:
-    proposal = find(workspace.ledger, name)
-    if proposal.status == LANDED:
-        raise RefusedError(f"proposal {proposal.id} has landed, as {proposal.commit[:10]}")
-    proposal.status = DISCARDED
-    proposal.save(workspace.ledger)
-    return proposal
 
 
 def _queued(changes: list[Change]) -> list[Delta]:
@@ -123,33 +52,69 @@ def _seal(proposal: Proposal, run: Run, phase_id: str) -> None:
     run.operator.notify(Noticed(f"Proposal {proposal.id} is {proposal.status}, with hash {proposal.hash[:12]}."))
 
 
-def check_base(phase: Phase, proposal: Proposal, wants: list[Delta]) -> None:
-    guard = phase.real
+def _check_hash(proposal: Proposal) -> None:
     if proposal.digest() != proposal.hash:
         raise DeniedError(Denial.PROPOSAL_CHANGED, f"proposal {proposal.id} no longer matches its hash")
-    if refs.head_commit(refs.read(guard.snapshot.repos[""].dirs)) != proposal.base:
-        raise DeniedError(Denial.PROPOSAL_CHANGED, f"HEAD has moved since proposal {proposal.id} was drafted")
-    if changed := guard.journal.changed_since(wants):
-        raise DeniedError(Denial.PROPOSAL_CHANGED, f"{', '.join(changed[:10])} changed since the proposal was made")
+
+
+def _head(phase: Phase) -> str | None:
+    return refs.head_commit(refs.read(phase.real.snapshot.repos[""].dirs))
+
+
+def check_base(phase: Phase, proposal: Proposal, wants: list[Delta]) -> None:
+    _check_hash(proposal)
+    advice = f"`sssf proposal rehearse {proposal.id}` tries it on the tree as it is now."
+    if _head(phase) != proposal.base:
+        raise DeniedError(
+            Denial.PROPOSAL_CHANGED, f"HEAD has moved since proposal {proposal.id} was rehearsed. {advice}"
+        )
+    if changed := phase.real.journal.changed_since(wants):
+        raise DeniedError(Denial.PROPOSAL_CHANGED, f"{', '.join(changed[:10])} changed since the rehearsal. {advice}")
+
+
+def _on_the_present_base(phase: Phase, proposal: Proposal) -> Proposal:
+    _check_hash(proposal)
+    workspace = phase.run.workspace
+    edits = carried_over(proposal.edits, phase.real.journal.restorer, str(workspace.root), workspace.store)
+    moved = replace(proposal, base=_head(phase), edits=edits, produced=[])
+    if (moved.base, moved.edits) != (proposal.base, proposal.edits):
+        phase.notify(Noticed(f"The base of proposal {proposal.id} has moved, so it is rehearsed on the new one."))
+    return moved
 
 
 def rehearse(run: Run, step: Step) -> None:
-    proposal, name = find(run.workspace.ledger, run.record.proposal), run.config.grant_name(step.rehearse)
-    ask = step.approve == "always"
-    boundary = real_boundary(run.config, name)
-    spec = PhaseSpec(name=step.name, boundary=boundary, kind="code", step=step.name, always_ask=ask, in_copy=True)
+    _rehearse(run, step.name, step.rehearse, step.approve == "always")
 
-    def body(phase: Phase) -> Rehearsal:
-        check_base(phase, proposal, proposal.edits)
-        rehearsal = Rehearsal(phase, run.config.grant(name), proposal.edits)
-        with phase.view.previewing(replace(proposal, produced=[]).changes):
+
+def _rehearse(run: Run, name: str, grant: str, always_ask: bool) -> None:
+    drafted = find(run.workspace.ledger, run.record.proposal)
+    if drafted.status in (ProposalStatus.LANDED, ProposalStatus.DISCARDED):
+        raise RefusedError(f"proposal {drafted.id} is {drafted.status}, so there is nothing to rehearse")
+    boundary = real_boundary(run.config, run.config.grant_name(grant))
+    spec = PhaseSpec(name=name, boundary=boundary, kind="code", step=name, always_ask=always_ask, in_copy=True)
+
+    def body(phase: Phase) -> Proposal:
+        proposal = _on_the_present_base(phase, drafted)
+        rehearsal = Rehearsal(phase, run.config.grant(grant), proposal.edits)
+        with phase.view.previewing(proposal.changes):
             rehearsal.conclude(rehearsal.run(proposal.commands, Outcome.QUEUED))
-        return rehearsal
+        return replace(proposal, results=rehearsal.results)
 
     closed = run.phase(spec, body)
-    proposal.produced = _queued(closed.report.changes)
-    proposal.results = closed.result.results
-    proposal.masked += [change.path for change in closed.report.changes if change.secret]
-    proposal.grant = json.loads(json.dumps(asdict(run.config.grant(name))))
-    proposal.status = REHEARSED
-    _seal(proposal, run, closed.id)
+    rehearsed = replace(
+        closed.result,
+        produced=_queued(closed.report.changes),
+        masked=drafted.masked + [change.path for change in closed.report.changes if change.secret],
+        grant=json.loads(json.dumps(asdict(run.config.grant(grant)))),
+        status=ProposalStatus.REHEARSED,
+    )
+    _seal(rehearsed, run, closed.id)
+
+
+def rehearse_again_job(config: Config, name: str, grant: str = "") -> Job:
+    """A run of its own, under the grant that it last had, if no other is named."""
+    with Workspace(config.root) as workspace:
+        proposal = find(workspace.ledger, name)
+    grant = grant or proposal.grant.get("name") or Role.REHEARSAL
+    record = RunRecord(run_id_from(), "rehearse", f"proposal {proposal.id}", proposal=proposal.id)
+    return partial(conduct, config, record, lambda run: _rehearse(run, "rehearse", grant, always_ask=False))

@@ -31,6 +31,7 @@ from sssf.core.sandbox.bubblewrap import Sandbox
 from sssf.core.sandbox.copy_view import CopyView, holds_packages
 from sssf.core.sandbox.proxy import proxy
 from sssf.core.sandbox.toolchain import Toolchain
+from sssf.core.staging.proposal_records import CommandResult
 from sssf.core.state.documents import RunRecord
 from sssf.core.text import count
 from sssf.core.tree.entry import Delta
@@ -46,7 +47,7 @@ def real_boundary(config: Config, grant_name: str) -> Boundary:
 
 
 class Rehearsal:
-    """`results` has each command that ran, with its exit status and the end of its output."""
+    """`results` has each command that ran."""
 
     def __init__(self, phase: Phase, grant: Grant, edits: Sequence[Delta] = (), folder: str = "") -> None:
         self._phase = phase
@@ -60,8 +61,8 @@ class Rehearsal:
         self._writable = PatternSet(grant.writable_paths)
         self._issued = time.monotonic()
         self._used_the_network = False
-        self.results: list[dict[str, Any]] = []
-        phase.describe(commands=self.results)
+        self.results: list[CommandResult] = []
+        phase.describe(commands=[])
 
     def _authorize(self, **request: Any) -> None:
         authorize(self._grant, Request(time.monotonic() - self._issued, **request))
@@ -136,9 +137,10 @@ class Rehearsal:
         try:
             status = self._execute(sandbox, command, output, refusals)
         finally:
-            result = {"command": list(command), "exit_status": status, "output": output.text}
+            result = CommandResult(list(command), status, output.text)
             self.results.append(result)
-            self._phase.event("tool_call", f"rehearse: {text[:200]}", {**result, "grant": self._grant.name})
+            self._phase.describe(commands=[vars(each) for each in self.results])
+            self._phase.event("tool_call", f"rehearse: {text[:200]}", {**vars(result), "grant": self._grant.name})
         if refusals:
             raise refusals[0]
         if status == 0:
@@ -179,7 +181,7 @@ class Rehearsal:
             self._phase.warn(f"the command used the network without your {', '.join(names)}. {advice}")
 
     def conclude(self, problem: str, **facts: str) -> None:
-        ran = {shlex.join(result["command"]): f"exit {result['exit_status']}" for result in self.results}
+        ran = {shlex.join(result.command): f"exit {result.exit_status}" for result in self.results}
         self._phase.conclude(DecisionDue(problem, facts=ran | facts))
 
 

@@ -25,9 +25,9 @@ def sandbox(monkeypatch):
     monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
 
 
-def rehearse(repo, *command, cwd=".", env=None, **grant):
+def rehearse(repo, *command, cwd=".", variables=None, **grant):
     repo.write("sssf.config.yaml", json.dumps({"grants": {"g": GRANT | grant}}))
-    return repo.sssf("rehearse", "--grant", "g", "--json", "--", *command, cwd=cwd, env=env)
+    return repo.sssf("rehearse", "--grant", "g", "--json", "--", *command, cwd=cwd, env=variables)
 
 
 def output(result):
@@ -51,7 +51,7 @@ def test_it_reports_what_would_have_changed(repo):
 def test_it_shows_nothing_that_was_not_granted(repo):
     repo.sh("echo SECRET > ~/private; echo SECRET > .env; echo SECRET > notes/todo.md; git commit -qam secret")
     script = f"cat {os.environ['HOME']}/private .env notes/todo.md /proc/*/environ .git/HEAD; export; echo x > /usr/x; cat lib/tax.py"
-    result = rehearse(repo, "sh", "-c", script, env={"TOKEN": "SECRET"}, readable_paths=["lib/"])
+    result = rehearse(repo, "sh", "-c", script, variables={"TOKEN": "SECRET"}, readable_paths=["lib/"])
     assert "SECRET" not in output(result) and "ref:" not in output(result) and "RATE = 1" in output(result)
     assert "Read-only" in output(result)
     assert "SECRET" not in output(rehearse(repo, "cat", ".env"))
@@ -134,7 +134,7 @@ def test_observer_with_teeth(repo):
 
 def test_sandbox_unavailable(repo):
     repo.sh("mkdir ../bin; ln -s $(which git sh) ../bin")
-    result = rehearse(repo, "sh", "-c", "echo x > lib/new", env={"PATH": str(repo.root.parent / "bin")})
+    result = rehearse(repo, "sh", "-c", "echo x > lib/new", variables={"PATH": str(repo.root.parent / "bin")})
     assert_denied(repo, result, "SANDBOX_UNAVAILABLE")
     assert "apt install bubblewrap" in result.err and not repo.has("lib/new")
 
@@ -208,3 +208,29 @@ def test_a_failed_rehearsal_cannot_land(repo):
     result = staged(repo, commands=["sh -c 'exit 5'"])
     assert result.status == 1 and "exited 5" in result.phase["error"]
     assert repo.sssf("proposal", "commit", result.json["proposal"]).status == 3 and repo.read("deps.txt") == "left==1\n"
+
+
+def test_a_mended_grant_is_committed_and_the_run_resumed(repo):
+    result = staged(repo, grants={"deps": GRANT | {"writable_paths": ["deps.lock"], "allowed_bins": ["sh"]}})
+    assert 'allowed_bins: ["sh", "python3"]' in result.phase["error"]
+    repo.sh("""sed -i 's/\\["sh"\\]/["python3"]/' sssf.config.yaml""")
+    repo.commit()
+    assert repo.sssf("resume", result.json["run_id"]).status == 0
+    assert repo.sssf("proposal", "commit", result.json["proposal"]).status == 0
+    assert repo.git("show", "HEAD:deps.lock") == "locked left==2\n"
+
+
+def test_a_grant_passes_named_variables_and_the_files_that_they_name(repo):
+    repo.sh("echo CERT > ~/ca.pem; echo SECRET > ~/private")
+    env = {"MY_CA": f"{os.environ['HOME']}/ca.pem", "MY_HOME": os.environ["HOME"], "OTHER": "SECRET"}
+    script = "cat $MY_CA; echo $SET$OTHER; cat $MY_HOME/private 2>&-"
+    assert output(rehearse(repo, "sh", "-c", script, variables=env, env=["MY_*", "SET=1"])) == "CERT\n1\n"
+
+
+def test_what_was_withheld_is_named_with_the_line_that_allows_it(repo, servers):
+    port = servers[0].server_port
+    script = f"import urllib.request as u; u.urlopen('http://127.0.0.1:{port}/'); open('top', 'w'); exit(1)"
+    grant = {"network_egress": [f"127.0.0.1:{port}"], "env": ["SSL_*", "*_CA_BUNDLE", "*_CAINFO", "PIP_CERT"]}
+    result = rehearse(repo, "python3", "-c", script, variables={"NODE_EXTRA_CA_CERTS": "/ca"}, **grant)
+    certificates, paths = result.phase["warnings"]
+    assert certificates.endswith('"NODE_EXTRA_CA_CERTS"]`') and paths.endswith('`writable_paths: ["lib/", "top"]`')

@@ -1,12 +1,13 @@
 """Commands for proposals, which wait for a committer."""
 
 import shlex
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from sssf.core.text import decode, visible
+from sssf.core.api.text import visible
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.wording import local_time, one_line
@@ -25,10 +26,9 @@ def proposal() -> None:
 @common.json_option
 def list_proposals(as_json: bool) -> None:
     """List every proposal, oldest first."""
-    from sssf.core.staging.proposals import proposals
+    from sssf.core.api import proposals
 
-    with common.workspace() as workspace:
-        found = proposals(workspace.ledger)
+    found = proposals.listing(common.root())
     if as_json:
         console.say_json(*(each.json() for each in found))
     elif found:
@@ -42,26 +42,20 @@ def list_proposals(as_json: bool) -> None:
 @common.json_option
 def show(name: str, as_json: bool) -> None:
     """Show a proposal: its commands, their output, and the diff that would land."""
-    from sssf.core.guard.content import describe, file_header
-    from sssf.core.staging.proposals import find
+    from sssf.core.api import proposals
 
-    with common.workspace() as workspace:
-        found = find(workspace.ledger, name)
-        if as_json:
-            console.say_json(found.json())
-            return
-        facts = {"proposal": found.id, "status": found.status, "hash": found.hash, "run": found.run}
-        console.say_table({**facts, "grant": found.grant.get("name", ""), "message": found.message}.items())
-        for position, command in enumerate(found.commands):
-            console.say(f"\n$ {visible(shlex.join(command))}")
-            for result in found.results[position : position + 1]:
-                console.say(f"{result['output']}exit {result['exit_status']}")
-        for change in found.changes:
-            console.write("\n" + decode(file_header(change.path, change.kind)))
-            content = describe(change, workspace.store)
-            words = ["This file may hold secrets, so its diff is left out."] if change.secret else content.words
-            console.write("".join(f"{visible(line)}\n" for line in words))
-            console.write(decode(content.diff.patch()) if content.diff and not change.secret else "")
+    found = proposals.find(common.root(), name)
+    if as_json:
+        console.say_json(found.json())
+        return
+    facts = {"proposal": found.id, "status": found.status, "hash": found.hash, "run": found.run}
+    console.say_table({**facts, "grant": found.grant.get("name", ""), "message": found.message}.items())
+    for command, result in zip_longest(found.commands, found.results):
+        console.say(f"\n$ {visible(shlex.join(command))}")
+        if result:
+            console.say(f"{result.output}exit {result.exit_status}")
+    for text in proposals.patch(common.root(), found):
+        console.write(f"\n{text}")
 
 
 @proposal.command()
@@ -83,10 +77,9 @@ def commit(name: str, expected: str, config_file: Path | None, as_json: bool, he
 @click.argument("name", metavar="ID")
 def discard_proposal(name: str) -> None:
     """Decide against a proposal."""
-    from sssf.core.staging import proposals
+    from sssf.core.api import proposals
 
-    with common.workspace() as workspace:
-        console.say(f"Discarded proposal {proposals.discard(workspace, name).id}.")
+    console.say(f"Discarded proposal {proposals.discard(common.root(), name).id}.")
 
 
 COMMANDS = (proposal,)

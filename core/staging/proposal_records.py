@@ -1,0 +1,116 @@
+"""What the ledger keeps of a proposal."""
+
+import hashlib
+import json
+import secrets
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
+
+from sssf.core.errors import RefusedError, UsageError
+from sssf.core.guard.change import Change, Outcome
+from sssf.core.policy.boundary import Rule, Verdict
+from sssf.core.protocol.report import path_fields
+from sssf.core.state.ledger import CLOSED, WAITING, Document, Ledger
+from sssf.core.text import now
+from sssf.core.tree.entry import Delta, Entry, compose
+
+
+class ProposalStatus(StrEnum):
+    DRAFTED = "drafted"
+    REHEARSED = "rehearsed"
+    LANDED = "landed"
+    DISCARDED = "discarded"
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """`exit_status` is None for a command that was ended, and `output` is the last of what it printed."""
+
+    command: list[str]
+    exit_status: int | None
+    output: str
+
+
+def _identity(entry: Entry | None) -> tuple[int, str] | None:
+    return (entry.mode, entry.oid) if entry else None
+
+
+@dataclass
+class Proposal(Document):
+    """`edits` are the agent's, and `produced` what its commands changed on top of them.
+
+    `grant` has the rights that it was rehearsed under, as the JSON that goes into its hash and its commit.
+    """
+
+    KIND = "proposal"
+
+    run: str
+    agent: str
+    base: str | None
+    message: str
+    edits: list[Delta]
+    commands: list[list[str]]
+    produced: list[Delta] = field(default_factory=list)
+    results: list[CommandResult] = field(default_factory=list)
+    grant: dict[str, Any] = field(default_factory=dict)
+    masked: list[str] = field(default_factory=list)
+    status: ProposalStatus = ProposalStatus.DRAFTED
+    hash: str = ""
+    commit: str = ""
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    ts: str = field(default_factory=now)
+
+    @property
+    def deltas(self) -> list[Delta]:
+        return compose(self.edits + self.produced)
+
+    @property
+    def changes(self) -> list[Change]:
+        verdict = Verdict(Rule.WRITES, False, f"in proposal {self.id}")
+        listed = (Change(d.path, (d,), verdict, secret=d.path in self.masked, in_copy=True) for d in self.deltas)
+        return [replace(change, outcome=Outcome.QUEUED) for change in listed]
+
+    def digest(self) -> str:
+        files = sorted((delta.path, _identity(delta.old), _identity(delta.new)) for delta in self.deltas)
+        content = json.dumps([self.base, self.message, files, self.commands, self.grant], sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()
+
+    def save(self, ledger: Ledger) -> None:
+        ledger.save(self, WAITING if self.status is ProposalStatus.REHEARSED else CLOSED)
+
+    def json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "ts": self.ts,
+            "status": self.status,
+            "hash": self.hash,
+            "agent": self.agent,
+            "base": self.base,
+            "message": self.message,
+            "run_id": self.run,
+            "changes": [{**path_fields(change.path), "change": change.kind} for change in self.changes],
+            "commands": self.commands,
+            "results": [vars(result) for result in self.results],
+            "grant": self.grant,
+            "commit": self.commit or None,
+        }
+
+
+def find(ledger: Ledger, name: str) -> Proposal:
+    """By its id, or the id of its run. `last` is the latest."""
+    found = ledger.load(Proposal, id=name) or ledger.load(Proposal, run=name)
+    if not found and name == "last":
+        found = ledger.load(Proposal)
+    if not found:
+        raise UsageError(f"there is no proposal {name!r}. See `sssf proposal list`.")
+    return found[-1]
+
+
+def discard(ledger: Ledger, name: str) -> Proposal:
+    proposal = find(ledger, name)
+    if proposal.status is ProposalStatus.LANDED:
+        raise RefusedError(f"proposal {proposal.id} has landed, as {proposal.commit[:10]}")
+    proposal.status = ProposalStatus.DISCARDED
+    proposal.save(ledger)
+    return proposal
