@@ -57,6 +57,7 @@ ACTIONS = (
     _action("show_runs", "2", "Show runs", HISTORY),
     _action("show_charts", "3", "Show the summary", HISTORY),
     _action("flush", "f", "Flush this record into the tree", OUTBOX, "flush"),
+    _action("flush_run", "F", "Flush all of this record's run", OUTBOX, "flush run"),
     _action("discard", "d", "Discard this record", OUTBOX, "discard"),
     _action("open", "enter", "Open what is selected", (*_DIFFS, START), "open"),
     _action("search", "/", "Filter the list, or search the diff if it has the focus", _DIFFS, "filter"),

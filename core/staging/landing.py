@@ -17,7 +17,8 @@ from sssf.core.guard.journal import Action
 from sssf.core.policy.boundary import Facts, Rule
 from sssf.core.policy.grants import Grant, Request, Role, authorize
 from sssf.core.protocol.events import DecisionDue, Noticed
-from sssf.core.staging.proposals import DRAFTED, LANDED, REHEARSED, Proposal, check_base, find
+from sssf.core.staging.proposal_records import Proposal, ProposalStatus, find
+from sssf.core.staging.proposals import check_base
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.workspace import Workspace
 
@@ -48,15 +49,15 @@ def land(run: Run, name: str, expected_hash: str = "") -> None:
     )
 
     def body(phase: Phase) -> None:
-        if proposal.status != REHEARSED:
-            code = Denial.PROPOSAL_CHANGED if proposal.status == DRAFTED else None
+        if proposal.status is not ProposalStatus.REHEARSED:
+            code = Denial.PROPOSAL_CHANGED if proposal.status is ProposalStatus.DRAFTED else None
             raise PhaseFailed(f"proposal {proposal.id} is {proposal.status}; only a rehearsed one can land", code)
         _authorize_landing(run, proposal)
         if not proposal.hash.startswith(expected_hash):
             raise DeniedError(Denial.PROPOSAL_CHANGED, f"the proposal's hash is {proposal.hash}, not {expected_hash}")
         if run.operator.attended:
             ran = {
-                shlex.join(result["command"]): f"exit {result['exit_status']} {result['output'][-600:]}"
+                shlex.join(result.command): f"exit {result.exit_status} {result.output[-600:]}"
                 for result in proposal.results
             }
             about = {"proposal": proposal.hash[:12], "lands as": run.workspace.actor, "message": proposal.message}
@@ -86,7 +87,7 @@ def _apply_and_commit(phase: Phase, proposal: Proposal) -> None:
     except Exception:
         guard.journal.apply(Action("undo", phase.run.id, phase.record.id, action.id), action.undoing)
         raise
-    proposal.status = LANDED
+    proposal.status = ProposalStatus.LANDED
     proposal.save(phase.run.workspace.ledger)
     phase.event("log", "proposal", proposal.json())
     landed = f"landed as {proposal.commit[:10]}" if proposal.commit else "landed, with nothing to commit"
