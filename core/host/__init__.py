@@ -1,0 +1,1 @@
+"""A run's own process, its socket, and finding live runs."""
