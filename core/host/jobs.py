@@ -1,0 +1,79 @@
+"""The work behind each kind of request."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from sssf.core.config.loading import Config
+from sssf.core.config.model import Agent
+from sssf.core.engine.controls import Controls
+from sssf.core.engine.run import Job
+from sssf.core.errors import BusyError, UsageError
+from sssf.core.host.cards import card_at
+from sssf.core.protocol import requests
+from sssf.core.protocol.events import Noticed, Operator
+from sssf.core.protocol.report import RunReport
+from sssf.core.protocol.requests import AgentChoice, RunRequest
+from sssf.core.state.workspace import Workspace, find_root
+from sssf.core.workflow.single import exec_job, watch_job
+
+
+def job_for(request: RunRequest) -> Job:
+    def job(operator: Operator, controls: Controls) -> RunReport:
+        root = find_root(Path(request.folder))
+        try:
+            # An interrupted run is reported first, since its agent may have broken the config.
+            with Workspace(root) as workspace:
+                workspace.refuse_if_interrupted()
+            config = Config.load(root, Path(request.config_file) if request.config_file else None)
+            for warning in config.warnings:
+                operator.notify(Noticed(warning, "warning"))
+            return _job(request, config, operator)(operator, controls)
+        except BusyError as error:
+            if holder := card_at(root):
+                advice = f"`sssf attach {holder.run_id}` opens it, and `sssf stop {holder.run_id}` ends it."
+                raise BusyError(
+                    f"run {holder.run_id} (process {holder.pid}) is using this work tree. {advice}"
+                ) from error
+            raise
+
+    return job
+
+
+def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
+    """Each kind's code is imported only when it is wanted, for the sake of start-up time."""
+    folder = Path(request.folder)
+    match request:
+        case requests.Exec():
+            stdin = subprocess.DEVNULL if os.isatty(0) else os.dup(0)
+            return exec_job(config, chosen_agent(config, request.agent), request.command, folder, stdin)
+        case requests.Watch():
+            return watch_job(config, chosen_agent(config, request.agent))
+        case requests.Workflow():
+            from sssf.core.workflow.interpreter import run_job
+
+            return run_job(config, request.workflow, request.request, request.agent, request.run_id, request.base)
+        case requests.Resume():
+            from sssf.core.workflow.interpreter import resume_job
+
+            return resume_job(config, request.run_id)
+        case requests.Rehearse():
+            from sssf.core.staging.rehearsal import rehearse_job
+
+            return rehearse_job(config, request.grant, request.command, folder)
+        case requests.LandProposal():
+            from sssf.core.staging.landing import land_job
+
+            return land_job(config, request.proposal, request.expected_hash)
+    raise UsageError(f"a run cannot be started from a {type(request).__name__}")
+
+
+def chosen_agent(config: Config, choice: AgentChoice) -> Agent:
+    flags = {
+        "may_commit": choice.may_commit,
+        "timeout_seconds": choice.timeout_seconds,
+        "outbox": choice.outbox,
+        "on_breach": choice.on_breach,
+    }
+    given = {key: value for key, value in flags.items() if value is not None}
+    return config.chosen_agent(choice.name, choice.writes).model_copy(update=given)
