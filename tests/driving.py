@@ -4,10 +4,10 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
-from sssf.core.config.loading import Config
-from sssf.core.workflow.interpreter import run_job
-from sssf.core.workflow.single import exec_job
+from sssf.core.api.runs import RunHandle
+from sssf.core.protocol.requests import AgentChoice, Exec, Workflow
 from sssf.tui.app import Supervisor
+from sssf.tui.textual_private import drawn_lines
 
 # Shell that waits until the test calls `go`.
 HOLD = "until [ -e $OUT/go ]; do sleep 0.02; done; rm $OUT/go"
@@ -19,11 +19,14 @@ class Driver:
 
     @property
     def text(self):
-        return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
+        return "\n".join(line.rstrip() for line in drawn_lines(self.app.screen))
 
     @property
     def status(self):
-        return self.app.session.report.exit_status
+        return self.app.handle.state.report.exit_status
+
+    async def ends(self):
+        await self.until(lambda: self.app.handle.state.is_over)
 
     async def until(self, condition):
         deadline = time.monotonic() + 40
@@ -38,6 +41,8 @@ class Driver:
         await self.until(lambda: words not in self.text)
 
     async def press(self, *keys, sees=None):
+        """As a person would: not before there has been time to see what the screen shows."""
+        await self.until(lambda: getattr(self.app.screen, "is_steady", True))
         await self.pilot.press(*keys)
         if sees:
             await self.sees(sees)
@@ -58,23 +63,23 @@ async def opened(config, first, size=(120, 40)):
         async with app.run_test(size=size) as pilot:
             yield Driver(app, pilot)
     finally:
-        if app.session:
-            app.session.end()
+        if app.handle:
+            app.handle.on_news(None)
+            app.handle.stop()
+            app.handle.close()
 
 
-def running(config, job, size=(120, 40)):
-    return opened(config, lambda app: app.start(job), size)
+def running(request, size=(120, 40)):
+    return opened(None, lambda app: app.show_run(RunHandle.start(request, attended=True)), size)
 
 
 def executing(repo, script, agent="coder", size=(120, 40), **settings):
-    config = Config.load(repo.root)
-    chosen = config.agent(agent).model_copy(update=settings)
-    return running(config, exec_job(config, chosen, ["bash", "-c", script], repo.root), size)
+    choice = AgentChoice(name=agent, **settings)
+    return running(Exec(command=("bash", "-c", script), agent=choice, folder=str(repo.root)), size)
 
 
 def in_workflow(repo, name, size=(120, 40)):
-    config = Config.load(repo.root)
-    return running(config, run_job(config, name, "do it", run_id="r1"), size)
+    return running(Workflow(workflow=name, request="do it", run_id="r1", folder=str(repo.root)), size)
 
 
 def go(repo):

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-from driving import opened
+from driving import running
 
 from sssf.tui import actions
 from sssf.tui.demo import scratch_demo
@@ -39,8 +39,8 @@ async def scenes(size):
         text = "\n".join(line.rstrip() for line in re.sub("[▁-▇]", " ", text).split("\n"))
         found[name] = text + "\n", ui.app.export_screenshot(title="sssf demo")
 
-    with patch.dict(os.environ, SSSF_DEMO_PACE="0"), scratch_demo(attended=True) as job:
-        async with opened(None, lambda app: app.start(job), size) as ui:
+    with patch.dict(os.environ, SSSF_DEMO_PACE="0"), scratch_demo(attended=True) as request:
+        async with running(request, size) as ui:
             await take("run", "REVIEW", "An hour of my own work", "+6 -1")
             await ui.press("R", sees="is back")
             await ui.press("h")

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from textual.binding import Binding, BindingType
-from textual.keys import _character_to_key, format_key
+from textual.keys import format_key
+
+from sssf.tui.textual_private import key_of_character
 
 RUN, HISTORY, OUTBOX, START, SUMMARY = "run", "history", "outbox", "start", "summary"
 _DIFFS = (RUN, HISTORY, OUTBOX)
@@ -23,7 +25,7 @@ class Action:
 
 
 def key_name(typed: str) -> str:
-    return _character_to_key(typed) if len(typed) == 1 else typed.lower()
+    return key_of_character(typed) if len(typed) == 1 else typed.lower()
 
 
 def _action(name: str, keys: str, help: str, screens: tuple[str, ...] | str, label: str = "") -> Action:
@@ -37,17 +39,17 @@ ACTIONS = (
     _action("revert_breaches", "R", "Revert every breach", RUN, "all breaches"),
     _action("approve", "a", "Approve the phase", RUN, "approve"),
     _action("undo", "u", "Undo the last revert", RUN, "undo"),
-    _action("waive", "w", "Waive this breach", RUN, "waive"),
+    _action("waive", "w", "Waive this breach, or say that this loss was meant", RUN, "waive"),
     _action("fail", "f", "Fail the phase: roll back its breaches, and keep its permitted work", RUN, "fail"),
     _action("pause", "p", "Pause or resume the agent", RUN, "pause"),
     _action("send_back", "C", "Send the comments back to the agent", RUN, "send back"),
     _action("mine", "m", "That edit was mine: move this path's baseline", RUN, "mine"),
     _action("comment", "c", "Comment on this line or file", RUN, "comment"),
-    _action("next_breach", "b", "Go to the next breach", RUN, "next breach"),
+    _action("next_breach", "b", "Go to the next breach or loss", RUN, "next breach"),
     _action("revert_all", "X", "Revert the whole phase", RUN, "revert all"),
     _action("redo", "U", "Redo the revert that was undone", RUN),
     _action("edit", "e", "Open the file in $EDITOR", RUN, "edit"),
-    _action("only_breaches", "B", "List only breaches, or everything", RUN),
+    _action("only_breaches", "B", "List only breaches and losses, or everything", RUN),
     _action("whole_run", "t", "Show this phase, or the whole run", RUN),
     _action("unmask", "M", "Show or hide the diff of a secret file", (RUN, OUTBOX)),
     _action("more_context", "+ =", "Show more context", (RUN, OUTBOX)),
@@ -81,6 +83,7 @@ ACTIONS = (
     _action("back", "escape", "Go back: to the list, out of a filter, or to the last screen", _ALL),
     _action("theme", "T", "Choose a theme", _ALL),
     _action("commands", "ctrl+p", "Find an action by name", _ALL),
+    _action("detach", "d", "Detach: the run goes on without this screen", RUN, "detach"),
     _action("help", "?", "Show the keys", _ALL, "help"),
     _action("quit", "q ctrl+c", "Quit, or close this screen", _ALL, "quit"),
 )

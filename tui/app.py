@@ -1,102 +1,108 @@
-"""The app: it owns the theme, the alerts and the stack of screens."""
+"""The app: its stack of screens, and the run that it shows. Each screen is imported when it is first opened."""
 
-import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from textual.app import App
-from textual.screen import ModalScreen
+from textual.screen import Screen
 
-from sssf.core.errors import EXPECTED, explain
-from sssf.core.text import visible
-from sssf.tui.actions import ACTIONS
-from sssf.tui.palette import NO_COLOUR
-from sssf.tui.preferences import Preferences
+from sssf.core.api.errors import EXPECTED, explain
+from sssf.core.api.runs import RunHandle
+from sssf.core.protocol.requests import RunRequest
 from sssf.tui.screens.base import ActionScreen
+from sssf.tui.shell import Shell
 
 if TYPE_CHECKING:
-    from sssf.core.config.loading import Config
-    from sssf.core.engine.run import Job
-    from sssf.tui.session import Session
-
-_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
+    from sssf.core.api.checkout import Config
+    from sssf.core.api.live import LiveRun
 
 
-class Supervisor(App[None], inherit_bindings=False):
+class Supervisor(Shell, inherit_bindings=False):
+    """`handle` is the run on the screen. It stays set if the app closes from there."""
+
     CSS_PATH = "app.tcss"
-    ENABLE_COMMAND_PALETTE = False
 
     def __init__(self, config: "Config | None", first: Callable[["Supervisor"], object]) -> None:
         """`first` opens the first screen."""
-        # With this, Textual answers NO_COLOR with no colours at all, not with greys.
-        super().__init__(ansi_color=NO_COLOUR or None)
-        self.config, self._first = config, first
-        self.session: Session | None = None
-        self.preferences = Preferences.load()
-        self.window_title = ""
-        self.editing = False
-        self.crash: Exception | None = None
-        self.animation_level = "none"
-        self._use_theme(self.preferences.theme)
+        super().__init__()
+        self.config = config
+        self.handle: RunHandle | None = None
+        self._first = first
+        self._run_screen: Screen[None] | None = None
 
     def on_mount(self) -> None:
-        keys = self.preferences.keys
-        self.set_keymap({action.id: ",".join(keys[action.id]) for action in ACTIONS if keys[action.id] != action.keys})
-        self._write(_SAVE_TITLE)
         self._first(self)
 
-    def on_unmount(self) -> None:
-        self._write(_RESTORE_TITLE)
+    def start(self, request: RunRequest) -> None:
+        if not self.handle:
+            self.show_run(RunHandle.start(request, attended=True))
 
-    def _fatal_error(self) -> None:
-        """Textual's own report loads more code before it closes, and hangs if an agent has removed that code."""
-        self.crash = self._exception
-        self._close_messages_no_wait()
+    def attach(self, run: "LiveRun") -> None:
+        if not self.handle:
+            self.show_run(RunHandle.attach(run.card))
 
-    def start(self, job: "Job", hint: str = "") -> None:
+    def show_run(self, handle: RunHandle, hint: str = "") -> None:
         from sssf.tui.screens.run.screen import RunScreen
-        from sssf.tui.session import Session
 
-        if not self.session:
-            self.session = Session(job)
-            screen = RunScreen(self.session, hint)
-            self.switch_screen(screen) if len(self.screen_stack) > 1 else self.push_screen(screen)
+        self.handle = handle
+        self._run_screen = RunScreen(handle, hint)
+        self.push_screen(self._run_screen)
 
-    @property
-    def has_screen_below(self) -> bool:
-        return len(self.screen_stack) > 2
-
-    def close_dialogs(self) -> None:
-        while isinstance(self.screen, ModalScreen):
+    def leave_run(self) -> None:
+        if self._is_first(self._run_screen):
+            self.exit()
+            return
+        self._drop_run()
+        while self.has_screen_below:
             self.pop_screen()
 
-    def _use_theme(self, name: str) -> None:
-        self.palette = self.preferences.palette(name)
-        self.register_theme(theme := self.palette.textual())
-        self.theme = theme.name
+    def run_aborted(self, handle: RunHandle) -> None:
+        assert handle.state.aborted
+        if self._is_first(self._run_screen):
+            self.exit()
+            return
+        self._drop_run()
+        self._complain(handle.state.aborted.message)
 
-    def choose_theme(self, name: str) -> None:
+    def _is_first(self, screen: Screen[None] | None) -> bool:
+        return self.screen_stack[1] is screen
+
+    def _drop_run(self) -> None:
+        if self.handle:
+            self.handle.close()
+        while self._run_screen in self.screen_stack:
+            self.pop_screen()
+        self.handle = None
+        self._run_screen = None
+
+    def _complain(self, text: str) -> None:
+        if isinstance(self.screen, ActionScreen):
+            self.screen.say(text, "warning")
+
+    def _open(self, screen_for: Callable[["Config"], Screen[None]]) -> None:
+        from sssf.core.api.checkout import Config
+
         try:
-            self._use_theme(name)
-            self.preferences.remember(name)
+            if not self.config and self.handle and self.handle.state.root:
+                file = self.handle.state.config_file
+                self.config = Config.load(Path(self.handle.state.root), Path(file) if file else None)
+            if self.config:
+                self.push_screen(screen_for(self.config))
         except EXPECTED as error:
-            if isinstance(self.screen, ActionScreen):
-                self.screen.say(explain(error), "warning")
-        for widget in (widget for screen in self.screen_stack for widget in screen.query(".pane, .bar")):
-            getattr(widget, "rewrite", widget.refresh)()
+            self._complain(explain(error))
 
-    def _write(self, sequence: str) -> None:
-        if self._driver:
-            self._driver.write(sequence)
+    def open_history(self) -> None:
+        from sssf.core.api.history import Past
+        from sssf.tui.screens.history.screen import HistoryScreen
 
-    def set_window_title(self, text: str) -> None:
-        if text != self.window_title:
-            self.window_title = text
-            self._write(f"\x1b]2;sssf: {visible(text)}\x07")
+        self._open(lambda config: HistoryScreen(Past.of(config)))
 
-    def alert(self, text: str) -> None:
-        """A bell, and a desktop notification in the form that this terminal knows."""
-        self.bell()
-        term, text = os.environ.get("TERM", ""), visible(text)
-        is_777 = "VTE_VERSION" in os.environ or term.startswith(("foot", "rxvt"))
-        self._write(f"\x1b]777;notify;sssf;{text}\x07" if is_777 else f"\x1b]9;sssf: {text}\x07")
+    def open_outbox(self) -> None:
+        from sssf.tui.screens.outbox import OutboxScreen
+
+        self._open(OutboxScreen)
+
+    def open_start(self) -> None:
+        from sssf.tui.screens.start import StartScreen
+
+        self._open(StartScreen)

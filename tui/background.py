@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from textual.events import Callback
 from textual.message_pump import MessagePump
 
-from sssf.core.errors import EXPECTED, explain
+from sssf.core.api.errors import EXPECTED, explain
 
 Result = TypeVar("Result")
 
@@ -16,17 +16,32 @@ class Background:
     """One thread. A request replaces a waiting one of the same name."""
 
     def __init__(self, owner: MessagePump, complain: Callable[[str], None]) -> None:
-        self._owner, self._complain = owner, complain
+        self._owner = owner
+        self._complain = complain
         self._waiting: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {}
         self._lock = threading.Lock()
+        self._forgotten: dict[str, int] = {}
         self._working = False
 
     def ask(self, name: str, work: Callable[[], Result], then: Callable[[Result], None]) -> None:
+        asked_after = self._forgotten.get(name)
+
+        def unless_forgotten(result: Result) -> None:
+            if self._forgotten.get(name) == asked_after:
+                then(result)
+
         with self._lock:
-            self._waiting[name] = (work, then)
+            self._waiting[name] = (work, unless_forgotten)
             if not self._working:
                 self._working = True
                 threading.Thread(target=self._work, daemon=True).start()
+
+    def forget(self, *names: str) -> None:
+        """What was asked for under these names is not wanted any more, even if it is under way."""
+        with self._lock:
+            for name in names:
+                self._waiting.pop(name, None)
+                self._forgotten[name] = self._forgotten.get(name, 0) + 1
 
     @property
     def is_idle(self) -> bool:

@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sssf.core.config.loading import Config
-from sssf.core.engine.run import Job
+from sssf.core.protocol.requests import Workflow
 from sssf.core.tree.git import command as git
-from sssf.core.workflow.interpreter import run_job
 
 HINT = "A demo in a scratch repository. You have uncommitted work in tests/."
 REQUEST = "add a health endpoint"
@@ -71,7 +69,7 @@ workflows:
 
 
 @contextmanager
-def scratch_demo(attended: bool) -> Iterator[Job]:
+def scratch_demo(attended: bool) -> Iterator[Workflow]:
     """With nobody to press a key, the policy reverts each breach and carries on."""
     pace = os.environ.get("SSSF_DEMO_PACE", "1" if attended else "0.3")
     with tempfile.TemporaryDirectory(prefix="sssf-demo-") as folder:
@@ -92,4 +90,4 @@ def scratch_demo(attended: bool) -> Iterator[Job]:
         for arguments in (("init", "-b", "main"), *identity, ("add", "."), ("commit", "-m", "Open the shop")):
             git.git(*arguments, cwd=root)
         (root / "tests/check_app.py").write_text(_TESTS + _UNCOMMITTED)
-        yield run_job(Config.load(root), "ship", REQUEST)
+        yield Workflow(workflow="ship", request=REQUEST, folder=str(root))

@@ -1,13 +1,18 @@
-"""The operator for runs with no terminal: it reports, and leaves every decision to the policy."""
+"""A run as lines of text, for when there is no screen."""
 
-from sssf.core.guard.change import DISCARDED
+import os
+from collections.abc import Callable
+
+from sssf.core.api.changes import Change
+from sssf.core.api.text import count, encode, visible
 from sssf.core.protocol import events
 from sssf.core.protocol.report import PhaseReport, RunReport, Status
-from sssf.core.text import count, visible
 from sssf.tui import console
-from sssf.tui.wording import LETTERS, dollars, duration
+from sssf.tui.console import STDERR, STDOUT
+from sssf.tui.wording import LETTERS, dollars, duration, fate
 
 _MOST_LINES = 200
+_MOST_BREACHES = 20
 _PREFIXES = {"text": "", "tool": "> ", "command": "$ ", "failed": "  ! ", "error": "! "}
 
 
@@ -16,65 +21,98 @@ class Headless:
 
     attended = False
 
-    def __init__(self, json: bool = False) -> None:
-        self._json = json
+    def __init__(self, json: bool = False, put: Callable[[int, bytes], None] = console.put) -> None:
+        self._agent_stdout = STDERR if json else STDOUT
+        self._put = put
+        self._passes_bytes = not json and not os.isatty(STDOUT)
         self._mid_line = False
         self._fifths = -1
+        self._named_breaches: set[tuple[bool, str]] = set()
+
+    def _write(self, text: str, colour: str | None = None, descriptor: int = STDERR) -> None:
+        self._put(descriptor, console.rendered(text, descriptor, colour))
 
     def _say(self, text: str, colour: str | None = None) -> None:
-        console.say("\n" * self._mid_line + f"sssf: {text}", err=True, colour=colour)
-        self._mid_line = False
+        if self._mid_line:
+            self._write("\n")
+            self._mid_line = False
+        self._write(f"sssf: {text}\n", colour)
 
     def notify(self, event: events.Event) -> None:
         match event:
-            case events.OutputArrived(text, is_error):
-                console.write(text, err=is_error or self._json)
-                self._mid_line = not text.endswith("\n")
+            case events.OutputArrived():
+                self._pass_on(event)
             case events.AgentActed(kind, text):
-                console.say(_PREFIXES[kind] + text, err=self._json or kind != "text")
+                descriptor = self._agent_stdout if kind == "text" else STDERR
+                self._write(f"{_PREFIXES.get(kind, '! ')}{text}\n", descriptor=descriptor)
             case events.SnapshotAdvanced(done, total, unit) if total > 1000 and done * 5 // total != self._fifths:
                 self._fifths = done * 5 // total
                 self._say(f"snapshot [{'##' * self._fifths:10}] {done:,} of {total:,} {visible(unit)}")
             case events.PhaseStarted(name=name, in_copy=True):
                 self._say(f"{name}: making a throwaway copy")
             case events.PhaseStarted(name=name, boundary=boundary, watching=watching):
-                until = "; watching until Ctrl+C" * watching
+                until = "; watching until Ctrl+C" if watching else ""
                 self._say(visible(f"{name}: {boundary.agent} may write {boundary.summary}{until}"))
             case events.CopyMade(boundary):
                 self._say(visible(f"in the copy, {boundary.agent} may write {boundary.summary}"))
             case events.BreachDetected(changes):
-                for change in changes[:20]:
-                    self._say(visible(f"BREACH {change.path}: {change.verdict.reason}"), "red")
-                if len(changes) > 20:
-                    self._say(f"BREACH and {len(changes) - 20:,} more", "red")
-            case events.Noticed(text, level):
-                self._say(visible("warning: " * (level != "info") + text), None if level == "info" else "yellow")
+                self._name_breaches(changes)
+            case events.ChangesUpdated(changes):
+                self._take_back_breaches(changes)
+            case events.Noticed(text, "info"):
+                self._say(visible(text))
+            case events.Noticed(text):
+                self._say(visible(f"warning: {text}"), "yellow")
             case events.PhaseEnded(report):
+                self._take_back_breaches(report.changes)
+                self._named_breaches.clear()
                 self.phase_ended(report)
             case events.RunEnded(report):
                 self.run_ended(report)
 
+    def _pass_on(self, output: events.OutputArrived) -> None:
+        if self._passes_bytes and not output.is_error:
+            self._put(STDOUT, encode(output.text))
+        else:
+            self._write(output.text, descriptor=STDERR if output.is_error else self._agent_stdout)
+        self._mid_line = not output.text.endswith("\n")
+
+    def _name_breaches(self, changes: list[Change]) -> None:
+        for change in changes[:_MOST_BREACHES]:
+            self._named_breaches.add(change.key)
+            self._say(visible(f"BREACH {change.path}: {change.verdict.reason}"), "red")
+        if len(changes) > _MOST_BREACHES:
+            self._say(f"BREACH and {len(changes) - _MOST_BREACHES:,} more", "red")
+
+    def _take_back_breaches(self, changes: list[Change]) -> None:
+        if not self._named_breaches:
+            return
+        gone = self._named_breaches - {change.key for change in changes if change.verdict.breach}
+        self._named_breaches -= gone
+        for _, path in sorted(gone):
+            self._say(visible(f"no longer a breach: {path} is as it was"), "green")
+
     def phase_ended(self, report: PhaseReport) -> None:
         # A failed phase's error names each of its breaches.
-        listed = [c for c in report.changes if not c.is_dim and not (c.breach and report.error)]
-        good = report.status is Status.SUCCESS
-        facts = ", ".join(filter(None, [duration(report.seconds), dollars(report.cost)]))
-        self._say(f"{report.name}: {report.status} ({facts})", "green" if good else "red")
-        rows = [
-            (LETTERS[c.kind], c.path, f"{c.outcome}{' BREACH' * c.breach}{f' {DISCARDED}' * c.lost}")
-            for c in listed[:_MOST_LINES]
-        ]
-        console.say_table(rows, "  ", err=True)
+        listed = [c for c in report.changes if not c.is_dim and (c.is_open_loss or not (c.breach and report.error))]
+        facts = [duration(report.seconds), dollars(report.cost)]
+        colour = "green" if report.status is Status.SUCCESS else "red"
+        if losses := sum(change.is_open_loss for change in report.changes):
+            facts.append(f"{losses:,} LOST")
+            colour = "red"
+        self._say(f"{report.name}: {report.status} ({', '.join(filter(None, facts))})", colour)
+        rows = [(LETTERS[change.kind], change.path, fate(change)) for change in listed[:_MOST_LINES]]
+        self._write(console.table(rows, "  "))
         if len(listed) > _MOST_LINES:
-            console.say(f"  and {count(len(listed) - _MOST_LINES, 'more path')}; see `sssf show`", err=True)
+            self._write(f"  and {count(len(listed) - _MOST_LINES, 'more path')}; see `sssf show`\n")
         if report.error:
-            console.say(report.error, err=True, colour="red")
+            self._write(f"{report.error}\n", "red")
 
     def recap(self, report: RunReport) -> None:
         """What stays in the terminal once the app has closed."""
         for phase in report.phases:
             if phase is report.phases[-1] and phase.error:
-                console.say(phase.error, err=True, colour="red")
+                self._write(f"{phase.error}\n", "red")
             for warning in phase.warnings:
                 self.notify(events.Noticed(warning, "warning"))
         self.run_ended(report)
@@ -82,6 +120,11 @@ class Headless:
     def run_ended(self, report: RunReport) -> None:
         if report.error:
             self._say(report.error, "red")
-        reverted = any(change.is_reverted and not change.in_copy for phase in report.phases for change in phase.changes)
-        hinting = reverted and report.status is not Status.SUCCESS
-        self._say(f"run {report.run_id}: {report.status}" + ". `sssf undo` takes back the last revert." * hinting)
+        changes = [change for phase in report.phases for change in phase.changes if not change.in_copy]
+        text = f"run {report.run_id}: {report.status}"
+        losses = sum(change.is_open_loss for change in changes)
+        if losses:
+            text += f", with {count(losses, 'path')} LOST. See `sssf show {report.run_id}`"
+        if report.status is not Status.SUCCESS and any(change.is_reverted for change in changes):
+            text += ". `sssf undo` takes back the last revert."
+        self._say(text, "red" if losses else None)

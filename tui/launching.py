@@ -1,4 +1,4 @@
-"""Opening the app on a real terminal, and leaving that terminal and the run in order however it closes."""
+"""Opening the app on a real terminal, and leaving that terminal in order however it closes."""
 
 import gc
 import os
@@ -11,24 +11,23 @@ from typing import TYPE_CHECKING
 
 from textual.events import Callback
 
+from sssf.core.api.runs import RunHandle
+from sssf.tui import console
 from sssf.tui.app import Supervisor
-from sssf.tui.cli.common import SIGNALS
 from sssf.tui.headless import Headless
+from sssf.tui.signals import SIGNALS
 
 if TYPE_CHECKING:
+    from sssf.core.api.checkout import Config
     from sssf.core.api.history import Past
-    from sssf.core.config.loading import Config
-    from sssf.core.engine.run import Job
 
 
-def open_run(job: "Job", hint: str) -> int:
-    return _run(Supervisor(None, lambda app: app.start(job, hint)))
+def open_run(handle: RunHandle, hint: str = "") -> int:
+    return _run(Supervisor(None, lambda app: app.show_run(handle, hint)))
 
 
 def open_start(config: "Config") -> int:
-    from sssf.tui.screens.start import StartScreen
-
-    return _run(Supervisor(config, lambda app: app.push_screen(StartScreen(config))))
+    return _run(Supervisor(config, Supervisor.open_start))
 
 
 def open_history(past: "Past", query: str) -> int:
@@ -42,51 +41,60 @@ def open_history(past: "Past", query: str) -> int:
 
 
 def open_outbox(config: "Config") -> int:
-    from sssf.tui.screens.outbox import OutboxScreen
-
-    return _run(Supervisor(config, lambda app: app.push_screen(OutboxScreen(config))))
+    return _run(Supervisor(config, Supervisor.open_outbox))
 
 
 def _run(app: Supervisor) -> int:
     if not os.isatty(0):
         # The command has been given the piped stdin, and the keys come from the terminal.
-        os.dup2(terminal := os.open("/dev/tty", os.O_RDWR), 0)
+        terminal = os.open("/dev/tty", os.O_RDWR)
+        os.dup2(terminal, 0)
         os.close(terminal)
-    # A key needs the interpreter many times on its way to the screen, and each time waits for a busy engine to let go.
+    # A key needs the interpreter many times on its way to the screen, and each time waits for a diff to let go.
     sys.setswitchinterval(0.0005)
-    # A full collection stops the screen for as long as the tree is large. These make one rare.
+    # A full collection stops the screen for as long as the list is large. These make one rare.
     gc.set_threshold(20_000, 10, 50)
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:
-        # Ctrl+C in the user's editor reaches us too, and is not meant for the run.
+        # Ctrl+C in the user's editor reaches us too, and is not meant for us.
         if received or (number == signal.SIGINT and app.editing):
             return
         received.append(number)
-        if app.session:
-            app.session.controls.stop(number)
         threading.Thread(target=_leave, args=(app, number), daemon=True).start()
 
-    for number in SIGNALS:
-        signal.signal(number, interrupt)
-    try:
-        app.run()
-    finally:
-        if app.session:
-            app.session.end()
-    if report := app.session and app.session.report:
-        Headless().recap(report)
-    if error := (app.session and app.session.error) or app.crash:
-        raise error
-    if report:
-        return report.exit_status
-    return 128 + received[0] if received else app.return_code or 0
+    handlers = {number: signal.signal(number, interrupt) for number in SIGNALS}
+    app.run()
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    console.write(app.farewell, err=True)
+    status = _part_from(app.handle) if app.handle else 0
+    if app.crash:
+        raise app.crash
+    return 128 + received[0] if received else status or app.return_code or 0
+
+
+def _part_from(handle: RunHandle) -> int:
+    """What stays in the terminal once the app has closed, and the exit status."""
+    handle.on_news(None)
+    if handle.is_tied:
+        handle.stop()
+    list(handle.take())
+    handle.close()
+    state = handle.state
+    if state.aborted:
+        raise state.aborted.error
+    if state.report:
+        Headless().recap(state.report)
+        return state.report.exit_status
+    name = state.run_id or "last"
+    console.say(f"sssf: the run goes on. `sssf attach {name}` opens it, and `sssf stop {name}` ends it.", err=True)
+    return 0
 
 
 def _leave(app: Supervisor, number: int) -> None:
-    """The rollback comes first. With the terminal gone, the app may never finish closing, so it is not waited for."""
-    if app.session:
-        app.session.end()
+    """With the terminal gone, the app may never finish closing, so it is not waited for."""
     app.post_message(Callback(app.exit))
-    time.sleep(0 if number == signal.SIGHUP else 3)
+    if number != signal.SIGHUP:
+        time.sleep(3)
     os._exit(128 + number)

@@ -1,8 +1,21 @@
 """Times, sums and outcomes, as the app and the command line both put them."""
 
 from datetime import datetime
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sssf.core.api.changes import Change
 
 LETTERS = {"added": "A", "modified": "M", "deleted": "D"}
+
+
+def fate(change: "Change") -> str:
+    """What became of a change. Something that is lost is never called kept."""
+    if change.is_open_loss:
+        words = "LOST, and not held" if change.unheld else "LOST"
+        return f"{words} BREACH" if change.breach else words
+    words = f"{change.outcome} BREACH" if change.breach else str(change.outcome)
+    return f"{words}, your work is back" if change.lost and change.is_reverted else words
 
 
 def moment(text: object) -> datetime | None:

@@ -31,7 +31,7 @@ def settle_tree(guard: Guard, checkpointer: Checkpointer, ending: Ending, record
 
 
 def write_down(report: PhaseReport, record: PhaseRecord, change_log: ChangeLog, trace: Trace, ledger: Ledger) -> None:
-    record.left, record.discarded = _what_is_left([change for change in report.changes if not change.in_copy])
+    record.left, record.discarded = what_is_left([change for change in report.changes if not change.in_copy])
     touched = [change.path for change in report.changes if change.stands][:_MOST_PATHS_NAMED]
     with trace.atomic():
         change_log.record(report.changes, final=True)
@@ -49,7 +49,7 @@ def work_in(changes: list[Change]) -> list[Delta]:
     return [change.file for change in standing if change.file and "/.git/" not in f"/{change.path}/"]
 
 
-def _what_is_left(changes: list[Change]) -> tuple[list[Delta], list[str]]:
+def what_is_left(changes: list[Change]) -> tuple[list[Delta], list[str]]:
     standing = [c for c in changes if not c.is_reverted and c.outcome is not Outcome.MINE and not c.is_dim]
     kinds = (Kind.FILE, Kind.INDEX, Kind.MOVE)
     deltas = [want.inverse() for c in standing for want in c.undoing if want.kind in kinds and not want.lasting]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from sssf.core.engine.closing import what_is_left
 from sssf.core.engine.hook_notes import AgentNotes
 from sssf.core.engine.live_view import LiveView
 from sssf.core.errors import RefusedError
@@ -11,7 +12,7 @@ from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.history.writer import Trace
 from sssf.core.policy.boundary import Rule
-from sssf.core.protocol.commands import Command, Mine, Order, Revert, RevertHunk, Waive
+from sssf.core.protocol.commands import Repair
 from sssf.core.protocol.events import Noticed
 from sssf.core.state.documents import PhaseRecord
 from sssf.core.text import count
@@ -22,6 +23,11 @@ Done = list[tuple[Guard, Action]]
 
 def naming(paths: list[str]) -> str:
     return paths[0] if len(paths) == 1 else count(len(paths), "path")
+
+
+def _refuse_if_in_copy(changes: list[Change], what: str) -> None:
+    if any(change.in_copy for change in changes):
+        raise RefusedError(f"a change in a throwaway copy cannot be {what}; revert it, or fail the phase")
 
 
 class Decisions:
@@ -35,6 +41,7 @@ class Decisions:
         self._actor = actor
         self._done: list[Done] = []
         self._undone: list[Done] = []
+        self._adopted: set[str] = set()
         self._editing: tuple[Change, bytes] | None = None
 
     def note(self, action: str, paths: Iterable[str] = ("",), by: str = "") -> None:
@@ -49,30 +56,6 @@ class Decisions:
             self._done.append(done)
             self._undone.clear()
 
-    def carry_out(self, command: Command) -> Noticed | None:
-        for guard in self._view.guards:
-            guard.refresh()
-        match command:
-            case Revert(changes):
-                keys = {change.key for change in changes}
-                return self.revert(lambda change: change.key in keys)
-            case RevertHunk(change, hunk):
-                return self.revert_hunk(change, hunk)
-            case Order.REVERT_BREACHES:
-                return self.revert(lambda change: change.is_open_breach)
-            case Order.REVERT_ALL:
-                return self.revert_all()
-            case Order.UNDO:
-                return self.undo()
-            case Order.REDO:
-                return self.redo()
-            case Waive(changes):
-                return self.waive(changes)
-            case Mine(changes):
-                return self.mine(changes)
-        self.end_edit()
-        return None
-
     def revert(self, wanted: Callable[[Change], bool], by: str = "") -> Noticed:
         done = [(guard, self._action("revert")) for guard in self._view.guards]
         results = [change for guard, action in done for change in guard.revert(wanted, action, by or self._actor)]
@@ -82,13 +65,11 @@ class Decisions:
         if reverted := [change.path for change in results if not change.problem]:
             self.note("revert", reverted, by)
         if failed := [change for change in results if change.problem]:
-            others = f" {count(len(failed) - 1, 'other')} also failed." * (len(failed) > 1)
+            others = f" {count(len(failed) - 1, 'other')} also failed." if len(failed) > 1 else ""
             return Noticed(f"{failed[0].path} was not restored: {failed[0].problem}.{others}", "warning")
-        saved = " Your uncommitted work is back." * any(change.lost for change in results)
-        return Noticed(f"Reverted {naming(reverted)}.{saved}")
-
-    def revert_all(self) -> Noticed:
-        return self.revert(lambda change: not change.left_alone)
+        if any(change.is_lost_work for change in results):
+            return Noticed(f"Reverted {naming(reverted)}. Your uncommitted work is back.")
+        return Noticed(f"Reverted {naming(reverted)}.")
 
     def revert_hunk(self, change: Change, hunk: tuple[Span, ...]) -> Noticed:
         guard, action = self._view.guard_of(change), self._action("revert")
@@ -122,34 +103,55 @@ class Decisions:
             return Noticed(f"{naming(overwritten)} had changed since. That version is saved, too.", "warning")
         return Noticed(f"{'Undid' if word == 'undo' else 'Redid'} the revert of {naming(paths)}.")
 
-    def _still_open(self, drawn: Iterable[Change], what: str) -> list[Change]:
-        """Those that are still as the operator saw them."""
-        found = []
-        for change in drawn:
-            if change.in_copy:
-                raise RefusedError(f"a change in a throwaway copy cannot be {what}; revert it, or fail the phase")
-            if now := self._view.real.open.get(change.path):
-                if not now.has_same_result(change.deltas):
-                    raise RefusedError(f"{change.path} changed after it was drawn. Look again.")
-                found.append(now)
-        return found
-
-    def waive(self, drawn: Iterable[Change]) -> Noticed:
-        if not (chosen := [change for change in self._still_open(drawn, "waived") if change.is_open_breach]):
-            raise RefusedError("only an open breach can be waived")
+    def waive(self, drawn: list[Change]) -> Noticed:
+        _refuse_if_in_copy(drawn, "waived")
+        if not (chosen := [change for change in drawn if change.is_open_breach or change.is_open_loss]):
+            raise RefusedError("only an open breach or a loss can be waived")
         if barred := next((change for change in chosen if change.verdict.rule is Rule.FORBIDDEN), None):
             raise RefusedError(f"{barred.path} is {barred.verdict.reason}, which nobody can waive")
-        for change in chosen:
-            self._view.real.waive(change.path, self._actor)
-        self.note("waive", paths := [change.path for change in chosen])
-        return Noticed(f"Waived {naming(paths)}.")
+        paths = [change.path for change in chosen]
+        for path in paths:
+            self._view.real.waive(path, self._actor)
+        self.note("waive", paths)
+        if any(change.breach for change in chosen):
+            return Noticed(f"Waived {naming(paths)}.")
+        return Noticed(f"Took the loss of {naming(paths)} as meant.")
 
-    def mine(self, drawn: Iterable[Change]) -> Noticed:
-        if not (paths := [change.path for change in self._still_open(drawn, "yours") if change.deltas]):
+    def mine(self, drawn: list[Change]) -> Noticed:
+        _refuse_if_in_copy(drawn, "yours")
+        guard = self._view.real
+        if not (paths := [change.path for change in drawn if change.deltas and change.path in guard.open]):
             raise RefusedError("that path does not differ from the snapshot")
-        self._view.real.adopt(paths, self._actor)
+        guard.adopt(paths, self._actor)
         self.note("mine", paths)
         return Noticed(f"Took {naming(paths)} as your own edit.")
+
+    def note_what_is_left(self) -> None:
+        """So that another command can plan a restore of this run, as it would once the phase had closed."""
+        self._view.real.refresh(everywhere=True)
+        self._record.left, _ = what_is_left(self._view.real.changes)
+
+    def repair(self, repair: Repair) -> tuple[dict[str, str], Noticed]:
+        """Carry out another command's plan. Returns the steps that failed, each with its reason."""
+        guard = self._view.real
+        guard.refresh()
+        steps = list(repair.steps)
+        if changed := guard.journal.changed_since(steps):
+            raise RefusedError(f"{naming(changed)} changed after the plan was made, so nothing was changed. Try again.")
+        before = dict(guard.open)
+        action = Action(repair.verb, repair.run, repair.phase, repair.undoes, id=repair.id)
+        failures = guard.apply(action, steps)
+        self._did([(guard, action)])
+        paths = action.paths
+        for path in paths:
+            if path in before and path not in guard.open:
+                guard.settle_as_reverted(before[path], self._actor)
+        # What comes from outside this phase is the person's doing. Its own agent's work stays the agent's.
+        is_agents_work = repair.phase == self._record.id and repair.undoes and repair.undoes not in self._adopted
+        if not is_agents_work and (differing := [path for path in paths if path in guard.open]):
+            guard.adopt(differing, self._actor)
+            self._adopted.add(action.id)
+        return failures, Noticed(f"`sssf {repair.verb}` changed {naming(paths)}.")
 
     @property
     def is_editing(self) -> bool:

@@ -128,9 +128,8 @@ class LiveView:
         return [change for change in now if change and change.is_open_breach]
 
     def show(self) -> None:
-        if self._operator.attended:
-            changes = self.changes
-            self._operator.notify(events.ChangesUpdated(changes, Tally.of(changes)))
+        changes = self.changes
+        self._operator.notify(events.ChangesUpdated(changes, Tally.of(changes)))
 
     def expect_writes(self) -> None:
         """The last full scan no longer speaks for the tree."""

@@ -52,12 +52,12 @@ class Phase:
         self.report = PhaseReport(spec.name, spec.boundary.agent)
         # Unwound after the phase has closed.
         self.cleanup = ExitStack()
-        self.processes = ProcessLoop(self.notify, self._wait)
+        self.processes = ProcessLoop(self.notify, self._wait, lambda: run.controls.is_output_held)
         change_log = ChangeLog(run.trace, run.workspace.store, run.id, record.id, spec.name, spec.boundary)
         self.view = LiveView(guard, change_log, run.operator, self._note_change, self._warn_of_put_back)
         self.notes = AgentNotes(run.record, spec.boundary.agent)
         self.decisions = Decisions(self.view, record, run.trace, run.workspace.actor, self.notes)
-        self._orders = Orders(run, record, self.view, self.processes, self.decisions)
+        self.orders = Orders(run, record, self.view, self.processes, self.decisions)
         self._sidecars: list[Sidecar] = []
         self._settle_copy: Settle | None = None
 
@@ -230,7 +230,7 @@ class Phase:
         if self._is_looking:
             with self._checkpointing():
                 self._checkpointer.take_if_settled()
-        return self._orders.take(due)
+        return self.orders.take(due)
 
     def _apply_policy(self) -> None:
         policy, new = self.spec.on_breach, self.view.take_new_breaches()
@@ -251,7 +251,7 @@ class Phase:
         with self.processes.frozen(), suppress(RefusedError):
             self.guard.refresh()
             notice = self.decisions.revert(lambda change: change.is_open_breach and wanted(change), "on_breach")
-        self._orders.announce(notice)
+        self.orders.announce(notice)
 
     def after_process(self) -> None:
         """Judge the tree. Call it when no process is left."""

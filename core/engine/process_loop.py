@@ -55,9 +55,10 @@ class Limits:
 
 
 class ProcessLoop:
-    def __init__(self, notify: Callable[[Event], None], wait: Wait) -> None:
+    def __init__(self, notify: Callable[[Event], None], wait: Wait, is_output_held: Callable[[], bool]) -> None:
         self._notify = notify
         self._wait = wait
+        self._is_output_held = is_output_held
         self.log = Tail()
         self._tree: ProcessTree | None = None
         self._paused_at: float | None = None
@@ -118,7 +119,11 @@ class ProcessLoop:
                 if clock >= sessions_at:
                     tree.follow_sessions()
                     sessions_at = clock + _SESSIONS_EVERY
-            ready = self._wait([*tree.pipes, tree.report], max(wait, 0.05) if self.is_paused else wait)
+            is_held = self._is_output_held()
+            pipes = [] if is_held else list(tree.pipes)
+            ready = self._wait([*pipes, tree.report], max(wait, 0.05) if self.is_paused else wait)
+            if is_held:
+                self.note_activity()
             for descriptor in ready & tree.pipes.keys():
                 self._read(tree, descriptor, listener)
             if attend(ready):

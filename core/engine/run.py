@@ -128,8 +128,7 @@ class Run(RunContext):
         self._checkpointer.start(record, guard)
         phase = Phase(self, spec, record, guard, self._checkpointer)
         self.report.phases.append(phase.report)
-        # A key pressed for the last phase must not decide this one.
-        list(self.controls.take())
+        self.controls.begin_phase()
         fenced = self.confinement.fences(spec)
         self.operator.notify(
             events.PhaseStarted(spec.name, spec.step, spec.boundary, spec.in_copy, spec.watching, fenced)
@@ -197,7 +196,17 @@ def conduct(
         run = Run(workspace, config, operator, controls, trace, snapshotter, record, RunReport(record.id), confinement)
         report = run.report
         title = f"{record.workflow}: {record.request}" if record.steps else record.request
-        operator.notify(events.RunStarted(run.id, title, tuple(record.steps[record.step :]), workspace.store, config))
+        operator.notify(
+            events.RunStarted(
+                run_id=run.id,
+                title=title,
+                steps=tuple(record.steps[record.step :]),
+                root=str(config.root),
+                config_file=str(config.path) if config.path else None,
+                store=str(workspace.store.folder),
+                records=str(workspace.trace_path.parent),
+            )
+        )
         if Path(sys.prefix).resolve().is_relative_to(config.root):
             operator.notify(Noticed(_INSTALLED_HERE, "warning"))
         try:

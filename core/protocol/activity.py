@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from sssf.core.protocol.events import Event, Keep
+
 
 class Turn(StrEnum):
     IDLE = "idle"
@@ -12,9 +14,10 @@ class Turn(StrEnum):
 
 
 @dataclass(frozen=True)
-class AgentActivity:
+class AgentActivity(Event):
     """Sent when a CLI that was given hooks starts, and whenever this changes. Without live hooks, `turn` is unknown."""
 
+    KEEP = Keep.LATEST
     hooks_live: bool = False
     turn: Turn = Turn.IDLE
     turns: int = 0

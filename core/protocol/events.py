@@ -1,38 +1,59 @@
-"""What the engine tells its operator."""
+"""What a run tells whoever follows it."""
 
+import traceback
 from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from enum import Enum, StrEnum, auto
+from typing import Any, ClassVar, Literal, Protocol, Self
 
+from sssf.core.errors import EXPECTED, BusyError, Denial, DeniedError, SssfError, explain
 from sssf.core.guard.change import Change, Tally
 from sssf.core.policy.boundary import Boundary
-from sssf.core.protocol.activity import AgentActivity
 from sssf.core.protocol.report import PhaseReport, RunReport
 from sssf.core.tree.entry import Delta
-from sssf.core.tree.store import Store
 
-if TYPE_CHECKING:
-    from sssf.core.config.loading import Config
+
+class Keep(Enum):
+    """Which events of a kind a client is given when it attaches late, or falls behind."""
+
+    ALWAYS = auto()
+    RECENT = auto()
+    LATEST = auto()
+
+
+class Event:
+    """A frozen dataclass of plain data, in any module of this package."""
+
+    KEEP: ClassVar[Keep] = Keep.ALWAYS
+
+    @property
+    def needs(self) -> str:
+        """For a kind of which the latest is kept: why the run now waits for a person, if this is the reason."""
+        return ""
 
 
 @dataclass(frozen=True)
-class RunStarted:
+class RunStarted(Event):
+    """`store` is the folder from which diffs are read, and `records` the one that holds the repository's history."""
+
     run_id: str
     title: str
     steps: tuple[str, ...]
-    store: Store
-    config: "Config"
+    root: str
+    config_file: str | None
+    store: str
+    records: str
 
 
 @dataclass(frozen=True)
-class SnapshotAdvanced:
+class SnapshotAdvanced(Event):
+    KEEP = Keep.LATEST
     done: int
     total: int
     unit: str
 
 
 @dataclass(frozen=True)
-class PhaseStarted:
+class PhaseStarted(Event):
     name: str
     step: str
     boundary: Boundary
@@ -42,7 +63,7 @@ class PhaseStarted:
 
 
 @dataclass(frozen=True)
-class CopyMade:
+class CopyMade(Event):
     """The throwaway copy is ready, and this is the boundary within it."""
 
     boundary: Boundary
@@ -56,44 +77,50 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True)
-class StateChanged:
+class StateChanged(Event):
     state: State
 
 
 @dataclass(frozen=True)
-class ChangesUpdated:
+class ChangesUpdated(Event):
+    KEEP = Keep.LATEST
     changes: list[Change]
     tally: Tally
 
 
 @dataclass(frozen=True)
-class BreachDetected:
+class BreachDetected(Event):
+    KEEP = Keep.RECENT
     changes: list[Change]
 
 
 @dataclass(frozen=True)
-class OutputArrived:
+class OutputArrived(Event):
     """Raw text, which may end in the middle of a line."""
 
+    KEEP = Keep.RECENT
     text: str
     is_error: bool
 
 
 @dataclass(frozen=True)
-class AgentActed:
+class AgentActed(Event):
+    KEEP = Keep.RECENT
     kind: Literal["text", "tool", "failed", "error", "command"]
     text: str
 
 
 @dataclass(frozen=True)
-class RoundBegan:
+class RoundBegan(Event):
     """The agent was given a prompt or comments. `before` is how the tree then differed from the phase's snapshot."""
 
+    KEEP = Keep.LATEST
     before: tuple[Delta, ...]
 
 
 @dataclass(frozen=True)
-class CostChanged:
+class CostChanged(Event):
+    KEEP = Keep.LATEST
     phase_cost: float
 
 
@@ -105,7 +132,7 @@ class GateResult:
 
 
 @dataclass(frozen=True)
-class DecisionDue:
+class DecisionDue(Event):
     """A phase with a `problem` cannot be approved. `facts` are further lines to show."""
 
     problem: str = ""
@@ -116,39 +143,52 @@ class DecisionDue:
 
 
 @dataclass(frozen=True)
-class Noticed:
+class Noticed(Event):
+    KEEP = Keep.RECENT
     text: str
     level: Literal["info", "warning", "refusal"] = "info"
 
 
 @dataclass(frozen=True)
-class PhaseEnded:
+class PhaseEnded(Event):
     report: PhaseReport
 
 
 @dataclass(frozen=True)
-class RunEnded:
+class RunEnded(Event):
     report: RunReport
 
 
-Event = (
-    RunStarted
-    | SnapshotAdvanced
-    | PhaseStarted
-    | CopyMade
-    | StateChanged
-    | ChangesUpdated
-    | BreachDetected
-    | OutputArrived
-    | AgentActed
-    | AgentActivity
-    | RoundBegan
-    | CostChanged
-    | DecisionDue
-    | Noticed
-    | PhaseEnded
-    | RunEnded
-)
+@dataclass(frozen=True)
+class RunAborted(Event):
+    """The run could not start, or cannot be followed any further. No report will come."""
+
+    message: str
+    exit_status: int = 2
+    denial: Denial | None = None
+    is_busy: bool = False
+
+    @classmethod
+    def by(cls, error: BaseException) -> Self:
+        if isinstance(error, DeniedError):
+            return cls(str(error).removeprefix(f"{error.code}: "), error.exit_status, error.code)
+        if isinstance(error, SssfError):
+            return cls(str(error), error.exit_status, is_busy=isinstance(error, BusyError))
+        if isinstance(error, EXPECTED):
+            return cls(explain(error))
+        if isinstance(error, ModuleNotFoundError):
+            return cls(
+                f"part of its own installation is gone ({error.name}). Install it again, then run `sssf recover`."
+            )
+        return cls("the run's process failed:\n" + "".join(traceback.format_exception(error)), 1)
+
+    @property
+    def error(self) -> SssfError:
+        if self.denial:
+            return DeniedError(self.denial, self.message)
+        error = BusyError(self.message) if self.is_busy else SssfError(self.message)
+        error.exit_status = self.exit_status
+        return error
 
 
 class Operator(Protocol):

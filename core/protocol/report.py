@@ -54,6 +54,12 @@ class PhaseReport:
         breached = any(change.breach and change.outcome is not Outcome.WAIVED for change in self.changes)
         return self.status is not Status.SUCCESS and (breached or self.denial is not None)
 
+    @property
+    def reasons(self) -> list[str]:
+        """The lines of `error`, less those that list the breaches, which `changes` has too."""
+        lines = (self.error or "").splitlines()
+        return [line for line in lines if line and not line.startswith("  - ") and not line.endswith("path(s):")]
+
     def json(self) -> dict[str, Any]:
         changes = [
             change_json(c.path, c.kind, c.verdict.breach, c.verdict.rule, c.lost, c.outcome or Outcome.KEPT)

@@ -56,3 +56,9 @@ class Resume(RunRequest):
 class Rehearse(RunRequest):
     grant: str
     command: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LandProposal(RunRequest):
+    proposal: str
+    expected_hash: str = ""

@@ -1,52 +1,72 @@
-"""What the run screen knows about the run so far, folded from the engine's events."""
+"""What is known of a run so far, folded from its events."""
 
 import time
 from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
 
 from sssf.core.guard.change import Change, Tally
 from sssf.core.protocol import events
-from sssf.core.protocol.events import DecisionDue, PhaseStarted, State
+from sssf.core.protocol.events import DecisionDue, Event, Keep, PhaseStarted, RunAborted, SnapshotAdvanced, State
 from sssf.core.protocol.report import PhaseReport, RunReport
 from sssf.core.tree.entry import Kind, compose
 
+Latest = TypeVar("Latest", bound=Event)
+
 
 @dataclass
-class PhaseProgress:
+class PhaseState:
+    """Its clock stands still during a pause or a review."""
+
     started: PhaseStarted
+    running_since: float | None
+    ran_before: float = 0
     cost: float = 0
     report: PhaseReport | None = None
-    # Time that the phase has spent running. The clock stands still during a pause or a review.
-    _ran: float = 0
-    _since: float | None = field(default_factory=time.monotonic)
 
     @property
     def seconds(self) -> float:
-        return self._ran + (time.monotonic() - self._since if self._since else 0)
+        return self._seconds_at(time.monotonic())
 
-    def set_running(self, running: bool) -> None:
-        self._ran, self._since = self.seconds, time.monotonic() if running else None
+    def _seconds_at(self, moment: float) -> float:
+        if self.running_since is None:
+            return self.ran_before
+        return self.ran_before + moment - self.running_since
+
+    def set_running(self, running: bool, at: float) -> None:
+        self.ran_before = self._seconds_at(at)
+        self.running_since = at if running else None
 
 
 @dataclass
-class Progress:
+class RunState:
     run_id: str = ""
     title: str = ""
     steps: tuple[str, ...] = ()
-    phases: list[PhaseProgress] = field(default_factory=list)
+    root: str = ""
+    config_file: str | None = None
+    store: str = ""
+    phases: list[PhaseState] = field(default_factory=list)
     state: State = State.WORKING
-    snapshot: tuple[int, int, str] | None = (0, 0, "")
+    snapshot: SnapshotAdvanced | None = field(default_factory=lambda: SnapshotAdvanced(0, 0, ""))
     changes: list[Change] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     due: DecisionDue | None = None
     report: RunReport | None = None
+    aborted: RunAborted | None = None
+    _latest: dict[type[Event], Event] = field(default_factory=dict)
 
     @property
-    def phase(self) -> PhaseProgress | None:
+    def phase(self) -> PhaseState | None:
         return self.phases[-1] if self.phases else None
 
     @property
+    def is_over(self) -> bool:
+        return bool(self.report or self.aborted)
+
+    @property
     def is_live(self) -> bool:
-        return bool(self.phase and not self.phase.report)
+        """Whether a phase is under way."""
+        return bool(self.phase and not self.phase.report and not self.is_over)
 
     @property
     def open_breaches(self) -> int:
@@ -61,44 +81,99 @@ class Progress:
         step = self.phase.started.step if self.phase else ""
         return self.steps[self.steps.index(step) + 1 :] if step in self.steps else self.steps
 
-    def absorb(self, event: events.Event) -> None:
+    @property
+    def earlier_changes(self) -> list[list[Change]]:
+        return [phase.report.changes for phase in self.phases[:-1] if phase.report]
+
+    @property
+    def needs(self) -> str:
+        """Why the run waits for a person, in a word or two. Empty if it does not."""
+        if not self.is_live:
+            return ""
+        if self.state is State.PAUSED:
+            return "paused"
+        if self.due and not self.watching:
+            return "review"
+        if reason := next((event.needs for event in self._latest.values() if event.needs), ""):
+            return reason
+        if self.watching and self.open_breaches:
+            return "breach"
+        return "loss" if self.watching and self.tally.losses else ""
+
+    def latest(self, kind: type[Latest]) -> Latest | None:
+        """The last event of a kind that has `KEEP = Keep.LATEST`."""
+        return cast("Latest | None", self._latest.get(kind))
+
+    def absorb(self, event: Event, at: float) -> None:
+        if event.KEEP is Keep.LATEST:
+            self._latest[type(event)] = event
         match event:
-            case events.RunStarted(run_id, title, steps):
-                self.run_id, self.title, self.steps = run_id, title, steps
-            case events.SnapshotAdvanced(done, total, unit):
-                self.snapshot = (done, total, unit)
+            case events.RunStarted():
+                self.run_id = event.run_id
+                self.title = event.title
+                self.steps = event.steps
+                self.root = event.root
+                self.config_file = event.config_file
+                self.store = event.store
+            case SnapshotAdvanced():
+                self.snapshot = event
             case PhaseStarted():
-                self.snapshot, self.due, self.state = None, None, State.WORKING
-                self.phases.append(PhaseProgress(event))
-                self.changes, self.tally = [], Tally()
+                self._start_phase(event, at)
             case events.CopyMade(boundary) if self.phase:
-                self.snapshot, self.phase.started = None, replace(self.phase.started, boundary=boundary)
+                self.snapshot = None
+                self.phase.started = replace(self.phase.started, boundary=boundary)
             case events.StateChanged(state) if self.phase:
-                self.state, self.due = state, self.due if state is State.REVIEW else None
-                self.phase.set_running(state in (State.RUNNING, State.WORKING) or self.watching)
-            case events.ChangesUpdated(changes, tally):
-                self.changes, self.tally = changes, tally
+                self.state = state
+                if state is not State.REVIEW:
+                    self.due = None
+                self.phase.set_running(state in (State.RUNNING, State.WORKING) or self.watching, at)
+            case events.ChangesUpdated():
+                self.changes = event.changes
+                self.tally = event.tally
             case events.CostChanged(cost) if self.phase:
                 self.phase.cost = cost
             case DecisionDue():
                 self.due = event
             case events.PhaseEnded(report) if self.phase:
-                self.phase.report, self.due = report, None
-                self.phase.set_running(False)
-                self.changes, self.tally = report.changes, Tally.of(report.changes)
+                self._end_phase(self.phase, report, at)
             case events.RunEnded(report):
-                self.report, self.snapshot = report, None
+                self.report = report
+                self.snapshot = None
+            case RunAborted():
+                self.aborted = event
+                self.snapshot = None
+
+    def _start_phase(self, event: PhaseStarted, at: float) -> None:
+        self.phases.append(PhaseState(event, running_since=at))
+        self.state = State.WORKING
+        self.snapshot = None
+        self.due = None
+        self.changes = []
+        self.tally = Tally()
+
+    def _end_phase(self, phase: PhaseState, report: PhaseReport, at: float) -> None:
+        phase.report = report
+        phase.cost = report.cost
+        phase.set_running(False, at)
+        self.due = None
+        self.changes = report.changes
+        self.tally = Tally.of(report.changes)
 
 
 def whole_run(earlier: list[list[Change]], current: list[Change]) -> list[Change]:
     """Each path's net change since the run began."""
+    if not earlier:
+        return current
     merged: dict[tuple[bool, str], Change] = {}
-    for change in (change for changes in (*earlier, current) for change in changes):
-        before = merged.get(change.key)
-        if before and before.stands and not change.stands:
-            continue
-        if before and before.stands:
-            deltas = compose(delta for delta in (*before.deltas, *change.deltas) if delta.kind is Kind.FILE)
-            change = replace(change, deltas=tuple(deltas) or change.deltas)
-        merged[change.key] = change
+    for changes in (*earlier, current):
+        for change in changes:
+            before = merged.get(change.key)
+            merged[change.key] = _followed_by(before, change) if before and before.stands else change
     return sorted(merged.values(), key=lambda change: change.rank)
+
+
+def _followed_by(before: Change, change: Change) -> Change:
+    if not change.stands:
+        return before
+    deltas = compose(delta for delta in (*before.deltas, *change.deltas) if delta.kind is Kind.FILE)
+    return replace(change, deltas=tuple(deltas) or change.deltas)

@@ -5,7 +5,7 @@ import pytest
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
 from sssf.core.protocol import events
-from sssf.core.protocol.commands import Mine, Order, Revert, Waive
+from sssf.core.protocol.commands import Mine, Order, Revert, Waive, refs_of
 from sssf.core.workflow.single import exec_job
 
 
@@ -23,7 +23,7 @@ class Operator:
             self.open_at_notice.append(self.last.tally.open_breaches)
         elif isinstance(event, events.DecisionDue):
             if self.decide:
-                self.controls.send(self.decide(tuple(self.last.changes)))
+                self.controls.send(self.decide(refs_of(self.last.changes)))
             self.controls.send(Order.APPROVE)
 
 

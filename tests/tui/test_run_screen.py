@@ -5,9 +5,8 @@ import asyncio
 import pytest
 from driving import HOLD, executing, go, in_workflow, running
 
-from sssf.core.config.loading import Config
-from sssf.core.protocol.commands import RevertHunk
-from sssf.core.workflow.single import watch_job
+from sssf.core.protocol.commands import ChangeRef, RevertHunk
+from sssf.core.protocol.requests import AgentChoice, Watch
 from support import is_running, reply, scripted
 
 BREACH = "echo x > lib/new.py; echo pass > exam/grade.py"
@@ -23,7 +22,7 @@ async def test_revert_undo_and_redo_while_the_agent_runs_then_approve(repo):
     async with executing(repo, f"echo hello; echo x > lib/new.py; {HOLD}; git checkout -q exam; {HOLD}") as ui:
         await ui.sees("RUNNING", "coder may write lib/", "A lib/new.py", "hello")
         go(repo)
-        await ui.sees("BREACH", "REVERTED-BY-AGENT", "1 breach", "▌A lib/new.py")
+        await ui.sees("BREACH", "LOST", "1 breach", "▌A lib/new.py")
         await ui.until(lambda: repo.query("SELECT outcome FROM changes") == [("open",)])
         await ui.press("a", sees="the agent is still running")
         await ui.press("b", sees="- mine")
@@ -64,7 +63,7 @@ async def test_failing_or_quitting_asks_ends_the_tree_and_rolls_back(repo, key):
         await ui.press("n", sees="RUNNING")
         assert is_running(repo.read("../pid"))
         await ui.press(key, "y")
-        await ui.until(ui.app.session.finished.is_set)
+        await ui.ends()
     assert ui.status == 3 and not is_running(repo.read("../pid"))
     assert repo.git("status", "--porcelain") == "?? lib/new.py\n"
 
@@ -148,7 +147,7 @@ async def test_a_hunk_revert_is_exact_and_never_stale(repo):
         drawn = ui.app.screen.diff.document
         await ui.press("r", sees="Reverted one hunk")
         assert path.read_bytes() == content(b"A", b"z")
-        ui.app.session.controls.send(RevertHunk(drawn.change, tuple(drawn.hunks[0])))
+        ui.app.screen.send(RevertHunk(ChangeRef.of(drawn.change), tuple(drawn.hunks[0])))
         await ui.sees("changed after it was drawn")
         await ui.press("u", sees="Undid")
         assert path.read_bytes() == content(b"A", b"Z")
@@ -243,11 +242,11 @@ async def test_comments_go_back_for_another_round_under_the_same_snapshot(repo):
 
 
 async def test_watch_starts_a_new_baseline_and_never_reverts_on_quit(repo):
-    config = Config.load(repo.root)
-    async with running(config, watch_job(config, config.agent("coder"))) as ui:
+    async with running(Watch(agent=AgentChoice(name="coder"), folder=str(repo.root))) as ui:
         await ui.sees("WATCHING")
         repo.write("lib/new.py", "one\n")
-        await ui.sees("+ one")
+        # The diff is read from the file, so it can show more than the run has yet judged.
+        await ui.until(lambda: [change.file.new.size for change in ui.app.handle.state.changes] == [4])
         await ui.press("a", sees="watch_2")
         repo.write("lib/new.py", "two\n")
         await ui.sees("- one")
@@ -255,7 +254,7 @@ async def test_watch_starts_a_new_baseline_and_never_reverts_on_quit(repo):
         await ui.sees("BREACH")
         await ui.press("q", sees="Nothing is reverted")
         await ui.press("y")
-        await ui.until(ui.app.session.finished.is_set)
+        await ui.ends()
     assert ui.status == 3 and repo.has("top")
     assert repo.sssf("breaches", "--json").lines[0]["paths"][0]["outcome"] == "kept"
 

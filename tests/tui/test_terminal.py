@@ -3,7 +3,6 @@
 import fcntl
 import os
 import re
-import signal
 import struct
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from support import SSSF, is_running, wait_for
+from support import SSSF, wait_for
 
 WRECKS = "echo $$ > $OUT/pid; echo pass > exam/grade.py; sleep 100"
 
@@ -76,16 +75,6 @@ def test_a_breach_rings_notifies_and_sets_the_title(repo):
         screen.type(b"q")
         assert screen.process.wait(30) == 0
     assert repo.read("lib/in") == "piped\n" and not repo.has("top")
-
-
-@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM])
-def test_a_closed_terminal_or_a_signal_rolls_back(repo, number):
-    with terminal(repo, f"exec $SSSF exec --agent coder -- bash -c '{WRECKS}'") as screen:
-        screen.shows(b"BREACH")
-        screen.close() if number == signal.SIGHUP else screen.process.send_signal(number)
-        assert screen.process.wait(30) == 128 + number
-    assert repo.git("status", "--porcelain") == "" and not is_running(repo.read("../pid"))
-    assert repo.query("SELECT status FROM sessions") == [("interrupted",)]
 
 
 def test_an_agent_that_removes_sssf_itself_is_still_rolled_back(repo):

@@ -1,5 +1,6 @@
 """Options and steps that several commands share."""
 
+import json
 import os
 import signal
 import sys
@@ -10,21 +11,18 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from sssf.core.errors import UsageError
+from sssf.core.api.errors import BusyError, ConfigError, UsageError
 from sssf.tui import console
+from sssf.tui.signals import SIGNALS as SIGNALS
 
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
     from sssf.core.config.model import Agent
-    from sssf.core.engine.controls import Controls
-    from sssf.core.engine.run import Job
     from sssf.core.history.queries import History
-    from sssf.core.protocol.events import Operator
-    from sssf.core.protocol.report import RunReport
+    from sssf.core.protocol.requests import RunRequest
     from sssf.core.state.workspace import Workspace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -52,6 +50,9 @@ agent_option = click.option(
 writes_option = click.option(
     "--writes", multiple=True, metavar="PATTERN", help="What may be written. Repeat it for more."
 )
+
+
+detach_option = click.option("--detach", is_flag=True, help="Print the run's id and return, while the run goes on.")
 
 
 def run_options(command: Function) -> Function:
@@ -143,37 +144,76 @@ def confirm(question: str, yes: bool) -> bool:
     return click.confirm(question, err=True)
 
 
-def launch(make: Callable[["Config"], "Job"], file: Path | None, headless: bool, as_json: bool) -> NoReturn:
-    """Run a job and exit with its status. It is made on the engine's thread, so the screen need not wait for it."""
-
-    def job(operator: "Operator", controls: "Controls") -> "RunReport":
-        from sssf.core.protocol.events import Noticed
-
-        # An interrupted run is reported first, since its agent may have broken the config.
-        with workspace() as place:
-            place.refuse_if_interrupted()
-        config = load_config(file, quiet=True)
-        for warning in config.warnings:
-            operator.notify(Noticed(warning, "warning"))
-        return make(config)(operator, controls)
-
-    sys.exit(run_job(job, headless, as_json))
+def config_path(file: Path | None) -> str | None:
+    return str(file.absolute()) if file else None
 
 
-def run_job(job: "Job", headless: bool, as_json: bool, hint: str = "") -> int:
-    if not (headless or as_json) and has_terminal():
+def launch(request: "RunRequest", headless: bool, as_json: bool, detach: bool = False) -> NoReturn:
+    """Start a run, and exit with its status."""
+    sys.exit(_detach(request, headless, as_json) if detach else perform(request, headless, as_json))
+
+
+def _detach(request: "RunRequest", headless: bool, as_json: bool) -> int:
+    from sssf.core.api.runs import start_detached
+
+    # With `$(sssf run --detach ...)` stdout is a pipe, and there is still a person at the terminal.
+    attended = not headless and (os.isatty(1) or os.isatty(2))
+    run_id = start_detached(request, attended)
+    if as_json:
+        console.say_json({"run_id": run_id})
+    else:
+        console.say(run_id)
+    return 0
+
+
+def perform(request: "RunRequest", headless: bool, as_json: bool, hint: str = "", tied: bool = False) -> int:
+    """A `tied` run cannot be detached from: it ends with the app."""
+    if headless or as_json or not has_terminal():
+        return _perform_here(request, as_json)
+    from sssf.core.api.runs import RunHandle
+
+    # The run's process starts while this one loads the app.
+    handle = RunHandle.start(request, attended=True, tied=tied, pass_stdin=True)
+    try:
         from sssf.tui.launching import open_run
 
-        return open_run(job, hint)
-    from sssf.core.engine.controls import Controls
-    from sssf.tui.headless import Headless
+        return open_run(handle, hint)
+    except BusyError as error:
+        return _offer_to_attach(error)
+    except ConfigError:
+        # The user's keys or theme are wrong, so nobody will see this run.
+        handle.stop()
+        raise
 
-    controls = Controls()
+
+def _offer_to_attach(error: BusyError) -> int:
+    from sssf.core.api import live
+    from sssf.core.api.runs import RunHandle
+    from sssf.tui.launching import open_run
+
+    holder = live.run_at(root())
+    if not holder or not os.isatty(0):
+        raise error
+    if not click.confirm(f"Run {holder.card.run_id} is using this work tree. Attach to it?", default=True, err=True):
+        raise error
+    return open_run(RunHandle.attach(holder.card))
+
+
+def _perform_here(request: "RunRequest", as_json: bool) -> int:
+    from sssf.core.api.runs import Foreground
+    from sssf.tui.headless import Headless
+    from sssf.tui.spool import Spool
+
+    run = Foreground()
     for number in SIGNALS:
         # Under nohup, a hang-up is meant to be ignored.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda number, frame: controls.stop(number))
-    report = job(Headless(as_json), controls)
-    if as_json:
-        console.say_json(report.json())
+            signal.signal(number, lambda number, frame: run.controls.stop(number))
+    spool = Spool(run.controls.hold_output)
+    try:
+        report = run.perform(request, Headless(as_json, spool.put))
+        if as_json:
+            spool.put(console.STDOUT, json.dumps(report.json()).encode() + b"\n")
+    finally:
+        spool.drain(give_up=lambda: bool(run.controls.signal))
     return report.exit_status

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from sssf.core.errors import EXPECTED, DeniedError, SssfError, explain
+from sssf.core.api.errors import EXPECTED, DeniedError, SssfError, explain
 from sssf.tui import console
 from sssf.tui.cli import checkpoints, common, history, outbox, proposals, repair, setup, start
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import click
 
 from sssf.core.api.text import visible
+from sssf.core.protocol.requests import LandProposal
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.wording import local_time, one_line
 
 if TYPE_CHECKING:
-    from sssf.core.config.loading import Config
-    from sssf.core.engine.run import Job
+    pass
 
 
 @click.group()
@@ -64,13 +64,8 @@ def show(name: str, as_json: bool) -> None:
 @common.run_options
 def commit(name: str, expected: str, config_file: Path | None, as_json: bool, headless: bool) -> None:
     """Land exactly what was rehearsed. Only someone in `committers` can."""
-
-    def job(config: "Config") -> "Job":
-        from sssf.core.staging.landing import land_job
-
-        return land_job(config, name, expected)
-
-    common.launch(job, config_file, headless, as_json)
+    request = LandProposal(proposal=name, expected_hash=expected, config_file=common.config_path(config_file))
+    common.launch(request, headless, as_json)
 
 
 @proposal.command("discard")

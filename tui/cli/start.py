@@ -1,18 +1,13 @@
 """Commands that run something under supervision."""
 
 import os
-import subprocess
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from sssf.core.errors import UsageError
+from sssf.core.api.errors import UsageError
+from sssf.core.protocol.requests import AgentChoice, Exec, Rehearse, Resume, Watch, Workflow
 from sssf.tui.cli import common
-
-if TYPE_CHECKING:
-    from sssf.core.config.loading import Config
-    from sssf.core.engine.run import Job
 
 _LONGEST_REQUEST = 8 << 20
 
@@ -36,6 +31,7 @@ class _TakesACommand(click.Command):
 @click.option("--timeout", type=click.FloatRange(0, 1e9), metavar="S", help="End the command after S seconds.")
 @click.option("--outbox", is_flag=True, help="Work in a throwaway copy, and queue the writes.")
 @click.option("--on-breach", type=click.Choice(["fail", "stop", "pause", "revert"]), help="What a breach sets off.")
+@common.detach_option
 @common.run_options
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def exec_command(
@@ -45,6 +41,7 @@ def exec_command(
     timeout: float | None,
     outbox: bool,
     on_breach: str | None,
+    detach: bool,
     config_file: Path | None,
     as_json: bool,
     headless: bool,
@@ -57,22 +54,16 @@ def exec_command(
 
     Patterns start at the repository's root. --writes '' makes the command read-only.
     """
-    flags = {
-        "may_commit": may_commit or None,
-        "timeout_seconds": timeout,
-        "outbox": outbox or None,
-        "on_breach": on_breach,
-    }
-    stdin = subprocess.DEVNULL if os.isatty(0) else os.dup(0)
-
-    def job(config: "Config") -> "Job":
-        from sssf.core.workflow.single import exec_job
-
-        given = {key: value for key, value in flags.items() if value is not None}
-        chosen = common.chosen_agent(config, agent, writes).model_copy(update=given)
-        return exec_job(config, chosen, command, Path.cwd(), stdin)
-
-    common.launch(job, config_file, headless, as_json)
+    choice = AgentChoice(
+        name=agent,
+        writes=writes,
+        may_commit=may_commit or None,
+        timeout_seconds=timeout,
+        outbox=outbox or None,
+        on_breach=on_breach,
+    )
+    request = Exec(command=command, agent=choice, config_file=common.config_path(config_file))
+    common.launch(request, headless, as_json, detach)
 
 
 def _request(text: str) -> str:
@@ -92,6 +83,7 @@ def _request(text: str) -> str:
 @common.agent_option
 @click.option("--id", "--adw-id", "run_id", default="", metavar="RUN", help="Join this run, or give a new one this id.")
 @click.option("--base", default="", metavar="REF", help="What a `changes` phase compares with.")
+@common.detach_option
 @common.run_options
 def run(
     workflow: str,
@@ -99,32 +91,31 @@ def run(
     agent: str,
     run_id: str,
     base: str,
+    detach: bool,
     config_file: Path | None,
     as_json: bool,
     headless: bool,
 ) -> None:
     """Take a request through a workflow. REQUEST is text, or a file that holds it."""
-
-    def job(config: "Config") -> "Job":
-        from sssf.core.workflow.interpreter import run_job
-
-        return run_job(config, workflow, _request(request), agent, run_id, base)
-
-    common.launch(job, config_file, headless, as_json)
+    asked = Workflow(
+        workflow=workflow,
+        request=_request(request),
+        agent=agent,
+        run_id=run_id,
+        base=base,
+        config_file=common.config_path(config_file),
+    )
+    common.launch(asked, headless, as_json, detach)
 
 
 @click.command()
 @click.argument("run_id", metavar="RUN")
+@common.detach_option
 @common.run_options
-def resume(run_id: str, config_file: Path | None, as_json: bool, headless: bool) -> None:
+def resume(run_id: str, detach: bool, config_file: Path | None, as_json: bool, headless: bool) -> None:
     """Go on from the first phase that did not succeed."""
-
-    def job(config: "Config") -> "Job":
-        from sssf.core.workflow.interpreter import resume_job
-
-        return resume_job(config, common.full_run_id(run_id))
-
-    common.launch(job, config_file, headless, as_json)
+    request = Resume(run_id=common.full_run_id(run_id), config_file=common.config_path(config_file))
+    common.launch(request, headless, as_json, detach)
 
 
 @click.command(cls=_TakesACommand)
@@ -133,13 +124,8 @@ def resume(run_id: str, config_file: Path | None, as_json: bool, headless: bool)
 @common.run_options
 def watch(agent: str, writes: tuple[str, ...], config_file: Path | None, as_json: bool, headless: bool) -> None:
     """Guard an interactive agent in another terminal. Nothing is reverted but by a key."""
-
-    def job(config: "Config") -> "Job":
-        from sssf.core.workflow.single import watch_job
-
-        return watch_job(config, common.chosen_agent(config, agent, writes))
-
-    common.launch(job, config_file, headless, as_json)
+    request = Watch(agent=AgentChoice(name=agent, writes=writes), config_file=common.config_path(config_file))
+    common.launch(request, headless, as_json)
 
 
 @click.command(cls=_TakesACommand, context_settings={"allow_interspersed_args": False})
@@ -150,13 +136,9 @@ def watch(agent: str, writes: tuple[str, ...], config_file: Path | None, as_json
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def rehearse(grant: str, config_file: Path | None, as_json: bool, headless: bool, command: tuple[str, ...]) -> None:
     """Run a command in the sandbox, and report what it would have changed."""
-
-    def job(config: "Config") -> "Job":
-        from sssf.core.staging.rehearsal import rehearse_job
-
-        return rehearse_job(config, grant, command, Path.cwd())
-
-    common.launch(job, config_file, headless, as_json)
+    common.launch(
+        Rehearse(grant=grant, command=command, config_file=common.config_path(config_file)), headless, as_json
+    )
 
 
 @click.command()
@@ -166,8 +148,8 @@ def demo(headless: bool, as_json: bool) -> None:
     """A full run in a scratch repository, with scripted agents that really breach."""
     from sssf.tui.demo import HINT, scratch_demo
 
-    with scratch_demo(attended=not (headless or as_json) and common.has_terminal()) as job:
-        status = common.run_job(job, headless, as_json, HINT)
+    with scratch_demo(attended=not (headless or as_json) and common.has_terminal()) as request:
+        status = common.perform(request, headless, as_json, HINT, tied=True)
     raise SystemExit(status)
 
 

@@ -2,23 +2,24 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
 from rich.text import Text
 from textual.screen import Screen
 from textual.widget import Widget
 
+from sssf.core.api.errors import EXPECTED, explain
 from sssf.tui import actions
 from sssf.tui.background import Background
 from sssf.tui.palette import Palette
+from sssf.tui.shell import Shell, shell_of
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.lines import Lines, joined, spread
 
-if TYPE_CHECKING:
-    from sssf.tui.app import Supervisor
-
 _INKS = {"info": "good", "warning": "warning", "refusal": "warning"}
+_ALWAYS_IN_THE_FOOTER = ("detach", "help", "quit")
 _WIDE = 110
+_TALL = 30
 
 
 class ActionScreen(Screen[None], inherit_bindings=False):
@@ -34,8 +35,8 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         self._keys = Bar("keys", self._write_keys)
 
     @property
-    def supervisor(self) -> "Supervisor":
-        return cast("Supervisor", self.app)
+    def supervisor(self) -> Shell:
+        return shell_of(self)
 
     @property
     def palette(self) -> Palette:
@@ -45,6 +46,10 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         return self._status, self._keys
 
     def why_not(self, action: str) -> str:
+        return ""
+
+    def why_not_yet(self, action: str) -> str:
+        """A reason that passes within a moment. The action stays in the footer."""
         return ""
 
     def label(self, action: actions.Action) -> str:
@@ -59,7 +64,7 @@ class ActionScreen(Screen[None], inherit_bindings=False):
 
     def action_do(self, action: str) -> None:
         self._said = None
-        if reason := self.why_not(action):
+        if reason := self.why_not(action) or self.why_not_yet(action):
             self.say(reason, "refusal")
         else:
             getattr(self, f"do_{action}")()
@@ -81,18 +86,20 @@ class ActionScreen(Screen[None], inherit_bindings=False):
 
     def update_bars(self) -> None:
         if self.is_mounted:
-            needed = (
-                min(3, 1 + self._write_status(0).cell_len * 11 // 10 // max(20, self.size.width)) if self._said else 1
-            )
+            needed = 1
+            if self._said:
+                # Wrapping at spaces takes about a tenth more room.
+                needed = min(3, 1 + self._write_status(0).cell_len * 11 // 10 // max(20, self.size.width))
             if self._status.size.height != needed:
                 self._status.styles.height = needed
             for bar in self.query(Bar):
                 bar.update()
 
     def _write_status(self, width: int) -> Text:
-        return joined(
-            " ", (self._said[0], self.palette.style(self._said[1], bold=True)) if self._said else self.advice()
-        )
+        if not self._said:
+            return joined(" ", self.advice())
+        text, ink = self._said
+        return joined(" ", (text, self.palette.style(ink, bold=True)))
 
     def _write_keys(self, width: int) -> Text:
         def item(action: actions.Action) -> Text:
@@ -100,24 +107,28 @@ class ActionScreen(Screen[None], inherit_bindings=False):
                 " ", (self.key(action.id), self.palette.style("accent", bold=True)), f" {self.label(action)} "
             )
 
+        def place(action: actions.Action, column: int) -> Text:
+            text = item(action)
+            self._keys.targets.append((range(column, column + text.cell_len), partial(self.action_do, action.id)))
+            return text
+
+        self._keys.targets = []
         usable = [action for action in actions.of(self.SCOPE) if self.label(action) and not self.why_not(action.id)]
-        right = joined(*map(item, usable[-2:]))
-        left, self._keys.targets = Text(), []
-        for action in usable[:-2]:
-            if left.cell_len + (text := item(action)).cell_len + right.cell_len > width:
+        pinned = [action for action in usable if action.id in _ALWAYS_IN_THE_FOOTER]
+        room = width - sum(item(action).cell_len for action in pinned)
+        left = Text()
+        for action in usable:
+            if action in pinned or left.cell_len + item(action).cell_len > room:
                 break
-            self._keys.targets.append(
-                (range(left.cell_len, left.cell_len + text.cell_len), partial(self.action_do, action.id))
-            )
-            left.append_text(text)
-        start = width - right.cell_len
-        for action in usable[-2:]:
-            columns = range(start, start := start + item(action).cell_len)
-            self._keys.targets.append((columns, partial(self.action_do, action.id)))
+            left.append_text(place(action, left.cell_len))
+        right = Text()
+        for action in pinned:
+            right.append_text(place(action, room + right.cell_len))
         return spread(left, right, width)
 
     def on_resize(self) -> None:
         self.set_class(self.app.size.width >= _WIDE, "wide")
+        self.set_class(self.app.size.height < _TALL, "short")
 
     def on_descendant_focus(self) -> None:
         self.update_bars()
@@ -158,7 +169,10 @@ class ActionScreen(Screen[None], inherit_bindings=False):
             self.app.pop_screen()
 
     def do_quit(self) -> None:
-        self.app.pop_screen() if self.supervisor.has_screen_below else self.app.exit()
+        if self.supervisor.has_screen_below:
+            self.app.pop_screen()
+        else:
+            self.app.exit()
 
     def do_help(self) -> None:
         from sssf.tui.screens.dialogs import Help
@@ -169,8 +183,15 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         from sssf.tui.screens.dialogs import Choose
 
         names = list(self.supervisor.preferences.themes)
-        chooser = Choose("Theme", [(name, "in use" * (name == self.palette.name), name) for name in names])
-        self.app.push_screen(chooser, lambda name: self.supervisor.choose_theme(name) if name else None)
+        chooser = Choose("Theme", [(name, "in use" if name == self.palette.name else "", name) for name in names])
+        self.app.push_screen(chooser, self._use_theme)
+
+    def _use_theme(self, name: str | None) -> None:
+        try:
+            if name:
+                self.supervisor.choose_theme(name)
+        except EXPECTED as error:
+            self.say(explain(error), "warning")
 
     def do_commands(self) -> None:
         from sssf.tui.screens.dialogs import Choose
@@ -182,14 +203,7 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         self.app.push_screen(chooser, lambda name: self.action_do(name) if name else None)
 
     def do_history(self) -> None:
-        from sssf.core.api.history import Past
-        from sssf.tui.screens.history.screen import HistoryScreen
-
-        if self.supervisor.config:
-            self.app.push_screen(HistoryScreen(Past.of(self.supervisor.config)))
+        self.supervisor.open_history()
 
     def do_outbox(self) -> None:
-        from sssf.tui.screens.outbox import OutboxScreen
-
-        if self.supervisor.config:
-            self.app.push_screen(OutboxScreen(self.supervisor.config))
+        self.supervisor.open_outbox()

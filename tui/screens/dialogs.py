@@ -1,7 +1,6 @@
 """Small questions, and the help."""
 
 from collections.abc import Iterator
-from typing import cast
 
 from rich.text import Text
 from textual import events
@@ -11,6 +10,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
 from sssf.tui import actions
+from sssf.tui.shell import shell_of
 from sssf.tui.widgets.lines import plain, spread
 from sssf.tui.widgets.prose import Page, hanging
 from sssf.tui.widgets.rows import RowList
@@ -46,6 +46,40 @@ class Confirm(ModalScreen[bool]):
 
     def action_answer(self, answer: bool) -> None:
         self.dismiss(answer)
+
+
+class Quit(ModalScreen[str | None]):
+    """The answer is "detach", "end" or None."""
+
+    BINDINGS = [("d,D", "answer('detach')"), ("y,Y", "answer('end')"), ("n,N,escape,q,ctrl+c", "answer('stay')")]
+    AUTO_FOCUS = ""
+
+    def __init__(self, watching: bool, can_detach: bool) -> None:
+        super().__init__()
+        self._watching = watching
+        self._can_detach = can_detach
+
+    def compose(self) -> ComposeResult:
+        with _box("Stop watching?" if self._watching else "End the run?"):
+            if self._watching:
+                yield Static("Nothing is reverted: any breaches stay in the tree.")
+            else:
+                yield Static("The agent is ended and the phase fails.")
+                yield Static("Its breaches are rolled back, and its permitted work is kept.")
+            if self._can_detach:
+                yield Static("Or detach: the run goes on, and `sssf attach` opens it again.", classes="hint")
+            with Vertical(classes="answers"):
+                yield Button("y  yes, end it", id="end", compact=True)
+                if self._can_detach:
+                    yield Button("d  detach", id="detach", compact=True)
+                yield Button("n  no", id="stay", compact=True)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.action_answer(str(event.button.id))
+
+    def action_answer(self, answer: str) -> None:
+        if answer != "detach" or self._can_detach:
+            self.dismiss(None if answer == "stay" else answer)
 
 
 class Ask(ModalScreen[str | None]):
@@ -130,9 +164,7 @@ class Help(ModalScreen[None]):
         self._page.show(self._write)
 
     def _write(self, width: int) -> Iterator[Text]:
-        from sssf.tui.app import Supervisor
-
-        app = cast(Supervisor, self.app)
+        app = shell_of(self)
         for action in actions.of(self._scope):
             keys = " ".join(actions.shown(app.preferences.keys[action.id]))
             yield from hanging(plain(f"{keys:>14}  ", app.palette.style("accent", bold=True)), action.help, width)

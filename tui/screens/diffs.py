@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from sssf.core.guard.change import DISCARDED, Change
-from sssf.core.guard.content import describe
-from sssf.core.tree.diff import CONTEXT, Span
-from sssf.core.tree.store import Store
+from sssf.core.api.changes import CONTEXT, Change, Span, Store, describe
 from sssf.tui.background import Background
 from sssf.tui.screens.base import ActionScreen
 from sssf.tui.widgets import syntax
@@ -31,11 +28,12 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
     words = []
     if change.breach:
         words.append((f"BREACH: {change.verdict.reason}", "muted" if change.outcome else "breach"))
-    if change.lost:
-        fate = "It has been put back." if change.is_reverted else "Revert to get it back."
-        words.append(
-            (f"{DISCARDED}: this held your uncommitted work. {fate}", "good" if change.is_reverted else "warning")
-        )
+    if change.lost and change.is_reverted:
+        words.append(("This had been lost, and has been put back.", "good"))
+    elif change.lost and change.unheld:
+        words.append(("LOST, and not all of it is held.", "warning"))
+    elif change.lost:
+        words.append(("LOST. It is held, and a revert or `sssf restore` brings it back.", "warning"))
     elif change.is_reverted:
         words.append(("Reverted. This is what the agent had done.", "good"))
     if change.problem:

@@ -1,7 +1,6 @@
 """Picking a workflow and typing a request."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -10,15 +9,13 @@ from textual.widgets import Input
 
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Step
+from sssf.core.protocol.requests import Workflow
 from sssf.tui import actions
 from sssf.tui.screens.base import ActionScreen
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.lines import joined, plain, spread
 from sssf.tui.widgets.prose import Page, hanging
 from sssf.tui.widgets.rows import RowList
-
-if TYPE_CHECKING:
-    from sssf.core.engine.run import Job
 
 
 class StartScreen(ActionScreen, inherit_bindings=False):
@@ -91,15 +88,11 @@ class StartScreen(ActionScreen, inherit_bindings=False):
         self._workflows.focus()
 
     def on_input_submitted(self) -> None:
-        name, request, config = self._workflows.selected or "", self._request.value, self._config
-
-        def prepare() -> "Job":
-            from sssf.core.state.workspace import Workspace
-            from sssf.core.workflow.interpreter import run_job
-
-            with Workspace(config.root) as workspace:
-                workspace.refuse_if_interrupted()
-            return run_job(config, name, request)
-
-        self.say("Checking the agents…")
-        self.background.ask("start", prepare, self.supervisor.start)
+        config = self._config
+        request = Workflow(
+            workflow=self._workflows.selected or "",
+            request=self._request.value,
+            folder=str(config.root),
+            config_file=str(config.path) if config.path else None,
+        )
+        self.supervisor.start(request)

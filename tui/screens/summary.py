@@ -5,28 +5,32 @@ from collections.abc import Iterator
 from rich.text import Text
 from textual.app import ComposeResult
 
-from sssf.core.guard.change import DISCARDED
-from sssf.core.protocol.run_state import Progress
-from sssf.core.text import count
+from sssf.core.api.changes import Change, Outcome
+from sssf.core.api.text import count
+from sssf.core.protocol.report import PhaseReport, Status
+from sssf.core.protocol.run_state import RunState
 from sssf.tui import actions
 from sssf.tui.screens.base import ActionScreen
-from sssf.tui.screens.run.wording import MARKS
+from sssf.tui.screens.run.wording import losses_in, phase_mark, verdict
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.lines import joined, plain
 from sssf.tui.widgets.prose import Page
-from sssf.tui.wording import LETTERS, dollars, duration, one_line
+from sssf.tui.wording import LETTERS, dollars, duration, fate, one_line
 
 _MOST_PATHS = 30
+_MOST_REASONS = 20
 
 
 class SummaryScreen(ActionScreen, inherit_bindings=False):
     SCOPE = actions.SUMMARY
     BINDINGS = actions.bindings(SCOPE)
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, state: RunState) -> None:
         super().__init__()
-        assert progress.report
-        self._progress, self._report, self._page = progress, progress.report, Page("page", "Summary")
+        assert state.report
+        self._state = state
+        self._report = state.report
+        self._page = Page("page", "Summary")
 
     def compose(self) -> ComposeResult:
         yield Bar("header", self._header)
@@ -37,60 +41,57 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
         self._page.show(self._write)
 
     def _header(self, width: int) -> Text:
-        report = self._report
-        badge = (f" {report.status.upper()} ", self.palette.badge(MARKS[report.status][1]))
-        return joined(badge, (f" run {report.run_id}  ", self.palette.style(bold=True)), one_line(self._progress.title))
+        name = plain(f" run {self._report.run_id}  ", self.palette.style(bold=True))
+        return joined(verdict(self._report, self.palette), name, one_line(self._state.title))
 
     def advice(self) -> Text:
         return plain(f"{self.key('back')} shows the run's diffs.", self.palette.style("muted"))
 
     def _write(self, width: int) -> Iterator[Text]:
-        style, report = self.palette.style, self._report
+        report = self._report
         column = max((len(phase.name) for phase in report.phases), default=0)
-        for shown, phase in zip(self._progress.phases, report.phases, strict=False):
-            mark, ink = MARKS[phase.status]
-            facts = "  ".join(filter(None, (f"{phase.agent:10}", duration(shown.seconds), dollars(phase.cost))))
-            commit = f"  committed {phase.details['commit'][:10]}" if "commit" in phase.details else ""
-            yield joined(
-                (f"{mark} ", style(ink, bold=True)),
-                (f"{phase.name:{column}}  ", style(bold=True)),
-                (facts, style("muted")),
-                commit,
-            )
-            listed = [change for change in phase.changes if not change.is_dim and (change.breach or not commit)]
-            for change in listed[:_MOST_PATHS]:
-                marks = (
-                    (" BREACH" * change.breach, style("breach", bold=True)),
-                    (f" {DISCARDED}" * change.lost, style("warning")),
-                )
-                outcome = (
-                    f"  {change.outcome}",
-                    style("muted" if change.outcome == "kept" else "good" if change.is_reverted else "warning"),
-                )
-                yield joined(f"    {LETTERS[change.kind]} {change.path}", *marks, outcome)
-            if len(listed) > _MOST_PATHS:
-                yield plain(f"    and {count(len(listed) - _MOST_PATHS, 'more path')}", style("muted"))
-            lines = (phase.error or "").split("\n")
-            reasons = [line for line in lines if line and not line.startswith("  - ") and not line.endswith("path(s):")]
-            for text in (*reasons[:20], *phase.warnings):
-                yield plain(f"    {text}", style("warning"))
+        for shown, phase in zip(self._state.phases, report.phases, strict=False):
+            yield from self._phase(phase, shown.seconds, column)
         if report.error:
-            yield plain(report.error, style("breach", bold=True))
+            yield plain(report.error, self.palette.style("breach", bold=True))
         yield Text()
-        yield joined((f"sssf show {report.run_id} --patch", style("accent")), ("  the whole record", style("muted")))
-        if report.status != "success" and self._progress.steps:
-            yield joined(
-                (f"sssf resume {report.run_id}", style("accent")), ("  go on from the failed phase", style("muted"))
-            )
-        if any(change.stands and not change.in_copy for phase in report.phases for change in phase.changes):
-            yield joined(
-                (f"sssf restore {report.run_id}", style("accent")),
-                ("  put the files back as they were", style("muted")),
-            )
+        for command, purpose in self._next_steps():
+            yield joined((command, self.palette.style("accent")), (f"  {purpose}", self.palette.style("muted")))
+
+    def _phase(self, phase: PhaseReport, seconds: float, column: int) -> Iterator[Text]:
+        style = self.palette.style
+        mark, ink = phase_mark(phase)
+        facts = "  ".join(filter(None, (f"{phase.agent:10}", duration(seconds), dollars(phase.cost))))
+        commit = f"  committed {phase.details['commit'][:10]}" if "commit" in phase.details else ""
+        name = plain(f"{phase.name:{column}}  ", style(bold=True))
+        yield joined((f"{mark} ", style(ink, bold=True)), name, (facts, style("muted")), commit)
+        listed = [c for c in phase.changes if not c.is_dim and (c.breach or c.lost or not commit)]
+        for change in listed[:_MOST_PATHS]:
+            yield joined(f"    {LETTERS[change.kind]} {change.path}  ", self._fate(change))
+        if len(listed) > _MOST_PATHS:
+            yield plain(f"    and {count(len(listed) - _MOST_PATHS, 'more path')}", style("muted"))
+        for text in (*phase.reasons[:_MOST_REASONS], *phase.warnings):
+            yield plain(f"    {text}", style("warning"))
+
+    def _fate(self, change: Change) -> Text:
+        if change.is_open_loss:
+            return plain(f" {fate(change)} ", self.palette.badge("warning"))
+        if change.breach:
+            return plain(fate(change), self.palette.style("good" if change.is_reverted else "breach", bold=True))
+        return plain(fate(change), self.palette.style("muted" if change.outcome is Outcome.KEPT else "good"))
+
+    def _next_steps(self) -> Iterator[tuple[str, str]]:
+        report = self._report
+        yield f"sssf show {report.run_id} --patch", "the whole record"
+        if report.status is not Status.SUCCESS and self._state.steps:
+            yield f"sssf resume {report.run_id}", "go on from the failed phase"
+        changed = any(change.stands and not change.in_copy for phase in report.phases for change in phase.changes)
+        if changed or losses_in(*report.phases):
+            yield f"sssf restore {report.run_id}", "put the files back as they were"
 
     def label(self, action: actions.Action) -> str:
-        """Here `q` leaves the app, though the run's screen is below."""
+        """Here `q` leaves the run, though its screen is below."""
         return action.label
 
     def do_quit(self) -> None:
-        self.app.exit()
+        self.supervisor.leave_run()

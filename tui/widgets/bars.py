@@ -1,17 +1,14 @@
 """One-line widgets: headers, the status line and the footer of keys."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, cast
 
 from rich.text import Text
 from textual import events
 from textual.strip import Strip
 from textual.widget import Widget
 
+from sssf.tui.shell import shell_of
 from sssf.tui.widgets.lines import joined
-
-if TYPE_CHECKING:
-    from sssf.tui.app import Supervisor
 
 
 class Bar(Widget):
@@ -27,11 +24,11 @@ class Bar(Widget):
 
     def update(self) -> None:
         """Repaints only if there is something new to see."""
-        if self._drawn != (self._write(self.size.width), cast("Supervisor", self.app).palette):
+        if self._drawn != (self._write(self.size.width), shell_of(self).palette):
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        palette, width = cast("Supervisor", self.app).palette, self.size.width
+        palette, width = shell_of(self).palette, self.size.width
         self._drawn = (text := self._write(width), palette)
         base, line = palette.style("text", self._paper), joined(text)
         lines = line.wrap(self.app.console, max(1, width)) if self.size.height > 1 else [line]

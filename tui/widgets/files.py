@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from sssf.core.guard.change import DISCARDED, Change, Outcome
-from sssf.core.guard.content import describe
-from sssf.core.text import visible
-from sssf.core.tree.store import Store
+from sssf.core.api.changes import Change, Outcome, Store, describe
+from sssf.core.api.text import visible
 from sssf.tui.widgets.lines import joined, spread
 from sssf.tui.widgets.rows import RowList
 from sssf.tui.wording import LETTERS
@@ -18,6 +17,8 @@ from sssf.tui.wording import LETTERS
 FOLD_FROM = 300
 _MOST_FOLDERS = 60
 _COUNTED_BYTES = 2 << 20
+_PAST = (Outcome.RESTORED, Outcome.REMOVED, Outcome.MINE)
+_LETTER_INKS = {"added": "good", "modified": "accent", "deleted": "warning"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,19 @@ class Fold:
     changes: tuple[Change, ...]
     is_open: bool
     open_breaches: int
+    open_losses: int
+
+    @property
+    def folder(self) -> str:
+        return self.key[1] or "."
+
+
+class Counts(NamedTuple):
+    """The lines that were added and removed, and the deltas for which that holds."""
+
+    deltas: object = None
+    added: int = 0
+    removed: int = 0
 
 
 Row = Change | Fold
@@ -40,19 +54,25 @@ def rows_of(changes: Sequence[Change], opened: Collection[Hashable], selected: H
         groups[change.rank[0], change.path.rpartition("/")[0]].append(change)
     depth = max(folder.count("/") for _, folder in groups)
     while len(groups) > _MOST_FOLDERS and depth:
-        deeper, groups, depth = groups, defaultdict(list), depth - 1
+        deeper = groups
+        groups = defaultdict(list)
+        depth -= 1
         for (rank, folder), members in deeper.items():
             groups[rank, "/".join(folder.split("/")[: depth + 1])] += members
     rows: list[Row] = []
     for key, members in sorted(groups.items()):
         if len(members) > 5:
-            rows.append(Fold(key, tuple(members), key in opened, sum(change.is_open_breach for change in members)))
+            breaches = sum(change.is_open_breach for change in members)
+            losses = sum(change.is_open_loss for change in members)
+            rows.append(Fold(key, tuple(members), key in opened, breaches, losses))
         rows += members if len(members) <= 5 or key in opened else [c for c in members if c.key == selected]
     return rows
 
 
 def changes_in(row: Row | None) -> tuple[Change, ...]:
-    return () if row is None else row.changes if isinstance(row, Fold) else (row,)
+    if isinstance(row, Fold):
+        return row.changes
+    return (row,) if row else ()
 
 
 def shortened(path: str, width: int) -> str:
@@ -66,14 +86,13 @@ def shortened(path: str, width: int) -> str:
     return f"…{path}"
 
 
-def counted(changes: Sequence[Change], store: Store) -> dict[Hashable, tuple[object, str, str]]:
-    counts: dict[Hashable, tuple[object, str, str]] = {}
+def counted(changes: Sequence[Change], store: Store) -> dict[Hashable, Counts]:
+    counts: dict[Hashable, Counts] = {}
     for change in changes:
         file = change.file
         small = file and all(entry.size <= _COUNTED_BYTES for entry in (file.old, file.new) if entry)
         diff = describe(change, store).diff if small and not change.secret else None
-        added, removed = (diff.added, diff.removed) if diff else (0, 0)
-        counts[change.key] = (change.deltas, f" +{added}" * bool(added), f" -{removed}" * bool(removed))
+        counts[change.key] = Counts(change.deltas, diff.added, diff.removed) if diff else Counts(change.deltas)
     return counts
 
 
@@ -82,44 +101,66 @@ class FileList(RowList[Row]):
 
     def __init__(self) -> None:
         super().__init__("files", "Files", lambda row: row.key, self._draw_row)
-        self.counts: dict[Hashable, tuple[object, str, str]] = {}
+        self.counts: dict[Hashable, Counts] = {}
 
     @property
     def uncounted(self) -> list[Change]:
         shown = (row for row in self.in_view if isinstance(row, Change))
-        return [change for change in shown if self.counts.get(change.key, (None,))[0] != change.deltas]
+        return [change for change in shown if self.counts.get(change.key, Counts()).deltas != change.deltas]
 
     def _draw_row(self, row: Row, width: int) -> Text:
-        style, badge = self.palette.style, self.palette.badge
-        if isinstance(row, Fold):
-            lead = joined((" BREACH ", badge("breach")), " ") if row.open_breaches else Text()
-            name = f"{'▾' if row.is_open else '▸'} {row.key[1] or '.'}/"
-            left = joined(lead, (name, style("breach" if row.open_breaches else "accent", bold=True)))
-            return spread(left, joined((f" {len(row.changes):,} files", style("muted"))), width)
-        ink = "breach" if row.is_open_breach else "muted" if row.is_dim or row.outcome in _PAST else "text"
-        lead, tail = Text(), Text()
-        if row.is_open_breach or row.outcome in (Outcome.NOT_RESTORED, Outcome.REJECTED):
-            word = " BREACH " if row.breach else " LOST "
-            lead = joined((word, badge("breach" if row.breach else "warning")), " ")
-        elif row.outcome and row.outcome is not Outcome.KEPT:
-            lead = joined((f"{row.outcome:<8}", style("warning" if row.outcome is Outcome.WAIVED else "good")), " ")
-        if row.problem:
-            tail = joined((" not restored", style("warning", bold=True)))
-        elif row.lost and not row.is_reverted:
-            # In a narrow list the path matters more, and the advice line has the long word.
-            word = DISCARDED if width >= _ROOMY else "wiped"
-            tail = joined(" ", (word, style("warning", bold=True)))
-        if row.breach or row.is_dim:
-            tail = joined(tail, (f" {row.verdict.rule}", style(ink if row.is_open_breach else "muted")))
-        _, added, removed = self.counts.get(row.key, (None, "", ""))
-        dim = ink == "muted"
-        right = joined(tail, (added, style("muted" if dim else "good")), (removed, style("muted" if dim else "breach")))
-        letter = (f"{LETTERS[row.kind]} ", style(ink if ink != "text" else _LETTER_INKS[row.kind], bold=True))
-        slash = "/" if row.file and row.file.is_folder else ""
-        path = shortened(row.path + slash, width - lead.cell_len - right.cell_len - 2)
-        return spread(joined(lead, letter, (path, style(ink, bold=row.is_open_breach))), right, width)
+        return self._draw_fold(row, width) if isinstance(row, Fold) else self._draw_change(row, width)
 
+    def _marks(self, breach: bool, lost: bool) -> Text:
+        marks = Text()
+        if breach:
+            marks = joined((" BREACH ", self.palette.badge("breach")), " ")
+        if lost:
+            marks = joined(marks, (" LOST ", self.palette.badge("warning")), " ")
+        return marks
 
-_ROOMY = 64
-_PAST = (Outcome.RESTORED, Outcome.REMOVED, Outcome.MINE)
-_LETTER_INKS = {"added": "good", "modified": "accent", "deleted": "warning"}
+    def _draw_fold(self, fold: Fold, width: int) -> Text:
+        style = self.palette.style
+        name = f"{'▾' if fold.is_open else '▸'} {fold.folder}/"
+        marks = self._marks(bool(fold.open_breaches), bool(fold.open_losses))
+        left = joined(marks, (name, style("breach" if fold.open_breaches else "accent", bold=True)))
+        return spread(left, joined((f" {len(fold.changes):,} files", style("muted"))), width)
+
+    def _draw_change(self, change: Change, width: int) -> Text:
+        style = self.palette.style
+        ink = "text"
+        if change.is_open_breach:
+            ink = "breach"
+        elif change.is_dim or change.outcome in _PAST:
+            ink = "muted"
+        lead = self._lead(change)
+        right = self._tail(change, ink)
+        letter = (f"{LETTERS[change.kind]} ", style(_LETTER_INKS[change.kind] if ink == "text" else ink, bold=True))
+        slash = "/" if change.file and change.file.is_folder else ""
+        path = shortened(change.path + slash, width - lead.cell_len - right.cell_len - 2)
+        return spread(joined(lead, letter, (path, style(ink, bold=change.is_open_breach))), right, width)
+
+    def _lead(self, change: Change) -> Text:
+        stands_in_breach = change.breach and change.outcome in (None, Outcome.NOT_RESTORED, Outcome.REJECTED)
+        if stands_in_breach or change.is_open_loss:
+            return self._marks(stands_in_breach, change.is_open_loss)
+        if change.outcome in (None, Outcome.KEPT):
+            return Text()
+        is_good = change.outcome in (*_PAST, Outcome.QUEUED)
+        return joined((f"{change.outcome:<8}", self.palette.style("good" if is_good else "warning")), " ")
+
+    def _tail(self, change: Change, ink: str) -> Text:
+        style = self.palette.style
+        parts = []
+        if change.problem:
+            parts.append((" not restored", style("warning", bold=True)))
+        if change.open_in:
+            parts.append((f" open in {change.open_in}", style("muted")))
+        elif (change.breach or change.is_dim) and not change.is_open_loss:
+            parts.append((f" {change.verdict.rule}", style(ink if change.is_open_breach else "muted")))
+        counts = self.counts.get(change.key, Counts())
+        if counts.added:
+            parts.append((f" +{counts.added}", style("muted" if ink == "muted" else "good")))
+        if counts.removed:
+            parts.append((f" -{counts.removed}", style("muted" if ink == "muted" else "breach")))
+        return joined(*parts)

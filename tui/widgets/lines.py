@@ -1,7 +1,5 @@
 """The base of every pane: it draws only the lines that are in view, from text that is never markup."""
 
-from typing import TYPE_CHECKING, cast
-
 from rich.style import Style
 from rich.text import Text
 from textual import events
@@ -10,11 +8,9 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from sssf.core.text import visible
+from sssf.core.api.text import visible
 from sssf.tui.palette import Palette
-
-if TYPE_CHECKING:
-    from sssf.tui.app import Supervisor
+from sssf.tui.shell import shell_of
 
 
 def plain(text: object, style: Style | str = "") -> Text:
@@ -55,7 +51,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
 
     @property
     def palette(self) -> Palette:
-        return cast("Supervisor", self.app).palette
+        return shell_of(self).palette
 
     @property
     def length(self) -> int:

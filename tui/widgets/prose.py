@@ -1,5 +1,6 @@
 """Panes of wrapped text: a fixed page, and the agent's live feed."""
 
+import json
 import textwrap
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -8,10 +9,12 @@ from rich.cells import cell_len, chop_cells
 from rich.style import Style
 from rich.text import Text
 
-from sssf.core.text import visible
+from sssf.core.api.text import visible
 from sssf.tui.widgets.lines import Lines, joined, plain
 
-_KEPT_LINES, _LONGEST = 2000, 2000
+_KEPT_LINES = 2000
+_LONGEST = 2000
+_LONGEST_ENVELOPE = 200
 
 
 class Page(Lines):
@@ -54,6 +57,13 @@ def wrapped(line: Text, width: int, pane: Lines) -> Iterable[Text]:
     return [line] if line.cell_len <= width else line[: _LONGEST * 2].wrap(pane.app.console, width)
 
 
+def _is_json_object(lines: Iterable[str]) -> bool:
+    try:
+        return isinstance(json.loads("\n".join(lines).strip().removesuffix("```")), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
 class Feed(Lines):
     """Follows its end unless the reader has scrolled up. Each line is kept with its colour's name."""
 
@@ -81,6 +91,17 @@ class Feed(Lines):
         for rest in filter(None, self._unfinished):
             self.add(rest)
         self._unfinished = ["", ""]
+
+    def drop_final_json(self) -> None:
+        """An envelope that ends the output, bare or in a fence, is left out once it is shown parsed."""
+        said = list(self._said)
+        for start in range(len(said) - 1, max(-1, len(said) - _LONGEST_ENVELOPE), -1):
+            if said[start][0].lstrip().startswith("{") and _is_json_object(line for line, _ in said[start:]):
+                if start and said[start - 1][0].lstrip().startswith("```"):
+                    start -= 1
+                self._said = deque(said[:start], maxlen=_KEPT_LINES)
+                self.on_resize()
+                return
 
     def _wrap(self, line: str) -> list[str]:
         # A progress bar redraws its line with CR, and the last drawing is the one that counts.

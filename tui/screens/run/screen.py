@@ -1,79 +1,107 @@
-"""The run screen's keys, as orders to the engine, each with the reason that it may not apply."""
+"""The run screen's keys, as commands to the run, each with the reason that it may not apply."""
 
+import time
 from collections.abc import Callable
 
-from sssf.core.guard.change import Change
-from sssf.core.protocol.commands import Command, Comment, Mine, Order, Revert, RevertHunk, SendBack, Waive
+from textual.events import Callback
+
+from sssf.core.api.changes import Change, Outcome
+from sssf.core.api.text import count, decode
+from sssf.core.protocol.commands import (
+    Approve,
+    ChangeRef,
+    Command,
+    Comment,
+    Mine,
+    Order,
+    Refused,
+    Reply,
+    Revert,
+    RevertHunk,
+    SendBack,
+    Waive,
+    refs_of,
+)
 from sssf.core.protocol.events import State
-from sssf.core.text import count, decode
 from sssf.tui import actions
 from sssf.tui.screens.diffs import ChangeDocument
 from sssf.tui.screens.run.view import RunView
 from sssf.tui.widgets.files import Fold, changes_in
 
 _ON_A_ROW = ("revert", "waive", "mine", "edit")
-_WHILE_LIVE = (
-    *_ON_A_ROW,
-    "revert_breaches",
-    "revert_all",
-    "undo",
-    "redo",
-    "approve",
-    "fail",
-    "pause",
-    "comment",
-    "send_back",
-)
+_ON_THE_PHASE = ("revert_breaches", "revert_all", "undo", "redo", "approve", "fail", "pause", "comment", "send_back")
 
 
 class RunScreen(RunView, inherit_bindings=False):
     SCOPE = actions.RUN
     BINDINGS = actions.bindings(SCOPE)
 
+    @property
+    def chosen(self) -> tuple[Change, ...]:
+        return changes_in(self.files.selected)
+
     def why_not(self, action: str) -> str:
-        progress, chosen = self.progress, changes_in(self.files.selected)
-        if action in _WHILE_LIVE and not progress.is_live:
-            return "the run is over" if progress.report else "no phase is under way"
+        state = self.state
+        if action in (*_ON_A_ROW, *_ON_THE_PHASE) and not state.is_live:
+            return "the run is over" if state.is_over else "no phase is under way"
+        if action in _ON_A_ROW and (reason := self._why_not_on_this_row()):
+            return reason
+        match action:
+            case "waive" if not any(change.is_open_breach or change.is_open_loss for change in self.chosen):
+                return "only a breach or a loss can be waived"
+            case "edit" if not self._is_one_file():
+                return "that is not a file"
+            case "revert_breaches" if not state.open_breaches:
+                return "there is no open breach"
+            case "next_breach" if not state.open_breaches and not state.tally.losses:
+                return "there is no open breach"
+            case "revert_all" if not state.changes:
+                return "nothing has changed"
+            case "pause" if state.state not in (State.RUNNING, State.PAUSED):
+                return "no agent of ours is running"
+            case "comment" if not state.steps:
+                return "only a workflow's agent can be sent comments"
+            case "detach" if self.handle.is_tied:
+                return "this run ends with the app"
+            case "detach" if state.is_over:
+                return "the run is over"
+            case "approve":
+                return self._why_not_approve()
+            case "send_back":
+                return self._why_not_send_back()
+        return super().why_not(action)
+
+    def why_not_yet(self, action: str) -> str:
         if action in _ON_A_ROW:
-            if self._whole_run:
-                return f"this is the whole run; press {self.key('whole_run')} to act on this phase"
-            if not chosen:
-                return "no file is selected"
-            if all(change.outcome not in (None, "waived") for change in chosen):
-                return f"{chosen[0].path} is already {chosen[0].outcome}"
-        reasons: dict[str, Callable[[], str | bool]] = {
-            "waive": lambda: not any(change.is_open_breach for change in chosen) and "only a breach can be waived",
-            "edit": lambda: (
-                (
-                    len(chosen) > 1
-                    or chosen[0].kind == "deleted"
-                    or not chosen[0].file
-                    or not chosen[0].file.new
-                    or not chosen[0].file.new.has_bytes
-                )
-                and "that is not a file"
-            ),
-            "revert_breaches": lambda: not progress.open_breaches and "there is no open breach",
-            "next_breach": lambda: not progress.open_breaches and "there is no open breach",
-            "revert_all": lambda: not progress.changes and "nothing has changed",
-            "pause": lambda: progress.state not in (State.RUNNING, State.PAUSED) and "no agent of ours is running",
-            "approve": self._why_not_approve,
-            "send_back": self._why_not_send_back,
-            "comment": lambda: not progress.steps and "only a workflow's agent can be sent comments",
-        }
-        return str(reasons[action]() or "") if action in reasons else super().why_not(action)
+            return self.selection.why_unsteady(time.monotonic())
+        if action == "approve":
+            return self.sightings.why_unseen(self.state.changes, time.monotonic())
+        return ""
+
+    def _why_not_on_this_row(self) -> str:
+        if self._whole_run:
+            return f"this is the whole run; press {self.key('whole_run')} to act on this phase"
+        if not (chosen := self.chosen):
+            return "no file is selected"
+        if all(change.outcome not in (None, Outcome.WAIVED) for change in chosen):
+            return f"{chosen[0].path} is already {chosen[0].outcome}"
+        return ""
+
+    def _is_one_file(self) -> bool:
+        file = self.chosen[0].file if len(self.chosen) == 1 else None
+        return bool(file and file.new and file.new.has_bytes)
 
     def _why_not_approve(self) -> str:
-        if not (due := self.progress.due):
+        if not (due := self.state.due):
             return "the agent is still running"
-        if breaches := self.progress.open_breaches:
+        if breaches := self.state.open_breaches:
             return f"revert or waive {count(breaches, 'breach')} first"
-        return due.problem and f"this phase cannot be approved: {due.problem}"
+        return f"this phase cannot be approved: {due.problem}" if due.problem else ""
 
     def _why_not_send_back(self) -> str:
         if not self.comments:
             return f"there are no comments; press {self.key('comment')} to write one"
-        if not (due := self.progress.due):
+        if not (due := self.state.due):
             return "the agent is still running"
         return "" if due.can_send_back else "this phase has no agent conversation"
 
@@ -81,110 +109,138 @@ class RunScreen(RunView, inherit_bindings=False):
         match action.id:
             case "revert" if self._hunk():
                 return "revert hunk"
-            case "pause" if self.progress.state is State.PAUSED:
+            case "waive" if not any(change.is_open_breach for change in self.chosen):
+                return "it was meant"
+            case "next_breach" if not self.state.open_breaches:
+                return "next loss"
+            case "pause" if self.state.state is State.PAUSED:
                 return "resume"
-            case "undo" if not (self._reverted or self.progress.tally.reverted):
+            case "undo" if not (self._has_reverted_a_hunk or self.state.tally.reverted):
                 return ""
             case "open":
-                return "unfold" * isinstance(self.files.selected, Fold)
+                return "unfold" if isinstance(self.files.selected, Fold) else ""
+            case "detach" if self.supervisor.has_screen_below:
+                return "board"
         return action.label
 
-    def _send(self, command: Command) -> None:
-        self.session.controls.send(command)
+    _has_reverted_a_hunk = False
 
-    def _confirm(self, command: Command, question: str, *details: str) -> None:
+    def send(self, command: Command, when_done: Callable[[], None] | None = None) -> None:
+        """A command is always answered, and a refusal is always shown."""
+
+        def answered(reply: Reply) -> None:
+            self.catch_up()
+            if isinstance(reply, Refused) and not self.state.is_over:
+                self.say(reply.reason, "refusal")
+            elif when_done:
+                when_done()
+
+        def post(reply: Reply) -> None:
+            self.post_message(Callback(lambda: answered(reply)))
+
+        self.handle.submit(command, post)
+
+    def confirm(self, command: Command, question: str, *details: str) -> None:
         from sssf.tui.screens.dialogs import Confirm
 
-        phase = self.progress.phase
-        # The answer is about this phase, even if another has begun behind the dialog.
-        self.app.push_screen(
-            Confirm(question, *details),
-            lambda yes: self._send(command) if yes and self.progress.phase is phase else None,
-        )
+        phase = self.state.phase
+
+        def answered(yes: bool | None) -> None:
+            if yes and self.state.phase is not phase:
+                self.say("that question was about a phase which has ended", "refusal")
+            elif yes:
+                self.send(command)
+
+        self.app.push_screen(Confirm(question, *details), answered)
 
     def _hunk(self) -> RevertHunk | None:
         document, number = self.diff.document, self.diff.hunk
         if self.diff.has_focus and isinstance(document, ChangeDocument) and number is not None and document.hunks:
-            return RevertHunk(document.change, tuple(document.hunks[number]))
+            return RevertHunk(ChangeRef.of(document.change), tuple(document.hunks[number]))
         return None
 
     def do_revert(self) -> None:
-        self._reverted, chosen = True, changes_in(self.files.selected)
+        first = self.chosen[0]
         if hunk := self._hunk():
-            self._send(hunk)
-        elif self.diff.has_focus and self.diff.document.lines and chosen[0].kind == "modified" and chosen[0].file:
+            self._has_reverted_a_hunk = True
+            self.send(hunk)
+        elif self.diff.has_focus and self.diff.document.lines and first.kind == "modified" and first.file:
             self.say("this file is changing; go back to the list to revert all of it", "refusal")
         else:
-            self._send(Revert(chosen))
+            self.send(Revert(refs_of(self.chosen)))
 
     def do_revert_breaches(self) -> None:
-        self._send(Order.REVERT_BREACHES)
+        self.send(Order.REVERT_BREACHES)
 
     def do_revert_all(self) -> None:
-        self._confirm(
-            Order.REVERT_ALL,
-            "Revert the whole phase?",
-            "Every change goes back, permitted ones too.",
-            f"{self.key('undo')} undoes it.",
-        )
+        details = ("Every change goes back, permitted ones too.", f"{self.key('undo')} undoes it.")
+        self.confirm(Order.REVERT_ALL, "Revert the whole phase?", *details)
 
     def do_undo(self) -> None:
-        self._send(Order.UNDO)
+        self.send(Order.UNDO)
 
     def do_redo(self) -> None:
-        self._send(Order.REDO)
+        self.send(Order.REDO)
 
     def do_waive(self) -> None:
-        self._send(Waive(changes_in(self.files.selected)))
+        self.send(Waive(refs_of(self.chosen)))
 
     def do_mine(self) -> None:
-        self._send(Mine(changes_in(self.files.selected)))
+        self.send(Mine(refs_of(self.chosen)))
 
     def do_pause(self) -> None:
-        self._send(Order.PAUSE)
+        self.send(Order.RESUME if self.state.state is State.PAUSED else Order.PAUSE)
 
     def do_approve(self) -> None:
+        approval = Approve(refs_of(change for change in self.state.changes if not change.is_dim))
         if self.comments:
-            self._confirm(
-                Order.APPROVE, "Approve without sending your comments?", f"{self.key('send_back')} would send them."
+            self.confirm(
+                approval, "Approve without sending your comments?", f"{self.key('send_back')} would send them."
             )
         else:
-            self._send(Order.APPROVE)
+            self.send(approval)
 
     def do_fail(self) -> None:
-        self._confirm(Order.FAIL, "Fail this phase?", "Its breaches are rolled back, and its permitted work is kept.")
+        self.confirm(Order.FAIL, "Fail this phase?", "Its breaches are rolled back, and its permitted work is kept.")
+
+    def do_detach(self) -> None:
+        self.supervisor.leave_run()
 
     def do_quit(self) -> None:
-        from sssf.tui.screens.dialogs import Confirm
+        from sssf.tui.screens.dialogs import Quit
 
-        def stop(yes: bool | None) -> None:
-            if yes and self.progress.report:
-                self.app.exit()
-            elif yes:
-                self._quitting = True
-                self.session.controls.stop()
-                self.say("Stopping…")
-
-        progress = self.progress
-        if progress.report or not progress.phases or (progress.watching and not progress.open_breaches):
-            stop(True)
-        elif progress.watching:
-            self.app.push_screen(Confirm("Stop watching?", "Nothing is reverted: the breaches stay in the tree."), stop)
+        state = self.state
+        if state.is_over:
+            self.supervisor.leave_run()
+        elif not state.phases or (state.watching and not state.needs and not self.handle.is_attached_late):
+            self._stop()
         else:
-            details = (
-                "The agent is ended and the phase fails.",
-                "Its breaches are rolled back, and its permitted work is kept.",
-            )
-            self.app.push_screen(Confirm("Quit in mid-run?", *details), stop)
+            dialog = Quit(state.watching, can_detach=not self.handle.is_tied)
+            self.app.push_screen(dialog, self._quit_as_chosen)
+
+    def _quit_as_chosen(self, choice: str | None) -> None:
+        if choice == "detach" or (choice and self.state.is_over):
+            self.supervisor.leave_run()
+        elif choice:
+            self._stop()
+
+    def _stop(self) -> None:
+        self._quitting = True
+        self.send(Order.STOP)
+        self.say("Stopping…")
 
     def do_comment(self) -> None:
         from sssf.tui.screens.dialogs import Ask
 
-        row, line = self.files.selected, self.diff.current if self.diff.has_focus else None
-        path = row.path if isinstance(row, Change) else f"{row.key[1]}/" if row else ""
-        number, quoted = (
-            (line.new or line.old, decode(line.text).strip()[:300]) if line and line.sign != "@" else (0, "")
-        )
+        row = self.files.selected
+        path = ""
+        if row:
+            path = row.path if isinstance(row, Change) else f"{row.folder}/"
+        number = 0
+        quoted = ""
+        if self.diff.has_focus and (line := self.diff.current) and line.sign != "@":
+            number = line.new or line.old
+            quoted = decode(line.text).strip()[:300]
 
         def add(text: str | None) -> None:
             if text:
@@ -204,14 +260,19 @@ class RunScreen(RunView, inherit_bindings=False):
         self.app.push_screen(question, lambda yes: self.action_do("send_back") if yes else None)
 
     def do_send_back(self) -> None:
-        self._send(SendBack(tuple(self.comments)))
-        for comment in self.comments:
-            self.feed.add(f"✎ {comment.path}{f':{comment.line}' * bool(comment.line)}: {comment.text}", "warning")
-        self.comments = []
-        self.load_diff()
+        comments = tuple(self.comments)
+
+        def forget() -> None:
+            self.comments = [comment for comment in self.comments if comment not in comments]
+            self.load_diff()
+
+        for comment in comments:
+            place = f"{comment.path}:{comment.line}" if comment.line else comment.path
+            self.feed.add(f"✎ {place}: {comment.text}", "warning")
+        self.send(SendBack(comments), forget)
 
     def do_edit(self) -> None:
         from sssf.tui.editor import edit
 
         line = self.diff.current if self.diff.has_focus else None
-        self.run_worker(edit(self, self.session.controls, changes_in(self.files.selected)[0], line.new if line else 0))
+        self.run_worker(edit(self, self.handle, self.chosen[0], line.new if line else 0))

@@ -5,107 +5,176 @@ from collections.abc import Callable, Iterator
 
 from rich.text import Text
 
-from sssf.core.guard.change import DISCARDED
-from sssf.core.protocol.events import DecisionDue, State
-from sssf.core.protocol.report import Status
-from sssf.core.protocol.run_state import PhaseProgress, Progress
-from sssf.core.text import count
+from sssf.core.api.text import count
+from sssf.core.protocol.events import DecisionDue, SnapshotAdvanced, State
+from sssf.core.protocol.report import PhaseReport, RunReport, Status
+from sssf.core.protocol.run_state import PhaseState, RunState
 from sssf.tui.palette import Palette
 from sssf.tui.widgets.lines import joined, plain, spread
 from sssf.tui.wording import dollars, duration, one_line
 
-_WIPED = f"{DISCARDED}: your work was wiped."
-
+# Each status's sign and colour.
 MARKS = {Status.SUCCESS: ("✓", "good"), Status.FAIL: ("✗", "breach"), Status.INTERRUPTED: ("■", "warning")}
+_STATE_INKS = {State.RUNNING: "accent", State.PAUSED: "warning", State.REVIEW: "warning", State.WORKING: "muted"}
+_ROOM_FOR_THE_NEXT_STEP = 18
 
 
-def _state(progress: Progress) -> tuple[str, str]:
-    if progress.report:
-        return progress.report.status.upper(), MARKS[progress.report.status][1]
-    if progress.snapshot:
-        return "SNAPSHOT", "muted"
-    if progress.watching:
-        return "WATCHING", "accent"
-    inks = {State.RUNNING: "accent", State.PAUSED: "warning", State.REVIEW: "warning", State.WORKING: "muted"}
-    return progress.state.upper(), inks[progress.state]
+def losses_in(*phases: PhaseReport) -> int:
+    return sum(change.is_open_loss for phase in phases for change in phase.changes)
 
 
-def header(progress: Progress, palette: Palette, width: int) -> Text:
-    style, (word, ink) = palette.style, _state(progress)
-    left = joined((f" {word} ", palette.badge(ink)), " ")
-    if not (phase := progress.phase):
-        return joined(left, one_line(progress.title))
+def phase_mark(report: PhaseReport) -> tuple[str, str]:
+    """A phase that lost something never gets a green tick."""
+    if report.status is Status.SUCCESS and losses_in(report):
+        return "!", "warning"
+    return MARKS[report.status]
+
+
+def verdict(report: RunReport, palette: Palette) -> Text:
+    _, ink = MARKS[report.status]
+    losses = losses_in(*report.phases)
+    if losses and report.status is Status.SUCCESS:
+        ink = "muted"
+    return joined((f" {report.status.upper()} ", palette.badge(ink)), _loss_badge(losses, palette))
+
+
+def _loss_badge(losses: int, palette: Palette) -> Text:
+    return joined(" ", (f" {losses:,} LOST ", palette.badge("warning"))) if losses else Text()
+
+
+def _state_badge(state: RunState, palette: Palette) -> Text:
+    if state.report:
+        return verdict(state.report, palette)
+    if state.snapshot:
+        return plain(" SNAPSHOT ", palette.badge("muted"))
+    if state.watching:
+        return plain(" WATCHING ", palette.badge("accent"))
+    return plain(f" {state.state.upper()} ", palette.badge(_STATE_INKS[state.state]))
+
+
+def _tally(state: RunState, palette: Palette) -> Text:
+    tally = state.tally
+    if tally.open_breaches:
+        breaches = plain(f" {count(tally.open_breaches, 'breach')} ", palette.badge("breach"))
+    else:
+        settled = ", settled" if tally.breaches else ""
+        breaches = plain(f" {count(tally.breaches, 'breach')}{settled} ", palette.style("muted"))
+    return breaches if state.report else joined(breaches, _loss_badge(tally.losses, palette))
+
+
+def header(state: RunState, palette: Palette, width: int) -> Text:
+    style = palette.style
+    badge = _state_badge(state, palette)
+    if not (phase := state.phase):
+        return joined(badge, " ", one_line(state.title))
     boundary = phase.started.boundary
     left = joined(
-        left,
-        (phase.started.name, style(bold=True)),
-        ("  ", style()),
+        badge,
+        (f" {phase.started.name}  ", style(bold=True)),
         (boundary.agent, style("accent", bold=True)),
         (" may write ", style("muted")),
         boundary.summary,
-        (" in a copy" * phase.started.in_copy, style("warning")),
+        (" in a copy" if phase.started.in_copy else "", style("warning")),
     )
-    breaches = progress.tally.breaches
-    tally = joined((f" {count(breaches, 'breach')}{', settled' * bool(breaches)} ", style("muted")))
-    if progress.open_breaches:
-        tally = joined((f" {count(progress.open_breaches, 'breach')} ", palette.badge("breach")))
-    return spread(left, joined(f" {duration(phase.seconds)} ", tally), width)
+    return spread(left, joined(f" {duration(phase.seconds)} ", _tally(state, palette)), width)
 
 
-def _chip(phase: PhaseProgress, palette: Palette) -> Text:
-    mark, ink = MARKS[phase.report.status] if phase.report else ("●", "accent")
+def window_title(state: RunState) -> str:
+    if state.report:
+        losses = losses_in(*state.report.phases)
+        return f"{state.report.status}, {losses:,} LOST" if losses else state.report.status
+    if not state.phase:
+        return "starting"
+    name = state.phase.started.name
+    if state.open_breaches:
+        return f"{name}: {count(state.open_breaches, 'breach')}"
+    if state.tally.losses:
+        return f"{name}: {state.tally.losses:,} LOST"
+    return f"{name}: review" if state.due else name
+
+
+def list_title(total: int, whole_run: bool, only_breaches: bool, needle: str) -> str:
+    parts = [f"Files ({total:,})"]
+    if whole_run:
+        parts.append("whole run")
+    if only_breaches:
+        parts.append("breaches only")
+    if needle:
+        parts.append(f"/{needle}")
+    return " · ".join(parts)
+
+
+def _chip(phase: PhaseState, palette: Palette) -> Text:
+    mark, ink = phase_mark(phase.report) if phase.report else ("●", "accent")
     facts = " ".join(filter(None, (duration(phase.seconds), dollars(phase.cost))))
-    name = (f" {phase.started.name} ", palette.style(bold=not phase.report))
-    return joined(" ", (mark, palette.style(ink, bold=True)), name, (f"{facts} ", palette.style("muted")))
+    lost = "LOST " if phase.report and losses_in(phase.report) else ""
+    return joined(
+        (f" {mark}", palette.style(ink, bold=True)),
+        (f" {phase.started.name} ", palette.style(bold=not phase.report)),
+        (lost, palette.style("warning", bold=True)),
+        (f"{facts} ", palette.style("muted")),
+    )
 
 
-def strip(progress: Progress, palette: Palette, width: int) -> Text:
+def strip(state: RunState, palette: Palette, width: int) -> Text:
     """The current phase is always in view; the oldest give way."""
     muted = palette.style("muted")
-    right = plain(f" run {progress.run_id} ", muted)
-    if not progress.steps:
-        return spread(plain(f" {one_line(progress.title, 400)}", muted), right, width)
-    chips, hidden = [_chip(phase, palette) for phase in progress.phases], 0
-    while len(chips) > 1 and sum(chip.cell_len for chip in chips) > width - 18 * bool(progress.upcoming) - 5:
-        chips, hidden = chips[1:], hidden + 1
-    coming = (plain(f" ○ {step} ", muted) for step in progress.upcoming)
-    line = joined((f" +{hidden} " * bool(hidden), muted), *chips, *coming)
-    title = plain(f" {one_line(progress.title, 60)} ·", muted)
-    fitting = [
-        each for each in (joined(title, right), right, Text()) if not each or line.cell_len + each.cell_len <= width
-    ]
-    return spread(line, fitting[0], width)
+    run = plain(f" run {state.run_id} ", muted)
+    if not state.steps:
+        return spread(plain(f" {one_line(state.title, 400)}", muted), run, width)
+    room = width - 5 - (_ROOM_FOR_THE_NEXT_STEP if state.upcoming else 0)
+    chips = [_chip(phase, palette) for phase in state.phases]
+    while len(chips) > 1 and sum(chip.cell_len for chip in chips) > room:
+        del chips[0]
+    hidden = len(state.phases) - len(chips)
+    coming = (plain(f" ○ {step} ", muted) for step in state.upcoming)
+    line = joined((f" +{hidden} " if hidden else "", muted), *chips, *coming)
+    for right in (joined((f" {one_line(state.title, 60)} ·", muted), run), run):
+        if line.cell_len + right.cell_len <= width:
+            return spread(line, right, width)
+    return spread(line, Text(), width)
 
 
-def advice(progress: Progress, palette: Palette, key: Callable[[str], str], hint: str) -> Text:
-    if progress.snapshot:
-        done, total, unit = progress.snapshot
-        filled = 16 * done // total if total else 0
-        bar = f" {'█' * filled}{'░' * (16 - filled)} {done:,} of {total:,} {unit}" * bool(total)
-        return plain(f"Taking the snapshot{bar or '…'}  {key('quit')} cancels", palette.style("accent"))
-    if progress.report:
-        return plain(
-            f"The run is over. {key('back')} shows the summary, and {key('quit')} quits.", palette.style("muted")
-        )
-    if progress.open_breaches:
-        revert, tally = key("revert_breaches"), count(progress.open_breaches, "breach")
-        text = f"{tally}. {revert} reverts {'it' if progress.open_breaches == 1 else 'them all'}"
-        text = f"{_WIPED} {revert} brings it back" if progress.tally.wiped else text
-        return plain(f"{text}; {key('next_breach')} goes there.", palette.style("breach", bold=True))
-    if lost := progress.tally.lost:
-        text = f"{_WIPED} {key('revert')} on {lost} brings it back."
-        return plain(text, palette.style("warning", bold=True))
-    if progress.due and progress.due.problem:
-        return plain(
-            f"{key('fail')} fails the phase: {one_line(progress.due.problem)}", palette.style("warning", bold=True)
-        )
-    if progress.watching:
-        return plain(f"{key('approve')} accepts these changes and starts a new baseline.", palette.style("muted"))
-    if progress.due:
-        return plain(
-            f"Ready for you: {key('approve')} approves, {key('fail')} fails.", palette.style("good", bold=True)
-        )
-    return plain(f"Paused. {key('pause')} resumes." if progress.state is State.PAUSED else hint, palette.style("muted"))
+def _snapshot_bar(snapshot: SnapshotAdvanced) -> str:
+    if not snapshot.total:
+        return "…"
+    filled = 16 * snapshot.done // snapshot.total
+    return f" {'█' * filled}{'░' * (16 - filled)} {snapshot.done:,} of {snapshot.total:,} {snapshot.unit}"
+
+
+def _breach_advice(state: RunState, key: Callable[[str], str]) -> str:
+    there = f"{key('next_breach')} goes there."
+    if state.tally.wiped:
+        return f"LOST: a breach destroyed your work. {key('revert_breaches')} brings it back; {there}"
+    them = "it" if state.open_breaches == 1 else "them all"
+    return f"{count(state.open_breaches, 'breach')}. {key('revert_breaches')} reverts {them}; {there}"
+
+
+def _loss_advice(state: RunState, key: Callable[[str], str]) -> str:
+    lost = next(change for change in state.changes if change.path == state.tally.lost)
+    meant = f"{key('waive')} says it was meant"
+    if lost.unheld:
+        return f"LOST, and not held. On its row, {meant}: {lost.path}"
+    return f"LOST. On its row, {key('revert')} brings it back and {meant}: {lost.path}"
+
+
+def advice(state: RunState, palette: Palette, key: Callable[[str], str], hint: str) -> Text:
+    style = palette.style
+    if state.snapshot:
+        return plain(f"Taking the snapshot{_snapshot_bar(state.snapshot)}  {key('quit')} cancels", style("accent"))
+    if state.report:
+        return plain(f"The run is over. {key('back')} shows the summary, and {key('quit')} quits.", style("muted"))
+    if state.open_breaches:
+        return plain(_breach_advice(state, key), style("breach", bold=True))
+    if state.tally.losses:
+        return plain(_loss_advice(state, key), style("warning", bold=True))
+    if state.due and state.due.problem:
+        return plain(f"{key('fail')} fails the phase: {one_line(state.due.problem)}", style("warning", bold=True))
+    if state.watching:
+        return plain(f"{key('approve')} accepts these changes and starts a new baseline.", style("muted"))
+    if state.due:
+        return plain(f"Ready for you: {key('approve')} approves, {key('fail')} fails.", style("good", bold=True))
+    return plain(f"Paused. {key('pause')} resumes." if state.state is State.PAUSED else hint, style("muted"))
 
 
 def has_result(due: DecisionDue | None) -> bool:
@@ -113,14 +182,24 @@ def has_result(due: DecisionDue | None) -> bool:
 
 
 def result(due: DecisionDue, palette: Palette) -> Iterator[Text]:
+    """What matters most comes first, since a short screen shows only a few lines."""
     style = palette.style
     for line in due.problem.splitlines()[:20]:
         yield plain(line, style("warning", bold=True))
     for gate in due.gates:
-        yield joined(("✗ ", style("breach", bold=True)) if gate.violations else ("✓ ", style("good")), gate.gate)
-        yield from (plain(f"  {one_line(violation)}") for violation in gate.violations[:20])
-    for name, value in ({**(due.envelope or {}), **due.facts}).items():
-        items = value if isinstance(value, list) else [value]
-        words = ", ".join(item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items)
-        if words:
-            yield joined((f"{name}: ", style("muted")), one_line(words, 2000))
+        if gate.violations:
+            yield joined(("✗ ", style("breach", bold=True)), gate.gate)
+            yield from (plain(f"  {one_line(violation)}") for violation in gate.violations[:20])
+    fields = {**(due.envelope or {}), **due.facts}
+    yield from _field("summary", fields.pop("summary", ""), palette)
+    if passed := [joined(("✓ ", style("good")), f"{gate.gate}  ") for gate in due.gates if not gate.violations]:
+        yield joined(*passed)
+    for name, value in fields.items():
+        yield from _field(name, value, palette)
+
+
+def _field(name: str, value: object, palette: Palette) -> Iterator[Text]:
+    items = value if isinstance(value, list) else [value]
+    words = ", ".join(item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items)
+    if words:
+        yield joined((f"{name}: ", palette.style("muted")), one_line(words, 2000))
