@@ -9,7 +9,8 @@ from textual.keys import format_key
 from sssf.tui.textual_private import key_of_character
 
 RUN, HISTORY, OUTBOX, START, SUMMARY = "run", "history", "outbox", "start", "summary"
-_DIFFS = (RUN, HISTORY, OUTBOX)
+TIMELINE = "timeline"
+_DIFFS = (RUN, HISTORY, OUTBOX, TIMELINE)
 _ALL = (*_DIFFS, START, SUMMARY)
 
 
@@ -38,11 +39,12 @@ ACTIONS = (
     _action("revert", "r", "Revert the selected file, or the hunk if the diff has the focus", RUN, "revert"),
     _action("revert_breaches", "R", "Revert every breach", RUN, "all breaches"),
     _action("approve", "a", "Approve the phase", RUN, "approve"),
-    _action("undo", "u", "Undo the last revert", RUN, "undo"),
+    _action("undo", "u", "Undo the last revert", (RUN, TIMELINE), "undo"),
     _action("waive", "w", "Waive this breach, or say that this loss was meant", RUN, "waive"),
     _action("fail", "f", "Fail the phase: roll back its breaches, and keep its permitted work", RUN, "fail"),
     _action("pause", "p", "Pause or resume the agent", RUN, "pause"),
     _action("send_back", "C", "Send the comments back to the agent", RUN, "send back"),
+    _action("timeline", "l", "Open the run's timeline", (RUN, HISTORY, SUMMARY), "timeline"),
     _action("mine", "m", "That edit was mine: move this path's baseline", RUN, "mine"),
     _action("comment", "c", "Comment on this line or file", RUN, "comment"),
     _action("next_breach", "b", "Go to the next breach or loss", RUN, "next breach"),
@@ -50,10 +52,15 @@ ACTIONS = (
     _action("redo", "U", "Redo the revert that was undone", RUN),
     _action("edit", "e", "Open the file in $EDITOR", RUN, "edit"),
     _action("only_breaches", "B", "List only breaches and losses, or everything", RUN),
-    _action("whole_run", "t", "Show this phase, or the whole run", RUN),
-    _action("unmask", "M", "Show or hide the diff of a secret file", (RUN, OUTBOX)),
-    _action("more_context", "+ =", "Show more context", (RUN, OUTBOX)),
-    _action("less_context", "-", "Show less context", (RUN, OUTBOX)),
+    _action("whole_run", "t", "Show this phase, what changed since the last prompt or comments, or the whole run", RUN),
+    _action("unmask", "M", "Show or hide the diff of a secret file", (RUN, OUTBOX, TIMELINE)),
+    _action("more_context", "+ =", "Show more context", (RUN, OUTBOX, TIMELINE)),
+    _action("less_context", "-", "Show less context", (RUN, OUTBOX, TIMELINE)),
+    _action("restore_file", "r", "Take the selected file back to this checkpoint", TIMELINE, "file back"),
+    _action("restore_tree", "R", "Take the whole tree back to this checkpoint", TIMELINE, "tree back"),
+    _action("to_now", "t", "Show the change from this checkpoint to now, or in it", TIMELINE, "to now"),
+    _action("older_version", "[", "Show this file's previous version", (RUN, TIMELINE)),
+    _action("newer_version", "]", "Show this file's next version", TIMELINE),
     _action("bring_back", "u", "Bring back the version that was reverted", HISTORY, "bring back"),
     _action("show_breaches", "1", "Show breaches", HISTORY),
     _action("show_runs", "2", "Show runs", HISTORY),

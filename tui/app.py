@@ -97,6 +97,11 @@ class Supervisor(Shell, inherit_bindings=False):
 
         self._open(lambda config: HistoryScreen(Past.of(config)))
 
+    def open_timeline(self, root: Path, run: str, path: str = "") -> None:
+        from sssf.tui.screens.timeline import TimelineScreen
+
+        self.push_screen(TimelineScreen(root, run, path))
+
     def open_outbox(self) -> None:
         from sssf.tui.screens.outbox import OutboxScreen
 

@@ -1,6 +1,7 @@
 """What screens and widgets may ask of the app. It knows no screen, so all of them can import it."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from textual.driver import Driver
@@ -62,6 +63,9 @@ class Shell(PrivateApp, inherit_bindings=False):
         raise NotImplementedError
 
     def open_history(self) -> None:
+        raise NotImplementedError
+
+    def open_timeline(self, root: Path, run: str, path: str = "") -> None:
         raise NotImplementedError
 
     def open_outbox(self) -> None:

@@ -19,7 +19,7 @@ from sssf.core.tree.store import Store
 if TYPE_CHECKING:
     from sssf.core.recovery.undoing import Confirm, Plan
 
-__all__ = ["Checkpoint", "Moment", "Patch", "Timeline", "checkpoint_json"]
+__all__ = ["Checkpoint", "Moment", "Patch", "Rewound", "Timeline", "checkpoint_json"]
 
 # A prompt or a call is a checkpoint of the tree before it. What it did ends at the next one of these.
 _ENDS = {
@@ -33,6 +33,20 @@ class Patch(NamedTuple):
 
     content: bytes
     left_out: dict[str, str]
+
+
+class Rewound(NamedTuple):
+    """`action` is the journal's id for it, and `changed` the number of paths."""
+
+    action: str
+    changed: int
+    problems: list[str]
+
+    @classmethod
+    def of(cls, plan: "Plan") -> "Rewound":
+        failed = [step for step in plan.listed if step.key in plan.failures]
+        problems = [f"{step.path} was not restored: {plan.failures[step.key]}" for step in failed]
+        return cls(plan.action.id, len(plan.listed) - len(failed), problems + plan.notes)
 
 
 def checkpoint_json(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -154,3 +168,13 @@ class Timeline:
 
         with Workspace(self.root) as workspace:
             return rewinding.go_to(workspace, self.checkpoints, number, paths, confirm)
+
+    def take_back(self, number: int, paths: Sequence[str]) -> Rewound:
+        """For a key, which asks no question."""
+        return Rewound.of(self.go_to(number, paths, lambda plan: None))
+
+    def undo(self, rewound: Rewound) -> Rewound:
+        from sssf.core.recovery import undoing
+
+        with Workspace(self.root) as workspace:
+            return Rewound.of(undoing.undo(workspace, lambda plan: None, rewound.action))

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
 from sssf.core.guard.change import Change, Tally
+from sssf.core.policy.boundary import Boundary, Rule, Verdict
 from sssf.core.protocol import events
 from sssf.core.protocol.events import DecisionDue, Event, Keep, PhaseStarted, RunAborted, SnapshotAdvanced, State
 from sssf.core.protocol.report import PhaseReport, RunReport
-from sssf.core.tree.entry import Kind, compose
+from sssf.core.tree.entry import Delta, Kind, compose, same
 
 Latest = TypeVar("Latest", bound=Event)
+_TAKEN_BACK = Verdict(Rule.WRITES, False, "as it was when the phase began")
 
 
 @dataclass
@@ -51,6 +53,8 @@ class RunState:
     changes: list[Change] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     due: DecisionDue | None = None
+    # How the tree differed from the snapshot when the agent was last given a prompt or comments.
+    round_start: tuple[Delta, ...] | None = None
     report: RunReport | None = None
     aborted: RunAborted | None = None
     _latest: dict[type[Event], Event] = field(default_factory=dict)
@@ -132,6 +136,8 @@ class RunState:
                 self.tally = event.tally
             case events.CostChanged(cost) if self.phase:
                 self.phase.cost = cost
+            case events.RoundBegan(before):
+                self.round_start = before
             case DecisionDue():
                 self.due = event
             case events.PhaseEnded(report) if self.phase:
@@ -148,6 +154,7 @@ class RunState:
         self.state = State.WORKING
         self.snapshot = None
         self.due = None
+        self.round_start = None
         self.changes = []
         self.tally = Tally()
 
@@ -158,6 +165,24 @@ class RunState:
         self.due = None
         self.changes = report.changes
         self.tally = Tally.of(report.changes)
+
+
+def since_round(before: tuple[Delta, ...], changes: list[Change], boundary: Boundary) -> list[Change]:
+    """Each path's change since the last prompt or comments. What waits for a decision is listed however old it is."""
+    earlier = {delta.path: delta for delta in before}
+    listed = []
+    for change in changes:
+        if change.in_copy or change.is_reverted or not change.file or change.path not in earlier:
+            listed.append(change)
+        elif not same(earlier[change.path].after, change.file.after):
+            listed.append(replace(change, deltas=(change.file._replace(before=earlier[change.path].after),)))
+        elif change.is_open_breach or change.is_open_loss:
+            listed.append(change)
+    paths = {change.path for change in changes}
+    for delta in before:
+        if delta.path not in paths and not delta.is_folder:
+            listed.append(Change(delta.path, (delta.inverse(),), _TAKEN_BACK, secret=boundary.looks_secret(delta.path)))
+    return sorted(listed, key=lambda change: change.rank)
 
 
 def whole_run(earlier: list[list[Change]], current: list[Change]) -> list[Change]:

@@ -1,6 +1,7 @@
 """How the run ended."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -31,6 +32,9 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
         self._state = state
         self._report = state.report
         self._page = Page("page", "Summary")
+
+    def do_timeline(self) -> None:
+        self.supervisor.open_timeline(Path(self._state.root), self._state.run_id)
 
     def compose(self) -> ComposeResult:
         yield Bar("header", self._header)

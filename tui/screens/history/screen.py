@@ -89,7 +89,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         self.minimize()
         self._charts.display, self.query_one("#main").display = tab == "charts", tab != "charts"
         self.set_class(tab == "runs", "runs")
-        self.items.set_title("Timeline" if tab == "runs" else "Paths")
+        self.items.set_title("Phases" if tab == "runs" else "Paths")
         (self._charts if tab == "charts" else self.entries).focus()
         self._load(keep=False)
         self.update_bars()
@@ -154,7 +154,14 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
             item and item.path and item.path.outcome in ("restored", "removed") and self._past.root
         ):
             return "select a path that sssf reverted"
+        if action == "timeline" and not (self.entries.selected and self._past.root and self._tab != "charts"):
+            return "select a run of this repository"
         return super().why_not(action)
+
+    def do_timeline(self) -> None:
+        entry = self.entries.selected
+        assert entry and self._past.root
+        self.supervisor.open_timeline(self._past.root, entry.run_id if isinstance(entry, Breach) else entry["run_id"])
 
     def do_show_breaches(self) -> None:
         self._query = self._query * (self._tab == "breaches")

@@ -26,6 +26,7 @@ from sssf.core.protocol.events import State
 from sssf.tui import actions
 from sssf.tui.screens.diffs import ChangeDocument
 from sssf.tui.screens.run.view import RunView
+from sssf.tui.screens.run.wording import Span
 from sssf.tui.widgets.files import Fold, changes_in
 
 _ON_A_ROW = ("revert", "waive", "mine", "edit")
@@ -65,6 +66,10 @@ class RunScreen(RunView, inherit_bindings=False):
                 return "this run ends with the app"
             case "detach" if state.is_over:
                 return "the run is over"
+            case "timeline" if not state.phases:
+                return "no phase has started"
+            case "older_version" if len(self.chosen) != 1 or not self.chosen[0].file or self.chosen[0].in_copy:
+                return "select a file of the work tree"
             case "approve":
                 return self._why_not_approve()
             case "send_back":
@@ -79,10 +84,12 @@ class RunScreen(RunView, inherit_bindings=False):
         return ""
 
     def _why_not_on_this_row(self) -> str:
-        if self._whole_run:
+        if self._span is Span.RUN:
             return f"this is the whole run; press {self.key('whole_run')} to act on this phase"
         if not (chosen := self.chosen):
             return "no file is selected"
+        if self._span is Span.ROUND and not set(chosen).issubset(self.state.changes):
+            return f"this is only part of its change; {self.key('timeline')} can take back just that"
         if all(change.outcome not in (None, Outcome.WAIVED) for change in chosen):
             return f"{chosen[0].path} is already {chosen[0].outcome}"
         return ""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Hashable
+from pathlib import Path
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -13,11 +14,12 @@ from sssf.core.api.runs import RunHandle
 from sssf.core.api.text import count
 from sssf.core.protocol import events
 from sssf.core.protocol.commands import Comment
-from sssf.core.protocol.run_state import whole_run
+from sssf.core.protocol.run_state import since_round, whole_run
 from sssf.tui.background import Background
 from sssf.tui.screens.diffs import ChangeDocument, DiffScreen, document_of
 from sssf.tui.screens.run import wording
 from sssf.tui.screens.run.sightings import Selection, Sightings
+from sssf.tui.screens.run.wording import Span
 from sssf.tui.screens.summary import SummaryScreen
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.diffview import Document
@@ -55,7 +57,7 @@ class RunView(DiffScreen, inherit_bindings=False):
         self._opened: set[Hashable] = set()
         self._filter = ""
         self._only_breaches = False
-        self._whole_run = False
+        self._span = Span.PHASE
         self._steered = False
         self._quitting = False
         self._has_ended = False
@@ -125,6 +127,8 @@ class RunView(DiffScreen, inherit_bindings=False):
                 self.feed.add(prefix + text, ink)
             case events.PhaseStarted():
                 self._start_phase(event)
+            case events.RoundBegan() if self._span is Span.ROUND:
+                self._list()
             case events.PhaseEnded():
                 self.feed.end_lines()
             case events.Noticed(text, level):
@@ -147,6 +151,8 @@ class RunView(DiffScreen, inherit_bindings=False):
         self.comments = []
         self.sightings = Sightings()
         self._steered = False
+        if self._span is Span.ROUND:
+            self._span = Span.PHASE
         self.set_class(started.watching, "watching")
         if self.state.steps:
             self.feed.add(f"── {started.name} ──", "muted")
@@ -181,7 +187,7 @@ class RunView(DiffScreen, inherit_bindings=False):
         elif self._quitting:
             self.supervisor.leave_run()
         else:
-            self._whole_run = True
+            self._span = Span.RUN
             self._list()
             self.supervisor.close_dialogs()
             self.alert(f"Run {report.run_id}: {wording.window_title(self.state)}")
@@ -193,7 +199,9 @@ class RunView(DiffScreen, inherit_bindings=False):
 
     def _list(self, to_the_top: bool = False, during_review: bool = False, steered: bool = False) -> None:
         changes = self.listed_changes()
-        earlier = self.state.earlier_changes if self._whole_run else []
+        earlier = self.state.earlier_changes if self._span is Span.RUN else []
+        round_start = self.state.round_start if self._span is Span.ROUND else None
+        phase = self.state.phase
         sightings = self.sightings
         opened = set(self._opened)
         needle = self._filter.lower()
@@ -207,7 +215,10 @@ class RunView(DiffScreen, inherit_bindings=False):
 
         def build() -> tuple[int, list[Row]]:
             sightings.listed(narrowed(changes), time.monotonic(), during_review)
-            listed = narrowed(whole_run(earlier, changes))
+            if phase and round_start is not None:
+                listed = narrowed(since_round(round_start, changes, phase.started.boundary))
+            else:
+                listed = narrowed(whole_run(earlier, changes))
             return len(listed), rows_of(listed, opened, selected and selected.key)
 
         def show(built: tuple[int, list[Row]]) -> None:
@@ -222,7 +233,7 @@ class RunView(DiffScreen, inherit_bindings=False):
 
     def _show_rows(self, total: int, rows: list[Row], keep: bool, steered: bool) -> None:
         before = self.files.selected
-        self.files.set_title(wording.list_title(total, self._whole_run, self._only_breaches, self._filter.lower()))
+        self.files.set_title(wording.list_title(total, self._span, self._only_breaches, self._filter.lower()))
         if self._filter or self._only_breaches:
             self.files.empty = f"Nothing matches. {self.key('back')} clears the filter."
         else:
@@ -289,8 +300,15 @@ class RunView(DiffScreen, inherit_bindings=False):
         self._list(steered=True)
 
     def do_whole_run(self) -> None:
-        self._whole_run = not self._whole_run
+        spans = [span for span in Span if span is not Span.ROUND or self.state.round_start is not None]
+        self._span = spans[(spans.index(self._span) + 1) % len(spans)]
         self._list(steered=True)
+
+    def do_timeline(self) -> None:
+        self.supervisor.open_timeline(Path(self.state.root), self.state.run_id)
+
+    def do_older_version(self) -> None:
+        self.supervisor.open_timeline(Path(self.state.root), self.state.run_id, changes_in(self.files.selected)[0].path)
 
     def do_open(self) -> None:
         if isinstance(row := self.files.selected, Fold):

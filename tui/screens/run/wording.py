@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from enum import Enum
 
 from rich.text import Text
 
@@ -93,10 +94,18 @@ def window_title(state: RunState) -> str:
     return f"{name}: review" if state.due else name
 
 
-def list_title(total: int, whole_run: bool, only_breaches: bool, needle: str) -> str:
+class Span(Enum):
+    """The stretch of the run whose changes are listed."""
+
+    PHASE = "this phase"
+    ROUND = "since the last prompt"
+    RUN = "whole run"
+
+
+def list_title(total: int, span: Span, only_breaches: bool, needle: str) -> str:
     parts = [f"Files ({total:,})"]
-    if whole_run:
-        parts.append("whole run")
+    if span is not Span.PHASE:
+        parts.append(span.value)
     if only_breaches:
         parts.append("breaches only")
     if needle:

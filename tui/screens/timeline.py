@@ -1,0 +1,265 @@
+"""A run's checkpoints, what changed in each, and keys that go back to one."""
+
+from pathlib import Path
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Container
+
+from sssf.core.api.changes import Change
+from sssf.core.api.checkpoints import Checkpoint, Moment, Rewound, Timeline
+from sssf.core.api.text import count
+from sssf.tui import actions
+from sssf.tui.screens.dialogs import Ask
+from sssf.tui.screens.diffs import DiffScreen, document_of
+from sssf.tui.widgets.bars import Bar
+from sssf.tui.widgets.diffview import Document
+from sssf.tui.widgets.files import shortened
+from sssf.tui.widgets.lines import Lines, joined, plain, spread
+from sssf.tui.widgets.rows import RowList
+from sssf.tui.wording import LETTERS, local_time, one_line
+
+_INKS = {Moment.PROMPT: "accent", Moment.TOOL: "text", Moment.SETTLED: "text"}
+_BEFORE = (Moment.PROMPT, Moment.TOOL)
+
+
+class TimelineScreen(DiffScreen, inherit_bindings=False):
+    """With a `path`, it opens at that file's latest version."""
+
+    SCOPE = actions.TIMELINE
+    BINDINGS = actions.bindings(SCOPE)
+
+    def __init__(self, root: Path, run: str, path: str = "") -> None:
+        super().__init__()
+        self._root = root
+        self._run = run
+        self._timeline: Timeline | None = None
+        self._filter = ""
+        self._to_now = False
+        # The file whose versions are being stepped through.
+        self._following = path
+        # The checkpoint whose files are listed, which lags behind the cursor while they load.
+        self._listed = 0
+        self._rewinds: list[Rewound] = []
+        self.moments = RowList[Checkpoint]("entries", "Checkpoints", lambda each: each.number, self._draw_checkpoint)
+        self.files = RowList[Change]("items", "Files", lambda change: change.path, self._draw_file)
+
+    def compose(self) -> ComposeResult:
+        yield Bar("header", self._header)
+        yield Container(Container(self.moments, self.files, id="lists"), self.diff, id="main")
+        yield from self.footer()
+
+    def on_mount(self) -> None:
+        self.add_class("runs")
+        self.moments.focus()
+        self._reload()
+        self.set_interval(1, self._reload)
+
+    @property
+    def lead(self) -> Lines:
+        return self.moments
+
+    def _header(self, width: int) -> Text:
+        left = joined((" TIMELINE ", self.palette.badge("accent")), f" run {self._run}")
+        return spread(left, plain(f" {self._root.name} ", self.palette.style("muted")), width)
+
+    def advice(self) -> Text:
+        if not (checkpoint := self.moments.selected):
+            return Text()
+        when = "just before this" if checkpoint.moment in _BEFORE else "at this"
+        words = f"{self.key('restore_tree')} takes the tree back to how it was {when} {_noun(checkpoint)}."
+        return plain(words, self.palette.style("muted"))
+
+    def _draw_checkpoint(self, checkpoint: Checkpoint, width: int) -> Text:
+        style = self.palette.style
+        ink = style(_INKS.get(checkpoint.moment, "muted"), bold=checkpoint.moment is Moment.PROMPT)
+        left = joined((f"{checkpoint.number:>4} ", style("muted")), (f"{checkpoint.moment:<8}", ink))
+        at = plain(f" {local_time(checkpoint.at)[-5:]}", style("muted"))
+        return spread(joined(left, (one_line(_about(checkpoint), width), ink)), at, width)
+
+    def _draw_file(self, change: Change, width: int) -> Text:
+        ink = self.palette.style("muted" if change.is_dim else "text")
+        return plain(f"{LETTERS[change.kind]} {shortened(change.path, width - 2)}", ink)
+
+    def _reload(self) -> None:
+        known = self._timeline
+
+        def load() -> Timeline | None:
+            return None if known and not known.is_outdated() else Timeline(self._root, self._run)
+
+        self.background.ask("timeline", load, self._show_timeline)
+
+    def _show_timeline(self, timeline: Timeline | None) -> None:
+        if not timeline:
+            return
+        is_first = self._timeline is None
+        self._timeline = timeline
+        self._list_checkpoints()
+        if is_first:
+            latest = (each.number for each in reversed(timeline.checkpoints) if each.steps)
+            versions = timeline.versions(self._following)
+            self._select(versions[-1] if versions else next(latest, 0))
+        self._list_files()
+
+    def _list_checkpoints(self) -> None:
+        everything = self._timeline.checkpoints[::-1] if self._timeline else []
+        needle = self._filter.lower()
+        if needle:
+            self.moments.empty = "Nothing matches."
+            rows = [each for each in everything if needle in " ".join([each.label, *each.paths]).lower()]
+        else:
+            self.moments.empty = "This run has no checkpoints: retention has dropped them, or it took none."
+            rows = everything
+        self.moments.set_title(f"Checkpoints ({len(rows):,})")
+        self.moments.set_rows(rows)
+
+    def _select(self, number: int) -> None:
+        self.moments.go_to(next((row for row, each in enumerate(self.moments.rows) if each.number == number), 0))
+
+    def _list_files(self) -> None:
+        timeline, checkpoint = self._timeline, self.moments.selected
+        if not (timeline and checkpoint):
+            self.files.set_rows([])
+            self.load_diff()
+            return
+        number = checkpoint.number
+        if self._to_now:
+            title, find = f"From {number} to now", timeline.changes_to_now
+        elif self._following and self._following in checkpoint.paths:
+            title, find = f"New at {number}", timeline.changes_at
+        else:
+            title, find = f"Changed in {number}", timeline.changes_in
+
+        def show(changes: list[Change]) -> None:
+            self.files.set_title(f"{title} ({len(changes):,})")
+            self.files.empty = "Nothing changed."
+            self.files.set_rows(changes, keep=self._listed == number)
+            self._listed = number
+            for row, change in enumerate(changes):
+                if change.path == self._following:
+                    self.files.go_to(row)
+            self.load_diff()
+
+        self.background.ask("files", lambda: find(number), show)
+
+    def on_lines_moved(self, event: Lines.Moved) -> None:
+        self.unmasked = False
+        if event.pane is self.moments:
+            self._list_files()
+        elif event.pane is self.files:
+            if self.files.selected and self.files.selected.path != self._following:
+                self._following = ""
+            self.load_diff()
+
+    def load_diff(self) -> None:
+        timeline, change = self._timeline, self.files.selected
+        key = None if self.unmasked else self.key("unmask")
+        if timeline and change:
+            self.show_later(lambda: document_of(change, timeline.store, self.context, key))
+        else:
+            self.show_later(Document)
+
+    def why_not(self, action: str) -> str:
+        checkpoint = self.moments.selected
+        if action in ("restore_file", "restore_tree", "to_now") and not checkpoint:
+            return "no checkpoint is selected"
+        if action in ("restore_file", "older_version", "newer_version") and not self.files.selected:
+            return "no file is selected"
+        if action == "restore_file" and checkpoint and checkpoint.number != self._listed:
+            return "this checkpoint's files are still being listed"
+        if action == "undo" and not self._rewinds:
+            return "nothing has been taken back here"
+        return super().why_not(action)
+
+    def label(self, action: actions.Action) -> str:
+        return "in it" if action.id == "to_now" and self._to_now else super().label(action)
+
+    def do_to_now(self) -> None:
+        self._to_now = not self._to_now
+        self._list_files()
+
+    def do_older_version(self) -> None:
+        self._step_version(older=True)
+
+    def do_newer_version(self) -> None:
+        self._step_version(older=False)
+
+    def _step_version(self, older: bool) -> None:
+        assert self._timeline and self.files.selected
+        self._following = self.files.selected.path
+        here = self.moments.selected.number if self.moments.selected else 0
+        versions = self._timeline.versions(self._following)
+        further = [number for number in versions if (number < here if older else number > here)]
+        if not further:
+            self.say(f"{self._following} has no {'earlier' if older else 'later'} version in this run.")
+            return
+        number = further[-1] if older else further[0]
+        self._filter = ""
+        self._to_now = False
+        self._list_checkpoints()
+        self._select(number)
+        self.say(f"Version {versions.index(number) + 1} of {len(versions)} of {self._following}.")
+
+    def do_restore_file(self) -> None:
+        assert self.files.selected
+        self._go_back([self.files.selected.path])
+
+    def do_restore_tree(self) -> None:
+        self._go_back([])
+
+    def _go_back(self, paths: list[str]) -> None:
+        timeline, checkpoint = self._timeline, self.moments.selected
+        assert timeline and checkpoint
+        what = paths[0] if paths else "The tree"
+
+        def show(rewound: Rewound) -> None:
+            if rewound.changed:
+                self._rewinds.append(rewound)
+                self._report(
+                    rewound, f"{what} is back at checkpoint {checkpoint.number}. {self.key('undo')} undoes it."
+                )
+            else:
+                self._report(rewound, f"{what} is already as it was at checkpoint {checkpoint.number}.")
+
+        self.background.ask(
+            f"back {checkpoint.number} {paths}", lambda: timeline.take_back(checkpoint.number, paths), show
+        )
+
+    def do_undo(self) -> None:
+        timeline, last = self._timeline, self._rewinds.pop()
+        assert timeline
+
+        def show(undone: Rewound) -> None:
+            self._report(undone, f"Undid that: {count(undone.changed, 'path')} as before.")
+
+        self.background.ask(f"undo {last.action}", lambda: timeline.undo(last), show)
+
+    def _report(self, rewound: Rewound, success: str) -> None:
+        if rewound.problems:
+            more = f", and {len(rewound.problems) - 1} more" if len(rewound.problems) > 1 else ""
+            self.say(f"Made {count(rewound.changed, 'change')}, but {rewound.problems[0]}{more}.", "warning")
+        else:
+            self.say(success)
+        self._list_files()
+
+    def filter(self) -> None:
+        def apply(text: str | None) -> None:
+            if text is not None:
+                self._filter = text
+                self._list_checkpoints()
+                self._list_files()
+
+        self.app.push_screen(Ask("Filter the checkpoints", "Any part of a path or a label.", self._filter), apply)
+
+
+def _noun(checkpoint: Checkpoint) -> str:
+    return {Moment.PROMPT: "prompt", Moment.TOOL: "call"}.get(checkpoint.moment, "checkpoint")
+
+
+def _about(checkpoint: Checkpoint) -> str:
+    if checkpoint.label:
+        return checkpoint.label
+    if checkpoint.moment in (Moment.START, Moment.END):
+        return checkpoint.phase
+    paths = checkpoint.paths
+    return paths[0] if len(paths) == 1 else count(len(paths), "file")
