@@ -7,6 +7,7 @@ from pathlib import Path
 from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
 from sssf.core.engine.checkpointer import Checkpointer
 from sssf.core.engine.closing import settle_tree, work_in, write_down
+from sssf.core.engine.commit_journal import settle_after_crash
 from sssf.core.engine.outcome import Ending, outcome_of
 from sssf.core.errors import RefusedError, StoreError
 from sssf.core.guard.change import Change, Outcome
@@ -44,6 +45,7 @@ def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunRe
         for action in halves:
             journal = Journal(Restorer(str(workspace.root), workspace.store, action.algorithm), ledger)
             journal.finish(action) if rolling_back else journal.abandon(action)
+        settle_after_crash(workspace, guard, rolling_back)
         run = RunRecord.load(ledger, report.run_id)
         if record:
             phase = _close_phase(workspace, trace, record, guard, rolling_back and not record.watching)

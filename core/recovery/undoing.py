@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
+from sssf.core.engine.commit_landings import refuse_partial_undo
 from sssf.core.errors import RefusedError, UsageError
 from sssf.core.guard.journal import Action, Journal, actions
 from sssf.core.history.writer import Trace
@@ -75,6 +76,7 @@ def undo(workspace: Workspace, confirm: Confirm, name: str = "") -> Plan:
         if not (found := [action for action in actions(workspace.ledger) if name in ("", action.id)]):
             raise UsageError(f"there is no action {name!r}") if name else RefusedError("there is nothing to undo")
         last = found[-1]
+        refuse_partial_undo(workspace, last)
         title = f"Undo the {last.verb} of {last.at[:19].replace('T', ' ')} UTC" + f" in run {last.run}" * bool(last.run)
         action = Action("undo", last.run, last.phase, last.id)
         plan = carry_out(workspace, action, title, last.undoing, last.algorithm, confirm)

@@ -7,7 +7,9 @@ from functools import partial
 
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
-from sssf.core.engine.committer import commit_phase
+from sssf.core.config.steps import LandStep
+from sssf.core.engine.commit_landings import Landing
+from sssf.core.engine.committer import Committer, Message
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Job, Run, conduct
@@ -19,12 +21,15 @@ from sssf.core.policy.grants import Grant, Request, Role, authorize
 from sssf.core.protocol.events import DecisionDue, Noticed
 from sssf.core.staging.proposal_records import Proposal, ProposalStatus, find
 from sssf.core.staging.proposals import check_base
+from sssf.core.staging.stale_packages import stale_packages
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.workspace import Workspace
+from sssf.core.tree.entry import Kind
 
 
 def _authorize_landing(run: Run, proposal: Proposal) -> None:
-    config, paths = run.config, tuple(delta.path for delta in proposal.deltas)
+    config = run.config
+    paths = tuple(delta.path for delta in proposal.deltas)
     has_grant = any(grant.role == "committer" for grant in config.settings.grants.values())
     grant = config.grant(Role.COMMITTER) if has_grant else Grant("committer", Role.COMMITTER)
     grant = replace(grant, writable_paths=grant.writable_paths or (".",))
@@ -35,15 +40,17 @@ def _authorize_landing(run: Run, proposal: Proposal) -> None:
             raise DeniedError(Denial.PATH_BLOCKED, f"{path} is {verdict.reason}")
 
 
-def land(run: Run, name: str, expected_hash: str = "") -> None:
+def land(run: Run, name: str, step: str, expected_hash: str = "") -> str | None:
+    """Returns the commit, if there was anything to commit."""
     proposal = find(run.workspace.ledger, run.record.proposal)
-    wants, run.report.proposal = proposal.deltas, proposal.id
+    wants = proposal.deltas
+    run.report.proposal = proposal.id
     boundary = run.config.boundary(Agent(name="git", may_commit=True))
     spec = PhaseSpec(
         name=name,
         boundary=replace(boundary, accepted=tuple(want.path for want in wants)),
         kind="code",
-        step=name,
+        step=step,
         always_ask=False,
         commits=True,
     )
@@ -69,35 +76,70 @@ def land(run: Run, name: str, expected_hash: str = "") -> None:
         _apply_and_commit(phase, proposal)
         phase.conclude(DecisionDue())
 
-    run.phase(spec, body)
-    run.record.uncommitted = [delta for delta in run.record.uncommitted if delta.path not in spec.boundary.accepted]
-    run.record.step = len(run.record.steps) if run.record.steps[-1:] == [name] else run.record.step
+    earlier = list(run.record.provisional)
+    try:
+        run.phase(spec, body)
+    except BaseException:
+        run.record.provisional = earlier
+        raise
+    landed = {want.path for want in wants}
+    run.record.uncommitted = [delta for delta in run.record.uncommitted if delta.path not in landed]
+    return proposal.commit or None
 
 
 def _apply_and_commit(phase: Phase, proposal: Proposal) -> None:
-    guard, action = phase.real, Action("land", phase.run.id, phase.record.id)
-    phase.view.expect_writes()
-    if failures := guard.journal.apply(action, proposal.deltas, all_or_nothing=True):
-        key, reason = next(iter(failures.items()))
-        raise DeniedError(Denial.PROPOSAL_CHANGED, f"{key.partition(':')[2]} cannot be written as rehearsed: {reason}")
-    trailers = [("Proposal", proposal.hash), *(("Command", shlex.join(command)) for command in proposal.commands)]
-    trailers += [("Grant", proposal.grant["name"]), ("Grant-Rights", json.dumps(proposal.grant))]
-    try:
-        proposal.commit = commit_phase(phase, proposal.deltas, proposal.message, trailers, exact=True) or ""
-    except Exception:
-        guard.journal.apply(Action("undo", phase.run.id, phase.record.id, action.id), action.undoing)
-        raise
+    run = phase.run
+    action = Action("land", run.id, phase.record.id)
+
+    def write_files() -> None:
+        for key, reason in phase.real.journal.apply(action, proposal.deltas, all_or_nothing=True).items():
+            path = key.removeprefix(f"{Kind.FILE}:")
+            raise DeniedError(Denial.PROPOSAL_CHANGED, f"{path} cannot be written as rehearsed: {reason}")
+
+    trailers = [
+        ("Proposal", proposal.hash),
+        *(("Command", shlex.join(command)) for command in proposal.commands),
+        ("Grant", proposal.grant["name"]),
+        ("Grant-Rights", json.dumps(proposal.grant)),
+    ]
+    landing = Landing(proposal.id, run.id, action.id)
+    committer = Committer(phase, proposal.deltas)
+    proposal.commit = committer.commit(Message(proposal.message, trailers), landing, write_files) or ""
     proposal.status = ProposalStatus.LANDED
-    proposal.save(phase.run.workspace.ledger)
+    proposal.save(run.workspace.ledger)
     phase.event("log", "proposal", proposal.json())
     landed = f"landed as {proposal.commit[:10]}" if proposal.commit else "landed, with nothing to commit"
     phase.notify(Noticed(f"Proposal {proposal.id} {landed}."))
+    for warning in stale_packages(delta.path for delta in proposal.deltas):
+        phase.warn(warning)
 
 
 def land_job(config: Config, name: str, expected_hash: str) -> Job:
     with Workspace(config.root) as workspace:
         proposal = find(workspace.ledger, name)
         record = RunRecord.load(workspace.ledger, proposal.run) or RunRecord(proposal.run, "staged", proposal.message)
+    latest = record.proposal or proposal.id
     record.proposal = proposal.id
-    step = record.steps[record.step] if record.step < len(record.steps) else "commit"
-    return partial(conduct, config, record, lambda run: land(run, step, expected_hash))
+    remaining = record.steps[record.step :]
+    step = remaining[0] if remaining else "commit"
+    is_awaited = bool(remaining) and latest == proposal.id and _awaits_landing(config, record)
+
+    phase_name = step if is_awaited else "commit"
+
+    def body(run: Run) -> None:
+        try:
+            land(run, phase_name, step, expected_hash)
+        finally:
+            record.proposal = latest
+        if is_awaited:
+            record.step += 1
+        if record.step < len(record.steps):
+            run.operator.notify(Noticed(f"The workflow has yet to finish. Go on with: sssf resume {run.id}"))
+
+    return partial(conduct, config, record, body)
+
+
+def _awaits_landing(config: Config, record: RunRecord) -> bool:
+    """Whether the run stands at a `land` step of the config. A workflow in Python finds out when it is resumed."""
+    steps = "" if record.workflow_file else config.workflows.get(record.workflow, "")
+    return not isinstance(steps, str) and record.step < len(steps) and isinstance(steps[record.step], LandStep)
