@@ -1,60 +1,128 @@
 """A first config, fitted to what a repository holds."""
 
-import json
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from sssf.core.config.loading import PLACES, installed_agents
+import yaml
+
+from sssf.core.config.loading import PLACES
 from sssf.core.errors import UsageError
 
 _WORTH_PROTECTING = (".github/", ".gitlab-ci.yml", ".ci/", "tests/acceptance/", ".pre-commit-config.yaml")
-_TEST_COMMANDS = (
-    ("Makefile", rb"(?m)^test:", "make test"),
-    ("package.json", rb'"test"\s*:\s*"(?!echo)', "npm test"),
-    ("Cargo.toml", b"", "cargo test"),
-    ("go.mod", b"", "go test ./..."),
-    ("pyproject.toml", b"pytest", "pytest -q"),
-    ("pytest.ini", b"", "pytest -q"),
-)
+_PYTEST_SETTINGS = ("pyproject.toml", "tox.ini", "setup.cfg")
+_PYTEST_FILES = ("pytest.ini", "conftest.py", "test*/conftest.py", "test*/test_*.py", "test*/*/test_*.py")
+_PYTEST_PROGRAMS = (".venv/bin/pytest", "venv/bin/pytest")
+_PYTHON_RUNNERS = {"uv.lock": "uv run pytest -q", "poetry.lock": "poetry run pytest -q"}
+_NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm test", "yarn.lock": "yarn test"}
+# The config is protected, so a formatter that rewrote it during a run would be in breach. The text is laid out as
+# Prettier does by default, and this tells it to keep off under any other settings.
+_NOT_FOR_PRETTIER = "# prettier-ignore\n---\n"
 _TEMPLATE = """\
 # Who may write what. `sssf check` validates this file, and `sssf explain` tries a path.
 defaults:
-  coding_agent: {agent}  # pi, claude_code, codex or command{missing}
-  protected_files: {protected}  # only an agent whose `writes` names one may change it
-  on_breach: fail  # or stop, pause, revert
+  coding_agent: {coding_agent} # pi, claude_code, codex, acp or command
+  # Only an agent whose `writes` names one of these may change it.
+  protected_files:{protected}
+  on_breach: fail # or stop, pause, revert
+  block_edits: true # refuse an edit outside the boundary before it is made
+  fence: {fence} # true: the kernel refuses writes outside the repository
 
 agents:
-  - {{name: scout, writes: []}}  # read-only
-  - {{name: planner, writes: [specs/]}}
-  - {{name: builder}}  # no `writes`: anything that is not protected
-  - {{name: reviewer, writes: []}}
-  - {{name: documenter, writes: [{docs}, "**/*.md"]}}
+  - name: scout
+    writes: [] # read-only
+  - name: planner
+    writes: [specs/]
+  - name: builder # no `writes`: anything that is not protected
+  - name: reviewer
+    writes: []
+  - name: documenter
+    writes: [{docs}, "**/*.md"]
 
 {checks}
 """
+_NO_CHECKS = "# Workflows that test need your command:\n# checks:\n#   test: make test"
 
 
-def _test_command(root: Path) -> str | None:
-    found = (
-        c for name, sign, c in _TEST_COMMANDS if (root / name).is_file() and re.search(sign, (root / name).read_bytes())
-    )
-    return next(found, None)
+@dataclass(frozen=True)
+class Choices:
+    """`grant` is for the project's package manager, and `committer` may land what is rehearsed under it."""
+
+    coding_agent: str
+    fence: bool = False
+    grant: dict[str, Any] | None = None
+    committer: str = ""
 
 
-def write_config(root: Path) -> Path:
-    if existing := next((place for place in PLACES if os.path.lexists(root / place)), None):
-        raise UsageError(f"{existing} already exists, and was left as it is")
-    agent, test = next(iter(installed_agents()), None), _test_command(root)
+class _IndentedLists(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def choose_scalar_style(self) -> str:
+        style = super().choose_scalar_style()
+        return '"' if style else ""
+
+
+def _holds(file: Path, sign: bytes) -> bool:
+    return file.is_file() and bool(re.search(sign, file.read_bytes()))
+
+
+def _by_lock_file(root: Path, runners: dict[str, str], usual: str) -> str:
+    return next((command for lock, command in runners.items() if (root / lock).exists()), usual)
+
+
+def _pytest_command(root: Path) -> str | None:
+    for program in _PYTEST_PROGRAMS:
+        if (root / program).is_file():
+            return f"{program} -q"
+    is_configured = any(_holds(root / name, b"pytest") for name in _PYTEST_SETTINGS)
+    if is_configured or any(any(root.glob(pattern)) for pattern in _PYTEST_FILES):
+        return _by_lock_file(root, _PYTHON_RUNNERS, "pytest -q")
+    return None
+
+
+def find_test_command(root: Path) -> str | None:
+    if _holds(root / "Makefile", rb"(?m)^test\s*:"):
+        return "make test"
+    if _holds(root / "package.json", rb'"test"\s*:\s*"(?!echo)'):
+        return _by_lock_file(root, _NODE_RUNNERS, "npm test")
+    if (root / "Cargo.toml").is_file():
+        return "cargo test"
+    if (root / "go.mod").is_file():
+        return "go test ./..."
+    return _pytest_command(root)
+
+
+def refuse_if_configured(root: Path) -> None:
+    for place in PLACES:
+        if os.path.lexists(root / place):
+            raise UsageError(f"{place} already exists, and was left as it is")
+
+
+def _text(root: Path, choices: Choices) -> str:
+    test = find_test_command(root)
+    protected = "".join(f"\n    - {place}" for place in _WORTH_PROTECTING if (root / place).exists())
     text = _TEMPLATE.format(
-        agent=agent or "claude_code",
-        missing="" if agent else "; none of them is on PATH yet",
-        protected=json.dumps([place for place in _WORTH_PROTECTING if (root / place).exists()]),
+        coding_agent=choices.coding_agent,
+        protected=protected or " []",
+        fence="true" if choices.fence else "false",
         docs="doc/" if (root / "doc").is_dir() else "docs/",
-        checks=f"checks:\n  test: {test}"
-        if test
-        else "# Workflows that test need your command:\n# checks:\n#   test: make test",
+        checks=f"checks:\n  test: {test}" if test else _NO_CHECKS,
     )
-    with (root / PLACES[0]).open("x") as file:
+    if choices.grant:
+        staging = {"grants": {"deps": choices.grant}, "committers": [choices.committer]}
+        text += "\n# For `sssf run staged`: what a dependency change may run, and who may land it.\n"
+        text += yaml.dump(staging, Dumper=_IndentedLists, sort_keys=False, allow_unicode=True)
+    if (root / "package.json").exists() or any(root.glob("*prettier*")):
+        text = _NOT_FOR_PRETTIER + text
+    return text
+
+
+def write_config(root: Path, choices: Choices) -> Path:
+    refuse_if_configured(root)
+    text = _text(root, choices)
+    with (root / PLACES[0]).open("x", encoding="utf-8") as file:
         file.write(text)
     return root / PLACES[0]

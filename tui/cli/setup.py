@@ -1,23 +1,54 @@
 """Commands about the config."""
 
+import os
 import sys
 from pathlib import Path
 
 import click
 
-from sssf.core.errors import DeniedError, UsageError
-from sssf.core.text import visible
+from sssf.core.api.errors import UsageError
+from sssf.core.api.text import visible
 from sssf.tui import console
 from sssf.tui.cli import common
 
 
 @click.command()
-def init() -> None:
+@click.option(
+    "--coding-agent", type=click.Choice(["claude_code", "codex", "pi"]), help="The CLI that workflows should use."
+)
+def init(coding_agent: str | None) -> None:
     """Write a short config that fits this repository. Overwrites nothing."""
-    from sssf.core.config.scaffold import write_config
+    from sssf.core.api import setup
 
-    path = write_config(common.root())
+    found = setup.survey(common.root())
+    can_ask = os.isatty(0) and os.isatty(2)
+    chosen = coding_agent or _choose_coding_agent(found.coding_agents, can_ask)
+    with_grant = bool(found.grant)
+    if found.grant and can_ask:
+        question = "Add a grant, so that `sssf run staged` can change dependencies in a sandbox?"
+        with_grant = click.confirm(question, default=True, err=True)
+    path = setup.init(found, chosen, with_grant)
+    if found.test_command:
+        console.say(f"The test command is `{found.test_command}`.")
+    else:
+        console.say("No test command was found. Workflows that test need one, under `checks`.")
+    if found.fence_problem:
+        console.say(visible(f"The fence is off: {found.fence_problem}"))
+    else:
+        console.say("The fence is on: agents cannot write outside the repository.")
     console.say(f"Wrote {path}. Edit it, then run `sssf check`.")
+
+
+def _choose_coding_agent(installed: list[str], can_ask: bool) -> str:
+    if not installed:
+        console.say("None of claude, codex and pi is on PATH yet. The config names claude_code.")
+        return "claude_code"
+    if len(installed) == 1:
+        return installed[0]
+    if can_ask:
+        return str(click.prompt("Which coding agent should workflows use?", type=click.Choice(installed), err=True))
+    console.say(f"{', '.join(installed)} are installed. The config names {installed[0]}; --coding-agent picks another.")
+    return installed[0]
 
 
 @click.command()
@@ -25,53 +56,29 @@ def init() -> None:
 @common.json_option
 def check(config_file: Path | None, as_json: bool) -> None:
     """Validate the config, and show each agent's boundary."""
-    from sssf.core.config import advice
-    from sssf.core.workflow.preflight import limits_of, missing_files
+    from sssf.core.api import setup
 
-    config = common.load_config(config_file, quiet=True)
-    for name in config.settings.grants:
-        try:
-            config.grant(name)
-        except DeniedError as denial:
-            raise config.document.error(("grants", name), str(denial)) from denial
-    own = [agent.name for agent in config.settings.agents]
-    agents = [config.agent(name) for name in config.agent_names]
-    warnings, notes = [*config.warnings, *advice.on_patterns(config)], list(advice.always_differs(config))
-    for agent in (agent for agent in agents if agent.name in own):
-        warnings += (f"{agent.name}: {text}" for text in (*limits_of(config, agent), *missing_files(config, agent)))
-        notes += (f"{agent.name}: {text}" for text in advice.differences_from_sssf(config, agent))
-    boundary = config.boundary(agents[0].model_copy(update={"protected_files": (), "forbidden_globs": ()}))
-    shared = {
-        "protected": boundary.protected,
-        "always protected": boundary.always_protected,
-        "guarded if ignored": boundary.guard_ignored,
-        "forbidden": boundary.forbidden,
-        "always writable": boundary.runtime,
-        "checks": tuple(config.checks),
-        "workflows": tuple(config.workflows),
-    }
+    checkup = setup.check(common.load_config(config_file, quiet=True))
     if as_json:
-        fields = {"name", "coding_agent", "model", "thinking", "tools", "writes", "may_commit", "on_breach"}
-        listed = [agent.model_dump(include=fields) | {"built_in": agent.name not in own} for agent in agents]
-        about = {key.replace(" ", "_"): value for key, value in shared.items()}
-        console.say_json({"version": 1, "agents": listed, **about, "warnings": warnings, "notes": notes})
+        console.say_json(checkup.json())
         return
-    console.say(f"{config.document.name} is valid." if config.path else "There is no config, so the defaults apply.")
-    rows = [
-        (
-            agent.name + " (built in)" * (agent.name not in own),
-            " ".join(filter(None, (agent.coding_agent, agent.model))),
-            config.boundary(agent).summary + "; may commit" * agent.may_commit,
-        )
-        for agent in agents
-    ]
+    console.say(visible(checkup.verdict), colour="red" if checkup.unable else None)
+    rows = [("AGENT", "RUNS", "MAY WRITE")]
+    for agent in checkup.agents:
+        settings = agent.settings
+        name = f"{settings.name} (built in)" if agent.is_built_in else settings.name
+        may_write = f"{agent.may_write}; may commit" if settings.may_commit else agent.may_write
+        rows.append((name, f"{settings.coding_agent} {settings.model}".strip(), may_write))
     console.say()
-    console.say_table([("AGENT", "RUNS", "MAY WRITE"), *rows])
+    console.say_table(rows)
     console.say()
-    console.say_table((f"{key}:", ", ".join(value)) for key, value in shared.items() if value)
-    for label, texts in (("warning", warnings), ("note", notes)):
-        for text in texts:
-            console.say(visible(f"{label}: {text}"), colour="yellow" if label == "warning" else None)
+    console.say_table((f"{name}:", ", ".join(texts)) for name, texts in checkup.shown_lists.items())
+    for text in checkup.faults:
+        console.say(visible(f"cannot start: {text}"), colour="red")
+    for text in checkup.warnings:
+        console.say(visible(f"warning: {text}"), colour="yellow")
+    for text in checkup.shown_notes:
+        console.say(visible(f"note: {text}"))
 
 
 @click.command()
@@ -84,20 +91,19 @@ def explain(
     agent: str, writes: tuple[str, ...], config_file: Path | None, as_json: bool, paths: tuple[str, ...]
 ) -> None:
     """Give the verdict and the deciding rule for each path. Exits 3 if any is denied."""
-    from sssf.core.guard.explaining import verdict_on
-    from sssf.core.protocol.report import path_fields
+    from sssf.core.api import setup
 
     config = common.load_config(config_file)
-    boundary = config.boundary(common.chosen_agent(config, agent, writes))
-    with common.workspace() as workspace:
-        named = [(common.repository_path(config.root, path), path.endswith("/")) for path in paths]
-        verdicts = [(path, verdict_on(workspace, boundary, path, is_folder)) for path, is_folder in named]
+    named = [(common.repository_path(config.root, path), path.endswith("/")) for path in paths]
+    answers = setup.explain(config, agent, writes, named)
     if as_json:
-        rows = ({**path_fields(p), "allowed": not v.breach, "rule": v.rule, "reason": v.reason} for p, v in verdicts)
-        console.say_json(*rows)
+        console.say_json(*(answer.json() for answer in answers))
     else:
-        console.say_table(("denied" if v.breach else "allowed", p, v.rule, v.reason) for p, v in verdicts)
-    sys.exit(3 if any(verdict.breach for _, verdict in verdicts) else 0)
+        console.say_table(
+            ("denied" if each.verdict.breach else "allowed", each.path, each.verdict.rule, each.verdict.reason)
+            for each in answers
+        )
+    sys.exit(3 if any(answer.verdict.breach for answer in answers) else 0)
 
 
 @click.command()
