@@ -5,7 +5,7 @@ import re
 import click
 from pictures import PROJECT
 
-from sssf.core.config import model
+from sssf.core.config import model, steps
 from sssf.core.config.keys import known_keys
 from sssf.core.config.loading import Config
 from sssf.core.errors import Denial
@@ -27,7 +27,7 @@ def test_every_command_flag_key_and_denial_is_documented():
         model.Settings,
         model.Defaults,
         model.Agent,
-        model.Step,
+        steps.Step,
         model.GrantSettings,
         model.Retention,
         model.PermitFile,

@@ -14,7 +14,7 @@ __all__ = ["Proposal", "ProposalStatus", "discard", "find", "listing", "patch"]
 
 def listing(root: Path) -> list[Proposal]:
     with Workspace(root) as workspace:
-        return workspace.ledger.load(Proposal)
+        return proposal_records.load_proposals(workspace.ledger)
 
 
 def find(root: Path, name: str) -> Proposal:

@@ -25,6 +25,9 @@ def on_patterns(config: Config) -> Iterator[str]:
     for agent in config.settings.agents:
         if "writes" in agent.model_fields_set and agent.writes is None:
             yield f"{agent.name}'s writes is blank, so it may write anything that is not protected. `[]` is read-only."
+    for name, file in config.named_workflow_files.items():
+        if not config.place(file).is_file():
+            yield f"the workflow {name} cannot run: the file {file} is missing."
     for check in (*config.settings.quality.checks, *config.settings.checks.values()):
         if check.text and check.is_placeholder:
             yield f"the check {check.name or check.text!r} is a placeholder that always passes, so it counts as unset."

@@ -12,7 +12,8 @@ from sssf.core.config import keys
 from sssf.core.config.choices import OnLoss
 from sssf.core.config.document import Document
 from sssf.core.config.fields import composed
-from sssf.core.config.model import Agent, Check, Inheritable, PermitFile, Settings, Step
+from sssf.core.config.model import Agent, Check, Inheritable, PermitFile, Roster, Settings
+from sssf.core.config.steps import COMMAND_MARK, Step, agents_of
 from sssf.core.errors import ConfigError, UsageError
 from sssf.core.policy.boundary import Boundary
 from sssf.core.policy.grants import Grant, Role
@@ -31,8 +32,18 @@ _ENV_UNGUARDED = (
 
 
 @cache
-def starters() -> Settings:
-    return Document.read(Path(__file__).with_name("starters.yaml")).validate(Settings)
+def _starters() -> Document:
+    return Document.read(Path(__file__).with_name("starters.yaml"))
+
+
+@cache
+def starter_agents() -> tuple[Agent, ...]:
+    return _starters().validate(Roster).agents
+
+
+@cache
+def starter_workflows() -> dict[str, tuple[Step, ...] | str]:
+    return _starters().validate(Settings).workflows
 
 
 def installed_agents() -> list[str]:
@@ -63,6 +74,8 @@ class Config:
     warnings: tuple[str, ...] = ()
     # `--fence` or `--no-fence`, which overrides every `fence:` in the file.
     fence: bool | None = None
+    # Those of the workflow in Python that is being run, which are protected like the config.
+    workflow_files: tuple[Path, ...] = ()
 
     @classmethod
     def load(cls, root: Path, given: Path | None = None) -> "Config":
@@ -87,10 +100,11 @@ class Config:
         for position, agent in enumerate(self.settings.agents):
             if seen.setdefault(agent.name, position) != position:
                 raise self.document.error(("agents", position, "name"), f"{agent.name} is named twice. Keep one.")
-        for workflow, steps in self.settings.workflows.items():
+        for workflow, steps in self._own_step_lists.items():
             for position, step in enumerate(steps):
-                for key, name in (("agent", step.agent), ("fix", step.fix)):
-                    if name and name not in seen and name not in self.agent_names:
+                for name in agents_of(step):
+                    if name not in seen and name not in self.agent_names:
+                        key = "agent" if name == getattr(step, "agent", "") else "fix"
                         problem = _unknown("agent", name, self.agent_names)
                         raise self.document.error(("workflows", workflow, position, key), str(problem))
         if self.root.is_relative_to(os.path.realpath(self.data_dir)):
@@ -124,12 +138,14 @@ class Config:
 
     @property
     def agent_names(self) -> list[str]:
-        return list(dict.fromkeys(agent.name for agent in (*self.settings.agents, *starters().agents)))
+        return list(dict.fromkeys(agent.name for agent in (*self.settings.agents, *starter_agents())))
 
     def agent(self, name: str) -> Agent:
         """The agent with its defaults filled in. A starter stands in for a name that the config lacks."""
-        for agent in (*self.settings.agents, *starters().agents):
-            if agent.name == composed(name):
+        name = composed(name)
+        is_own = any(agent.name == name for agent in self.settings.agents)
+        for agent in self.settings.agents if is_own else starter_agents():
+            if agent.name == name:
                 return self.with_defaults(agent)
         raise _unknown("agent", name, self.agent_names)
 
@@ -185,7 +201,8 @@ class Config:
         named = [*PLACES, PERMIT_FILE, self.hooks or ".git/hooks", *defaults.harness_engineering]
         for each in self.settings.agents:
             named += (each.prompt_engineering.system, each.prompt_engineering.user, *each.harness_engineering)
-        always = [*map(self.place, filter(None, named)), *filter(None, [self.path])]
+        named += self.named_workflow_files.values()
+        always = [*map(self.place, filter(None, named)), *filter(None, [self.path]), *self.workflow_files]
         databases = [Path(f"{self.mirror}{end}") for end in ("", "-wal", "-shm", "-journal") if self.mirror]
         return Boundary(
             agent=agent.name,
@@ -213,11 +230,13 @@ class Config:
     def checks_named(self, names: Iterable[str]) -> dict[str, Check]:
         checks = self.checks
         chosen: dict[str, Check] = {}
-        for name in map(composed, names):
-            if name == "all" and checks and name not in checks:
+        for name in names:
+            if name.startswith(COMMAND_MARK):
+                chosen[name] = Check(command=name.removeprefix(COMMAND_MARK))
+            elif name == "all" and checks and name not in checks:
                 chosen |= checks
-            elif name in checks:
-                chosen[name] = checks[name]
+            elif composed(name) in checks:
+                chosen[composed(name)] = checks[composed(name)]
             else:
                 name = "test" if name == "all" else name
                 example = f"checks: {{{name}: <your command>}}"
@@ -225,16 +244,24 @@ class Config:
         return chosen
 
     @property
-    def workflows(self) -> dict[str, tuple[Step, ...]]:
+    def workflows(self) -> dict[str, tuple[Step, ...] | str]:
+        """Each one's steps, or its file."""
         own = self.settings.workflows
-        return own | {name: steps for name, steps in starters().workflows.items() if name not in own}
+        return own | {name: steps for name, steps in starter_workflows().items() if name not in own}
+
+    @property
+    def named_workflow_files(self) -> dict[str, str]:
+        return {name: file for name, file in self.settings.workflows.items() if isinstance(file, str)}
+
+    @property
+    def _own_step_lists(self) -> dict[str, tuple[Step, ...]]:
+        return {name: steps for name, steps in self.settings.workflows.items() if not isinstance(steps, str)}
 
     @property
     def agents_in_own_workflows(self) -> set[str]:
-        steps = (step for steps in self.settings.workflows.values() for step in steps)
-        return {name for step in steps for name in (step.agent, step.fix) if name}
+        return {name for steps in self._own_step_lists.values() for step in steps for name in agents_of(step)}
 
-    def workflow(self, name: str) -> tuple[str, tuple[Step, ...]]:
+    def workflow(self, name: str) -> tuple[str, tuple[Step, ...] | str]:
         for spelling in (composed(name), composed(name).removeprefix("adw_")):
             if spelling in self.workflows:
                 return spelling, self.workflows[spelling]

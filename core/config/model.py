@@ -2,9 +2,9 @@
 
 import re
 import shlex
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
+from pydantic import AliasChoices, BeforeValidator, Field, model_validator
 
 from sssf.core.config.choices import OnBreach, OnLoss
 from sssf.core.config.fields import (
@@ -12,29 +12,16 @@ from sssf.core.config.fields import (
     Argv,
     Name,
     Patterns,
-    Reference,
     Section,
     Texts,
     Tools,
     Word,
-    as_list,
     lowered,
 )
+from sssf.core.config.steps import Workflow
 from sssf.core.policy.boundary import GUARD_IGNORED
 
 SSSF_PROTECTED = ("adws/adw_modules/", "adws/adw_sssf_config/", "adws/adw_*.py")
-GATES = ("artifacts_exist", "files_non_empty", "json_parses", "diff_matches_claims", "verdict_consistent", "tests_pass")
-Output = Literal["generic", "plan", "build", "scout", "review", "document", "proposal"]
-
-
-def _gate(text: str) -> str:
-    if text not in GATES and not re.fullmatch(r"tests_pass\(.+\)", text, re.DOTALL):
-        raise ValueError(f"there is no gate {text!r}; choose from {', '.join(GATES)}")
-    return text
-
-
-def _output(value: Any) -> Any:
-    return lowered(value).removesuffix("output") if isinstance(value, str) else value
 
 
 class Fence(Section):
@@ -123,38 +110,6 @@ class Check(Section):
         return not self.text or bool(re.match(r"echo\W+PLACEHOLDER", self.text))
 
 
-class Step(Section):
-    name: Name
-    description: str = ""
-    agent: Reference = ""
-    check: Texts = ()
-    commit: bool = False
-    changes: bool = False
-    rehearse: str = ""
-    land: bool = False
-    output: Annotated[Output | None, BeforeValidator(_output)] = None
-    gates: Annotated[tuple[Annotated[str, AfterValidator(_gate)], ...], BeforeValidator(as_list)] = ()
-    retries: int = Field(default=0, ge=0, le=20)
-    fix: Reference = ""
-    rounds: int = Field(default=3, ge=0, le=20)
-    outbox: bool = False
-    observer: bool = False
-    approve: Literal["always", "on_breach"] | None = None
-    writes: Patterns | None = None
-    if_changed: bool = False
-
-    @model_validator(mode="after")
-    def _has_one_job(self) -> Self:
-        jobs = ("agent", "check", "commit", "changes", "rehearse", "land")
-        if sum(bool(getattr(self, job)) for job in jobs) != 1:
-            raise ValueError(f"phase {self.name} needs exactly one of {', '.join(jobs)}")
-        if self.fix and not self.check and self.output != "review":
-            raise ValueError(f"phase {self.name} has `fix`, which goes with `check` or with `output: review`")
-        if not self.agent and (self.outbox or self.gates or self.output or self.observer):
-            raise ValueError(f"phase {self.name} has outbox, gates, output or observer, which go with `agent`")
-        return self
-
-
 class GrantSettings(Section):
     role: Annotated[Literal["observer", "rehearsal", "committer"], BeforeValidator(lowered)]
     readable_paths: Patterns = (".",)
@@ -197,7 +152,7 @@ class Settings(Section):
     defaults: Defaults = Field(default_factory=Defaults)
     agents: tuple[Agent, ...] = ()
     checks: dict[Name, Check] = {}
-    workflows: dict[Name, Annotated[tuple[Step, ...], Field(min_length=1)]] = {}
+    workflows: dict[Name, Workflow] = {}
     grants: dict[Name, GrantSettings] = {}
     committers: Texts = ()
     observability: Observability = Field(default_factory=Observability)
@@ -205,6 +160,12 @@ class Settings(Section):
     snapshot: SnapshotSettings = Field(default_factory=SnapshotSettings)
     worktrees: WorktreeSettings = Field(default_factory=WorktreeSettings)
     retention: Retention = Field(default_factory=Retention)
+
+
+class Roster(Section):
+    """Only the agents of a config."""
+
+    agents: tuple[Agent, ...] = ()
 
 
 class PermitFile(Section):

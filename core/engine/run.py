@@ -24,6 +24,7 @@ from sssf.core.errors import EXPECTED, StoreError, UsageError, explain
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.history import mirror
+from sssf.core.policy.boundary import Boundary
 from sssf.core.protocol import events
 from sssf.core.protocol.events import Noticed, Operator
 from sssf.core.protocol.report import RunReport, Status
@@ -58,6 +59,11 @@ class Run(RunContext):
             self._open(snapshot)
         return snapshot
 
+    def open(self, boundary: Boundary) -> None:
+        """Put on record a run that has had no phase."""
+        if not self.origin:
+            self._snapshot(PhaseSpec(name="", boundary=boundary))
+
     def _open(self, origin: Snapshot) -> None:
         """Nothing is recorded until there is a snapshot, so a run that dies sooner leaves nothing to recover."""
         record = self.record
@@ -69,7 +75,7 @@ class Run(RunContext):
         self.seq = trace.start_run(self.id, name, record.request, self.workspace.engineer)
         self.seq = max(self.seq, mirror.last_phase(self.config.mirror, self.id))
         trace.start_process(self.id, "adw", "", os.getpid(), name)
-        if record.steps and not record.step:
+        if record.steps and not record.step and not record.results:
             self.seq += 1
             phase = trace.start_phase(self.id, self.seq, "request", "engineer", self.workspace.engineer, "", 0)
             trace.event(self.id, phase, "log", "request", {"input": record.request})

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from sssf.core.engine.commit_landings import landings
 from sssf.core.errors import RefusedError, UsageError
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.policy.boundary import Rule, Verdict
@@ -97,11 +98,23 @@ class Proposal(Document):
         }
 
 
+def load_proposals(ledger: Ledger, **equal: str) -> list[Proposal]:
+    """A recovery may have finished a landing, or an undo taken one back, since the proposal was saved."""
+    found = ledger.load(Proposal, **equal)
+    landed = landings(ledger)
+    for proposal in found:
+        if proposal.id in landed and proposal.status in (ProposalStatus.REHEARSED, ProposalStatus.LANDED):
+            landing = landed[proposal.id]
+            proposal.status = ProposalStatus.LANDED if landing else ProposalStatus.REHEARSED
+            proposal.commit = landing.commit if landing else ""
+    return found
+
+
 def find(ledger: Ledger, name: str) -> Proposal:
     """By its id, or the id of its run. `last` is the latest."""
-    found = ledger.load(Proposal, id=name) or ledger.load(Proposal, run=name)
+    found = load_proposals(ledger, id=name) or load_proposals(ledger, run=name)
     if not found and name == "last":
-        found = ledger.load(Proposal)
+        found = load_proposals(ledger)
     if not found:
         raise UsageError(f"there is no proposal {name!r}. See `sssf proposal list`.")
     return found[-1]

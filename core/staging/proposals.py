@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from sssf.core.config.loading import Config
-from sssf.core.config.model import Agent, Step
+from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
@@ -22,7 +22,6 @@ from sssf.core.state.documents import RunRecord
 from sssf.core.state.workspace import Workspace
 from sssf.core.tree.entry import Delta
 from sssf.core.tree.git import refs
-from sssf.core.workflow.envelopes import ProposalOutput
 
 
 def _queued(changes: list[Change]) -> list[Delta]:
@@ -35,11 +34,10 @@ def begin_draft(phase: Phase, agent: Agent) -> None:
     scratch_copy.work_in_copy(phase, boundary, settle)
 
 
-def end_draft(run: Run, closed: ClosedPhase[Any], envelope: ProposalOutput) -> None:
+def end_draft(run: Run, closed: ClosedPhase[Any], message: str, commands: list[list[str]]) -> None:
     changes = closed.report.changes
     base = refs.head_commit(closed.snapshot.repos[""].refs)
-    message = envelope.commit_message or f"sssf({run.id}): {envelope.summary or run.record.request[:60]}"
-    proposal = Proposal(run.id, closed.report.agent, base, message, _queued(changes), envelope.commands)
+    proposal = Proposal(run.id, closed.report.agent, base, message, _queued(changes), commands)
     proposal.masked = [change.path for change in changes if change.secret]
     _seal(proposal, run, closed.id)
 
@@ -82,16 +80,13 @@ def _on_the_present_base(phase: Phase, proposal: Proposal) -> Proposal:
     return moved
 
 
-def rehearse(run: Run, step: Step) -> None:
-    _rehearse(run, step.name, step.rehearse, step.approve == "always")
-
-
-def _rehearse(run: Run, name: str, grant: str, always_ask: bool) -> None:
+def rehearse(run: Run, name: str, grant: str, always_ask: bool) -> None:
     drafted = find(run.workspace.ledger, run.record.proposal)
     if drafted.status in (ProposalStatus.LANDED, ProposalStatus.DISCARDED):
         raise RefusedError(f"proposal {drafted.id} is {drafted.status}, so there is nothing to rehearse")
     boundary = real_boundary(run.config, run.config.grant_name(grant))
-    spec = PhaseSpec(name=name, boundary=boundary, kind="code", step=name, always_ask=always_ask, in_copy=True)
+    step = next(iter(run.record.steps[run.record.step :]), name)
+    spec = PhaseSpec(name=name, boundary=boundary, kind="code", step=step, always_ask=always_ask, in_copy=True)
 
     def body(phase: Phase) -> Proposal:
         proposal = _on_the_present_base(phase, drafted)
@@ -117,4 +112,4 @@ def rehearse_again_job(config: Config, name: str, grant: str = "") -> Job:
         proposal = find(workspace.ledger, name)
     grant = grant or proposal.grant.get("name") or Role.REHEARSAL
     record = RunRecord(run_id_from(), "rehearse", f"proposal {proposal.id}", proposal=proposal.id)
-    return partial(conduct, config, record, lambda run: _rehearse(run, "rehearse", grant, always_ask=False))
+    return partial(conduct, config, record, lambda run: rehearse(run, "rehearse", grant, always_ask=False))

@@ -6,18 +6,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from sssf.core.config.steps import COMMAND_MARK
 from sssf.core.guard.change import Change
 from sssf.core.protocol.events import GateResult
-from sssf.core.workflow.envelopes import GenericOutput, ReviewOutput
+from sssf.core.workflow.calls import Fields
+from sssf.core.workflow.envelopes import ReviewOutput
 
 Items = Iterator[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """`earlier` are paths that the run changed before this phase. `test` runs a command and returns its complaint."""
+    """`earlier` are paths that the run changed before this phase. `test` runs a check and returns its complaint."""
 
-    envelope: GenericOutput
+    envelope: Fields
+    is_review: bool
     root: Path
     handoff: Path
     changes: list[Change]
@@ -26,7 +29,7 @@ class Evidence:
     test: Callable[[str], str]
 
     def artifacts(self) -> Iterator[tuple[str, Path]]:
-        for name in self.envelope.artifacts:
+        for name in self.envelope["artifacts"]:
             places = (self.root / name, self.handoff / name, self.handoff.parent / name)
             yield name, next((place for place in places if os.path.exists(place)), places[0])
 
@@ -54,7 +57,7 @@ def _json_parses(evidence: Evidence) -> Items:
 
 def _diff_matches_claims(evidence: Evidence) -> Items:
     """A breach is dealt with as a breach, and the operator's decisions are not the agent's fault."""
-    claimed = getattr(evidence.envelope, "changed_files", [])
+    claimed = list(map(str, evidence.envelope.get("changed_files") or ()))
     claims = {os.path.relpath(evidence.root / name, evidence.root) for name in claimed if "\0" not in name}
     touched = {change.path for change in evidence.changes} | evidence.earlier
     for claim in sorted(claims):
@@ -67,15 +70,16 @@ def _diff_matches_claims(evidence: Evidence) -> Items:
 
 
 def _verdict_consistent(evidence: Evidence) -> Items:
-    review = evidence.envelope
-    if not isinstance(review, ReviewOutput):
+    if not evidence.is_review:
         yield "approved", "is missing; this gate goes with `output: review`"
         return
-    objections = review.blocking + [finding.requirement for finding in review.findings if not finding.met]
-    if review.approved:
-        yield "approved", f"is true, but these are blocking or unmet: {'; '.join(objections)}" * bool(objections)
+    review = ReviewOutput.model_validate(evidence.envelope)
+    if review.approved and review.objections:
+        yield "approved", f"is true, but these are blocking or unmet: {'; '.join(review.objections)}"
+    elif not review.approved and not review.objections:
+        yield "approved", "is false, but nothing is blocking or unmet"
     else:
-        yield "approved", "" if objections else "is false, but nothing is blocking or unmet"
+        yield "approved", ""
 
 
 _GATES = {
@@ -87,11 +91,18 @@ _GATES = {
 }
 
 
+def check_of(gate: str) -> str | None:
+    """The check that a `tests_pass` gate runs."""
+    if not gate.startswith("tests_pass"):
+        return None
+    command = gate.removeprefix("tests_pass").removeprefix("(").removesuffix(")")
+    return COMMAND_MARK + command if command else "test"
+
+
 def evaluate(gate: str, evidence: Evidence) -> GateResult:
-    if gate in _GATES:
-        items = list(_GATES[gate](evidence))
+    if check := check_of(gate):
+        items = [(check.removeprefix(COMMAND_MARK), evidence.test(check))]
     else:
-        command = gate.removeprefix("tests_pass")[1:-1]
-        items = [(command or "test", evidence.test(command))]
+        items = list(_GATES[gate](evidence))
     violations = tuple(f"{item} {complaint}" for item, complaint in items if complaint)
     return GateResult(gate, violations, tuple(item for item, complaint in items if not complaint))

@@ -1,24 +1,15 @@
-"""Everything that can be known to be wrong before the first phase starts."""
+"""Everything that can be known to be wrong before a phase starts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from sssf.core.agents.command import cannot_run
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.loading import Config
-from sssf.core.config.model import Agent, Step
+from sssf.core.config.model import Agent
+from sssf.core.config.steps import AgentStep, CheckStep, LandStep, RehearseStep, Step, agents_of
 from sssf.core.errors import DeniedError, UsageError
+from sssf.core.workflow.gates import check_of
 from sssf.core.workflow.prompts import Templates
-from sssf.core.workflow.steps.agent import has_shell
-
-
-@dataclass
-class Cast:
-    """The agents of a run, with their prompts read once, before any of them can change a file."""
-
-    agents: dict[str, Agent] = field(default_factory=dict)
-    templates: dict[str, Templates] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
 
 
 def limits_of(config: Config, agent: Agent, shell: bool = True) -> Iterator[str]:
@@ -37,39 +28,66 @@ def missing_files(config: Config, agent: Agent) -> Iterator[str]:
             yield f"the file {name} is missing"
 
 
-def prepare(config: Config, steps: Sequence[Step], has_proposal: bool = False) -> Cast:
-    cast, problems, tried = Cast(), [], {}
-    for step in steps:
-        try:
-            for name in filter(None, (step.agent, step.fix)):
-                agent = cast.agents[name] = config.agent(name)
-                limits = [f"{name}: {limit}" for limit in limits_of(config, agent, has_shell(step))]
-                if not (adapter := ADAPTERS.get(agent.coding_agent)):
-                    raise UsageError(limits[0])
-                cast.warnings += [limit for limit in limits if limit not in cast.warnings]
-                if (program := (agent.coding_agent, agent.command)) not in tried:
-                    tried[program] = adapter.problem(agent, config.root)
-                    problems += [f"{name}: {problem}" for problem in [tried[program]] if problem]
-                if missing := list(missing_files(config, agent)):
-                    problems += [f"{name}: {problem}" for problem in missing]
-                else:
-                    cast.templates[name] = Templates.of(config, agent)
-            has_proposal |= step.output == "proposal"
-            _check_step(config, step, has_proposal)
-        except UsageError as error:
-            problems.append(str(error))
-    if problems:
-        raise UsageError("\n".join(dict.fromkeys(problems)))
-    return cast
+class Cast:
+    """The agents of a run. Each is checked once, and its prompts are read then."""
+
+    def __init__(self, config: Config) -> None:
+        self.agents: dict[str, Agent] = {}
+        self.templates: dict[str, Templates] = {}
+        self._config = config
+        self._problems_by_program: dict[tuple[str, tuple[str, ...]], str | None] = {}
+        self._warnings: dict[str, None] = {}
+        self._warnings_taken = 0
+
+    def admit(self, steps: Sequence[Step], has_proposal: bool) -> None:
+        """Raises with every reason why these steps could not be taken."""
+        problems: list[str] = []
+        for step in steps:
+            has_proposal |= isinstance(step, AgentStep) and step.output == "proposal"
+            try:
+                for name in agents_of(step):
+                    has_shell = not isinstance(step, AgentStep) or step.has_shell
+                    problems += [f"{name}: {problem}" for problem in self._admit_agent(name, has_shell)]
+                _check_step(self._config, step, has_proposal)
+            except UsageError as error:
+                problems.append(str(error))
+        if problems:
+            raise UsageError("\n".join(dict.fromkeys(problems)))
+
+    def take_warnings(self) -> list[str]:
+        """Those that have not been given before."""
+        new = list(self._warnings)[self._warnings_taken :]
+        self._warnings_taken = len(self._warnings)
+        return new
+
+    def _admit_agent(self, name: str, has_shell: bool) -> list[str]:
+        config = self._config
+        agent = self.agents[name] = config.agent(name)
+        limits = list(limits_of(config, agent, has_shell))
+        if not (adapter := ADAPTERS.get(agent.coding_agent)):
+            return limits
+        self._warnings |= dict.fromkeys(f"{name}: {limit}" for limit in limits)
+        program = (agent.coding_agent, agent.command)
+        if program not in self._problems_by_program:
+            self._problems_by_program[program] = adapter.problem(agent, config.root)
+        missing = list(missing_files(config, agent))
+        if not missing and name not in self.templates:
+            self.templates[name] = Templates.of(config, agent)
+        return [*filter(None, [self._problems_by_program[program]]), *missing]
 
 
 def _check_step(config: Config, step: Step, has_proposal: bool) -> None:
-    for name, check in config.checks_named([*step.check, *["test"] * ("tests_pass" in step.gates)]).items():
+    names: Sequence[str] = ()
+    if isinstance(step, CheckStep):
+        names = step.check
+    elif isinstance(step, AgentStep):
+        names = [name for name in map(check_of, step.gates) if name]
+    for name, check in config.checks_named(names).items():
         if check.argv and "/" not in check.argv[0] and (problem := cannot_run(check.argv[0], config.root)):
             raise UsageError(f"the check {name!r} cannot run: {problem}")
-    if (step.rehearse or step.land) and not has_proposal:
+    if isinstance(step, RehearseStep | LandStep) and not has_proposal:
         raise UsageError(f"phase {step.name} needs an earlier phase with `output: proposal`")
-    if step.rehearse:
+    if isinstance(step, RehearseStep):
         config.grant_name(step.rehearse)
 
 
@@ -79,7 +97,7 @@ def sandbox_refusal(config: Config, steps: Sequence[Step]) -> tuple[Step, Denied
 
     for step in steps:
         try:
-            if step.rehearse:
+            if isinstance(step, RehearseStep):
                 config.grant(step.rehearse)
                 bubblewrap.probe()
         except DeniedError as denial:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from sssf.core.config.loading import Config, starters
+from sssf.core.config.loading import Config, starter_agents
 from sssf.core.config.model import Agent
 from sssf.core.errors import UsageError
 from sssf.core.policy.boundary import Boundary
@@ -37,23 +37,30 @@ class Templates:
                 raise UsageError(f"the prompt file {name} is not UTF-8 text") from error
 
         files = agent.prompt_engineering
-        starter = next((each.system_prompt for each in starters().agents if each.name == agent.name), "")
+        starter = next((each.system_prompt for each in starter_agents() if each.name == agent.name), "")
         system = read(files.system) if files.system else agent.system_prompt or starter
         return cls(system.strip(), read(files.user) if files.user else "")
 
     def render(self, request: str, envelope: dict[str, Any] | None, handoff: str) -> tuple[str, str]:
-        """In one pass, so that a request which holds a variable's name stays as it was typed."""
-        previous = json.dumps(envelope, indent=2, ensure_ascii=False) if envelope else "(none)"
-        values = {"prompt": request, "previous_envelope": previous, "context_handoff_dir": handoff}
         user = self.user or (_USUAL_REQUEST if envelope or self.system else "{{prompt}}")
-        return _VARIABLE.sub(lambda m: values[m[1]], self.system), _VARIABLE.sub(lambda m: values[m[1]], user)
+        return fill(self.system, request, envelope, handoff), fill(user, request, envelope, handoff)
 
 
-def about_boundary(boundary: Boundary) -> str:
+def fill(template: str, request: str, envelope: dict[str, Any] | None, handoff: str) -> str:
+    """In one pass, so that a request which holds a variable's name stays as it was typed."""
+    previous = json.dumps(envelope, indent=2, ensure_ascii=False) if envelope else "(none)"
+    values = {"prompt": request, "previous_envelope": previous, "context_handoff_dir": handoff}
+    return _VARIABLE.sub(lambda variable: values[variable[1]], template)
+
+
+def about_boundary(config: Config, boundary: Boundary) -> str:
     """An agent that knows its boundary seldom breaks it."""
-    barred = ", ".join((*boundary.protected, *boundary.forbidden))
-    git = "" if boundary.may_commit else " Do not commit, switch branches, stash or reset."
-    return f"In the repository you may write: {boundary.summary}.{f' Leave alone: {barred}.' * bool(barred)}{git}"
+    sentences = [f"In the repository you may write: {boundary.summary}."]
+    if barred := config.without_sssf_names((*boundary.protected, *boundary.forbidden)):
+        sentences.append(f"Leave alone: {', '.join(barred)}.")
+    if not boundary.may_commit:
+        sentences.append("Do not commit, switch branches, stash or reset.")
+    return " ".join(sentences)
 
 
 def correction(problems: Iterable[str]) -> str:
@@ -65,5 +72,8 @@ def review_comments(comments: Iterable[Comment]) -> str:
     lines = ["The operator reviewed your changes and asks for the following."]
     for comment in comments:
         place = f"{comment.path}:{comment.line}" if comment.line else comment.path or "In general"
-        lines.append(f"\n{place}" + f"\n> {comment.quoted}" * bool(comment.quoted) + f"\n{comment.text}")
+        lines += ["", place]
+        if comment.quoted:
+            lines.append(f"> {comment.quoted}")
+        lines.append(comment.text)
     return "\n".join(lines)

@@ -7,8 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.widgets import Input
 
-from sssf.core.config.loading import Config
-from sssf.core.config.model import Step
+from sssf.core.api.setup import Config, workflow_outlines
 from sssf.core.protocol.requests import Workflow
 from sssf.tui import actions
 from sssf.tui.screens.base import ActionScreen
@@ -63,23 +62,11 @@ class StartScreen(ActionScreen, inherit_bindings=False):
         )
 
     def _describe(self, width: int) -> Iterator[Text]:
-        steps = self._config.workflows[self._workflows.selected or ""]
-        column = max(len(step.name) for step in steps)
-        for step in steps:
-            name = plain(f"{step.name:{column}}  ", self.palette.style(bold=True))
-            yield from hanging(name, self._job_of(step), width, self.palette.style("muted"))
-
-    def _job_of(self, step: Step) -> str:
-        config, fixes = self._config, f"; {step.fix} fixes, up to {step.rounds}×" * bool(step.fix)
-        if step.agent:
-            return f"{step.agent} writes {config.boundary(config.agent(step.agent)).summary}{fixes}"
-        if step.check:
-            commands = (
-                check.text for name, check in config.checks.items() if name in step.check or "all" in step.check
-            )
-            return (", ".join(commands) or f"needs `checks: {{{step.check[0].replace('all', 'test')}: …}}`") + fixes
-        jobs = {"commit": "commits the run's work", "changes": "collects the diff", "rehearse": "runs in the sandbox"}
-        return next((text for job, text in jobs.items() if getattr(step, job)), "a committer lands it")
+        steps = next(each.steps for each in workflow_outlines(self._config) if each.name == self._workflows.selected)
+        column = max(len(name) for name, _ in steps)
+        for name, job in steps:
+            label = plain(f"{name:{column}}  ", self.palette.style(bold=True))
+            yield from hanging(label, job, width, self.palette.style("muted"))
 
     def do_open(self) -> None:
         self.on_input_submitted() if self._request.has_focus else self._request.focus()

@@ -2,148 +2,247 @@
 
 import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
-from sssf.core.config.model import Agent, Check, Step
+from sssf.core.config.model import Agent
+from sssf.core.config.steps import AgentStep
+from sssf.core.engine import scratch_copy
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import TimedOut
-from sssf.core.history.writer import new_id
+from sssf.core.engine.run import RunOver
+from sssf.core.engine.spec import PhaseSpec
 from sssf.core.policy.boundary import Rule
 from sssf.core.protocol.events import DecisionDue, GateResult, Noticed
-from sssf.core.text import now
+from sssf.core.staging import proposals
+from sssf.core.staging.outbox_phase import into_outbox
+from sssf.core.state.data_folder import write_data
+from sssf.core.state.documents import RunRecord
 from sssf.core.workflow import envelopes, gates, prompts
+from sssf.core.workflow.calls import Call, Fields, Judge, PhaseError
 from sssf.core.workflow.conversation import AgentFailed, Talk
-from sssf.core.workflow.envelopes import GenericOutput
+from sssf.core.workflow.preflight import Cast
 from sssf.core.workflow.steps.check import run_check
+from sssf.core.workflow.steps.context import StepContext
 
 JSON_CORRECTIONS = 2
+_MOST_COMPLAINTS = 50
 _DRAFTING = (
     "You are drafting a proposal in a throwaway copy, and must run nothing. Make the edits, and list in `commands`"
     " what should be run afterwards, such as a lock file's update and the tests. Programs that may be run: {}."
 )
 
 
-class Asking:
-    def __init__(self, phase: Phase, step: Step, agent: Agent, templates: prompts.Templates) -> None:
-        self._phase, self._step, self._agent, self._run = phase, step, agent, phase.run
-        run, self._root = phase.run, Path(phase.guard.snapshotter.root)
-        handoff = run.handoff.relative_to(self._root) if run.handoff.is_relative_to(self._root) else run.handoff
-        system, self._prompt = templates.render(run.record.request, run.record.envelope, str(handoff))
-        self._ending = f"\n\n{envelopes.contract(step.output)}" if step.output else ""
-        if step.output:
-            self._prompt += f"\n\n{prompts.about_boundary(phase.guard.boundary)}"
-        if step.output == "proposal":
-            grants = run.config.settings.grants.values()
-            programs = dict.fromkeys(
-                name for grant in grants if grant.role == "rehearsal" for name in grant.allowed_bins
-            )
-            self._prompt += f"\n\n{_DRAFTING.format(', '.join(programs) or 'none')}"
-        self._talk = Talk(phase, agent, system, shell=has_shell(step))
-        self._envelope: GenericOutput | None = None
-        self._gates: tuple[GateResult, ...] = ()
+@dataclass(frozen=True)
+class Reply:
+    """`given` is the agent's own JSON, and `envelope` the same with its defaults filled in."""
 
-    def ask(self) -> GenericOutput:
-        """Returns the envelope once the boundary has held and the phase is accepted."""
-        phase, prompt = self._phase, self._prompt
+    given: Fields
+    envelope: Fields
+
+
+def ask_agent(context: StepContext, step: AgentStep, call: Call, judge: Judge, cast: Cast) -> Fields:
+    run = context.run
+    agent = _for_this_step(cast.agents[step.agent], step)
+    is_drafting = step.output == "proposal"
+    in_copy = is_drafting or step.outbox or agent.outbox
+    boundary = run.config.boundary(agent)
+    spec = PhaseSpec(
+        name=step.name,
+        boundary=scratch_copy.read_only(boundary) if in_copy or step.observer else boundary,
+        step=context.step_name,
+        description=step.description or agent.purpose,
+        retries=step.retries,
+        on_breach=agent.on_breach,
+        always_ask=step.approve != "on_breach",
+        in_copy=in_copy,
+    )
+    exchange: Exchange | None = None
+
+    def body(phase: Phase) -> Reply:
+        nonlocal exchange
+        if is_drafting:
+            proposals.begin_draft(phase, agent)
+        elif in_copy:
+            into_outbox(phase, agent)
+        exchange = Exchange(phase, step, call, judge, agent, cast.templates[step.agent])
+        return exchange.hold()
+
+    context.take_later_edits()
+    try:
+        closed = context.phase(spec, body)
+    except RunOver:
+        if exchange and exchange.problem and not context.was_breached:
+            raise PhaseError(exchange.problem) from None
+        raise
+    envelope = closed.result.envelope
+    run.record.envelope = envelope
+    for check in filter(None, map(gates.check_of, () if in_copy else step.gates)):
+        context.note_check(check, passed=True)
+    standing = [change for change in closed.report.changes if change.stands]
+    # A commit is named for the work, not for a fix to it or a review of it.
+    if standing and not (call.fixing and run.record.commit_message):
+        run.record.commit_message = _commit_message(run.record, envelope)
+    if is_drafting:
+        proposals.end_draft(run, closed, _commit_message(run.record, envelope), envelope["commands"])
+    changed = [change.path for change in standing if change.file and not change.file.is_folder]
+    return {"envelope": envelope, "reply": closed.result.given, "changed": changed, "cost": closed.report.cost}
+
+
+def _for_this_step(agent: Agent, step: AgentStep) -> Agent:
+    settings: Fields = {"model": step.model or agent.model, "thinking": step.thinking or agent.thinking}
+    if step.observer:
+        settings["writes"] = ()
+    elif step.writes is not None:
+        settings["writes"] = step.writes
+    return agent.model_copy(update=settings)
+
+
+def _commit_message(record: RunRecord, envelope: Fields) -> str:
+    summary = envelope["summary"].strip().partition("\n")[0][:100] or record.request.partition("\n")[0][:60]
+    return str(envelope.get("commit_message") or f"sssf({record.id}): {summary}")
+
+
+class Exchange:
+    """All that is said to the agent in one phase. `problem` is what kept its latest round from being accepted."""
+
+    def __init__(
+        self, phase: Phase, step: AgentStep, call: Call, judge: Judge, agent: Agent, templates: prompts.Templates
+    ) -> None:
+        self._phase = phase
+        self._run = phase.run
+        self._step = step
+        self._call = call
+        self._judge = judge
+        self._agent = agent
+        self._root = Path(phase.guard.snapshotter.root)
+        handoff = self._run.handoff
+        place = str(handoff.relative_to(self._root) if handoff.is_relative_to(self._root) else handoff)
+        system, request = templates.render(step.prompt or self._run.record.request, self._run.record.envelope, place)
+        self._first_prompt = "\n\n".join([request, *self._instructions()])
+        self._talk = Talk(phase, agent, system, shell=step.has_shell)
+        self._reply: Reply | None = None
+        self._gates: tuple[GateResult, ...] = ()
+        self.problem = ""
+
+    def _instructions(self) -> list[str]:
+        config = self._run.config
+        instructions = [prompts.about_boundary(config, self._phase.guard.boundary)] if self._step.output else []
+        if self._step.output == "proposal":
+            grants = [grant for grant in config.settings.grants.values() if grant.role == "rehearsal"]
+            programs = dict.fromkeys(name for grant in grants for name in grant.allowed_bins)
+            instructions.append(_DRAFTING.format(", ".join(programs) or "none"))
+        return instructions
+
+    def hold(self) -> Reply:
+        """Returns once the boundary has held and the phase is accepted."""
+        phase = self._phase
+        prompt = self._first_prompt
         while True:
-            self._envelope, self._gates = None, ()
+            self._reply = None
+            self._gates = ()
+            self.problem = ""
             try:
-                problem = self._round(prompt)
+                self.problem = self._round(prompt)
             except (AgentFailed, TimedOut) as failure:
-                problem = str(failure)
-            shown = self._envelope.model_dump() if self._envelope else None
-            if not (sent_back := phase.conclude(DecisionDue(problem, shown, self._gates, can_send_back=True))):
+                self.problem = str(failure)
+            shown = self._reply.envelope if self._reply else None
+            if not (sent_back := phase.conclude(DecisionDue(self.problem, shown, self._gates, can_send_back=True))):
                 break
             prompt = prompts.review_comments(sent_back.comments)
             phase.processes.restart_clock()
-        assert self._envelope and shown
-        self._store(shown, valid=True)
-        (folder := self._run.folder / self._agent.name).mkdir(parents=True, exist_ok=True)
-        (folder / "envelope.json").write_text(json.dumps(shown, indent=2))
-        phase.event("handoff", self._agent.name, {key: shown[key] for key in ("artifacts", "summary")})
-        usage = {"cost": phase.report.cost, "usage": self._talk.usage.json()}
-        phase.event("agent_end", self._agent.name, usage, tokens=self._talk.tokens)
-        phase.describe(summary=self._envelope.summary)
-        return self._envelope
+        assert self._reply
+        self._hand_off(self._reply.envelope)
+        return self._reply
+
+    def _hand_off(self, envelope: Fields) -> None:
+        phase = self._phase
+        name = self._agent.name
+        usage = self._talk.usage
+        self._store(envelope, valid=True)
+        write_data(self._run.config, self._run.folder / name / "envelope.json", json.dumps(envelope, indent=2).encode())
+        phase.event("handoff", name, {"artifacts": envelope["artifacts"], "summary": envelope["summary"]})
+        phase.event("agent_end", name, {"cost": phase.report.cost, "usage": usage.json()}, tokens=usage.total_tokens)
+        phase.describe(summary=envelope["summary"])
 
     def _round(self, prompt: str) -> str:
         """Returns what stands in the way of accepting the phase, if anything does."""
         for tries_left in range(self._step.retries, -1, -1):
-            self._envelope = envelope = self._parsed_reply(prompt)
-            if envelope.status == "fail":
-                return f"{self._agent.name} reported failure: {envelope.summary or 'no reason was given'}"
-            self._gates = tuple(self._gate(gate, envelope) for gate in self._step.gates)
-            if not (complaints := [f"{r.gate}: {v}" for r in self._gates for v in r.violations][:50]):
+            self._reply = reply = self._parsed_reply(prompt)
+            if reply.envelope["status"] == "fail":
+                return f"{self._agent.name} reported failure: {reply.envelope['summary'] or 'no reason was given'}"
+            self._gates = self._judged(reply)
+            complaints = [f"{result.gate}: {violation}" for result in self._gates for violation in result.violations]
+            complaints = complaints[:_MOST_COMPLAINTS]
+            if not complaints:
                 return ""
             if tries_left:
                 self._phase.notify(Noticed(f"Sent back to {self._agent.name}: {complaints[0][:300]}"))
                 prompt = prompts.correction(complaints)
         return "a gate failed: " + "; ".join(complaints)
 
-    def _parsed_reply(self, prompt: str) -> GenericOutput:
+    def _parsed_reply(self, prompt: str) -> Reply:
         for corrections_left in range(JSON_CORRECTIONS, -1, -1):
-            reply = self._talk.send(prompt + self._ending)
+            text = self._talk.send(f"{prompt}\n\n{self._contract()}" if self._step.output else prompt)
             self._phase.after_process()
-            if not self._step.output:
-                return GenericOutput(status="success", summary=reply.strip()[-4000:])
-            try:
-                return envelopes.parse(reply, self._step.output)
-            except ValueError as error:
-                problem = str(error)
-            self._store({"raw": reply[-2000:]}, valid=False)
+            given = envelopes.find_in(text) if self._step.output else _as_envelope(text)
+            parsed = self._judge.parse(given) if given else 'the reply has no valid JSON object with a "status"'
+            if given and not isinstance(parsed, str):
+                return Reply(given, parsed)
+            self._store({"raw": text[-2000:]}, valid=False)
             if corrections_left:
-                self._phase.notify(Noticed(f"Sent back to {self._agent.name}: {problem}"))
-                prompt = prompts.correction([problem])
-        raise AgentFailed(f"{self._agent.name} gave no valid envelope in {JSON_CORRECTIONS + 1} tries: {problem}")
+                self._phase.notify(Noticed(f"Sent back to {self._agent.name}: {parsed}"))
+                prompt = prompts.correction([str(parsed)])
+        raise AgentFailed(f"{self._agent.name} gave no valid envelope in {JSON_CORRECTIONS + 1} tries: {parsed}")
 
-    def _gate(self, gate: str, envelope: GenericOutput) -> GateResult:
-        phase, run, guard = self._phase, self._run, self._phase.guard
+    def _contract(self) -> str:
+        own = self._call.output
+        return own.contract if own else envelopes.contract(envelopes.model_of(self._step.output))
 
-        def is_unlisted(path: str) -> bool:
-            if path.startswith(".."):
-                return Path(os.path.normpath(self._root / path)).is_relative_to(run.config.data_dir)
-            return guard.boundary.judge(path, guard.scope.facts(path)).rule in (Rule.RUNTIME, Rule.IGNORED)
+    def _judged(self, reply: Reply) -> tuple[GateResult, ...]:
+        results = [gates.evaluate(gate, self._evidence(reply)) for gate in self._step.gates]
+        for position, name in enumerate(self._call.own_gates):
+            self._phase.view.expect_writes()
+            results.append(GateResult(name, tuple(self._judge.complaints(position, reply.given))))
+        for result in results:
+            phase_id = self._phase.record.id
+            attempt = self._talk.attempt
+            self._run.trace.gate_result(self._run.id, phase_id, attempt, result.gate, result.checked, result.violations)
+        return tuple(results)
 
-        def test(command: str) -> str:
-            check = Check(command=command) if command else run.config.checks["test"]
-            result = run_check(phase, "tests_pass", check)
-            phase.after_process()
-            return result.problem and f"failed: {result.problem}\n{result.output[-1000:]}"
-
-        earlier = {delta.path for delta in run.record.accepted + run.record.provisional}
-        evidence = gates.Evidence(envelope, self._root, run.handoff, guard.changes, earlier, is_unlisted, test)
-        result = gates.evaluate(gate, evidence)
-        checks = [{"item": item, "ok": True, "note": ""} for item in result.checked]
-        checks += [{"item": violation, "ok": False, "note": ""} for violation in result.violations]
-        run.trace.insert(
-            "gate_results",
-            adw_id=run.id,
-            phase_id=phase.record.id,
-            attempt=self._talk.attempt,
-            gate=gate,
-            passed=not result.violations,
-            violations_json=json.dumps(result.violations),
-            checks_json=json.dumps(checks),
-            created_at=now(),
+    def _evidence(self, reply: Reply) -> gates.Evidence:
+        record = self._run.record
+        return gates.Evidence(
+            envelope=reply.envelope,
+            is_review=self._step.output == "review",
+            root=self._root,
+            handoff=self._run.handoff,
+            changes=self._phase.guard.changes,
+            earlier={delta.path for delta in record.accepted + record.provisional},
+            is_unlisted=self._is_unlisted,
+            test=self._test,
         )
-        payload = {"attempt": self._talk.attempt, "violations": result.violations, "checks": checks}
-        phase.event("gate_fail" if result.violations else "gate_pass", gate, payload)
-        return result
+
+    def _is_unlisted(self, path: str) -> bool:
+        guard = self._phase.guard
+        if path.startswith(".."):
+            return Path(os.path.normpath(self._root / path)).is_relative_to(self._run.config.data_dir)
+        return guard.boundary.judge(path, guard.scope.facts(path)).rule in (Rule.RUNTIME, Rule.IGNORED)
+
+    def _test(self, name: str) -> str:
+        result = run_check(self._phase, "tests_pass", self._run.config.checks_named([name])[name])
+        self._phase.after_process()
+        return f"failed: {result.problem}\n{result.output[-1000:]}" if result.problem else ""
 
     def _store(self, payload: object, valid: bool) -> None:
-        self._run.trace.insert(
-            "envelopes",
-            envelope_id=new_id("env"),
-            adw_id=self._run.id,
-            phase_id=self._phase.record.id,
-            agent=self._agent.name,
-            output_type=envelopes.OUTPUTS[self._step.output or "generic"][0].__name__,
-            payload_json=json.dumps(payload),
-            valid=valid,
-            attempt=self._talk.attempt,
-            created_at=now(),
+        own = self._call.output
+        output_type = own.name if own else envelopes.model_of(self._step.output).__name__
+        attempt = self._talk.attempt
+        self._run.trace.envelope(
+            self._run.id, self._phase.record.id, self._agent.name, output_type, payload, valid, attempt
         )
 
 
-def has_shell(step: Step) -> bool:
-    return not step.observer and step.output != "proposal"
+def _as_envelope(text: str) -> Fields:
+    """With no `output`, any reply will do."""
+    return {"status": "success", "summary": text.strip()[-4000:]}

@@ -5,22 +5,33 @@ import re
 from dataclasses import dataclass
 
 from sssf.core.config.model import Check
+from sssf.core.config.steps import CheckStep
+from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.spec import Red
 from sssf.core.protocol.events import AgentActed, DecisionDue
+from sssf.core.state.data_folder import write_data
+from sssf.core.workflow.calls import Fields
+from sssf.core.workflow.steps.context import StepContext
+
+# What a shell exits with when it cannot run the command at all.
+_CANNOT_START = {126: "is not executable", 127: "was not found"}
 
 
 @dataclass(frozen=True)
-class CheckResult:
+class Checked:
     name: str
     problem: str
     output: str
 
 
-def run_check(phase: Phase, name: str, check: Check) -> CheckResult:
-    run, output, echo = phase.run, Tail(), Echo(phase.notify)
+def run_check(phase: Phase, name: str, check: Check) -> Checked:
+    """Raises for a check that cannot start, which says nothing about the code and is not for an agent to mend."""
+    run = phase.run
+    output = Tail()
+    echo = Echo(phase.notify)
 
     def listen(chunk: bytes, is_error: bool) -> None:
         output.add(chunk)
@@ -37,24 +48,43 @@ def run_check(phase: Phase, name: str, check: Check) -> CheckResult:
     except TimedOut as timeout:
         problem = f"`{check.text}` {timeout}"
     phase.attribute_to("")
-    log = run.handoff / "quality" / f"{run.seq:02d}_{re.sub(r'[^A-Za-z0-9_.-]', '_', name)[:60]}" / "command.log"
-    log.parent.mkdir(parents=True, exist_ok=True)
-    log.write_bytes(output.data)
+    folder = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:60]
+    log = run.handoff / "quality" / f"{run.seq:02d}_{folder}" / "command.log"
+    write_data(run.config, log, output.data)
     result = {"returncode": status, "passed": not problem, "output_artifact": os.path.relpath(log, run.config.root)}
     phase.event("tool_call", f"quality:{name}", {"operation": name, "command": check.text, **result})
-    return CheckResult(name, problem, output.text[-4000:])
+    if status in _CANNOT_START:
+        last_line = output.text.strip().rpartition("\n")[2][-300:]
+        cause = last_line or f"a program {_CANNOT_START[status]}"
+        raise PhaseFailed(
+            f"the check could not start: {problem} ({cause}). Mend the command, then run `sssf resume {run.id}`."
+        )
+    return Checked(name, problem, output.text[-4000:])
 
 
-def check_phase(phase: Phase, checks: dict[str, Check]) -> Red | None:
-    """Leaves a VerifyOutput envelope for the next agent, and is red if any check failed."""
-    results = [run_check(phase, name, check) for name, check in checks.items()]
+def run_checks(context: StepContext, step: CheckStep) -> Fields:
+    """Leaves SSSF's VerifyOutput as the envelope for the next agent."""
+    run = context.run
+    checks = run.config.checks_named(step.check)
+    results: list[Checked] = []
+
+    def body(phase: Phase) -> Red | None:
+        results.extend(run_check(phase, name, check) for name, check in checks.items())
+        phase.conclude(DecisionDue(facts={result.name: result.problem or "passed" for result in results}))
+        complaint = "; ".join(result.problem for result in results if result.problem)
+        return Red(complaint) if complaint else None
+
+    context.take_later_edits()
+    red = context.phase(context.code_spec(step, "checks"), body).result
     failed = [result for result in results if result.problem]
-    phase.conclude(DecisionDue(facts={result.name: result.problem or "passed" for result in results}))
-    complaint = "; ".join(result.problem for result in failed)
-    phase.run.record.envelope = {
-        "status": "fail" if failed else "success",
-        "summary": complaint or f"passed: {', '.join(checks)}",
-        "passed": not failed,
+    for result in results:
+        context.note_check(result.name, passed=not result.problem)
+    run.record.checked = not red
+    run.record.envelope = {
+        "status": "fail" if red else "success",
+        "summary": red.reason if red else f"passed: {', '.join(checks)}",
+        "passed": not red,
         "failures": [f"{result.name}: {result.problem}\n{result.output}" for result in failed],
     }
-    return Red(complaint) if failed else None
+    output = "".join(result.output for result in failed or results)
+    return {"envelope": run.record.envelope, "output": output}

@@ -1,0 +1,149 @@
+"""The kinds of step that a workflow is made of."""
+
+import re
+from functools import cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema, TypeAdapter, model_validator
+from pydantic_core import core_schema
+
+from sssf.core.config.fields import Name, Patterns, Reference, Section, Texts, Word, as_list, lowered
+
+GATES = ("artifacts_exist", "files_non_empty", "json_parses", "diff_matches_claims", "verdict_consistent", "tests_pass")
+Output = Literal["generic", "plan", "build", "scout", "review", "document", "proposal"]
+# In front of a shell command that stands where the name of a check could.
+COMMAND_MARK = "$ "
+Approve = Literal["always", "on_breach"]
+
+
+def _gate(text: str) -> str:
+    if text not in GATES and not re.fullmatch(r"tests_pass\(.+\)", text, re.DOTALL):
+        raise ValueError(f"there is no gate {text!r}; choose from {', '.join(GATES)}")
+    return text
+
+
+def _output(value: Any) -> Any:
+    return lowered(value).removesuffix("output") if isinstance(value, str) else value
+
+
+class BaseStep(Section):
+    name: Name
+    description: str = ""
+    approve: Approve | None = None
+    writes: Patterns | None = None
+    if_changed: bool = False
+
+
+class JudgingStep(BaseStep):
+    """One whose complaint can go to the agent `fix`, for up to `rounds` fixes."""
+
+    prompt: str | None = None
+    fix: Reference = ""
+    rounds: int = Field(default=3, ge=0, le=20)
+
+
+class AgentStep(JudgingStep):
+    agent: Reference
+    model: str = ""
+    thinking: Word = ""
+    output: Annotated[Output | None, BeforeValidator(_output)] = None
+    gates: Annotated[tuple[Annotated[str, AfterValidator(_gate)], ...], BeforeValidator(as_list)] = ()
+    retries: int = Field(default=0, ge=0, le=20)
+    outbox: bool = False
+    observer: bool = False
+
+    @model_validator(mode="after")
+    def _only_a_review_is_fixed(self) -> Self:
+        if self.fix and self.output != "review":
+            raise ValueError(_MISPLACED_FIX.format(self.name))
+        return self
+
+    @property
+    def has_shell(self) -> bool:
+        return not self.observer and self.output != "proposal"
+
+
+class CheckStep(JudgingStep):
+    check: Texts
+
+
+class CommitStep(BaseStep):
+    commit: bool = True
+
+
+class ChangesStep(BaseStep):
+    changes: bool = True
+
+
+class RehearseStep(BaseStep):
+    rehearse: str
+
+
+class LandStep(BaseStep):
+    land: bool = True
+
+
+Step = AgentStep | CheckStep | CommitStep | ChangesStep | RehearseStep | LandStep
+_KINDS: dict[str, type[Step]] = {
+    "agent": AgentStep,
+    "check": CheckStep,
+    "commit": CommitStep,
+    "changes": ChangesStep,
+    "rehearse": RehearseStep,
+    "land": LandStep,
+}
+_MISPLACED_FIX = "phase {} has `fix`, which goes with `check` or with `output: review`"
+
+
+def kind_of(step: Step) -> str:
+    return next(kind for kind, model in _KINDS.items() if isinstance(step, model))
+
+
+def agents_of(step: Step) -> list[str]:
+    names = [step.agent] if isinstance(step, AgentStep) else []
+    if isinstance(step, JudgingStep) and step.fix:
+        names.append(step.fix)
+    return names
+
+
+def _step(data: Any) -> Step:
+    if not isinstance(data, dict):
+        raise ValueError("should be a mapping of `key: value` lines")
+
+    def has(key: str) -> bool:
+        is_switch = key in ("commit", "changes", "land", "outbox", "observer")
+        return bool(data.get(key)) and not (is_switch and lowered(data[key]) in ("false", "no", "off", "0", "f", "n"))
+
+    name = data.get("name", "")
+    kinds = [kind for kind in _KINDS if has(kind)]
+    if len(kinds) != 1:
+        raise ValueError(f"phase {name} needs exactly one of {', '.join(_KINDS)}")
+    if has("fix") and not has("agent") and not has("check"):
+        raise ValueError(_MISPLACED_FIX.format(name))
+    if not has("agent") and any(map(has, ("outbox", "gates", "output", "observer"))):
+        raise ValueError(f"phase {name} has outbox, gates, output or observer, which go with `agent`")
+    if has("prompt") and not has("agent") and not has("fix"):
+        raise ValueError(f"phase {name} has `prompt`, which goes with `agent` or `fix`")
+    return _KINDS[kinds[0]].model_validate(data)
+
+
+def _read_by(function: Any) -> GetPydanticSchema:
+    """In place of the annotation's own schema, which most commands would build and never use."""
+    return GetPydanticSchema(lambda annotation, handler: core_schema.no_info_plain_validator_function(function))
+
+
+@cache
+def _steps() -> TypeAdapter[tuple[Step, ...]]:
+    return TypeAdapter(tuple[Annotated[Step, _read_by(_step)], ...])
+
+
+def _workflow(data: Any) -> tuple[Step, ...] | str:
+    if isinstance(data, str) and data.endswith(".py"):
+        return data
+    if not isinstance(data, list) or not data:
+        raise ValueError("should be a list of steps, or the path of a .py file")
+    return _steps().validate_python(data)
+
+
+# Its steps, or its file.
+Workflow = Annotated[tuple[Step, ...] | str, _read_by(_workflow)]

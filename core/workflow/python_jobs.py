@@ -1,0 +1,47 @@
+"""Running a workflow that is a function, or a file that holds one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from sssf.core.config.loading import Config
+from sssf.core.engine.controls import Controls
+from sssf.core.engine.run import Job, Run, conduct
+from sssf.core.errors import UsageError
+from sssf.core.protocol.events import Operator
+from sssf.core.protocol.report import RunReport
+from sssf.core.state.documents import RunRecord
+from sssf.core.workflow.calls import Beginning
+from sssf.core.workflow.performer import Performer
+from sssf.core.workflow.preflight import Cast
+
+
+def python_job(config: Config, record: RunRecord, workflow: Callable[[Performer, Beginning], None]) -> Job:
+    def body(run: Run) -> None:
+        performer = Performer(run, Cast(config))
+        beginning = performer.begin()
+
+        def whole() -> None:
+            workflow(performer, beginning)
+            performer.finish_step()
+
+        performer.drive(whole)
+
+    return partial(conduct, config, record, body)
+
+
+def file_job(config: Config, record: RunRecord) -> Job:
+    from sssf.core.workflow.script import Script
+
+    file = config.place(record.workflow_file)
+    if not file.is_file():
+        raise UsageError(f"there is no workflow file {record.workflow_file}")
+    if record.agent:
+        config.agent(record.agent)
+
+    def job(operator: Operator, controls: Controls) -> RunReport:
+        with Script(file, config.root, operator, controls) as script:
+            protecting = replace(config, workflow_files=script.load())
+            return python_job(protecting, record, script.serve)(operator, controls)
+
+    return job

@@ -1,0 +1,65 @@
+"""What every kind of step needs of its run."""
+
+from collections.abc import Callable
+
+from sssf.core.config.model import Agent
+from sssf.core.config.steps import BaseStep
+from sssf.core.engine.commit_work import take_later_edits
+from sssf.core.engine.committer import listed
+from sssf.core.engine.phase import Phase
+from sssf.core.engine.run import Run
+from sssf.core.engine.spec import ClosedPhase, PhaseSpec, Result
+
+
+class StepContext:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._edited: list[str] = []
+
+    @property
+    def step_name(self) -> str:
+        """That of the configured step, which may take several phases."""
+        return self.run.record.steps[self.run.record.step]
+
+    @property
+    def was_breached(self) -> bool:
+        return self.run.report.phases[-1].failed_by_breach
+
+    def code_spec(self, step: BaseStep, owner: str) -> PhaseSpec:
+        config = self.run.config
+        return PhaseSpec(
+            name=step.name,
+            boundary=config.boundary(Agent(name=owner, writes=step.writes)),
+            kind="code",
+            step=self.step_name,
+            description=step.description,
+            on_breach=config.settings.defaults.on_breach,
+            always_ask=step.approve == "always",
+        )
+
+    def take_later_edits(self, trust_stats: bool = True) -> bool:
+        """The checks that have passed did not see such an edit, so a commit runs them again."""
+        record = self.run.record
+        if paths := take_later_edits(self.run, trust_stats):
+            record.checked = False
+            record.stale_checks += record.passed_checks
+            record.passed_checks = []
+            self._edited += paths
+        return bool(paths)
+
+    def note_check(self, name: str, passed: bool) -> None:
+        record = self.run.record
+        record.stale_checks = [other for other in record.stale_checks if other != name]
+        record.passed_checks = [other for other in record.passed_checks if other != name]
+        if passed:
+            record.passed_checks.append(name)
+
+    def phase(self, spec: PhaseSpec, body: Callable[[Phase], Result]) -> ClosedPhase[Result]:
+        def announced(phase: Phase) -> Result:
+            if self._edited:
+                paths = listed(list(dict.fromkeys(self._edited)))
+                phase.warn(f"changed after the run left it, and now part of the run's work as it stands: {paths}")
+                self._edited = []
+            return body(phase)
+
+        return self.run.phase(spec, announced)
