@@ -127,7 +127,7 @@ class Exchange:
 
     def _instructions(self) -> list[str]:
         config = self._run.config
-        instructions = [prompts.about_boundary(config, self._phase.guard.boundary)] if self._step.output else []
+        instructions = [prompts.about_boundary(self._phase.guard.boundary, config)] if self._step.output else []
         if self._step.output == "proposal":
             grants = [grant for grant in config.settings.grants.values() if grant.role == "rehearsal"]
             programs = dict.fromkeys(name for grant in grants for name in grant.allowed_bins)
