@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test quick lint format test-agents soak bench pictures
+.PHONY: demo test quick lint format tools test-agents soak bench pictures
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -31,6 +31,18 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff format --quiet .
 	$(BIN)/ruff check --quiet --fix .
+
+# Other projects' tools, which some tests use as a user would. Without them, those tests are skipped.
+tools: .tools/.ready
+
+.tools/.ready: Makefile
+	mkdir -p .tools/bin
+	npm install --prefix .tools/npm --no-audit --no-fund --no-package-lock husky@9
+	$(PYTHON) -m venv .tools/python
+	.tools/python/bin/pip install --quiet pre-commit uv
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/conda --channel conda-forge jujutsu
+	cd .tools/bin && ln -sf ../npm/node_modules/.bin/husky ../python/bin/pre-commit ../python/bin/uv ../conda/bin/jj .
+	touch $@
 
 # Private, pinned installs. pi needs a newer Node than many machines have, so Node is pinned too.
 .agents/.ready: Makefile

@@ -1,8 +1,11 @@
 import os
+from pathlib import Path
 
 import pytest
 
 from support import Repo
+
+TOOLS = Path(__file__).parent.parent / ".tools/bin"
 
 
 @pytest.fixture(autouse=True)
@@ -14,8 +17,11 @@ def scratch_home(tmp_path, monkeypatch):
         '[user]\nname = Op\nemail = op@example.com\n[protocol "file"]\nallow = always\n[maintenance]\nauto = false\n'
     )
     for name in list(os.environ):
+        if name.startswith("SSSF_TEST_"):
+            continue
         if name.startswith(("GIT_", "XDG_", "SSSF_")) or name in ("CI", "NO_COLOR", "EDITOR", "ENGINEER_NAME"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", str(TOOLS), prepend=os.pathsep)
     places = {"HOME": home, "SSSF_STATE_DIR": tmp_path / "state", "SSSF_CONFIG_DIR": home / "sssf", "OUT": tmp_path}
     for name, value in {**places, "GIT_CONFIG_NOSYSTEM": "1", "LANG": "C.UTF-8", "TZ": "UTC"}.items():
         monkeypatch.setenv(name, str(value))
