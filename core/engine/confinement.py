@@ -50,7 +50,8 @@ class Confinement:
         self._view: CopyView | None = None
         self._added: tuple[str, ...] = ()
         self._refusals: Refusals | None = None
-        self._known: set[Path] | None = None
+        self._known: set[Path] = set()
+        self._is_proven = False
 
     def _added_places(self, spec: PhaseSpec) -> tuple[str, ...] | None:
         """What the config adds, or None for no fence. Checks and hooks may run any agent's code."""
@@ -88,7 +89,7 @@ class Confinement:
         if added is None:
             mounts = whole_machine()
         else:
-            mounts = self._fence_mounts(added, env)
+            mounts = self._fence_mounts(added, launch)
             env[OUTBOX_SOCKET] = str(outbox_socket(self._config.root))
         for place, copy in self._stand_ins.items():
             mounts.read_only(place, copy)
@@ -110,12 +111,16 @@ class Confinement:
         ours = [live_folder().parent, self._workspace.state]
         return Fence(root, Path(dirs.git_dir), Path(dirs.common_dir), dict(os.environ), ours, [live_folder()])
 
-    def _fence_mounts(self, added: Sequence[str], env: Mapping[str, str]) -> Mounts:
-        if self._known is None:
+    def _places(self, added: Sequence[str]) -> list[Path]:
+        return [Path(os.path.normpath(self._config.place(os.path.expandvars(text)))) for text in added]
+
+    def _fence_mounts(self, added: Sequence[str], launch: Launch) -> Mounts:
+        if not self._is_proven:
             if problem := support.missing_bubblewrap():
                 raise _unavailable(problem)
-            self._fence.prepare()
-        places = [self._config.place(os.path.expandvars(text)).resolve() for text in added]
+            allowances.ready_gpg(self._fence.home, self._fence.env)
+        self._fence.prepare(os.path.basename(launch.argv[0]))
+        places = self._places(added)
         for place in places:
             with suppress(OSError):
                 if place.parent != self._fence.home:
@@ -124,17 +129,18 @@ class Confinement:
         data_dir = self._config.data_dir
         if not data_dir.is_relative_to(self._config.root):
             mounts.writable(data_dir.resolve())
-        if (index := Path(env.get("GIT_INDEX_FILE", "/"))).is_relative_to(self._workspace.state):
+        if (index := Path(launch.env.get("GIT_INDEX_FILE", "/"))).is_relative_to(self._workspace.state):
             # A commit of ours goes through an index of its own, in a folder of its own.
             mounts.writable(index.parent)
         return mounts
 
     def _begin_watching(self, mounts: Mounts, cwd: Path, added: tuple[str, ...]) -> None:
-        if self._known is None:
+        if not self._is_proven:
             # Otherwise a fence that cannot start would look like a command that failed.
             if failure := support.failure_of(mounts.command_line([], Path("/"), self._entry)):
                 raise _unavailable(support.fence_problem() or f"bubblewrap cannot build it ({failure}).")
-            self._known = self._fence.unguarded()
+            self._is_proven = True
+        self._known = self._fence.unguarded()
         self._added = added
         self._refusals = Refusals(cwd, mounts.is_writable)
 
@@ -188,15 +194,14 @@ class Confinement:
     def _advice(self, path: Path) -> str:
         if any(path.is_relative_to(place) for place in self._fence.ours):
             return "That is sssf's own state, which no setting opens."
-        is_enough = path.is_dir() or path.parent in (self._fence.home, Path("/")) or path in (self._known or ())
+        is_enough = path.is_dir() or path.parent in (self._fence.home, Path("/")) or path in self._known
         places = json.dumps([*self._added, self._short(path if is_enough else path.parent)], ensure_ascii=False)
         return f"To allow it, put `fence: {{writable: {places}}}` under `defaults` in {self._config.document.name}."
 
     def _what_appeared(self) -> str:
-        assert self._known is not None
         appeared = sorted(self._fence.unguarded() - self._known)
         self._known.update(appeared)
-        added = [self._config.place(os.path.expandvars(text)) for text in self._added]
+        added = self._places(self._added)
         names = [self._short(path) for path in appeared if path not in added]
         if not names:
             return ""

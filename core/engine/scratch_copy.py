@@ -30,14 +30,15 @@ def make_copy(phase: Phase, wanted: Callable[[str, bool], bool] = lambda path, i
 
 def ignored_folders(real: Guard) -> list[str]:
     """Those that a copy lacks, and can borrow."""
-    closed = (
-        path for path, folder in real.snapshot.manifest.items() if folder.closed in (Closed.IGNORED, Closed.NOISE)
-    )
-    return [
-        path
-        for path in closed
-        if path.rpartition("/")[2] not in _NOT_WORTH_A_MOUNT and not real.boundary.is_runtime(path)
-    ]
+    snapshot = real.snapshot
+    found = []
+    for path, folder in snapshot.manifest.items():
+        above, _, name = path.rpartition("/")
+        is_ignored = path in snapshot.data or folder.closed in (Closed.IGNORED, Closed.NOISE)
+        is_outermost = is_ignored and not snapshot.in_data(above)
+        if is_outermost and name not in _NOT_WORTH_A_MOUNT and not real.boundary.is_runtime(path):
+            found.append(path)
+    return found
 
 
 def borrow(phase: Phase, view: CopyView, folders: list[str]) -> None:

@@ -38,13 +38,13 @@ def history_of(copy: Path) -> Path:
 def throwaway(workspace: Workspace, snapshot: Snapshot, wanted: Callable[[str, bool], bool]) -> Iterator[Path]:
     """Holds the files and folders that are `wanted`, and a repository of its own that borrows the history.
 
-    Folders that the snapshot does not enter are left out. The folder above the copy is removed with it.
+    Ignored folders are left out. The folder above the copy is removed with it.
     """
     holder = scratch_folder(workspace)
     root = holder / (workspace.root.name or "tree")
     try:
         for path, folder in sorted(snapshot.manifest.items()):
-            if folder.closed or (path and not wanted(path, True)):
+            if folder.closed or snapshot.in_data(path) or (path and not wanted(path, True)):
                 continue
             (root / path).mkdir(parents=True, exist_ok=True)
             for name, entry in folder.files().items():

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +12,8 @@ from sssf.core.sandbox.tool_folders import PNPM_STORE
 from sssf.core.text import decode
 
 SSH_CONFIG = Path("/etc/ssh/ssh_config")
+# Newer versions of pnpm have a prefix of their own.
+_PNPM_STORE_VARIABLES = ("npm_config_store_dir", "pnpm_config_store_dir")
 
 
 def _text(file: Path) -> str:
@@ -49,19 +50,23 @@ def ssh_config_without_masters(home: Path) -> dict[Path, str]:
     return {}
 
 
-def start_gpg_agent(home: Path, env: Mapping[str, str]) -> None:
-    """gpg would start its daemons itself, but inside the fence they could not make their sockets."""
+def ready_gpg(home: Path, env: Mapping[str, str]) -> None:
+    """gpg would do these itself, but inside the fence it could make no socket, and not update its trust database."""
     folder = Path(env.get("GNUPGHOME") or home / ".gnupg")
-    if not any(folder.glob("private-keys-v1.d/*")) or not shutil.which("gpgconf"):
+    if not any(folder.glob("private-keys-v1.d/*")):
         return
-    daemons = ["gpg-agent", "keyboxd"] if (folder / "public-keys.d").is_dir() else ["gpg-agent"]
-    for daemon in daemons:
-        with suppress(subprocess.TimeoutExpired):
+    commands = [["gpgconf", "--launch", "gpg-agent"], ["gpg", "--batch", "--check-trustdb"]]
+    if (folder / "public-keys.d").is_dir():
+        commands.append(["gpgconf", "--launch", "keyboxd"])
+    for command in commands:
+        with suppress(OSError, subprocess.TimeoutExpired):
             quiet = subprocess.DEVNULL
-            subprocess.run(["gpgconf", "--launch", daemon], env=env, stdout=quiet, stderr=quiet, timeout=10)
+            subprocess.run(command, env=env, stdin=quiet, stdout=quiet, stderr=quiet, timeout=10)
 
 
 def pnpm_store(home: Path, env: Mapping[str, str]) -> Path:
+    if chosen := next(filter(None, map(env.get, _PNPM_STORE_VARIABLES)), None):
+        return Path(chosen)
     for settings in (home / ".npmrc", Path(env.get("XDG_CONFIG_HOME") or home / ".config", "pnpm/rc")):
         if named := re.search(r"(?m)^store-dir\s*=\s*(.+?)\s*$", _text(settings)):
             return Path(os.path.expanduser(named[1]))
@@ -70,9 +75,14 @@ def pnpm_store(home: Path, env: Mapping[str, str]) -> Path:
 
 def package_manager_variables(root: Path, home: Path, env: Mapping[str, str]) -> dict[str, str]:
     """No hard link crosses a mount. uv would warn of that, and pnpm would start a second store in the project."""
-    variables = {"UV_LINK_MODE": "copy"}
-    if (root / "pnpm-lock.yaml").exists() or '"pnpm@' in _text(root / "package.json"):
-        store = str(pnpm_store(home, env))
-        # pnpm 11 reads only the second.
-        variables |= {"npm_config_store_dir": store, "pnpm_config_store_dir": store}
-    return {name: value for name, value in variables.items() if name not in env}
+    variables = {"UV_LINK_MODE": env.get("UV_LINK_MODE", "copy")}
+    if uses_pnpm(root):
+        variables |= dict.fromkeys(_PNPM_STORE_VARIABLES, str(pnpm_store(home, env)))
+    return variables
+
+
+def uses_pnpm(root: Path) -> bool:
+    """With the user's store, and not one that the project names."""
+    if re.search("store-dir|storeDir", _text(root / ".npmrc") + _text(root / "pnpm-workspace.yaml")):
+        return False
+    return (root / "pnpm-lock.yaml").exists() or '"pnpm@' in _text(root / "package.json")

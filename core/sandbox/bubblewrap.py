@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sssf.core.errors import Denial, DeniedError
-from sssf.core.sandbox import launcher, support
+from sssf.core.sandbox import allowances, launcher, support
 from sssf.core.sandbox.copy_view import CopyView
 from sssf.core.sandbox.mounts import Mounts
 from sssf.core.sandbox.toolchain import SYSTEM, Toolchain
@@ -49,7 +49,8 @@ class Sandbox:
         """All that bubblewrap is given. On its command line, other users could read a token."""
         address = f"http://127.0.0.1:{launcher.PROXY_PORT}"
         proxies = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), address)
-        return {"LANG": "C.UTF-8", **self.passed, "PATH": self.toolchain.path, "HOME": _HOME, **proxies}
+        usual = {"LANG": "C.UTF-8", **allowances.package_manager_variables(self.view.root, Path.home(), os.environ)}
+        return {**usual, **self.passed, "PATH": self.toolchain.path, "HOME": _HOME, **proxies}
 
     def _named_by_variables(self) -> Iterator[str]:
         """A variable is of no use without the certificates that it names. None shows the project or a whole home."""
@@ -62,15 +63,22 @@ class Sandbox:
 
     def _machine(self) -> list[str]:
         options = ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--dir", _HOME]
+        if allowances.uses_pnpm(self.view.root):
+            # pnpm refuses a node_modules/ that came from a store at another path. This one is empty.
+            options += ["--tmpfs", str(allowances.pnpm_store(Path.home(), os.environ))]
         for place in SYSTEM:
             if os.path.islink(place):
                 options += ["--symlink", os.readlink(place), place]
             else:
                 options += ["--ro-bind-try", place, place]
         shown = {*(f"/etc/{name}" for name in _SETTINGS.split()), *self.toolchain.mounts, *self._named_by_variables()}
+        covered = tuple(f"{place}/" for place in (*shown, *SYSTEM))
         for place in sorted(shown):
-            if not any(place.startswith(f"{other}/") for other in (*shown, *SYSTEM)):
+            if not place.startswith(covered):
                 options += ["--ro-bind-try", place, place]
+        for link, target in self.toolchain.links.items():
+            if not link.startswith(covered):
+                options += ["--symlink", target, link]
         return options
 
     def _project(self) -> list[str]:

@@ -29,6 +29,16 @@ def _keep_as_it_is(mounts: Mounts, place: Path) -> None:
         mounts.read_only(place)
 
 
+def _open_wholly(mounts: Mounts, place: Path) -> None:
+    """With no mount of its own where it can do without, since a mount point cannot be replaced or removed."""
+    mounts.drop_below(place)
+    mounts.drop_below(real := place.resolve())
+    if real == real.parent:
+        mounts.with_devices(real)
+    elif not mounts.is_writable(real):
+        mounts.writable(real)
+
+
 @dataclass(frozen=True)
 class Fence:
     """`ours` are sssf's own folders, which stay read-only wherever they lie. `hidden` hold its control sockets."""
@@ -76,19 +86,20 @@ class Fence:
             for pattern in tool.settings:
                 yield from place.glob(pattern)
 
-    def prepare(self) -> None:
-        """Make what cannot be made, or could not be protected, once the fence is up."""
+    def prepare(self, program: str) -> None:
+        """Before this program starts: make what could not be made, or not be protected, once the fence is up."""
         for tool, place in self._tools:
             with suppress(OSError):
+                if not place.exists() and (tool.program == program or self._could_not_make(tool, place)):
+                    place.mkdir(mode=0o700, parents=True)
                 if place.is_dir():
                     _make_blanks(tool, place)
-                elif self._lies_in_a_closed_folder(place) and shutil.which(tool.program, path=self.env.get("PATH")):
-                    place.mkdir(parents=True)
-        allowances.start_gpg_agent(self.home, self.env)
 
-    def _lies_in_a_closed_folder(self, place: Path) -> bool:
+    def _could_not_make(self, tool: ToolFolder, place: Path) -> bool:
         nearest = next(folder for folder in place.parents if folder.exists())
-        return nearest != self.home and all(nearest != other for _, other in self._tools)
+        if nearest == self.home or any(nearest.is_relative_to(other) for _, other in self._tools):
+            return False
+        return not tool.program or bool(shutil.which(tool.program, path=self.env.get("PATH")))
 
     def mounts(self, writable: Sequence[Path] = ()) -> Mounts:
         """As the machine is now. `writable` are the places that the user adds."""
@@ -104,9 +115,10 @@ class Fence:
             if mounts.is_writable(target := place.resolve()) and not target.is_relative_to(self.root):
                 mounts.read_only(target)
         self._close_other_checkouts(mounts)
-        for place in (self.root, *writable):
-            self._open_wholly(mounts, place.resolve())
-        for place in (self.common_dir, self.git_dir):
+        for place in writable:
+            _open_wholly(mounts, place)
+        mounts.drop_below(self.root)
+        for place in (self.root, self.common_dir, self.git_dir):
             mounts.writable(place)
         self._close_worktrees(mounts, writable)
         self._close_our_own(mounts)
@@ -129,12 +141,6 @@ class Fence:
             if mounts.is_writable(place) and place not in mounts:
                 mounts.read_only(place)
                 self._hold_in_place(mounts, place)
-
-    def _open_wholly(self, mounts: Mounts, place: Path) -> None:
-        mounts.drop_below(place)
-        mounts.writable(place)
-        if place == place.parent:
-            mounts.with_devices(place)
 
     def _close_worktrees(self, mounts: Mounts, writable: Sequence[Path]) -> None:
         """Their HEAD and index lie in the git folder that all share, and which must be writable."""

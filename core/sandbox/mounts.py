@@ -60,7 +60,7 @@ class Mounts:
         return bool(mount and mount.is_writable) and path not in self._links
 
     def drop_below(self, folder: Path) -> None:
-        """For a folder that something else is about to be shown at."""
+        """Forget all that was said of this place and what is in it."""
         self._mounts = {place: mount for place, mount in self._mounts.items() if not place.is_relative_to(folder)}
         self._links = {link for link in self._links if not link.is_relative_to(folder)}
 

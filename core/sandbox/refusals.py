@@ -58,17 +58,19 @@ class Refusals:
             is_cut = match.start() < _REACH and len(data) - len(chunk) == 2 * _REACH
             if len(self._seen) == _MOST or is_cut or not is_whole:
                 continue
-            path = self._refused(_plain(data[max(0, match.start() - _REACH) : match.start()]), _plain(after))
+            before = data[max(0, match.start() - _REACH) : match.start()]
+            path = self._refused(_plain(before), _plain(after), is_removal=b"busy" in match[0])
             if path and path not in self._seen:
                 self._seen.add(path)
                 found.append(path)
         return found
 
-    def _refused(self, before: str, after: str) -> Path | None:
+    def _refused(self, before: str, after: str, is_removal: bool) -> Path | None:
+        """A write follows a link, and a removal does not."""
         for name in _candidates(before, after):
             if "\0" not in name:
                 named = Path(os.path.normpath(self._cwd / name))
-                for path in (Path(os.path.realpath(named)), Path(os.path.realpath(named.parent), named.name)):
-                    if not self._is_writable(path):
-                        return path
+                path = Path(os.path.realpath(named.parent), named.name) if is_removal else Path(os.path.realpath(named))
+                if not self._is_writable(path):
+                    return path
         return None

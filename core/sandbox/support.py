@@ -26,7 +26,7 @@ _SWITCHES = (
 )
 _IN_A_CONTAINER = (
     "It needs user namespaces and mounts. For a Docker container, pass"
-    " `--security-opt seccomp=unconfined --security-opt apparmor=unconfined`."
+    " `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
 )
 
 

@@ -39,7 +39,7 @@ TOOL_FOLDERS = (
         ".claude",
         "CLAUDE_CONFIG_DIR",
         ("settings*.json", "CLAUDE.md", "hooks", "commands", "agents", "skills", "plugins", "local", *_SCRIPTS),
-        {"settings.json": "{}\n"},
+        {"settings.json": "{}\n", "plugins": None},
     ),
     ToolFolder(
         "codex",

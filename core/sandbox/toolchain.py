@@ -19,12 +19,13 @@ _VERSION_MANAGERS = ("pyenv", "rbenv", "nodenv", "asdf", "mise")
 
 @dataclass
 class Toolchain:
-    """`found` maps each granted name to its file. `mounts` lie outside the system folders and the project."""
+    """`found` maps each granted name to its file. `mounts` and `links` lie outside the system and the project."""
 
     root: Path
     found: dict[str, str] = field(default_factory=dict)
     executable: set[str] = field(default_factory=set)
     mounts: set[str] = field(default_factory=set)
+    links: dict[str, str] = field(default_factory=dict)
     _folders: list[str] = field(default_factory=list)
 
     @classmethod
@@ -96,7 +97,12 @@ class Toolchain:
         """Make a program visible, with each link on the way to it."""
         for hop in _hops(Path(path)):
             if not hop.is_relative_to(self.root) and not any(map(hop.is_relative_to, SYSTEM)) and hop.exists():
-                self.mounts.add(str(self._installation(hop) or hop))
+                installation = self._installation(hop)
+                if hop.is_symlink() and not installation:
+                    # Bound as a file, a Node script would look for its modules beside the link.
+                    self.links[str(hop)] = os.path.realpath(hop)
+                else:
+                    self.mounts.add(str(installation or hop))
 
     def _installation(self, program: Path) -> Path | None:
         """The folder that a toolchain was installed in, unless that would show the user's own files."""

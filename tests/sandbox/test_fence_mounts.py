@@ -40,7 +40,7 @@ def home(tmp_path, monkeypatch):
 def fence_of(repo, **more):
     dirs = git.locate(str(repo.root))
     fence = Fence(repo.root, Path(dirs.git_dir), Path(dirs.common_dir), dict(os.environ), **more)
-    fence.prepare()
+    fence.prepare("bash")
     return fence
 
 
@@ -66,6 +66,7 @@ def test_work_caches_temp_folders_and_what_the_user_adds_are_writable(repo, home
     fence = fence_of(repo)
     assert "thesis/b" in fenced(fence, script).stderr and repo.git("log", "-1", "--format=%s") == "x\n"
     assert fenced(fence, "touch ~/thesis/b", [home / "thesis"]).returncode == 0
+    assert fenced(fence, "sed -i s/m/M/ ~/.bashrc && rm ~/.zshrc", [home / ".bashrc", home / ".zshrc"]).returncode == 0
 
 
 def test_a_cli_keeps_its_login_but_cannot_change_its_settings(repo, home):
