@@ -22,7 +22,10 @@ Amount = TypeVar("Amount", int, float)
 
 @dataclass(frozen=True)
 class Call:
-    """`folder` is the agent's own within the run's, and holds the system prompt as prompts/system.md."""
+    """`folder` is the agent's own within the run's, and holds the system prompt as prompts/system.md.
+
+    `command` is the agent's, as it can be run from `root`. `history` is this phase's prompts and replies so far.
+    """
 
     agent: Agent
     system: str
@@ -33,6 +36,8 @@ class Call:
     budget: float | None = None
     git_folders: tuple[str, ...] = ()
     root: Path = Path()
+    command: tuple[str, ...] = ()
+    history: tuple[str, ...] = ()
 
     @property
     def system_file(self) -> str:

@@ -24,7 +24,7 @@ class Command(Adapter):
     reports_cost = False
 
     def argv(self) -> list[str]:
-        return list(self.call.agent.command)
+        return list(self.call.command)
 
     def stdin(self, prompt: str) -> str:
         return f"{self.call.system}\n\n{prompt}" if self.call.system else prompt

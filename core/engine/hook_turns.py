@@ -50,13 +50,16 @@ class Turns:
         else:
             self._close(lambda call: call.task not in tasks if call.task else not (call.subagent and tasks))
 
-    def call_began(self, event: HookEvent, writer: OpenCall | None) -> None:
+    def call_began(self, event: HookEvent, writer: OpenCall | None) -> bool:
+        """Returns whether it is new. An ACP agent may announce a call, and then ask about it."""
+        is_new = event.call.id not in self._calls
         # A patch that is typed as a shell command takes that command's place.
         self._calls.pop(event.parent_call, None)
         if self._forgets_failed_edits:
             self._close(lambda call: call.subagent == event.subagent and bool(call.writer and call.writer.paths))
         self._calls[event.call.id] = _Call(writer, event.subagent)
         self.is_open |= not event.subagent
+        return is_new
 
     def call_ended(self, event: HookEvent) -> None:
         call = self._calls.pop(event.call.id, None)

@@ -181,9 +181,10 @@ class Hooks:
                 about = {"message": text, "level": "warning", "path": row.path, "call": call.label}
                 phase.event("log", "blocked", about)
             return hook_blocks.refusal(rows, phase.guard.boundary.summary)
-        self._turns.call_began(event, call.writer)
+        is_new = self._turns.call_began(event, call.writer)
         self._announce(self._turns.state)
-        phase.checkpoint(Moment.TOOL, call.label)
+        if is_new:
+            phase.checkpoint(Moment.TOOL, call.label)
         return ""
 
     def _explain_fence(self, result: bytes) -> None:

@@ -136,7 +136,7 @@ class Talk:
                 for event in adapter.feed(chunk):
                     self._follow(event)
 
-        argv = self._argv(adapter)
+        argv = self._hooks.argv(adapter.argv()) if self._hooks else adapter.argv()
         self._phase.attach(_Alarm(adapter))
         try:
             status = self._phase.execute(
@@ -151,12 +151,12 @@ class Talk:
         for event in adapter.last_events():
             self._follow(event)
         self._check_cost()
-        if adapter.error:
+        if adapter.error and adapter.finished:
             raise AgentFailed(f"{agent.name}: {adapter.error}")
         if status or not (is_plain or adapter.finished):
             if not adapter.finished:
                 self._conversation.id = ""
-            problem = exit_problem(Path(argv[0]).name, status) or "its output ended with no result"
+            problem = adapter.error or exit_problem(Path(argv[0]).name, status) or "its output ended with no result"
             raise AgentFailed(": ".join(filter(None, (agent.name, problem, stderr.text.strip()[-500:]))))
         if self._hooks and self._blocks_edits and not self._hooks.is_live:
             self._phase.warn(f"{agent.name}'s hooks did not run, so block_edits refused nothing. Are hooks disabled?")
@@ -174,11 +174,12 @@ class Talk:
             is_busy=lambda: self._calls.is_busy or adapter.finished,
         )
 
-    def _argv(self, adapter: Adapter) -> list[str]:
-        argv = adapter.argv()
-        if "/" in argv[0] and not (self._root / argv[0]).exists():
-            argv[0] = str(self._run.config.root / argv[0])
-        return self._hooks.argv(argv) if self._hooks else argv
+    def _command(self) -> tuple[str, ...]:
+        """A script that a throwaway copy lacks is run from the real tree."""
+        command = self._agent.command
+        if command and "/" in command[0] and not (self._root / command[0]).exists():
+            return (str(self._run.config.root / command[0]), *command[1:])
+        return command
 
     def _call(self, prompt: str) -> Call:
         run = self._run
@@ -201,6 +202,8 @@ class Talk:
             budget=limit - run.record.cost if limit else None,
             git_folders=tuple(dict.fromkeys((dirs.common_dir, dirs.git_dir))),
             root=self._root,
+            command=self._command(),
+            history=tuple(self._history),
         )
 
     def _env(self) -> dict[str, str]:

@@ -1,0 +1,72 @@
+"""The run's side: starting our ACP client, and reading what it reports."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from sssf.core.agents.acp import wire
+from sssf.core.agents.base import Adapter, growth
+from sssf.core.agents.command import cannot_run
+from sssf.core.agents.events import AgentEvent, Used
+from sssf.core.config.model import Agent
+
+
+class Acp(Adapter):
+    program = "acp"
+    blocks_edits = True
+
+    def argv(self) -> list[str]:
+        # -P, or a folder of the project could stand in for one of our modules.
+        return [sys.executable, "-P", "-m", "sssf.core.agents.acp.client"]
+
+    def stdin(self, prompt: str) -> str:
+        call = self.call
+        task = wire.Task(
+            command=list(call.command),
+            conversation=self.conversation.id,
+            opening="\n\n".join(filter(None, (call.system, *(call.history if self.remembers else ())))),
+            prompt=prompt,
+            model=call.agent.model,
+            thinking=call.agent.thinking,
+            shell=call.shell,
+            handoff=str(call.handoff),
+        )
+        return json.dumps(asdict(task))
+
+    @classmethod
+    def limits(cls, agent: Agent, shell: bool) -> Iterator[str]:
+        yield from super().limits(agent, shell)
+        if agent.tools is not None:
+            yield "an ACP agent cannot be held to a tools list, so it has all of its tools"
+        if not shell:
+            yield "an ACP agent's commands can be refused only if it asks before it runs them"
+
+    @classmethod
+    def problem(cls, agent: Agent, root: Path) -> str | None:
+        if not agent.command:
+            return "`coding_agent: acp` needs the command that starts it, such as `command: [opencode, acp]`"
+        return cannot_run(agent.command[0], root)
+
+    def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
+        match message := wire.read(event):
+            case wire.Opened(conversation, is_resumed):
+                if not is_resumed:
+                    self.conversation.cost = 0
+                self.conversation.id = conversation
+            case wire.Costs(total):
+                cost = growth(total, self.conversation.cost)
+                self.conversation.cost = total
+                yield Used(total_cost=cost)
+            case wire.Replied(text):
+                self.finished = True
+                self.reply = text
+            case wire.Failed(reason, has_answered):
+                self.finished = has_answered
+                self.error = reason
+            case wire.Alive():
+                pass
+            case _:
+                yield message
