@@ -39,6 +39,7 @@ class Verdict(NamedTuple):
 
 NOISY = Verdict(Rule.IGNORED, False, "left by an editor or a test runner")
 GIT_IGNORED = Verdict(Rule.IGNORED, False, "ignored by git")
+_RUNTIME = Verdict(Rule.RUNTIME, False, "in data_dir")
 
 
 class Facts(NamedTuple):
@@ -115,17 +116,17 @@ class Boundary:
         return frozenset(self.accepted)
 
     def judge(self, path: str, facts: Facts) -> Verdict:
-        if facts.is_data:
-            return GIT_IGNORED
         sets = self._sets
         subject = f"{path}/{ANY_NAME}" if facts.is_folder else path
+        if facts.is_data:
+            return _RUNTIME if sets.runtime.matches(subject) else GIT_IGNORED
         protecting = sets.protected.matching(subject) + sets.always_protected.matching(subject)
         if self.is_secret(path, facts):
             protecting += sets.guard_ignored.matching(path)
         forbidding = sets.forbidden.matching(subject)
         if not facts.tracked:
             if not protecting and sets.runtime.matches(subject):
-                return Verdict(Rule.RUNTIME, False, "in data_dir")
+                return _RUNTIME
             if facts.litter or self._noise.matches(subject):
                 return NOISY
             if facts.ignored and not protecting and not forbidding:

@@ -18,6 +18,7 @@ _TOOL_FOLDERS = """
 # These are a project's output at its top, but could be anything inside a folder of data.
 _OUTPUT_FOLDERS = """
     build _build dist target obj bin vendor deps venv coverage test-results _site generated __generated__ cache logs
+    lib lib64 es esm cjs umd types typings sdist wheels eggs develop-eggs site
 """
 _FILES = """
     *.log *.log.? *.log.*.gz nohup.out *.pid *.sock *.tmp *.lock package-lock.json pnpm-lock.yaml

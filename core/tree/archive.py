@@ -32,6 +32,7 @@ class Snapshot:
     """`rules` holds each .gitignore by its folder, and `repos` each repository by its prefix.
 
     `data` has the ignored folders and other worktrees that are entered only to hold them, each with its identity.
+    `crowded` are those that have too many files to enter.
     `home` has the user's start-up files by their absolute paths. `in_use` names the process that had each of some
     files open for writing. `taken` is in nanoseconds, and is 0 in a snapshot that has none of these.
     """
@@ -45,6 +46,7 @@ class Snapshot:
     home: dict[str, Entry] = field(default_factory=dict)
     in_use: dict[str, str] = field(default_factory=dict)
     taken: int = 0
+    crowded: list[str] = field(default_factory=list)
 
     def in_data(self, path: str) -> bool:
         """Whether this is one of the `data` folders, or lies in one."""
@@ -74,6 +76,7 @@ class Archive:
         repos = [_describe(state) for state in snapshot.repos.values()]
         details: dict[str, Any] = {"algorithm": snapshot.algorithm, "rules": snapshot.rules, "repos": repos}
         details |= {"data": snapshot.data, "home": snapshot.home, "in_use": snapshot.in_use, "taken": snapshot.taken}
+        details["crowded"] = snapshot.crowded
         rows = {}
         with self._database as database:
             for path, folder in snapshot.manifest.items():
@@ -116,6 +119,7 @@ class Archive:
             home={place: Entry(*entry) for place, entry in details.get("home", {}).items()},
             in_use=details.get("in_use", {}),
             taken=details.get("taken", 0),
+            crowded=details.get("crowded", []),
         )
 
     def _header(self, snapshot_id: int) -> tuple[tuple[int, ...], str]:

@@ -1,8 +1,9 @@
 """Every path of a tree, kept folder by folder so that an unchanged folder costs one comparison."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from sssf.core.tree.entry import Entry, join
@@ -65,6 +66,15 @@ class Folder:
         self.shaky = not all(entry.ctime for entry in (self.entry, *entries))
 
     @property
+    def size(self) -> int:
+        return sum(fields[1] for fields in STAT.iter_unpack(self.stats))
+
+    @property
+    def has_unread(self) -> bool:
+        """Whether any file here lacks an id."""
+        return bool(self.names) and bytes(len(self.oids) // len(self.names)) in self.oids
+
+    @property
     def is_empty(self) -> bool:
         return not self.names and not self.subfolders
 
@@ -81,6 +91,16 @@ class Manifest(dict[str, Folder]):
             return folder.entry
         above, _, name = path.rpartition("/")
         return self[above].get(name) if above in self else None
+
+    def amend(self, files: Mapping[str, Entry], width: int) -> None:
+        """Give these files new entries. Folders are shared between manifests, so each is replaced."""
+        by_folder: dict[str, dict[str, Entry]] = defaultdict(dict)
+        for path, entry in files.items():
+            above, _, name = path.rpartition("/")
+            by_folder[above][name] = entry
+        for path, entries in by_folder.items():
+            self[path] = folder = replace(self[path], row=0)
+            folder.fill(folder.files() | entries, width)
 
     def below(self, path: str) -> Iterator[tuple[str, Entry]]:
         """This path and everything under it, each folder before its content."""

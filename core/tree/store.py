@@ -129,7 +129,7 @@ class Store:
         if len(self._unsynced) > _SYNC_EACH:
             os.sync()
         elif self._unsynced:
-            for path in (*self._unsynced, self.blobs):
+            for path in (*self._unsynced, str(self.blobs)):
                 descriptor = os.open(path, os.O_RDONLY)
                 try:
                     os.fsync(descriptor)

@@ -21,8 +21,9 @@ from sssf.core.tree.watcher import Watcher
 Progress = Callable[[int, int, str], None]
 _UNREADABLE = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.EIO, errno.ESTALE, errno.ENOTCONN)
 _GET_GENERATION = 0x80087601
-# How many files make a workers worth starting, to hash them and to check their stats.
-_MANY_TO_HASH, _MANY_TO_CHECK = 1000, 25_000
+# How many files make workers worth starting, to hash them and to check their stats.
+_MANY_TO_HASH = 1000
+_MANY_TO_CHECK = 25_000
 _SLOW_TO_READ = 256 << 20
 
 
@@ -32,6 +33,9 @@ class Scope(Protocol):
 
     def listed(self, path: str, names: tuple[str, ...], subfolders: tuple[str, ...]) -> Closed:
         """Decide from what it holds."""
+
+    def reads_files(self, folder: str) -> bool:
+        """Whether to hash any file in this folder. If not, their stats still stand for them."""
 
     def worth_hashing(self, path: str, size: int) -> bool:
         """Decide about a file that is not small."""
@@ -58,7 +62,10 @@ class Walk:
     """One pass over a tree. It updates `manifest` in place, and notes in `touched` each path that may differ."""
 
     def __init__(self, root: str, manifest: Manifest, scope: Scope, algorithm: str, watcher: Watcher) -> None:
-        self._root, self._manifest, self._scope, self._algorithm = root, manifest, scope, algorithm
+        self._root = root
+        self._manifest = manifest
+        self._scope = scope
+        self._algorithm = algorithm
         self._watcher = watcher
         self._width = hashlib.new(algorithm).digest_size
         self._unfilled: list[tuple[Folder, dict[str, Entry]]] = []
@@ -93,7 +100,9 @@ class Walk:
                         folder.stats, folder.oids, shaky, folder.largest = reading
                         folder.shaky = shaky or not folder.entry.ctime
                     else:
-                        folder.entry, folder.names, folder.shaky = folder.entry._replace(ctime=0), (), True
+                        folder.entry = folder.entry._replace(ctime=0)
+                        folder.names = ()
+                        folder.shaky = True
                     if folder.shaky:
                         again.append(place[len(self._root) + 1 :])
                 if progress and workers.files:
@@ -113,10 +122,10 @@ class Walk:
         self._descend("", lambda path, old: bool(old.closed))
         self._finish(progress)
 
-    def only(self, folders: Iterable[str], progress: Progress | None = None) -> None:
-        """Read these folders, and any below them that are new."""
+    def only(self, folders: Iterable[str], progress: Progress | None = None, again: bool = False) -> None:
+        """Read these folders, and any below them that are new. With `again`, even if this walk already has."""
         for path in sorted(folders):
-            if path in self._manifest and path not in self.touched:
+            if path in self._manifest and (again or path not in self.touched):
                 self._descend(path, None)
         self._finish(progress)
 
@@ -169,8 +178,8 @@ class Walk:
             # Whatever locked us out, it has to show as a change.
             entry = Entry(stat.S_IFDIR)
         # What it held stays as last seen, until a revert reopens it.
-        kept = (old.names, old.subfolders, old.stats, old.oids) if old else ()
-        return Folder(entry, Closed.UNREADABLE, *kept)
+        kept = old or Folder(entry)
+        return Folder(entry, Closed.UNREADABLE, kept.names, kept.subfolders, kept.stats, kept.oids)
 
     def _closed(self, place: str, old: Folder | None, closed: Closed) -> Folder | None:
         status = os.lstat(place)
@@ -188,7 +197,8 @@ class Walk:
             known = old if old and old.entry == entry and not old.closed else None
             self._watcher.add(path, place, again=not known)
             if known:
-                names, subfolders = known.names, known.subfolders
+                names = known.names
+                subfolders = known.subfolders
             else:
                 entry = _trusted(entry)
                 names, subfolders = _list(descriptor)
@@ -202,7 +212,7 @@ class Walk:
                     if packed_stats(descriptor, names) == known.stats:
                         return known
             folder = Folder(entry, subfolders=subfolders)
-            if self._hashers and len(self._unhashed) > _MANY_TO_HASH:
+            if self._hashers and len(self._unhashed) > _MANY_TO_HASH and self._scope.reads_files(path):
                 folder.names = names
                 self._hashers.add(place, folder)
                 return folder
@@ -216,6 +226,7 @@ class Walk:
     ) -> dict[str, Entry]:
         before = old.files() if old else {}
         prefix = f"{path}/" if path else ""
+        reads_files = self._scope.reads_files(path)
         files: dict[str, Entry] = {}
         for name in names:
             try:
@@ -231,6 +242,8 @@ class Walk:
             self.touched.add(prefix + name)
             if not stat.S_ISREG(mode) and not stat.S_ISLNK(mode):
                 files[name] = Entry(mode, "", size, mtime, ctime, inode)
+            elif not reads_files:
+                files[name] = Entry(mode, "", size, mtime, ctime if is_settled(ctime) else 0, inode)
             elif size <= SMALL or self._scope.worth_hashing(prefix + name, size):
                 files[name] = Entry(mode, "", size, mtime, ctime if is_settled(ctime) else 0, inode)
                 self._unhashed.append((files, name, f"{place}/{name}"))
@@ -260,7 +273,8 @@ class Walk:
                     progress(done, len(self._unhashed), "files")
         for folder, files in self._unfilled:
             folder.fill(files, self._width)
-        self._unhashed, self._unfilled = [], []
+        self._unhashed = []
+        self._unfilled = []
 
 
 def _list(descriptor: int) -> tuple[tuple[str, ...], tuple[str, ...]]:

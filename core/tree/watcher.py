@@ -40,6 +40,11 @@ class Watcher:
         """Readable when there are hints. None means that there will be none."""
         return self._inotify.fileno() if self._inotify else None
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether every write that is over has left its hint."""
+        return self._inotify is not None
+
     def add(self, path: str, place: str, again: bool = True) -> None:
         """Call this before listing a folder, so that nothing falls between the listing and the watch."""
         if self._inotify and (again or place not in self._places):
