@@ -2,18 +2,16 @@
 
 import os
 
-from sssf.core.guard.scope import Knowledge
+from sssf.core.guard.scope import Knowledge, repository_on_disk
 from sssf.core.policy.boundary import Boundary, Rule, Verdict
 from sssf.core.state.workspace import Workspace
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.entry import ancestors
-from sssf.core.tree.git import command as git
-from sssf.core.tree.git.index import Index
-from sssf.core.tree.git.state import GitState, read_rules
+from sssf.core.tree.git.state import read_rules
 from sssf.core.tree.manifest import Closed, Manifest
 
 _WHY_CLOSED = {
-    Closed.IGNORED: "in an ignored folder, which is not entered",
+    Closed.IGNORED: "in an ignored folder that no pattern names",
     Closed.NOISE: "in a cache or a virtual environment",
     Closed.WORKTREE: "in another worktree",
 }
@@ -32,10 +30,8 @@ def verdict_on(workspace: Workspace, boundary: Boundary, path: str, is_folder: b
                 Rule.RUNTIME if runtime else Rule.IGNORED, False, "in data_dir" if runtime else _WHY_CLOSED[closed]
             )
         if ".git" in names:
-            state = GitState(git.locate(str(root), prefix := f"{folder}/" if folder else ""), workspace.store)
-            state.index = Index.on_disk(workspace.store, state.dirs)
-            state.read_ignore_settings(str(root))
-            knowledge.snapshot.repos[prefix] = state
+            prefix = f"{folder}/" if folder else ""
+            knowledge.snapshot.repos[prefix] = repository_on_disk(str(root), prefix, workspace.store)
         knowledge.snapshot.rules[folder] = read_rules(str(root / folder / ".gitignore"))
     path = "" if path == "." else path
     return boundary.judge(path, knowledge.facts(path, is_folder or (root / path).is_dir()))

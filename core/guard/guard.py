@@ -1,32 +1,43 @@
 """One phase's watch over one tree: what has changed since its snapshot, and putting it back."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.errors import EXPECTED, RefusedError, explain
+from sssf.core.guard import home
 from sssf.core.guard.attribution import Attribution, OpenCall
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.content import describe
+from sssf.core.guard.differences import Differences
 from sssf.core.guard.git_judge import GitJudge
+from sssf.core.guard.holder import Holder
+from sssf.core.guard.in_use import InUse
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.guard.judge import Judge
+from sssf.core.guard.reverting import inseparable_from, wants_for
 from sssf.core.guard.scope import Knowledge, LiveScope
 from sssf.core.guard.snapshotter import Snapshotter
-from sssf.core.policy.boundary import Boundary
+from sssf.core.guard.typed_work import TypedWork
+from sssf.core.guard.unheld import written_folders
+from sssf.core.policy.boundary import Boundary, Rule
 from sssf.core.state.ledger import Ledger
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.diff import Span
-from sssf.core.tree.entry import Delta, Kind, Value, ancestors, compose, same
-from sssf.core.tree.hashing import SMALL
-from sssf.core.tree.manifest import Closed, Manifest
+from sssf.core.tree.entry import Delta, Kind, Value, compose
+from sssf.core.tree.manifest import Manifest
 from sssf.core.tree.merge import carry
+from sssf.core.tree.open_files import with_companions
+from sssf.core.tree.rereading import reread
 from sssf.core.tree.restore import Failures, Restorer
 from sssf.core.tree.walk import Walk, with_descendants
+from sssf.core.tree.watcher import Hints
 
 # Mending git's config or folder can bring further breaches to light.
 _ROUNDS = 5
+_MOST_REVIEWED = 200
 
 
 class Rulings(NamedTuple):
@@ -60,24 +71,28 @@ class Guard:
         self.snapshot = snapshot
         self.boundary = boundary
         self.in_copy = in_copy or ledger is None
-        self._watching = watching
-        self.scope = LiveScope(snapshotter.root, snapshot, boundary, snapshotter.largest_held)
-        self.journal = Journal(Restorer(snapshotter.root, snapshotter.store, snapshot.algorithm), ledger)
-        repos = {} if self.in_copy else snapshot.repos
-        self._git = GitJudge(self.scope, repos, snapshotter.watcher)
-        self._judge = Judge(self.scope, Knowledge(snapshotter.root, origin or snapshot, boundary), self._git)
-        self._files: dict[str, Delta] = {}
-        self._moves: dict[str, Delta] = {}
-        self._unheld: set[str] = set()
-        self.git_is_stale = False
+        root = snapshotter.root
+        store = snapshotter.store
+        self.scope = LiveScope(root, snapshot, boundary, snapshotter.largest_held, enters_data=not self.in_copy)
+        self.journal = Journal(Restorer(root, store, snapshot.algorithm), ledger)
         self.open: dict[str, Change] = {}
         self.settled: dict[str, Change] = {}
         self.adopted = dict(rulings.adopted) if rulings else {}
         self.waived = dict(rulings.waived) if rulings else {}
-        self.agent_made = self._judge.agent_made
-        self.agent_made.update(agent_made)
+        self._differences = Differences(self.scope, store, snapshotter.largest_held, self.adopted)
+        self._git = GitJudge(self.scope, {} if self.in_copy else snapshot.repos, snapshotter.watcher)
+        users_work = None if self.in_copy else Knowledge(root, origin or snapshot, boundary)
+        self._judge = Judge(self.scope, users_work, self._differences, self._git, store, frozenset(agent_made))
+        losses = self._judge.losses
+        self._typed = TypedWork(root, self._differences, losses) if watching and losses else None
+        self._holder = Holder(snapshotter, self.scope)
+        self._in_use = InUse(root, snapshot, watching)
         self._attribution = Attribution()
-        self.news: set[str] = set()
+        self._home: dict[str, Delta] = {}
+        self._written: dict[str, str] = {}
+        self._news: set[str] = set()
+        self._alarmed = False
+        self._git_is_stale = False
 
     @classmethod
     def of_copy(cls, snapshotter: Snapshotter, snapshot: Snapshot, boundary: Boundary) -> "Guard":
@@ -89,43 +104,41 @@ class Guard:
         """To be stored after each decision, and given to the guard that recovers the phase."""
         return Rulings(dict(self.adopted), dict(self.waived))
 
+    @property
+    def git_is_stale(self) -> bool:
+        """Whether git's state may have changed since it was last judged."""
+        return self._git_is_stale
+
     def take_news(self) -> set[str]:
         """The paths whose row differs since this was last called."""
-        news = self.news
-        self.news = set()
+        news = self._news
+        self._news = set()
         return news
 
     @property
     def differences(self) -> list[Delta]:
-        """How the tree differs from the snapshot, whoever made it so. Our own files in it are left out."""
-        return [
-            delta
-            for path, delta in self._files.items()
-            if path in self.open or path in self.adopted or (delta.is_folder and not self.boundary.is_runtime(path))
-        ]
+        """How the tree differs from the snapshot, whoever made it so.
+
+        Our own files in it are left out, and so is what belongs to another process or another worktree.
+        """
+        return [delta for delta in self._differences.files.values() if self._is_listed(delta)]
+
+    def _is_listed(self, delta: Delta) -> bool:
+        if change := self.open.get(self._differences.speaker_for(delta.path)):
+            return change.verdict.rule is not Rule.IN_USE
+        if delta.path in self.adopted:
+            return True
+        return delta.is_folder and not self.boundary.is_runtime(delta.path) and not self.scope.is_anothers(delta.path)
 
     def hold_open(self, leaving: Collection[str] = ()) -> list[Delta]:
         """Keep what is in each file that differs from the snapshot, and return those differences.
 
         Only what is new since the last call is copied. Content that is too large to hold has no id.
         """
-        store = self.snapshotter.store
-        deltas = []
-        for delta in self.differences:
-            if delta.path in leaving:
-                continue
-            new = delta.new
-            fits = new and new.has_bytes and new.size <= self.snapshotter.largest_held
-            if new and fits and not (new.oid and (store.blobs / new.oid).exists()):
-                try:
-                    oid, size = store.put_path(self.journal.restorer.place(delta.path), self.snapshot.algorithm)
-                except OSError:
-                    continue
-                delta = delta._replace(after=new._replace(oid=oid, size=size))
-                if not new.oid:
-                    self._files[delta.path] = delta
-            deltas.append(delta)
-        store.sync()
+        deltas = [self._holder.held(delta) for delta in self.differences if delta.path not in leaving]
+        self.snapshotter.store.sync()
+        if self._typed:
+            self._typed.note_held(deltas, self.open)
         return deltas
 
     @property
@@ -138,102 +151,129 @@ class Guard:
 
     def refresh(self, everywhere: bool = False, git: bool = True) -> None:
         """Follow the watcher's hints. With `git` off, a change to git's state waits for a later call."""
-        snapshotter, hints = self.snapshotter, self.snapshotter.watcher.take()
-        walk = Walk(snapshotter.root, snapshotter.live, self.scope, self.snapshot.algorithm, snapshotter.watcher)
-        if everywhere := everywhere or hints.overflowed:
+        self._follow(self.snapshotter.watcher.take(), everywhere, git)
+
+    def _follow(self, hints: Hints, everywhere: bool, git: bool) -> None:
+        live = self.snapshotter.live
+        walk = self._walk()
+        # With the root gone, there is nothing left for a hint to come from.
+        everywhere = everywhere or hints.overflowed or "" not in live
+        if everywhere:
             walk.everything()
         else:
-            walk.only(with_descendants(snapshotter.live, hints.folders, hints.subtrees))
-        self.git_is_stale |= everywhere or hints.git
-        self._update(walk.touched, git and self.git_is_stale, thorough=False)
+            walk.only(with_descendants(live, hints.folders, hints.subtrees))
+        self._git_is_stale |= everywhere or hints.git
+        self._update(walk.touched, git and self._git_is_stale, thorough=False)
 
     def rescan(self) -> None:
-        """The verdict. It believes nothing that the live view has learned, and rereads whatever has a new stat."""
+        """The verdict. It believes nothing that the live view has learned, and rereads whatever has a new stat.
+
+        A protected file is read whatever its stat says.
+        """
         snapshotter = self.snapshotter
         snapshotter.watcher.take()
         snapshotter.live = Manifest(self.snapshot.manifest)
-        walk = Walk(snapshotter.root, snapshotter.live, self.scope, self.snapshot.algorithm, snapshotter.watcher)
-        self.scope.thorough = True
-        try:
+        walk = self._walk()
+        with self.scope.thoroughly():
             walk.everything(hurry=True)
-        finally:
-            self.scope.thorough = False
-        self._update(walk.touched | self._files.keys() | self.adopted.keys(), True, thorough=True)
+        guarded = [path for path in self.scope.guarded_files() if path not in walk.touched]
+        touched = walk.touched | reread(snapshotter.root, snapshotter.live, guarded, self.snapshot.algorithm)
+        written_before = self._written
+        self._written = {} if self.in_copy else written_folders(self.scope)
+        touched |= self._differences.files.keys() | self.adopted.keys() | written_before.keys() | self._written.keys()
+        self._update(touched, git=True, thorough=True)
+
+    def _walk(self) -> Walk:
+        snapshotter = self.snapshotter
+        return Walk(snapshotter.root, snapshotter.live, self.scope, self.snapshot.algorithm, snapshotter.watcher)
 
     def _update(self, touched: set[str], git: bool, thorough: bool) -> None:
-        base, live = self.snapshot.manifest, self.snapshotter.live
-        for path in touched:
-            before, after = base.entry(path), live.entry(path)
-            if same(before, after):
-                self._files.pop(path, None)
-                continue
-            self._files[path] = Delta(Kind.FILE, path, before, after)
-            if before and (before.oid if before.is_folder else before.size > min(SMALL, self.snapshotter.largest_held)):
-                self._unheld.add(path)
-        paths = touched | self._find_moves()
+        differences = self._differences
+        paths = differences.update(touched, self.snapshotter.live)
+        paths |= {part for path in touched for part in with_companions(path) if part in self.open}
+        if touched:
+            paths |= self._losses_to_review(thorough)
         if git:
-            self.git_is_stale = False
-            paths |= self._git.compare(thorough, self.adopted, self._files)
+            self._git_is_stale = False
+            paths |= self._git.compare(thorough, self.adopted, differences.files)
+        start_up_files = home.differences(self.snapshot.home, self.snapshot.algorithm)
+        paths |= {path for path in self.snapshot.home if self._home.get(path) != start_up_files.get(path)}
+        self._home = start_up_files
+        self._judge_again(paths, thorough)
+        if self._alarmed or self._in_use.is_unsure:
+            self._look_for_writers(at_once=thorough)
+
+    def _losses_to_review(self, thorough: bool) -> set[str]:
+        """What looked lost may turn up elsewhere, and what was moved may go from there. A flood awaits the verdict."""
+        doubted = [change for change in self.open.values() if change.lost or change.moved_to]
+        if not thorough and sum(len(change.deltas) for change in doubted) > _MOST_REVIEWED:
+            return set()
+        return {change.path for change in doubted}
+
+    def _judge_again(self, paths: Iterable[str], thorough: bool = False) -> None:
         for path in paths:
-            self._set(path or ".", self._judged(path))
+            change = self._judged(path, thorough)
+            self._set(path or ".", change)
+            if change and change.file and change.file.new and not change.open_in and not self.in_copy:
+                self._alarmed |= change.verdict.breach or change.lost or (thorough and change.stands)
 
-    def _find_moves(self) -> set[str]:
-        self._unheld &= self._files.keys()
-        old, self._moves = self._moves, {}
-        sources = {}
-        for path in self._unheld:
-            entry, folder = self._files[path].old, self.snapshot.manifest.get(path)
-            if entry and (folder.closed is not Closed.GIT if folder else not self._is_held(entry.oid, entry.size)):
-                sources[entry.inode] = (path, entry)
-        for path, delta in self._files.items() if sources else ():
-            if delta.new and delta.before is None and delta.new.inode in sources:
-                source, entry = sources[delta.new.inode]
-                arrived = self.snapshotter.live.get(path)
-                if arrived.closed is Closed.MOVED if arrived else delta.new[2:4] == entry[2:4]:
-                    self._moves[source] = self._moves[path] = Delta(Kind.MOVE, source, source, path)
-        return set() if old == self._moves else old.keys() | self._moves.keys()
+    def _look_for_writers(self, at_once: bool) -> None:
+        if at_once or self._in_use.is_rested:
+            self._judge_again(self._in_use.look(self.snapshotter.live) & self.open.keys())
+            self._alarmed = False
 
-    def _is_held(self, oid: str, size: int) -> bool:
-        return bool(oid) and size <= self.snapshotter.largest_held
+    def _judged(self, path: str, thorough: bool) -> Change | None:
+        if path in self.snapshot.home:
+            deltas = self._since_adoption(path, [self._home[path]] if path in self._home else [])
+            change = self._judge.start_up_file(deltas[0]) if deltas else None
+        else:
+            change = self._judged_in_tree(path, thorough)
+        if change and (process := self._in_use.process_of(path, self.snapshotter.live)):
+            return self._judge.in_use(change, process)
+        if self._typed:
+            change = self._typed.judge(path, change)
+        return change and self._judge.under_on_loss(change)
 
     def _since_adoption(self, path: str, deltas: list[Delta]) -> list[Delta]:
         adopted = self.adopted.get(path)
         return compose([*(delta.inverse() for delta in adopted), *deltas]) if adopted else deltas
 
-    def _judged(self, path: str) -> Change | None:
+    def _judged_in_tree(self, path: str, thorough: bool) -> Change | None:
+        differences = self._differences
         of_git = self._git.changes.get(path)
         if of_git and of_git.deltas:
             # In a submodule or a linked worktree, .git is also a file of the tree.
-            link = self._files.get(path)
-            return (
-                replace(of_git, deltas=(link, *of_git.deltas)) if link and link.old and link.old.has_bytes else of_git
-            )
-        if "/.git/" in f"/{path}" and path not in self._files:
+            link = differences.files.get(path)
+            if link and link.old and link.old.has_bytes:
+                return replace(of_git, deltas=(link, *of_git.deltas))
+            return of_git
+        if "/.git/" in f"/{path}" and path not in differences.files:
             return None
-        sources = (self._files, self._git.staged, self._moves)
+        sources = [self._git.staged, differences.moves]
+        if differences.speaker_for(path) == path:
+            sources.insert(0, differences.files)
         deltas = self._since_adoption(path, [source[path] for source in sources if path in source])
-        change = self._judge.path(path, deltas, self.snapshotter.live, path in self.adopted) if deltas else None
+        if not deltas:
+            return self._judge.written_folder(path, self._written[path]) if path in self._written else of_git
+        change = self._judge.path(path, deltas, path in self.adopted, thorough)
         return (change and self._git.excuse(change)) or of_git
 
     def _set(self, path: str, change: Change | None) -> None:
         old = self.open.get(path)
         if change is None:
             if self.open.pop(path, None):
-                self.news.add(path)
+                self._news.add(path)
             return
-        unchanged = old is not None and change.has_same_result(old.deltas)
+        if old and not change.has_same_result(old.deltas):
+            old = None
+        tool = old.tool if old else self._attribution.of(path)
+        change = replace(change, in_copy=self.in_copy, tool=tool, problem=old.problem if old else "")
         waived, by = self.waived.get(path, ([], ""))
-        is_waived = bool(by) and change.verdict.breach and change.has_same_result(waived)
-        self.open[path] = change = replace(
-            change,
-            in_copy=self.in_copy,
-            tool=old.tool if old and unchanged else self._attribution.of(path),
-            problem=old.problem if old and unchanged else "",
-            outcome=Outcome.WAIVED if is_waived else None,
-            decided_by=by if is_waived else "",
-        )
-        if not (old and unchanged and replace(old, deltas=change.deltas) == change):
-            self.news.add(path)
+        if by and (change.verdict.breach or change.lost) and change.has_same_result(waived):
+            change = replace(change, outcome=Outcome.WAIVED, decided_by=by, lost=False)
+        self.open[path] = change
+        if not old or replace(old, deltas=change.deltas) != change:
+            self._news.add(path)
 
     def attribute_to(self, calls: Sequence[OpenCall] | str) -> None:
         """Name the calls that are running. A plain label is one shell, or if it is empty, none."""
@@ -244,7 +284,7 @@ class Guard:
         for path, label in self._attribution.announce(calls).items():
             if path in self.open:
                 self.open[path] = replace(self.open[path], tool=label)
-                self.news.add(path)
+                self._news.add(path)
 
     def revert(self, wanted: Callable[[Change], bool], action: Action, by: str, asked: bool = False) -> list[Change]:
         """Put back the changes that are `wanted`, and return each with its outcome or its problem.
@@ -252,10 +292,19 @@ class Guard:
         `asked` says that a person chose these very paths.
         """
         results: dict[str, Change] = {}
+        if not self.in_copy and any(change.file and wanted(change) for change in self.open.values()):
+            self._look_for_writers(at_once=True)
         for _ in range(_ROUNDS):
-            if not (chosen := [c for c in self.open.values() if c.path not in results and wanted(c)]):
+            untried = {path: change for path, change in self.open.items() if path not in results}
+            chosen = list(filter(wanted, untried.values()))
+            if not chosen:
                 break
-            failures = self.apply(action, self._wants(chosen))
+            for change in chosen:
+                if change.open_in and not asked:
+                    results[change.path] = self._note_problem(change.path, f"{change.open_in} has it open for writing")
+            chosen = [change for change in chosen if change.path not in results]
+            chosen += [change for change in inseparable_from(chosen, untried) if asked or not change.open_in]
+            failures = self.apply(action, wants_for(chosen, self._differences, self._git, self.journal.restorer))
             saved = {step.key: step.before for step in compose(action.steps)}
             for change in chosen:
                 results[change.path] = self._settle(change, failures, saved, by)
@@ -266,39 +315,31 @@ class Guard:
             failures = self.journal.apply(action, wants)
         except EXPECTED as error:
             failures = {want.key: explain(error) for want in wants}
-        self.git_is_stale = True
-        self.refresh()
+        if self._typed:
+            self._typed.forget(want.path for want in wants if want.key not in failures)
+        hints = self.snapshotter.watcher.take()
+        # Not every watcher has heard of our own writes by now.
+        hints.overflowed |= not self.snapshotter.watcher.is_exact
+        hints.git = True
+        self._follow(hints, everywhere=False, git=True)
         return failures
 
-    def _wants(self, chosen: Iterable[Change]) -> list[Delta]:
-        wants: dict[str, Delta] = {}
-        for want in (want for change in chosen for want in change.undoing):
-            wants[want.key] = want
-            wants.update((needed.key, needed) for needed in self._git.needed_for(want))
-            if want.kind not in (Kind.FILE, Kind.MOVE):
-                continue
-            if (
-                want.after is None
-                and (live := self.snapshotter.live.get(want.path))
-                and live.closed is Closed.UNREADABLE
-            ):
-                wants.update((inner.key, inner) for inner in self.journal.restorer.removal_of(want.path))
-            for end in (str(want.before), str(want.after)) if want.kind is Kind.MOVE else (want.path,):
-                for folder in (self._files[path] for path in (*ancestors(end), "") if path in self._files):
-                    is_new, is_gone = folder.old is None, not (folder.new and folder.new.is_folder)
-                    if (is_new and not is_gone) or (is_gone and folder.old and folder.old.is_folder and want.after):
-                        wants.setdefault(folder.key, folder.inverse())
-        return list(wants.values())
+    def _note_problem(self, path: str, problem: str) -> Change:
+        self._news.add(path)
+        self.open[path] = replace(self.open[path], problem=problem)
+        return self.open[path]
 
     def _settle(self, change: Change, failures: Failures, saved: dict[str, Value], by: str) -> Change:
         problem = next((failures[want.key] for want in change.undoing if want.key in failures), "")
-        self.news.add(change.path)
         if change.path in self.open and (problem or self.open[change.path].deltas == change.deltas):
-            self.open[change.path] = replace(self.open[change.path], problem=problem or "it still differs")
-            return self.open[change.path]
+            return self._note_problem(change.path, problem or "it still differs")
+        self._news.add(change.path)
         # The content that was saved, not that which was last seen, is what the record shows.
-        deltas = tuple(d._replace(after=saved.get(d.key, d.after)) if d is change.file else d for d in change.deltas)
-        return self.settle_as_reverted(replace(change, deltas=deltas), by)
+        file = change.file
+        deltas = tuple(d._replace(after=saved.get(d.key, d.after)) if d is file else d for d in change.deltas)
+        reverted = self.settle_as_reverted(replace(change, deltas=deltas), by)
+        # A folder is back, and the files in it that were not held now have rows of their own.
+        return replace(reverted, problem=problem) if change.unheld else reverted
 
     def settle_as_reverted(self, change: Change, by: str) -> Change:
         outcome = Outcome.REMOVED if change.kind == "added" and change.file else Outcome.RESTORED
@@ -307,7 +348,8 @@ class Guard:
 
     def revert_hunk(self, drawn: Change, hunk: Sequence[Span], action: Action, by: str) -> None:
         self.refresh()
-        change, store = self.open.get(drawn.path), self.snapshotter.store
+        change = self.open.get(drawn.path)
+        store = self.snapshotter.store
         content = describe(change, store) if change and change.has_same_result(drawn.deltas) else None
         if not (change and change.file and change.file.new and content and content.diff and content.exact):
             raise RefusedError(f"{drawn.path} changed after it was drawn. Look again.")
@@ -321,7 +363,7 @@ class Guard:
             self.settle_as_reverted(change, by)
 
     def waive(self, path: str, by: str) -> None:
-        """Allow this path as it is now. A further write to it is a new breach."""
+        """Allow this path as it is now, or say that its loss was meant. A further write to it is judged anew."""
         change = self.open[path]
         self.waived[path] = (list(change.deltas), by)
         self._set(path, change)
@@ -333,32 +375,40 @@ class Guard:
 
     def adopt(self, paths: list[str], by: str) -> None:
         """Move the baseline of these paths to what is there now."""
-        store, moved = self.snapshotter.store, set()
-        for change in map(self.open.__getitem__, paths):
-            deltas = []
-            for delta in change.deltas:
-                if delta.new and delta.new.has_bytes and delta.new.size <= self.snapshotter.largest_held:
-                    oid, size = store.put_path(self.journal.restorer.place(delta.path), self.snapshot.algorithm)
-                    delta = delta._replace(after=delta.new._replace(oid=oid, size=size))
-                deltas.append(delta)
-            moved.add(own := "" if change.path == "." else change.path)
-            self.adopted[own] = compose([*self.adopted.get(own, []), *deltas])
-            self.settled[change.path] = replace(change, outcome=Outcome.MINE, lost=False, decided_by=by)
-            if not self.adopted[own]:
-                # It is as the snapshot has it again, as when an editor's swap file has come and gone.
-                del self.settled[change.path]
-        store.sync()
-        self._update(moved, True, thorough=False)
+        changes = [self.open[path] for path in paths]
+        if self._typed:
+            self._typed.forget(paths)
+            self._judge_again(paths)
+        steps = {}
+        for change in (self.open[path] for path in paths if path in self.open):
+            steps["" if change.path == "." else change.path] = [self._holder.held(delta) for delta in change.deltas]
+        self.snapshotter.store.sync()
+        self.move_baselines(steps)
+        for change in changes:
+            # One that is as the snapshot has it again, as when a swap file has come and gone, needs no row.
+            if self.adopted.get("" if change.path == "." else change.path):
+                self.settled[change.path] = replace(change, outcome=Outcome.MINE, lost=False, decided_by=by)
+            else:
+                self.settled.pop(change.path, None)
 
     def move_baselines(self, steps: dict[str, list[Delta]]) -> None:
         """Move the baseline of each path by these steps, whose content is held. The rest of its change stays open."""
+        by_path: dict[str, list[Delta]] = defaultdict(list)
         for path, deltas in steps.items():
+            for delta in deltas:
+                if delta.kind is not Kind.FILE or not self.scope.in_data(path):
+                    by_path[path].append(delta)
+                elif self.scope.in_data(delta.path):
+                    by_path[delta.path].append(delta)
+        for path, deltas in by_path.items():
             self.adopted[path] = compose([*self.adopted.get(path, []), *deltas])
-        self._update(set(steps), True, thorough=False)
+        self._update({path for path in by_path if path not in self.snapshot.home}, git=True, thorough=False)
+        self._judge_again(by_path.keys() & self.snapshot.home.keys())
 
     def adopt_edit(self, earlier: Change, unedited: bytes, by: str) -> None:
         """Count an edit to a changed file as the operator's, by making it in the baseline too."""
-        change, store = self.open.get(earlier.path), self.snapshotter.store
+        change = self.open.get(earlier.path)
+        store = self.snapshotter.store
         if not change or not (file := change.file) or not file.new or not file.new.has_bytes:
             return
         if (edited := Path(change.place).read_bytes()) == unedited:

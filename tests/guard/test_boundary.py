@@ -133,7 +133,7 @@ def test_odd_names_stay_text(repo):
 
 
 @pytest.mark.parametrize("does", ["git checkout lib/tax.py", "rm lib/tax.py"])
-def test_discarded_work_inside_the_boundary_is_a_loud_warning(repo, does):
+def test_lost_work_inside_the_boundary_is_a_loud_warning(repo, does):
     repo.sh("echo mine >> lib/tax.py")
     result = repo.exec(does, "coder")
     assert result.status == 0 and result.phase["changes"][0]["discarded_work"]

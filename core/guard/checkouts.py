@@ -1,0 +1,133 @@
+"""Child repositories and other worktrees, which are held as ignored data and never judged."""
+
+import os
+from contextlib import suppress
+
+from sssf.core.errors import EXPECTED
+from sssf.core.guard.differences import Differences
+from sssf.core.guard.scope import Knowledge, history_folder
+from sssf.core.text import decode
+from sssf.core.tree.entry import Delta, Entry, Kind, ancestors, parent
+from sssf.core.tree.git import command as git
+from sssf.core.tree.store import Store
+from sssf.core.tree.walk import identity
+
+
+class Checkouts:
+    def __init__(self, base: Knowledge, differences: Differences, store: Store) -> None:
+        self._base = base
+        self._manifest = base.snapshot.manifest
+        self._differences = differences
+        self._store = store
+        self._in_git: dict[tuple[str, str], bool] = {}
+
+    def of(self, path: str) -> str:
+        """The folder of the checkout that this path lay in at the snapshot, if any."""
+        top = self._base.data_folder(parent(path))
+        for above in ancestors(path) if top else ():
+            folder = self._manifest.get(above)
+            if folder and (".git" in folder.subfolders or folder.get(".git")):
+                return above
+            if above == top:
+                break
+        return ""
+
+    def is_in_use_elsewhere(self, path: str) -> bool:
+        """Whether this lies in a worktree that is still there, where somebody else may be working."""
+        checkout = self.of(path)
+        return bool(checkout) and self._is_worktree(checkout) and self._stands(f"{checkout}/.git")
+
+    def is_bookkeeping(self, path: str) -> bool:
+        """Whether this lies in the history folder of an ignored checkout, and that folder is still there."""
+        folder = history_folder(path)
+        if not folder or not self._base.facts(path).ignored:
+            return False
+        # One that is new is listed, as one line.
+        return self._stands(folder) if self._manifest.entry(folder) else False
+
+    def can_do_without(self, path: str, entry: Entry) -> bool:
+        """Whether git has this content, or a build makes it."""
+        checkout = self.of(path)
+        if path == f"{checkout}/.git":
+            return True
+        if history_folder(path):
+            return False
+        inner = (folder for folder in ancestors(path) if len(folder) > len(checkout))
+        is_output = any(map(self._base.boundary.is_rebuildable_folder, inner))
+        return self._git_has(checkout, entry.oid) or (is_output and not self._is_tracked_there(checkout, path))
+
+    def was_checked_out(self, path: str, entry: Entry) -> bool:
+        """Whether new content came from git. In a worktree, it may instead be somebody's newer commit."""
+        checkout = self.of(path)
+        if self._is_worktree(checkout):
+            return self._pool_has(entry.oid)
+        return self._git_has(checkout, entry.oid)
+
+    def registrations(self, deltas: list[Delta]) -> list[Delta]:
+        """Git's own files about each worktree that these deltas remove. Without them it would come back dead."""
+        found = []
+        for link in (delta.old for delta in deltas if delta.path.endswith("/.git") and delta.new is None):
+            if not link or not link.has_bytes:
+                continue
+            with suppress(*EXPECTED):
+                name = os.path.basename(decode(self._store.read(link.oid)).strip())
+                repo = self._base.snapshot.repos[""]
+                folder = f"{repo.dirs.common_dir}/worktrees/{name}"
+                for place, entry in sorted(repo.files.items()) if not os.path.lexists(folder) else ():
+                    if f"{place}/".startswith(f"{folder}/") and not place.endswith(".lock"):
+                        found.append(Delta(Kind.FILE, place.removeprefix(f"{self._base.root}/"), entry, None))
+        return found
+
+    def _is_worktree(self, checkout: str) -> bool:
+        return ".git" not in self._manifest[checkout].subfolders
+
+    def _stands(self, path: str) -> bool:
+        before = self._manifest.entry(path)
+        now = self._differences.live.entry(path)
+        if not before or not now or before.is_folder != now.is_folder:
+            return False
+        with suppress(OSError):
+            if known := self._base.snapshot.data.get(path):
+                return identity(f"{self._base.root}/{path}") == known
+        return not before.is_folder or before.inode == now.inode
+
+    def _is_tracked_there(self, checkout: str, path: str) -> bool:
+        key = (checkout, f"HEAD:{path.removeprefix(f'{checkout}/')}")
+        if key not in self._in_git:
+            changed = (each.removeprefix(f"{checkout}/") for each in self._changed_in(checkout) if "\n" not in each)
+            self._ask(checkout, [f"HEAD:{inner}" for inner in changed])
+        return self._in_git.setdefault(key, False)
+
+    def _pool_has(self, oid: str) -> bool:
+        if ("", oid) not in self._in_git:
+            self._ask("", self._changed_ids(""))
+        return self._in_git.setdefault(("", oid), False)
+
+    def _git_has(self, checkout: str, oid: str) -> bool:
+        if not self._stands(f"{checkout}/.git"):
+            return self._pool_has(oid)
+        if (checkout, oid) not in self._in_git:
+            self._ask(checkout, self._changed_ids(checkout))
+        return self._in_git.setdefault((checkout, oid), False)
+
+    def _changed_in(self, checkout: str) -> list[str]:
+        prefix = f"{checkout}/" if checkout else ""
+        return [path for path in self._differences.files if path.startswith(prefix)]
+
+    def _changed_ids(self, checkout: str) -> list[str]:
+        deltas = map(self._differences.files.__getitem__, self._changed_in(checkout))
+        return [entry.oid for delta in deltas for entry in (delta.old, delta.new) if entry and entry.has_bytes]
+
+    def _ask(self, checkout: str, names: list[str]) -> None:
+        """About all of them at once, since each question costs a process. With no checkout, the pool is asked."""
+        names = [name for name in dict.fromkeys(names) if name and (checkout, name) not in self._in_git]
+        self._in_git.update(((checkout, name), False) for name in names)
+        if checkout:
+            git_dir = f"{self._base.root}/{checkout}/.git"
+        else:
+            git_dir = str(self._store.pool(self._base.snapshot.algorithm))
+        questions = os.fsencode("".join(f"{name}\n" for name in names))
+        env = {"GIT_DIR": git_dir, **git.NO_USER_CONFIG}
+        answers = git.attempt("cat-file", "--batch-check=%(objecttype)", env=env, stdin=questions).stdout.split(b"\n")
+        for name, answer in zip(names, answers, strict=False):
+            self._in_git[checkout, name] = answer == b"blob"

@@ -1,0 +1,74 @@
+"""Which changed files belong to a process outside the run, such as a dev server's database or log."""
+
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sssf.core.tree.archive import Snapshot
+from sssf.core.tree.entry import Entry
+from sssf.core.tree.manifest import Manifest
+from sssf.core.tree.open_files import database_of, with_companions, writers_below
+
+# Shorter than the time for which a breach must last, so that a look always comes before it is acted on.
+_LEAST_REST = 0.2
+
+
+class _Claim(NamedTuple):
+    process: str
+    inode: int
+    lasting: bool
+
+
+class InUse:
+    """What a server wrote is still the server's after it has closed the file, until the file is replaced.
+
+    Under `watch` the agent is outside the run too. There, a writer that was not there at the snapshot must be
+    seen twice, and counts only while it has the file open.
+    """
+
+    def __init__(self, root: str, snapshot: Snapshot, watching: bool) -> None:
+        self._root = root
+        self._watching = watching
+        self._claims = _claims_of(snapshot.in_use, snapshot.manifest, lasting=True)
+        self._last_seen: dict[str, _Claim] = {}
+        self._rested = 0.0
+
+    @property
+    def is_rested(self) -> bool:
+        return time.monotonic() >= self._rested
+
+    @property
+    def is_unsure(self) -> bool:
+        """Whether another look could change an answer, though no file has changed."""
+        return self._watching and any(self._claims.get(path) in (None, seen) for path, seen in self._last_seen.items())
+
+    def process_of(self, path: str, live: Manifest) -> str:
+        database = database_of(path)
+        claim = self._claims.get(database)
+        entry = live.entry(database) if claim else None
+        return claim.process if claim and entry and entry.inode == claim.inode else ""
+
+    def look(self, live: Manifest) -> set[str]:
+        """Returns the paths whose answer may have changed."""
+        began = time.monotonic()
+        seen = _claims_of(writers_below(self._root), live, lasting=not self._watching)
+        before = self._claims
+        if self._watching:
+            twice = {path: claim for path, claim in seen.items() if self._last_seen.get(path) == claim}
+            self._claims = twice | {path: claim for path, claim in before.items() if claim.lasting}
+        else:
+            self._claims = before | seen
+        self._last_seen = seen
+        ended = time.monotonic()
+        self._rested = ended + max(_LEAST_REST, 3 * (ended - began))
+        differing = (path for path in before.keys() | self._claims.keys() if before.get(path) != self._claims.get(path))
+        return {each for path in differing for each in with_companions(path)}
+
+
+def _claims_of(writers: Mapping[str, str], manifest: Manifest, lasting: bool) -> dict[str, _Claim]:
+    claims = {}
+    for path, process in writers.items():
+        entry: Entry | None = manifest.entry(database_of(path))
+        if entry:
+            claims[database_of(path)] = _Claim(process, entry.inode, lasting)
+    return claims
