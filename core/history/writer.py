@@ -167,7 +167,7 @@ class Trace:
     def put_paths(self, run: str, phase: str, rows: Iterable[PathRow], event_id: str | None) -> None:
         """Each takes the place of the phase's earlier row for its path. `event_id` is the phase's breach event."""
         place = {"adw_id": run, "phase_id": phase, "at": now()}
-        added = []
+        added: list[dict[str, Any]] = []
         for row in rows:
             columns = vars(row) | place | {"raw_path": encode(row.path)}
             columns["event_id"] = event_id if columns.pop("breach") else None

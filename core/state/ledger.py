@@ -2,9 +2,8 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
@@ -84,17 +83,21 @@ class DamagedError(StoreError):
     """A row of the ledger does not read as its kind."""
 
 
-@cache
+_adapters: dict[type, "TypeAdapter[Any]"] = {}
+
+
 def _adapter(kind: type[Kept]) -> "TypeAdapter[Kept]":
     from pydantic import TypeAdapter
 
-    return TypeAdapter(kind)
+    if kind not in _adapters:
+        _adapters[kind] = TypeAdapter(kind)
+    return _adapters[kind]
 
 
 def _row(document: Document, state: str) -> dict[str, Any]:
     key, run = document.identity()
     # pydantic's own JSON cannot hold a name that is not UTF-8.
-    body = json.dumps(_adapter(type(document)).dump_python(document))
+    body = json.dumps(_adapter(type(document)).dump_python(document, by_alias=True))
     needs = json.dumps(vars(document.needs()), default=list)
     return {"kind": document.KIND, "id": key, "run": run, "state": state, "body": body, "needs": needs}
 
@@ -140,7 +143,7 @@ class Ledger:
 
     def find(self, **equal: str) -> list[Stored]:
         """Where the documents with these values of kind, id, run and state stand, oldest first."""
-        return [Stored(*row, self) for row in self._select("kind, id, run, state, at", equal)]
+        return [Stored._make((*row, self)) for row in self._select("kind, id, run, state, at", equal)]
 
     def load(self, kind: type[Kept], **equal: str) -> list[Kept]:
         """The documents of one kind with these values of id, run and state, oldest first."""
@@ -176,6 +179,13 @@ class Ledger:
             raise DamagedError(
                 f"the record of {kind} {key} in {self._path} is damaged. `sssf gc --damaged` drops it."
             ) from error
+
+    def rewrite_bodies(self, rewrite: Callable[[Any], Any]) -> None:
+        """Change each document as plain JSON, in a way that leaves its needs as they are. A damaged one stays."""
+        with self.atomic():
+            for seq, body in self._select("seq, CAST(body AS BLOB)", {}):
+                with suppress(ValueError):
+                    self._documents.update(seq, {"body": json.dumps(rewrite(json.loads(body)))})
 
     def drop(self, documents: Iterable[Stored]) -> None:
         with self.atomic():

@@ -4,11 +4,13 @@ import json
 import sqlite3
 import struct
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from sssf.core.database import Schema
 from sssf.core.errors import StoreError
 from sssf.core.text import decode, encode
 from sssf.core.tree.entry import Entry, GitDirs, ancestors
@@ -17,11 +19,9 @@ from sssf.core.tree.hashing import STAT
 from sssf.core.tree.manifest import Closed, Folder, Manifest
 from sssf.core.tree.store import Store
 
-FORMAT = 1
-_SCHEMA = """
-CREATE TABLE folders (id INTEGER PRIMARY KEY AUTOINCREMENT, crc INTEGER, record BLOB);
-CREATE TABLE snapshots (id INTEGER PRIMARY KEY AUTOINCREMENT, folders BLOB, details BLOB);
-"""
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
 # Whether the folder is shaky, its largest file, and the length of its names. Then its stat, names, stats and ids.
 _HEAD = struct.Struct("<?QI")
 _CLOSED = {reason.value: reason for reason in Closed}
@@ -53,24 +53,23 @@ class Snapshot:
         return bool(self.data) and (path in self.data or any(folder in self.data for folder in ancestors(path)))
 
 
-def open_database(path: Path, version: int, schema: str) -> sqlite3.Connection:
-    database = sqlite3.connect(path, timeout=30, check_same_thread=False)
-    try:
-        if not database.execute("PRAGMA user_version").fetchone()[0]:
-            script = schema.replace("CREATE TABLE", "CREATE TABLE IF NOT EXISTS")
-            database.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {version}; COMMIT;")
-        found = database.execute("PRAGMA user_version").fetchone()[0]
-    except sqlite3.DatabaseError as error:
-        raise StoreError(f"{path} cannot be used: {error}") from error
-    if found > version:
-        raise StoreError(f"{path} was written by a newer sssf (format {found}; this one reads {version}). Upgrade.")
-    return database
+def make_tables(database: "Database") -> None:
+    key = "id INTEGER PRIMARY KEY AUTOINCREMENT"
+    database.execute(f"CREATE TABLE IF NOT EXISTS folders ({key}, crc INTEGER, record BLOB)")
+    database.execute(f"CREATE TABLE IF NOT EXISTS snapshots ({key}, folders BLOB, details BLOB)")
+
+
+def hold_more(database: "Database") -> None:
+    """The tables stay. Snapshots now hold ignored data, which a reader of the first format would take for changes."""
+
+
+SCHEMA = Schema("snapshots", make_tables, hold_more)
 
 
 class Archive:
     def __init__(self, path: Path, store: Store) -> None:
         self._path, self._store = path, store
-        self._database = open_database(path, FORMAT, _SCHEMA)
+        self._database = SCHEMA.connect(path)
 
     def save(self, snapshot: Snapshot) -> None:
         repos = [_describe(state) for state in snapshot.repos.values()]
@@ -99,18 +98,31 @@ class Archive:
         return [row[0] for row in self._database.execute("SELECT id FROM snapshots ORDER BY id")]
 
     def load(self, snapshot_id: int) -> Snapshot:
-        try:
+        snapshot, rows = self.outline(snapshot_id)
+        with self._reading(snapshot_id):
+            snapshot.manifest.update(self.folders(rows))
+        if len(snapshot.manifest) != len(rows):
+            raise StoreError(f"snapshot {snapshot_id} in {self._path} is damaged: some of its folders are missing")
+        return snapshot
+
+    def outline(self, snapshot_id: int) -> tuple[Snapshot, tuple[int, ...]]:
+        """The snapshot with an empty manifest, and the rows of its folders."""
+        with self._reading(snapshot_id):
             rows, text = self._header(snapshot_id)
-            details = json.loads(text)
-            manifest = Manifest(self.folders(rows))
+            return self._described(snapshot_id, json.loads(text)), rows
+
+    @contextmanager
+    def _reading(self, snapshot_id: int) -> Iterator[None]:
+        try:
+            yield
         except (zlib.error, sqlite3.DatabaseError, struct.error) as error:
             raise StoreError(f"snapshot {snapshot_id} in {self._path} is damaged: {error}") from error
-        if len(manifest) != len(rows):
-            raise StoreError(f"snapshot {snapshot_id} in {self._path} is damaged: some of its folders are missing")
+
+    def _described(self, snapshot_id: int, details: dict[str, Any]) -> Snapshot:
         repos = [_revive(fields, self._store) for fields in details["repos"]]
         by_prefix = {state.dirs.prefix: state for state in repos}
         return Snapshot(
-            manifest,
+            Manifest(),
             details["algorithm"],
             details["rules"],
             by_prefix,
@@ -144,21 +156,25 @@ class Archive:
             entry, stats, oids = Entry(mode, oid, size, mtime, ctime, inode), record[start + length : end], record[end:]
             yield path, Folder(entry, _CLOSED[closed], names, subfolders, stats, oids, shaky, largest, row)
 
-    def keep_only(self, wanted: Collection[int]) -> tuple[set[int], list[str]]:
-        """Drop every other snapshot. Returns the folders that remain, and each kept snapshot's details."""
-        rows: set[int] = set()
-        details = []
-        for snapshot_id in set(wanted).intersection(self.ids()):
-            folders, text = self._header(snapshot_id)
-            rows.update(folders)
-            details.append(text)
+    def keep_only(self, snapshots: Collection[int], rows: Collection[int]) -> None:
+        """Drop every other snapshot and folder."""
         with self._database as database:
-            for table, kept in (("snapshots", wanted), ("folders", rows)):
+            for table, kept in (("snapshots", snapshots), ("folders", rows)):
                 others = "id NOT IN (SELECT value FROM json_each(?))"
                 database.execute(f"DELETE FROM {table} WHERE {others}", (json.dumps(list(kept)),))
         if self._database.execute("PRAGMA freelist_count").fetchone()[0] > 256:
-            self._database.execute("VACUUM")
-        return rows, details
+            # It needs room for a second copy. Without that, the free pages are used again later.
+            with suppress(sqlite3.OperationalError):
+                self._database.execute("VACUUM")
+
+    def rewrite_details(self, rewrite: Callable[[Any], Any]) -> None:
+        """Change what each snapshot keeps beside its folders, as plain JSON. A damaged one is left as it is."""
+        with self._database as database:
+            for snapshot_id in self.ids():
+                with suppress(zlib.error):
+                    details = json.dumps(rewrite(json.loads(self._header(snapshot_id)[1])))
+                    packed = zlib.compress(details.encode(), 1)
+                    database.execute("UPDATE snapshots SET details = ? WHERE id = ?", (packed, snapshot_id))
 
     def close(self) -> None:
         self._database.close()

@@ -48,8 +48,11 @@ def _clone_or_copy(source: BinaryIO, copy: BinaryIO) -> None:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    """`lenders` gives the stores of the repository's other work trees. What one of them has is linked, not copied."""
+
+    def __init__(self, folder: Path, lenders: Callable[[], list[Path]] = list) -> None:
         self.folder = folder
+        self.lenders = lenders
         self.blobs = folder / "blobs"
         self.scratch = folder / "scratch"
         for place in (self.blobs, self.scratch):
@@ -148,7 +151,18 @@ class Store:
             stdin="\n".join(oids).encode() + b"\n",
         )
         absent = (line.split()[0] for line in answer.decode().splitlines() if line.endswith("missing"))
-        return {oid for oid in absent if not self.has_copy(oid)}
+        return self._borrow({oid for oid in absent if not self.has_copy(oid)})
+
+    def _borrow(self, oids: set[str]) -> set[str]:
+        """Returns those that no lender has whole."""
+        for lender in self.lenders() if oids else ():
+            with suppress(OSError):
+                for oid in oids.intersection(os.listdir(lender / "blobs")):
+                    theirs = lender / "blobs" / oid
+                    if hash_path(str(theirs), theirs.stat().st_size, algorithm_of(oid)) == oid:
+                        os.link(theirs, self.blobs / oid)
+                        oids.remove(oid)
+        return oids
 
     def drop_damaged(self) -> None:
         """Forget copies that no longer match their names and packs that were cut short, so they are held anew."""
