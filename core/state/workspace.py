@@ -1,69 +1,48 @@
 """A work tree and the private folder that holds its state."""
 
-import fcntl
 import getpass
-import hashlib
 import os
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
-from sssf.core.errors import BusyError, StoreError, UsageError
+from sssf.core.errors import BusyError, UsageError
 from sssf.core.history.rows import Checkout
 from sssf.core.history.writer import Trace
-from sssf.core.state.ledger import OPEN, Ledger
+from sssf.core.state import locks, moving, places
+from sssf.core.state.folder import StateFolder
+from sssf.core.state.ledger import OPEN
+from sssf.core.state.places import find_root as find_root
+from sssf.core.state.places import state_folder as state_folder
+from sssf.core.state.shared_trace import shared_trace
 from sssf.core.text import storable
-from sssf.core.tree.archive import Archive
 from sssf.core.tree.git import command as git
-from sssf.core.tree.store import Store
-
-FORMAT = 1
 
 
-def state_folder(root: Path) -> Path:
-    if not (home := os.environ.get("SSSF_STATE_DIR")):
-        import platformdirs
+class Workspace(StateFolder):
+    """`shared` is the state folder that all of the repository's work trees share. The trace is there."""
 
-        home = platformdirs.user_state_dir("sssf")
-    name = re.sub(r"[^\w.-]", "_", root.name, flags=re.ASCII)[:40]
-    return Path(home).expanduser().resolve() / f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
-
-
-def find_root(start: Path | None = None) -> Path:
-    """The nearest work tree. One with an unfinished run counts even if the agent removed its .git."""
-    here = (start or Path.cwd()).resolve()
-    for folder in (here, *here.parents):
-        if os.path.lexists(folder / ".git") or (state_folder(folder) / "active").exists():
-            return folder
-    raise UsageError(f"{here} is not in a git repository. Go to one, or run `git init`.")
-
-
-class Workspace:
     def __init__(self, root: Path) -> None:
-        self.root, self.state = root, state_folder(root)
-        if self.state.is_relative_to(root):
-            raise UsageError(f"the state folder {self.state} is inside the work tree. Point SSSF_STATE_DIR elsewhere.")
-        self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        marker = self.state / "format"
-        found = marker.read_text().strip() if marker.exists() else ""
-        if not found:
-            marker.write_text(f"{FORMAT}\n")
-        elif not found.isdigit() or int(found) > FORMAT:
-            raise StoreError(
-                f"{self.state} was written by a newer sssf (format {found}; this reads {FORMAT}). Upgrade."
-            )
-        self.store = Store(self.state / "store")
-        self.ledger = Ledger(self.state / "ledger.db")
-        # The folder that all of the repository's work trees share.
-        self.shared = self.state
-        self.trace_path = self.shared / "trace.db"
+        state, place = places.best_known(root)
+        if state.is_relative_to(root):
+            raise UsageError(f"the state folder {state} is inside the work tree. Point SSSF_STATE_DIR elsewhere.")
+        super().__init__(state)
+        self.root = root
+        self._settle_at(place)
+        self.trace_path = shared_trace(state, place)
+        self.shared = self.trace_path.parent
 
-    @cached_property
-    def archive(self) -> Archive:
-        return Archive(self.state / "snapshots.db", self.store)
+    def _settle_at(self, place: places.Place) -> None:
+        seen = places.last_seen(self.state)
+        if seen and moving.has_moved(seen, place):
+            # A run that is live still writes the old paths, so the move is followed once it has ended.
+            with suppress(BusyError), locks.holding(self.state, "a move"):
+                moving.follow(self, seen, place)
+                places.note_seen(self.state, place)
+        elif seen != place:
+            with suppress(OSError):
+                places.note_seen(self.state, place)
 
     @property
     def checkout(self) -> Checkout:
@@ -90,29 +69,25 @@ class Workspace:
 
     @contextmanager
     def exclusive(self, holder: str, recovering: bool = False) -> Iterator[None]:
-        """The right to change the tree. The kernel drops the lock when its process dies."""
+        """The right to change the tree. Each work tree of a repository has its own."""
         active = self.state / "active"
-        with (self.state / "lock").open("a+") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                lock.seek(0)
-                raise BusyError(f"{lock.read() or 'another sssf'} is using this work tree. Wait, or end it.") from None
+        with locks.holding(self.state, holder):
             if not recovering:
                 self._refuse_unfinished()
-            try:
-                os.ftruncate(lock.fileno(), 0)
-                os.write(lock.fileno(), f"{holder} (process {os.getpid()})".encode())
                 active.touch()
-            except OSError:
-                # These two are courtesies, and a recovery must still start on a full disk.
-                if not recovering:
-                    raise
             try:
                 yield
             finally:
                 if not self.ledger.find(state=OPEN):
+                    self._note_rebuilt_git()
                     active.unlink(missing_ok=True)
+
+    def _note_rebuilt_git(self) -> None:
+        """A `.git` that a rollback has made anew is what the repository must be known by from now on."""
+        place = places.look_at(self.root)
+        if place.repository and place != places.last_seen(self.state):
+            with suppress(OSError):
+                places.note_seen(self.state, place)
 
     def _refuse_unfinished(self) -> None:
         if unfinished := self.ledger.find(state=OPEN):
@@ -127,30 +102,3 @@ class Workspace:
         if self.ledger.find(state=OPEN):
             with self.exclusive("a new run"):
                 pass
-
-    def is_busy(self) -> bool:
-        """Whether the process that last took the lock still has it. Asking never takes it."""
-        import psutil
-
-        lock = self.state / "lock"
-        holder = re.search(r"\(process (\d+)\)$", lock.read_text()) if lock.exists() else None
-        try:
-            return bool(holder and any(f.path == str(lock) for f in psutil.Process(int(holder[1])).open_files()))
-        except psutil.Error:
-            return False
-
-    @contextmanager
-    def desk(self) -> Iterator[None]:
-        """A short lock that is waited for. It orders outbox commands, and keeps clean-up away from them."""
-        with (self.state / "desk.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.store.close()
-        self.ledger.close()
-        if "archive" in self.__dict__:
-            self.archive.close()
