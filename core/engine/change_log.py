@@ -1,22 +1,25 @@
 """A phase's changes and its breach event, in the trace and in words."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from sssf.core.guard.change import DISCARDED, Change, Outcome
 from sssf.core.guard.content import describe
 from sssf.core.guard.judge import NOT_HELD
-from sssf.core.history.writer import PathRow, Trace
+from sssf.core.history.rows import UNDECIDED, PathRow
+from sssf.core.history.writer import Trace
 from sssf.core.policy.boundary import Boundary, Rule
-from sssf.core.text import visible
+from sssf.core.state.documents import PhaseRecord
+from sssf.core.text import count, visible
+from sssf.core.tree.entry import Kind
 from sssf.core.tree.store import Store
 
-OPEN = "open"
 LARGEST_PATCH = 256 << 10
 _PATCHES_PER_PHASE = 32 << 20
 # While the agent runs, a flood of breaches is recorded at once, and their diffs at the end.
 _LIVE_DIFFS = 50
+_MOST_NAMED = 10
 # SSSF's words where it has them, since its users' queries look for these.
 _WORDS = {
     "restored": "rolled back",
@@ -24,29 +27,37 @@ _WORDS = {
     "not_restored": "could not roll back",
     "kept": "left as-is",
     "mine": "left as-is (the operator's own edit)",
-    OPEN: "not yet decided",
+    UNDECIDED: "not yet decided",
 }
 
 
-def breach_text(boundary: Boundary, rows: Iterable[tuple[str, str, bool, str]]) -> str:
-    """Rows are path, outcome, whether the user's work was discarded, and any problem."""
+def _scope(boundary: Boundary) -> str:
     allowed = boundary.roots if boundary.writes is None else boundary.writes
-    if allowed is None:
-        scope = f"barred from {[*boundary.protected, *boundary.forbidden]}"
-    else:
-        scope = f"limited to {list(allowed)}" if allowed else "read-only"
+    if allowed is not None:
+        return f"limited to {list(allowed)}" if allowed else "read-only"
+    if barred := [*boundary.protected, *boundary.forbidden]:
+        return f"barred from {barred}"
+    return "barred from sssf's config, guarded files and git's own state"
+
+
+def breach_text(boundary: Boundary, rows: Iterable[PathRow]) -> str:
     lines = []
-    for path, outcome, discarded, problem in sorted(rows):
-        words = _WORDS.get(outcome, outcome) + (f" ({problem})" if problem and outcome == "not_restored" else "")
-        if discarded:
-            words = f"{DISCARDED} (uncommitted work {'restored' if outcome == 'restored' else f'discarded; {words}'})"
-        lines.append(f"  - {visible(path)} — {visible(words)}")
-    return "\n".join([f"{boundary.agent} is {scope} but modified {len(lines)} path(s):", *lines])
+    for row in sorted(rows, key=lambda row: row.path):
+        words = _WORDS.get(row.outcome, row.outcome)
+        if row.note and row.outcome == Outcome.NOT_RESTORED:
+            words += f" ({row.note})"
+        if row.discarded_work:
+            fate = "restored" if row.outcome == Outcome.RESTORED else f"lost; {words}"
+            words = f"{DISCARDED} (uncommitted work {fate})"
+        lines.append(f"  - {visible(row.path)} — {visible(words)}")
+    return "\n".join([f"{boundary.agent} is {_scope(boundary)} but modified {len(lines)} path(s):", *lines])
 
 
 def failure_text(boundary: Boundary, changes: list[Change], reason: str) -> str:
-    rows = [(c.path, str(c.outcome), c.lost, c.problem) for c in changes if c.breach]
-    lost = [f"{DISCARDED}: {visible(c.path)}" for c in changes if c.lost and not c.breach and c.stands]
+    rows = [PathRow(c.path, str(c.outcome), discarded_work=c.lost, note=c.problem) for c in changes if c.breach]
+    lost = [f"{DISCARDED}: {visible(c.path)}" for c in changes if c.is_open_loss and not c.breach]
+    if len(lost) > _MOST_NAMED:
+        lost[_MOST_NAMED:] = [f"{DISCARDED}: and {len(lost) - _MOST_NAMED:,} more"]
     return "\n".join(filter(None, [breach_text(boundary, rows) if rows else "", reason, *lost]))
 
 
@@ -54,29 +65,71 @@ def finished(change: Change, rolled_back: bool) -> Change:
     """The change with its final outcome."""
     if change.outcome:
         return change
-    lost = change.note == NOT_HELD or bool(change.problem) or (change.breach and rolled_back)
-    return replace(change, outcome=Outcome.NOT_RESTORED if lost else Outcome.KEPT)
+    failed = change.note == NOT_HELD or bool(change.problem) or (change.breach and rolled_back)
+    return replace(change, outcome=Outcome.NOT_RESTORED if failed else Outcome.KEPT)
 
 
-def warnings_for(changes: list[Change], run: str) -> Iterable[str]:
-    for change in changes:
-        if change.lost and change.outcome in (Outcome.KEPT, Outcome.WAIVED):
-            command = shlex.join(["sssf", "restore", run, *["--"] * change.path.startswith("-"), change.path])
-            yield f"{DISCARDED}: your uncommitted work in {change.path} was discarded. Get it back with: {command}"
-        elif change.note == NOT_HELD:
-            yield f"the ignored folder {change.path}/ was removed, and is not held in the snapshot"
+def restore_command(run: str, path: str) -> str:
+    return shlex.join(["sssf", "restore", run, "--", path] if path.startswith("-") else ["sssf", "restore", run, path])
+
+
+def _loss_warning(change: Change, run: str) -> str:
+    what = f"LOST {change.path}: {change.note or 'your uncommitted work in it is gone'}".rstrip(".")
+    if change.path in change.unheld:
+        return f"{what}. It was not held, so sssf cannot bring it back"
+    if change.unheld:
+        what += f". Not held: {count(len(change.unheld), 'path')} in it"
+        return f"{what}. Get the rest back with: {restore_command(run, change.path)}"
+    return f"{what}. Get it back with: {restore_command(run, change.path)}"
+
+
+def warnings_for(changes: list[Change], run: str) -> Iterator[str]:
+    """However many paths there are, only a few are named."""
+    lost = [change for change in changes if change.lost and change.outcome in (Outcome.KEPT, Outcome.WAIVED)]
+    lost.sort(key=lambda change: not change.unheld)
+    yield from (_loss_warning(change, run) for change in lost[:_MOST_NAMED])
+    if more := len(lost[_MOST_NAMED:]):
+        advice = f"`sssf show {run}` lists them, and `sssf restore {run} --lost` brings back all that was held"
+        yield f"LOST {count(more, 'more path')}. {advice}"
+    gone = [change.path for change in changes if change.note == NOT_HELD and not change.lost]
+    for path in gone[:_MOST_NAMED]:
+        yield f"the ignored folder {path}/ was removed, and is not held in the snapshot"
+    if more := len(gone[_MOST_NAMED:]):
+        yield f"so were {count(more, 'more ignored folder')}"
+
+
+def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
+    """Give the record what a later `restore` needs. That moves no branch, unless the branch was lost."""
+    real = [c for c in changes if not c.in_copy and not c.is_reverted and c.outcome is not Outcome.MINE]
+    record.left = []
+    for change in real:
+        if change.lost or (change.outcome is Outcome.WAIVED and not change.verdict.breach):
+            record.left += [want.inverse() for want in change.undoing]
+        elif not change.is_dim:
+            wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE))
+            record.left += [want.inverse() for want in wants if not want.lasting]
+    record.lost = [change.path for change in real if change.lost]
+    record.lost_data = [change.path for change in real if change.lost and not change.is_lost_work]
+    record.unheld = [path for change in real for path in change.unheld]
+    record.unheld += [change.path for change in real if change.note == NOT_HELD and not change.unheld]
 
 
 class ChangeLog:
     def __init__(self, trace: Trace, store: Store, run: str, phase: str, name: str, boundary: Boundary) -> None:
-        self._trace, self._store, self._run, self._phase, self._name = trace, store, run, phase, name
+        self._trace = trace
+        self._store = store
+        self._run = run
+        self._phase = phase
+        self._name = name
         self.boundary = boundary
         self._event: str | None = None
 
     def record(self, changes: list[Change], vanished: Iterable[Change] = (), final: bool = False) -> None:
-        budget, rows = _PATCHES_PER_PHASE, []
+        budget = _PATCHES_PER_PHASE
+        rows = []
         for number, change in enumerate(changes):
-            rows.append(row := self._row(change, budget > 0 and (final or number < _LIVE_DIFFS)))
+            row = self._row(change, with_diff=budget > 0 and (final or number < _LIVE_DIFFS))
+            rows.append(row)
             budget -= len(row.diff)
         trace = self._trace
         with trace.atomic():
@@ -91,7 +144,7 @@ class ChangeLog:
         self._event = self._event or self._trace.breach_of(self._run, self._phase, self._name, self.boundary.agent)
 
     def _describe(self, event: str) -> None:
-        rows = [(row.path, row.outcome, row.discarded_work, row.note) for row in self._trace.breach_paths(event)]
+        rows = self._trace.breach_paths(event)
         if not rows:
             self._trace.drop_breach(event)
             self._event = None
@@ -104,27 +157,31 @@ class ChangeLog:
         self._trace.describe_breach(event, {**about, **limits, "forbidden_globs": boundary.forbidden})
 
     def _row(self, change: Change, with_diff: bool) -> PathRow:
-        words, patch, added, removed = [change.note], b"", None, None
+        words = [change.note]
+        patch = b""
+        added = removed = None
         if change.secret:
-            words = ["This file may hold secrets, so its diff is left out."]
+            words.append("This file may hold secrets, so its diff is left out.")
         elif with_diff and change.verdict.rule is not Rule.IGNORED:
             content = describe(change, self._store)
             words = content.words
             if content.diff:
-                patch, added, removed = content.diff.patch(), content.diff.added, content.diff.removed
+                patch = content.diff.patch()
+                added = content.diff.added
+                removed = content.diff.removed
             if len(patch) > LARGEST_PATCH:
                 patch = patch[: patch.rfind(b"\n", 0, LARGEST_PATCH) + 1]
                 words.append(f"Only the first {LARGEST_PATCH >> 10} KiB of the diff are kept.")
         return PathRow(
             path=change.path,
-            outcome=change.outcome or OPEN,
+            outcome=change.outcome or UNDECIDED,
             change=change.kind,
             rule=change.verdict.rule,
             reason=change.verdict.reason,
             breach=change.verdict.breach,
             in_copy=change.in_copy,
             discarded_work=change.lost,
-            note=change.problem or " ".join(words),
+            note=change.problem or " ".join(filter(None, words)),
             added=added,
             removed=removed,
             diff=patch,

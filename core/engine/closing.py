@@ -2,20 +2,19 @@
 
 from contextlib import suppress
 
-from sssf.core.engine.change_log import ChangeLog
+from sssf.core.engine.change_log import ChangeLog, note_what_is_left
 from sssf.core.engine.checkpointer import Checkpointer
 from sssf.core.engine.outcome import Ending
 from sssf.core.errors import EXPECTED
-from sssf.core.guard.change import Change, Outcome
+from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.history.writer import Trace
 from sssf.core.protocol.report import PhaseReport
-from sssf.core.state import retention
 from sssf.core.state.checkpoints import Moment
 from sssf.core.state.documents import PhaseRecord
-from sssf.core.state.ledger import CLOSED, Ledger
-from sssf.core.tree.entry import Delta, Kind
+from sssf.core.state.ledger import Ledger
+from sssf.core.tree.entry import Delta
 
 _MOST_PATHS_NAMED = 1000
 
@@ -31,7 +30,7 @@ def settle_tree(guard: Guard, checkpointer: Checkpointer, ending: Ending, record
 
 
 def write_down(report: PhaseReport, record: PhaseRecord, change_log: ChangeLog, trace: Trace, ledger: Ledger) -> None:
-    record.left, record.discarded = what_is_left([change for change in report.changes if not change.in_copy])
+    note_what_is_left(record, report.changes)
     touched = [change.path for change in report.changes if change.stands][:_MOST_PATHS_NAMED]
     with trace.atomic():
         change_log.record(report.changes, final=True)
@@ -40,17 +39,10 @@ def write_down(report: PhaseReport, record: PhaseRecord, change_log: ChangeLog, 
         trace.end_phase(
             record.run, record.id, report.name, report.status, report.error, denial=report.denial, cost=report.cost
         )
-    record.save(ledger, retention.HOLDS_WORK if record.discarded else CLOSED)
+    ledger.save(record, record.closed_state)
 
 
 def work_in(changes: list[Change]) -> list[Delta]:
     """What the agent changed in the real tree's files, and still stands."""
     standing = (change for change in changes if change.stands and not change.in_copy)
     return [change.file for change in standing if change.file and "/.git/" not in f"/{change.path}/"]
-
-
-def what_is_left(changes: list[Change]) -> tuple[list[Delta], list[str]]:
-    standing = [c for c in changes if not c.is_reverted and c.outcome is not Outcome.MINE and not c.is_dim]
-    kinds = (Kind.FILE, Kind.INDEX, Kind.MOVE)
-    deltas = [want.inverse() for c in standing for want in c.undoing if want.kind in kinds and not want.lasting]
-    return deltas, [change.path for change in standing if change.lost]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from sssf.core.engine.closing import what_is_left
+from sssf.core.engine.change_log import note_what_is_left
 from sssf.core.engine.hook_notes import AgentNotes
 from sssf.core.engine.live_view import LiveView
 from sssf.core.errors import RefusedError
@@ -129,7 +129,7 @@ class Decisions:
     def note_what_is_left(self) -> None:
         """So that another command can plan a restore of this run, as it would once the phase had closed."""
         self._view.real.refresh(everywhere=True)
-        self._record.left, _ = what_is_left(self._view.real.changes)
+        note_what_is_left(self._record, self._view.real.changes)
 
     def repair(self, repair: Repair) -> tuple[dict[str, str], Noticed]:
         """Carry out another command's plan. Returns the steps that failed, each with its reason."""

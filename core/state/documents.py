@@ -6,7 +6,7 @@ from typing import Any
 from sssf.core.policy.boundary import Boundary
 from sssf.core.process import Family
 from sssf.core.state.conversation import Conversation
-from sssf.core.state.ledger import Document, Ledger
+from sssf.core.state.ledger import CLOSED, HOLDS_WORK, Document, Ledger
 from sssf.core.state.needs import Needs
 from sssf.core.tree.entry import Delta
 
@@ -76,9 +76,14 @@ class RunRecord(Document):
 
 @dataclass
 class PhaseRecord(Document):
-    """`left` is what still differed from the snapshot at the end, and `discarded` the user's work among that."""
+    """`left` is what still differed from the snapshot at the end, and `lost` the paths among that which are lost.
+
+    `lost_data` are those of `lost` that are ignored data, which follows normal retention. `unheld` are the paths
+    that the phase changed, and whose earlier content we do not have.
+    """
 
     KIND = "phase"
+    __pydantic_config__ = {"alias_generator": lambda name: "discarded" if name == "lost" else name}
 
     id: str
     run: str
@@ -91,7 +96,13 @@ class PhaseRecord(Document):
     adopted: dict[str, list[Delta]] = field(default_factory=dict)
     waived: dict[str, tuple[list[Delta], str]] = field(default_factory=dict)
     left: list[Delta] = field(default_factory=list)
-    discarded: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+    lost_data: list[str] = field(default_factory=list)
+    unheld: list[str] = field(default_factory=list)
+
+    @property
+    def closed_state(self) -> str:
+        return HOLDS_WORK if set(self.lost).difference(self.lost_data) else CLOSED
 
     def needs(self) -> Needs:
         return Needs(snapshots={self.snapshot, self.origin}).add(self)

@@ -1,155 +1,229 @@
-"""Dropping old snapshots and saved content. The trace, with every breach's record, is never touched."""
+"""Choosing which runs' snapshots and saved content to keep. The trace, with every breach's record, is never touched."""
 
-import json
-import os
-import re
-import tempfile
+import sqlite3
 import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from enum import StrEnum
 
 from sssf.core.config.model import Retention
-from sssf.core.errors import StoreError
-from sssf.core.guard.copies import remove_tree
+from sssf.core.state import sweeping
+from sssf.core.state.documents import PhaseRecord, RunRecord
+from sssf.core.state.folder import StateFolder
+from sssf.core.state.footprint import Footprint, disk_use
 from sssf.core.state.ledger import HOLDS_WORK as HOLDS_WORK
-from sssf.core.state.ledger import OPEN, Stored
+from sssf.core.state.ledger import OPEN, DamagedError, Document, Stored
 from sssf.core.state.ledger import WAITING as WAITING
-from sssf.core.state.workspace import Workspace
-from sssf.core.tree import inventory
-from sssf.core.tree.git import command as git
-from sssf.core.tree.git import objects
-from sssf.core.tree.hashing import algorithm_of
+from sssf.core.state.needs import Needs
 
 _DAY = 86_400
-_OID = re.compile(r'"([0-9a-f]{40}|[0-9a-f]{64})"')
-_LIST = re.compile(f'"({objects.LIST_MARK}[0-9a-f]+)"')
+_ACTION = "action"
+
+
+class Why(StrEnum):
+    """Why something is kept."""
+
+    UNFINISHED = "unfinished"
+    LOST_WORK = "lost_work"
+    UNDECIDED = "undecided"
+    LATEST = "latest"
+    LOST_DATA = "lost_data"
+    WITHIN_LIMITS = "within_limits"
+
+
+@dataclass(frozen=True)
+class Kept:
+    """`run` is empty for what belongs to none. `size` leaves out what was already kept for another reason."""
+
+    run: str
+    why: Why
+    size: int
 
 
 @dataclass
 class Collection:
+    """`dropped` are the runs that can no longer be restored. `current` is what the work tree's last snapshot takes."""
+
     dropped: list[str] = field(default_factory=list)
-    pinned: list[str] = field(default_factory=list)
+    dropped_actions: list[str] = field(default_factory=list)
+    kept: list[Kept] = field(default_factory=list)
+    current: int = 0
     freed: int = 0
     size: int = 0
 
 
-def disk_use(workspace: Workspace) -> int:
-    """What removing the snapshots would free: a file that the repository still has costs nothing."""
-    total = 0
-    for place in (workspace.store.folder, workspace.state / "output"):
-        for folder, _, names in os.walk(place):
-            for name in names:
-                with suppress(FileNotFoundError):
-                    status = os.lstat(f"{folder}/{name}")
-                    total += status.st_size * (status.st_nlink == 1)
-    return total + sum(path.stat().st_size for path in workspace.state.glob("snapshots.db"))
+@dataclass
+class _LastCollection(Document):
+    """`exempt` is how much was kept that no limit could free."""
+
+    KIND = "collection"
+
+    id: str = ""
+    exempt: int = 0
 
 
-def _in_use(workspace: Workspace) -> int:
-    """The size of the copies that the latest snapshot needs. No limit can free them, so none counts them."""
-    ids = workspace.archive.ids()
-    with suppress(StoreError):
-        if ids:
-            latest = workspace.archive.load(ids[-1])
-            needed = {oid for folder in latest.manifest.values() for oid in folder.ids()}
-            return sum(blob.stat().st_size for blob in os.scandir(workspace.store.blobs) if blob.name in needed)
-    return 0
+# Flushes are counted against a permit for good, so their records stay. They hold no content.
+_PERMANENT = ("flush", _LastCollection.KIND)
 
 
-def is_due(workspace: Workspace, limits: Retention) -> bool:
-    last = workspace.ledger.find(kind="collected")
-    if not last:
-        workspace.ledger.put("collected", "", "", "", None)
-    elif time.time() - last[0].at > min(1, limits.max_age_days) * _DAY:
+@dataclass(eq=False)
+class _Holding:
+    """Documents that are kept or dropped together: a run's, or one action.
+
+    An action stands alone, so that a huge file which it reverted can go while the rest of its run stays.
+    """
+
+    run: str
+    documents: list[Stored] = field(default_factory=list)
+    needs: Needs = field(default_factory=Needs)
+    damage: DamagedError | None = None
+
+    @property
+    def at(self) -> float:
+        return max(stored.at for stored in self.documents)
+
+    @property
+    def is_action(self) -> bool:
+        return self.documents[0].kind == _ACTION
+
+    @property
+    def phases(self) -> list[str]:
+        return [stored.id for stored in self.documents if stored.kind == PhaseRecord.KIND]
+
+    def has(self, state: str) -> bool:
+        return any(stored.state == state for stored in self.documents)
+
+
+def _holdings(folder: StateFolder) -> list[_Holding]:
+    """Newest first."""
+    found: dict[tuple[str, str], _Holding] = {}
+    for stored in folder.ledger.find():
+        if stored.kind in _PERMANENT:
+            continue
+        alone = stored.kind == _ACTION or not stored.run
+        holding = found.setdefault((stored.kind, stored.id) if alone else ("", stored.run), _Holding(stored.run))
+        holding.documents.append(stored)
+        try:
+            holding.needs.update(folder.ledger.needs(stored))
+        except DamagedError as error:
+            holding.damage = error
+    return sorted(found.values(), key=lambda holding: holding.at, reverse=True)
+
+
+class _Choice:
+    """Goes through the holdings from the most precious to the least, and keeps each that fits in what room is left."""
+
+    def __init__(self, folder: StateFolder, limits: Retention, keeps_current: bool) -> None:
+        self._folder = folder
+        self._limit = self._room = limits.max_size_mb * 2**20
+        self._oldest_kept = time.time() - limits.max_age_days * _DAY
+        self.footprint = Footprint(folder)
+        self.undecided = _holdings(folder)
+        self.kept: dict[tuple[str, Why], int] = defaultdict(int)
+        # The next snapshot would only copy all this again, so no limit counts it.
+        current = folder.archive.ids()[-1:] if keeps_current else []
+        self.current = self.footprint.keep(Needs(snapshots=set(current)))
+        self.exempt = self.current
+
+    def pin(self, lost_too: bool) -> None:
+        unfinished = {holding.run for holding in self.undecided if holding.run and holding.has(OPEN)}
+        for holding in list(self.undecided):
+            if holding.has(OPEN) or holding.run in unfinished:
+                self.exempt += self._keep(holding, Why.UNFINISHED)
+            elif holding.has(HOLDS_WORK) and not lost_too:
+                self.exempt += self._keep(holding, Why.LOST_WORK)
+            elif holding.has(WAITING):
+                self.exempt += self._keep(holding, Why.UNDECIDED)
+
+    def fill(self, latest: str) -> None:
+        spared = [holding for holding in self.undecided if latest and holding.run == latest]
+        young = [holding for holding in self.undecided if holding.at >= self._oldest_kept and holding not in spared]
+        for holding in young:
+            if not holding.is_action and (why := self._only_copy_in(holding)):
+                self._keep_if_it_fits(holding, why, self._room)
+        for holding in spared:
+            # One that is too large stays for now, and does not push out all the others meanwhile.
+            if (size := self._keep(holding, Why.LATEST)) <= min(self._room, self._limit / 2):
+                self._room -= size
+        for largest in (self._limit / 2, self._limit):
+            for holding in young:
+                if holding in self.undecided:
+                    self._keep_if_it_fits(holding, Why.WITHIN_LIMITS, min(self._room, largest))
+
+    def _only_copy_in(self, holding: _Holding) -> Why | None:
+        """Whether the run left a file changed whose earlier content neither git nor the work tree has."""
+        copies = self.footprint.copies.keys() & holding.needs.blobs - self.footprint.kept.content
+        if not copies or not holding.run:
+            return None
+        try:
+            records = self._folder.ledger.load(PhaseRecord, run=holding.run)
+        except DamagedError:
+            return Why.WITHIN_LIMITS
+        if any(record.lost for record in records):
+            return Why.LOST_DATA
+        replaced = (delta.old.oid for record in records for delta in record.left if delta.old)
+        return None if copies.isdisjoint(replaced) else Why.WITHIN_LIMITS
+
+    def _keep(self, holding: _Holding, why: Why) -> int:
+        size = self.footprint.keep(holding.needs, holding.phases)
+        self._note(holding, why, size)
+        return size
+
+    def _keep_if_it_fits(self, holding: _Holding, why: Why, room: float) -> None:
+        share = self.footprint.beyond_kept(holding.needs, holding.phases)
+        if share.size <= room:
+            self.footprint.kept.add(share)
+            self._room -= share.size
+            self._note(holding, why, share.size)
+
+    def _note(self, holding: _Holding, why: Why, size: int) -> None:
+        if holding.damage:
+            # Nobody can tell which content it needs, so none may go.
+            raise holding.damage
+        self.undecided.remove(holding)
+        self.kept[holding.run, why] += size
+
+
+def is_due(folder: StateFolder, limits: Retention) -> bool:
+    sweeping.keep_reserve(folder.state)
+    if not (found := folder.ledger.find(kind=_LastCollection.KIND)):
+        folder.ledger.save(_LastCollection())
+    elif time.time() - found[0].at > min(1, limits.max_age_days) * _DAY:
         return True
-    excess = sum(blob.stat().st_size for blob in os.scandir(workspace.store.blobs)) - limits.max_size_mb * 2**20
-    return excess > 0 and excess > _in_use(workspace)
+    try:
+        [last] = folder.ledger.load(_LastCollection)
+    except DamagedError:
+        return True
+    return disk_use(folder.state) - last.exempt > limits.max_size_mb * 2**20
 
 
-def collect(workspace: Workspace, limits: Retention, discarded_too: bool = False, spare: str = "") -> Collection:
-    """Call with the work tree's lock. The run `spare` is kept whatever the limits."""
-    with workspace.desk():
-        before, result = disk_use(workspace), Collection()
-        allowed, held_up_to = limits.max_size_mb * 2**20 + _in_use(workspace), inventory.held_up_to(workspace.store)
-        runs: dict[str, list[Stored]] = defaultdict(list)
-        for stored in workspace.ledger.find():
-            # Flushes are counted against a permit for good, so their records stay, without their content.
-            if stored.kind not in ("collected", "flush"):
-                runs[stored.run or stored.id].append(stored)
-        keeping = {OPEN, WAITING} if discarded_too else {OPEN, WAITING, HOLDS_WORK}
-        result.pinned = [run for run, held in runs.items() if any(s.state in keeping & {HOLDS_WORK} for s in held)]
-        loose = [run for run, held in runs.items() if run != spare and not any(s.state in keeping for s in held)]
-        loose.sort(key=lambda run: max(stored.at for stored in runs[run]))
-        oldest_kept = time.time() - limits.max_age_days * _DAY
-        batch = [run for run in loose if all(stored.at < oldest_kept for stored in runs[run])]
-        while True:
-            workspace.ledger.drop([stored for run in batch for stored in runs[run]])
-            result.dropped += [run for run in batch if any(stored.kind == "run" for stored in runs[run])]
-            loose = [run for run in loose if run not in batch]
-            _sweep(workspace)
-            result.size = disk_use(workspace)
-            if result.size <= allowed or not loose:
-                break
-            batch = loose[: max(1, len(loose) // 4)]
-        if held_up_to is not None:
-            inventory.note(workspace.store, held_up_to)
-        result.freed = max(0, before - result.size)
-        workspace.ledger.put("collected", "", "", "", None)
-        return result
+def collect(
+    folder: StateFolder, limits: Retention, lost_too: bool = False, spare: str = "", is_gone: bool = False
+) -> Collection:
+    """Call with the work tree's lock. The run `spare`, or else the latest, is kept whatever the limits.
 
-
-def _sweep(workspace: Workspace) -> None:
-    """Keep whatever any document or kept snapshot mentions."""
-    store, documents = workspace.store, workspace.ledger.find()
-    phases = [stored for stored in documents if stored.kind == "phase"]
-    snapshots = {stored.body[key] for stored in phases for key in ("snapshot", "origin")}
-    rows, details = workspace.archive.keep_only(snapshots | set(workspace.archive.ids()[-1:]))
-    texts = [json.dumps(stored.body) for stored in documents] + details
-    needed = {oid for text in texts for oid in _OID.findall(text)}
-    for _, folder in workspace.archive.folders(rows):
-        needed.update(folder.ids())
-    lists = {found for text in texts for found in _LIST.findall(text)}
-    needed.update(found.removeprefix(objects.LIST_MARK) for found in lists)
-    linked: set[str] = set()
-    for list_id in lists:
-        with suppress(StoreError):
-            linked |= objects.listed(store, list_id)
-    for pool in store.folder.glob("pool-*"):
-        _sweep_pool(workspace, pool, linked, needed)
-    for blob in store.blobs.iterdir():
-        if blob.name not in needed:
-            blob.unlink()
-    kept_phases = {stored.id for stored in phases}
-    for log in (workspace.state / "output").glob("*.log"):
-        if log.stem not in kept_phases:
-            log.unlink()
-    if not any(stored.state == OPEN for stored in documents):
-        remove_tree(workspace.state / "copies")
-    for left in store.scratch.iterdir():
-        remove_tree(left) if left.is_dir() else left.unlink()
-
-
-def _sweep_pool(workspace: Workspace, pool: Path, linked: set[str], needed: set[str]) -> None:
-    """A snapshot may lean on a pack that its repository has since dropped. Such content is copied out first."""
-    store, algorithm, present = workspace.store, pool.name.removeprefix("pool-"), objects.object_files(pool)
-    if not (unwanted := present - linked):
-        return
-    ours = {oid for oid in needed if algorithm_of(oid) == algorithm}
-    with tempfile.TemporaryDirectory(dir=store.scratch) as trial:
-        git.make_bare(Path(trial), algorithm)
-        objects.share(present & linked, pool, trial)
-        endangered = store.missing(ours, algorithm, Path(trial))
-    for oid in endangered - store.missing(endangered, algorithm):
-        with tempfile.TemporaryFile(dir=store.scratch) as copy:
-            try:
-                store.copy_to(oid, copy.write)
-            except StoreError:
-                continue
-            copy.seek(0)
-            store.put_stream(copy, algorithm)
-    store.sync()
-    store.close()
-    for name in sorted(unwanted, key=lambda name: not name.endswith(".idx")):
-        (pool / name).unlink()
+    With `is_gone`, there is no work tree any more, so no run or snapshot is spared for being the latest.
+    """
+    with folder.desk():
+        before = disk_use(folder.state)
+        if not spare and not is_gone and (runs := folder.ledger.find(kind=RunRecord.KIND)):
+            spare = max(runs, key=lambda stored: stored.at).run
+        choice = _Choice(folder, limits, keeps_current=not is_gone)
+        choice.pin(lost_too)
+        choice.fill(spare)
+        dropped = [stored for holding in reversed(choice.undecided) for stored in holding.documents]
+        sweeping.sweep(folder, choice.footprint, dropped)
+        # The disk may be as full as it was.
+        with suppress(sqlite3.OperationalError):
+            folder.ledger.save(_LastCollection(exempt=choice.exempt))
+        sweeping.keep_reserve(folder.state)
+        size = disk_use(folder.state)
+    return Collection(
+        dropped=[stored.id for stored in dropped if stored.kind == RunRecord.KIND],
+        dropped_actions=[stored.id for stored in dropped if stored.kind == _ACTION],
+        kept=[Kept(run, why, cost) for (run, why), cost in choice.kept.items()],
+        current=choice.current,
+        freed=max(0, before - size),
+        size=size,
+    )
