@@ -17,7 +17,7 @@ from sssf.core.tree.hashing import algorithm_of
 from sssf.core.tree.store import Store
 
 if TYPE_CHECKING:
-    from sssf.core.recovery.undoing import Confirm, Plan
+    from sssf.core.recovery.plans import Confirm, Plan
 
 __all__ = ["Checkpoint", "Moment", "Patch", "Rewound", "Timeline", "checkpoint_json"]
 
@@ -164,17 +164,17 @@ class Timeline:
 
     def go_to(self, number: int, paths: Sequence[str], confirm: "Confirm") -> "Plan":
         """With no `paths`, the whole tree. It is a restore like any other: saved first, and undoable."""
+        from sssf.core.api.repair import repairing
         from sssf.core.recovery import rewinding
 
-        with Workspace(self.root) as workspace:
-            return rewinding.go_to(workspace, self.checkpoints, number, paths, confirm)
+        with repairing(self.root, "a restore", confirm) as repairer:
+            return rewinding.go_to(repairer, self.checkpoints, number, paths)
 
     def take_back(self, number: int, paths: Sequence[str]) -> Rewound:
         """For a key, which asks no question."""
         return Rewound.of(self.go_to(number, paths, lambda plan: None))
 
     def undo(self, rewound: Rewound) -> Rewound:
-        from sssf.core.recovery import undoing
+        from sssf.core.api import repair
 
-        with Workspace(self.root) as workspace:
-            return Rewound.of(undoing.undo(workspace, lambda plan: None, rewound.action))
+        return Rewound.of(repair.undo(self.root, lambda plan: None, rewound.action))

@@ -7,7 +7,7 @@ from sssf.core.errors import StoreError, UsageError
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.snapshotter import Snapshotter
-from sssf.core.recovery.undoing import Confirm, Plan, carry_out
+from sssf.core.recovery.plans import Plan, Repairer
 from sssf.core.state.checkpoints import Checkpoint, since_snapshot
 from sssf.core.state.documents import PhaseRecord
 from sssf.core.state.workspace import Workspace
@@ -32,12 +32,10 @@ def to_now(workspace: Workspace, timeline: Sequence[Checkpoint], number: int) ->
     return compose([*undone, *guard.differences]), guard
 
 
-def go_to(
-    workspace: Workspace, timeline: Sequence[Checkpoint], number: int, paths: Sequence[str], confirm: Confirm
-) -> Plan:
+def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths: Sequence[str]) -> Plan:
     """With no `paths`, the whole tree."""
     checkpoint = timeline[number - 1]
-    deltas, guard = to_now(workspace, timeline, number)
+    deltas, guard = to_now(repairer.workspace, timeline, number)
     for path in paths:
         is_known = path == "." or guard.snapshotter.live.entry(path) or any(delta.path == path for delta in deltas)
         if not is_known:
@@ -56,8 +54,7 @@ def go_to(
             notes.append(f"{path} never stopped changing, so an earlier version stands for it")
     action = Action("restore", checkpoint.run, checkpoint.phase_id)
     title = f"Go back to checkpoint {number} of run {checkpoint.run}"
-    with workspace.exclusive("a restore"):
-        plan = carry_out(workspace, action, title, wants, guard.snapshot.algorithm, confirm)
+    plan = repairer.carry_out(action, title, wants, guard.snapshot.algorithm)
     return replace(plan, notes=notes)
 
 

@@ -1,0 +1,26 @@
+"""Paths as people type them."""
+
+import os
+import shlex
+from pathlib import Path
+
+from sssf.core.errors import UsageError
+
+
+def path_in(root: Path, typed: str) -> str:
+    """A path as typed in the current folder: relative to the root or, for a file in the home folder, absolute."""
+    place = Path(os.path.normpath(Path.cwd() / typed))
+    resolved = place.parent.resolve() / place.name
+    for spelling in (place, resolved):
+        if spelling.is_relative_to(root):
+            return str(spelling.relative_to(root))
+    if not resolved.is_relative_to(Path.home().resolve()):
+        raise UsageError(f"{typed} is outside the repository")
+    return str(place)
+
+
+def restore_command(run: str, path: str, root: Path | None) -> str:
+    """One that works as it stands in the current folder."""
+    if root and not os.path.isabs(path):
+        path = os.path.relpath(root / path)
+    return shlex.join(["sssf", "restore", run, f"./{path}" if path.startswith("-") else path])

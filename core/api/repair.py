@@ -1,0 +1,95 @@
+"""Putting things back, finishing an interrupted run, and clearing old state away."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from sssf.core.api.history import root_of, run_id
+from sssf.core.config.model import Retention
+from sssf.core.errors import RefusedError
+from sssf.core.guard.journal import Action, actions
+from sssf.core.protocol.report import RunReport
+from sssf.core.recovery import crash, damage, restoring, undoing
+from sssf.core.recovery.plans import Confirm, Plan, Repairer, own_hands
+from sssf.core.state import orphans, retention
+from sssf.core.state.orphans import Orphan
+from sssf.core.state.retention import Collection, Kept, Why
+from sssf.core.state.workspace import Workspace
+
+__all__ = [
+    "Action",
+    "CleanUp",
+    "Confirm",
+    "Kept",
+    "Orphan",
+    "Plan",
+    "Why",
+    "bring_back",
+    "clean_up",
+    "recover",
+    "repairing",
+    "restore",
+    "undo",
+    "undoable",
+]
+
+
+@contextmanager
+def repairing(root: Path, holder: str, confirm: Confirm) -> Iterator[Repairer]:
+    """The right to change a work tree. `holder` is what another command is told meanwhile, such as "a restore"."""
+    if not root.is_dir():
+        raise RefusedError(
+            f"the work tree {root} is gone. Make it again with `git worktree add`, at the same path, and try again."
+        )
+    with Workspace(root) as workspace, own_hands(workspace, holder) as hands:
+        yield Repairer(workspace, hands, confirm)
+
+
+def undoable(root: Path) -> list[Action]:
+    """Newest first."""
+    with Workspace(root) as workspace:
+        return actions(workspace.ledger)[::-1]
+
+
+def undo(root: Path, confirm: Confirm, action: str = "") -> Plan:
+    with repairing(root, "an undo", confirm) as repairer:
+        return undoing.undo(repairer, action)
+
+
+def restore(root: Path, run: str, paths: Sequence[str], confirm: Confirm, only_lost: bool = False) -> Plan:
+    """In the work tree where the run worked, which may be another of the repository's."""
+    run = run_id(root, run)
+    there = root_of(root, run)
+    with repairing(there, "a restore", confirm) as repairer:
+        return restoring.restore(repairer, run, paths, only_lost, is_elsewhere=there != root)
+
+
+def bring_back(root: Path, run: str, phase: str, path: str, confirm: Confirm) -> Plan:
+    """The agent's version of a path that was reverted."""
+    with repairing(root_of(root, run), "a restore", confirm) as repairer:
+        return undoing.bring_back(repairer, phase, path)
+
+
+def recover(root: Path, confirm: crash.Confirm, keep: bool) -> RunReport | None:
+    with Workspace(root) as workspace:
+        return crash.recover(workspace, confirm, keep)
+
+
+@dataclass(frozen=True)
+class CleanUp:
+    """`damaged` names the records that were dropped because they could not be read."""
+
+    state: Path
+    trace: Path
+    collection: Collection
+    orphans: list[Orphan]
+    damaged: list[str]
+
+
+def clean_up(root: Path, limits: Retention, lost: bool = False, gone: bool = False, damaged: bool = False) -> CleanUp:
+    with Workspace(root) as workspace, workspace.exclusive("a clean-up", recovering=True):
+        dropped = damage.drop_damaged(workspace.ledger) if damaged else []
+        collection = retention.collect(workspace, limits, lost)
+        found = orphans.collect(workspace, limits, gone, lost)
+        return CleanUp(workspace.state, workspace.trace_path, collection, found, dropped)
