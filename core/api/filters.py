@@ -10,6 +10,8 @@ from sssf.core.policy.patterns import PatternSet
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _TERM = re.compile(r'\b(agent|path|rule|outcome|since|until):("[^"]*"|\S*)')
+IS_LOST = "is:lost"
+_LOST = re.compile(rf"(?<!\S){IS_LOST}(?!\S)", re.IGNORECASE)
 
 
 def _instant(text: str, end_of_day: bool) -> str:
@@ -21,7 +23,8 @@ def _instant(text: str, end_of_day: bool) -> str:
             when = datetime.now() - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
         else:
             when = datetime.fromisoformat(text.upper().replace("/", "-"))
-            when += timedelta(days=end_of_day and len(text) <= 10)
+            if end_of_day and len(text) <= len("2026-03-01"):
+                when += timedelta(days=1)
         return when.astimezone(UTC).isoformat(timespec="milliseconds")
     except (ValueError, OverflowError):
         raise UsageError(f"{text!r} is not a date. Use 2026-03-01, 2026-03-01T14:30, today, or an age: 7d") from None
@@ -34,6 +37,18 @@ def build(path: str = "", since: str = "", until: str = "", **words: str) -> Fil
         raise UsageError(str(error)) from error
     dates = {"since": since and _instant(since, False), "until": until and _instant(until, True)}
     return Filter(path=matches, **dates, **words)
+
+
+def typed(lost: bool = False, text: str = "", **terms: str) -> str:
+    """A filter as someone would type it in the history screen."""
+    words = [f'{key}:"{value}"' if " " in value else f"{key}:{value}" for key, value in terms.items() if value]
+    return " ".join(filter(None, [IS_LOST if lost else "", *words, text]))
+
+
+def split_lost(query: str) -> tuple[bool, str]:
+    """Whether it asks for losses, and the rest of it."""
+    rest = _LOST.sub("", query).strip()
+    return rest != query.strip(), rest
 
 
 def parse(query: str) -> Filter:

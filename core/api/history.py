@@ -1,64 +1,149 @@
-"""Where a repository's history is, and one run of it as plain data."""
+"""Where a repository's history is, and finding runs in it. `sssf runs` loads little more than this."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from sssf.core.guard.content import file_header
-from sssf.core.history.queries import History, Row
-from sssf.core.protocol.report import VERSION, Status, change_json
-from sssf.core.state.workspace import Workspace, state_folder
+from sssf.core.errors import ConfigError, UsageError, explain
+from sssf.core.history.queries import Breach, Filter, History, Row, Summary
+from sssf.core.history.rows import PathRow
+from sssf.core.state import locks, places
+from sssf.core.state.places import find_root, repository_folder
+from sssf.core.state.shared_trace import shared_trace
 
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
 
+__all__ = [
+    "LAST",
+    "Breach",
+    "Filter",
+    "History",
+    "Past",
+    "PathRow",
+    "Row",
+    "Summary",
+    "find_root",
+    "repository_folder",
+    "root_of",
+    "run_id",
+    "workflow_name",
+]
 
-@dataclass(frozen=True)
-class Past:
+LAST = "last"
+
+
+class Past(NamedTuple):
     """`other` is a database in SSSF's format. With no `root`, it is all there is, and nothing can be brought back."""
 
     root: Path | None
-    other: Path | None
+    other: Path | None = None
     config: "Config | None" = None
 
     @classmethod
     def of(cls, config: "Config") -> "Past":
         return cls(config.root, config.mirror if config.mirror and config.mirror.exists() else None, config)
 
+    @classmethod
+    def find(
+        cls, database: Path | None, config_file: Path | None, warn: Callable[[str], None], with_config: bool = False
+    ) -> "Past":
+        """That of the current folder's repository, unless a database is given. Reading the config takes time."""
+        from sssf.core.config.files import may_name_a_mirror
+
+        if database:
+            return cls(None, database)
+        root = find_root()
+        try:
+            if not (with_config or config_file or may_name_a_mirror(root)):
+                return cls(root)
+            from sssf.core.config.loading import Config
+
+            return cls.of(Config.load(root, config_file))
+        except (ConfigError, OSError) as error:
+            if config_file:
+                raise
+            # The history is most wanted just when an agent has broken something.
+            warn(explain(error))
+            return cls(root)
+
     def open(self) -> History:
         if not self.root:
             return History(None, self.other)
-        with Workspace(self.root) as workspace:
-            return History(workspace.trace_path, self.other)
+        folder, place = places.best_known(self.root)
+        return History(shared_trace(folder, place), self.other, here=folder.name)
 
-    def runs(self, history: History, limit: int = -1, run: str | None = None, text: str = "") -> list[Row]:
-        """A run that the trace has as running, with no process behind it, was killed."""
-        rows = history.runs(limit, run, text)
-        if self.root and any(row["status"] == Status.RUNNING for row in rows):
-            with Workspace(self.root) as workspace:
-                killed = (
-                    set() if workspace.is_busy() else {stored.run for stored in workspace.ledger.find(state="open")}
-                )
-            return [row | {"status": Status.INTERRUPTED} if row["run_id"] in killed else row for row in rows]
+    def runs(
+        self,
+        history: History,
+        limit: int = -1,
+        run: str | None = None,
+        text: str = "",
+        everywhere: bool = True,
+        lost: bool = False,
+    ) -> list[Row]:
+        """Newest first. `root` is the work tree in which each worked, and `lost` counts what is still lost."""
+        rows = history.runs(limit, run, text, everywhere, lost)
+        home = places.state_home()
+        checkouts = {row["checkout"] for row in rows if self.root and row["checkout"]}
+        seen = {key: places.last_seen(home / key) for key in checkouts}
+        for row in rows:
+            key = row.pop("checkout")
+            if place := seen.get(key):
+                row["root"] = place.root
+            # A run that the trace has as running, with no process behind it, was killed.
+            if key in seen and row["status"] == "running" and locks.holder_of(home / key) != f"run {row['run_id']}":
+                row["status"] = _status_at_rest(history, row["run_id"])
         return rows
 
-    def describe(self, history: History, run: str, patch: bool = False, output: bool = False) -> Row:
-        phases = history.phases(run)
-        for phase in phases:
-            key = phase["phase_id"]
-            phase["changes"] = changes = []
-            for row in history.changes(key, diffs=patch):
-                change: dict[str, Any] = change_json(
-                    row.path, row.change, row.breach, row.rule, row.discarded_work, row.outcome
-                )
-                change |= {"added": row.added, "removed": row.removed, "note": row.note, "tool_call": row.tool_call}
-                if row.diff:
-                    change["patch"] = (file_header(row.path, row.change) + row.diff).decode(errors="backslashreplace")
-                changes.append(change)
-            phase["decisions"] = history.decisions(key)
-            phase["warnings"] = [
-                note["message"] for _, note in history.notes(run, key) if note.get("level") == "warning"
-            ]
-            if output and self.root and (log := state_folder(self.root) / "output" / f"{key}.log").exists():
-                phase["output"] = log.read_bytes().decode(errors="backslashreplace")
-        return {"version": VERSION, **self.runs(history, 1, run)[0], "phases": phases}
+    def run_id(self, history: History, typed: str) -> str:
+        """A run may be named by the start of its id, or as `last`: the latest that was started from this checkout."""
+        found = history.run_ids(typed)
+        if typed in found:
+            return typed
+        if typed == LAST:
+            if not (latest := history.runs(1, everywhere=False)):
+                raise UsageError("no run has been started from this checkout yet")
+            return str(latest[0]["run_id"])
+        if len(found) > 1:
+            raise UsageError(f"{typed!r} could be {', '.join(found)}")
+        if not found:
+            raise UsageError(f"there is no run {typed!r}. See `sssf runs --all`.")
+        return found[0]
+
+    def why(self, history: History, path: str) -> tuple[list[Row], list[Row]]:
+        """The commits of runs that changed a path, and the phases that did, in any of the repository's work trees."""
+        from sssf.core.history.trailers import commits_of
+
+        commits = list(commits_of(self.root, path)) if self.root and not Path(path).is_absolute() else []
+        return commits, history.touching(path)
+
+
+def _status_at_rest(history: History, run: str) -> str:
+    """Read again, since it may have ended properly between the first reading and the look at its lock."""
+    status = str(history.runs(1, run)[0]["status"])
+    return "interrupted" if status == "running" else status
+
+
+def run_id(root: Path, typed: str) -> str:
+    """The whole id of a run of ours, in any of the repository's work trees."""
+    past = Past(root)
+    with closing(past.open()) as history:
+        return past.run_id(history, typed)
+
+
+def root_of(root: Path, run: str) -> Path:
+    """The work tree in which a run worked. It may be gone; what was kept of it can still be read through that path."""
+    past = Past(root)
+    with closing(past.open()) as history:
+        rows = history.runs(1, run)
+    if not rows or rows[0]["checkout"] == places.state_folder(root).name:
+        return root
+    seen = places.last_seen(places.state_home() / rows[0]["checkout"])
+    return Path(seen.root if seen else rows[0]["root"] or root)
+
+
+def workflow_name(stored: object) -> str:
+    """The trace has SSSF's names, such as `adw_plan + adw_build`. People know their workflows without the prefix."""
+    return " + ".join(name.removeprefix("adw_") for name in str(stored or "").split(" + "))

@@ -12,6 +12,7 @@ from sssf.core.config import keys
 from sssf.core.config.choices import OnLoss
 from sssf.core.config.document import Document
 from sssf.core.config.fields import composed
+from sssf.core.config.files import PLACES as PLACES
 from sssf.core.config.model import Agent, Check, Inheritable, PermitFile, Roster, Settings
 from sssf.core.config.steps import COMMAND_MARK, Step, agents_of
 from sssf.core.errors import ConfigError, UsageError
@@ -22,7 +23,6 @@ from sssf.core.policy.permits import Permit
 from sssf.core.tree.folding import folds_case
 from sssf.core.tree.git import command as git
 
-PLACES = ("sssf.config.yaml", "adws/adw_sssf_config/sssf.config.yaml")
 PERMIT_FILE = "permits.json"
 PROGRAMS = {"pi": "pi", "claude_code": "claude", "codex": "codex"}
 _ENV_UNGUARDED = (

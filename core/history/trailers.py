@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sssf.core.tree.git import command as git
+from sssf.core.history.asking_git import ask_git
+from sssf.core.text import storable
 
-_FORMAT = "--format=%H%x00%cI%x00%s%x00%(trailers:only,unfold)"
+_FORMAT = "%H%x00%cI%x00%s%x00%(trailers:only,unfold)"
+_FIELDS = 4
 
 
 def commits_of(root: Path, path: str) -> Iterator[dict[str, Any]]:
-    options = ("-z", "--no-show-signature", "--grep=^Sssf-Run: ", _FORMAT)
-    fields = git.attempt("log", *options, "--", path, cwd=root).stdout.decode(errors="replace").split("\0")
-    for start in range(0, len(fields) - 3, 4):
-        commit, at, subject, block = fields[start : start + 4]
-        trailers = [line.partition(": ")[::2] for line in block.split("\n")]
+    log = ask_git(root, "log", "-z", "--no-show-signature", "--grep=^Sssf-Run: ", f"--format={_FORMAT}", "--", path)
+    fields = storable(log).split("\0")
+    for start in range(0, len(fields) - _FIELDS + 1, _FIELDS):
+        commit, at, subject, block = fields[start : start + _FIELDS]
+        trailers = [(name, value) for name, _, value in (line.partition(": ") for line in block.split("\n"))]
         named = dict(trailers)
         if "Sssf-Run" in named:
             yield {

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
 def timeline_of(typed: str) -> "Timeline":
     from sssf.core.api.checkpoints import Timeline
+    from sssf.core.api.history import root_of
 
-    return Timeline(common.root(), common.full_run_id(typed))
+    run = common.full_run_id(typed)
+    return Timeline(root_of(common.root(), run), run)
 
 
 def _naming(paths: list[str]) -> str:

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -18,7 +17,6 @@ from sssf.tui.signals import SIGNALS as SIGNALS
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
     from sssf.core.config.model import Agent
-    from sssf.core.history.queries import History
     from sssf.core.protocol.requests import RunRequest
     from sssf.core.state.workspace import Workspace
 
@@ -111,19 +109,11 @@ def repository_path(top: Path, typed: str) -> str:
     return str(place.relative_to(top))
 
 
-def full_run_id(typed: str, history: "History | None" = None) -> str:
-    """A run may be named by the start of its id."""
-    from sssf.core.history.queries import History
+def full_run_id(typed: str) -> str:
+    """A run may be named by the start of its id, or as `last`."""
+    from sssf.core.api.history import run_id
 
-    if not history:
-        with workspace() as place, closing(History(place.trace_path)) as own:
-            return full_run_id(typed, own)
-    found = history.run_ids(typed)
-    if typed in found or len(found) == 1:
-        return typed if typed in found else found[0]
-    raise UsageError(
-        f"{typed!r} could be {', '.join(found)}" if found else f"there is no run {typed!r}. See `sssf runs`."
-    )
+    return run_id(root(), typed)
 
 
 def has_terminal() -> bool:

@@ -1,37 +1,33 @@
 """Commands that read the history."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from sssf.core.errors import ConfigError
-from sssf.core.text import visible
+from sssf.core.api.errors import UsageError
+from sssf.core.api.text import count, visible
 from sssf.tui import console
 from sssf.tui.cli import common
-from sssf.tui.wording import LETTERS, dollars, duration, local_time, one_line, seconds_between
+from sssf.tui.wording import local_time, one_line
 
 if TYPE_CHECKING:
-    from sssf.core.api.history import Past
+    from sssf.core.api.history import Breach, Past, PathRow, Row
 
 db_option = click.option("--db", type=common.FILE, help="Read this database, such as one that SSSF wrote.")
+all_option = click.option("--all", "everywhere", is_flag=True, help="Of every worktree, not only this checkout.")
 
 
-def _past(db: Path | None, config_file: Path | None) -> "Past":
+def _past(db: Path | None, config_file: Path | None, with_config: bool = False) -> "Past":
     from sssf.core.api.history import Past
 
-    if db:
-        return Past(None, db)
-    try:
-        return Past.of(common.load_config(config_file, quiet=True))
-    except ConfigError as error:
-        if config_file:
-            raise
-        # The history is most wanted just when an agent has broken something.
-        console.say(f"sssf: warning: {error}", err=True, colour="yellow")
-        return Past(common.root(), None)
+    def warn(text: str) -> None:
+        console.say(f"sssf: warning: {text}", err=True, colour="yellow")
+
+    return Past.find(db, config_file, warn, with_config)
 
 
 @click.command()
@@ -43,102 +39,140 @@ def _past(db: Path | None, config_file: Path | None) -> "Past":
 @click.option("--since", default="", metavar="DATE", help="A date, a time, or an age such as 7d.")
 @click.option("--until", default="", metavar="DATE", help="Up to and including this day.")
 @click.option("--search", "text", default="", metavar="WORDS", help="Search requests, paths, diffs and tool calls.")
+@click.option("--lost", is_flag=True, help="Losses in place of breaches.")
+@all_option
 @common.run_options
-def breaches(db: Path | None, config_file: Path | None, as_json: bool, headless: bool, **terms: str) -> None:
-    """Past permission_breach events: a browser on a terminal, or else a list."""
+def breaches(
+    db: Path | None, config_file: Path | None, as_json: bool, headless: bool, lost: bool, everywhere: bool, **terms: str
+) -> None:
+    """Past breaches, or losses: a browser on a terminal, or else a list."""
     from sssf.core.api import filters
-    from sssf.core.protocol.report import path_fields
 
-    wanted, past = filters.build(**terms), _past(db, config_file)
-    if not (as_json or headless) and common.has_terminal():
+    wanted = filters.build(**terms)
+    browsing = not (as_json or headless) and common.has_terminal()
+    past = _past(db, config_file, with_config=browsing)
+    if browsing:
         from sssf.tui.launching import open_history
 
-        words = [
-            f'{key}:"{value}"' if " " in value else f"{key}:{value}"
-            for key, value in terms.items()
-            if value and key != "text"
-        ]
-        sys.exit(open_history(past, " ".join([*words, terms["text"]]).strip()))
+        sys.exit(open_history(past, filters.typed(lost, **terms)))
     with closing(past.open()) as history:
-        found = history.breaches(wanted)
+        found = (history.losses if lost else history.breaches)(wanted, everywhere=everywhere)
         for breach in found:
-            rows = breach.paths()
             if as_json:
-                paths = [
-                    {**path_fields(r.path), "outcome": r.outcome, **({"rule": r.rule} if r.rule else {})} for r in rows
-                ]
-                about = {"run_id": breach.run_id, "phase": breach.phase, "agent": breach.agent, "at": breach.at}
-                console.say_json(
-                    {**about, "paths": paths, **({} if rows else {"error": breach.context().get("error")})}
-                )
-                continue
-            console.say_table([(local_time(breach.at), breach.run_id, breach.phase, breach.agent)])
-            console.say_table(
-                ((r.path, r.outcome, r.reason + " (REVERTED-BY-AGENT)" * r.discarded_work) for r in rows), "  "
-            )
-            if not rows:
-                console.say(f"  {breach.context().get('error')}")
+                console.say_json(_breach_json(breach))
+            else:
+                _say_breach(breach)
     if not found and not as_json:
-        console.say("No breach matches." if any(terms.values()) else "No breaches are on record.", err=True)
+        nothing = f"No {'losses' if lost else 'breaches'} are on record."
+        console.say("Nothing matches." if any(terms.values()) else nothing, err=True)
+
+
+def _breach_json(breach: "Breach") -> "Row":
+    from sssf.core.api.story import path_fields
+
+    paths = []
+    for row in breach.paths():
+        fields: Row = {**path_fields(row.path), "outcome": row.outcome}
+        if row.rule:
+            fields["rule"] = row.rule
+        if row.discarded_work:
+            fields |= {"discarded_work": True, "lost": row.is_lost}
+        paths.append(fields)
+    found = {"run_id": breach.run_id, "phase": breach.phase, "agent": breach.agent, "at": breach.at, "paths": paths}
+    return found if paths else found | {"error": breach.context().get("error")}
+
+
+def _say_breach(breach: "Breach") -> None:
+    def remark(row: "PathRow") -> str:
+        if row.discarded_work and not row.is_lost and row.outcome != "waived":
+            return f"{row.reason} (was LOST, and is back)" if row.breach else "was LOST, and is back"
+        return row.reason if row.breach else row.note
+
+    console.say_table([(local_time(breach.at), breach.run_id, breach.phase, breach.agent)])
+    rows = breach.paths()
+    console.say_table(((row.path, "LOST" if row.is_lost else row.outcome, remark(row)) for row in rows), "  ")
+    if not rows:
+        console.say(f"  {breach.context().get('error')}")
 
 
 @click.command()
 @db_option
 @click.option("--limit", "-n", type=click.IntRange(1), help="Only the newest so many.")
+@click.option("--lost", is_flag=True, help="Only runs with something that is still lost.")
+@all_option
 @common.config_option
 @common.json_option
-def runs(db: Path | None, limit: int | None, config_file: Path | None, as_json: bool) -> None:
+def runs(
+    db: Path | None, limit: int | None, lost: bool, everywhere: bool, config_file: Path | None, as_json: bool
+) -> None:
     """List past runs, newest first."""
-    with closing((past := _past(db, config_file)).open()) as history:
-        found = past.runs(history, limit or -1)
+    past = _past(db, config_file)
+    with closing(past.open()) as history:
+        found = past.runs(history, limit or -1, everywhere=everywhere, lost=lost)
+        elsewhere = not found and not everywhere and bool(history.runs(1, lost=lost))
     if as_json:
         console.say_json(*found)
+    elif elsewhere:
+        console.say("None was started from this checkout. `sssf runs --all` has the other worktrees'.", err=True)
     elif not found:
-        console.say("No runs are on record. Try `sssf exec -- COMMAND`.", err=True)
+        console.say("Nothing is lost." if lost else "No runs are on record. Try `sssf exec -- COMMAND`.", err=True)
     else:
-        rows = (
-            (
-                r["run_id"],
-                local_time(r["started_at"]),
-                r["status"],
-                r["breaches"] or "",
-                r["workflow"] or "",
-                one_line(r["request"], 60),
-            )
-            for r in found
-        )
-        console.say_table([("RUN", "STARTED", "STATUS", "BREACHES", "WORKFLOW", "REQUEST"), *rows])
+        console.say_table(_run_table(found, everywhere))
+        if losing := [run["run_id"] for run in found if run["lost"]]:
+            advice = f"`sssf show {losing[0]}` says what, and `sssf restore {losing[0]} --lost` brings it back."
+            console.say(visible(f"{count(len(losing), 'run')} LOST something. {advice}"), err=True, colour="red")
+
+
+def _run_table(found: list["Row"], everywhere: bool) -> Iterator[list[object]]:
+    from sssf.core.api.history import workflow_name
+
+    where = ["WORKTREE"] if everywhere else []
+    yield ["RUN", "STARTED", "STATUS", "BREACHES", *where, "WORKFLOW", "REQUEST"]
+    for run in found:
+        status = f"{run['status']}, {run['lost']:,} LOST" if run["lost"] else run["status"]
+        where = [Path(run["root"] or "").name] if everywhere else []
+        about = [workflow_name(run["workflow"]), one_line(run["request"], 60)]
+        yield [run["run_id"], local_time(run["started_at"]), status, run["breaches"] or "", *where, *about]
 
 
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @click.option("--patch", is_flag=True, help="Add each change's diff.")
-@click.option("--output", is_flag=True, help="Add the end of each phase's output.")
+@click.option("--output", is_flag=True, help="Add what each phase said and did.")
+@click.option("--raw", is_flag=True, help="Add each phase's output just as it was printed.")
+@click.option("--markdown", is_flag=True, help="Print a page for a pull request or a CI summary.")
 @db_option
 @common.config_option
 @common.json_option
-def show(run_id: str, patch: bool, output: bool, db: Path | None, config_file: Path | None, as_json: bool) -> None:
-    """Show one run: its phases, changes and decisions."""
-    with closing((past := _past(db, config_file)).open()) as history:
-        run = past.describe(history, common.full_run_id(run_id, history), patch, output)
+def show(
+    run_id: str,
+    patch: bool,
+    output: bool,
+    raw: bool,
+    markdown: bool,
+    db: Path | None,
+    config_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Tell one run's story: each phase's summary, changes, checks, comments and decisions."""
+    from sssf.core.api.story import story_of
+    from sssf.tui.story import tell
+
+    if markdown and (as_json or output or raw):
+        raise UsageError("--markdown is a page by itself. Leave out --json, --output and --raw.")
+    past = _past(db, config_file)
+    with closing(past.open()) as history:
+        run = past.run_id(history, run_id)
+        if markdown:
+            from sssf.core.api.page import markdown_of
+
+            console.write(markdown_of(past, history, run))
+            return
+        story = story_of(past, history, run, patch, output or raw)
     if as_json:
-        console.say_json(run)
-        return
-    console.say_table(
-        [(run["run_id"], run["status"], run["workflow"], local_time(run["started_at"]), dollars(run["cost"]))]
-    )
-    console.say(str(run["request"] or ""))
-    for phase in run["phases"]:
-        took = duration(seconds_between(phase["started_at"], phase["ended_at"]))
-        console.say()
-        console.say_table([(phase["name"], phase["agent"], phase["status"], took, dollars(phase["cost"]))])
-        marks = ((c, " BREACH" * c["breach"] + " REVERTED-BY-AGENT" * c["discarded_work"]) for c in phase["changes"])
-        console.say_table(((LETTERS.get(c["change"], " "), c["path"], c["outcome"] + mark) for c, mark in marks), "  ")
-        console.say_table(((f"{d['action']} by {d['actor']}", d["path"]) for d in phase["decisions"][:50]), "  ")
-        for text in filter(None, (*phase["warnings"], phase["error"], phase.get("output"))):
-            console.say(text)
-        for change in phase["changes"]:
-            console.write(change.get("patch", ""))
+        console.say_json(story)
+    else:
+        tell(story, "output" if raw else "readable_output" if output else "")
 
 
 @click.command()
@@ -148,29 +182,48 @@ def show(run_id: str, patch: bool, output: bool, db: Path | None, config_file: P
 @common.json_option
 def why(path: str, db: Path | None, config_file: Path | None, as_json: bool) -> None:
     """Every run, phase, agent and approver that changed a path, newest first."""
-    from sssf.core.history.trailers import commits_of
+    from sssf.core.api.paths import path_in
 
     past = _past(db, config_file)
-    path = common.repository_path(past.root, path) if past.root else path
+    if past.root:
+        path = path_in(past.root, path)
     with closing(past.open()) as history:
-        phases = history.touching(path)
-    commits = list(commits_of(past.root, path)) if past.root else []
+        commits, phases = past.why(history, path)
     if as_json:
-        console.say_json(
-            *({"source": "commit", **row} for row in commits), *({"source": "trace", **row} for row in phases)
-        )
+        console.say_json(*({"source": "commit", **row} for row in commits))
+        console.say_json(*({"source": "trace", **row} for row in phases))
         return
     for commit in commits:
         console.say(visible(f"{local_time(commit['at'])}  commit {commit['commit'][:10]}  {commit['subject']}"))
-        facts = [("run", commit["run_id"]), *((key, commit[key]) for key in ("actor", "proposal", "grant"))]
-        console.say_table([fact for fact in (*facts, *(("command", c) for c in commit["commands"])) if fact[1]], "    ")
+        facts = [("run", commit["run_id"])]
+        facts += [(key, commit[key]) for key in ("actor", "proposal", "grant") if commit[key]]
+        facts += [("command", command) for command in commit["commands"]]
+        console.say_table(facts, "    ")
     for row in phases:
-        who = f"approved by {row['approver']}" if row["approver"] else ""
-        who = f"decided by {row['decided_by']}" if row["decided_by"] else who
-        what = f"{row['change']} {row['path']}: {row['outcome']}{' BREACH' * row['breach']}".strip()
-        console.say_table([(local_time(row["at"]), f"run {row['run_id']}", row["phase"], row["agent"], what, who)])
+        _say_phase(row, past.root)
     if not phases and not commits:
         console.say(visible(f"No run on record has changed {path}."), err=True)
+
+
+def _say_phase(row: "Row", root: Path | None) -> None:
+    what = f"{row['change']} {row['path']}: {'LOST' if row['lost'] else row['outcome']}".strip()
+    if row["breach"]:
+        what += " BREACH"
+    remarks = []
+    if row["discarded_work"] and not row["lost"]:
+        remarks.append("the loss was meant" if row["outcome"] == "waived" else "was LOST, and is back")
+    if row["decided_by"]:
+        remarks.append(f"decided by {row['decided_by']}")
+    elif row["approver"]:
+        remarks.append(f"approved by {row['approver']}")
+    if row["root"] and root and row["root"] != str(root):
+        remarks.append(f"in {row['root']}")
+    cells = (local_time(row["at"]), f"run {row['run_id']}", row["phase"], row["agent"], what, "; ".join(remarks))
+    console.say(visible("  ".join(map(str, cells)).rstrip()), colour="red" if row["lost"] else None)
+    if row["lost"]:
+        from sssf.core.api.paths import restore_command
+
+        console.say(visible(f"    Get it back with: {restore_command(row['run_id'], row['path'], root)}"))
 
 
 COMMANDS = (breaches, runs, show, why)

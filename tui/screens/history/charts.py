@@ -8,14 +8,16 @@ from datetime import date, timedelta
 from rich.cells import set_cell_size
 from rich.text import Text
 
-from sssf.core.history.queries import Summary
-from sssf.core.text import count
+from sssf.core.api.history import Summary
+from sssf.core.api.text import count
 from sssf.tui.palette import Palette
 from sssf.tui.widgets.files import shortened
 from sssf.tui.widgets.lines import joined, plain
 
 _LEVELS = " ▁▂▃▄▅▆▇█"
-_HEIGHT, _DAYS, _MOST_BARS = 3, 30, 6
+_HEIGHT = 3
+_DAYS = 30
+_MOST_BARS = 6
 
 
 def charts(summary: Summary, writes: dict[str, tuple[str, ...] | None], palette: Palette, width: int) -> Iterator[Text]:

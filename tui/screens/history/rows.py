@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from sssf.core.guard.change import DISCARDED
-from sssf.core.history.queries import Breach, History, Row
-from sssf.core.history.writer import PathRow
+from sssf.core.api.changes import parse_patch
+from sssf.core.api.history import Breach, History, PathRow, Row, workflow_name
+from sssf.core.api.story import of_phase
+from sssf.core.api.text import count
 from sssf.core.protocol.report import Status
-from sssf.core.text import count
-from sssf.core.tree.diff import parse_patch
+from sssf.tui import story
 from sssf.tui.palette import Palette
 from sssf.tui.screens.run.wording import MARKS
 from sssf.tui.widgets.diffview import Document
@@ -19,12 +19,14 @@ from sssf.tui.wording import LETTERS, dollars, duration, local_time, one_line, s
 
 Words = list[tuple[str, str]]
 _GOOD_ENDS = ("restored", "removed", "rolled back", "deleted")
+_MOST_LINES = 500
 
 
 @dataclass(frozen=True)
 class Item:
     """A row of the second list: a path, or a phase with its place in the run from 0 to 1."""
 
+    run_id: str
     phase_id: str
     words: Words
     path: PathRow | None = None
@@ -35,9 +37,15 @@ class Item:
     def key(self) -> tuple[str, str]:
         return self.phase_id, self.path.path if self.path else ""
 
+    @property
+    def is_lost(self) -> bool:
+        return bool(self.path and self.path.is_lost and not self.path.in_copy)
+
 
 def key_of(entry: Breach | Row) -> str:
-    return entry.event_id if isinstance(entry, Breach) else str(entry["run_id"])
+    if isinstance(entry, Breach):
+        return entry.event_id or entry.phase_id
+    return str(entry["run_id"])
 
 
 def _mark(status: object, palette: Palette) -> Text:
@@ -45,112 +53,148 @@ def _mark(status: object, palette: Palette) -> Text:
     return plain(f"{mark} ", palette.style(ink, bold=True))
 
 
+def _lost(palette: Palette) -> Text:
+    return joined(" ", (" LOST ", palette.badge("warning")))
+
+
 def draw_entry(entry: Breach | Row, palette: Palette, width: int) -> Text:
+    return _draw_breach(entry, palette, width) if isinstance(entry, Breach) else _draw_run(entry, palette, width)
+
+
+def _draw_breach(breach: Breach, palette: Palette, width: int) -> Text:
     style = palette.style
-    if isinstance(entry, Breach):
-        left = joined((f"{local_time(entry.at)}  ", style("muted")), (f"{entry.agent:<9} ", style("accent")))
-        more = plain(f" +{entry.path_count - 1:,}" * (entry.path_count > 1), style("muted"))
-        return spread(joined(left, shortened(entry.first_path, width - left.cell_len - more.cell_len)), more, width)
-    when = (f"{local_time(entry['started_at'])}  ", style("muted"))
-    name = (f"{str(entry['workflow'] or '').replace('adw_', '')} ", style("accent"))
-    tally = f" {count(entry['breaches'], 'breach')}" * bool(entry["breaches"]) + " running" * (
-        entry["status"] == Status.RUNNING
-    )
-    return spread(
-        joined(_mark(entry["status"], palette), when, name, one_line(entry["request"])),
-        plain(tally, style("breach")),
-        width,
-    )
+    left = joined((f"{local_time(breach.at)}  ", style("muted")), (f"{breach.agent:<9} ", style("accent")))
+    right = Text()
+    if breach.path_count > 1:
+        right = plain(f" +{breach.path_count - 1:,}", style("muted"))
+    if breach.lost_count:
+        right = joined(right, _lost(palette))
+    return spread(joined(left, shortened(breach.first_path, width - left.cell_len - right.cell_len)), right, width)
+
+
+def _draw_run(run: Row, palette: Palette, width: int) -> Text:
+    style = palette.style
+    # A run that lost something gets no tick, however well it ended.
+    mark = plain("! ", style("warning", bold=True)) if run["lost"] else _mark(run["status"], palette)
+    when = (f"{local_time(run['started_at'])}  ", style("muted"))
+    name = (f"{workflow_name(run['workflow'])} ", style("accent"))
+    right = Text()
+    if run["breaches"]:
+        right = plain(f" {count(run['breaches'], 'breach')}", style("breach"))
+    if run["status"] == Status.RUNNING:
+        right = joined(right, (" running", style("accent")))
+    if run["lost"]:
+        right = joined(right, _lost(palette))
+    return spread(joined(mark, when, name, one_line(run["request"])), right, width)
 
 
 def draw_item(item: Item, palette: Palette, width: int) -> Text:
+    if item.phase:
+        return _draw_phase(item.phase, item.span, palette, width)
     style = palette.style
-    if phase := item.phase:
-        room = max(8, width - 32)
-        start, end = (min(room - 1, int(edge * room)) for edge in item.span)
-        bar = joined(
-            ("·" * start, style("muted")),
-            ("█" * (end - start + 1), style("accent")),
-            ("·" * (room - end - 1), style("muted")),
-        )
-        took = duration(seconds_between(phase["started_at"], phase["ended_at"]))
-        return spread(
-            joined(_mark(phase["status"], palette), (str(phase["name"]), style(bold=True))),
-            joined(bar, f" {took:>6}"),
-            width,
-        )
     if not (row := item.path):
         return plain("(no paths could be read from it)", style("muted"))
-    ink = "good" if row.outcome in _GOOD_ENDS else "warning" if row.breach else "muted"
-    right = joined(
-        (" BREACH" * bool(row.breach and row.rule), style("breach", bold=True)),
-        (f" {one_line(row.outcome, 26)}", style(ink)),
+    right = plain(" BREACH", style("breach", bold=True)) if row.breach and row.rule else Text()
+    if item.is_lost:
+        right = joined(right, _lost(palette))
+    elif row.brought_back:
+        right = joined(right, (" brought back", style("good")))
+    elif row.outcome in _GOOD_ENDS:
+        right = joined(right, (f" {row.outcome}", style("good")))
+    else:
+        right = joined(right, (f" {one_line(row.outcome, 26)}", style("warning" if row.breach else "muted")))
+    left = plain(f"  {LETTERS.get(row.change, '·')} {shortened(row.path, width - right.cell_len - 4)}")
+    return spread(left, right, width)
+
+
+def _draw_phase(phase: Row, span: tuple[float, float], palette: Palette, width: int) -> Text:
+    style = palette.style
+    room = max(8, width - 32)
+    start, end = (min(room - 1, int(edge * room)) for edge in span)
+    bar = joined(
+        ("·" * start, style("muted")),
+        ("█" * (end - start + 1), style("accent")),
+        ("·" * (room - end - 1), style("muted")),
     )
-    return spread(
-        plain(f"  {LETTERS.get(row.change, '·')} {shortened(row.path, width - right.cell_len - 4)}"), right, width
-    )
+    took = duration(seconds_between(phase["started_at"], phase["ended_at"]))
+    name = joined(_mark(phase["status"], palette), (str(phase["name"]), style(bold=True)))
+    return spread(name, joined(bar, f" {took:>6}"), width)
 
 
 def items_of(entry: Breach | Row, history: History) -> list[Item]:
     return _of_breach(entry) if isinstance(entry, Breach) else _of_run(entry, history)
 
 
-def _of_breach(breach: Breach) -> list[Item]:
-    context = breach.context()
-    writes, protected = context.get("writes"), context.get("protected_files")
+def _boundary(agent: str, context: Row) -> str:
+    writes = context.get("writes")
     limit = "anything not protected" if writes is None else _listed(writes) or "nothing (read-only)"
     if roots := context.get("write_roots"):
         limit += f", within {_listed(roots)}"
-    words = [
-        (f"Request: {one_line(context['request'], 500)}", "muted"),
-        (
-            f"Boundary: {breach.agent} could write {limit}" + f"; protected: {_listed(protected)}" * bool(protected),
-            "muted",
-        ),
-        (f"Run {breach.run_id}, phase {breach.phase}", "muted"),
-    ]
-    if not (paths := breach.paths()):
-        return [
-            Item(breach.phase_id, [*((line, "text") for line in str(context.get("error")).split("\n")[:500]), *words])
-        ]
-    return [Item(breach.phase_id, words, path) for path in paths]
+    if protected := context.get("protected_files"):
+        limit += f"; protected: {_listed(protected)}"
+    return f"Boundary: {agent} could write {limit}"
 
 
 def _listed(value: object) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
+def _of_breach(breach: Breach) -> list[Item]:
+    context = breach.context()
+    words = [(f"Request: {one_line(context['request'], 500)}", "muted")]
+    if breach.event_id:
+        words.append((_boundary(breach.agent, context), "muted"))
+    words.append((f"Run {breach.run_id}, phase {breach.phase}", "muted"))
+    if paths := sorted(breach.paths(), key=lambda path: not path.is_lost):
+        return [Item(breach.run_id, breach.phase_id, words, path) for path in paths]
+    error = [(line, "text") for line in str(context.get("error")).split("\n")[:_MOST_LINES]]
+    return [Item(breach.run_id, breach.phase_id, error + words)]
+
+
 def _of_run(run: Row, history: History) -> list[Item]:
-    items, total = [], seconds_between(run["started_at"], run["ended_at"]) or 1
-    for phase in history.phases(run["run_id"]):
+    run_id = run["run_id"]
+    total = seconds_between(run["started_at"], run["ended_at"]) or 1
+    envelopes = history.envelopes(run_id)
+    items = []
+    for phase in history.phases(run_id):
         key = phase["phase_id"]
-        head = "  ".join(
-            str(part) for part in (phase["name"], phase["agent"], phase["status"], dollars(phase["cost"])) if part
-        )
-        words = [(head, "text"), (f"Run {run['run_id']}: {one_line(run['request'], 500)}", "muted")]
-        words += ((line, "warning") for line in str(phase["error"] or "").split("\n") if line)
-        words += (
-            (note["message"], "warning")
-            for _, note in history.notes(run["run_id"], key)
-            if note.get("level") == "warning"
-        )
-        words += (
-            (f"{d['action']} {d['path']}".strip() + f" by {d['actor']}", "text") for d in history.decisions(key)[:100]
-        )
+        phase |= of_phase(history, run_id, key, envelopes.get(key, []))
+        head = (phase["name"], phase["agent"], phase["status"], dollars(phase["cost"]))
+        words = [("  ".join(str(part) for part in head if part), "text")]
+        words.append((f"Run {run_id}: {one_line(run['request'], 500)}", "muted"))
+        words += [*story.said_in(phase), *story.decided_in(phase)][:_MOST_LINES]
         start, end = (seconds_between(run["started_at"], phase[edge]) / total for edge in ("started_at", "ended_at"))
-        items.append(Item(key, words, phase=phase, span=(start, max(start, end))))
-        items += (Item(key, [], path) for path in history.changes(key))
+        items.append(Item(run_id, key, words, phase=phase, span=(start, max(start, end))))
+        paths = sorted(history.changes(key), key=lambda path: not path.is_lost)
+        items += (Item(run_id, key, [], path) for path in paths)
     return items
 
 
-def document_of(item: Item, history: History) -> Document:
+def _words_of(item: Item, row: PathRow, restore_key: str) -> Words:
+    words = []
+    if row.breach and row.rule:
+        words.append((f"BREACH: {row.reason}", "breach"))
+    if item.is_lost:
+        words.append((f"LOST. {restore_key} restores what was held of it.", "warning"))
+    elif row.discarded_work and row.outcome == "waived" and not row.brought_back:
+        words.append(("This loss was meant.", "text"))
+    elif row.discarded_work:
+        words.append(("This was LOST, and has been put back.", "good"))
+    if row.breach or not row.discarded_work:
+        decided = f", decided by {row.decided_by}" if row.decided_by else ""
+        words.append((f"Outcome: {row.outcome}{decided}", "text"))
+    if row.note:
+        words.append((row.note, "text"))
+    if row.tool_call:
+        words.append((f"Tool call: {row.tool_call}", "muted"))
+    words += item.words
+    if not row.rule:
+        words.append(("SSSF keeps no diffs.", "muted"))
+    return words
+
+
+def document_of(item: Item, history: History, restore_key: str) -> Document:
     if not (row := item.path):
         return Document(item.key, "Details", words=item.words)
-    decided = f", decided by {row.decided_by}" * bool(row.decided_by)
-    words = [(f"BREACH: {row.reason}", "breach")] if row.breach and row.rule else []
-    words.append((f"Outcome: {row.outcome}{decided}", "text"))
-    facts = (f"{DISCARDED}: this held uncommitted work." * row.discarded_work, "warning"), (row.note, "text")
-    words += [fact for fact in (*facts, (f"Tool call: {row.tool_call}" * bool(row.tool_call), "muted")) if fact[0]]
     lines = parse_patch(history.diff(item.phase_id, row.path))
-    absent = [] if row.rule else [("SSSF keeps no diffs.", "muted")]
-    return Document(item.key, row.path, row.path, [*words, *item.words, *absent], lines)
+    return Document(item.key, row.path, row.path, _words_of(item, row, restore_key), lines)

@@ -1,15 +1,21 @@
-"""The history: breaches, runs, and a summary. All of its queries run on one background thread."""
+"""The history of all of a repository's work trees: breaches, runs, a summary, and losses.
 
+All of its queries run on one background thread.
+"""
+
+from collections.abc import Callable
+from enum import StrEnum
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container
 
 from sssf.core.api import filters
-from sssf.core.api.history import Past
-from sssf.core.errors import RefusedError, SssfError
-from sssf.core.history.queries import Breach, Filter, History, Row, Summary
+from sssf.core.api.errors import RefusedError, SssfError
+from sssf.core.api.history import Breach, History, Past, Row, Summary, root_of
+from sssf.core.api.text import count
 from sssf.tui import actions
 from sssf.tui.screens.dialogs import Ask
 from sssf.tui.screens.diffs import DiffScreen
@@ -22,15 +28,29 @@ from sssf.tui.widgets.lines import Lines, joined, plain, spread
 from sssf.tui.widgets.prose import Page
 from sssf.tui.widgets.rows import RowList
 
+if TYPE_CHECKING:
+    from sssf.core.api.repair import Plan
+
+
+class Tab(StrEnum):
+    BREACHES = "breaches"
+    RUNS = "runs"
+    CHARTS = "charts"
+    LOSSES = "losses"
+
+
 PAGE = 200
-_TABS = {"breaches": "Breaches", "runs": "Runs", "charts": "Summary"}
+_NAMES = {Tab.BREACHES: "Breaches", Tab.RUNS: "Runs", Tab.CHARTS: "Summary", Tab.LOSSES: "Lost"}
 _EMPTY = {
-    "breaches": "No breaches are on record. `sssf demo` shows what one looks like.",
-    "runs": "No runs are on record. Start one with `sssf exec --writes src/ -- COMMAND`.",
+    Tab.BREACHES: "No breaches are on record. `sssf demo` shows what one looks like.",
+    Tab.RUNS: "No runs are on record. Start one with `sssf exec --writes src/ -- COMMAND`.",
+    Tab.LOSSES: "No run has lost anything of yours.",
 }
 _SYNTAX = (
     "Words to search for, and any of agent:scout path:src/ rule:protected outcome:waived since:7d until:2026-03-01"
 )
+_RUN_SYNTAX = f"Any part of a run's request, workflow, status or id, and {filters.IS_LOST} for those with a loss."
+_LIST_ACTIONS = ("bring_back", "restore_lost", "search", "open", "next_hunk", "previous_hunk", "side_by_side", "zoom")
 
 
 class HistoryScreen(DiffScreen, inherit_bindings=False):
@@ -39,14 +59,22 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
 
     def __init__(self, past: Past, query: str = "") -> None:
         super().__init__()
-        self._past, self._query, self._tab, self._limit, self._version = past, query, "breaches", PAGE, 0
+        self._past = past
+        wants_losses, self._query = filters.split_lost(query)
+        self._tab = Tab.LOSSES if wants_losses else Tab.BREACHES
+        self._limit = PAGE
+        self._version = 0
+        self._still_lost = 0
+        # The entry whose paths are listed, which lags behind the cursor for a moment.
+        self._listed: str | None = None
         self.entries = RowList[Breach | Row](
             "entries", "Breaches", rows.key_of, lambda row, width: rows.draw_entry(row, self.palette, width)
         )
         self.items = RowList[Item](
             "items", "Paths", lambda item: item.key, lambda row, width: rows.draw_item(row, self.palette, width)
         )
-        self._charts, self._header = Page("page", "Summary"), Bar("header", self._write_header)
+        self._charts = Page("page", "Summary")
+        self._header = Bar("header", self._write_header)
 
     @cached_property
     def _history(self) -> History:
@@ -59,7 +87,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         yield from self.footer()
 
     def on_mount(self) -> None:
-        self._switch("breaches")
+        self._switch(self._tab)
         self.set_interval(1, lambda: self.background.ask("version", lambda: self._history.version(), self._follow))
 
     def on_unmount(self) -> None:
@@ -76,45 +104,69 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         return self.entries
 
     def _write_header(self, width: int) -> Text:
-        line, self._header.targets = Text(), []
-        for tab, name in _TABS.items():
-            style = self.palette.badge("accent") if tab == self._tab else self.palette.style("muted")
-            start, line = line.cell_len, joined(line, (f" {self.key(f'show_{tab}')} {name} ", style), " ")
-            self._header.targets.append((range(start, line.cell_len), partial(self._switch, tab)))
+        line = Text()
+        self._header.targets = []
+        for tab, name in _NAMES.items():
+            style = self.palette.badge("accent") if tab is self._tab else self.palette.style("muted")
+            if tab is Tab.LOSSES and self._still_lost:
+                name = f"LOST ({self._still_lost:,})"
+                style = style if tab is self._tab else self.palette.badge("warning")
+            start = line.cell_len
+            line = joined(line, (f" {self.key(f'show_{tab}')} {name} ", style), " ")
+            self._header.targets.append((range(start, line.cell_len), partial(self._show, tab)))
         source = self._past.root or self._past.other
         return spread(line, plain(f" {source.name if source else ''} ", self.palette.style("muted")), width)
 
-    def _switch(self, tab: str) -> None:
-        self._tab, self._limit = tab, PAGE
+    def _show(self, tab: Tab) -> None:
+        """A filter is for the list that it was typed in."""
+        if tab is not self._tab:
+            self._query = ""
+        self._switch(tab)
+
+    def _switch(self, tab: Tab) -> None:
+        self._tab = tab
+        self._limit = PAGE
+        self._listed = None
         self.minimize()
-        self._charts.display, self.query_one("#main").display = tab == "charts", tab != "charts"
-        self.set_class(tab == "runs", "runs")
-        self.items.set_title("Phases" if tab == "runs" else "Paths")
-        (self._charts if tab == "charts" else self.entries).focus()
+        self._charts.display = tab is Tab.CHARTS
+        self.query_one("#main").display = tab is not Tab.CHARTS
+        self.set_class(tab is Tab.RUNS, "runs")
+        self.items.set_title("Phases" if tab is Tab.RUNS else "Paths")
+        (self._charts if tab is Tab.CHARTS else self.entries).focus()
         self._load(keep=False)
         self.update_bars()
 
+    def _find(self, tab: Tab, query: str, limit: int) -> list[Breach] | list[Row]:
+        if tab is Tab.RUNS:
+            lost, text = filters.split_lost(query)
+            return self._past.runs(self._history, limit, text=text, lost=lost)
+        ask = self._history.losses if tab is Tab.LOSSES else self._history.breaches
+        return ask(filters.parse(query), limit)
+
     def _load(self, keep: bool = True) -> None:
-        tab, query, limit = self._tab, self._query, self._limit
-        if tab == "charts":
+        tab = self._tab
+        query = self._query
+        limit = self._limit
+
+        def show(found: list[Breach] | list[Row]) -> None:
+            if tab is not self._tab:
+                return
+            self.entries.empty = f"Nothing matches. {self.key('back')} clears the filter." if query else _EMPTY[tab]
+            number = f"{len(found):,}+" if len(found) >= limit else f"{len(found):,}"
+            title = f"{_NAMES[tab]} ({number})"
+            self.entries.set_title(f"{title} · {query}" if query else title)
+            self.entries.set_rows(found, keep)
+            self._load_items(keep)
+
+        if tab is Tab.CHARTS:
             self.background.ask("charts", lambda: self._history.summary(), self._show_charts)
-            return
+        else:
+            self.background.ask("entries" if keep else "other entries", lambda: self._find(tab, query, limit), show)
+        self.background.ask("still lost", lambda: self._history.still_lost(), self._show_still_lost)
 
-        def find() -> list[Breach] | list[Row]:
-            if tab == "breaches":
-                return self._history.breaches(filters.parse(query) if query else Filter(), limit)
-            return self._past.runs(self._history, limit, text=query)
-
-        def show(rows: list[Breach] | list[Row]) -> None:
-            if tab == self._tab:
-                self.entries.empty = f"Nothing matches. {self.key('back')} clears the filter." if query else _EMPTY[tab]
-                self.entries.set_title(
-                    f"{_TABS[tab]} ({len(rows):,}{'+' * (len(rows) >= limit)})" + f" · {query}" * bool(query)
-                )
-                self.entries.set_rows(rows, keep)
-                self._load_items(keep)
-
-        self.background.ask("entries" if keep else "other entries", find, show)
+    def _show_still_lost(self, number: int) -> None:
+        self._still_lost = number
+        self.update_bars()
 
     def _show_charts(self, summary: Summary) -> None:
         config = self.supervisor.config
@@ -125,6 +177,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         entry = self.entries.selected
 
         def show(items: list[Item]) -> None:
+            self._listed = rows.key_of(entry) if entry else None
             self.items.set_rows(items, keep)
             self.load_diff()
 
@@ -132,7 +185,8 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
 
     def load_diff(self) -> None:
         item = self.items.selected
-        self.show_later(lambda: rows.document_of(item, self._history) if item else Document())
+        key = self.key("restore_lost")
+        self.show_later(lambda: rows.document_of(item, self._history, key) if item else Document())
 
     def on_lines_moved(self, event: Lines.Moved) -> None:
         if event.pane is self.items:
@@ -143,51 +197,73 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
                 self._limit *= 2
                 self._load()
 
+    def _chosen_losses(self) -> list[Item]:
+        """The selected path or, with the first list or a phase selected, all that are listed under it."""
+        selected = self.items.selected
+        if self.entries.has_focus or not selected:
+            return [item for item in self.items.rows if item.is_lost]
+        if selected.phase:
+            return [item for item in self.items.rows if item.is_lost and item.phase_id == selected.phase_id]
+        return [selected] if selected.is_lost else []
+
     def why_not(self, action: str) -> str:
-        item = self.items.selected
-        if (
-            action in ("bring_back", "search", "open", "next_hunk", "previous_hunk", "side_by_side", "zoom")
-            and self._tab == "charts"
-        ):
+        if action in _LIST_ACTIONS and self._tab is Tab.CHARTS:
             return "that is for the lists"
-        if action == "bring_back" and not (
-            item and item.path and item.path.outcome in ("restored", "removed") and self._past.root
-        ):
+        if action in ("bring_back", "restore_lost"):
+            entry = self.entries.selected
+            if not self._past.root:
+                return "this is only a database, with no work tree"
+            if entry and rows.key_of(entry) != self._listed:
+                return "its paths have not been drawn yet"
+        item = self.items.selected
+        if action == "bring_back" and not (item and item.path and item.path.outcome in ("restored", "removed")):
             return "select a path that sssf reverted"
-        if action == "timeline" and not (self.entries.selected and self._past.root and self._tab != "charts"):
+        if action == "restore_lost" and not self._chosen_losses():
+            return "select something that is LOST"
+        if action == "timeline" and not (self.entries.selected and self._past.root and self._tab is not Tab.CHARTS):
             return "select a run of this repository"
         return super().why_not(action)
 
     def do_timeline(self) -> None:
         entry = self.entries.selected
-        assert entry and self._past.root
-        self.supervisor.open_timeline(self._past.root, entry.run_id if isinstance(entry, Breach) else entry["run_id"])
+        root = self._past.root
+        assert entry and root
+        run = entry.run_id if isinstance(entry, Breach) else entry["run_id"]
+        self.background.ask("root", lambda: root_of(root, run), lambda there: self.supervisor.open_timeline(there, run))
 
     def do_show_breaches(self) -> None:
-        self._query = self._query * (self._tab == "breaches")
-        self._switch("breaches")
+        self._show(Tab.BREACHES)
 
     def do_show_runs(self) -> None:
-        self._query = self._query * (self._tab == "runs")
-        self._switch("runs")
+        self._show(Tab.RUNS)
 
     def do_show_charts(self) -> None:
-        self._switch("charts")
+        self._show(Tab.CHARTS)
+
+    def do_show_losses(self) -> None:
+        self._show(Tab.LOSSES)
 
     def do_open(self) -> None:
         self._focus(self.items if self.entries.has_focus else self.diff)
 
     def filter(self) -> None:
         def apply(text: str | None) -> None:
+            if text is None:
+                return
             try:
-                if text is not None:
-                    filters.parse(text)
-                    self._query = text
-                    self._load(keep=False)
+                filters.parse(text)
             except SssfError as error:
                 self.say(str(error), "refusal")
+                return
+            wants_losses, rest = filters.split_lost(text)
+            if wants_losses and self._tab is not Tab.RUNS:
+                self._query = rest
+                self._switch(Tab.LOSSES)
+            else:
+                self._query = text
+                self._load(keep=False)
 
-        hint = _SYNTAX if self._tab == "breaches" else "Any part of a run's request, workflow, status or id."
+        hint = _RUN_SYNTAX if self._tab is Tab.RUNS else _SYNTAX
         self.app.push_screen(Ask(f"Filter the {self._tab}", hint, self._query), apply)
 
     def leave(self) -> None:
@@ -200,21 +276,53 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
             super().leave()
 
     def do_bring_back(self) -> None:
-        item, root = self.items.selected, self._past.root
+        item = self.items.selected
+        root = self._past.root
         assert item and item.path and root
         path = item.path.path
 
-        def bring_back() -> str:
-            from sssf.core.recovery import undoing
-            from sssf.core.state.workspace import Workspace
+        def bring_back() -> "Plan":
+            from sssf.core.api import repair
 
-            with Workspace(root) as workspace:
-                plan = undoing.bring_back(workspace, item.phase_id, path, lambda plan: None)
-            if plan.failures:
-                raise RefusedError(f"{path} was not brought back: {next(iter(plan.failures.values()))}")
-            saved = " It had changed since, and that version is saved." * bool(plan.changed_since)
-            return (
-                f"Brought back {path}.{saved} `sssf undo` takes this back." if plan.listed else f"{path} is already so."
-            )
+            return repair.bring_back(root, item.run_id, item.phase_id, path, _refuse_if_in_use)
 
-        self.background.ask("bring back", bring_back, self.say)
+        self._repair(bring_back, path)
+
+    def do_restore_lost(self) -> None:
+        chosen = self._chosen_losses()
+        paths = list(dict.fromkeys(item.path.path for item in chosen if item.path))
+        root = self._past.root
+        assert root
+
+        def restore() -> "Plan":
+            from sssf.core.api import repair
+
+            return repair.restore(root, chosen[0].run_id, paths, _refuse_if_in_use)
+
+        self._repair(restore, paths[0] if len(paths) == 1 else count(len(paths), "lost path"))
+
+    def _repair(self, work: Callable[[], "Plan"], what: str) -> None:
+        def tell(plan: "Plan") -> None:
+            self.say(*_result(plan, what))
+            self._load()
+
+        self.background.ask(f"repair {what}", work, tell)
+
+
+def _refuse_if_in_use(plan: "Plan") -> None:
+    for path, process in plan.in_use.items():
+        raise RefusedError(f"{process} has {path} open for writing. Stop that first.")
+
+
+def _result(plan: "Plan", what: str) -> tuple[str, str]:
+    """What to say, and how loudly."""
+    for key, reason in plan.failures.items():
+        others = f" Nor were {count(len(plan.failures) - 1, 'other')}." if len(plan.failures) > 1 else ""
+        return f"{key.partition(':')[2]} was not brought back: {reason}.{others}", "warning"
+    if plan.is_incomplete:
+        return f"{plan.unheld[0]} was not held, so it cannot come back. All that was held is in place.", "warning"
+    if not plan.listed:
+        return f"{what} is already so.", "info"
+    saved = " It had changed since, and that version is saved." if plan.changed_since else ""
+    notes = "".join(f" Note: {note}." for note in plan.notes)
+    return f"Brought back {what}.{saved} `sssf undo` takes this back.{notes}", "info"

@@ -1,0 +1,184 @@
+"""A run's story as a page of Markdown. Text from agents and users is only ever put where Markdown leaves it alone."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sssf.core.text import count, visible, visible_block
+
+Row = dict[str, Any]
+_WIDTH = 100
+_MOST_LISTED = 100
+_LONGEST_TEXT = 3000
+# With the rest, this fits in a comment on GitHub, which takes 65,536 characters.
+_LONGEST_PATCH = 40_000
+_STATUSES = {"success": "succeeded", "fail": "failed", "interrupted": "was interrupted", "running": "is running"}
+_FATES = {
+    "restored": "rolled back",
+    "removed": "removed",
+    "waived": "waived",
+    "rejected": "rejected",
+    "kept": "**left in place**",
+    "open": "**not yet decided**",
+    "not_restored": "**could not be rolled back**",
+}
+_DECISIONS = {
+    "approve": "approved",
+    "fail": "failed",
+    "send_back": "sent back",
+    "waive": "waived",
+    "revert": "reverted",
+}
+
+
+class NetFile(NamedTuple):
+    """`remark` is ours, such as why there are no counts."""
+
+    path: str
+    added: int | None = None
+    removed: int | None = None
+    remark: str = ""
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+class Page:
+    """`story` is what `sssf show --json` prints."""
+
+    def __init__(self, story: Row, files: Sequence[NetFile], patch: str, redact: Callable[[str], str]) -> None:
+        self._story = story
+        self._phases: list[Row] = [phase for phase in story["phases"] if phase["kind"] != "engineer"]
+        self._files = files
+        self._patch = patch
+        self._redact = redact
+
+    def _code(self, value: object) -> str:
+        text = visible(self._redact(str(value)))[:_LONGEST_TEXT].strip() or "-"
+        ticks = "`" * (_longest_ticks(text) + 1)
+        return f"{ticks} {text} {ticks}" if len(ticks) > 1 else f"`{text}`"
+
+    def _block(self, value: object) -> str:
+        """Wrapped, since a fenced block is not."""
+        text = visible_block(self._redact(str(value))).strip()
+        if len(text) > _LONGEST_TEXT:
+            text = text[:_LONGEST_TEXT] + "…"
+        lines = (
+            textwrap.fill(line, _WIDTH, break_long_words=False, break_on_hyphens=False) for line in text.split("\n")
+        )
+        return _fenced("\n".join(lines), "text")
+
+    def text(self) -> str:
+        sections = {
+            "Request": [self._block(self._story["request"] or "")],
+            "Lost": self._losses(),
+            "Breaches": self._breaches(),
+            "Net change": self._net_change(),
+            "Checks": self._checks(),
+            "Phases": [part for phase in self._phases for part in self._phase(phase)],
+        }
+        parts = [*self._heading()]
+        for title, content in sections.items():
+            if content:
+                parts += [f"### {title}", *content]
+        return "\n\n".join(parts) + "\n"
+
+    def _changes(self, mark: str) -> list[tuple[Row, Row]]:
+        return [(phase, change) for phase in self._phases for change in phase["changes"] if change[mark]]
+
+    def _heading(self) -> Iterator[str]:
+        story = self._story
+        yield f"## Run {self._code(story['run_id'])} {_STATUSES.get(story['status'], 'ended')}"
+        checks = {check["name"]: check["passed"] for phase in self._phases for check in phase["checks"]}
+        facts = [
+            f"{count(len(self._files), 'file')} changed",
+            f"{sum(checks.values())} of {count(len(checks), 'check')} passed" if checks else "no checks ran",
+            count(len(self._changes("breach")), "breach"),
+            f"**{story['lost']:,} LOST**" if story["lost"] else "nothing lost",
+            _cost(story["cost"], story["tokens"]) or "no cost reported",
+        ]
+        yield " · ".join([self._code(story["workflow"]), *facts])
+
+    def _losses(self) -> list[str]:
+        lines = []
+        for phase, change in self._changes("discarded_work"):
+            fate = "**LOST**" if change["lost"] else "meant" if change["outcome"] == "waived" else "brought back"
+            lines.append(f"{self._code(change['path'])} in {self._code(phase['name'])}: {fate}")
+        return _listed(lines)
+
+    def _breaches(self) -> list[str]:
+        lines = []
+        for phase, change in self._changes("breach"):
+            fate = _FATES.get(change["outcome"]) or self._code(change["outcome"])
+            rule = f" ({self._code(change['reason'])})" if change["reason"] else ""
+            lines.append(f"{self._code(change['path'])} by {self._code(phase['agent'])}{rule}: {fate}")
+        return _listed(lines)
+
+    def _net_change(self) -> list[str]:
+        if not self._files:
+            return ["No file is changed."]
+        lines = []
+        for file in self._files:
+            counts = "" if file.added is None else f"+{file.added:,} −{file.removed:,}"
+            lines.append(" ".join(filter(None, [self._code(file.path), counts, file.remark and f"({file.remark})"])))
+        parts = _listed(lines)
+        if patch := visible_block(self._redact(self._patch)):
+            shown = patch if len(patch) <= _LONGEST_PATCH else patch[: patch.rfind("\n", 0, _LONGEST_PATCH)]
+            title = "The diff" if shown == patch else "The start of the diff"
+            parts += [f"<details><summary>{title}</summary>", _fenced(shown.rstrip("\n"), "diff"), "</details>"]
+        return parts
+
+    def _checks(self) -> list[str]:
+        lines = []
+        for phase in self._phases:
+            for check in phase["checks"]:
+                line = f"{self._code(check['name'])} in {self._code(phase['name'])}: "
+                line += "passed" if check["passed"] else "**failed**"
+                lines.append(f"{line}, {self._code(check['detail'])}" if check["detail"] else line)
+        return _listed(lines)
+
+    def _phase(self, phase: Row) -> Iterator[str]:
+        who = "" if phase["agent"] in (None, "", phase["name"]) else f" by {self._code(phase['agent'])}"
+        cost = f", {spent}" if (spent := _cost(phase["cost"])) else ""
+        yield f"#### {self._code(phase['name'])}{who} {_STATUSES.get(phase['status'], 'ended')}{cost}"
+        if phase["summary"]:
+            yield self._block(phase["summary"])
+        if review := phase["review"]:
+            yield f"The reviewer **{'approved' if review['approved'] else 'did not approve'}**."
+            lines = [f"blocking: {self._code(text)}" for text in review["blocking"]]
+            for finding in review["findings"]:
+                lines.append(f"{'met' if finding['met'] else '**not met**'}: {self._code(finding['requirement'])}")
+            yield from _listed(lines)
+        if phase["error"]:
+            yield self._block(phase["error"])
+        lines = [f"comment on {self._code(c.get('path'))}: {self._code(c.get('text'))}" for c in phase["comments"]]
+        for decision in phase["decisions"]:
+            words = [_DECISIONS.get(decision["action"]) or self._code(decision["action"])]
+            words += [self._code(decision["path"])] if decision["path"] else []
+            lines.append(" ".join([*words, "by", self._code(decision["actor"])]))
+        if commit := phase["commit"]:
+            subject = commit["message"].partition("\n")[0]
+            lines.append(f"committed {self._code(commit['sha'][:10])} {self._code(subject)}")
+        yield from _listed(lines)
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max(3, _longest_ticks(text) + 1)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _listed(lines: list[str]) -> list[str]:
+    if len(lines) > _MOST_LISTED:
+        lines = [*lines[:_MOST_LISTED], f"and {len(lines) - _MOST_LISTED:,} more"]
+    return ["\n".join(f"- {line}" for line in lines)] if lines else []
+
+
+def _cost(dollars: object, tokens: object = 0) -> str:
+    parts = []
+    if isinstance(dollars, int | float) and dollars:
+        parts.append(f"${dollars:.2f}" if dollars >= 0.1 else f"${dollars:.4f}")
+    if isinstance(tokens, int) and tokens:
+        parts.append(count(tokens, "token"))
+    return ", ".join(parts)
