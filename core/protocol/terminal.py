@@ -5,7 +5,7 @@ Each message is one line of JSON on the terminal's own socket, so that a key nev
 
 import json
 from dataclasses import dataclass, field
-from enum import IntFlag
+from enum import Enum, IntFlag, auto
 from typing import Any, Literal, NamedTuple
 
 VERSION = 1
@@ -111,6 +111,14 @@ class Pointed:
     shift: bool = False
     alt: bool = False
     ctrl: bool = False
+
+
+class Meaning(Enum):
+    """What a key may do to an agent: send a prompt, move among the answers to a question, or anything else."""
+
+    SUBMIT = auto()
+    MOVE = auto()
+    OTHER = auto()
 
 
 Input = Hello | Resized | Typed | Pasted | Focused | Pointed

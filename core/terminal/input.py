@@ -3,9 +3,8 @@
 import re
 import time
 from collections.abc import Callable
-from enum import Enum, auto
 
-from sssf.core.protocol.terminal import Effect, Pointed
+from sssf.core.protocol.terminal import Effect, Meaning, Pointed
 from sssf.core.terminal.emulator import Emulator
 
 _APPLICATION_CURSOR_KEYS = 1
@@ -17,24 +16,11 @@ _XTERM_KEY = re.compile(r"\x1b\[27;(\d+);(\d+)~")
 _KITTY_KEY = re.compile(r"\x1b\[(?P<code>\d*)[\d:]*(?:;(?P<modifiers>\d*)(?::(?P<event>\d))?[\d;:]*)?(?P<end>[u~A-S])")
 _RELEASE = "3"
 _SHIFT = 1
-_CTRL = 4
 _LOCKS = 64 | 128
 _PASTE_END = "\x1b[201~"
 _LEFT_BUTTON = 1
 _WHEEL = {4: -3, 5: 3}
 _DOUBLE_CLICK = 0.4
-
-
-class Meaning(Enum):
-    """What a key says about the program's state, for those that say anything."""
-
-    SUBMIT = auto()
-    INTERRUPT = auto()
-    SUSPEND = auto()
-    OTHER = auto()
-
-
-_MEANINGS = {"\r": Meaning.SUBMIT, "\x1b": Meaning.INTERRUPT, "\x03": Meaning.INTERRUPT, "\x1a": Meaning.SUSPEND}
 
 
 def _plain(key: str) -> str:
@@ -49,7 +35,7 @@ def _plain(key: str) -> str:
         return f"\x1b[{code};2~"
     if match["end"] != "u" or code > 127:
         return key
-    return {0: chr(code), _CTRL: chr(code & 31)}.get(modifiers, key)
+    return key if modifiers else chr(code)
 
 
 class InputRouter:
@@ -77,7 +63,9 @@ class InputRouter:
         if not plain:
             return None
         self._return_to_the_prompt()
-        return _MEANINGS.get(plain, Meaning.OTHER)
+        if plain == "\r":
+            return Meaning.SUBMIT
+        return Meaning.MOVE if plain == "\t" or plain.startswith(("\x1b[", "\x1bO")) else Meaning.OTHER
 
     def paste(self, text: str) -> None:
         if self._emulator.mode(_BRACKETED_PASTE):

@@ -19,11 +19,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sssf.core.protocol import terminal as wire
-from sssf.core.protocol.terminal import Effect, Frame
+from sssf.core.protocol.terminal import Effect, Frame, Meaning
 from sssf.core.state import sockets
 from sssf.core.state.peers import is_agent, peer_of
 from sssf.core.terminal.emulator import Emulator
-from sssf.core.terminal.input import InputRouter, Meaning
+from sssf.core.terminal.input import InputRouter
 
 _FIRST_SIZE = (80, 24)
 _LARGEST = 2000
@@ -47,7 +47,7 @@ class _Viewer:
 
 
 class TerminalServer:
-    """Give `device` to the program. `descriptor` is readable while `keys` has something to say."""
+    """Give `device` to the program. `descriptor` is readable while `take_keys` has something to say."""
 
     def __init__(self, address: Path) -> None:
         self.address = address
@@ -63,7 +63,7 @@ class TerminalServer:
         self._emulator = Emulator(*_FIRST_SIZE, reply=self._reply, effect=self._announce)
         self._router = InputRouter(self._emulator, self._write, self._announce)
         self._lock = threading.Lock()
-        self._keys: deque[Meaning] = deque()
+        self._keys: deque[Meaning] = deque(maxlen=_CHUNK)
         self._unwritten = bytearray()
         self._viewers: list[_Viewer] = []
         self._has_kitty_keys = False
@@ -76,16 +76,12 @@ class TerminalServer:
         self._thread = threading.Thread(target=self._serve, name="terminal", daemon=True)
         self._thread.start()
 
-    def keys(self) -> Iterator[Meaning]:
+    def take_keys(self) -> Iterator[Meaning]:
         """What the keys typed since the last call mean."""
         with suppress(BlockingIOError):
             os.read(self.descriptor, _CHUNK)
         while self._keys:
             yield self._keys.popleft()
-
-    @property
-    def foreground_group(self) -> int:
-        return os.tcgetpgrp(self._master)
 
     def contents(self) -> str:
         """What the program has left on the terminal, once all that it wrote has been taken in."""

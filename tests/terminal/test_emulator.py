@@ -3,9 +3,9 @@
 import pytest
 
 from sssf.core.protocol import terminal as wire
-from sssf.core.protocol.terminal import Attribute, Cursor, Effect, Pointed, Span, text_of
+from sssf.core.protocol.terminal import Attribute, Cursor, Effect, Meaning, Pointed, Span, text_of
 from sssf.core.terminal.emulator import Emulator
-from sssf.core.terminal.input import InputRouter, Meaning
+from sssf.core.terminal.input import InputRouter
 
 pytestmark = pytest.mark.quick
 
@@ -105,13 +105,12 @@ def test_resizing_reflows():
         ("", "é", "é", Meaning.OTHER),
         ("", "\r", "\r", Meaning.SUBMIT),
         ("", "\x1b\r", "\x1b\r", Meaning.OTHER),
-        ("", "\x1b[27;2;13~", "\x1b[13;2u", Meaning.OTHER),
-        ("", "\x1b[27u", "\x1b[27u", Meaning.INTERRUPT),
+        ("", "\x1b[27;2;13~", "\x1b[13;2u", Meaning.MOVE),
+        ("", "\x1b[27u", "\x1b[27u", Meaning.OTHER),
         ("", "\x1b[27;1:3u", "\x1b[27;1:3u", None),
-        ("", "\x1b[99;133u", "\x1b[99;133u", Meaning.INTERRUPT),
-        ("", "\x1b[122;5:1u", "\x1b[122;5:1u", Meaning.SUSPEND),
-        ("", "\x1b[A", "\x1b[A", Meaning.OTHER),
-        ("\x1b[?1h", "\x1b[A", "\x1bOA", Meaning.OTHER),
+        ("", "\x1b[13;129:1u", "\x1b[13;129:1u", Meaning.SUBMIT),
+        ("", "\x1b[A", "\x1b[A", Meaning.MOVE),
+        ("\x1b[?1h", "\x1b[A", "\x1bOA", Meaning.MOVE),
     ],
 )
 def test_keys(modes, key, sent, meaning):

@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from sssf.core.protocol import terminal as wire
+from sssf.core.protocol.terminal import Meaning
 from sssf.core.state import sockets
-from sssf.core.terminal.input import Meaning
 from sssf.core.terminal.server import TerminalServer
 from support import wait_for
 
@@ -68,7 +68,7 @@ def test_a_later_viewer_finds_the_screen_as_it_was(bench):
     first.sees("hello you")
     first.connection.close()
     bench.view().sees("you\nhello you")
-    assert list(bench.server.keys())[-2:] == [Meaning.OTHER, Meaning.SUBMIT]
+    assert list(bench.server.take_keys())[-2:] == [Meaning.OTHER, Meaning.SUBMIT]
 
 
 def test_the_program_hears_of_a_resize_and_of_ctrl_c(bench):
@@ -123,4 +123,4 @@ def test_the_program_cannot_type_into_its_own_terminal(bench, tmp_path):
     )
     bench.run(f"{sys.executable} $OUT/typist.py; read")
     bench.view().sees("tried")
-    assert list(bench.server.keys()) == []
+    assert list(bench.server.take_keys()) == []

@@ -1,4 +1,4 @@
-"""Textual's driver, with a tap on the input. This is the only module that uses Textual's private parser.
+"""Textual's driver, with a tap on the input.
 
 Textual's key events lose information: `ESC CR` becomes Enter, and `ESC b` Ctrl+Left. An agent needs the bytes.
 """
@@ -11,10 +11,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from textual import events
-from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
 
 from sssf.tui.terminal.sequences import Kind, Piece, Splitter
+from sssf.tui.textual_private import XTermParser, keys_of_sequence
 
 Tap = Callable[[Piece], Awaitable[None]]
 _XTERM_KEY = re.compile(r"\x1b\[27;(\d+);(\d+)~")
@@ -32,9 +32,9 @@ def key_events(key: str) -> list[events.Key]:
         if event == _RELEASE:
             return []
         key = f"\x1b[{code};{modifiers}{text}{end}"
-    found = list(_KEY_NAMES._sequence_to_key_events(key))
+    found = keys_of_sequence(_KEY_NAMES, key)
     if not found and len(key) == 2:
-        return list(_KEY_NAMES._sequence_to_key_events(key[1], alt=True))
+        return keys_of_sequence(_KEY_NAMES, key[1], alt=True)
     return found
 
 

@@ -29,6 +29,10 @@ class Outside:
         self._has_kitty_keys = False
         self._progress = _NO_PROGRESS
 
+    @property
+    def is_tapped(self) -> bool:
+        return bool(self._driver and self._driver.tap)
+
     def open(self, tap: Tap) -> None:
         if self._driver:
             self._driver.tap = tap
@@ -57,7 +61,7 @@ class Outside:
         """Report keys as the agent asked, and show its cursor. With None, they are as the review wants them."""
         keys = _XTERM_KEYS
         if self._has_kitty_keys:
-            keys = f"\x1b[={_REVIEW_FLAGS if key_flags is None else key_flags}u"
+            keys += f"\x1b[={_REVIEW_FLAGS if key_flags is None else key_flags}u"
         cursor = _HIDE_CURSOR if cursor_shape is None else f"\x1b[{cursor_shape} q\x1b[?25h"
         if self._driver:
             self._driver.set_modes(keys + cursor, _UNSET)
