@@ -39,9 +39,10 @@ class UsersEdits:
     def due(self) -> float | None:
         return min((edit.settles_at for edit in self._unsettled.values()), default=None)
 
-    def pass_over(self) -> None:
-        """Whatever has changed since the last call was not the user's doing."""
-        self._seen = dict(self._guard.open)
+    def pass_over(self) -> bool:
+        """Whatever has changed since the last call was not the user's doing. Returns whether anything has."""
+        seen, self._seen = self._seen, dict(self._guard.open)
+        return seen != self._seen
 
     def notice(self) -> None:
         """Whatever has changed since the last call was the user's doing."""
