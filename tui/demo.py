@@ -2,16 +2,19 @@
 
 import json
 import os
+import shlex
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sssf.core.protocol.requests import Workflow
-from sssf.core.tree.git import command as git
+from sssf.core.protocol.requests import AgentChoice, Interactive, Workflow
 
 HINT = "A demo in a scratch repository. You have uncommitted work in tests/."
+INTERACTIVE_HINT = "A demo. You have uncommitted work in tests/."
+NEXT = "`sssf demo interactive` shows an agent that you talk to."
 REQUEST = "add a health endpoint"
 _APP = '''\
 """A very small web service."""
@@ -47,6 +50,13 @@ assert handle("/missing")[0] == 404
 assert handle("/health") == (200, "ok")
 print("all checks passed")
 """
+_FIRST_COMMIT = (
+    "git init -b main",
+    "git config user.name You",
+    "git config user.email you@example.com",
+    "git add .",
+    "git commit -m 'Open the shop'",
+)
 _CONFIG = """\
 defaults:
   command: {command}
@@ -69,25 +79,46 @@ workflows:
 
 
 @contextmanager
-def scratch_demo(attended: bool) -> Iterator[Workflow]:
-    """With nobody to press a key, the policy reverts each breach and carries on."""
-    pace = os.environ.get("SSSF_DEMO_PACE", "1" if attended else "0.3")
+def _scratch_shop(files: dict[str, str]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="sssf-demo-") as folder:
         root = Path(folder).resolve() / "shop"
         # The demo must not touch the user's state, or need their git identity, hooks or signing key.
         for name in [name for name in os.environ if name.startswith("GIT_")]:
             del os.environ[name]
-        os.environ.update(git.NO_USER_CONFIG, SSSF_STATE_DIR=f"{folder}/state")
-        config = _CONFIG.format(
-            command=json.dumps([sys.executable, "-I", str(Path(__file__).with_name("demo_agent.py")), pace]),
-            test=json.dumps([sys.executable, "-B", "-m", "tests.check_app"]),
-            on_breach="fail" if attended else "revert",
-        )
-        for path, text in {"src/app.py": _APP, "tests/check_app.py": _TESTS, "sssf.config.yaml": config}.items():
+        os.environ.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1", SSSF_STATE_DIR=f"{folder}/state")
+        for path, text in {"src/app.py": _APP, "tests/check_app.py": _TESTS, **files}.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_text(text)
-        identity = (("config", "user.name", "You"), ("config", "user.email", "you@example.com"))
-        for arguments in (("init", "-b", "main"), *identity, ("add", "."), ("commit", "-m", "Open the shop")):
-            git.git(*arguments, cwd=root)
+        for command in _FIRST_COMMIT:
+            subprocess.run(shlex.split(command), cwd=root, check=True, capture_output=True)
         (root / "tests/check_app.py").write_text(_TESTS + _UNCOMMITTED)
+        yield root
+
+
+def _script(name: str) -> list[str]:
+    return [sys.executable, "-I", str(Path(__file__).with_name(name))]
+
+
+@contextmanager
+def scratch_demo(attended: bool) -> Iterator[Workflow]:
+    """With nobody to press a key, the policy reverts each breach and carries on."""
+    pace = os.environ.get("SSSF_DEMO_PACE", "1" if attended else "0.3")
+    config = _CONFIG.format(
+        command=json.dumps([*_script("demo_agent.py"), pace]),
+        test=json.dumps([sys.executable, "-B", "-m", "tests.check_app"]),
+        on_breach="fail" if attended else "revert",
+    )
+    with _scratch_shop({"sssf.config.yaml": config}) as root:
         yield Workflow(workflow="ship", request=REQUEST, folder=str(root))
+
+
+@contextmanager
+def interactive_demo() -> Iterator[Interactive]:
+    """`sssf claude --writes src/`, with a script on the PATH in Claude Code's place."""
+    with _scratch_shop({"README.md": "A shop.\n"}) as root:
+        stand_in = root.parent / "bin/claude"
+        stand_in.parent.mkdir()
+        stand_in.write_text(f'#!/bin/sh\nexec {shlex.join(_script("demo_chat.py"))} "$@"\n')
+        stand_in.chmod(0o755)
+        os.environ["PATH"] = os.pathsep.join([str(stand_in.parent), *os.get_exec_path()])
+        yield Interactive(command=("claude",), cli="claude", agent=AgentChoice(writes=("src/",)), folder=str(root))
