@@ -1,0 +1,100 @@
+"""A terminal window for tests: a command on a pseudo-terminal, whose screen is read through the emulator."""
+
+import fcntl
+import os
+import select
+import struct
+import subprocess
+import termios
+import threading
+import time
+from contextlib import suppress
+
+from sssf.core.protocol.terminal import text_of
+from sssf.core.terminal.emulator import Emulator
+
+SWITCH = "\x1c"
+
+
+class Window:
+    def __init__(self, command, cwd, size=(80, 24), colours=("#dddddd", "#101010"), env=None):
+        self.effects = []
+        self._master, device = os.openpty()
+        self._lock = threading.Lock()
+        self._is_open = True
+        self.emulator = Emulator(*size, self._write, self.effects.append)
+        self.emulator.set_colours(*colours)
+        self.resize(*size)
+        variables = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor", **(env or {})}
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), device)
+        self.process = subprocess.Popen(["setsid", "--ctty", *command], cwd=cwd, env=variables, **streams)
+        os.close(device)
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self):
+        with suppress(OSError):
+            while self._is_open:
+                if select.select([self._master], [], [], 0.05)[0]:
+                    data = os.read(self._master, 1 << 16)
+                    with self._lock:
+                        self.emulator.feed(data)
+
+    def _write(self, data):
+        while data:
+            data = data[os.write(self._master, data) :]
+
+    def type(self, keys):
+        self._write(keys.encode())
+
+    def resize(self, width, height):
+        with self._lock:
+            self.emulator.resize(width, height)
+        fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", height, width, 0, 0))
+
+    @property
+    def frame(self):
+        with self._lock:
+            return self.emulator.frame()
+
+    @property
+    def lines(self):
+        return [text_of(row) for row in self.frame.rows.values()]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    def until(self, condition, seconds=90):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            time.sleep(0.03)
+
+    def sees(self, *words):
+        self.until(lambda: all(each in self.text for each in words))
+
+    def misses(self, words):
+        self.until(lambda: words not in self.text)
+
+    def press(self, keys, sees):
+        self.type(keys)
+        self.sees(sees)
+
+    def click(self, x, y):
+        self.type(f"\x1b[<0;{x + 1};{y + 1}M\x1b[<0;{x + 1};{y + 1}m")
+
+    def exit_status(self):
+        self.until(lambda: self.process.poll() is not None)
+        self._reader.join(5)
+        return self.process.returncode
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self._is_open = False
+        self._reader.join()
+        os.close(self._master)
+        self.process.terminate()
+        self.process.wait()
