@@ -36,6 +36,7 @@ def _action(name: str, keys: str, help: str, screens: tuple[str, ...] | str, lab
 
 
 ACTIONS = (
+    _action("switch", "ctrl+backslash", "Move the keyboard between the agent and the review", RUN, "agent"),
     _action("revert", "r", "Revert the selected file, or the hunk if the diff has the focus", RUN, "revert"),
     _action("revert_breaches", "R", "Revert every breach", RUN, "all breaches"),
     _action("approve", "a", "Approve the phase", RUN, "approve"),
@@ -76,6 +77,7 @@ ACTIONS = (
     _action("next_hunk", "n", "Go to the next hunk", _DIFFS, "hunk"),
     _action("previous_hunk", "N", "Go to the previous hunk", _DIFFS),
     _action("side_by_side", "s", "Show the diff side by side, or unified", _DIFFS, "split"),
+    _action("solo", "Z", "Give the whole screen to the agent or the review, or share it again", RUN),
     _action("zoom", "z", "Give the focused pane the whole screen, or take it back", _DIFFS, "zoom"),
     _action("history", "h", "Open the history", (RUN, START, SUMMARY), "history"),
     _action("outbox", "o", "Open the outbox", (START, SUMMARY), "outbox"),
@@ -107,6 +109,7 @@ def bindings(screen: str) -> list[BindingType]:
 
 
 def shown(keys: tuple[str, ...]) -> list[str]:
+    keys = tuple(key.replace("+backslash", "+\\") for key in keys)
     return [key if "+" in key or key in ("enter", "tab", "space") else format_key(key) for key in keys]
 
 

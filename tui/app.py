@@ -8,9 +8,10 @@ from textual.screen import Screen
 
 from sssf.core.api.errors import EXPECTED, explain
 from sssf.core.api.runs import RunHandle
-from sssf.core.protocol.requests import RunRequest
+from sssf.core.protocol.requests import Interactive, RunRequest
 from sssf.tui.screens.base import ActionScreen
 from sssf.tui.shell import Shell
+from sssf.tui.terminal.driver import TappedDriver
 
 if TYPE_CHECKING:
     from sssf.core.api.checkout import Config
@@ -24,7 +25,7 @@ class Supervisor(Shell, inherit_bindings=False):
 
     def __init__(self, config: "Config | None", first: Callable[["Supervisor"], object]) -> None:
         """`first` opens the first screen."""
-        super().__init__()
+        super().__init__(TappedDriver)
         self.config = config
         self.handle: RunHandle | None = None
         self._first = first
@@ -43,9 +44,11 @@ class Supervisor(Shell, inherit_bindings=False):
 
     def show_run(self, handle: RunHandle, hint: str = "") -> None:
         from sssf.tui.screens.run.screen import RunScreen
+        from sssf.tui.terminal.screen import InteractiveScreen
 
         self.handle = handle
-        self._run_screen = RunScreen(handle, hint)
+        screen = InteractiveScreen if handle.kind == Interactive.__name__ else RunScreen
+        self._run_screen = screen(handle, hint)
         self.push_screen(self._run_screen)
 
     def leave_run(self) -> None:

@@ -110,21 +110,21 @@ class Orders:
                 self._end_edit()
             case Order.SAVE:
                 self._decisions.note_what_is_left()
-                self._save()
+                self.save()
             case Repair():
                 with self._processes.frozen():
                     failures, notice = self._decisions.repair(command)
-                self._save()
+                self.save()
                 self.announce(notice)
                 return Done(failures)
             case _:
                 with self._processes.frozen():
                     notice = self._change_the_tree(command)
-                self._save()
+                self.save()
                 self.announce(notice)
         return Done()
 
-    def _save(self) -> None:
+    def save(self) -> None:
         self._record.adopted, self._record.waived = self._view.real.rulings
         self._record.save(self._run.workspace.ledger, OPEN)
 
@@ -203,7 +203,7 @@ class Orders:
     def _end_edit(self) -> None:
         try:
             self._decisions.end_edit()
-            self._save()
+            self.save()
         finally:
             if self._resume_after_edit:
                 self._processes.resume()

@@ -44,6 +44,10 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
     """Each kind's code is imported only when it is wanted, for the sake of start-up time."""
     folder = Path(request.folder)
     match request:
+        case requests.Interactive():
+            from sssf.core.workflow.interactive import interactive_job
+
+            return interactive_job(config, chosen_agent(config, request.agent), request, folder)
         case requests.Exec():
             stdin = subprocess.DEVNULL if os.isatty(0) else os.dup(0)
             return exec_job(config, chosen_agent(config, request.agent), request.command, folder, stdin)

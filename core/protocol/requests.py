@@ -33,6 +33,18 @@ class Exec(RunRequest):
     agent: AgentChoice = AgentChoice()
 
 
+# Each CLI that has a command of its own, and its name as a `coding_agent`.
+CLIS = {"claude": "claude_code", "codex": "codex", "pi": "pi"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interactive(Exec):
+    """`cli` says whose hooks to add. With `awaits_viewer`, the program starts once the terminal's size is known."""
+
+    cli: str = ""
+    awaits_viewer: bool = True
+
+
 @dataclass(frozen=True, kw_only=True)
 class Watch(RunRequest):
     agent: AgentChoice = AgentChoice()

@@ -22,6 +22,7 @@ from sssf.core.protocol.report import Status
 from sssf.core.staging.outbox_phase import into_outbox
 from sssf.core.state.documents import RunRecord
 from sssf.core.tree.git import command as git
+from sssf.core.workflow.interactive_hint import terminal_hint
 
 
 def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path, stdin: bytes | int = b"") -> Job:
@@ -40,7 +41,10 @@ def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path,
         env |= {"SSSF_RUN_ID": phase.run.id, "SSSF_PHASE": "exec", "SSSF_ATTEMPT": "1"}
         limits = Limits(agent.timeout_seconds or 0, agent.idle_timeout_seconds or 0)
         try:
-            problem = exit_problem(Path(argv[0]).name, phase.execute(argv, str(cwd), env, stdin, limits))
+            status = phase.execute(argv, str(cwd), env, stdin, limits)
+            problem = exit_problem(Path(argv[0]).name, status)
+            if hint := terminal_hint(command, status, bytes(phase.processes.log.data)):
+                phase.warn(hint)
         except TimedOut as timeout:
             problem = str(timeout)
         phase.conclude(DecisionDue(problem))

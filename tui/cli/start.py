@@ -6,17 +6,20 @@ from pathlib import Path
 import click
 
 from sssf.core.api.errors import UsageError
-from sssf.core.protocol.requests import AgentChoice, Exec, Rehearse, Resume, Watch, Workflow
-from sssf.tui.cli import common
+from sssf.core.protocol.requests import CLIS, AgentChoice, Exec, Rehearse, Resume, Watch, Workflow
+from sssf.tui.cli import common, interactive
 
 _LONGEST_REQUEST = 8 << 20
+_may_commit_option = click.option(
+    "--may-commit/--no-may-commit", default=None, help="Whether it may move the current branch forward."
+)
 
 
 class _TakesACommand(click.Command):
     """Everything after `--` is the command, and `--writes a b --` means two patterns."""
 
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args) * (self.name == "watch")
+        end = args.index("--") if "--" in args else len(args) * (self.name in ("watch", *CLIS))
         spelled: list[str] = []
         for word in args[:end]:
             is_another = not word.startswith("-") and spelled[-2:-1] == ["--writes"]
@@ -27,7 +30,8 @@ class _TakesACommand(click.Command):
 @click.command("exec", cls=_TakesACommand, context_settings={"allow_interspersed_args": False})
 @common.agent_option
 @common.writes_option
-@click.option("--may-commit", is_flag=True, help="Let the command move the current branch forward.")
+@click.option("--tty", is_flag=True, help="Give an interactive command a terminal, beside the live diff.")
+@_may_commit_option
 @click.option("--timeout", type=click.FloatRange(0, 1e9), metavar="S", help="End the command after S seconds.")
 @click.option("--outbox", is_flag=True, help="Work in a throwaway copy, and queue the writes.")
 @click.option("--on-breach", type=click.Choice(["fail", "stop", "pause", "revert"]), help="What a breach sets off.")
@@ -37,7 +41,8 @@ class _TakesACommand(click.Command):
 def exec_command(
     agent: str,
     writes: tuple[str, ...],
-    may_commit: bool,
+    tty: bool,
+    may_commit: bool | None,
     timeout: float | None,
     outbox: bool,
     on_breach: str | None,
@@ -46,8 +51,9 @@ def exec_command(
     as_json: bool,
     headless: bool,
     command: tuple[str, ...],
+    cli: str = "",
 ) -> None:
-    """Supervise any non-interactive command as one phase.
+    """Supervise any command as one phase.
 
     \b
         sssf exec --writes src/ -- claude -p "fix the failing test"
@@ -57,12 +63,14 @@ def exec_command(
     choice = AgentChoice(
         name=agent,
         writes=writes,
-        may_commit=may_commit or None,
+        may_commit=may_commit,
         timeout_seconds=timeout,
         outbox=outbox or None,
         on_breach=on_breach,
     )
     request = Exec(command=command, agent=choice, config_file=common.config_path(config_file))
+    if tty:
+        interactive.launch(request, cli, headless, as_json, detach)
     common.launch(request, headless, as_json, detach)
 
 
@@ -121,10 +129,20 @@ def resume(run_id: str, detach: bool, config_file: Path | None, as_json: bool, h
 @click.command(cls=_TakesACommand)
 @common.agent_option
 @common.writes_option
+@_may_commit_option
 @common.run_options
-def watch(agent: str, writes: tuple[str, ...], config_file: Path | None, as_json: bool, headless: bool) -> None:
+def watch(
+    agent: str,
+    writes: tuple[str, ...],
+    may_commit: bool | None,
+    config_file: Path | None,
+    as_json: bool,
+    headless: bool,
+) -> None:
     """Guard an interactive agent in another terminal. Nothing is reverted but by a key."""
-    request = Watch(agent=AgentChoice(name=agent, writes=writes), config_file=common.config_path(config_file))
+    request = Watch(
+        agent=AgentChoice(name=agent, writes=writes, may_commit=may_commit), config_file=common.config_path(config_file)
+    )
     common.launch(request, headless, as_json)
 
 
@@ -144,13 +162,10 @@ def rehearse(grant: str, config_file: Path | None, as_json: bool, headless: bool
 @click.command()
 @click.option("--headless", is_flag=True, help="No screen: the policy decides. Implied with no terminal.")
 @common.json_option
-def demo(headless: bool, as_json: bool) -> None:
+@click.argument("scene", type=click.Choice(["workflow", "interactive"]), default="workflow")
+def demo(scene: str, headless: bool, as_json: bool) -> None:
     """A full run in a scratch repository, with scripted agents that really breach."""
-    from sssf.tui.demo import HINT, scratch_demo
-
-    with scratch_demo(attended=not (headless or as_json) and common.has_terminal()) as request:
-        status = common.perform(request, headless, as_json, HINT, tied=True)
-    raise SystemExit(status)
+    raise SystemExit(interactive.play_demo(scene, headless, as_json))
 
 
-COMMANDS = (exec_command, run, resume, watch, rehearse, demo)
+COMMANDS = (exec_command, run, resume, watch, rehearse, demo, *interactive.commands_like(exec_command))

@@ -89,7 +89,7 @@ class ActionScreen(Screen[None], inherit_bindings=False):
             needed = 1
             if self._said:
                 # Wrapping at spaces takes about a tenth more room.
-                needed = min(3, 1 + self._write_status(0).cell_len * 11 // 10 // max(20, self.size.width))
+                needed = min(3, 1 + self._write_status(0).cell_len * 11 // 10 // max(20, self.room))
             if self._status.size.height != needed:
                 self._status.styles.height = needed
             for bar in self.query(Bar):
@@ -126,8 +126,16 @@ class ActionScreen(Screen[None], inherit_bindings=False):
             right.append_text(place(action, room + right.cell_len))
         return spread(left, right, width)
 
+    @property
+    def room(self) -> int:
+        """The columns that the screen's own panes have."""
+        return self.app.size.width
+
     def on_resize(self) -> None:
-        self.set_class(self.app.size.width >= _WIDE, "wide")
+        self.fit()
+
+    def fit(self) -> None:
+        self.set_class(self.room >= _WIDE, "wide")
         self.set_class(self.app.size.height < _TALL, "short")
 
     def on_descendant_focus(self) -> None:

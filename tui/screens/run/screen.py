@@ -70,6 +70,8 @@ class RunScreen(RunView, inherit_bindings=False):
                 return "no phase has started"
             case "older_version" if len(self.chosen) != 1 or not self.chosen[0].file or self.chosen[0].in_copy:
                 return "select a file of the work tree"
+            case "switch" | "solo":
+                return "this run's agent has no screen of its own"
             case "approve":
                 return self._why_not_approve()
             case "send_back":
@@ -252,13 +254,16 @@ class RunScreen(RunView, inherit_bindings=False):
         def add(text: str | None) -> None:
             if text:
                 self.comments.append(Comment(path, text, number, quoted))
-                self.load_diff()
-                self.say(f"{count(len(self.comments), 'comment')} written. {self.key('send_back')} sends them back.")
-                if not self._why_not_send_back():
-                    self.offer_to_send()
+                self.comment_written()
 
         place = f"{path}:{number}" if number else path or "this phase"
         self.app.push_screen(Ask(f"Comment on {place}", quoted or "Enter keeps it, and esc drops it."), add)
+
+    def comment_written(self) -> None:
+        self.load_diff()
+        self.say(f"{count(len(self.comments), 'comment')} written. {self.key('send_back')} sends them back.")
+        if not self._why_not_send_back():
+            self.offer_to_send()
 
     def offer_to_send(self) -> None:
         from sssf.tui.screens.dialogs import Confirm

@@ -177,8 +177,11 @@ class RunView(DiffScreen, inherit_bindings=False):
         self.set_class(not self.feed.length, "silent")
         if self.focused is None or not self.focused.display:
             self.files.focus()
-        self.supervisor.set_window_title(wording.window_title(self.state))
+        self.supervisor.set_window_title(self.window_title())
         self.update_bars()
+
+    def window_title(self) -> str:
+        return wording.window_title(self.state)
 
     def _end(self) -> None:
         report = self.state.report
