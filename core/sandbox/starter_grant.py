@@ -20,6 +20,8 @@ _NPM_INDEX = "https://registry.npmjs.org/"
 _PYTHON_INDEX = "https://pypi.org/simple"
 _PYTHON_FILES = "files.pythonhosted.org"
 _NODE = ("node", "sh", "env", "node_modules/")
+# It starts a package's programs through shell scripts.
+_PNPM = (*_NODE, "sed", "dirname", "uname")
 _PYTHON = ("python", "python3", "sh", ".venv/")
 _TTL_SECONDS = 600
 
@@ -37,7 +39,7 @@ class Manager:
 
 
 _MANAGERS = (
-    Manager("pnpm", "pnpm-lock.yaml", ("**/package.json", "pnpm-lock.yaml"), _NODE, "npm_config_registry", _NPM_INDEX),
+    Manager("pnpm", "pnpm-lock.yaml", ("**/package.json", "pnpm-lock.yaml"), _PNPM, "npm_config_registry", _NPM_INDEX),
     Manager("uv", "uv.lock", ("**/pyproject.toml", "uv.lock"), _PYTHON, "UV_DEFAULT_INDEX", _PYTHON_INDEX),
     Manager("npm", "package.json", ("**/package.json", "package-lock.json"), _NODE, "npm_config_registry", _NPM_INDEX),
     Manager("pip", "requirements*.txt", ("requirements*.txt",), _PYTHON, "PIP_INDEX_URL", _PYTHON_INDEX),

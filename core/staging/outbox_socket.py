@@ -10,7 +10,7 @@ import socket
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -61,21 +61,26 @@ def _serve(config: Config, listener: socket.socket) -> None:
             threading.Thread(target=_answer, args=(config, listener.accept()[0]), daemon=True).start()
 
 
+def _stop(listener: socket.socket, path: Path) -> None:
+    path.unlink(missing_ok=True)
+    with listener, suppress(OSError):
+        # Closing alone would leave the thread waiting.
+        listener.shutdown(socket.SHUT_RDWR)
+
+
 @contextmanager
 def taking_proposals(config: Config) -> Iterator[None]:
-    """For the life of a run."""
+    """For the life of a run. Most runs never use it, so one goes on without it if the socket cannot be made."""
     path = outbox_socket(config.root)
-    with Workspace(config.root):
-        path.parent.mkdir(exist_ok=True)
-    path.unlink(missing_ok=True)
-    with sockets.listen(path) as listener:
-        threading.Thread(target=_serve, args=(config, listener), daemon=True).start()
-        try:
-            yield
-        finally:
+    with ExitStack() as stack:
+        with suppress(OSError):
+            path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.parent.mkdir(exist_ok=True)
             path.unlink(missing_ok=True)
-            with suppress(OSError):
-                listener.shutdown(socket.SHUT_RDWR)
+            listener = sockets.listen(path)
+            stack.callback(_stop, listener, path)
+            threading.Thread(target=_serve, args=(config, listener), daemon=True).start()
+        yield
 
 
 def socket_for(root: Path) -> Path | None:

@@ -3,7 +3,7 @@
 import pytest
 
 from sssf.core.state import sockets
-from support import reply, scripted
+from support import SSSF, reply, scripted
 
 pytestmark = pytest.mark.usefixtures("needs_bubblewrap")
 
@@ -62,3 +62,9 @@ def test_no_control_socket_can_be_seen(fenced):
     with sockets.listen(sockets.live_folder() / "1-other.sock"):
         assert fenced.exec("ls -A $SSSF_STATE_DIR/live > lib/seen", "a").status == 0
     assert fenced.read("lib/seen") == ""
+
+
+def test_a_write_can_be_proposed_from_inside(fenced):
+    result = fenced.exec(f"echo hello | {SSSF} outbox propose notes/hello.md", "a")
+    assert (result.status, result.outcomes) == (0, {}), result.err
+    assert fenced.sssf("outbox", "flush").status == 0 and fenced.read("notes/hello.md") == "hello\n"

@@ -42,7 +42,8 @@ def test_npm_installs_in_the_fence_and_a_bump_lands_at_the_first_attempt(repo, i
     repo.commit()
     drafted = bump(repo, "sed -i s/1.0.0/2.0.0/ package.json", ["npm install", "npm test"])
     assert drafted.status == 0 and "left 2.0.0" in drafted.phase["commands"][1]["output"], drafted.err
-    assert repo.sssf("proposal", "commit", drafted.json["proposal"]).status == 0
+    landed = repo.sssf("proposal", "commit", drafted.json["proposal"])
+    assert landed.status == 0 and "stale. Run `npm ci`" in landed.err
     assert "left-2.0.0.tgz" in repo.git("show", "HEAD:package-lock.json") and repo.sh("npx --no left") == "left 1.0.0\n"
 
     grant = starter_grant(repo.root) | {"allowed_bins": ["npm"]}

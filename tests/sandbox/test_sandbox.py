@@ -234,3 +234,12 @@ def test_what_was_withheld_is_named_with_the_line_that_allows_it(repo, servers):
     result = rehearse(repo, "python3", "-c", script, variables={"NODE_EXTRA_CA_CERTS": "/ca"}, **grant)
     certificates, paths = result.phase["warnings"]
     assert certificates.endswith('"NODE_EXTRA_CA_CERTS"]`') and paths.endswith('`writable_paths: ["lib/", "top"]`')
+
+
+def test_a_rehearsed_proposal_is_rehearsed_again_on_a_moved_base(repo):
+    name = staged(repo).json["proposal"]
+    repo.sh("sed -i 's/locked /relocked /' lock.py")
+    repo.commit()
+    assert f"sssf proposal rehearse {name}" in repo.sssf("proposal", "commit", name).err
+    assert repo.sssf("proposal", "rehearse", name).status == 0
+    assert repo.sssf("proposal", "commit", name).status == 0 and repo.read("deps.lock") == "relocked left==2\n"

@@ -3,18 +3,14 @@
 import shlex
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from sssf.core.api.text import visible
-from sssf.core.protocol.requests import LandProposal
+from sssf.core.protocol.requests import LandProposal, RehearseProposal
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.wording import local_time, one_line
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.group()
@@ -65,6 +61,16 @@ def show(name: str, as_json: bool) -> None:
 def commit(name: str, expected: str, config_file: Path | None, as_json: bool, headless: bool) -> None:
     """Land exactly what was rehearsed. Only someone in `committers` can."""
     request = LandProposal(proposal=name, expected_hash=expected, config_file=common.config_path(config_file))
+    common.launch(request, headless, as_json)
+
+
+@proposal.command()
+@click.argument("name", metavar="ID")
+@click.option("--grant", default="", metavar="NAME", shell_complete=common.complete_grant, help="Another grant.")
+@common.run_options
+def rehearse(name: str, grant: str, config_file: Path | None, as_json: bool, headless: bool) -> None:
+    """Rehearse a proposal again, on the tree as it is now."""
+    request = RehearseProposal(proposal=name, grant=grant, config_file=common.config_path(config_file))
     common.launch(request, headless, as_json)
 
 
