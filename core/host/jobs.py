@@ -14,6 +14,7 @@ from sssf.core.protocol import requests
 from sssf.core.protocol.events import Noticed, Operator
 from sssf.core.protocol.report import RunReport
 from sssf.core.protocol.requests import AgentChoice, RunRequest
+from sssf.core.staging.outbox_socket import taking_proposals
 from sssf.core.state.workspace import Workspace, find_root
 from sssf.core.workflow.single import exec_job, watch_job
 
@@ -28,7 +29,8 @@ def job_for(request: RunRequest) -> Job:
             config = Config.load(root, Path(request.config_file) if request.config_file else None)
             for warning in config.warnings:
                 operator.notify(Noticed(warning, "warning"))
-            return _job(request, config, operator)(operator, controls)
+            with taking_proposals(config):
+                return _job(request, config, operator)(operator, controls)
         except BusyError as error:
             if holder := card_at(root):
                 advice = f"`sssf attach {holder.run_id}` opens it, and `sssf stop {holder.run_id}` ends it."
@@ -65,6 +67,10 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
             from sssf.core.staging.rehearsal import rehearse_job
 
             return rehearse_job(config, request.grant, request.command, folder)
+        case requests.RehearseProposal():
+            from sssf.core.staging.proposals import rehearse_again_job
+
+            return rehearse_again_job(config, request.proposal, request.grant)
         case requests.LandProposal():
             from sssf.core.staging.landing import land_job
 

@@ -71,6 +71,12 @@ class Rehearse(RunRequest):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RehearseProposal(RunRequest):
+    proposal: str
+    grant: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class LandProposal(RunRequest):
     proposal: str
     expected_hash: str = ""
