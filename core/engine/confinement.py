@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from sssf.core.guard.copies import history_of, remove_tree, scratch_folder
 from sssf.core.sandbox import allowances, support
 from sssf.core.sandbox.copy_view import CopyView
 from sssf.core.sandbox.fence import Fence
-from sssf.core.sandbox.mounts import ENTRY, Mounts, whole_machine
+from sssf.core.sandbox.mounts import Mounts, whole_machine
 from sssf.core.sandbox.refusals import Refusals
 from sssf.core.state.sockets import live_folder
 from sssf.core.state.workspace import Workspace, state_folder
@@ -100,7 +99,7 @@ class Confinement:
         if added is not None:
             self._begin_watching(mounts, cwd, added)
         program = str(self.as_seen(Path(launch.argv[0]))) if launch.argv[0].startswith("/") else launch.argv[0]
-        argv = mounts.command_line([program, *launch.argv[1:]], cwd, self._entry, sealed=added is not None)
+        argv = mounts.command_line([program, *launch.argv[1:]], cwd, sealed=added is not None)
         return Launch(argv, launch.cwd, env)
 
     @cached_property
@@ -137,7 +136,7 @@ class Confinement:
     def _begin_watching(self, mounts: Mounts, cwd: Path, added: tuple[str, ...]) -> None:
         if not self._is_proven:
             # Otherwise a fence that cannot start would look like a command that failed.
-            if failure := support.failure_of(mounts.command_line([], Path("/"), self._entry)):
+            if failure := support.failure_of(mounts.command_line([], Path("/"))):
                 raise _unavailable(support.fence_problem() or f"bubblewrap cannot build it ({failure}).")
             self._is_proven = True
         self._known = self._fence.unguarded()
@@ -156,11 +155,6 @@ class Confinement:
     @cached_property
     def _scratch(self) -> Path:
         return scratch_folder(self._workspace)
-
-    @cached_property
-    def _entry(self) -> Path:
-        """It runs before the fence is sealed, so it must not be a file that an agent can change."""
-        return Path(shutil.copy(ENTRY, self._scratch))
 
     @cached_property
     def _stand_ins(self) -> dict[Path, Path]:

@@ -3,14 +3,13 @@
 Only options that bubblewrap 0.6.1 has are used, apart from an overlay, which a caller asks for where it works.
 """
 
-import os
 import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-ENTRY = Path(__file__).with_name("entry.py")
+_ENTRY = Path(__file__).with_name("entry.py")
 
 
 @dataclass(frozen=True)
@@ -68,21 +67,14 @@ class Mounts:
         places = sorted(self._mounts, key=lambda place: place.parts)
         return [word for place in places for word in (*self._mounts[place].options, str(place))]
 
-    def command_line(self, command: Sequence[str], cwd: Path, entry: Path = ENTRY, sealed: bool = True) -> list[str]:
-        """`entry` must be visible inside. A `sealed` command cannot undo the mounts, even if it is root's."""
-        python = [os.path.realpath(sys.executable), "-I", "-S", str(entry)]
-        rights = []
-        if sealed:
-            # In a user namespace of its own, it also cannot go round by another process's /proc/PID/root.
-            rights += ["--unshare-user", "--cap-drop", "ALL"]
-            if os.geteuid() == 0:
-                # Root cannot start a CLI's own sandbox without it.
-                rights += ["--cap-add", "CAP_SETFCAP"]
-            if self._links:
-                rights += ["--cap-add", "CAP_SYS_ADMIN"]
-        bubblewrap = [shutil.which("bwrap") or "bwrap", *rights, *self.options(), "--chdir", str(cwd), "--"]
+    def command_line(self, command: Sequence[str], cwd: Path, sealed: bool = True) -> list[str]:
+        """A `sealed` command cannot undo the mounts, even if it is root's."""
+        # In a user namespace of its own, it also cannot go round by another process's /proc/PID/root.
+        namespaces = ["--unshare-user"] if sealed else []
+        bubblewrap = [shutil.which("bwrap") or "bwrap", *namespaces, *self.options()]
         links = sorted(map(str, self._links))
-        return [*python, "outside", *bubblewrap, *python, "inside", str(len(links)), *links, *command]
+        entry = [sys.executable, "-I", "-S", str(_ENTRY), "sealed" if sealed else "open", str(cwd)]
+        return [*entry, str(len(links)), *links, str(len(bubblewrap)), *bubblewrap, *command]
 
 
 def read_only_machine() -> Mounts:

@@ -71,4 +71,4 @@ def has_overlays(scratch: Path) -> bool:
             folder.mkdir()
         mounts = whole_machine()
         mounts.overlay(lower, upper, work)
-        return not failure_of(mounts.command_line([], Path("/")))
+        return not failure_of(mounts.command_line([], Path("/"), sealed=False))

@@ -9,7 +9,7 @@ import pytest
 from sssf.core.guard.copies import remove_tree
 from sssf.core.sandbox.copy_view import CopyView
 from sssf.core.sandbox.mounts import whole_machine
-from support import Repo
+from support import Repo, reply, scripted
 
 
 @pytest.fixture
@@ -64,3 +64,13 @@ def test_a_deep_copy_is_removed_and_no_link_is_followed(tmp_path):
     scratch.sh(f"mkdir -p copy/{'d/' * 1500}; ln -s ../kept copy/link; chmod 0 copy/d/d")
     remove_tree(tmp_path / "copy")
     assert not os.path.lexists(tmp_path / "copy") and scratch.has("kept/file")
+
+
+def test_gates_take_the_paths_that_the_agent_saw(needs_bubblewrap, repo):
+    named = [f"{repo.root}/lib/new"]
+    agent = {"name": "a", **scripted("echo x > lib/new\n" + reply(changed_files=named, artifacts=named))}
+    gates = ["diff_matches_claims", "artifacts_exist"]
+    step = {"name": "p", "agent": "a", "outbox": True, "output": "build", "gates": gates}
+    repo.configure({"agents": [agent], "workflows": {"w": [step]}})
+    result = repo.sssf("run", "w", "x", "--json")
+    assert (result.status, result.outcomes) == (0, {"lib/new": "queued"}), result.err

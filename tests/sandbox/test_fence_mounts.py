@@ -15,8 +15,8 @@ from sssf.core.tree.git import command as git
 from support import Repo, files_of
 
 pytestmark = pytest.mark.usefixtures("needs_bubblewrap")
-# From the manual page of bubblewrap 0.6.1, which Ubuntu 22.04 has.
-OLD_OPTIONS = "--unshare-user --cap-drop --cap-add --bind-try --ro-bind-try --dev-bind --tmpfs --chdir --"
+# All of these are in bubblewrap 0.6.1, which Ubuntu 22.04 has.
+OLD_OPTIONS = "--unshare-user --bind-try --ro-bind-try --dev-bind --tmpfs"
 
 
 @pytest.fixture
@@ -107,11 +107,11 @@ def test_a_sandbox_starts_inside(repo, home):
     assert done.returncode == 0 and repo.has("lib/new"), done.stderr
 
 
-def test_a_command_that_survives_ctrl_c_is_still_waited_for(repo):
+def test_signals_act_as_they_do_without_a_fence(repo):
     script = "import os, signal; signal.signal(2, lambda *_: None); os.killpg(0, 2); raise SystemExit(7)"
     argv = fence_of(repo).mounts().command_line([sys.executable, "-c", script], repo.root)
     assert subprocess.run(argv, start_new_session=True).returncode == 7
-    assert fenced(fence_of(repo), "kill -INT $$; sleep 5").returncode == 128 + signal.SIGINT
+    assert fenced(fence_of(repo), "kill -INT $$; sleep 5").returncode == -signal.SIGINT
 
 
 def test_it_needs_only_the_options_of_an_old_bubblewrap(repo, home):
