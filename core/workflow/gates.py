@@ -22,15 +22,21 @@ class Evidence:
     envelope: Fields
     is_review: bool
     root: Path
+    # Where the agent saw `root`, which differs for a copy.
+    seen_root: Path
     handoff: Path
     changes: list[Change]
     earlier: set[str]
     is_unlisted: Callable[[str], bool]
     test: Callable[[str], str]
 
+    def place(self, name: str) -> Path:
+        named = self.seen_root / name
+        return self.root / named.relative_to(self.seen_root) if named.is_relative_to(self.seen_root) else named
+
     def artifacts(self) -> Iterator[tuple[str, Path]]:
         for name in self.envelope["artifacts"]:
-            places = (self.root / name, self.handoff / name, self.handoff.parent / name)
+            places = (self.place(name), self.seen_root / name, self.handoff / name, self.handoff.parent / name)
             yield name, next((place for place in places if os.path.exists(place)), places[0])
 
 
@@ -58,7 +64,7 @@ def _json_parses(evidence: Evidence) -> Items:
 def _diff_matches_claims(evidence: Evidence) -> Items:
     """A breach is dealt with as a breach, and the operator's decisions are not the agent's fault."""
     claimed = list(map(str, evidence.envelope.get("changed_files") or ()))
-    claims = {os.path.relpath(evidence.root / name, evidence.root) for name in claimed if "\0" not in name}
+    claims = {os.path.relpath(evidence.place(name), evidence.root) for name in claimed if "\0" not in name}
     touched = {change.path for change in evidence.changes} | evidence.earlier
     for claim in sorted(claims):
         true = claim in touched or evidence.is_unlisted(claim) or any(p.startswith(f"{claim}/") for p in touched)

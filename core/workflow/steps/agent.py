@@ -216,6 +216,7 @@ class Exchange:
             envelope=reply.envelope,
             is_review=self._step.output == "review",
             root=self._root,
+            seen_root=self._run.confinement.as_seen(self._root),
             handoff=self._run.handoff,
             changes=self._phase.guard.changes,
             earlier={delta.path for delta in record.accepted + record.provisional},
