@@ -9,9 +9,10 @@ from sssf.core.api.history import root_of, run_id
 from sssf.core.config.model import Retention
 from sssf.core.errors import RefusedError
 from sssf.core.guard.journal import Action, actions
+from sssf.core.host.hands import hands_on
 from sssf.core.protocol.report import RunReport
 from sssf.core.recovery import crash, damage, restoring, undoing
-from sssf.core.recovery.plans import Confirm, Plan, Repairer, own_hands
+from sssf.core.recovery.plans import Confirm, Plan, Repairer
 from sssf.core.state import orphans, retention
 from sssf.core.state.orphans import Orphan
 from sssf.core.state.retention import Collection, Kept, Why
@@ -36,13 +37,17 @@ __all__ = [
 
 
 @contextmanager
-def repairing(root: Path, holder: str, confirm: Confirm) -> Iterator[Repairer]:
-    """The right to change a work tree. `holder` is what another command is told meanwhile, such as "a restore"."""
+def repairing(root: Path, holder: str, confirm: Confirm, yours: bool = False) -> Iterator[Repairer]:
+    """The right to change a work tree, through its live run if it has one.
+
+    `holder` is what another command is told meanwhile, such as "a restore". With `yours`, a live run takes the result
+    as the person's own edit.
+    """
     if not root.is_dir():
         raise RefusedError(
             f"the work tree {root} is gone. Make it again with `git worktree add`, at the same path, and try again."
         )
-    with Workspace(root) as workspace, own_hands(workspace, holder) as hands:
+    with Workspace(root) as workspace, hands_on(workspace, holder, yours) as hands:
         yield Repairer(workspace, hands, confirm)
 
 
@@ -61,7 +66,7 @@ def restore(root: Path, run: str, paths: Sequence[str], confirm: Confirm, only_l
     """In the work tree where the run worked, which may be another of the repository's."""
     run = run_id(root, run)
     there = root_of(root, run)
-    with repairing(there, "a restore", confirm) as repairer:
+    with repairing(there, "a restore", confirm, yours=True) as repairer:
         return restoring.restore(repairer, run, paths, only_lost, is_elsewhere=there != root)
 
 

@@ -9,6 +9,7 @@ from sssf.core.guard.journal import Action, Journal
 from sssf.core.recovery.losses import review_losses
 from sssf.core.state.workspace import Workspace
 from sssf.core.tree.entry import Delta, Kind, ancestors, same
+from sssf.core.tree.open_files import writers
 from sssf.core.tree.restore import Failures, Restorer
 
 _VERBS = {Kind.INDEX: "restage", Kind.MOVE: "move"}
@@ -100,6 +101,8 @@ class Repairer:
         changed = {want.path for want, now in due if not same(now, want.before)}
         plan = Plan(action, title, [want._replace(before=now) for want, now in due], changed)
         if listed := plan.listed:
+            files = {restorer.place(step.path): step.path for step in listed if step.old and step.old.has_bytes}
+            plan.in_use = {files[place]: process for place, process in writers(files).items()}
             self.confirm(plan)
             action.algorithm = algorithm
             failures = self.hands.apply(action, plan.steps)
