@@ -18,7 +18,8 @@ from sssf.core.text import decode, encode, storable
 
 _OUTCOME = r"rolled back|deleted|REVERTED-BY-AGENT|left as-is|could not|restored|removed"
 _USUAL = re.compile(rf"\s+[-*] (.+?) [—-] ((?:{_OUTCOME}).*)")
-_DASHED, _PLAIN = re.compile(r"\s+[-*] (.+?) — (.*)"), re.compile(r"\s+[-*] (.+) - (.*)")
+_DASHED = re.compile(r"\s+[-*] (.+?) — (.*)")
+_PLAIN = re.compile(r"\s+[-*] (.+) - (.*)")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abtnvfr"\\])*)"')
 
 
@@ -69,8 +70,8 @@ def load(path: Path, known: Container[str] = ()) -> Trace:
                 SCHEMA.upgrade(trace.db.conn, path)
                 return trace
             with trace.atomic():
-                for table in tables & {"sessions", "phases"}:
-                    _copy(source, table, trace, known if table == "sessions" else ())
+                for table in tables & {"sessions", "phases", "envelopes"}:
+                    _copy(source, table, trace, () if table == "phases" else known)
                 events = map(dict, source.execute("SELECT rowid AS position, * FROM events WHERE name = ?", [BREACH]))
                 _add_breaches(trace, (event for event in events if event.get("event_id") not in known))
     except sqlite3.DatabaseError as error:
@@ -81,13 +82,8 @@ def load(path: Path, known: Container[str] = ()) -> Trace:
 def _copy(source: sqlite3.Connection, table: str, trace: Trace, known: Container[str]) -> None:
     theirs = {row["name"] for row in source.execute(f"PRAGMA table_info({table})")}
     if columns := [column for column in trace.db[table].columns_dict if column in theirs]:
-        rows = (row for row in source.execute(f"SELECT {', '.join(columns)} FROM {table}") if row[0] not in known)
-        _insert(trace, table, ", ".join(columns), list(map(tuple, rows)))
-
-
-def _insert(trace: Trace, table: str, columns: str, rows: list[Any]) -> None:
-    marks = ", ".join("?" for _ in columns.split(","))
-    trace.db.conn.executemany(f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({marks})", rows)
+        rows = map(dict, source.execute(f"SELECT {', '.join(columns)} FROM {table}"))
+        trace.db.table(table).insert_all((row for row in rows if row.get("adw_id") not in known), ignore=True)
 
 
 def _payload(stored: object) -> dict[str, Any]:
@@ -101,16 +97,20 @@ def _payload(stored: object) -> dict[str, Any]:
 
 
 def _add_breaches(trace: Trace, events: Iterator[dict[str, Any]]) -> None:
-    phases = {row[0]: row[1:] for row in trace.db.execute("SELECT phase_id, name, owner FROM phases")}
-    stored, breaches, paths = [], [], []
+    phases = {key: (name, owner) for key, name, owner in trace.db.execute("SELECT phase_id, name, owner FROM phases")}
+    stored = []
+    breaches = []
+    paths = []
     for event in events:
-        payload, event_id = _payload(event.get("payload_json")), f"row_{event['position']}"
+        payload = _payload(event.get("payload_json"))
         run, phase, at = (str(event.get(key) or "") for key in ("adw_id", "phase_id", "started_at"))
         name, owner = phases.get(phase) or (re.sub(r"^.*?_\d\d_", "", phase), "")
-        stored.append((event_id, run, phase, json.dumps(payload)))
-        breaches.append((event_id, run, phase, name or "", storable(str(payload.get("agent") or owner or "")), at))
+        agent = storable(str(payload.get("agent") or owner or ""))
+        place = {"event_id": f"row_{event['position']}", "adw_id": run, "phase_id": phase}
+        stored.append(place | {"payload_json": json.dumps(payload)})
+        breaches.append(place | {"phase": name or "", "agent": agent, "at": at})
         for path, outcome in breach_paths(payload["error"]):
-            paths.append((event_id, run, phase, storable(path), encode(path), outcome, at))
-    _insert(trace, "events", "event_id, adw_id, phase_id, payload_json", stored)
-    _insert(trace, "breaches", "event_id, adw_id, phase_id, phase, agent, at", breaches)
-    _insert(trace, "changes", "event_id, adw_id, phase_id, path, raw_path, outcome, at", paths)
+            paths.append({**place, "path": storable(path), "raw_path": encode(path), "outcome": outcome, "at": at})
+    trace.db.table("events").insert_all(stored)
+    trace.db.table("breaches").insert_all(breaches)
+    trace.db.table("changes").insert_all(paths)

@@ -47,7 +47,7 @@ def _copy(source: Trace, target: Trace, checkout: Checkout) -> None:
     homes = ({"adw_id": renamed.get(run, run), "worked_in": checkout.key, "root": checkout.root} for run in runs)
     target.db.table("checkouts").upsert_all(homes, pk="adw_id")
     for event_id, text in source.db.execute("SELECT event_id, text FROM breaches JOIN breach_words USING (id)"):
-        target.run("INSERT INTO breach_words SELECT id, ? FROM breaches WHERE event_id = ?", text, event_id)
+        target.db.execute("INSERT INTO breach_words SELECT id, ? FROM breaches WHERE event_id = ?", [text, event_id])
 
 
 def _moved(row: dict[str, Any], renamed: dict[str, str]) -> dict[str, Any]:

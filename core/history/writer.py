@@ -36,19 +36,20 @@ class Trace:
     def __init__(self, path: Path | None, checkout: Checkout | None = None) -> None:
         self.db = tables(SCHEMA.connect(path))
         self.db.execute("PRAGMA synchronous = NORMAL")
-        self._checkout = checkout
+        self.checkout = checkout
+        self._owner = path.parent.name if path else ""
 
     @contextmanager
     def atomic(self) -> Iterator[None]:
         with writing(self.db):
             yield
 
-    def run(self, statement: str, *values: Any) -> int:
+    def _run(self, statement: str, *values: Any) -> int:
         """Returns how many rows it changed."""
         with self.atomic():
             return self.db.execute(statement, list(map(_clean, values))).rowcount
 
-    def insert(self, table: str, **row: Any) -> None:
+    def _insert(self, table: str, **row: Any) -> None:
         self._insert_all(table, [row])
 
     def _insert_all(self, table: str, rows: Iterable[dict[str, Any]]) -> None:
@@ -58,9 +59,6 @@ class Trace:
     def _upsert(self, table: str, key: str | tuple[str, ...], **row: Any) -> None:
         with self.atomic():
             self.db.table(table).upsert(_cleaned(row), pk=key)
-
-    def update(self, table: str, key: str, value: Any, **row: Any) -> None:
-        self._upsert(table, key, **{key: value}, **row)
 
     def _one(self, query: str, *values: Any) -> Any:
         """The first column of the first row, or None."""
@@ -72,33 +70,42 @@ class Trace:
         with self.atomic():
             names = self._one("SELECT adw_name FROM sessions WHERE adw_id = ?", run)
             if names is None:
-                self.insert("sessions", adw_id=run, adw_name=name, engineer=engineer, started_at=now())
+                self._insert("sessions", adw_id=run, adw_name=name, engineer=engineer, started_at=now())
             elif f" + {name} + " not in f" + {names} + ":
                 self._upsert("sessions", "adw_id", adw_id=run, adw_name=f"{names} + {name}")
             self._upsert("sessions", "adw_id", adw_id=run, request=request[:500], status="running", ended_at=None)
-            if self._checkout and not self._one("SELECT worked_in FROM checkouts WHERE adw_id = ?", run):
-                self._upsert("checkouts", "adw_id", adw_id=run, worked_in=self._checkout.key, root=self._checkout.root)
+            if self.checkout and not self._one("SELECT worked_in FROM checkouts WHERE adw_id = ?", run):
+                self._upsert("checkouts", "adw_id", adw_id=run, worked_in=self.checkout.key, root=self.checkout.root)
             return int(self._one("SELECT coalesce(max(seq), 0) FROM phases WHERE adw_id = ?", run))
 
     def started_from(self, run: str, checkout: Checkout) -> None:
         """For a run that works in a worktree of its own: the checkout whose `runs` and `last` it belongs to."""
         self._upsert("checkouts", "adw_id", adw_id=run, started_in=checkout.key)
 
+    def own_runs(self) -> list[str]:
+        """Those that worked in this checkout, oldest first."""
+        query = (
+            "SELECT adw_id FROM sessions s LEFT JOIN checkouts USING (adw_id)"
+            " WHERE coalesce(worked_in, ?) = ? ORDER BY s.rowid"
+        )
+        key = self.checkout.key if self.checkout else self._owner
+        return [run for (run,) in self.db.execute(query, [self._owner, key])]
+
     def end_run(self, run: str, status: str) -> None:
         unfinished = "adw_id = ? AND ended_at IS NULL"
         with self.atomic():
-            self.run("UPDATE sessions SET status = ?, ended_at = ? WHERE adw_id = ?", status, now(), run)
-            self.run(f"UPDATE phases SET status = 'interrupted', ended_at = ? WHERE {unfinished}", now(), run)
-            self.run(f"UPDATE processes SET ended_at = ? WHERE {unfinished}", now(), run)
+            self._run("UPDATE sessions SET status = ?, ended_at = ? WHERE adw_id = ?", status, now(), run)
+            self._run(f"UPDATE phases SET status = 'interrupted', ended_at = ? WHERE {unfinished}", now(), run)
+            self._run(f"UPDATE processes SET ended_at = ? WHERE {unfinished}", now(), run)
 
     def spend(self, run: str, tokens: int, cost: float) -> None:
         totals = "total_tokens = total_tokens + ?, total_cost = total_cost + ?"
-        self.run(f"UPDATE sessions SET {totals} WHERE adw_id = ?", tokens, cost, run)
+        self._run(f"UPDATE sessions SET {totals} WHERE adw_id = ?", tokens, cost, run)
 
     def event(self, run: str, phase: str, kind: str, name: str, payload: Any, **columns: Any) -> str:
         event_id = new_id("evt")
         row = {"event_id": event_id, "adw_id": run, "phase_id": phase, "parent_id": "", "type": kind, "name": name}
-        self.insert("events", **row | {"payload_json": json.dumps(payload), "started_at": now()} | columns)
+        self._insert("events", **row | {"payload_json": json.dumps(payload), "started_at": now()} | columns)
         return event_id
 
     def start_phase(self, run: str, seq: int, name: str, kind: str, owner: str, description: str, retries: int) -> str:
@@ -106,12 +113,12 @@ class Trace:
         place = {"phase_id": phase, "adw_id": run, "seq": seq, "name": name}
         about = {"kind": kind, "owner": owner, "description": description}
         with self.atomic():
-            self.insert("phases", **place, **about, status="running", retries=retries, started_at=now())
+            self._insert("phases", **place, **about, status="running", retries=retries, started_at=now())
             self.event(run, phase, "phase_start", name, about)
         return phase
 
     def note_attempt(self, phase: str, attempt: int) -> None:
-        self.run("UPDATE phases SET attempt = ? WHERE phase_id = ?", attempt, phase)
+        self._run("UPDATE phases SET attempt = ? WHERE phase_id = ?", attempt, phase)
 
     def end_phase(self, run: str, phase: str, name: str, status: str, error: str | None, **more: Any) -> None:
         error = error[:1000] if error else None
@@ -120,14 +127,14 @@ class Trace:
                 self.event(run, phase, "error", name, {"error": error})
             self.event(run, phase, "phase_end", name, {"status": status, **more})
             ending = "status = ?, error = ?, ended_at = ?"
-            self.run(f"UPDATE phases SET {ending} WHERE phase_id = ?", status, error, now(), phase)
+            self._run(f"UPDATE phases SET {ending} WHERE phase_id = ?", status, error, now(), phase)
 
     def start_process(self, run: str, kind: str, name: str, pid: int, command: str) -> None:
         """`kind` is "adw" for the supervisor, and "agent" for a command that it starts."""
-        self.insert("processes", adw_id=run, kind=kind, name=name, pid=pid, command=command[:1000], started_at=now())
+        self._insert("processes", adw_id=run, kind=kind, name=name, pid=pid, command=command[:1000], started_at=now())
 
     def end_process(self, run: str, pid: int) -> None:
-        self.run("UPDATE processes SET ended_at = ? WHERE adw_id = ? AND pid = ?", now(), run, pid)
+        self._run("UPDATE processes SET ended_at = ? WHERE adw_id = ? AND pid = ?", now(), run, pid)
 
     def conversation(self, run: str, agent: str, coding_agent: str, model: str, color: str, conversation: str) -> None:
         """Note which of its CLI's conversations an agent is in."""
@@ -142,7 +149,7 @@ class Trace:
     ) -> None:
         place = {"envelope_id": new_id("env"), "adw_id": run, "phase_id": phase, "agent": agent, "attempt": attempt}
         content = {"output_type": output_type, "payload_json": json.dumps(payload), "valid": valid}
-        self.insert("envelopes", **place, **content, created_at=now())
+        self._insert("envelopes", **place, **content, created_at=now())
 
     def gate_result(
         self, run: str, phase: str, attempt: int, gate: str, checked: Sequence[str], violations: Sequence[str]
@@ -154,7 +161,7 @@ class Trace:
         found = {"violations_json": json.dumps(violations), "checks_json": json.dumps(checks)}
         payload = {"attempt": attempt, "violations": violations, "checks": checks}
         with self.atomic():
-            self.insert("gate_results", **place, passed=not violations, **found, created_at=now())
+            self._insert("gate_results", **place, passed=not violations, **found, created_at=now())
             self.event(run, phase, "gate_fail" if violations else "gate_pass", gate, payload)
 
     def decision(self, run: str, phase: str, action: str, actor: str, paths: Iterable[str] = ("",)) -> None:
@@ -186,7 +193,7 @@ class Trace:
         """Give an outcome to each path that a killed phase left without one. Returns whether there were any."""
         outcome = "CASE change WHEN 'added' THEN ? ELSE ? END"
         statement = f"UPDATE changes SET outcome = {outcome} WHERE phase_id = ? AND outcome = ?"
-        return self.run(statement, added, others, phase, UNDECIDED) > 0
+        return self._run(statement, added, others, phase, UNDECIDED) > 0
 
     def lost_paths(self, phase: str) -> set[str]:
         """The paths that the phase marked as lost, whatever became of them."""
@@ -205,7 +212,7 @@ class Trace:
             if found := self._one(query, run, phase, BREACH):
                 return str(found)
             event_id = self.event(run, phase, "error", BREACH, {"agent": agent, "error": ""})
-            self.insert("breaches", event_id=event_id, adw_id=run, phase_id=phase, phase=name, agent=agent, at=now())
+            self._insert("breaches", event_id=event_id, adw_id=run, phase_id=phase, phase=name, agent=agent, at=now())
         return event_id
 
     def breach_paths(self, event_id: str) -> list[PathRow]:
@@ -215,7 +222,7 @@ class Trace:
 
     def describe_breach(self, event_id: str, payload: dict[str, Any]) -> None:
         with self.atomic():
-            self.run("UPDATE events SET payload_json = ? WHERE event_id = ?", json.dumps(payload), event_id)
+            self._run("UPDATE events SET payload_json = ? WHERE event_id = ?", json.dumps(payload), event_id)
             self._index_breach(event_id, str(payload.get("error", "")))
 
     def index_breaches(self) -> None:
@@ -240,7 +247,7 @@ class Trace:
     def drop_breach(self, event_id: str) -> None:
         """For one that proved to be a temporary file."""
         with self.atomic():
-            self.run("DELETE FROM breach_words WHERE id = (SELECT id FROM breaches WHERE event_id = ?)", event_id)
+            self._run("DELETE FROM breach_words WHERE id = (SELECT id FROM breaches WHERE event_id = ?)", event_id)
             for table in ("breaches", "events", "changes"):
                 self.db.table(table).delete_where("event_id = ?", [event_id])
 

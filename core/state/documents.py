@@ -11,10 +11,6 @@ from sssf.core.state.needs import Needs
 from sssf.core.tree.entry import Delta
 
 
-def deltas(saved: list[Any]) -> list[Delta]:
-    return [Delta.load(fields) for fields in saved]
-
-
 @dataclass
 class SavedResult:
     """What a phase of a workflow in Python gave, which a resumed run takes in place of repeating it."""

@@ -72,11 +72,6 @@ class Stored(NamedTuple):
     run: str
     state: str
     at: float
-    ledger: "Ledger"
-
-    @property
-    def body(self) -> Any:
-        return self.ledger.body(self)
 
 
 class DamagedError(StoreError):
@@ -113,23 +108,9 @@ class Ledger:
 
     def save_all(self, documents: Iterable[tuple[Document, str]]) -> None:
         """Each with its state: all of them, or none."""
-        self._write([_row(document, state) for document, state in documents])
-
-    def put(self, kind: str, key: str, run: str, state: str, body: Any) -> None:
-        self.put_all(kind, [(key, run, state, body)])
-
-    def put_all(self, kind: str, documents: list[tuple[str, str, str, Any]]) -> None:
-        """Bodies in the first format."""
-        self._write(
-            [
-                {"kind": kind, "id": key, "run": run, "state": state, "body": json.dumps(body), "needs": None}
-                for key, run, state, body in documents
-            ]
-        )
-
-    def _write(self, rows: list[dict[str, Any]]) -> None:
+        rows = [_row(document, state) | {"at": time.time()} for document, state in documents]
         with self.atomic():
-            self._documents.upsert_all([row | {"at": time.time()} for row in rows], pk=("kind", "id"))
+            self._documents.upsert_all(rows, pk=("kind", "id"))
 
     @contextmanager
     def atomic(self) -> Iterator[None]:
@@ -143,7 +124,7 @@ class Ledger:
 
     def find(self, **equal: str) -> list[Stored]:
         """Where the documents with these values of kind, id, run and state stand, oldest first."""
-        return [Stored._make((*row, self)) for row in self._select("kind, id, run, state, at", equal)]
+        return [Stored._make(row) for row in self._select("kind, id, run, state, at", equal)]
 
     def load(self, kind: type[Kept], **equal: str) -> list[Kept]:
         """The documents of one kind with these values of id, run and state, oldest first."""

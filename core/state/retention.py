@@ -12,9 +12,7 @@ from sssf.core.state import sweeping
 from sssf.core.state.documents import PhaseRecord, RunRecord
 from sssf.core.state.folder import StateFolder
 from sssf.core.state.footprint import Footprint, disk_use
-from sssf.core.state.ledger import HOLDS_WORK as HOLDS_WORK
-from sssf.core.state.ledger import OPEN, DamagedError, Document, Stored
-from sssf.core.state.ledger import WAITING as WAITING
+from sssf.core.state.ledger import HOLDS_WORK, OPEN, WAITING, DamagedError, Document, Stored
 from sssf.core.state.needs import Needs
 
 _DAY = 86_400
