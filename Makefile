@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# The tests start sssf a thousand times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick lint format tools test-agents soak bench pictures
 

@@ -25,9 +25,9 @@ def _fill(top: Path, files: int) -> None:
         path.write_text(f"# {number}\n" + "".join(lines[start : start + int(chance.expovariate(1 / 80))]))
 
 
-def generate(root: Path, files: int) -> Path:
+def generate(root: Path, files: int, ignored: int = IGNORED_FILES) -> Path:
     _fill(root / "src", files)
-    _fill(root / "node_modules", IGNORED_FILES)
+    _fill(root / "node_modules", ignored)
     (root / ".gitignore").write_text("node_modules/\n")
     for arguments in ("init -q -b main", "add -A", "-c gc.auto=0 commit -qm tree", "gc -q"):
         git(root, *arguments.split())
