@@ -1,0 +1,38 @@
+"""What a run with no screen prints."""
+
+import os
+import signal
+import subprocess
+
+from support import SSSF, is_running, wait_for
+
+
+def test_into_a_pipe_stdout_passes_byte_for_byte(repo):
+    data = b"\x1b[31mred\x1b[0m\r\n\xff\0" + os.urandom(3 << 20) + b"\xe2\x82"
+    repo.write("../bytes", data)
+    done = subprocess.run([SSSF, "exec", "--", "cat", "../bytes"], cwd=repo.root, capture_output=True, input=b"")
+    assert done.returncode == 0 and done.stdout == data
+
+
+def test_unread_stdout_holds_the_agent_s_output_and_never_the_guard(repo):
+    script = "head -c 200000000 /dev/zero && touch $OUT/all & echo $$ > $OUT/pid; sleep 1; touch top; sleep 100"
+    command = [SSSF, "exec", "--agent", "reader", "--on-breach", "stop", "--", "bash", "-c", script]
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=repo.root, **streams) as process:
+        assert any(b"sssf: run" in line for line in process.stderr)
+        assert not repo.has("top") and not repo.has("../all") and not is_running(repo.read("../pid"))
+        process.send_signal(signal.SIGTERM)
+        wait_for(lambda: process.poll() is not None)
+        assert process.returncode == 3
+
+
+def test_a_breach_line_is_taken_back_when_the_file_goes(repo):
+    script = "touch top; until grep -q BREACH $OUT/err; do sleep 0.05; done; rm top"
+    repo.sh(f"{SSSF} exec --agent reader -- bash -c '{script}' 2> $OUT/err < /dev/null")
+    assert "no longer a breach: top" in repo.read("../err")
+
+
+def test_a_pattern_that_is_a_program_gets_a_warning(repo):
+    assert "took 'git' as a pattern" in repo.sssf("exec", "--writes", "lib/", "git", "--", "true").err
+    repo.write("test/keep", "")
+    assert "as a pattern" not in repo.sssf("exec", "--writes", "test", "lib/", "new.txt", "--", "true").err
