@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sssf.core.engine.change_log import note_what_is_left
+from sssf.core.engine import hook_blocks
+from sssf.core.engine.closing import what_is_left
 from sssf.core.engine.hook_notes import AgentNotes
 from sssf.core.engine.live_view import LiveView
 from sssf.core.errors import RefusedError
-from sssf.core.guard.change import Change
+from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.history.writer import Trace
@@ -45,7 +47,8 @@ class Decisions:
         self._editing: tuple[Change, bytes] | None = None
 
     def note(self, action: str, paths: Iterable[str] = ("",), by: str = "") -> None:
-        self._trace.decision(self._record.run, self._record.id, action, by or self._actor, paths := list(paths))
+        paths = list(paths)
+        self._trace.decision(self._record.run, self._record.id, action, by or self._actor, paths)
         self._notes.tell_of(action, paths)
 
     def _action(self, verb: str, undoes: str = "") -> Action:
@@ -104,6 +107,10 @@ class Decisions:
         return Noticed(f"{'Undid' if word == 'undo' else 'Redid'} the revert of {naming(paths)}.")
 
     def waive(self, drawn: list[Change]) -> Noticed:
+        if blocked := [change for change in drawn if change.outcome is Outcome.BLOCKED]:
+            paths = hook_blocks.allow(self._view, blocked, self._actor)
+            self.note("allow", paths)
+            return Noticed(f"The agent may now write {naming(paths)}, in this phase.")
         _refuse_if_in_copy(drawn, "waived")
         if not (chosen := [change for change in drawn if change.is_open_breach or change.is_open_loss]):
             raise RefusedError("only an open breach or a loss can be waived")
@@ -147,10 +154,11 @@ class Decisions:
             if path in before and path not in guard.open:
                 guard.settle_as_reverted(before[path], self._actor)
         # What comes from outside this phase is the person's doing. Its own agent's work stays the agent's.
-        is_agents_work = repair.phase == self._record.id and repair.undoes and repair.undoes not in self._adopted
+        is_agents_work = repair.phase == self._record.id and not repair.yours and repair.undoes not in self._adopted
         if not is_agents_work and (differing := [path for path in paths if path in guard.open]):
             guard.adopt(differing, self._actor)
             self._adopted.add(action.id)
+        self._notes.tell_of("restore", paths)
         return failures, Noticed(f"`sssf {repair.verb}` changed {naming(paths)}.")
 
     @property

@@ -127,7 +127,8 @@ class SendBack(Command):
 class Repair(Command):
     """A restore or an undo that another command has planned, and that only the run may carry out.
 
-    Each step's `before` is what the person was shown. The other fields are those of the journal's action.
+    Each step's `before` is what the person was shown. With `yours`, the result is the person's own edit, even if the
+    plan is about the phase that is under way. The other fields are those of the journal's action.
     """
 
     id: str
@@ -136,6 +137,7 @@ class Repair(Command):
     phase: str
     undoes: str
     steps: tuple[Delta, ...]
+    yours: bool = False
 
 
 class Reply:
