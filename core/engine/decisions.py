@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from sssf.core.engine.change_log import note_what_is_left
 from sssf.core.engine import hook_blocks
-from sssf.core.engine.closing import what_is_left
+from sssf.core.engine.change_log import note_what_is_left
 from sssf.core.engine.hook_notes import AgentNotes
 from sssf.core.engine.live_view import LiveView
 from sssf.core.errors import RefusedError

@@ -1,7 +1,9 @@
 """The work behind each kind of request."""
 
 import os
+import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 from sssf.core.config.loading import Config
@@ -27,6 +29,7 @@ def job_for(request: RunRequest) -> Job:
             with Workspace(root) as workspace:
                 workspace.refuse_if_interrupted()
             config = Config.load(root, Path(request.config_file) if request.config_file else None)
+            config = replace(config, fence=request.fence)
             for warning in config.warnings:
                 operator.notify(Noticed(warning, "warning"))
             with taking_proposals(config):
@@ -52,9 +55,9 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
             return interactive_job(config, chosen_agent(config, request.agent), request, folder)
         case requests.Exec():
             stdin = subprocess.DEVNULL if os.isatty(0) else os.dup(0)
-            return exec_job(config, chosen_agent(config, request.agent), request.command, folder, stdin)
+            return exec_job(config, chosen_agent(config, request.agent, operator), request.command, folder, stdin)
         case requests.Watch():
-            return watch_job(config, chosen_agent(config, request.agent))
+            return watch_job(config, chosen_agent(config, request.agent, operator))
         case requests.Workflow():
             from sssf.core.workflow.interpreter import run_job
 
@@ -78,7 +81,20 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
     raise UsageError(f"a run cannot be started from a {type(request).__name__}")
 
 
-def chosen_agent(config: Config, choice: AgentChoice) -> Agent:
+def _looks_like_a_program(pattern: str, root: Path) -> bool:
+    """`--writes` takes every word up to `--`, so a misplaced `--` turns the start of the command into patterns."""
+    if "/" in pattern:
+        return pattern.startswith(("/", "./")) and bool(shutil.which(pattern))
+    return not os.path.lexists(root / pattern) and bool(shutil.which(pattern))
+
+
+def chosen_agent(config: Config, choice: AgentChoice, operator: Operator) -> Agent:
+    for pattern in choice.writes:
+        if _looks_like_a_program(pattern, config.root):
+            advice = "If it begins the command, put `--` before it."
+            operator.notify(
+                Noticed(f"--writes took {pattern!r} as a pattern, but it is a program. {advice}", "warning")
+            )
     flags = {
         "may_commit": choice.may_commit,
         "timeout_seconds": choice.timeout_seconds,

@@ -13,6 +13,8 @@ class RunRequest:
 
     folder: str = field(default_factory=os.getcwd)
     config_file: str | None = None
+    # Whether the kernel confines the agent. None leaves that to the config.
+    fence: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

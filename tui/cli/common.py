@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from sssf.core.api.errors import BusyError, ConfigError, UsageError
+from sssf.core.api.errors import EXPECTED, BusyError, ConfigError, UsageError
 from sssf.tui import console
 from sssf.tui.signals import SIGNALS as SIGNALS
 
 if TYPE_CHECKING:
-    from sssf.core.config.loading import Config
+    from sssf.core.api.checkout import Config, Workspace
     from sssf.core.config.model import Agent
     from sssf.core.protocol.requests import RunRequest
-    from sssf.core.state.workspace import Workspace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -26,8 +25,6 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 def _completer(names: Callable[["Config"], Any]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-        from sssf.core.errors import EXPECTED
-
         try:
             return [name for name in names(load_config(None, quiet=True)) if name.startswith(typed)]
         except EXPECTED:
@@ -49,8 +46,10 @@ writes_option = click.option(
     "--writes", multiple=True, metavar="PATTERN", help="What may be written. Repeat it for more."
 )
 
-
 detach_option = click.option("--detach", is_flag=True, help="Print the run's id and return, while the run goes on.")
+fence_option = click.option(
+    "--fence/--no-fence", default=None, help="Have the kernel refuse writes outside the work tree, or not."
+)
 
 
 def run_options(command: Function) -> Function:
@@ -59,19 +58,19 @@ def run_options(command: Function) -> Function:
 
 
 def root() -> Path:
-    from sssf.core.state.workspace import find_root
+    from sssf.core.api.checkout import find_root
 
     return find_root()
 
 
 def workspace() -> "Workspace":
-    from sssf.core.state.workspace import Workspace
+    from sssf.core.api.checkout import Workspace
 
     return Workspace(root())
 
 
 def load_config(file: Path | None, quiet: bool = False) -> "Config":
-    from sssf.core.config.loading import Config
+    from sssf.core.api.checkout import Config
 
     config = Config.load(root(), file)
     for warning in () if quiet else config.warnings:

@@ -19,7 +19,9 @@ class _TakesACommand(click.Command):
     """Everything after `--` is the command, and `--writes a b --` means two patterns."""
 
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args) * (self.name in ("watch", *CLIS))
+        end = len(args) if self.name in ("watch", *CLIS) else 0
+        if "--" in args:
+            end = args.index("--")
         spelled: list[str] = []
         for word in args[:end]:
             is_another = not word.startswith("-") and spelled[-2:-1] == ["--writes"]
@@ -35,6 +37,7 @@ class _TakesACommand(click.Command):
 @click.option("--timeout", type=click.FloatRange(0, 1e9), metavar="S", help="End the command after S seconds.")
 @click.option("--outbox", is_flag=True, help="Work in a throwaway copy, and queue the writes.")
 @click.option("--on-breach", type=click.Choice(["fail", "stop", "pause", "revert"]), help="What a breach sets off.")
+@common.fence_option
 @common.detach_option
 @common.run_options
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -46,6 +49,7 @@ def exec_command(
     timeout: float | None,
     outbox: bool,
     on_breach: str | None,
+    fence: bool | None,
     detach: bool,
     config_file: Path | None,
     as_json: bool,
@@ -68,7 +72,7 @@ def exec_command(
         outbox=outbox or None,
         on_breach=on_breach,
     )
-    request = Exec(command=command, agent=choice, config_file=common.config_path(config_file))
+    request = Exec(command=command, agent=choice, fence=fence, config_file=common.config_path(config_file))
     if tty:
         interactive.launch(request, cli, headless, as_json, detach)
     common.launch(request, headless, as_json, detach)
@@ -91,6 +95,7 @@ def _request(text: str) -> str:
 @common.agent_option
 @click.option("--id", "--adw-id", "run_id", default="", metavar="RUN", help="Join this run, or give a new one this id.")
 @click.option("--base", default="", metavar="REF", help="What a `changes` phase compares with.")
+@common.fence_option
 @common.detach_option
 @common.run_options
 def run(
@@ -99,6 +104,7 @@ def run(
     agent: str,
     run_id: str,
     base: str,
+    fence: bool | None,
     detach: bool,
     config_file: Path | None,
     as_json: bool,
@@ -111,6 +117,7 @@ def run(
         agent=agent,
         run_id=run_id,
         base=base,
+        fence=fence,
         config_file=common.config_path(config_file),
     )
     common.launch(asked, headless, as_json, detach)
@@ -118,11 +125,14 @@ def run(
 
 @click.command()
 @click.argument("run_id", metavar="RUN")
+@common.fence_option
 @common.detach_option
 @common.run_options
-def resume(run_id: str, detach: bool, config_file: Path | None, as_json: bool, headless: bool) -> None:
+def resume(
+    run_id: str, fence: bool | None, detach: bool, config_file: Path | None, as_json: bool, headless: bool
+) -> None:
     """Go on from the first phase that did not succeed."""
-    request = Resume(run_id=common.full_run_id(run_id), config_file=common.config_path(config_file))
+    request = Resume(run_id=common.full_run_id(run_id), fence=fence, config_file=common.config_path(config_file))
     common.launch(request, headless, as_json, detach)
 
 
