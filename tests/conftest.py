@@ -1,8 +1,11 @@
 import os
+import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from sssf.core.host.cards import live_cards
 from support import Repo
 
 TOOLS = Path(__file__).parent.parent / ".tools/bin"
@@ -25,6 +28,12 @@ def scratch_home(tmp_path, monkeypatch):
     places = {"HOME": home, "SSSF_STATE_DIR": tmp_path / "state", "SSSF_CONFIG_DIR": home / "sssf", "OUT": tmp_path}
     for name, value in {**places, "GIT_CONFIG_NOSYSTEM": "1", "LANG": "C.UTF-8", "TZ": "UTC"}.items():
         monkeypatch.setenv(name, str(value))
+    yield
+    # A run outlives its terminal, and must not outlive its test.
+    monkeypatch.setenv("SSSF_STATE_DIR", str(tmp_path / "state"))
+    for card in live_cards():
+        with suppress(ProcessLookupError):
+            os.kill(card.pid, signal.SIGKILL)
 
 
 @pytest.fixture

@@ -1,17 +1,118 @@
-"""Finding live runs."""
+"""Finding live runs, waiting for them and stopping them. Listing them loads nothing of the engine."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from sssf.core.host.cards import Card, card_at
+from sssf.core.errors import RefusedError, UsageError
+from sssf.core.host.cards import Card, card_at, live_cards
+from sssf.core.text import decode, storable
+from sssf.core.tree.git import command as git
+
+if TYPE_CHECKING:
+    from sssf.core.host.endings import Ending
+
+VERSION = 1
+LAST = "last"
 
 
 @dataclass(frozen=True)
 class LiveRun:
+    """`branch` is empty if HEAD is detached."""
+
     card: Card
+    branch: str = ""
+
+    def json(self) -> dict[str, Any]:
+        card = self.card
+        return {
+            "version": VERSION,
+            "run_id": card.run_id,
+            "state": card.state,
+            "root": storable(card.root),
+            "branch": storable(self.branch),
+            "breaches": card.breaches,
+            "losses": card.losses,
+            "files": card.files,
+            "needs": card.needs,
+            "phase": card.phase,
+            "agent": card.agent,
+            "request": storable(card.title),
+            "cost": card.cost,
+            "pid": card.pid,
+        }
+
+
+def worktrees_of(root: Path) -> dict[str, str]:
+    """Each work tree of the repository, with its branch. `root` is one, even if an agent has broken its `.git`."""
+    branches = {str(root): ""}
+    listing = git.attempt("worktree", "list", "--porcelain", cwd=root).stdout if root.is_dir() else b""
+    for entry in decode(listing).split("\n\n"):
+        fields = dict(line.split(" ", 1) for line in entry.splitlines() if " " in line)
+        if "worktree" in fields:
+            branches[str(Path(fields["worktree"]).resolve())] = fields.get("branch", "").removeprefix("refs/heads/")
+    return branches
+
+
+def live_runs(root: Path | None) -> list[LiveRun]:
+    """Those in the worktrees of this repository or, with None, all of the user's. Oldest first."""
+    if not (cards := live_cards()):
+        return []
+    branches = worktrees_of(root) if root else {}
+    if not root:
+        for card in cards:
+            if card.root not in branches:
+                branches |= worktrees_of(Path(card.root))
+    return [LiveRun(card, branches[card.root]) for card in cards if card.root in branches]
 
 
 def run_at(root: Path) -> LiveRun | None:
     """The run that holds this work tree."""
     card = card_at(root)
     return LiveRun(card) if card else None
+
+
+def named(root: Path | None, typed: str) -> LiveRun | None:
+    """By its id, or the start of it: in this repository or, by its whole id, anywhere."""
+    here = live_runs(root)
+    found = [run for run in here if run.card.run_id == typed]
+    found = found or [run for run in here if typed and run.card.run_id.startswith(typed)]
+    if len(found) > 1:
+        raise UsageError(f"{typed!r} could be {', '.join(run.card.run_id for run in found)}")
+    return found[0] if found else None
+
+
+def stop(run: LiveRun) -> None:
+    """Returns when it has ended."""
+    from sssf.core.host.handle import RunHandle
+
+    with RunHandle.attach(run.card) as handle:
+        handle.stop()
+        if handle.state.aborted:
+            raise handle.state.aborted.error
+    run.card.wait_for_its_end()
+
+
+def ending_of(root: Path, run_id: str) -> "Ending":
+    """How a run that is not live ended. The history stands in for a report that is not kept."""
+    from sssf.core.api.history import Past
+    from sssf.core.host import endings
+    from sssf.core.state.workspace import Workspace
+
+    with Workspace(root) as workspace:
+        if ending := endings.load(workspace.trace_path.parent, run_id):
+            return ending
+    past = Past(root, None)
+    with closing(past.open()) as history:
+        if not history.run_ids(run_id):
+            raise RefusedError(f"run {run_id} ended before it had a snapshot, so its agent was never started")
+        return endings.from_history(past.describe(history, run_id))
+
+
+def refuse_if_agent(deed: str) -> None:
+    """For a command that accepts an agent's work. `deed` completes "an agent may not"."""
+    from sssf.core.state import peers
+
+    if peers.is_below_a_run():
+        raise RefusedError(f"an agent may not {deed}. Use a terminal of your own.")

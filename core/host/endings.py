@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sssf.core.errors import StoreError
-from sssf.core.protocol.report import RunReport
+from sssf.core.protocol.report import RunReport, Status
 
 VERSION = 1
 _KEPT = 100
@@ -44,3 +44,15 @@ def load(records: Path, run_id: str) -> Ending | None:
         return Ending(saved["exit_status"], saved["report"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
+
+
+def from_history(run: dict[str, Any]) -> Ending:
+    """The history does not say which signal ended a run, so an interrupted one counts as failed."""
+    report = {"error": None, **run}
+    if run["status"] == Status.SUCCESS:
+        return Ending(0, report)
+    if run["status"] != Status.FAIL:
+        report["error"] = "the run was interrupted. If its process was killed, run `sssf recover`."
+    changes = run["phases"][-1]["changes"] if run["phases"] and run["status"] == Status.FAIL else []
+    breached = any(change["breach"] and change["outcome"] != "waived" for change in changes)
+    return Ending(3 if breached else 1, report)

@@ -52,7 +52,7 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
         case requests.Interactive():
             from sssf.core.workflow.interactive import interactive_job
 
-            return interactive_job(config, chosen_agent(config, request.agent), request, folder)
+            return interactive_job(config, chosen_agent(config, request.agent, operator), request, folder)
         case requests.Exec():
             stdin = subprocess.DEVNULL if os.isatty(0) else os.dup(0)
             return exec_job(config, chosen_agent(config, request.agent, operator), request.command, folder, stdin)

@@ -36,6 +36,11 @@ def _live_runs() -> set[int]:
     return found
 
 
+def is_below_a_run() -> bool:
+    """Whether a live run's agent started this very process."""
+    return bool(_live_runs().intersection(parent.pid for parent in psutil.Process().parents()))
+
+
 def is_agent(pid: int) -> bool:
     """Whether a live run or an agent CLI started this process. One that cannot be seen counts as an agent's.
 

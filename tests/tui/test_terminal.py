@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import signal
 import struct
 import subprocess
 import sys
@@ -14,7 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from support import SSSF, wait_for
+from sssf.core.api import live
+from support import SSSF, is_running, wait_for
 
 WRECKS = "echo $$ > $OUT/pid; echo pass > exam/grade.py; sleep 100"
 
@@ -77,6 +79,56 @@ def test_a_breach_rings_notifies_and_sets_the_title(repo):
     assert repo.read("lib/in") == "piped\n" and not repo.has("top")
 
 
+@pytest.mark.parametrize("how", ["close", "terminate", "d", "qd"])
+def test_a_run_outlives_its_terminal_and_another_terminal_takes_it_up(repo, how):
+    with terminal(repo, f"exec $SSSF exec --agent coder -- bash -c '{WRECKS}'") as screen:
+        screen.shows(b"BREACH")
+        if how == "close":
+            screen.close()
+        elif how == "terminate":
+            screen.process.terminate()
+        elif how == "qd":
+            screen.type(b"q")
+            screen.shows(b"Or detach")
+        if how.endswith("d"):
+            screen.type(b"d")
+            screen.shows(b"the run goes on")
+        assert screen.process.wait(30) == {"close": 129, "terminate": 143}.get(how, 0)
+    assert is_running(repo.read("../pid"))
+    with terminal(repo, "exec $SSSF attach") as screen:
+        screen.shows(b"protected by exam/")
+        screen.type(b"q")
+        screen.shows(b"End the run?")
+        screen.type(b"y")
+        assert screen.process.wait(30) == 3
+    assert repo.git("status", "--porcelain") == "" and not is_running(repo.read("../pid"))
+
+
+def test_a_stopped_app_does_not_leave_the_agent_unwatched(repo):
+    script = f"echo begun; until [ -e $OUT/go ]; do sleep 0.02; done; seq 1000000; {WRECKS}"
+    with terminal(repo, f"exec $SSSF exec --agent coder --on-breach stop -- bash -c '{script}'") as screen:
+        screen.shows(b"RUNNING")
+        screen.process.send_signal(signal.SIGSTOP)
+        repo.write("../go", "")
+        assert repo.sssf("wait", "last").status == 3 and repo.git("status", "--porcelain") == ""
+        screen.process.send_signal(signal.SIGCONT)
+        screen.shows(b"Summary")
+
+
+def test_a_review_waits_for_a_person_and_a_refused_start_offers_to_attach(repo):
+    with terminal(repo, "exec $SSSF exec --detach -- touch lib/new.py") as screen:
+        assert screen.process.wait(60) == 0
+    wait_for(lambda: live.run_at(repo.root).card.state == "review")
+    with terminal(repo, "exec $SSSF exec -- true") as screen:
+        screen.shows(b"Attach to it?")
+        screen.type(b"\n")
+        screen.shows(b"Ready for you")
+        screen.type(b"a")
+        screen.shows(b"Summary")
+        screen.type(b"q")
+        assert screen.process.wait(30) == 0
+
+
 def test_an_agent_that_removes_sssf_itself_is_still_rolled_back(repo):
     repo.write(".git/info/exclude", ".venv/\n")
     repo.write("mine.py", "mine\n")
@@ -96,7 +148,8 @@ def test_an_agent_that_removes_sssf_itself_is_still_rolled_back(repo):
         screen.type(b"?")
         screen.shows(b"part of its own installation is gone")
         assert screen.process.wait(30) == 2
-    assert repo.read("mine.py") == "mine\n" and b"Traceback" not in screen.output
+    assert b"Traceback" not in screen.output
+    assert repo.sssf("stop", "last").status == 0 and repo.read("mine.py") == "mine\n"
     assert repo.query("SELECT status FROM sessions") == [("fail",)]
 
 
