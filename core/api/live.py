@@ -97,17 +97,18 @@ def stop(run: LiveRun) -> None:
 def ending_of(root: Path, run_id: str) -> "Ending":
     """How a run that is not live ended. The history stands in for a report that is not kept."""
     from sssf.core.api.history import Past
+    from sssf.core.api.story import story_of
     from sssf.core.host import endings
     from sssf.core.state.workspace import Workspace
 
     with Workspace(root) as workspace:
         if ending := endings.load(workspace.trace_path.parent, run_id):
             return ending
-    past = Past(root, None)
+    past = Past(root)
     with closing(past.open()) as history:
         if not history.run_ids(run_id):
             raise RefusedError(f"run {run_id} ended before it had a snapshot, so its agent was never started")
-        return endings.from_history(past.describe(history, run_id))
+        return endings.from_history(story_of(past, history, run_id))
 
 
 def refuse_if_agent(deed: str) -> None:

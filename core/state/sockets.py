@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from sssf.core.state.places import state_home
+
 # The kernel's limit is 108 bytes on Linux, and 104 on macOS.
 _LONGEST_ADDRESS = 100
 _BACKLOG = 64
@@ -16,11 +18,7 @@ _BACKLOG = 64
 
 def live_folder() -> Path:
     """It holds only what steers runs, so a fence can hide all of it. It may not exist yet."""
-    if not (home := os.environ.get("SSSF_STATE_DIR")):
-        import platformdirs
-
-        home = platformdirs.user_state_dir("sssf")
-    return Path(home).expanduser().resolve() / "live"
+    return state_home() / "live"
 
 
 @cache

@@ -58,7 +58,7 @@ def run_options(command: Function) -> Function:
 
 
 def root() -> Path:
-    from sssf.core.api.checkout import find_root
+    from sssf.core.api.places import find_root
 
     return find_root()
 
