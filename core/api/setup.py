@@ -32,6 +32,7 @@ __all__ = [
     "explain",
     "init",
     "survey",
+    "unheld_data",
     "workflow_outlines",
 ]
 
@@ -64,6 +65,13 @@ def init(found: Survey, coding_agent: str, with_grant: bool) -> Path:
             committer=workspace.actor,
         )
     return scaffold.write_config(found.root, choices)
+
+
+def unheld_data(root: Path) -> list[str]:
+    """A line for each place that a snapshot will not hold."""
+    from sssf.core.workflow import checkup
+
+    return checkup.unheld_data(Config.load(root))
 
 
 def check(config: Config) -> "Checkup":

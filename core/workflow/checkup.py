@@ -1,4 +1,4 @@
-"""What `sssf check` finds in a config that loads. It starts no program, and runs no workflow's file."""
+"""What `sssf check` finds in a config that loads. It starts no agent, and runs no workflow's file."""
 
 import shutil
 from collections import defaultdict
@@ -11,6 +11,7 @@ from sssf.core.config import advice
 from sssf.core.config.loading import PROGRAMS, Config
 from sssf.core.config.model import Agent
 from sssf.core.errors import DeniedError
+from sssf.core.guard.unheld import will_not_hold
 from sssf.core.policy.boundary import Boundary
 from sssf.core.workflow.preflight import limits_of, missing_files
 
@@ -106,6 +107,11 @@ def _said_once(config: Config, agents: list[Agent], find: Callable[[Config, Agen
     return [f"{', '.join(names)}: {text}" for text, names in names_by_text.items()]
 
 
+def unheld_data(config: Config) -> list[str]:
+    places = will_not_hold(config.root, config.boundary(Agent(name="any")), config.settings.snapshot)
+    return [f"not held, so it could not be brought back: {place}" for place in places]
+
+
 def check_config(config: Config) -> Checkup:
     for name in config.settings.grants:
         try:
@@ -126,6 +132,6 @@ def check_config(config: Config) -> Checkup:
         unable=[agent.name for agent in in_use if any(_faults(config, agent))],
         faults=_said_once(config, in_use, _faults),
         warnings=list(dict.fromkeys(warnings)),
-        notes=_said_once(config, own, _not_installed),
+        notes=[*_said_once(config, own, _not_installed), *unheld_data(config)],
         differences=[*advice.always_differs(config), *_said_once(config, own, advice.differences_from_sssf)],
     )

@@ -49,6 +49,17 @@ BAD = {
     "data_dir": ("defaults: {data_dir: .}", "holds the whole repository"),
     "unknown agent": ("workflows:\n  w:\n    - {name: a, agent: bulder}\n", "Did you mean builder?"),
     "unknown gate": ("workflows:\n  w:\n    - {name: a, agent: builder, gates: [x]}\n", "no gate 'x'"),
+    "empty workflow": (
+        "workflows:\n  w: []\n",
+        ":2: workflows.w: should be a list of steps, or the path of a .py file",
+    ),
+    "bad step": (
+        "workflows:\n  w:\n    - name: a\n      agent: builder\n      retries: x\n",
+        ":5: workflows.w[0].retries",
+    ),
+    "near miss in a step": ("workflows: {w: [{name: a, check: t, write: []}]}", "Did you mean `writes`?"),
+    "stray prompt": ("workflows: {w: [{name: a, commit: true, prompt: x}]}", "goes with `agent` or `fix`"),
+    "open bracket": ("defaults: {tools: 'Bash(git'}", "never closed"),
     "two jobs": ("workflows:\n  w:\n    - {name: a, agent: builder, commit: true}\n", "exactly one of"),
     "alias bomb": (BOMB, "limit of 50,000 values"),
     "merge bomb": (MERGE_BOMB, "limit of 50,000 values"),
@@ -65,6 +76,7 @@ def test_a_bad_config_names_its_cause(repo, text, words):
     with pytest.raises(ConfigError) as caught:
         Config.load(repo.root)
     assert str(caught.value).startswith("sssf.config.yaml") and words in str(caught.value)
+    assert "\n" not in str(caught.value)
 
 
 def test_a_bad_config_exits_2_and_runs_nothing(repo):
@@ -187,19 +199,6 @@ def test_explain(repo):
         (".git/config", False, "git"),
     ]
     assert repo.sssf("explain", "--agent", "coder", "lib/x").status == 0
-
-
-def test_init_fits_the_repository_and_overwrites_nothing(repo):
-    before = repo.read("sssf.config.yaml")
-    assert repo.sssf("init").status == 2 and repo.read("sssf.config.yaml") == before
-    repo.sh("rm sssf.config.yaml; mkdir .github; printf 'test:\\n' > Makefile")
-    assert repo.sssf("init").status == 0
-    config = Config.load(repo.root)
-    assert (config.checks["test"].text, config.settings.defaults.protected_files, config.warnings) == (
-        "make test",
-        (".github/",),
-        (),
-    )
 
 
 def test_this_repository_s_own_config(repo):

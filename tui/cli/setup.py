@@ -36,6 +36,8 @@ def init(coding_agent: str | None) -> None:
         console.say(visible(f"The fence is off: {found.fence_problem}"))
     else:
         console.say("The fence is on: agents cannot write outside the repository.")
+    for text in setup.unheld_data(found.root):
+        console.say(visible(f"note: {text}"))
     console.say(f"Wrote {path}. Edit it, then run `sssf check`.")
 
 
