@@ -39,11 +39,11 @@ tools: .tools/.ready
 
 .tools/.ready: Makefile
 	mkdir -p .tools/bin
-	npm install --prefix .tools/npm --no-audit --no-fund --no-package-lock husky@9
+	npm install --prefix .tools/npm --no-audit --no-fund --no-package-lock husky@9 prettier@3
 	$(PYTHON) -m venv .tools/python
 	.tools/python/bin/pip install --quiet pre-commit uv
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/conda --channel conda-forge jujutsu
-	cd .tools/bin && ln -sf ../npm/node_modules/.bin/husky ../python/bin/pre-commit ../python/bin/uv ../conda/bin/jj .
+	cd .tools/bin && ln -sf ../npm/node_modules/.bin/husky ../npm/node_modules/.bin/prettier ../python/bin/pre-commit ../python/bin/uv ../conda/bin/jj .
 	touch $@
 
 # Private, pinned installs. pi needs a newer Node than many machines have, so Node is pinned too.
