@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +41,14 @@ _ROUNDS = 5
 _MOST_REVIEWED = 200
 
 
+class Subject(Enum):
+    WORK_TREE = auto()
+    # The same, without git's own state.
+    FILES = auto()
+    # Its git state does not matter, and nothing in it is anybody's only version.
+    COPY = auto()
+
+
 class Rulings(NamedTuple):
     """The operator's decisions that outlast a look, by path: moved baselines, and waivers with who gave them."""
 
@@ -65,12 +74,12 @@ class Guard:
         agent_made: Iterable[tuple[str, str]] = (),
         rulings: Rulings | None = None,
         watching: bool = False,
-        in_copy: bool = False,
+        subject: Subject = Subject.WORK_TREE,
     ) -> None:
         self.snapshotter = snapshotter
         self.snapshot = snapshot
         self.boundary = boundary
-        self.in_copy = in_copy or ledger is None
+        self.in_copy = subject is Subject.COPY or (ledger is None and subject is Subject.WORK_TREE)
         root = snapshotter.root
         store = snapshotter.store
         self.scope = LiveScope(root, snapshot, boundary, snapshotter.largest_held, enters_data=not self.in_copy)
@@ -80,7 +89,8 @@ class Guard:
         self.adopted = dict(rulings.adopted) if rulings else {}
         self.waived = dict(rulings.waived) if rulings else {}
         self._differences = Differences(self.scope, store, snapshotter.largest_held, self.adopted)
-        self._git = GitJudge(self.scope, {} if self.in_copy else snapshot.repos, snapshotter.watcher)
+        repos = snapshot.repos if subject is Subject.WORK_TREE else {}
+        self._git = GitJudge(self.scope, repos, snapshotter.watcher)
         users_work = None if self.in_copy else Knowledge(root, origin or snapshot, boundary)
         self._judge = Judge(self.scope, users_work, self._differences, self._git, store, frozenset(agent_made))
         losses = self._judge.losses
@@ -96,8 +106,12 @@ class Guard:
 
     @classmethod
     def of_copy(cls, snapshotter: Snapshotter, snapshot: Snapshot, boundary: Boundary) -> "Guard":
-        """For a throwaway copy. Its git state does not matter, and nothing in it is anybody's only version."""
-        return cls(snapshotter, snapshot, boundary, ledger=None, in_copy=True)
+        return cls(snapshotter, snapshot, boundary, ledger=None, subject=Subject.COPY)
+
+    @classmethod
+    def of_files(cls, snapshotter: Snapshotter, snapshot: Snapshot, boundary: Boundary) -> "Guard":
+        """For comparing the real tree's files with an old snapshot. Nothing is to be reverted through it."""
+        return cls(snapshotter, snapshot, boundary, ledger=None, subject=Subject.FILES)
 
     @property
     def rulings(self) -> Rulings:
@@ -215,7 +229,7 @@ class Guard:
             change = self._judged(path, thorough)
             self._set(path or ".", change)
             if change and change.file and change.file.new and not change.open_in and not self.in_copy:
-                self._alarmed |= change.verdict.breach or change.lost or (thorough and change.stands)
+                self._alarmed |= change.verdict.breach or change.lost or thorough
 
     def _look_for_writers(self, at_once: bool) -> None:
         if at_once or self._in_use.is_rested:
