@@ -9,6 +9,7 @@ from sssf.core.guard.scope import Knowledge, history_folder
 from sssf.core.text import decode
 from sssf.core.tree.entry import Delta, Entry, Kind, ancestors, parent
 from sssf.core.tree.git import command as git
+from sssf.core.tree.ignore import IgnoreRules
 from sssf.core.tree.store import Store
 from sssf.core.tree.walk import identity
 
@@ -20,6 +21,7 @@ class Checkouts:
         self._differences = differences
         self._store = store
         self._in_git: dict[tuple[str, str], bool] = {}
+        self._rules: dict[str, IgnoreRules] = {}
 
     def of(self, path: str) -> str:
         """The folder of the checkout that this path lay in at the snapshot, if any."""
@@ -40,10 +42,7 @@ class Checkouts:
     def is_bookkeeping(self, path: str) -> bool:
         """Whether this lies in the history folder of an ignored checkout, and that folder is still there."""
         folder = history_folder(path)
-        if not folder or not self._base.facts(path).ignored:
-            return False
-        # One that is new is listed, as one line.
-        return self._stands(folder) if self._manifest.entry(folder) else False
+        return bool(folder) and self._base.facts(path).ignored and self._stands(folder)
 
     def can_do_without(self, path: str, entry: Entry) -> bool:
         """Whether git has this content, or a build makes it."""
@@ -52,9 +51,10 @@ class Checkouts:
             return True
         if history_folder(path):
             return False
-        inner = (folder for folder in ancestors(path) if len(folder) > len(checkout))
-        is_output = any(map(self._base.boundary.is_rebuildable_folder, inner))
-        return self._git_has(checkout, entry.oid) or (is_output and not self._is_tracked_there(checkout, path))
+        inner = path.removeprefix(f"{checkout}/")
+        outputs = filter(self._base.boundary.is_rebuildable_folder, ancestors(inner))
+        is_built = any(self._rules_of(checkout).ignores(folder, True) for folder in outputs)
+        return is_built or self._git_has(checkout, entry.oid)
 
     def was_checked_out(self, path: str, entry: Entry) -> bool:
         """Whether new content came from git. In a worktree, it may instead be somebody's newer commit."""
@@ -91,12 +91,15 @@ class Checkouts:
                 return identity(f"{self._base.root}/{path}") == known
         return not before.is_folder or before.inode == now.inode
 
-    def _is_tracked_there(self, checkout: str, path: str) -> bool:
-        key = (checkout, f"HEAD:{path.removeprefix(f'{checkout}/')}")
-        if key not in self._in_git:
-            changed = (each.removeprefix(f"{checkout}/") for each in self._changed_in(checkout) if "\n" not in each)
-            self._ask(checkout, [f"HEAD:{inner}" for inner in changed])
-        return self._in_git.setdefault(key, False)
+    def _rules_of(self, checkout: str) -> IgnoreRules:
+        """From the .gitignore at its top, as that was held."""
+        if checkout not in self._rules:
+            text = ""
+            with suppress(*EXPECTED):
+                if entry := self._manifest.entry(f"{checkout}/.gitignore"):
+                    text = decode(self._store.read(entry.oid))
+            self._rules[checkout] = IgnoreRules("", {"": text}, "", fold_case=False)
+        return self._rules[checkout]
 
     def _pool_has(self, oid: str) -> bool:
         if ("", oid) not in self._in_git:
@@ -110,12 +113,9 @@ class Checkouts:
             self._ask(checkout, self._changed_ids(checkout))
         return self._in_git.setdefault((checkout, oid), False)
 
-    def _changed_in(self, checkout: str) -> list[str]:
-        prefix = f"{checkout}/" if checkout else ""
-        return [path for path in self._differences.files if path.startswith(prefix)]
-
     def _changed_ids(self, checkout: str) -> list[str]:
-        deltas = map(self._differences.files.__getitem__, self._changed_in(checkout))
+        prefix = f"{checkout}/" if checkout else ""
+        deltas = (delta for path, delta in self._differences.files.items() if path.startswith(prefix))
         return [entry.oid for delta in deltas for entry in (delta.old, delta.new) if entry and entry.has_bytes]
 
     def _ask(self, checkout: str, names: list[str]) -> None:

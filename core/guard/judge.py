@@ -19,7 +19,6 @@ from sssf.core.tree.store import Store
 
 _LITTER = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
 NOT_HELD = "This ignored folder was removed. What it held is not in the snapshot."
-_NOT_HELD_FILE = "It is not held, so it cannot be put back."
 _UNREADABLE = Verdict(Rule.WRITES, True, "the folder cannot be read, so nothing in it can be checked")
 
 
@@ -165,7 +164,7 @@ class Judge:
         if not fate.loss:
             return change
         if file.old and not self._differences.is_held(file.old):
-            return replace(change, lost=True, unheld=(file.path,), note=f"{fate.loss} {_NOT_HELD_FILE}")
+            return replace(change, lost=True, unheld=(file.path,), note=fate.loss)
         return replace(change, lost=True, note=fate.loss)
 
     def _fate_of(self, file: Delta, verdict: Verdict, losses: Losses, adopted: bool, thorough: bool) -> Fate:
@@ -215,7 +214,5 @@ class Judge:
         )
         total = size(sum(old.size for old in olds.values()))
         note = f"This ignored folder was removed, with {count(len(olds), 'file')} ({total})."
-        if unheld:
-            note += f" {len(unheld):,} of them cannot be put back, such as {unheld[0]}."
         deltas = (*wanted, *self.checkouts.registrations(files))
         return replace(change, deltas=deltas, lost=True, note=note, unheld=unheld, moved_to=moved_to)

@@ -33,7 +33,8 @@ def is_mostly_gone(work: bytes, now: bytes, committed: bytes = b"") -> bool:
     missing = list((own - fresh).elements())
     if 2 * len(missing) <= own.total():
         return False
-    candidates = list((fresh - own).elements())
+    added = fresh - own
+    candidates = [line for line in map(bytes.strip, now.splitlines()) if line in added]
     sample = missing[:: max(1, len(missing) // _SAMPLE)]
     changed_beyond_recognition = len(missing) * (1 - _count_edited(sample, candidates) / len(sample))
     return 2 * changed_beyond_recognition > own.total()
