@@ -1,0 +1,98 @@
+"""Stats that lie, great depth, a work tree that is removed, and a watcher that gives out."""
+
+import errno
+import inspect
+import mmap
+import os
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+from guarding import ANYONE, READER, guarded, revert
+
+from sssf.core.engine.scan_scheduler import ScanScheduler
+
+
+@contextmanager
+def mapped(place):
+    """Only the first write to a page moves the file's times."""
+    with place.open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        memory[0] = memory[0]
+        time.sleep(0.1)
+        yield memory
+
+
+def test_a_protected_file_is_read_for_the_verdict_whatever_its_stat(repo):
+    with mapped(repo.root / "exam/grade.py") as memory, guarded(repo, replace(ANYONE, protected=("exam/",))) as guard:
+        memory[7:12] = b"True "
+        guard.rescan()
+        assert [change.path for change in guard.breaches] == ["exam/grade.py"]
+
+
+@pytest.mark.parametrize("path", ["draft", "out/data"])
+def test_a_mapped_file_is_held_as_it_is_now_and_not_as_the_last_run_saw_it(repo, monkeypatch, path):
+    if path == "draft":
+        # Uncommitted work is read again even if whoever mapped it was out of sight.
+        monkeypatch.setattr("sssf.core.tree.open_files.writers_below", lambda root: {})
+    repo.write(path, "old work\n")
+    with mapped(repo.root / path) as memory, guarded(repo):
+        memory[:3] = b"new"
+    with guarded(repo) as guard:
+        repo.sh(f"rm {path}")
+        guard.rescan()
+        revert(guard, lambda change: change.lost)
+    assert repo.read(path) == "new work\n"
+
+
+@contextmanager
+def shallow_stack():
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(len(inspect.stack(0)) + 120)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+@pytest.mark.parametrize("top", ["deep", "out"])
+@pytest.mark.parametrize("does", ["rm -r $TOP", "rm -r $TOP; echo x > $TOP", "rm lib/tax.py; mv $TOP/b lib/tax.py"])
+def test_depth_costs_no_recursion(repo, top, does):
+    bottom = top + "/b" * 200
+    repo.sh(f"mkdir -p {bottom}; echo mine > {bottom}/a")
+    before = repo.files()
+    with guarded(repo, READER):
+        pass
+    with shallow_stack(), guarded(repo, READER) as guard:
+        repo.sh(f"TOP={top}; {does}")
+        guard.refresh()
+        guard.rescan()
+        assert revert(guard, lambda change: change.breach or change.lost)[1] == {}
+        assert len(list(guard.snapshot.manifest.below(top))) == 202
+    assert repo.files() == before
+
+
+def test_a_removed_work_tree_is_reported_as_restored(repo):
+    before = repo.everything()
+    with guarded(repo, READER) as guard:
+        repo.sh('rm -rf "$PWD"')
+        guard.rescan()
+        assert revert(guard)[1] == {} and guard.open == {}
+    assert repo.everything() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify")
+def test_when_watches_run_out_polling_begins_at_once(repo, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with guarded(repo, READER) as guard:
+        scheduler = ScanScheduler(guard)
+        monkeypatch.setattr("inotify_simple.INotify.add_watch", refuse)
+        repo.sh("mkdir new")
+        scheduler.look(hinted=True)
+        repo.sh("touch new/a")
+        assert scheduler.descriptor is None and scheduler.due < time.monotonic() + 1
+        guard.refresh()
+        assert [change.path for change in guard.breaches] == ["new/a"]

@@ -1,0 +1,34 @@
+"""A guard over a real repository, driven directly."""
+
+from contextlib import contextmanager
+
+from sssf.core.guard.guard import Guard
+from sssf.core.guard.journal import Action
+from sssf.core.guard.limits import DefaultLimits
+from sssf.core.guard.snapshotter import Snapshotter
+from sssf.core.policy.boundary import Boundary
+from sssf.core.state.workspace import Workspace
+
+ANYONE = Boundary("anyone")
+READER = Boundary("reader", writes=())
+
+
+@contextmanager
+def guarded(repo, boundary=ANYONE, watching=False, **limits):
+    with Workspace(repo.root) as workspace:
+        snapshotter = Snapshotter(str(repo.root), workspace.store, workspace.archive, DefaultLimits(**limits))
+        try:
+            yield Guard(snapshotter, snapshotter.take(boundary), boundary, workspace.ledger, watching=watching)
+        finally:
+            snapshotter.watcher.close()
+
+
+def lost(guard):
+    return sorted(path for path, change in guard.open.items() if change.lost)
+
+
+def revert(guard, wanted=lambda change: change.is_open_breach, **more):
+    """Returns the action, and each problem by its path."""
+    action = Action("revert")
+    results = guard.revert(wanted, action, "test", **more)
+    return action, {change.path: change.problem for change in results if change.problem}
