@@ -25,6 +25,8 @@ class HookKit:
     carries_notes: ClassVar[frozenset[HookKind]] = frozenset((HookKind.PROMPT, HookKind.AFTER_CALLS))
     # Whether nothing is said of an edit that fails. Edits then run one at a time, so the next call shows its end.
     forgets_failed_edits: ClassVar[bool] = False
+    # Whether every call waits for us to hear of it.
+    hears_calls_first: ClassVar[bool] = True
 
     def __init__(self, folder: Path, interactive: bool) -> None:
         self.folder = folder
@@ -131,6 +133,7 @@ class AcpKit(HookKit):
     """Our ACP client reports by itself. The protocol lets it speak to the model only in a prompt."""
 
     carries_notes = frozenset((HookKind.PROMPT,))
+    hears_calls_first = False
 
 
 KITS: dict[str, type[HookKit]] = {"claude_code": ClaudeKit, "codex": CodexKit, "pi": PiKit, "acp": AcpKit}

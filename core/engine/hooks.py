@@ -23,6 +23,7 @@ from sssf.core.state.checkpoints import Moment
 from sssf.core.text import storable
 
 _TRANSCRIPT_EVERY = 0.3
+_NO_CALL = OpenCall("cannot tell: no call that could write it was running")
 
 
 def _ignore(turn: Turn) -> None:
@@ -76,6 +77,7 @@ class Hooks:
     def __exit__(self, *failure: object) -> None:
         self._is_closed = True
         self._socket.close()
+        self._phase.notify(AgentActivity(self.is_live, Turn.IDLE, self.turns))
 
     @property
     def folder(self) -> Path:
@@ -119,8 +121,9 @@ class Hooks:
             self._transcript_due = time.monotonic() + _TRANSCRIPT_EVERY
             if self._transcript.has_gained(lambda entry: self._kit.ends_turn(entry, self._turn_id)):
                 self._end_turn(None)
-                self._attribute()
                 self._announce(self._turns.state)
+        # For a call that has ended this waits until its hook is answered, so the model's next request hides the cost.
+        self._attribute()
 
     def _answer(self, message: bytes) -> bytes:
         if not (event := HookEvent.parse(message)):
@@ -142,7 +145,6 @@ class Hooks:
                 self._turns.calls_ended(event.subagent)
             case HookKind.TURN_ENDED if not event.subagent:
                 self._end_turn(event.tasks)
-        self._attribute(late=event.has_begun)
         self._announce(self._turns.state)
         # What a subagent is told never reaches the conversation that started it.
         can_tell = event.kind in self._kit.carries_notes and not event.subagent
@@ -185,6 +187,7 @@ class Hooks:
         self._announce(self._turns.state)
         if is_new:
             phase.checkpoint(Moment.TOOL, call.label)
+        self._attribute()
         return ""
 
     def _explain_fence(self, result: bytes) -> None:
@@ -193,14 +196,16 @@ class Hooks:
             for text in self._phase.run.confinement.refusals_in(result + b"\n"):
                 self._phase.warn(text, "fence_refused")
 
-    def _attribute(self, late: bool = False) -> None:
+    def _attribute(self) -> None:
         writers = self._turns.writers
+        if self.in_turn and self._kit.hears_calls_first and all(writer.paths is not None for writer in writers):
+            writers.append(_NO_CALL)
         if writers == self._writers:
             return
-        self._phase.view.catch_up()
-        if not late:
-            # These calls have yet to run, so what changed a moment ago must not be laid at their door.
-            self._phase.attribute_to(self._writers)
+        # Only a shell changes git's state, and git is asked only if its files have changed.
+        had_shell = any(each.paths is None and each is not _NO_CALL for each in self._writers)
+        for guard in self._phase.view.guards:
+            guard.refresh(git=had_shell)
         self._phase.attribute_to(writers)
         self._writers = writers
 

@@ -27,7 +27,7 @@ from sssf.core.policy.boundary import Boundary, Rule
 from sssf.core.state.ledger import Ledger
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.diff import Span
-from sssf.core.tree.entry import Delta, Kind, Value, compose
+from sssf.core.tree.entry import Delta, Kind, Value, compose, same
 from sssf.core.tree.manifest import Manifest
 from sssf.core.tree.merge import carry
 from sssf.core.tree.open_files import with_companions
@@ -278,9 +278,12 @@ class Guard:
             if self.open.pop(path, None):
                 self._news.add(path)
             return
+        # A call that only stages a file did not write it.
+        is_same_file = old and old.file and change.file and same(old.file.after, change.file.after)
+        tool = old.tool if old and is_same_file else ""
         if old and not change.has_same_result(old.deltas):
             old = None
-        tool = old.tool if old else self._attribution.of(path)
+        tool = old.tool if old else tool or self._attribution.of(path)
         change = replace(change, in_copy=self.in_copy, tool=tool, problem=old.problem if old else "")
         waived, by = self.waived.get(path, ([], ""))
         if by and (change.verdict.breach or change.lost) and change.has_same_result(waived):

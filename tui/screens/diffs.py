@@ -38,8 +38,10 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
         words.append(("Reverted. This is what the agent had done.", "good"))
     if change.problem:
         words.append((f"Not restored: {change.problem}", "warning"))
-    if change.tool:
-        words.append((f"Appeared during {change.tool}", "muted"))
+    if change.tool.startswith("cannot tell"):
+        words.append((f"Which call made it? sssf {change.tool}", "muted"))
+    elif change.tool:
+        words.append((f"{'Tried by' if change.outcome == 'blocked' else 'Appeared during'} {change.tool}", "muted"))
     lines, hunks = [], []
     if change.secret and unmask_key:
         words.append((f"This file may hold secrets. Press {unmask_key} to show its diff.", "text"))
