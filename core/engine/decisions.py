@@ -123,6 +123,14 @@ class Decisions:
             return Noticed(f"Waived {naming(paths)}.")
         return Noticed(f"Took the loss of {naming(paths)} as meant.")
 
+    def allow(self, drawn: list[Change], allowed: list[str]) -> Noticed:
+        """`allowed` is the run's list, which later phases read."""
+        paths = hook_blocks.allow(self._view, drawn, self._actor)
+        allowed += paths
+        self._record.boundary = self._view.real.boundary
+        self.note("allow", paths)
+        return Noticed(f"Allowed {naming(paths)} for the rest of this run.")
+
     def mine(self, drawn: list[Change]) -> Noticed:
         _refuse_if_in_copy(drawn, "yours")
         guard = self._view.real
@@ -149,6 +157,7 @@ class Decisions:
         failures = guard.apply(action, steps)
         self._did([(guard, action)])
         paths = action.paths
+        self._notes.tell_of("restore", paths)
         for path in paths:
             if path in before and path not in guard.open:
                 guard.settle_as_reverted(before[path], self._actor)

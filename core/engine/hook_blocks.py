@@ -1,5 +1,6 @@
 """Edits that are refused before they land, and allowing their paths."""
 
+import os
 from dataclasses import replace
 
 from sssf.core.engine.hook_calls import PlacedCall, paths_within
@@ -34,14 +35,17 @@ def blocked_by(view: LiveView, call: PlacedCall) -> list[Change]:
     for guard in view.guards:
         for path in paths_within(guard, call.places):
             if verdict := _foreseen_breach(guard, path):
+                place = os.path.join(guard.snapshotter.root, path)
                 row = Change(
                     path=path,
                     deltas=(),
                     verdict=verdict._replace(breach=False),
+                    place=place if os.path.lexists(place) else "",
                     in_copy=guard.in_copy,
                     note=f"Refused before it was written: {verdict.reason}.",
                     tool=call.label,
                     outcome=Outcome.BLOCKED,
+                    blocked=True,
                 )
                 rows.append(row)
     return rows
@@ -53,14 +57,15 @@ def refusal(rows: list[Change], allowed: str) -> str:
     return f"sssf blocked this edit to {reasons}. You may write: {allowed}. {_ADVICE}"
 
 
-def allow(view: LiveView, blocked: list[Change], by: str) -> list[str]:
+def allow(view: LiveView, drawn: list[Change], by: str) -> list[str]:
     """All of these paths or none, in this phase. Returns them."""
     if view.copy:
         raise RefusedError("this phase works in a throwaway copy, where only its permit or grant can allow a path")
-    for row in blocked:
+    rows = [view.blocked[change.key] for change in drawn]
+    for row in rows:
         if row.verdict.rule in (Rule.FORBIDDEN, Rule.GIT):
             raise RefusedError(f"{row.path} is {row.verdict.reason}, which nobody can allow")
-    for row in blocked:
+    for row in rows:
         view.real.allow(row.path)
-    view.block([replace(row, note=f"{row.note} It is now allowed.", decided_by=by) for row in blocked])
-    return [row.path for row in blocked]
+    view.block([replace(row, note=f"{row.note} It is now allowed.", decided_by=by, blocked=False) for row in rows])
+    return [row.path for row in rows]

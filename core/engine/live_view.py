@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from sssf.core.engine.change_log import ChangeLog
 from sssf.core.engine.scan_scheduler import ScanScheduler
@@ -56,6 +57,9 @@ class LiveView:
         found = self.blocked | {change.key: change for change in self._preview}
         for guard in self.guards:
             found.update((change.key, change) for change in (guard.settled | guard.open).values())
+        for key, row in self.blocked.items():
+            if found[key].is_reverted:
+                found[key] = replace(found[key], blocked=row.blocked)
         return sorted(found.values(), key=lambda change: change.rank)
 
     @property

@@ -66,7 +66,8 @@ class Orders:
             try:
                 if command is Order.APPROVE:
                     command = Approve(refs_of(self._view.changes))
-                if isinstance(command, Approve | SendBack):
+                # In a workflow, an agent that is still working can be sent comments too.
+                if isinstance(command, Approve | SendBack) and (due or type(command) not in self._handlers):
                     decision = self._decide(command, due)
                 else:
                     reply = self._obey(command)
@@ -138,7 +139,10 @@ class Orders:
                 (change,) = self._as_drawn([ref])
                 return decisions.revert_hunk(change, hunk)
             case Waive(refs):
-                return decisions.waive(self._as_drawn(refs))
+                drawn = self._as_drawn(refs)
+                if all(change.blocked for change in drawn):
+                    return decisions.allow(drawn, self._run.record.allowed)
+                return decisions.waive(drawn)
             case Mine(refs):
                 return decisions.mine(self._as_drawn(refs))
         self._refresh()

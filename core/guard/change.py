@@ -52,6 +52,8 @@ class Change:
     unheld: tuple[str, ...] = ()
     open_in: str = ""
     moved_to: str = ""
+    # An edit to this path was refused, and the operator may yet allow it.
+    blocked: bool = False
 
     @property
     def key(self) -> tuple[bool, str]:
@@ -63,6 +65,8 @@ class Change:
 
     @property
     def kind(self) -> str:
+        if self.outcome is Outcome.BLOCKED and not self.place:
+            return "added"
         if not self.deltas or (self.deltas[0].kind in (Kind.INDEX, Kind.OBJECTS) and not self.file):
             return "modified"
         first = self.deltas[0]
@@ -120,7 +124,7 @@ class Change:
         """Breaches first. A decision leaves a row where it is."""
         if self.verdict.breach:
             return 0, self.path
-        if self.lost or self.outcome is Outcome.WAIVED:
+        if self.lost or self.outcome in (Outcome.WAIVED, Outcome.BLOCKED):
             return 1, self.path
         return 3 if self.is_dim else 2, self.path
 

@@ -41,10 +41,16 @@ class RunScreen(RunView, inherit_bindings=False):
     def chosen(self) -> tuple[Change, ...]:
         return changes_in(self.files.selected)
 
+    @property
+    def _can_allow(self) -> bool:
+        return self._span is not Span.RUN and bool(self.chosen) and all(change.blocked for change in self.chosen)
+
     def why_not(self, action: str) -> str:
         state = self.state
         if action in (*_ON_A_ROW, *_ON_THE_PHASE) and not state.is_live:
             return "the run is over" if state.is_over else "no phase is under way"
+        if action == "waive" and self._can_allow:
+            return ""
         if action in _ON_A_ROW and (reason := self._why_not_on_this_row()):
             return reason
         match action:
@@ -111,13 +117,15 @@ class RunScreen(RunView, inherit_bindings=False):
         if not self.comments:
             return f"there are no comments; press {self.key('comment')} to write one"
         if not (due := self.state.due):
-            return "the agent is still running"
+            return ""
         return "" if due.can_send_back else "this phase has no agent conversation"
 
     def label(self, action: actions.Action) -> str:
         match action.id:
             case "revert" if self._hunk():
                 return "revert hunk"
+            case "waive" if self._can_allow:
+                return "allow"
             case "waive" if not any(change.is_open_breach for change in self.chosen):
                 return "it was meant"
             case "next_breach" if not self.state.open_breaches:
@@ -262,7 +270,7 @@ class RunScreen(RunView, inherit_bindings=False):
     def comment_written(self) -> None:
         self.load_diff()
         self.say(f"{count(len(self.comments), 'comment')} written. {self.key('send_back')} sends them back.")
-        if not self._why_not_send_back():
+        if self.state.due and not self._why_not_send_back():
             self.offer_to_send()
 
     def offer_to_send(self) -> None:
