@@ -1,9 +1,12 @@
 """What an agent has yet to be told. Its hooks, or its next prompt, take it to the model."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
+from sssf.core.errors import EXPECTED
 from sssf.core.protocol.commands import Comment
 from sssf.core.state.documents import RunRecord
+from sssf.core.state.ledger import Ledger
 from sssf.core.text import visible
 
 _MOST_PATHS = 40
@@ -65,3 +68,12 @@ class AgentNotes:
     def take(self) -> str:
         """All that is waiting, or nothing."""
         return "\n\n".join(f"[sssf] {note}" for note in self._run.notes.pop(self._agent, []))
+
+
+def tell_when_resumed(ledger: Ledger, run: str, restored: Sequence[str]) -> None:
+    """For a run that is not live. The paths are back already, so a record that cannot be written stops nothing."""
+    with suppress(*EXPECTED):
+        for stored in ledger.find(kind=RunRecord.KIND, id=run):
+            if (record := ledger.get(RunRecord, run)) and record.conversations:
+                AgentNotes(record, next(iter(record.conversations))).tell_of("restore", restored)
+                ledger.save(record, stored.state)

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from sssf.core.engine.hook_notes import tell_when_resumed
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.recovery.losses import review_losses
 from sssf.core.state.workspace import Workspace
@@ -77,7 +78,9 @@ class _OwnHands:
 
     def apply(self, action: Action, steps: list[Delta]) -> Failures:
         restorer = Restorer(str(self.workspace.root), self.workspace.store, action.algorithm)
-        return Journal(restorer, self.workspace.ledger).apply(action, steps)
+        failures = Journal(restorer, self.workspace.ledger).apply(action, steps)
+        tell_when_resumed(self.workspace.ledger, action.run, action.paths)
+        return failures
 
 
 @contextmanager

@@ -16,11 +16,14 @@ from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.model import Agent
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.hook_calls import PlacedCall
+from sssf.core.engine.hook_notes import about_comments
 from sssf.core.engine.hooks import Hooks
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, exit_problem
-from sssf.core.protocol.events import AgentActed
+from sssf.core.errors import RefusedError
+from sssf.core.protocol.commands import SendBack
+from sssf.core.protocol.events import AgentActed, Noticed
 from sssf.core.state.conversation import Conversation
 from sssf.core.state.data_folder import write_data
 from sssf.core.text import storable
@@ -68,6 +71,8 @@ class Talk:
         self._history: list[str] = []
         self._calls = CallLog(phase, agent.name)
         self._hooks: Hooks | None = None
+        self._is_working = False
+        phase.orders.handle(SendBack, self._pass_on)
         self.attempt = 0
         self.usage = Used()
         about = agent.model_dump(include={"model", "thinking", "color", "coding_agent", "purpose", "tools"})
@@ -88,11 +93,23 @@ class Talk:
         return conversations[self._agent.name]
 
     def send(self, prompt: str) -> str:
-        reply = self._exchange(prompt)
-        # Comments that were written while it worked, and came too late for its last request.
-        while self._phase.notes.has_comments:
-            reply = self._exchange(_AFTER_COMMENTS)
+        self._is_working = True
+        try:
+            reply = self._exchange(prompt)
+            # Comments that were sent while it worked, and came too late for its last request.
+            while self._phase.notes.has_comments:
+                reply = self._exchange(_AFTER_COMMENTS)
+        finally:
+            self._is_working = False
         return reply
+
+    def _pass_on(self, sent: SendBack) -> None:
+        if not self._is_working:
+            raise RefusedError("the agent has replied, and its gates are running. Send them at the review.")
+        self._phase.notes.tell(about_comments(sent.comments))
+        self._phase.decisions.note("send_back", [comment.path for comment in sent.comments])
+        self._phase.event("log", "comments", {"comments": [vars(comment) for comment in sent.comments]})
+        self._phase.notify(Noticed(f"{self._agent.name} will be told before it goes on."))
 
     def _exchange(self, prompt: str) -> str:
         self.attempt += 1

@@ -10,7 +10,6 @@ from sssf.core.config.loading import Config, starter_agents
 from sssf.core.config.model import Agent
 from sssf.core.errors import UsageError
 from sssf.core.policy.boundary import Boundary
-from sssf.core.protocol.commands import Comment
 
 _VARIABLE = re.compile(r"\{\{(prompt|previous_envelope|context_handoff_dir)\}\}")
 _USUAL_REQUEST = """{{prompt}}
@@ -67,14 +66,3 @@ def about_boundary(boundary: Boundary, config: Config | None = None) -> str:
 def correction(problems: Iterable[str]) -> str:
     listed = "\n".join(f"- {problem}" for problem in problems)
     return f"Your last reply was not accepted:\n{listed}\n\nPut that right, and reply again."
-
-
-def review_comments(comments: Iterable[Comment]) -> str:
-    lines = ["The operator reviewed your changes and asks for the following."]
-    for comment in comments:
-        place = f"{comment.path}:{comment.line}" if comment.line else comment.path or "In general"
-        lines += ["", place]
-        if comment.quoted:
-            lines.append(f"> {comment.quoted}")
-        lines.append(comment.text)
-    return "\n".join(lines)

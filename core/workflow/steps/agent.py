@@ -8,6 +8,7 @@ from pathlib import Path
 from sssf.core.config.model import Agent
 from sssf.core.config.steps import AgentStep
 from sssf.core.engine import scratch_copy
+from sssf.core.engine.hook_notes import about_comments
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import TimedOut
 from sssf.core.engine.run import RunOver
@@ -149,7 +150,7 @@ class Exchange:
             shown = self._reply.envelope if self._reply else None
             if not (sent_back := phase.conclude(DecisionDue(self.problem, shown, self._gates, can_send_back=True))):
                 break
-            prompt = prompts.review_comments(sent_back.comments)
+            prompt = about_comments(sent_back.comments)
             phase.processes.restart_clock()
         assert self._reply
         self._hand_off(self._reply.envelope)
