@@ -1,0 +1,140 @@
+"""The socket, the turns and the notes, called directly."""
+
+import json
+import select
+import socket
+import stat
+from pathlib import Path
+
+import pytest
+
+from sssf.core.agents.hook_events import HookEvent
+from sssf.core.agents.hook_kits import SOCKET_NAME, ClaudeKit, CodexKit
+from sssf.core.agents.relay import relay
+from sssf.core.agents.transcript import Transcript
+from sssf.core.engine import hook_socket
+from sssf.core.engine.hook_notes import AgentNotes
+from sssf.core.engine.hook_socket import HookSocket
+from sssf.core.engine.hook_turns import Turns
+from sssf.core.guard.attribution import OpenCall
+from sssf.core.protocol.activity import Turn
+from sssf.core.state.documents import RunRecord
+
+pytestmark = pytest.mark.quick
+
+
+@pytest.fixture
+def server(tmp_path):
+    server = HookSocket(tmp_path, lambda message: message.upper())
+    yield server
+    server.close()
+    assert not server.folder.exists()
+
+
+def attend(server):
+    """Until there is nothing left to do."""
+    while True:
+        poll = select.poll()
+        for descriptor, wanted in server.interests().items():
+            poll.register(descriptor, wanted)
+        if not (ready := {descriptor for descriptor, _ in poll.poll(0)}):
+            return
+        server.attend(ready)
+
+
+def client(server, message, finished=True):
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(30)
+    connection.connect(str(server.folder / SOCKET_NAME))
+    connection.sendall(message)
+    if finished:
+        connection.shutdown(socket.SHUT_WR)
+    attend(server)
+    return connection
+
+
+def test_the_socket_is_private_and_clients_that_stall_hold_up_nobody(server):
+    assert stat.S_IMODE(server.folder.stat().st_mode) == 0o700
+    stalled = [client(server, b"half", finished=False) for _ in range(hook_socket.MOST_CONNECTIONS + 5)]
+    with client(server, b"whole") as connection:
+        assert connection.recv(100) == b"WHOLE"
+    assert len(server.interests()) <= hook_socket.MOST_CONNECTIONS + 1
+    for connection in stalled:
+        connection.close()
+
+
+def test_an_oversized_message_gets_no_answer(server, monkeypatch):
+    monkeypatch.setattr(hook_socket, "LONGEST_MESSAGE", 10)
+    with client(server, b"x" * 11) as connection:
+        assert connection.recv(100) == b""
+
+
+def test_the_relay_fails_open(tmp_path):
+    assert relay(str(tmp_path / "gone"), b"{}") == b""
+
+
+def event(call="", **fields):
+    return HookEvent.parse(json.dumps({"hook_event_name": "Any", "tool_use_id": call, **fields}).encode())
+
+
+def test_a_background_command_may_write_until_its_end_is_reported():
+    turns = Turns(forgets_failed_edits=False)
+    turns.begin("go")
+    turns.call_began(event("1"), OpenCall("server"))
+    turns.call_ended(event("1", tool_response={"backgroundTaskId": "t"}))
+    turns.end(("t",))
+    assert (turns.state, turns.writers) == (Turn.IDLE, [OpenCall("server")])
+    turns.begin("more")
+    assert turns.writers
+    turns.begin("<task-notification><task-id>t</task-id>")
+    assert not turns.writers
+
+
+def test_a_subagent_s_call_after_the_turn_is_not_idleness():
+    turns = Turns(forgets_failed_edits=False)
+    turns.call_began(event("1", agent_id="sub"), OpenCall("shell"))
+    assert turns.state is Turn.WORKING
+    turns.calls_ended("sub")
+    assert turns.state is Turn.IDLE
+
+
+def test_calls_whose_end_is_never_reported_are_closed():
+    turns = Turns(forgets_failed_edits=True)
+    turns.call_began(event("1"), OpenCall("failed patch", frozenset("a")))
+    turns.call_began(event("2"), OpenCall("shell"))
+    assert turns.writers == [OpenCall("shell")]
+    turns.begin("after Esc")
+    assert not turns.writers
+
+
+def interruption(turn):
+    content = [{"type": "text", "text": "[Request interrupted by user for tool use]"}]
+    return {"type": "user", "promptId": turn, "message": {"content": content}}
+
+
+@pytest.mark.parametrize(
+    ("kit", "ending"),
+    [(ClaudeKit, interruption), (CodexKit, lambda turn: {"payload": {"type": "task_complete", "turn_id": turn}})],
+)
+def test_a_transcript_shows_the_end_of_this_turn_and_no_other(tmp_path, kit, ending):
+    path = tmp_path / "transcript"
+    path.write_text(json.dumps(ending("now")) + "\n")
+    transcript = Transcript(str(path))
+
+    def ends_with(text):
+        with path.open("a") as file:
+            file.write(text)
+        return transcript.has_gained(lambda entry: kit(Path(), True).ends_turn(entry, "now"))
+
+    assert not ends_with(f"[]\n{{}}\nnot json\n{json.dumps(ending('earlier'))}\n")
+    assert not ends_with(json.dumps(ending("now")))
+    assert ends_with("\n")
+
+
+def test_notes_come_once_and_the_last_word_on_a_path_comes_last():
+    notes = AgentNotes(RunRecord("r"), "a")
+    for decision in ("revert", "undo", "approve", "revert"):
+        notes.tell_of(decision, ["a\x1b.py"])
+    first, second = notes.take().split("\n\n")
+    assert "took back" in first and "were reverted" in second and "\x1b" not in second
+    assert not notes.take()
