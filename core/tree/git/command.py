@@ -1,8 +1,10 @@
 """Running git without touching the user's locks, hooks or fsmonitor."""
 
 import os
+import shlex
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.errors import GitError
@@ -20,7 +22,25 @@ _LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "G
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     kept = {key: value for key, value in os.environ.items() if key in _USER_SETTINGS or not key.startswith("GIT_")}
     ours = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
-    return {**kept, **ours, "GIT_LITERAL_PATHSPECS": "1", **(extra or {})}
+    return {**kept, **ours, **_safe_directories(), "GIT_LITERAL_PATHSPECS": "1", **(extra or {})}
+
+
+def _safe_directories() -> dict[str, str]:
+    """Of the config that comes by the environment, only this is kept: without it git refuses another's repository."""
+    count = os.environ.get("GIT_CONFIG_COUNT", "")
+    numbers = range(int(count)) if count.isdecimal() else ()
+    pairs = [(os.environ.get(f"GIT_CONFIG_KEY_{n}", ""), os.environ.get(f"GIT_CONFIG_VALUE_{n}", "")) for n in numbers]
+    # This is how `git -c` hands its settings to an alias or a hook.
+    with suppress(ValueError):
+        for word in shlex.split(os.environ.get("GIT_CONFIG_PARAMETERS", "")):
+            key, _, value = word.partition("=")
+            pairs.append((key, value))
+    folders = [value for key, value in pairs if key.lower() == "safe.directory"]
+    variables = {"GIT_CONFIG_COUNT": str(len(folders))}
+    for number, folder in enumerate(folders):
+        variables[f"GIT_CONFIG_KEY_{number}"] = "safe.directory"
+        variables[f"GIT_CONFIG_VALUE_{number}"] = folder
+    return variables
 
 
 def user_environment() -> dict[str, str]:
