@@ -44,7 +44,9 @@ class Index:
     """
 
     def __init__(self, store: Store, repo: GitDirs, files: Mapping[str, str]) -> None:
-        self._store, self._repo, self._files = store, repo, files
+        self._store = store
+        self._repo = repo
+        self._files = files
 
     @classmethod
     def on_disk(cls, store: Store, repo: GitDirs) -> "Index":
@@ -96,9 +98,11 @@ class Index:
     def differences(self, later: "Index") -> dict[str, tuple[str | None, str | None]]:
         if not (changed := _by_path(self.lines ^ later.lines)):
             return {}
-        old, new = _by_path(self.lines - later.lines), _by_path(later.lines - self.lines)
+        old = _by_path(self.lines - later.lines)
+        new = _by_path(later.lines - self.lines)
         if any(not record.endswith(" 0") for record in changed.values()):
-            old, new = self.records(), later.records()
+            old = self.records()
+            new = later.records()
         return {path: (old.get(path), new.get(path)) for path in changed}
 
     @cached_property
