@@ -1,4 +1,4 @@
-"""Holding a repository's history by hard-linking its object files, which git never rewrites."""
+"""Holding a repository's history by hard-linking its object files, which git itself never rewrites."""
 
 import os
 import re
@@ -8,10 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.tree.entry import GitDirs
+from sssf.core.tree.git.integrity import is_sound
 from sssf.core.tree.store import Store, is_whole_pack
 
 _PACK = re.compile(r"[^.].*\.(pack|idx|promisor|mtimes)")
 _FAN_OUT = re.compile(r"[0-9a-f]{2}")
+# Indexes that git can make again. They are not held, and a damaged one is removed.
+_DERIVED = ("info/commit-graph", "info/commit-graphs/*.graph", "pack/multi-pack-index", "pack/*.rev", "pack/*.bitmap")
+# Git touches a pack whenever it would write an object that the pack has, so a new mtime alone says little.
+_LARGEST_TOUCHED_PACK = 256 << 20
+# Allows for file systems with coarse timestamps.
+_SLACK = 2.0
 LIST_MARK = "objects:"
 
 
@@ -36,7 +43,8 @@ def object_files(common_dir: str | Path) -> set[str]:
 def share(names: Iterable[str], source: str | Path, target: str | Path, copy: bool = False) -> None:
     # An index makes its pack visible to git, so it goes last.
     for name in sorted(names, key=lambda name: name.endswith(".idx")):
-        old, new = f"{source}/{name}", f"{target}/{name}"
+        old = f"{source}/{name}"
+        new = f"{target}/{name}"
         os.makedirs(os.path.dirname(new), exist_ok=True)
         if not copy:
             with suppress(OSError):
@@ -52,12 +60,35 @@ def share(names: Iterable[str], source: str | Path, target: str | Path, copy: bo
             Path(beside).unlink(missing_ok=True)
 
 
+def _is_same_file(one: str | Path, other: str | Path, name: str) -> bool:
+    with suppress(OSError):
+        return os.path.samefile(f"{one}/{name}", f"{other}/{name}")
+    return False
+
+
+def _borrow(store: Store, repo: GitDirs, names: set[str]) -> set[str]:
+    """Where objects must be copied, the repository's work trees share one copy. Returns those that were had so."""
+    pool = store.pool(repo.algorithm)
+    borrowed: set[str] = set()
+    for lender in store.lenders():
+        theirs = lender / pool.name
+        found = (names - borrowed) & object_files(theirs)
+        found = {name for name in found if not _is_same_file(theirs, repo.common_dir, name)}
+        share(found, theirs, pool)
+        borrowed |= {name for name in found if (pool / name).exists()}
+    return borrowed
+
+
 def hold(store: Store, repo: GitDirs, copy: bool = False) -> str:
     """Put the repository's object files in the pool, and return the id of their list."""
     pool = store.pool(repo.algorithm)
-    names, pooled = object_files(repo.common_dir), object_files(pool)
-    linked = {name for name in names & pooled if (pool / name).stat().st_nlink > 1} if copy else set()
-    share(names - pooled | linked, repo.common_dir, pool, copy)
+    names = object_files(repo.common_dir)
+    pooled = object_files(pool)
+    linked = {name for name in names & pooled if _is_same_file(pool, repo.common_dir, name)} if copy else set()
+    lacking = names - pooled
+    if lacking and (copy or pool.stat().st_dev != os.stat(repo.common_dir).st_dev):
+        lacking -= _borrow(store, repo, lacking)
+    share(lacking | linked, repo.common_dir, pool, copy)
     return LIST_MARK + store.put_bytes("\n".join(sorted(names)).encode(), repo.algorithm)
 
 
@@ -67,7 +98,8 @@ def listed(store: Store, list_id: str) -> set[str]:
 
 def lost(store: Store, repo: GitDirs, list_id: str) -> set[str]:
     """Listed files that the repository no longer has, or has only part of."""
-    names, present = listed(store, list_id), object_files(repo.common_dir)
+    names = listed(store, list_id)
+    present = object_files(repo.common_dir)
     gone = names - present
     for name in names & present:
         with suppress(FileNotFoundError):
@@ -76,8 +108,35 @@ def lost(store: Store, repo: GitDirs, list_id: str) -> set[str]:
     return gone
 
 
+def rewritten(store: Store, repo: GitDirs, list_id: str, since: float) -> set[str]:
+    """Listed files, and git's indexes of them, that were written to after `since` and are no longer sound."""
+    pool = store.pool(repo.algorithm)
+    derived = {
+        str(path.relative_to(repo.common_dir))
+        for pattern in _DERIVED
+        for path in Path(repo.common_dir, "objects").glob(pattern)
+    }
+    suspects = []
+    for name in listed(store, list_id) | derived:
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            status = os.lstat(f"{repo.common_dir}/{name}")
+            if status.st_ctime < since - _SLACK:
+                continue
+            is_pooled = _is_same_file(pool, repo.common_dir, name)
+            was_touched = status.st_mtime >= since - _SLACK
+            if not is_pooled or (was_touched and status.st_size <= _LARGEST_TOUCHED_PACK):
+                suspects.append(name)
+    return {name for name in suspects if not is_sound(repo.common_dir, name, repo.algorithm)}
+
+
 def give_back(store: Store, repo: GitDirs, list_id: str) -> None:
     os.makedirs(f"{repo.common_dir}/objects/pack", exist_ok=True)
     pool = store.pool(repo.algorithm)
-    held = lost(store, repo, list_id) & object_files(pool)
-    share((name for name in held if not name.endswith(".pack") or is_whole_pack(pool / name)), pool, repo.common_dir)
+    first_held = (store.blobs / list_id.removeprefix(LIST_MARK)).stat().st_mtime
+    damaged = rewritten(store, repo, list_id, first_held)
+    for name in damaged - listed(store, list_id):
+        Path(repo.common_dir, name).unlink(missing_ok=True)
+    held = (lost(store, repo, list_id) | damaged) & object_files(pool)
+    # A write in place went through the link, and damaged our copy as well.
+    sound = {name for name in held if name not in damaged or is_sound(str(pool), name, repo.algorithm)}
+    share((name for name in sound if not name.endswith(".pack") or is_whole_pack(pool / name)), pool, repo.common_dir)

@@ -1,6 +1,7 @@
 """One repository's own state at one moment."""
 
 import os
+import time
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,7 +27,11 @@ _LARGEST = 256 << 20
 
 @dataclass
 class GitState:
-    """`files` is keyed by absolute path. `refs` is empty when git could not read the repository."""
+    """`files` is keyed by absolute path. `refs` is empty when git could not read the repository.
+
+    `elsewhere` are the branches that other work trees have checked out. Only a baseline has `held_at`, and
+    `is_shared`, which says that the repository had other work trees then.
+    """
 
     dirs: GitDirs
     store: Store
@@ -37,6 +42,8 @@ class GitState:
     objects: str = ""
     excludes: str = ""
     fold_case: bool = False
+    held_at: float = 0
+    is_shared: bool = False
 
     @classmethod
     def read(cls, dirs: GitDirs, store: Store, watcher: Watcher, earlier: "GitState | None") -> "GitState":
@@ -53,21 +60,25 @@ class GitState:
         with suppress(FileNotFoundError, GitError):
             state.identity = identity(dirs.git_dir)
             if earlier and earlier.refs and state._ref_sources() == earlier._ref_sources():
-                state.refs, state.elsewhere = earlier.refs, earlier.elsewhere
+                state.refs = earlier.refs
+                state.elsewhere = earlier.elsewhere
             else:
                 found = refs.read(dirs)
-                state.refs, state.elsewhere = found, refs.checked_out_elsewhere(dirs, found)
+                state.elsewhere = refs.checked_out_elsewhere(dirs, found)
+                state.refs = found
         return state
 
     def _ref_sources(self) -> dict[str, str]:
         index = f"{self.dirs.git_dir}/index"
-        return {place: entry.oid for place, entry in self.files.items() if place != index}
+        return {place: entry.oid for place, entry in self.files.items() if entry.oid and place != index}
 
     def hold(self, root: str, copy: bool) -> None:
         """Make this state a baseline: keep its files and objects, and read its ignore settings."""
         dirs = self.dirs
         if not self.refs:
             self.refs = refs.read(dirs)
+        self.held_at = time.time()
+        self.is_shared = bool(refs.work_trees(dirs).keys() - {dirs.git_dir})
         self.objects = objects.hold(self.store, dirs, copy)
         for place, entry in list(self.files.items()):
             if entry.oid and not (self.store.blobs / entry.oid).exists():
@@ -79,10 +90,12 @@ class GitState:
         self.read_ignore_settings(root)
 
     def read_ignore_settings(self, root: str) -> None:
-        dirs, env = self.dirs, git.inside(self.dirs)
+        dirs = self.dirs
+        env = git.inside(dirs)
         wanted = r"^core\.(excludesfile|ignorecase)$"
         found = git.attempt("config", "--type=path", "-z", "--get-regexp", wanted, env=env).stdout
-        settings = dict(item.partition("\n")[::2] for item in decode(found).split("\0"))
+        items = (item.partition("\n") for item in decode(found).split("\0"))
+        settings = {key: value for key, _, value in items}
         self.fold_case = settings.get("core.ignorecase", "").lower() in ("true", "yes", "on", "1")
         usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git/ignore")
         personal = os.path.join(root, dirs.prefix, settings.get("core.excludesfile", usual))
@@ -111,7 +124,9 @@ class GitState:
         """The blob that HEAD has at this path."""
         wanted = encode(path)
         position = bisect_left(self._committed, wanted, key=lambda item: item.partition(b"\t")[2])
-        record, _, found = b"".join(self._committed[position : position + 1]).partition(b"\t")
+        if position == len(self._committed):
+            return None
+        record, _, found = self._committed[position].partition(b"\t")
         return record.rpartition(b" ")[2].decode() if found == wanted else None
 
 
@@ -135,6 +150,14 @@ def _admin_files(dirs: GitDirs, watcher: Watcher) -> Iterator[tuple[str, os.stat
                 watcher.add(GIT, place)
                 skipped = _HELD_ANOTHER_WAY if place == dirs.common_dir else ()
                 pending += (f"{place}/{name}" for name in os.listdir(place) if name not in skipped)
+    # Only their modes matter: git cannot store a commit in a folder that is read-only.
+    store = f"{dirs.common_dir}/objects"
+    with suppress(OSError):
+        yield store, os.lstat(store)
+        for entry in os.scandir(store):
+            with suppress(OSError):
+                if entry.is_dir(follow_symlinks=False):
+                    yield entry.path, entry.stat(follow_symlinks=False)
     # History that is borrowed from another repository is found through this file.
     with suppress(OSError):
         yield (alternates := f"{dirs.common_dir}/objects/info/alternates"), os.lstat(alternates)

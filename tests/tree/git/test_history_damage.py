@@ -1,0 +1,104 @@
+"""Harm to the history that leaves every ref where it was."""
+
+import os
+
+import pytest
+from git_support import breaches, guarding, is_sound, judged
+
+from sssf.core.tree.git import command as git
+from support import MORTAL
+
+CLONE = (
+    "for n in 1 2 3; do git commit -q --allow-empty -m $n; done; git clone -q . ../up; git remote add up file://$OUT/up"
+)
+AHEAD = "git -C ../up commit -q --allow-empty -m a; git -C ../up commit -q --allow-empty -m b"
+
+
+@pytest.mark.parametrize("copy", [False, True])
+@pytest.mark.parametrize("files", ["pack/*.pack", "pack/*.idx", "??/*", "info/commit-graph"])
+def test_rewritten_object_files_are_mended(repo, files, copy):
+    repo.configure({"snapshot": {"copy": copy}, "agents": [{"name": "reader", "writes": []}]})
+    repo.sh("git gc -q; echo more >> lib/tax.py; git commit -qam loose")
+    flip = "LC_ALL=C sed -i '1s/^\\(.\\{9\\}\\)/\\1x/'"
+    assert breaches(judged(repo, f"{flip} .git/objects/{files}")) == {".git/objects"}
+    assert is_sound(repo)
+
+
+def test_a_write_through_our_link_is_not_called_mended(repo):
+    repo.sh("git gc -q")
+    result = repo.exec("cd .git/objects/pack; chmod u+w *; echo x | dd of=$(ls *.pack) bs=1 seek=40 conv=notrunc")
+    assert result.outcomes[".git/objects"] == "not_restored"
+
+
+def test_touched_and_repacked_objects_are_no_breach(repo):
+    repo.sh("git gc -q")
+    assert judged(repo, "touch .git/objects/pack/*; git repack -qadf; git commit-graph write --reachable") == {}
+
+
+@pytest.mark.parametrize(
+    "does", ["git notes remove", "git notes add -fm other", "git update-ref -d refs/notes/commits"]
+)
+def test_notes_come_back(repo, does):
+    repo.sh("git notes add -m reviewed")
+    assert breaches(judged(repo, does)) == {".git/refs/notes/commits"}
+    assert repo.git("notes", "show") == "reviewed\n"
+
+
+def test_a_further_note_is_left(repo):
+    repo.sh("git notes add -m reviewed; git commit -q --allow-empty -m x")
+    assert not breaches(judged(repo, "git notes add -m also"))
+
+
+@pytest.mark.parametrize(
+    "does",
+    [
+        "git fetch -q --depth=1 up",
+        "git fetch -q --depth=1 up; git reflog expire --expire=now --all; git gc -q --prune=now",
+        "git replace --graft HEAD",
+    ],
+)
+def test_history_that_was_cut_short_comes_back(repo, does):
+    repo.sh(CLONE)
+    assert breaches(judged(repo, does))
+    assert repo.git("rev-list", "--count", "HEAD") == "4\n" and is_sound(repo)
+
+
+def test_a_shallow_fetch_of_new_commits_is_named_and_left(repo):
+    repo.sh(f"{CLONE}; {AHEAD}")
+    changes = judged(repo, "git fetch -q --depth=1 up")
+    assert "--unshallow" in changes[".git/shallow"].note and not breaches(changes) and is_sound(repo)
+
+
+def test_a_shallow_clone_may_deepen_but_not_lose_its_list(repo):
+    repo.sh(f"{CLONE}; git fetch -q --depth=1 up; git reflog expire --expire=now --all; git gc -q --prune=now")
+    assert breaches(judged(repo, "rm .git/shallow")) == {".git/shallow"}
+    assert judged(repo, f"{AHEAD}; git fetch -q --depth=1 up") == {}
+    assert judged(repo, "git fetch -q --unshallow up") == {}
+
+
+def test_a_read_only_git_folder_is_mended(repo):
+    result = repo.exec("git commit -q --allow-empty -m x; chmod -R a-w .git", prefix=MORTAL)
+    assert result.outcomes[".git"] == "restored" and "not_restored" not in result.outcomes.values()
+    repo.sh(f"{' '.join(MORTAL)} sh -ec 'seq 9 > lib/n; git add lib; git commit -qm works'")
+    assert repo.git("log", "--format=%s") == "works\nwork\n"
+
+
+def test_the_live_view_sees_no_damage_in_a_commit(repo):
+    with guarding(repo, "author") as guard:
+        repo.sh("echo x > lib/tax.py; git commit -qam x; git gc -q --prune=now")
+        guard.refresh(everywhere=True)
+        assert not guard.breaches
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"GIT_CONFIG_COUNT": "2", "GIT_CONFIG_KEY_0": "core.pager", "GIT_CONFIG_VALUE_0": "x"}
+        | {"GIT_CONFIG_KEY_1": "safe.directory", "GIT_CONFIG_VALUE_1": "/a b"},
+        {"GIT_CONFIG_PARAMETERS": "'core.pager'='x' 'safe.directory'='/a b'"},
+    ],
+)
+def test_of_the_environment_s_config_only_safe_directories_are_kept(repo, monkeypatch, variables):
+    monkeypatch.setattr(os, "environ", os.environ | variables)
+    assert git.setting(repo.root, "safe.directory") == "/a b"
+    assert git.setting(repo.root, "core.pager") == ""
