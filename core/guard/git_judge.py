@@ -1,19 +1,22 @@
 """Judging what happened to git's own state, in each repository of one tree."""
 
 import os
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
 
+from sssf.core.guard import git_baseline
 from sssf.core.guard.change import Change
+from sssf.core.guard.git_rules import GIT_BREACH as GIT_BREACH
+from sssf.core.guard.git_rules import GitRules, set_up_by
+from sssf.core.guard.git_setup import ToolSetup
 from sssf.core.guard.scope import Knowledge
-from sssf.core.policy.boundary import Rule, Verdict
+from sssf.core.policy.boundary import Rule
 from sssf.core.tree.entry import Delta, compose
-from sssf.core.tree.git import locks, refs
+from sssf.core.tree.git import locks
 from sssf.core.tree.git.changes import GitChange, GitComparison, Nature
 from sssf.core.tree.git.index import Index
 from sssf.core.tree.git.state import GitState
 from sssf.core.tree.watcher import Watcher
-
-GIT_BREACH = Verdict(Rule.GIT, True, "git's own state")
 
 
 class GitJudge:
@@ -24,8 +27,10 @@ class GitJudge:
 
     def __init__(self, base: Knowledge, repos: Mapping[str, GitState], watcher: Watcher) -> None:
         self._base = base
+        self._tools = ToolSetup(base)
         self._comparisons = {prefix: GitComparison(base.root, state, watcher) for prefix, state in repos.items()}
-        self._commits: dict[tuple[object, object], list[str] | None] = {}
+        self._rules = {prefix: GitRules(base, each, self._tools) for prefix, each in self._comparisons.items()}
+        self._breached: set[str] = set()
         self.changes: dict[str, Change] = {}
         self.staged: dict[str, Delta] = {}
 
@@ -35,27 +40,43 @@ class GitJudge:
         old_changes = self.changes
         self.staged = {}
         self.changes = {}
-        found: dict[str, GitChange] = {}
-        for comparison in self._comparisons.values():
+        found: dict[str, tuple[GitChange, GitRules]] = {}
+        for prefix, comparison in self._comparisons.items():
             changes, staged = comparison.compare(thorough)
-            found.update((change.path, change) for change in changes)
+            found.update((change.path, (change, self._rules[prefix])) for change in changes)
             self.staged.update((delta.path, delta) for delta in staged)
         for path in adopted.keys() - found.keys():
-            if "/.git/" in f"/{path}" and path not in files:
-                found[path] = GitChange(path, (), Nature.ALTERED, "")
-        for path, change in found.items():
-            deltas = list(change.deltas)
+            if "/.git/" in f"/{path}" and path not in files and self._rules:
+                found[path] = (GitChange(path, (), Nature.ALTERED), self._rules[""])
+        for path, (change, rules) in found.items():
             if path in adopted:
-                deltas = compose([*(delta.inverse() for delta in adopted[path]), *deltas])
-            if deltas:
-                self.changes.update((judged.path, judged) for judged in self._judge(change, deltas))
+                since = compose([*(delta.inverse() for delta in adopted[path]), *change.deltas])
+                change = change._replace(deltas=tuple(since))
+            if change.deltas:
+                self._add(rules.judge(change))
         in_either = old_staged.keys() | self.staged.keys()
         restaged = {path for path in in_either if old_staged.get(path) != self.staged.get(path)}
         return restaged | old_changes.keys() | self.changes.keys()
 
+    def _add(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            if change.verdict.breach:
+                self._breached.add(change.path)
+            elif change.left_alone and change.path in self._breached and not change.lost:
+                # What a rollback leaves of a file must not take the row of the breach.
+                change = replace(change, path=f"{change.path} (the rest)")
+            self.changes[change.path] = change
+
     def excuse(self, change: Change) -> Change | None:
         """A judged path of the tree, judged again if it is only a tool setting itself up."""
-        return change
+        if not (tool := self._tools.of_path(change)):
+            return change
+        return replace(change, verdict=set_up_by(tool, Rule.IGNORED), lost=False, left_alone=True, note="", unheld=())
+
+    def allow(self, change: Change) -> None:
+        """A hook or a setting that a person lets stand is no breach in the other work trees either."""
+        if change.verdict.rule is Rule.GIT and self._comparisons:
+            git_baseline.agree(self._base.root, self._comparisons[""].base.store, change.deltas)
 
     def index_now(self, repo: GitState) -> Index:
         comparison = self._comparisons.get(repo.dirs.prefix)
@@ -71,33 +92,3 @@ class GitJudge:
         for prefix, comparison in self._comparisons.items():
             for lock in comparison.new_locks():
                 locks.clear_if_stale(lock, comparison.base.dirs, os.path.join(self._base.root, prefix))
-
-    def _judge(self, found: GitChange, deltas: list[Delta]) -> Iterator[Change]:
-        """The change itself, and for new commits, each path in them that the agent may not write."""
-        boundary = self._base.boundary
-        verdict = GIT_BREACH
-        first = deltas[0]
-        if found.nature is Nature.NEW:
-            verdict = Verdict(Rule.GIT, False, "new, and left alone")
-        elif found.nature is Nature.TIP and first.repo:
-            paths = self._paths_in(first)
-            if paths is None:
-                verdict = GIT_BREACH._replace(reason="history was rewritten")
-            elif not boundary.may_commit:
-                verdict = GIT_BREACH._replace(reason="this agent may not commit")
-            else:
-                verdict = Verdict(Rule.GIT, False, "may_commit")
-                for path in (first.repo.prefix + inner for inner in paths):
-                    if (inner := boundary.judge(path, self._base.facts(path))).breach:
-                        verdict = GIT_BREACH._replace(reason=f"a commit changes {path}")
-                        yield Change(path, (), inner, note="Changed in a commit.")
-        place = os.path.join(self._base.root, first.path)
-        note = f"{found.note.capitalize()}." if found.note else ""
-        yield Change(found.path, tuple(deltas), verdict, place, left_alone=found.nature is Nature.NEW, note=note)
-
-    def _paths_in(self, tip: Delta) -> list[str] | None:
-        assert tip.repo
-        if (tip.before, tip.after) not in self._commits:
-            old = None if tip.before is None else str(tip.before)
-            self._commits[tip.before, tip.after] = refs.paths_in_commits(tip.repo, old, str(tip.after))
-        return self._commits[tip.before, tip.after]
