@@ -20,6 +20,7 @@ from sssf.core.policy.boundary import Boundary
 from sssf.core.policy.grants import Grant, Role
 from sssf.core.policy.patterns import Pattern, PatternSet
 from sssf.core.policy.permits import Permit
+from sssf.core.policy.tools import hook_folders
 from sssf.core.tree.folding import folds_case
 from sssf.core.tree.git import command as git
 
@@ -198,7 +199,8 @@ class Config:
 
     def boundary(self, agent: Agent) -> Boundary:
         defaults = self.settings.defaults
-        named = [*PLACES, PERMIT_FILE, self.hooks or ".git/hooks", *defaults.harness_engineering]
+        hooks = hook_folders(self.hooks, has_husky=(self.root / ".husky").is_dir())
+        named = [*PLACES, PERMIT_FILE, *hooks, *defaults.harness_engineering]
         for each in self.settings.agents:
             named += (each.prompt_engineering.system, each.prompt_engineering.user, *each.harness_engineering)
         named += self.named_workflow_files.values()

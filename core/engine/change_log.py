@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sssf.core.guard.change import DISCARDED, Change, Outcome
 from sssf.core.guard.content import describe
+from sssf.core.guard.git_rules import FORCED_PUSH
 from sssf.core.guard.judge import NOT_HELD
 from sssf.core.history.rows import UNDECIDED, PathRow
 from sssf.core.history.writer import Trace
@@ -91,6 +92,7 @@ def warnings_for(changes: list[Change], run: str) -> Iterator[str]:
     if more := len(lost[_MOST_NAMED:]):
         advice = f"`sssf show {run}` lists them, and `sssf restore {run} --lost` brings back all that was held"
         yield f"LOST {count(more, 'more path')}. {advice}"
+    yield from (change.note for change in changes if change.verdict == FORCED_PUSH)
     gone = [change.path for change in changes if change.note == NOT_HELD and not change.lost]
     for path in gone[:_MOST_NAMED]:
         yield f"the ignored folder {path}/ was removed, and is not held in the snapshot"

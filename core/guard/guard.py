@@ -383,6 +383,7 @@ class Guard:
         """Allow this path as it is now, or say that its loss was meant. A further write to it is judged anew."""
         change = self.open[path]
         self.waived[path] = (list(change.deltas), by)
+        self._git.allow(change)
         self._set(path, change)
 
     def allow(self, path: str) -> None:
@@ -402,6 +403,7 @@ class Guard:
         self.snapshotter.store.sync()
         self.move_baselines(steps)
         for change in changes:
+            self._git.allow(change)
             # One that is as the snapshot has it again, as when a swap file has come and gone, needs no row.
             if self.adopted.get("" if change.path == "." else change.path):
                 self.settled[change.path] = replace(change, outcome=Outcome.MINE, lost=False, decided_by=by)

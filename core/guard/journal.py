@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from sssf.core.guard import git_baseline
 from sssf.core.state.ledger import CLOSED, OPEN, Document, Ledger
 from sssf.core.text import now
 from sssf.core.tree.entry import Delta, Kind, compose, same
@@ -73,6 +74,7 @@ class Journal:
         return failures
 
     def finish(self, action: Action) -> Failures:
+        git_baseline.agree(self.restorer.root, self.restorer.store, action.pending)
         failures = self.restorer.perform(action.pending)
         # A step that failed half way has still changed something that an undo must know about.
         failed = [step for step in action.pending if step.key in failures and step.kind is Kind.FILE]

@@ -87,7 +87,8 @@ def _ways_back(records: list[PhaseRecord], snapshot: Snapshot, root: Path) -> li
     # Once HEAD has moved, the old index records would stage the reverse of the new commits.
     head = git.line(git.attempt("rev-parse", "HEAD", cwd=root).stdout)
     has_moved = head not in ("HEAD", refs.head_commit(snapshot.repos[""].refs))
-    return [want for want in wants.values() if not (has_moved and want.kind is Kind.INDEX)]
+    kept = (want for want in wants.values() if not (has_moved and want.kind is Kind.INDEX))
+    return [refs.keeping_newer_stashes(want) for want in kept]
 
 
 def _entries_at(snapshot: Snapshot, path: str) -> list[tuple[str, Entry]]:

@@ -180,7 +180,18 @@ class Archive:
         self._database.close()
 
 
-_PLAIN_FIELDS = ("dirs", "files", "refs", "elsewhere", "identity", "objects", "excludes", "fold_case")
+_PLAIN_FIELDS = (
+    "dirs",
+    "files",
+    "refs",
+    "elsewhere",
+    "identity",
+    "objects",
+    "excludes",
+    "fold_case",
+    "held_at",
+    "is_shared",
+)
 
 
 def _describe(state: GitState) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class Restorer:
     def __init__(self, root: str, store: Store, algorithm: str) -> None:
         self.root = root
         self.algorithm = algorithm
-        self._store = store
+        self.store = store
         self._lookup = Lookup(root)
         self._read: dict[tuple[Kind, GitDirs], dict[str, str]] = {}
         self._staged: dict[GitDirs, list[str]] = {}
@@ -71,7 +71,7 @@ class Restorer:
                 with _noting(failures, wanted[key]):
                     self._check_source(group[-1])
         steps = {step.key: step for key, group in groups.items() if key not in failures for step in group}
-        self._store.sync()
+        self.store.sync()
         return [step for step in steps.values() if step.kind is Kind.OBJECTS or not _is_done(step)], failures
 
     def perform(self, steps: list[Delta]) -> Failures:
@@ -102,7 +102,7 @@ class Restorer:
                 staged = list(grouped)
                 with _noting(failures, *staged):
                     records = {step.path[len(repo.prefix) :]: str(step.after or "") for step in staged}
-                    Index.on_disk(self._store, repo).rewrite(records, self.place(repo.prefix))
+                    Index.on_disk(self.store, repo).rewrite(records, self.place(repo.prefix))
             for step in folders:
                 if step.new and step.key not in failures:
                     self._lookup.leave_with_mode(step.path, step.new.mode)
@@ -160,12 +160,12 @@ class Restorer:
         repo = _repo(delta)
         if (delta.kind, repo) not in self._read:
             is_ref = delta.kind is Kind.REF
-            self._read[delta.kind, repo] = refs.read(repo) if is_ref else Index.on_disk(self._store, repo).records()
+            self._read[delta.kind, repo] = refs.read(repo) if is_ref else Index.on_disk(self.store, repo).records()
         return self._read[delta.kind, repo].get(_ref_name(delta) if delta.kind is Kind.REF else _inner(delta))
 
     def _saved(self, want: Delta) -> Delta:
         if want.kind is Kind.OBJECTS:
-            return want._replace(before=objects.hold(self._store, _repo(want)))
+            return want._replace(before=objects.hold(self.store, _repo(want)))
         if want.kind is Kind.MOVE:
             return want
         if want.kind is not Kind.FILE:
@@ -173,7 +173,7 @@ class Restorer:
         entry = self._lstat(want.path)
         if entry and entry.has_bytes:
             with self._readable(want.path, entry) as place:
-                oid, size = self._store.put_path(place, self.algorithm)
+                oid, size = self.store.put_path(place, self.algorithm)
             entry = entry._replace(oid=oid, size=size)
         return want._replace(before=entry)
 
@@ -182,7 +182,7 @@ class Restorer:
         if not goal or same(step.before, goal):
             return
         if goal.has_bytes:
-            self._store.copy_to(goal.oid, len)
+            self.store.copy_to(goal.oid, len)
         elif goal.is_folder and goal.oid and not (step.old and step.old.is_folder):
             raise RefusedError("what this folder held is not in the snapshot")
         elif not goal.is_folder and not stat.S_ISFIFO(goal.mode):
@@ -316,11 +316,11 @@ class Restorer:
             with suppress(FileNotFoundError):
                 os.unlink(beside)
             if goal.is_link:
-                os.symlink(self._store.read(goal.oid), os.fsencode(beside))
+                os.symlink(self.store.read(goal.oid), os.fsencode(beside))
                 _give_to_owner_of(above, beside)
             elif goal.has_bytes:
                 with open(os.open(beside, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                    self._store.copy_to(goal.oid, file.write)
+                    self.store.copy_to(goal.oid, file.write)
                     file.flush()
                     _give_to_owner_of(above, beside)
                     os.fchmod(file.fileno(), stat.S_IMODE(goal.mode))
@@ -338,7 +338,7 @@ class Restorer:
 
     def _give_objects(self, step: Delta) -> None:
         if step.after:
-            objects.give_back(self._store, _repo(step), str(step.after))
+            objects.give_back(self.store, _repo(step), str(step.after))
 
     def _write_ref(self, step: Delta) -> None:
         repo = _repo(step)
