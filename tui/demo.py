@@ -115,7 +115,9 @@ def scratch_demo(attended: bool) -> Iterator[Workflow]:
 @contextmanager
 def interactive_demo() -> Iterator[Interactive]:
     """`sssf claude --writes src/`, with a script on the PATH in Claude Code's place."""
-    with _scratch_shop({"README.md": "A shop.\n"}) as root:
+    with _scratch_shop(
+        {"README.md": "A shop.\n", "sssf.config.yaml": "defaults: {protected_files: [tests/]}\n"}
+    ) as root:
         stand_in = root.parent / "bin/claude"
         stand_in.parent.mkdir()
         stand_in.write_text(f'#!/bin/sh\nexec {shlex.join(_script("demo_chat.py"))} "$@"\n')

@@ -56,7 +56,7 @@ def _segment(span: Span) -> Segment:
     return Segment(text, _style(span.ink, span.paper, span.attributes, span.link))
 
 
-def _strip(row: Row) -> Strip:
+def strip_of(row: Row) -> Strip:
     return Strip(map(_segment, row), sum(span.cells for span in row))
 
 
@@ -106,7 +106,7 @@ class TerminalPane(Widget):
                 self.refresh()
             self.frame = message
             for y, row in message.rows.items():
-                self._strips[y] = _strip(row)
+                self._strips[y] = strip_of(row)
                 self.refresh(Region(0, y, self.size.width, 1))
         self._told(message)
 

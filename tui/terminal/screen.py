@@ -5,6 +5,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container
 
+from sssf.core.api.changes import Change
 from sssf.core.api.runs import RunHandle
 from sssf.core.api.text import count, visible
 from sssf.core.protocol import terminal as wire
@@ -202,6 +203,20 @@ class InteractiveScreen(RunScreen, inherit_bindings=False):
                 if not self.is_catching_up:
                     self.say("Accepted the work so far.")
 
+    def catch_up(self) -> None:
+        earlier = self.state.changes
+        super().catch_up()
+        if self.pane.has_keyboard and self.state.changes is not earlier:
+            self._follow(earlier)
+
+    def _follow(self, earlier: list[Change]) -> None:
+        """Nobody is steering the review, so it shows the latest change. A breach is listed first, and so wins."""
+        known = {change.key: change.deltas for change in earlier}
+        for index, row in enumerate(self.files.rows):
+            if isinstance(row, Change) and row.stands and known.get(row.key) != row.deltas:
+                self.files.go_to(index)
+                return
+
     def _end(self) -> None:
         if exited := self.state.latest(ProgramExited):
             lines = [visible(line) for line in exited.last_words.split("\n")]
@@ -221,7 +236,8 @@ class InteractiveScreen(RunScreen, inherit_bindings=False):
             left = wording.keyboard_badge(name, self.palette)
             right = joined(" ", (self.key("switch"), style("accent", bold=True)), " review ")
         self._line.targets = [(range(width), self.do_switch)]
-        return spread(joined(left, wording.alarms(state, self.palette), " ", self._news()), right, width)
+        alarms = wording.alarms(state, self.palette) if self._is_solo else Text()
+        return spread(joined(left, alarms, " ", self._news()), right, width)
 
     def _news(self) -> Text:
         state, style = self.state, self.palette.style
@@ -232,7 +248,7 @@ class InteractiveScreen(RunScreen, inherit_bindings=False):
         if path := wording.first_alarm(state):
             return plain(path, style(bold=True))
         if self._said or state.snapshot:
-            return self._write_status(0)
+            return self._write_status(0)[1:]
         changed = sum(change.stands for change in state.changes)
         return plain(f"{count(changed, 'change')} · {wording.activity(state)}", style("muted"))
 
@@ -250,7 +266,8 @@ class InteractiveScreen(RunScreen, inherit_bindings=False):
         return plain(f" {wording.doubt(self.state)}", self.palette.style("warning"))
 
     def advice(self) -> Text:
-        if (advice := super().advice()) or self.pane.has_keyboard or self.why_not("approve"):
+        advice = super().advice()
+        if advice or self.pane.has_keyboard or self.why_not("approve"):
             return advice
         return plain(f"{self.key('approve')} accepts the work so far, and goes on.", self.palette.style("muted"))
 
