@@ -146,7 +146,8 @@ class _Program:
         self._tree = tree = phase.start(argv, str(cwd), env, Terminal(terminal.device))
         self._lifetime.callback(tree.end)
         if self._hooks:
-            doubt = Doubt(tree.family, lambda: terminal.last_active, has_arguments=len(request.command) > 1)
+            has_arguments = len(request.command) > 1
+            doubt = Doubt(tree.family, self._hooks.folder, lambda: terminal.last_active, has_arguments)
             self._turns = TurnKeeper(self._hooks, terminal, doubt, self._timeout)
         return tree
 

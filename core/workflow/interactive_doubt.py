@@ -4,12 +4,13 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 from sssf.core.process import Family
 
-# A hook that reports the end of a turn is itself still running, and is soon gone.
+# The user's own hooks at the end of a turn may still be running, and are soon gone.
 _BRIEF = 1.0
 _LOOK_OFTEN = 0.03
 _LOOK_SELDOM = 0.5
@@ -18,9 +19,12 @@ _STILL = 2.0
 
 
 class Doubt:
-    """`last_active` is when the agent last drew, or was last sent a key."""
+    """`last_active` is when the agent last drew, or was last sent a key. Our own hooks name `hook_folder`."""
 
-    def __init__(self, family: Family, last_active: Callable[[], float], has_arguments: bool) -> None:
+    def __init__(
+        self, family: Family, hook_folder: Path, last_active: Callable[[], float], has_arguments: bool
+    ) -> None:
+        self._hook_folder = str(hook_folder)
         self._family = family
         self._last_active = last_active
         # An argument may be a prompt. So may any Enter, and if the hooks have failed, nothing says so.
@@ -46,7 +50,8 @@ class Doubt:
         self._leftovers = {}
         for process in sorted(set(self._family.members()) - (self._helpers or set()), key=lambda each: each.pid):
             with suppress(psutil.Error, OSError):
-                if os.getsid(process.pid) != self._family.keeper:
+                is_our_hook = self._hook_folder in " ".join(process.cmdline())
+                if os.getsid(process.pid) != self._family.keeper and not is_our_hook:
                     self._leftovers[process] = process.name()
 
     @property

@@ -98,6 +98,7 @@ class TurnKeeper:
             self._doubt.turn_ended()
             self._worked = 0
             self._working_since = None
+            self._weigh_doubt()
         elif earlier is Turn.IDLE:
             # An Enter that has raised a doubt was this prompt, so the agent had not begun.
             self._is_quiet = not self._doubt.has_leftovers
