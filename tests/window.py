@@ -10,8 +10,12 @@ import threading
 import time
 from contextlib import suppress
 
-from sssf.core.protocol.terminal import text_of
+import psutil
+
+from sssf.core.protocol.terminal import Pointed, text_of
+from sssf.core.state.sockets import live_folder
 from sssf.core.terminal.emulator import Emulator
+from support import is_running, wait_for
 
 SWITCH = "\x1c"
 
@@ -65,7 +69,7 @@ class Window:
     def text(self):
         return "\n".join(self.lines)
 
-    def until(self, condition, seconds=90):
+    def until(self, condition, seconds=60):
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, self.text
@@ -81,8 +85,19 @@ class Window:
         self.type(keys)
         self.sees(sees)
 
+    def decide(self, key, sees):
+        """The app refuses a key that comes too soon after a row has moved, so it is pressed until it is taken."""
+        while sees not in self.text:
+            self.type(key)
+            self.until(lambda: sees in self.text or "Refused" in self.text)
+            if sees not in self.text:
+                assert "just" in self.text, self.text
+                time.sleep(0.3)
+
     def click(self, x, y):
-        self.type(f"\x1b[<0;{x + 1};{y + 1}M\x1b[<0;{x + 1};{y + 1}m")
+        with self._lock:
+            sent = [self.emulator.encode_mouse(Pointed(action, 1, x, y)) for action in ("press", "release")]
+        self._write(b"".join(sent))
 
     def exit_status(self):
         self.until(lambda: self.process.poll() is not None)
@@ -98,3 +113,14 @@ class Window:
         os.close(self._master)
         self.process.terminate()
         self.process.wait()
+        _end_runs()
+
+
+def _end_runs():
+    """A run outlives its window. Its sockets are named after its process."""
+    for socket in live_folder().glob("*.sock"):
+        with suppress(psutil.Error):
+            process = psutil.Process(int(socket.name.partition("-")[0]))
+            if "sssf.core.host" in process.cmdline():
+                process.terminate()
+                wait_for(lambda: not is_running(process.pid))  # noqa: B023

@@ -1,0 +1,118 @@
+"""`sssf claude` with a stand-in that runs Claude Code's hooks, and takes each prompt as a shell command."""
+
+import os
+import sys
+import time
+from contextlib import contextmanager
+
+from window import SWITCH, Window
+
+from support import SSSF
+
+STAND_IN = f"""#!/bin/bash
+relay=$({sys.executable} -c "import json; print(json.load(open('$2/hooks/hooks.json'))['hooks']['Stop'][0]['hooks'][0]['command'])")
+hook() {{ [ -e $OUT/no-hooks ] || echo '{{"hook_event_name": "'$1'", "prompt": "p"}}' | sh -c "$relay" >> $OUT/told; }}
+hook SessionStart
+echo "started ${{*:3}}"
+while read -rp '> ' line; do
+    hook UserPromptSubmit
+    setsid --wait bash -c "$line"
+    hook Stop
+    echo "done $((++turns))."
+done
+"""
+
+
+@contextmanager
+def talking(repo, *flags):
+    repo.write("../bin/claude", STAND_IN)
+    (repo.root / "../bin/claude").chmod(0o755)
+    env = {"PATH": f"{os.environ['OUT']}/bin:{os.environ['PATH']}"}
+    with Window([SSSF, "claude", *(flags or ("--writes", "lib/"))], repo.root, size=(200, 30), env=env) as window:
+        window.sees("started", "hooks live")
+        yield window
+
+
+def test_the_user_s_edits_between_turns_are_never_rolled_back(repo):
+    with talking(repo, "--on-breach", "revert", "--writes", "lib/", "docs/", "--continue") as window:
+        window.sees("started --continue", "lib/, docs/")
+        window.press("echo agent > lib/new.py\r", sees="done 1.")
+        repo.sh("echo mine > exam/grade.py")
+        window.sees("mine     M exam/grade.py")
+        window.press("echo agent >> exam/grade.py; while grep -q agent exam/*; do sleep 0.1; done\r", sees="done 2.")
+        repo.sh("echo mine > notes/todo.md")
+        window.press(f"{SWITCH}f", sees="Fail this phase?")
+        window.type("y")
+        window.exit_status()
+    assert (repo.read("exam/grade.py"), repo.read("notes/todo.md")) == ("mine\n", "mine\n")
+    assert repo.query("SELECT path FROM changes WHERE outcome = 'mine' AND path LIKE 'notes/%'")
+
+
+def test_what_a_leftover_command_writes_is_the_agent_s_and_the_screen_says_why(repo):
+    with talking(repo) as window:
+        window.press("(until [ -e $OUT/go ]; do read -t 0.1; done; touch late) < /dev/null &\r", sees="done 1.")
+        window.sees("which it started, is still running")
+        repo.write("../go", "")
+        window.sees("BREACH  A late", "which it started, is still running")
+
+
+def test_a_turn_that_no_hook_reports_is_still_the_agent_s(repo):
+    with talking(repo) as window:
+        window.press("true\r", sees="done 1.")
+        repo.write("../no-hooks", "")
+        window.press("for i in $(seq 10); do echo $i > unheard; echo $i; sleep 0.2; done\r", sees="done 2.")
+        window.sees("1 breach", "it may be at work")
+
+
+def test_accepting_goes_on_with_the_same_agent_and_then_nothing_is_left_to_decide(repo):
+    with talking(repo, "--timeout", "1000", "--writes", "lib/") as window:
+        window.press("touch lib/one; until [ -e $OUT/go ]; do sleep 0.1; done\r", sees="A lib/one")
+        window.press(f"{SWITCH}a", sees="in the middle of a turn")
+        repo.write("../go", "")
+        window.sees("done 1.", "a accept")
+        window.press("c", sees="Comment on lib/one")
+        window.press("name it better\r", sees="will be told")
+        window.decide("a", sees="Accepted the work so far")
+        window.sees("claude_2", "Files (0)")
+        window.press(f"{SWITCH}git add lib; git commit -qm one; touch lib/two\r", sees="done 2.")
+        assert "name it better" in repo.read("../told")
+        window.sees("A lib/two", "0 breaches")
+        window.press(f"{SWITCH}X", sees="Revert the whole phase?")
+        window.press("y", sees="Reverted")
+        window.type(f"{SWITCH}\x04")
+        assert window.exit_status() == 0
+    assert repo.has("lib/one") and not repo.has("lib/two")
+    assert repo.query("SELECT name, status FROM phases ORDER BY seq") == [
+        ("claude", "success"),
+        ("claude_2", "success"),
+    ]
+
+
+def test_a_named_agent_keeps_its_own_say_on_commits(repo):
+    with talking(repo, "--agent", "coder") as window:
+        window.press("git commit -q --allow-empty -m more\r", sees="done 1.")
+        window.sees("BREACH")
+
+
+def test_the_time_limit_is_for_a_turn_and_never_for_an_idle_agent(repo):
+    with talking(repo, "--timeout", "1") as window:
+        time.sleep(1.5)
+        assert "idle" in window.lines[-1]
+        window.type("sleep 100\r")
+        assert window.exit_status() == 1 and "a turn timed out after 1 s" in window.text
+
+
+def test_the_demo(tmp_path):
+    with Window([SSSF, "demo", "interactive"], tmp_path, size=(160, 40), env={"SSSF_DEMO_PACE": "0"}) as window:
+        window.sees("> add a health endpoint")
+        window.press("\r", sees="> make the 404")
+        window.sees("blocked  M README.md", "LOST  M tests/check_app.py", "M src/app.py")
+        window.type(SWITCH)
+        window.decide("R", sees="is back")
+        window.press(f"{SWITCH}\r", sees="now names its path")
+        window.sees("Your changes to these were reverted")
+        window.until(lambda: ">" in [line[:79].strip() for line in window.lines])
+        window.press("\x04", sees="REVIEW")
+        window.decide("a", sees="SUCCESS")
+        window.type("q")
+        assert window.exit_status() == 0
