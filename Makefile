@@ -65,3 +65,4 @@ bench: $(READY)
 
 pictures: $(READY)
 	$(BIN)/python tests/pictures.py
+	$(BIN)/python tests/interactive_picture.py
