@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from sssf.core.config import steps as kinds
 from sssf.core.config.model import Agent
+from sssf.core.engine.failures import PhaseFailed, Stopped
 from sssf.core.engine.run import Run, RunOver
 from sssf.core.errors import UsageError
 from sssf.core.protocol.events import Noticed
@@ -60,6 +61,8 @@ class Performer:
             self._ending = self._ending or RunOver("" if self._failure else str(failure))
         except BaseException as error:
             self._ending = self._ending or error
+        if isinstance(self._ending, PhaseFailed) and not isinstance(self._ending, Stopped):
+            self._ending = RunOver(str(self._ending))
         if isinstance(self._ending, AwaitingCommitter | RunOver | None):
             # A run that needed no phase is recorded all the same.
             self._run.open(self._run.config.boundary(Agent(name="workflow")))

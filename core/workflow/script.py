@@ -2,12 +2,15 @@
 
 import os
 import select
+import signal
 import sys
 import time
 from contextlib import suppress
 from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any, Self
+
+import psutil
 
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.failures import PhaseFailed, Stopped
@@ -16,6 +19,7 @@ from sssf.core.engine.process_loop import exit_problem
 from sssf.core.engine.run import RunOver
 from sssf.core.errors import UsageError
 from sssf.core.process import Family, ProcessTree
+from sssf.core.protocol import commands
 from sssf.core.protocol.events import Operator
 from sssf.core.workflow.calls import Beginning, Call, Engine, Fields, PhaseError, WorkflowError
 from sssf.core.workflow.script_messages import AskGate, Crashed, Fail, Finished, Loaded, Parse, Refused
@@ -24,6 +28,8 @@ from sssf.core.workflow.script_messages import AskGate, Crashed, Fail, Finished,
 _GLANCE = 0.1
 # How long its `finally` blocks have, once the run is over.
 _TIME_TO_UNWIND = 2.0
+# How long a command may wait for the next phase, before it is refused.
+_PATIENCE = 2.0
 _MOST_READS = 64
 
 
@@ -43,6 +49,7 @@ class Script:
         argv = [sys.executable, "-P", "-B", "-u", "-m", "sssf.core.workflow.script_process", str(file)]
         with far_end:
             self._tree = ProcessTree(Family.new(), argv, str(root), os.environ, far_end.fileno())
+        self._is_waiting_for_us = False
         self._pipes = dict(self._tree.pipes)
         # Until the run has started there is no pane to print to.
         self._held: list[tuple[bytes, bool]] | None = []
@@ -69,7 +76,7 @@ class Script:
             self._show_held()
             self._controls.check()
             self._send(beginning)
-            while not isinstance(message := self._receive(), Finished):
+            while not isinstance(message := self._receive(between_phases=True), Finished):
                 self._send(self._answer(engine, message))
         except ScriptCrashed as crash:
             raise RunOver(str(crash)) from None
@@ -96,24 +103,34 @@ class Script:
         return list(self._receive())
 
     def _send(self, message: object) -> None:
+        self._is_waiting_for_us = False
         # That the process has gone is found, and explained, by the next read.
         with suppress(ConnectionError):
             self._channel.send(message)
 
-    def _receive(self) -> Any:
+    def _receive(self, between_phases: bool = False) -> Any:
+        began = time.monotonic()
         while self._channel.fileno() not in (ready := self._wait([self._channel.fileno(), self._tree.report])):
             self._controls.check()
             if self._tree.report in ready:
                 raise self._gone()
+            if between_phases and time.monotonic() > began + _PATIENCE:
+                self._refuse_commands()
         try:
             message = self._channel.recv()
         except (EOFError, ConnectionError):
             while self._tree.report not in self._wait([self._tree.report]):
                 self._controls.check()
             raise self._gone() from None
+        self._is_waiting_for_us = True
         if isinstance(message, Crashed):
             raise ScriptCrashed(message.text)
         return message
+
+    def _refuse_commands(self) -> None:
+        for pending in self._controls.take():
+            if pending.answer:
+                pending.answer(commands.Refused(f"{self._file.name} is running its own code, between two phases"))
 
     def _gone(self) -> ScriptCrashed:
         how = exit_problem(self._file.name, self._tree.exit_status()) or f"{self._file.name} exited"
@@ -148,11 +165,14 @@ class Script:
         self._held = None
 
     def _end(self) -> None:
-        """A closed channel raises RunEnded in the workflow, at the call that it is waiting in."""
+        """A closed channel raises RunEnded at the call that the workflow waits in. Its own code is interrupted."""
         if self._channel.closed:
             return
         self._channel.close()
         try:
+            for process in () if self._is_waiting_for_us else self._tree.family.members():
+                with suppress(psutil.Error):
+                    process.send_signal(signal.SIGINT)
             self._show_held()
             deadline = time.monotonic() + _TIME_TO_UNWIND
             while self._tree.report not in self._wait([self._tree.report]) and time.monotonic() < deadline:

@@ -139,5 +139,5 @@ def main(file: Path) -> None:
 
 
 if __name__ == "__main__":
-    with suppress(RunEnded):
+    with suppress(RunEnded, KeyboardInterrupt):
         main(Path(sys.argv[1]))

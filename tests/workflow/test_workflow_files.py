@@ -23,7 +23,7 @@ print("loading")
 def workflow(run):
     print("asked to", run.request)
     os.system("echo from a child")
-    run.agent("build", agent="builder")
+    run.agent("build", agent="builder", prompt="a name that is not UTF-8: \\udce9")
 """
     flow(repo, source, workflows={"mine": "flows/mine.py"})
     result = repo.sssf("run", "mine", "fly", "--json")
@@ -113,6 +113,7 @@ def workflow(run):
     command = [SSSF, "run", "flows/mine.py", "x", "--json"]
     process = subprocess.Popen(command, cwd=repo.root, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     wait_for(lambda: repo.has("../pid") and repo.read("../pid").endswith("\n"))
+    assert "running its own code" in repo.sssf("restore", "last", "--yes").err
     process.send_signal(signal.SIGTERM)
     assert json.loads(process.communicate()[0])["status"] == "interrupted"
     assert process.returncode == 143 and not is_running(repo.read("../pid"))
