@@ -130,7 +130,7 @@ class Talk:
         return reply
 
     def _new_hooks(self) -> Hooks:
-        introduction = prompts.about_boundary(self._phase.guard.boundary)
+        introduction = prompts.about_boundary(self._phase.guard.boundary, self._run.config)
         return Hooks(self._phase, self._agent.coding_agent, block_edits=self._blocks_edits, introduction=introduction)
 
     @property

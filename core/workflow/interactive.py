@@ -134,7 +134,7 @@ class _Program:
                 CLIS[request.cli],
                 interactive=True,
                 block_edits=agent.block_edits is not False,
-                introduction=about_boundary(phase.guard.boundary),
+                introduction=about_boundary(phase.guard.boundary, phase.run.config),
                 on_turn=self._on_turn,
             )
             self._hooks = self._lifetime.enter_context(hooks)

@@ -52,11 +52,10 @@ def fill(template: str, request: str, envelope: dict[str, Any] | None, handoff: 
     return _VARIABLE.sub(lambda variable: values[variable[1]], template)
 
 
-def about_boundary(boundary: Boundary, config: Config | None = None) -> str:
+def about_boundary(boundary: Boundary, config: Config) -> str:
     """An agent that knows its boundary seldom breaks it."""
     sentences = [f"In the repository you may write: {boundary.summary}."]
-    barred = (*boundary.protected, *boundary.forbidden)
-    if barred := config.without_sssf_names(barred) if config else barred:
+    if barred := config.without_sssf_names((*boundary.protected, *boundary.forbidden)):
         sentences.append(f"Leave alone: {', '.join(barred)}.")
     if not boundary.may_commit:
         sentences.append("Do not commit, switch branches, stash or reset.")

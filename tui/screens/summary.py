@@ -56,8 +56,8 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
         column = max((len(phase.name) for phase in report.phases), default=0)
         for shown, phase in zip(self._state.phases, report.phases, strict=False):
             yield from self._phase(phase, shown.seconds, column)
-        if report.error:
-            yield plain(report.error, self.palette.style("breach", bold=True))
+        for line in (report.error or "").splitlines():
+            yield plain(line, self.palette.style("breach", bold=True))
         yield Text()
         for command, purpose in self._next_steps():
             yield joined((command, self.palette.style("accent")), (f"  {purpose}", self.palette.style("muted")))
