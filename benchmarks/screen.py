@@ -1,6 +1,7 @@
 """The real app on a pseudo-terminal, timed from outside: from a write or a key to the bytes that paint it."""
 
 import fcntl
+import json
 import os
 import select
 import shutil
@@ -26,7 +27,7 @@ class Bare(App):
         yield Static("painted")
 Bare().run()
 """
-_FLOOD = """
+FLOOD = """
 import os
 for number in range(10_000):
     os.makedirs(folder := f"sssf-bench/flood/{number // 100}", exist_ok=True)
@@ -56,7 +57,7 @@ class Terminal:
 
 
 @contextmanager
-def terminal(root: Path, *argv: str) -> Iterator[Terminal]:
+def terminal(root: Path, *argv: str, ends_run: bool = True) -> Iterator[Terminal]:
     ours, theirs = os.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, 200, 0, 0))
     env = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor"}
@@ -68,16 +69,18 @@ def terminal(root: Path, *argv: str) -> Iterator[Terminal]:
             process.terminate()
             while process.poll() is None:
                 screen.rest(0.05)
+            if ends_run:
+                subprocess.run([SSSF, "stop", "last"], cwd=root, capture_output=True)
             os.close(ours)
             os.close(theirs)
             shutil.rmtree(root / "sssf-bench", ignore_errors=True)
 
 
-def _p95(samples: list[float]) -> float:
+def p95(samples: list[float]) -> float:
     return quantiles(samples, n=20, method="inclusive")[-1]
 
 
-def _since(began: float) -> float:
+def since(began: float) -> float:
     return time.perf_counter() - began
 
 
@@ -85,44 +88,56 @@ def first_paints(root: Path, rounds: int) -> dict[str, float]:
     bare, ours, long_diff = [], [], []
     for _ in range(rounds):
         began = time.perf_counter()
-        with terminal(root, sys.executable, "-I", "-c", _BARE) as screen:
+        with terminal(root, sys.executable, "-I", "-c", _BARE, ends_run=False) as screen:
             screen.wait_for(b"painted")
-            bare.append(_since(began))
+            bare.append(since(began))
         (root / "sssf-bench").mkdir()
         (root / "sssf-bench/long.py").write_text("".join(f"value = old({n})\n" for n in range(25_000)))
         (root.parent / "long.py").write_text("".join(f"value = fresh({n})\n" for n in range(25_000)))
         began = time.perf_counter()
         with terminal(root, SSSF, "exec", "--", "sleep", "600") as screen:
             screen.wait_for(b"Files")
-            ours.append(_since(began))
+            ours.append(since(began))
             screen.wait_for(b"RUNNING")
             screen.rest(0.3)
             began = time.perf_counter()
             (root.parent / "long.py").replace(root / "sssf-bench/long.py")
             screen.wait_for(b"@@ -1,25000 +1,25000 @@")
-            long_diff.append(_since(began))
+            long_diff.append(since(began))
     return {"bare": median(bare), "paint": median(ours), "long diff": median(long_diff)}
 
 
-def live(root: Path, quiet_seconds: float) -> dict[str, float]:
+def _writes(root: Path, screen: Terminal) -> float:
+    screen.wait_for(b"RUNNING")
+    (root / "sssf-bench").mkdir()
+    writes = []
+    for number in range(60):
+        screen.rest(0.1)
+        (root / f"sssf-bench/row{number - 1:03}").unlink(missing_ok=True)
+        began = time.perf_counter()
+        (root / "sssf-bench/a.py").write_text(f"mark{number:03} = 1\n")
+        (root / f"sssf-bench/row{number:03}").write_text("x\n")
+        screen.wait_for(b"mark%03d" % number, b"row%03d" % number)
+        writes.append(since(began))
+    return p95(writes)
+
+
+def live(root: Path, release: str, quiet_seconds: float) -> dict[str, float]:
+    with terminal(root, release, "exec", "--", "sleep", "3600", ends_run=False) as screen:
+        theirs = _writes(root, screen)
     with terminal(root, SSSF, "exec", "--", "sleep", "3600") as screen:
-        screen.wait_for(b"RUNNING")
-        (root / "sssf-bench").mkdir()
-        writes = []
-        for number in range(60):
-            screen.rest(0.1)
-            (root / f"sssf-bench/row{number - 1:03}").unlink(missing_ok=True)
-            began = time.perf_counter()
-            (root / "sssf-bench/a.py").write_text(f"mark{number:03} = 1\n")
-            (root / f"sssf-bench/row{number:03}").write_text("x\n")
-            screen.wait_for(b"mark%03d" % number, b"row%03d" % number)
-            writes.append(_since(began))
+        ours = _writes(root, screen)
         screen.rest(1)
-        supervisor = psutil.Process(screen.process.pid)
-        used = sum(supervisor.cpu_times()[:4])
+        processes = _app_and_run(root, screen)
+        used = sum(sum(process.cpu_times()[:4]) for process in processes)
         screen.rest(quiet_seconds)
-        cpu = (sum(supervisor.cpu_times()[:4]) - used) / quiet_seconds
-        return {"write": _p95(writes), "cpu": cpu, "key": _keys_in_a_flood(root, screen)}
+        cpu = (sum(sum(process.cpu_times()[:4]) for process in processes) - used) / quiet_seconds
+        return {"write": ours, "release write": theirs, "cpu": cpu, "key": _keys_in_a_flood(root, screen)}
+
+
+def _app_and_run(root: Path, screen: Terminal) -> list[psutil.Process]:
+    card = json.loads(subprocess.check_output([SSSF, "ps", "--json"], cwd=root))
+    return [psutil.Process(screen.process.pid), psutil.Process(card["pid"])]
 
 
 def _keys_in_a_flood(root: Path, screen: Terminal) -> float:
@@ -130,20 +145,20 @@ def _keys_in_a_flood(root: Path, screen: Terminal) -> float:
     while len(presses) < 60:
         shutil.rmtree(root / "sssf-bench/flood", ignore_errors=True)
         screen.rest(1)
-        with subprocess.Popen([sys.executable, "-I", "-c", _FLOOD], cwd=root) as writer:
+        with subprocess.Popen([sys.executable, "-I", "-c", FLOOD], cwd=root) as writer:
             while writer.poll() is None:
                 for key, mark in ((b"+", b"10 lines of context"), (b"-", b"3 lines of context")):
                     began = time.perf_counter()
                     screen.press(key)
                     screen.wait_for(mark)
-                    presses.append(_since(began))
+                    presses.append(since(began))
                     screen.rest(0.03)
-    return _p95(presses)
+    return p95(presses)
 
 
 def peak_memory(root: Path, output_bytes: int) -> int:
     agent = f"yes 'a line of output from a very talkative agent, again and again' | head -c {output_bytes}"
     with terminal(root, SSSF, "exec", "--", "sh", "-c", agent) as screen:
         screen.wait_for(b"REVIEW", seconds=900)
-        status = Path(f"/proc/{screen.process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in _app_and_run(root, screen))
+        return sum(int(status.partition("VmHWM:")[2].split()[0]) * 1024 for status in statuses)
