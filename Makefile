@@ -61,6 +61,7 @@ soak: $(READY)
 		tests/guard/test_state_machine.py tests/recovery/test_kills.py
 
 bench: $(READY)
+	$(BIN)/python -m compileall -q core tui
 	$(BIN)/python -m benchmarks.run $(if $(REPO),--repo '$(REPO)') $(ARGS)
 
 pictures: $(READY)

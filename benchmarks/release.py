@@ -2,61 +2,63 @@
 
 import compileall
 import io
-import os
 import subprocess
 import sys
 import tarfile
-from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import trees
-from benchmarks.snapshots import timed
+from benchmarks.snapshots import SSSF, timed
 
 RELEASE = "896b054"
-_MAIN = "import sys; sys.path[:0] = sys.argv.pop(1).split(); from sssf.tui.cli.main import main; main()"
-_FLOOD = "for d in $(seq 50); do mkdir flood$d; for f in $(seq 100); do echo $d.$f > flood$d/$f; done; done"
-# Each command's arguments and exit status. The release has no `ps`, so its `runs` is the baseline of both.
-_COMMANDS = {
-    "small exec": (("exec", "--headless", "--", "true"), 0),
-    "runs": (("runs",), 0),
-    "ps": (("ps",), 0),
-    "rollback": (("exec", "--headless", "--writes", "", "--", "sh", "-c", _FLOOD), 3),
-}
+_LAUNCHER = """#!{python}
+import os, sys
+sys.path.insert(0, "{folder}")
+os.environ["SSSF_STATE_DIR"] = "{folder}/state"
+from sssf.tui.cli.main import main
+main()
+"""
+_FLOOD = "for d in $(seq 50); do mkdir flood$d; for f in $(seq 100); do echo $$.$d.$f > flood$d/$f; done; done"
 
 
-def unpack(folder: Path) -> Path:
-    """The release's source, from this repository's history. It runs on the libraries that are installed."""
+def unpack(folder: Path) -> str:
+    """The release's command, from this repository's history. It has its own state, and the libraries that we have."""
     archive = subprocess.check_output(
         ["git", "archive", RELEASE, "core", "tui", "themes"], cwd=Path(__file__).parents[1]
     )
     with tarfile.open(fileobj=io.BytesIO(archive)) as source:
         source.extractall(folder / "release/sssf", filter="data")
     compileall.compile_dir(folder / "release", quiet=1)
-    return folder / "release"
+    command = folder / "release/command"
+    command.write_text(_LAUNCHER.format(python=sys.executable, folder=folder / "release"))
+    command.chmod(0o755)
+    return str(command)
 
 
-def run(source: Path | None, root: Path, arguments: tuple[str, ...], status: int = 0) -> None:
-    """With no `source`, it is this checkout's sssf. The release keeps a state folder of its own."""
-    env = dict(os.environ)
-    if source:
-        env["SSSF_STATE_DIR"] = str(source.parent / "release-state")
-    command = [sys.executable, "-I", "-c", _MAIN, str(source or ""), *arguments]
-    done = subprocess.run(command, cwd=root, env=env, input=b"", capture_output=True)
+def run(sssf: str, root: Path, arguments: tuple[str, ...], status: int = 0) -> None:
+    done = subprocess.run([sssf, *arguments], cwd=root, input=b"", capture_output=True)
     if done.returncode != status:
         raise RuntimeError(f"sssf {arguments[0]} exited {done.returncode}: {done.stderr.decode()[-2000:]}")
 
 
-def times(release: Path, folder: Path, rounds: int) -> dict[str, float]:
-    root = trees.generate(folder / "small", 200, ignored=0)
-    samples = defaultdict(list)
-    for name, (arguments, status) in _COMMANDS.items():
-        # The first round of each makes the state folder, and warms the cache.
-        for number in range(rounds + 1):
-            ours = timed(partial(run, None, root, arguments, status))
-            theirs = timed(partial(run, release, root, ("runs",) if name == "ps" else arguments, status))
-            if number:
-                samples[name].append(ours)
-                samples[f"release {name}"].append(theirs)
-    return {name: median(values) for name, values in samples.items()}
+def _compare(name: str, ours: Callable[[], None], theirs: Callable[[], None], rounds: int) -> dict[str, float]:
+    """The first round makes the state folder and warms the cache, and is not counted."""
+    pairs = [(timed(ours), timed(theirs)) for _ in range(rounds + 1)][1:]
+    return {name: median(pair[0] for pair in pairs), f"release {name}": median(pair[1] for pair in pairs)}
+
+
+def times(release: str, root: Path, rounds: int) -> dict[str, float]:
+    nothing = ("exec", "--headless", "--", "true")
+    # The release has no `ps`, so its `runs` is the baseline of both.
+    commands = {"small exec": (nothing, nothing), "runs command": (("runs",), ("runs",)), "ps": (("ps",), ("runs",))}
+    figures: dict[str, float] = {}
+    for name, (ours, theirs) in commands.items():
+        figures |= _compare(name, partial(run, SSSF, root, ours), partial(run, release, root, theirs), 3 * rounds)
+    return figures
+
+
+def rollback(release: str, root: Path, rounds: int) -> dict[str, float]:
+    flood = ("exec", "--headless", "--writes", "", "--", "sh", "-c", _FLOOD)
+    return _compare("rollback", partial(run, SSSF, root, flood, 3), partial(run, release, root, flood, 3), rounds)

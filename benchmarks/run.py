@@ -10,53 +10,100 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 import psutil
 
-from benchmarks import history, screen, snapshots, trees
+from benchmarks import history, release, screen, snapshots, trees, working_day
 
 Figures = dict[str, float]
 
 
-def _time(name: str, less: str = "") -> Callable[[Figures], str]:
+Cell = Callable[[Figures], str]
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:,.0f} ms"
+
+
+def _plain(name: str) -> Cell:
+    return lambda figures: _milliseconds(figures[name])
+
+
+def _time(name: str, less: str = "") -> Cell:
     def cell(figures: Figures) -> str:
-        seconds = figures[name] - figures.get(less, 0)
-        return f"{seconds * 1000:,.0f} ms, {seconds / figures['status']:.2f} S"
+        seconds = figures[name] - (figures[less] if less else 0)
+        return f"{_milliseconds(seconds)}, {seconds / figures['status']:.2f} S"
 
     return cell
 
 
-def _against(name: str, baseline: str) -> Callable[[Figures], str]:
-    return lambda figures: f"{figures[name] * 1000:,.0f} ms, {figures[name] / figures[baseline]:.2f}×"
+def _against(name: str, baseline: str) -> Cell:
+    def cell(figures: Figures) -> str:
+        ours, theirs = figures[name], figures[baseline]
+        return f"{_milliseconds(ours)} against {_milliseconds(theirs)}, {ours / theirs:.2f}×"
+
+    return cell
 
 
-ROWS: dict[str, Callable[[Figures], str]] = {
-    "tracked files": lambda f: f"{f['files']:,.0f}, {f['bytes'] / 1e6:,.0f} MB",
-    "`git status --porcelain` (S)": _time("status"),
-    "SSSF's method, one phase": _time("sssf method"),
-    "shadow git dir, first snapshot": _time("shadow first"),
-    "shadow git dir, later snapshot": _time("shadow"),
-    "write to row and diff painted, p95": _time("write"),
-    "key to screen during 10,000 writes, p95": _time("key"),
-    "first snapshot ever": _time("first"),
-    "`exec -- true`, less start-up": _time("exec", less="start-up"),
-    "start-up": _time("start-up"),
+def _megabytes(name: str) -> Cell:
+    return lambda figures: f"{figures[name] / 1e6:,.1f} MB"
+
+
+def _share(name: str) -> Cell:
+    return lambda figures: f"{figures[name]:.1%}"
+
+
+ROWS: dict[str, Cell] = {
+    "small repository: `exec -- true`, against release 1": _against("small exec", "release small exec"),
+    "small repository: `runs`, against release 1": _against("runs command", "release runs command"),
+    "small repository: `ps`, against release 1's `runs`": _against("ps", "release ps"),
+    "small repository: 5,000 files made and rolled back, against release 1": _against("rollback", "release rollback"),
+    "small repository: CPU of eight quiet runs and the board": _share("eight cpu"),
+    "small repository: memory of one of those runs": _megabytes("eight memory"),
+    "tracked files": lambda figures: f"{figures['files']:,.0f}, {figures['bytes'] / 1e6:,.0f} MB",
+    "`git status --porcelain` (S)": _plain("status"),
+    "a write, to its row and diff painted, p95": _time("write"),
+    "the same in release 1": _time("release write"),
+    "a later run, less start-up": _time("exec", less="small exec"),
+    "a later run in release 1, less start-up": _time("release exec", less="release small exec"),
+    "what 1 GB of unchanged ignored data adds to it": _time("ignored"),
+    "the first snapshot ever": _time("first"),
+    "a shadow git folder's first snapshot": _time("shadow first"),
+    "a shadow git folder's later snapshot": _time("shadow"),
     "each further phase, against SSSF's method": _against("phase", "sssf method"),
-    "extra disk, clean tree": lambda f: f"{f['disk'] / 1e6:.1f} MB, {f['disk'] / f['bytes']:.1%}",
-    "100 more runs add": lambda f: f"{f['growth'] / 1e6:.1f} MB",
-    "CPU while the agent is quiet": lambda f: f"{f['cpu']:.2%}",
-    "peak memory, with 1 GB of output": lambda f: f"{f['memory'] / 1e6:.0f} MB",
-    "bare Textual app, start to paint": lambda f: f"{f['bare'] * 1000:,.0f} ms",
-    "start to first paint, against that": _against("paint", "bare"),
-    "50,000-line diff painted, against that": _against("long diff", "bare"),
+    "a key, to its echo in the agent's pane, p95": _time("echo"),
+    "the same during 10,000 writes": _time("echo in a flood"),
+    "a key of the review, to the screen, during 10,000 writes, p95": _time("key"),
+    "what our hooks add to one tool call": _time("hooks"),
+    "`--worktree` to the agent's start, against `git worktree add`": _against("worktree", "git worktree"),
+    "5,000 checkpoints: open the timeline": _time("timeline"),
+    "5,000 checkpoints: go to one": _time("go to"),
+    "start to first paint, against a bare Textual app": _against("paint", "bare"),
+    "`attach` to first paint, against that": _against("attach", "bare"),
+    "a 50,000-line diff painted, against that": _against("long diff", "bare"),
+    "extra disk, clean tree": lambda figures: (
+        f"{figures['disk'] / 1e6:.1f} MB, {figures['disk'] / figures['bytes']:.1%}"
+    ),
+    "100 more runs add": _megabytes("growth"),
+    "CPU while the agent is quiet, app and run": _share("cpu"),
+    "peak memory with 1 GB of output, app and run": _megabytes("memory"),
     "history of 1,000,000 events: open": _time("open"),
     "history: filter": _time("filter"),
     "history: search": _time("search"),
     "history: runs": _time("runs"),
     "history: summary": _time("summary"),
     "history: open, when SSSF wrote it": _time("foreign"),
-    "CPU time that the host took meanwhile": lambda f: f"{f['stolen']:.0%}",
+    "CPU time that the host took meanwhile": _share("stolen"),
 }
+
+
+def _cell(cell: Cell, figures: Figures) -> str:
+    """Empty for a part that was not asked for."""
+    try:
+        return cell(figures)
+    except KeyError:
+        return ""
 
 
 def _cpu_seconds() -> tuple[float, float]:
@@ -65,44 +112,91 @@ def _cpu_seconds() -> tuple[float, float]:
     return times.user + times.system, getattr(times, "steal", 0)
 
 
-def measure(root: Path, rounds: int, quiet_seconds: float) -> Figures:
-    def note(stage: str) -> None:
-        print(f"{root.parent.name}: {stage}", file=sys.stderr)
+def _tree_parts(root: Path, first_release: str, rounds: int, quiet_seconds: float) -> dict[str, Callable[[], Figures]]:
+    return {
+        "snapshots": lambda: snapshots.times(root, first_release, rounds),
+        "disk": lambda: dict(zip(("disk", "growth"), snapshots.disk(root, 100), strict=True)),
+        "paints": lambda: screen.first_paints(root, rounds) | {"attach": working_day.attaching(root, rounds)},
+        "live": lambda: screen.live(root, first_release, quiet_seconds),
+        "memory": lambda: {"memory": screen.peak_memory(root, 10**9)},
+        "echo": lambda: working_day.echoes(root),
+        "hooks": lambda: {"hooks": working_day.hooks(root)},
+        "timeline": lambda: working_day.long_timeline(root, rounds),
+        "worktree": lambda: working_day.worktrees(root, min(rounds, 3)),
+        "ignored": lambda: {"ignored": working_day.ignored_data(root, rounds)},
+    }
 
+
+def _take(parts: dict[str, Callable[[], Figures]], only: list[str]) -> Figures:
+    figures: Figures = {}
+    for name, part in parts.items():
+        if not only or name in only:
+            print(f"{time.strftime('%H:%M:%S')} {name}", end=" ", file=sys.stderr, flush=True)
+            found = part()
+            print({key: round(value, 4) for key, value in found.items()}, file=sys.stderr)
+            figures |= found
+    return figures
+
+
+def _about(root: Path) -> Figures:
     # Git rereads files that are as new as its index, which would flatter every ratio.
     time.sleep(1.1)
     trees.git(root, "update-index", "-q", "--really-refresh", "--force-write-index")
     os.sync()
     tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=root).split(b"\0")[:-1]
-    figures: Figures = {
+    return {
         "files": len(tracked),
-        "bytes": sum((root / os.fsdecode(p)).lstat().st_blocks * 512 for p in tracked),
+        "bytes": sum((root / os.fsdecode(path)).lstat().st_blocks * 512 for path in tracked),
+        "status": median(snapshots.timed(lambda: trees.git(root, "status", "--porcelain")) for _ in range(9)),
     }
-    before = _cpu_seconds()
-    note("snapshots")
-    figures |= snapshots.times(root, rounds)
-    note("disk")
-    figures["disk"], figures["growth"] = snapshots.disk(root, 100)
-    note("screen")
-    figures |= screen.first_paints(root, rounds) | screen.live(root, quiet_seconds)
-    figures["memory"] = screen.peak_memory(root, 10**9)
-    used, stolen = (end - start for start, end in zip(before, _cpu_seconds(), strict=True))
-    return figures | {"stolen": stolen / (used + stolen)}
 
 
-def main() -> None:
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repo", type=Path, help="measure in a clone of this repository")
-    parser.add_argument(
-        "--files", type=int, nargs="*", help="sizes of trees to generate (8000 and 80000 with no --repo)"
-    )
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--files", type=int, nargs="*", help="sizes of trees to generate (8000 and 80000)")
+    parser.add_argument("--loose", action="store_true", help="leave the generated trees' objects unpacked")
+    parser.add_argument("--only", nargs="*", default=[], metavar="PART", help="such as commands, snapshots or hooks")
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--quiet-seconds", type=float, default=30)
     options = parser.parse_args()
     if options.repo and not (options.repo / ".git").exists():
         parser.error(f"{options.repo} is not the root of a git repository")
-    sources = [*(options.files or ([] if options.repo else [8000, 80000])), *filter(None, [options.repo])]
+    if options.files is None:
+        options.files = [] if options.repo else [8000, 80000]
+    return options
+
+
+def _measure(scratch: Path, options: argparse.Namespace) -> dict[str, Figures]:
+    first_release = release.unpack(scratch)
+    small = trees.generate(scratch / "trees/small/tree", 200, ignored=0)
+    common_parts: dict[str, Callable[[], Figures]] = {
+        "commands": lambda: release.times(first_release, small, options.rounds),
+        "rollback": lambda: release.rollback(first_release, small, min(options.rounds, 3)),
+        "eight": lambda: working_day.quiet_runs(small, options.quiet_seconds),
+        "history": lambda: history.times(scratch, 1_000_000, options.rounds),
+    }
+    common = _take(common_parts, options.only)
     columns: dict[str, Figures] = {}
+    for source in [*options.files, *filter(None, [options.repo])]:
+        name = source.resolve().name if isinstance(source, Path) else f"{source:,} files"
+        root = scratch / "trees" / str(len(columns)) / "tree"
+        root.parent.mkdir(parents=True)
+        if isinstance(source, Path):
+            trees.clone(source, root)
+        else:
+            trees.generate(root, source, packed=not options.loose)
+        figures = _about(root)
+        before = _cpu_seconds()
+        figures |= _take(_tree_parts(root, first_release, options.rounds, options.quiet_seconds), options.only)
+        used, stolen = (end - start for start, end in zip(before, _cpu_seconds(), strict=True))
+        columns[name] = common | figures | {"stolen": stolen / ((used + stolen) or 1)}
+        shutil.rmtree(root.parent)
+    return columns or {"": common}
+
+
+def main() -> None:
+    options = _options()
     with tempfile.TemporaryDirectory(prefix="sssf-bench-") as folder:
         scratch = Path(folder).resolve()
         for name in [name for name in os.environ if name.startswith(("GIT_", "SSSF_"))]:
@@ -111,18 +205,13 @@ def main() -> None:
         os.environ.update(
             GIT_CONFIG_GLOBAL=f"{scratch}/gitconfig", SSSF_STATE_DIR=f"{scratch}/state", SSSF_CONFIG_DIR=folder
         )
-        past = history.times(scratch, 1_000_000, options.rounds)
-        for source in sources:
-            name = source.resolve().name if isinstance(source, Path) else f"generated {source:,}"
-            (root := scratch / "trees" / name / "tree").parent.mkdir(parents=True)
-            trees.clone(source, root) if isinstance(source, Path) else trees.generate(root, source)
-            columns[name] = measure(root, options.rounds, options.quiet_seconds) | past
-            shutil.rmtree(root.parent)
+        columns = _measure(scratch, options)
     version = subprocess.check_output(["git", "--version"], text=True).strip()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {version}\n")
     print(f"| | {' | '.join(columns)} |\n|---{'|---' * len(columns)}|")
     for title, cell in ROWS.items():
-        print(f"| {title} | {' | '.join(map(cell, columns.values()))} |")
+        if any(cells := [_cell(cell, figures) for figures in columns.values()]):
+            print(f"| {title} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

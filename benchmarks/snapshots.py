@@ -21,7 +21,6 @@ from sssf.core.workflow.interpreter import run_job
 from sssf.core.workflow.single import exec_job
 
 SSSF = str(Path(sys.executable).with_name("sssf"))
-_START_UP = "import sssf.tui.cli.main, sssf.tui.headless, sssf.core.workflow.single as m; m.Config(None)"
 _PHASES = 6
 
 
@@ -81,9 +80,11 @@ def _further_phase(root: Path) -> float:
     return (watch.ends[-1] - watch.ends[0]) / (_PHASES - 1)
 
 
-def times(root: Path, rounds: int) -> dict[str, float]:
-    config, samples = Config.load(root), defaultdict(list)
+def times(root: Path, release: str, rounds: int) -> dict[str, float]:
+    config = Config.load(root)
+    samples = defaultdict(list)
     quietly = partial(subprocess.run, cwd=root, input=b"", capture_output=True, check=True)
+    quietly([release, "exec", "--headless", "--", "true"])
     for _ in range(rounds):
         shutil.rmtree(root.parent / "shadow", ignore_errors=True)
         # The first of the two warms the cache.
@@ -93,7 +94,7 @@ def times(root: Path, rounds: int) -> dict[str, float]:
         samples["shadow first"].append(timed(lambda: _shadow(root, seed=True)))
         samples["shadow"].append(timed(lambda: _shadow(root, seed=False)))
         samples["exec"].append(timed(lambda: quietly([SSSF, "exec", "--headless", "--", "true"])))
-        samples["start-up"].append(timed(lambda: quietly([sys.executable, "-I", "-c", _START_UP])))
+        samples["release exec"].append(timed(lambda: quietly([release, "exec", "--headless", "--", "true"])))
         samples["sssf method"].append(timed(lambda: _sssf_method(root)))
         samples["phase"].append(_further_phase(root))
     return {name: median(values) for name, values in samples.items()}

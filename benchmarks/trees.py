@@ -25,12 +25,14 @@ def _fill(top: Path, files: int) -> None:
         path.write_text(f"# {number}\n" + "".join(lines[start : start + int(chance.expovariate(1 / 80))]))
 
 
-def generate(root: Path, files: int, ignored: int = IGNORED_FILES) -> Path:
+def generate(root: Path, files: int, ignored: int = IGNORED_FILES, packed: bool = True) -> Path:
     _fill(root / "src", files)
     _fill(root / "node_modules", ignored)
     (root / ".gitignore").write_text("node_modules/\n")
-    for arguments in ("init -q -b main", "add -A", "-c gc.auto=0 commit -qm tree", "gc -q"):
+    for arguments in ("init -q -b main", "add -A", "-c gc.auto=0 commit -qm tree"):
         git(root, *arguments.split())
+    if packed:
+        git(root, "gc", "-q")
     return root
 
 
