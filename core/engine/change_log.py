@@ -7,7 +7,6 @@ from dataclasses import replace
 from sssf.core.guard.change import DISCARDED, Change, Outcome
 from sssf.core.guard.content import describe
 from sssf.core.guard.git_rules import FORCED_PUSH
-from sssf.core.guard.judge import NOT_HELD
 from sssf.core.history.rows import UNDECIDED, PathRow
 from sssf.core.history.writer import Trace
 from sssf.core.policy.boundary import Boundary, Rule
@@ -66,7 +65,7 @@ def finished(change: Change, rolled_back: bool) -> Change:
     """The change with its final outcome."""
     if change.outcome:
         return change
-    failed = change.note == NOT_HELD or bool(change.problem) or (change.breach and rolled_back)
+    failed = (change.lost and change.path in change.unheld) or change.problem or (change.breach and rolled_back)
     return replace(change, outcome=Outcome.NOT_RESTORED if failed else Outcome.KEPT)
 
 
@@ -86,18 +85,13 @@ def _loss_warning(change: Change, run: str) -> str:
 
 def warnings_for(changes: list[Change], run: str) -> Iterator[str]:
     """However many paths there are, only a few are named."""
-    lost = [change for change in changes if change.lost and change.outcome in (Outcome.KEPT, Outcome.WAIVED)]
+    lost = [change for change in changes if change.is_open_loss]
     lost.sort(key=lambda change: not change.unheld)
     yield from (_loss_warning(change, run) for change in lost[:_MOST_NAMED])
     if more := len(lost[_MOST_NAMED:]):
         advice = f"`sssf show {run}` lists them, and `sssf restore {run} --lost` brings back all that was held"
         yield f"LOST {count(more, 'more path')}. {advice}"
     yield from (change.note for change in changes if change.verdict == FORCED_PUSH)
-    gone = [change.path for change in changes if change.note == NOT_HELD and not change.lost]
-    for path in gone[:_MOST_NAMED]:
-        yield f"the ignored folder {path}/ was removed, and is not held in the snapshot"
-    if more := len(gone[_MOST_NAMED:]):
-        yield f"so were {count(more, 'more ignored folder')}"
 
 
 def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
@@ -113,7 +107,6 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
     record.lost = [change.path for change in real if change.lost]
     record.lost_data = [change.path for change in real if change.lost and not change.is_lost_work]
     record.unheld = [path for change in real for path in change.unheld]
-    record.unheld += [change.path for change in real if change.note == NOT_HELD and not change.unheld]
 
 
 class ChangeLog:
@@ -164,11 +157,11 @@ class ChangeLog:
         added = removed = None
         if change.secret:
             words.append("This file may hold secrets, so its diff is left out.")
-        elif with_diff and change.verdict.rule is not Rule.IGNORED:
+        elif with_diff and change.verdict.rule not in (Rule.IGNORED, Rule.IN_USE):
             content = describe(change, self._store)
             words = content.words
             if content.diff:
-                patch = content.diff.patch()
+                patch = content.diff.patch(LARGEST_PATCH)
                 added = content.diff.added
                 removed = content.diff.removed
             if len(patch) > LARGEST_PATCH:

@@ -58,9 +58,10 @@ class Decisions:
             self._done.append(done)
             self._undone.clear()
 
-    def revert(self, wanted: Callable[[Change], bool], by: str = "") -> Noticed:
+    def revert(self, wanted: Callable[[Change], bool], by: str = "", asked: bool = False) -> Noticed:
+        actor = by or self._actor
         done = [(guard, self._action("revert")) for guard in self._view.guards]
-        results = [change for guard, action in done for change in guard.revert(wanted, action, by or self._actor)]
+        results = [change for guard, action in done for change in guard.revert(wanted, action, actor, asked)]
         if not results:
             raise RefusedError("there is nothing to revert")
         self._did(done)

@@ -134,7 +134,7 @@ class Orders:
         match command:
             case Revert(refs):
                 keys = {change.key for change in self._as_drawn(refs)}
-                return decisions.revert(lambda change: change.key in keys)
+                return decisions.revert(lambda change: change.key in keys, asked=True)
             case RevertHunk(ref, hunk):
                 (change,) = self._as_drawn([ref])
                 return decisions.revert_hunk(change, hunk)

@@ -83,7 +83,7 @@ def watch_copy(phase: Phase, copy: Path, boundary: Boundary, settle: Settle) -> 
         snapshotter.store.sync()
         return settle(listed)
 
-    guard = Guard(snapshotter, snapshotter.take(boundary, run.progress), boundary, None, None)
+    guard = Guard.of_copy(snapshotter, snapshotter.take(boundary, run.progress), boundary)
     phase.watch_copy(guard, hold_and_settle)
 
 

@@ -11,7 +11,7 @@ from sssf.core.engine.commit_journal import settle_after_crash
 from sssf.core.engine.outcome import Ending, outcome_of
 from sssf.core.errors import RefusedError, StoreError
 from sssf.core.guard.change import Change, Outcome
-from sssf.core.guard.guard import Guard
+from sssf.core.guard.guard import Guard, Rulings
 from sssf.core.guard.journal import Journal, actions
 from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.history import mirror
@@ -72,8 +72,8 @@ def _guard(workspace: Workspace, record: PhaseRecord, keep: bool) -> Guard | Non
     snapshotter = Snapshotter(
         str(workspace.root), workspace.store, None, watcher=Watcher(False), algorithm=snapshot.algorithm
     )
-    guard = Guard(snapshotter, snapshot, record.boundary, workspace.ledger, origin)
-    guard.adopted, guard.waived = record.adopted, record.waived
+    rulings = Rulings(record.adopted, record.waived)
+    guard = Guard(snapshotter, snapshot, record.boundary, workspace.ledger, origin, rulings=rulings)
     guard.rescan()
     return guard
 

@@ -7,6 +7,7 @@ from sssf.core.errors import StoreError, UsageError
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.snapshotter import Snapshotter
+from sssf.core.policy.boundary import Rule
 from sssf.core.recovery.plans import Plan, Repairer
 from sssf.core.state.checkpoints import Checkpoint, since_snapshot
 from sssf.core.state.documents import PhaseRecord
@@ -25,8 +26,7 @@ def to_now(workspace: Workspace, timeline: Sequence[Checkpoint], number: int) ->
     snapshotter = Snapshotter(
         str(workspace.root), workspace.store, None, watcher=Watcher(False), algorithm=snapshot.algorithm
     )
-    # As in a copy, only the files matter.
-    guard = Guard.of_copy(snapshotter, snapshot, record.boundary)
+    guard = Guard.of_files(snapshotter, snapshot, record.boundary)
     guard.rescan()
     undone = [delta.inverse() for delta in since_snapshot(timeline, number)]
     return compose([*undone, *guard.differences]), guard
@@ -49,6 +49,9 @@ def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths
             notes.append(f"{delta.path}/ came later and is not looked into, so it is left as it is")
         else:
             wants.append(delta.inverse())
+    for change in guard.open.values():
+        if change.verdict.rule is Rule.IN_USE and (not paths or _is_within(change.path, paths)):
+            notes.append(f"{change.path} is written by {change.open_in}, outside the run, so it is left as it is")
     for path in checkpoint.thinned:
         if not paths or _is_within(path, paths):
             notes.append(f"{path} never stopped changing, so an earlier version stands for it")
