@@ -1,10 +1,12 @@
 """The committer, called directly in a phase."""
 
 import pytest
+from folding import folding_folder
 from phases import in_a_run, shell, spec_of
 
 from sssf.core.engine.commit_plan import Planner
 from sssf.core.engine.committer import Committer, Message
+from support import Repo
 
 pytestmark = pytest.mark.quick
 
@@ -99,3 +101,15 @@ def test_where_names_fold_only_a_rename_changes_git_s_spelling(repo, monkeypatch
 
     assert in_a_run(repo, phases).status == "success"
     assert {path: bool(blob) for path, blob in planned.items()} == goals
+
+
+def test_renames_of_case_are_committed_on_a_file_system_that_folds_it(tmp_path):
+    rename = """mv() { python3 -c 'import os, sys; os.rename(*sys.argv[1:])' "$@"; }; """
+    with folding_folder(tmp_path) as folder:
+        repo = Repo.create(folder / "repo", "--template=")
+        repo.sh(rename + "mv lib/cart.py lib/CART.py")
+        report = commit(repo, rename + "mv lib/tax.py lib/Tax.py; mv notes Notes; echo more >> lib/cart.py")
+        assert report.error is None
+        changed = repo.git("show", "--name-status", "--no-renames", "--format=").replace("\t", " ").splitlines()
+        assert changed == ["A Notes/todo.md", "A lib/Tax.py", "M lib/cart.py", "D lib/tax.py", "D notes/todo.md"]
+        assert repo.git("status", "--porcelain") == ""
