@@ -93,7 +93,7 @@ class ScratchProject:
 
     def check(self, name: str, *results: bool | str) -> None:
         """Add to a check's results: True passes, and False or its output fails. A check with none runs for real."""
-        turns = [
+        turns: list[dict[str, Any]] = [
             {"files": {}, "output": result if isinstance(result, str) else "", "status": 0 if result is True else 1}
             for result in results
         ]

@@ -4,11 +4,11 @@ The index is given the commit's files first. Until the commit is settled they ar
 does the index stage the commit's reverse.
 """
 
-from collections.abc import Iterable
+import os
 from dataclasses import dataclass, replace
 
 from sssf.core.engine.commit_landings import Landing, branch_move, latest_commit_of
-from sssf.core.engine.commit_plan import CommitPlan, files_of, index_record
+from sssf.core.engine.commit_plan import Blob, CommitPlan, files_of, index_record
 from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action, Journal, actions
@@ -18,6 +18,7 @@ from sssf.core.tree.entry import Delta, GitDirs, Kind
 from sssf.core.tree.git import command as git
 from sssf.core.tree.git import refs
 from sssf.core.tree.git.index import Index
+from sssf.core.tree.hashing import hash_bytes
 from sssf.core.tree.restore import Restorer
 
 
@@ -69,7 +70,7 @@ class CommitJournal:
                 head = self._plan.head
                 made = None
             else:
-                self._rewrite_where_untouched(reformatted)
+                self._rewrite_where_untouched({path: index_record(blob) for path, blob in reformatted.items()})
         if made or (git_succeeded and not stray):
             self._complete_landing(made)
         elif may_undo:
@@ -85,19 +86,32 @@ class CommitJournal:
         since = [f"^{self._plan.head}"] if self._plan.head else []
         return latest_commit_of(self._workspace, self._pending.run, head, *since)
 
-    def _differences(self, made: str) -> dict[str, str | None]:
-        """Where hooks made the commit differ from the plan, with the index record that would match it."""
+    def _differences(self, made: str) -> dict[str, Blob | None]:
+        """What the commit has, where hooks made it differ from the plan."""
         tree = files_of(self._root, made)
         planned = files_of(self._root, self._plan.head) | self._plan.goals
         differing = (path for path in tree.keys() | planned.keys() if tree.get(path) != planned.get(path))
-        return {path: index_record(tree.get(path)) for path in differing}
+        return {path: tree.get(path) for path in differing}
 
-    def _stray(self, differing: Iterable[str]) -> list[str]:
-        """A hook may reformat the run's own files. It may not add other paths, or the user's part of a shared one."""
+    def _stray(self, differing: dict[str, Blob | None]) -> list[str]:
+        """A hook may reformat the run's own files, in the tree too. It may add nothing of the user's."""
         if self._pending.landing:
             return sorted(differing)
         shared = set(self._plan.shared)
-        return sorted(path for path in differing if path not in self._plan.goals or path in shared)
+        own = self._plan.goals.keys() - shared
+        return sorted(path for path, blob in differing.items() if path not in own or not self._is_in_tree(path, blob))
+
+    def _is_in_tree(self, path: str, blob: Blob | None) -> bool:
+        place = self._root / path
+        if not blob:
+            # The hook has only kept the file out of the commit.
+            return True
+        if place.is_symlink():
+            return hash_bytes(os.fsencode(os.readlink(place)), self._pending.repo.algorithm) == blob.oid
+        ways = ((), ("--no-filters",))
+        return any(
+            git.line(git.attempt("hash-object", *way, "--", path, cwd=self._root).stdout) == blob.oid for way in ways
+        )
 
     def _move_head_back(self, made: str) -> None:
         if self._plan.head:

@@ -8,8 +8,6 @@ from sssf.core.engine.commit_plan import Planner
 from sssf.core.engine.committer import Committer, Message
 from support import Repo
 
-pytestmark = pytest.mark.quick
-
 
 def commit(repo, script, meanwhile=lambda: None, message="Change it"):
     """The report of the phase that commits what the script changed."""
@@ -54,6 +52,12 @@ def test_a_hook_may_reformat_the_run_s_own_file(repo):
     hook(repo, "pre-commit", "echo tidy > lib/new; git add lib/new")
     assert commit(repo, "echo untidy > lib/new").error is None
     assert (repo.git("show", "HEAD:lib/new"), repo.git("status", "--porcelain")) == ("tidy\n", "")
+
+
+def test_a_hook_may_not_commit_bytes_that_are_not_in_the_tree(repo):
+    hook(repo, "pre-commit", "git update-index --cacheinfo 100644,$(echo other | git hash-object -w --stdin),lib/new")
+    assert "a hook changed lib/new in the commit" in commit(repo, "echo tested > lib/new").error
+    assert repo.git("status", "--porcelain") == "?? lib/new\n"
 
 
 def test_a_hook_may_not_add_the_user_s_part_of_a_shared_file(repo):
