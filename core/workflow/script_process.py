@@ -94,7 +94,8 @@ def _load(file: Path) -> Callable[[Run], object]:
     module = types.ModuleType("sssf_workflow")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module
-    sys.path.insert(0, str(file.parent))
+    # Last, so that no new file in the work tree can stand in for a library.
+    sys.path.append(str(file.parent))
     sys.argv = [str(file)]
     exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(module))
     workflow: Callable[[Run], object] | None = vars(module).get("workflow")

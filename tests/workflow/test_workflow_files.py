@@ -18,13 +18,14 @@ def flow(repo, source, builder="echo new >> lib/tax.py", **config):
 
 def test_what_it_prints_is_shown_and_stays_out_of_the_json(repo):
     source = """
-import os
+import colorsys, os
 print("loading")
 def workflow(run):
     print("asked to", run.request)
     os.system("echo from a child")
     run.agent("build", agent="builder", prompt="a name that is not UTF-8: \\udce9")
 """
+    repo.write("flows/colorsys.py", "print('this is not the library')")
     flow(repo, source, workflows={"mine": "flows/mine.py"})
     result = repo.sssf("run", "mine", "fly", "--json")
     assert result.phases == [("build", "success")]
