@@ -38,6 +38,7 @@ class Checkpointer:
         # The last checkpoint's tree: a snapshot's manifest if it is at hand, and the differences from it.
         self._base: Manifest | None = None
         self._held = since_snapshot(earlier, len(earlier)) if earlier else []
+        self._adopted = compose(delta for each in earlier if each.phase_id == record.id for delta in each.adopted)
 
     @property
     def held(self) -> list[Delta]:
@@ -66,6 +67,7 @@ class Checkpointer:
                 steps = [step for step in steps if not guard.scope.is_anothers(step.path)]
         self._base = guard.snapshot.manifest
         self._held = []
+        self._adopted = []
         self._save(Moment.START, "", steps, [])
 
     def note(self, paths: Iterable[str]) -> None:
@@ -108,6 +110,9 @@ class Checkpointer:
 
     def _save(self, moment: Moment, label: str, steps: list[Delta], thinned: list[str]) -> None:
         record = self._record
+        adopted = [
+            delta for deltas in self._guard.rulings.adopted.values() for delta in deltas if delta.kind is Kind.FILE
+        ]
         checkpoint = Checkpoint(
             run=record.run,
             number=self._last.number + 1 if self._last else 1,
@@ -119,6 +124,7 @@ class Checkpointer:
             label=label[:_LONGEST_LABEL],
             steps=steps,
             thinned=thinned,
+            adopted=compose([*(delta.inverse() for delta in self._adopted), *adopted]),
         )
         boundary = self._guard.boundary
         for step in steps:
@@ -129,6 +135,7 @@ class Checkpointer:
                 checkpoint.ignored.append(step.path)
         self._workspace.ledger.save(checkpoint)
         self._last = checkpoint
+        self._adopted = adopted
 
 
 def _differences(old: Manifest, new: Manifest) -> Iterator[Delta]:

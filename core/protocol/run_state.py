@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
-from sssf.core.guard.change import Change, Tally
+from sssf.core.guard.change import Change, Outcome, Tally
 from sssf.core.policy.boundary import Boundary, Rule, Verdict
 from sssf.core.protocol import events
 from sssf.core.protocol.events import DecisionDue, Event, Keep, PhaseStarted, RunAborted, SnapshotAdvanced, State
@@ -172,13 +172,15 @@ def since_round(before: tuple[Delta, ...], changes: list[Change], boundary: Boun
     earlier = {delta.path: delta for delta in before}
     listed = []
     for change in changes:
-        if change.in_copy or change.is_reverted or not change.file or change.path not in earlier:
+        if change.outcome not in (None, Outcome.WAIVED):
+            continue
+        if change.in_copy or not change.file or change.path not in earlier:
             listed.append(change)
         elif not same(earlier[change.path].after, change.file.after):
             listed.append(replace(change, deltas=(change.file._replace(before=earlier[change.path].after),)))
         elif change.is_open_breach or change.is_open_loss:
             listed.append(change)
-    paths = {change.path for change in changes}
+    paths = {change.path for change in changes if change.outcome is not Outcome.BLOCKED}
     for delta in before:
         if delta.path not in paths and not delta.is_folder:
             listed.append(Change(delta.path, (delta.inverse(),), _TAKEN_BACK, secret=boundary.looks_secret(delta.path)))

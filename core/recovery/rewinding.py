@@ -12,7 +12,8 @@ from sssf.core.recovery.plans import Plan, Repairer
 from sssf.core.state.checkpoints import Checkpoint, since_snapshot
 from sssf.core.state.documents import PhaseRecord
 from sssf.core.state.workspace import Workspace
-from sssf.core.tree.entry import Delta, ancestors, compose
+from sssf.core.tree.entry import Delta, Kind, ancestors, compose, same
+from sssf.core.tree.merge import carry
 from sssf.core.tree.watcher import Watcher
 
 
@@ -33,7 +34,7 @@ def to_now(workspace: Workspace, timeline: Sequence[Checkpoint], number: int) ->
 
 
 def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths: Sequence[str]) -> Plan:
-    """With no `paths`, the whole tree."""
+    """With no `paths`, the whole tree, apart from the edits that the run has since taken as the user's own."""
     checkpoint = timeline[number - 1]
     deltas, guard = to_now(repairer.workspace, timeline, number)
     for path in paths:
@@ -42,6 +43,8 @@ def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths
             raise UsageError(f"{path} is not in the tree, and was not held at checkpoint {number}")
     wants = []
     notes = []
+    if not paths:
+        deltas, notes = _sparing(deltas, _adopted_since(repairer.workspace, timeline, checkpoint), guard)
     for delta in deltas:
         if paths and not _is_chosen(delta, paths):
             continue
@@ -59,6 +62,36 @@ def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths
     title = f"Go back to checkpoint {number} of run {checkpoint.run}"
     plan = repairer.carry_out(action, title, wants, guard.snapshot.algorithm)
     return replace(plan, notes=notes)
+
+
+def _adopted_since(workspace: Workspace, timeline: Sequence[Checkpoint], checkpoint: Checkpoint) -> list[Delta]:
+    phases = {each.phase_id for each in timeline[checkpoint.number - 1 :]}
+    records = [record for record in PhaseRecord.find(workspace.ledger, run=checkpoint.run) if record.id in phases]
+    earlier = [each for each in timeline[: checkpoint.number] if each.phase_id == checkpoint.phase_id]
+    before = compose(delta for each in earlier for delta in each.adopted)
+    in_all = [delta for record in records for deltas in record.adopted.values() for delta in deltas]
+    return [delta for delta in compose([*(each.inverse() for each in before), *in_all]) if delta.kind is Kind.FILE]
+
+
+def _sparing(deltas: list[Delta], edits: list[Delta], guard: Guard) -> tuple[list[Delta], list[str]]:
+    """The differences from a checkpoint as they would be had the user made these edits before it, and what to say."""
+    store = guard.snapshotter.store
+    by_path = {delta.path: delta for delta in deltas}
+    notes = []
+    for edit in edits:
+        if not (delta := by_path.get(edit.path)) or same(delta.before, edit.after):
+            continue
+        sides = [entry for entry in (edit.old, edit.new, delta.old) if entry and entry.has_bytes and entry.oid]
+        if same(delta.before, edit.before):
+            by_path[edit.path] = delta._replace(before=edit.after)
+        elif len(sides) == 3 and (merged := carry(*(store.read(entry.oid) for entry in sides))) is not None:
+            goal = sides[2]._replace(oid=store.put_bytes(merged, guard.snapshot.algorithm), size=len(merged))
+            by_path[edit.path] = delta._replace(before=goal)
+        else:
+            del by_path[edit.path]
+            notes.append(f"your own edit to {edit.path} cannot be separated, so it is left; name it to take it back")
+    kept = {folder for edit in edits if edit.after for folder in ancestors(edit.path)}
+    return [delta for delta in by_path.values() if delta.before or delta.path not in kept], notes
 
 
 def _is_within(path: str, places: Sequence[str]) -> bool:

@@ -26,7 +26,8 @@ class Checkpoint(Document):
 
     A start's own steps are what changed between two phases, which its snapshot has already. Among the steps' paths,
     `secret` ones are not shown and `ignored` ones are nobody's work. `thinned` paths differed too, but change so often
-    that an earlier version stands for them.
+    that an earlier version stands for them. `adopted` is what the phase has taken as the user's own edits since the
+    checkpoint before.
     """
 
     KIND = "checkpoint"
@@ -43,6 +44,7 @@ class Checkpoint(Document):
     secret: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     thinned: list[str] = field(default_factory=list)
+    adopted: list[Delta] = field(default_factory=list)
 
     def identity(self) -> tuple[str, str]:
         return f"{self.run}:{self.number}", self.run

@@ -136,3 +136,27 @@ def test_a_file_that_is_rewritten_without_end_stays_within_the_limit(repo):
         repo.files() != last
         and repo.sssf("restore", "r1", "--to", len(timeline.checkpoints), "--json").json["changes"] == []
     )
+
+
+def test_going_back_keeps_the_edits_that_the_run_took_as_the_user_s(repo):
+    def users(phase, script, *paths):
+        repo.sh(script)
+        phase.view.catch_up()
+        phase.real.adopt(list(paths), "op")
+
+    def body(phase):
+        users(phase, "echo early > notes/todo.md", "notes/todo.md")
+        phase.checkpoint(Moment.PROMPT)
+        repo.sh("echo agent > notes/todo.md; echo agent > lib/new.py; mkdir ideas; echo agent > ideas/its")
+        users(phase, "echo mine > ideas/own; sed -i 1s/.*/mine/ lib/cart.py", "ideas/own", "lib/cart.py")
+        repo.sh("echo agent >> lib/cart.py")
+        phase.view.expect_writes()
+
+    before = repo.read("lib/cart.py")
+    in_a_phase(repo, body, agent="anyone")
+    assert repo.sssf("restore", "r1", "--to", 2, "--yes").status == 0
+    assert repo.read("lib/cart.py") == before.replace("line 1\n", "mine\n")
+    assert (repo.read("ideas/own"), repo.read("notes/todo.md")) == ("mine\n", "early\n")
+    assert not repo.has("lib/new.py") and not repo.has("ideas/its")
+    repo.sssf("restore", "r1", "lib/cart.py", "--to", 2, "--yes")
+    assert repo.read("lib/cart.py") == before
