@@ -8,7 +8,7 @@ from sssf.core.engine.change_log import note_what_is_left
 from sssf.core.engine.hook_notes import AgentNotes
 from sssf.core.engine.live_view import LiveView
 from sssf.core.errors import RefusedError
-from sssf.core.guard.change import Change, Outcome
+from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.history.writer import Trace
@@ -75,7 +75,8 @@ class Decisions:
         return Noticed(f"Reverted {naming(reverted)}.")
 
     def revert_hunk(self, change: Change, hunk: tuple[Span, ...]) -> Noticed:
-        guard, action = self._view.guard_of(change), self._action("revert")
+        guard = self._view.guard_of(change)
+        action = self._action("revert")
         guard.revert_hunk(change, hunk, action, self._actor)
         self._did([(guard, action)])
         self.note("revert_hunk", [change.path])
@@ -90,16 +91,20 @@ class Decisions:
     def _take_back(self, source: list[Done], target: list[Done], word: str) -> Noticed:
         if not source:
             raise RefusedError(f"there is nothing to {word}")
-        done, paths, overwritten = [], [], []
+        done: Done = []
+        paths: list[str] = []
+        overwritten: list[str] = []
         problems: list[str] = []
         for guard, earlier in source.pop():
-            wants, action = earlier.undoing, self._action("undo", earlier.id)
+            wants = earlier.undoing
+            action = self._action("undo", earlier.id)
             overwritten += guard.journal.changed_since(wants)
             problems += guard.apply(action, wants).values()
             done.append((guard, action))
             paths += earlier.paths
         target.append(done)
-        self.note(word, paths := list(dict.fromkeys(paths)))
+        paths = list(dict.fromkeys(paths))
+        self.note(word, paths)
         if problems:
             return Noticed(f"The {word} is not complete: {problems[0]}.", "warning")
         if overwritten:
@@ -107,10 +112,6 @@ class Decisions:
         return Noticed(f"{'Undid' if word == 'undo' else 'Redid'} the revert of {naming(paths)}.")
 
     def waive(self, drawn: list[Change]) -> Noticed:
-        if blocked := [change for change in drawn if change.outcome is Outcome.BLOCKED]:
-            paths = hook_blocks.allow(self._view, blocked, self._actor)
-            self.note("allow", paths)
-            return Noticed(f"The agent may now write {naming(paths)}, in this phase.")
         _refuse_if_in_copy(drawn, "waived")
         if not (chosen := [change for change in drawn if change.is_open_breach or change.is_open_loss]):
             raise RefusedError("only an open breach or a loss can be waived")
@@ -156,7 +157,6 @@ class Decisions:
         before = dict(guard.open)
         action = Action(repair.verb, repair.run, repair.phase, repair.undoes, id=repair.id)
         failures = guard.apply(action, steps)
-        self._did([(guard, action)])
         paths = action.paths
         self._notes.tell_of("restore", paths)
         for path in paths:
@@ -167,7 +167,8 @@ class Decisions:
         if not is_agents_work and (differing := [path for path in paths if path in guard.open]):
             guard.adopt(differing, self._actor)
             self._adopted.add(action.id)
-        self._notes.tell_of("restore", paths)
+        else:
+            self._did([(guard, action)])
         return failures, Noticed(f"`sssf {repair.verb}` changed {naming(paths)}.")
 
     @property
@@ -178,9 +179,11 @@ class Decisions:
         self._editing = (change, Path(change.place).read_bytes())
 
     def end_edit(self) -> None:
-        editing, self._editing = self._editing, None
-        if editing and Path(editing[0].place).read_bytes() != editing[1]:
-            change, unedited = editing
+        if not self._editing:
+            return
+        change, unedited = self._editing
+        self._editing = None
+        if Path(change.place).read_bytes() != unedited:
             self._view.guard_of(change).refresh(everywhere=True)
             if not change.in_copy:
                 self._view.real.adopt_edit(change, unedited, self._actor)
