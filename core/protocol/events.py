@@ -25,11 +25,6 @@ class Event:
 
     KEEP: ClassVar[Keep] = Keep.ALWAYS
 
-    @property
-    def needs(self) -> str:
-        """For a kind of which the latest is kept: why the run now waits for a person, if this is the reason."""
-        return ""
-
 
 @dataclass(frozen=True)
 class RunStarted(Event):

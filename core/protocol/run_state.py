@@ -7,7 +7,9 @@ from typing import TypeVar, cast
 from sssf.core.guard.change import Change, Outcome, Tally
 from sssf.core.policy.boundary import Boundary, Rule, Verdict
 from sssf.core.protocol import events
+from sssf.core.protocol.activity import AgentActivity, Turn
 from sssf.core.protocol.events import DecisionDue, Event, Keep, PhaseStarted, RunAborted, SnapshotAdvanced, State
+from sssf.core.protocol.interactive import TerminalOpened
 from sssf.core.protocol.report import PhaseReport, RunReport
 from sssf.core.tree.entry import Delta, Kind, compose, same
 
@@ -98,8 +100,11 @@ class RunState:
             return "paused"
         if self.due and not self.watching:
             return "review"
-        if reason := next((event.needs for event in self._latest.values() if event.needs), ""):
-            return reason
+        if (activity := self.latest(AgentActivity)) and activity.hooks_live:
+            if activity.turn is Turn.PERMISSION:
+                return "asking"
+            if activity.turn is Turn.IDLE and activity.turns and self.latest(TerminalOpened):
+                return "your turn"
         if self.watching and self.open_breaches:
             return "breach"
         return "loss" if self.watching and self.tally.losses else ""
@@ -157,6 +162,8 @@ class RunState:
         self.round_start = None
         self.changes = []
         self.tally = Tally()
+        if not self.latest(TerminalOpened):
+            self._latest.pop(AgentActivity, None)
 
     def _end_phase(self, phase: PhaseState, report: PhaseReport, at: float) -> None:
         phase.report = report

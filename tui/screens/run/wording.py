@@ -7,7 +7,9 @@ from enum import Enum
 from rich.text import Text
 
 from sssf.core.api.text import count
+from sssf.core.protocol.activity import AgentActivity
 from sssf.core.protocol.events import DecisionDue, SnapshotAdvanced, State
+from sssf.core.protocol.interactive import TerminalOpened
 from sssf.core.protocol.report import PhaseReport, RunReport, Status
 from sssf.core.protocol.run_state import PhaseState, RunState
 from sssf.tui.palette import Palette
@@ -77,7 +79,20 @@ def header(state: RunState, palette: Palette, width: int) -> Text:
         boundary.summary,
         (" in a copy" if phase.started.in_copy else "", style("warning")),
     )
-    return spread(left, joined(f" {duration(phase.seconds)} ", _tally(state, palette)), width)
+    right = joined(_safeguards(state, palette), f" {duration(phase.seconds)} ", _tally(state, palette))
+    return spread(left, right, width)
+
+
+def _safeguards(state: RunState, palette: Palette) -> Text:
+    words = []
+    if state.phase and state.phase.started.fenced:
+        words.append((" fenced", palette.style("good")))
+    # An interactive run says this on the line under its agent.
+    if (activity := state.latest(AgentActivity)) and state.is_live and not state.latest(TerminalOpened):
+        words.append(
+            (" hooks", palette.style("good")) if activity.hooks_live else (" no hooks", palette.style("muted"))
+        )
+    return joined(*words)
 
 
 def window_title(state: RunState) -> str:
