@@ -16,7 +16,6 @@ from sssf.tui.signals import SIGNALS as SIGNALS
 
 if TYPE_CHECKING:
     from sssf.core.api.checkout import Config, Workspace
-    from sssf.core.config.model import Agent
     from sssf.core.protocol.requests import RunRequest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -76,27 +75,6 @@ def load_config(file: Path | None, quiet: bool = False) -> "Config":
     for warning in () if quiet else config.warnings:
         console.say(f"sssf: warning: {warning}", err=True, colour="yellow")
     return config
-
-
-def chosen_agent(config: "Config", name: str, writes: tuple[str, ...], default_name: str = "agent") -> "Agent":
-    from sssf.core.config.model import Agent
-    from sssf.core.policy.patterns import Pattern
-
-    if name and writes:
-        raise UsageError("give --agent or --writes, not both")
-    if name:
-        return config.agent(name)
-    patterns = []
-    for text in filter(None, writes):
-        inside = os.path.isabs(text) and Path(text).is_relative_to(config.root)
-        patterns.append(os.path.relpath(text, config.root) + "/" * text.endswith("/") if inside else text)
-        try:
-            Pattern.parse(patterns[-1])
-        except ValueError as error:
-            raise UsageError(f"--writes: {error}") from error
-    return config.with_defaults(
-        Agent(name=default_name, writes=tuple(patterns)) if writes else Agent(name=default_name)
-    )
 
 
 def repository_path(top: Path, typed: str) -> str:
