@@ -292,7 +292,7 @@ class RunScreen(RunView, inherit_bindings=False):
         self.send(SendBack(comments), forget)
 
     def do_edit(self) -> None:
-        from sssf.tui.editor import edit
+        from sssf.tui.screens.run.editor import edit
 
         line = self.diff.current if self.diff.has_focus else None
         self.run_worker(edit(self, self.handle, self.chosen[0], line.new if line else 0))

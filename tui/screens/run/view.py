@@ -19,8 +19,8 @@ from sssf.tui.background import Background
 from sssf.tui.screens.diffs import ChangeDocument, DiffScreen, document_of
 from sssf.tui.screens.run import wording
 from sssf.tui.screens.run.sightings import Selection, Sightings
+from sssf.tui.screens.run.summary import SummaryScreen
 from sssf.tui.screens.run.wording import Span
-from sssf.tui.screens.summary import SummaryScreen
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.diffview import Document
 from sssf.tui.widgets.files import FOLD_FROM, Counts, FileList, Fold, Row, changes_in, counted, rows_of
