@@ -37,7 +37,8 @@ def run_job(config: Config, workflow: str, request: str, agent: str = "", run_id
     record.base = base
     if isinstance(steps, str):
         file = config.place(steps)
-        record.workflow_file = str(file.relative_to(config.root) if file.is_relative_to(config.root) else file)
+        top = config.place(".")
+        record.workflow_file = str(file.relative_to(top) if file.is_relative_to(top) else file)
         return file_job(config, record)
     record.steps = [step.name for step in steps]
     return _steps_job(config, record, steps)

@@ -40,7 +40,7 @@ def file_job(config: Config, record: RunRecord) -> Job:
         config.agent(record.agent)
 
     def job(operator: Operator, controls: Controls) -> RunReport:
-        with Script(file, config.root, operator, controls) as script:
+        with Script(file, config, operator, controls) as script:
             protecting = replace(config, workflow_files=script.load())
             return python_job(protecting, record, script.serve)(operator, controls)
 

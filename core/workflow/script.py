@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import psutil
 
+from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.failures import PhaseFailed, Stopped
 from sssf.core.engine.output import Echo
@@ -40,15 +41,16 @@ class ScriptCrashed(PhaseFailed):
 class Script:
     """The run's end of the channel. It is also the judge of the phases that the file asks for."""
 
-    def __init__(self, file: Path, root: Path, operator: Operator, controls: Controls) -> None:
+    def __init__(self, file: Path, config: Config, operator: Operator, controls: Controls) -> None:
         self._file = file
         self._controls = controls
         self._echo = Echo(operator.notify)
         self._channel, far_end = Pipe()
         # -P keeps the work tree off the import path, and -B keeps bytecode out of it.
-        argv = [sys.executable, "-P", "-B", "-u", "-m", "sssf.core.workflow.script_process", str(file)]
+        argv = [sys.executable, "-P", "-B", "-u", "-m", "sssf.core.workflow.script_process"]
+        argv += [str(file), str(config.place("."))]
         with far_end:
-            self._tree = ProcessTree(Family.new(), argv, str(root), os.environ, far_end.fileno())
+            self._tree = ProcessTree(Family.new(), argv, str(config.root), os.environ, far_end.fileno())
         self._is_waiting_for_us = False
         self._pipes = dict(self._tree.pipes)
         # Until the run has started there is no pane to print to.

@@ -1,4 +1,7 @@
-"""The process of a workflow file. Its argument is the file, and its standard input the channel to the run."""
+"""The process of a workflow file. Its standard input is the channel to the run.
+
+Arguments: the file, and the root of the checkout that it comes from, which need not be the tree that is worked in.
+"""
 
 import inspect
 import os
@@ -42,9 +45,9 @@ def explained(error: BaseException, file: Path, root: Path) -> str:
 
 
 class RemoteEngine:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, root: Path) -> None:
         self._file = file
-        self._root = Path.cwd()
+        self._root = root
         self._channel = Connection(os.dup(0))
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
@@ -114,9 +117,8 @@ def _own_files(file: Path, root: Path) -> tuple[Path, ...]:
     return tuple(p for p in places if p.parent == folder or (folder != root and p.is_relative_to(folder)))
 
 
-def main(file: Path) -> None:
-    engine = RemoteEngine(file)
-    root = Path.cwd()
+def main(file: Path, root: Path) -> None:
+    engine = RemoteEngine(file, root)
     try:
         workflow = _load(file)
     except BaseException as error:
@@ -141,4 +143,4 @@ def main(file: Path) -> None:
 
 if __name__ == "__main__":
     with suppress(RunEnded, KeyboardInterrupt):
-        main(Path(sys.argv[1]))
+        main(Path(sys.argv[1]), Path(sys.argv[2]))

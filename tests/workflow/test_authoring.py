@@ -1,5 +1,6 @@
 """The API that workflows call, through the kit that their authors test with."""
 
+import contextlib
 import dataclasses
 
 import pytest
@@ -8,6 +9,7 @@ from pydantic import ValidationError
 from sssf.core.api import Envelope, PhaseError, ReviewOutput
 from sssf.core.api.testing import Reply, ScratchProject
 from sssf.core.errors import UsageError
+from sssf.core.state.documents import RunRecord
 from sssf.core.workflow.calls import WorkflowError
 from support import Repo
 
@@ -168,6 +170,18 @@ def test_a_check_that_cannot_start_cannot_be_caught_or_fixed(project):
         trial = project.run(workflow)
         assert (trial.phases, trial.calls) == (["test"], [])
         assert "could not start" in trial.error
+
+
+def test_the_cost_limit_cannot_be_caught(tmp_path, monkeypatch):
+    def workflow(run):
+        for name in ("first", "second"):
+            with contextlib.suppress(PhaseError):
+                run.agent(name, "builder")
+
+    monkeypatch.setattr("sssf.core.workflow.records.RunRecord.load", lambda ledger, run: RunRecord(run, cost=2))
+    (tmp_path / "config.yaml").write_text("defaults: {max_run_cost: 1}")
+    trial = ScratchProject(tmp_path, config=tmp_path / "config.yaml").run(workflow)
+    assert (trial.phases, trial.calls) == (["first"], []) and "max_run_cost" in trial.error
 
 
 def test_a_step_s_prompt_is_a_template_and_a_fix_keeps_its_own_boundary(tmp_path):

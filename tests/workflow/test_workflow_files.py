@@ -131,6 +131,12 @@ def test_a_named_file_is_protected_in_every_run_and_run_only_when_asked_for(repo
     assert not repo.has("../ran")
 
 
+def test_a_detached_run_reports_to_wait(repo):
+    flow(repo, "def workflow(run):\n    run.agent('build', agent='builder')\n    run.commit('commit')\n")
+    run = repo.sssf("run", "flows/mine.py", "x", "--detach", "--json").json["run_id"]
+    assert repo.sssf("wait", run, "--json").phases == [("build", "success"), ("commit", "success")]
+
+
 def test_the_outbox_holds_a_phase_s_writes(repo):
     source = "def workflow(run):\n    run.agent('build', agent='builder', outbox=True, output='build')\n"
     repo.write("permits.json", json.dumps({"write_roots": ["lib/"]}))
