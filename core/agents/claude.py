@@ -39,7 +39,8 @@ def _allow_mcp_tools() -> str:
 class ClaudeCode(Adapter):
     program = "claude"
     package = "@anthropic-ai/claude-code"
-    oldest = (2, 1, 0)
+    # Up to 2.1.275, the cost after a resume is that of the process alone, and would be undercounted.
+    oldest = (2, 1, 277)
 
     _background: list[dict[str, Any]] = field(default_factory=list)
     _waits_until: float | None = None

@@ -21,7 +21,3 @@ class AgentActivity(Event):
     hooks_live: bool = False
     turn: Turn = Turn.IDLE
     turns: int = 0
-
-    @property
-    def needs(self) -> str:
-        return "permission" if self.turn is Turn.PERMISSION else ""

@@ -96,3 +96,11 @@ CLAUDE_RESULT = {"type": "result", "result": "first", "num_turns": 1}
 )
 def test_when_claude_code_has_had_its_last_word(events, is_over):
     assert fed("claude_code", Conversation(""), *events)[0].is_over == is_over
+
+
+@pytest.mark.parametrize(("version", "is_refused"), [("2.1.275", True), ("2.1.277", False), ("2.2.0", False)])
+def test_a_claude_code_that_is_too_old_is_refused(tmp_path, monkeypatch, version, is_refused):
+    (tmp_path / "claude").write_text(f"#!/bin/sh\necho '{version} (Claude Code)'\n")
+    (tmp_path / "claude").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert ("too old" in str(ADAPTERS["claude_code"].problem(Agent(name="a"), tmp_path))) == is_refused
