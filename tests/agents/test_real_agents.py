@@ -37,6 +37,9 @@ def test_a_correction_resumes_the_conversation(repo, cli):
     assert result.status == 0, result.err
     assert "no envelope here" in requests[1] and "was not accepted" in requests[1]
     assert requests[1].count("add a module") == 1 and "Your reply was:" not in requests[1]
+    [(payload,)] = repo.query("SELECT payload_json FROM events WHERE type = 'agent_end'")
+    usage = json.loads(payload)["usage"]
+    assert (usage["input_tokens"], usage["output_tokens"], usage["total_tokens"]) == (2000, 100, 2100)
     [(tokens, cost)] = repo.query("SELECT total_tokens, total_cost FROM sessions")
     assert (tokens, cost) == (2100, pytest.approx({"pi": 0.0075, "claude_code": 0.005, "codex": 0}[cli]))
 
@@ -152,6 +155,35 @@ def test_the_example_for_exec_works_on_a_fresh_claude_code(repo):
     claude = ["claude", "-p", "--permission-mode", "acceptEdits", "fix the failing test"]
     result = repo.sssf("exec", "--writes", "src/", "--", *claude, prefix=clis.prefix(script))
     assert result.status == 0 and repo.read("src/new.py") == "x = 1\n", result.err
+
+
+def test_codex_s_sandbox_placeholders_are_no_breach(repo):
+    result, _ = drive(repo, "codex", [{"shell": "sleep 2"}, DONE], agent={"on_breach": "stop"})
+    assert (result.status, result.breaches) == (0, {}), result.err
+
+
+def test_claude_code_s_sandbox_placeholders_are_no_breach(repo):
+    clis = Clis(repo)
+    sandbox = {"enabled": True, "failIfUnavailable": True, "enableWeakerNestedSandbox": True}
+    clis.set_up(".claude/settings.json", {"sandbox": sandbox})
+    script = [{"shell": "ls -A; sleep 2"}, DONE]
+    result, requests = clis.run_phase("claude_code", script, agent={"on_breach": "stop"})
+    assert (result.status, result.breaches) == (0, {}), result.err
+    assert ".bashrc" in json.dumps(json.loads(requests[1])["messages"][-2:])
+
+
+def test_claude_code_s_subagent_in_a_worktree_is_no_breach(repo):
+    arguments = {"description": "d", "prompt": "p", "isolation": "worktree", "run_in_background": False}
+    script = [{"tool": ["Agent", arguments]}, {"shell": "pwd; sleep 2"}, DONE]
+    result, requests = drive(repo, "claude_code", script, agent={"on_breach": "stop"})
+    assert (result.status, result.breaches) == (0, {}), result.err
+    assert ".claude/worktrees/" in requests[2]
+
+
+def test_claude_code_s_tools_may_have_a_space_within_brackets(repo):
+    script = [{"shell": "git tag permitted"}, {"shell": "git branch denied"}, DONE]
+    result, _ = drive(repo, "claude_code", script, agent={"tools": "Read, Bash(git tag:*)"})
+    assert repo.git("tag") == "permitted\n" and "denied" not in repo.git("branch"), result.err
 
 
 def test_codex_commits_in_a_linked_worktree(repo):
