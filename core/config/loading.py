@@ -77,6 +77,9 @@ class Config:
     fence: bool | None = None
     # Those of the workflow in Python that is being run, which are protected like the config.
     workflow_files: tuple[Path, ...] = ()
+    # In a task's worktree: the checkout that the config and the files it names come from, and the id of a first run.
+    checkout: Path | None = None
+    run_id: str = ""
 
     @classmethod
     def load(cls, root: Path, given: Path | None = None) -> "Config":
@@ -114,7 +117,7 @@ class Config:
 
     @property
     def is_from_sssf(self) -> bool:
-        return bool(self.path and self.path.is_relative_to(self.root / "adws"))
+        return bool(self.path and self.path.is_relative_to(self.place("adws")))
 
     @property
     def mentions_sssf(self) -> bool:
@@ -126,11 +129,17 @@ class Config:
         return tuple(text for text in patterns if self.mentions_sssf or not text.startswith("adws/"))
 
     def place(self, text: str) -> Path:
-        return self.root / os.path.expanduser(text.replace("\\", "/"))
+        return (self.checkout or self.root) / os.path.expanduser(text.replace("\\", "/"))
+
+    def _in_own_tree(self, place: Path) -> Path:
+        if self.checkout and place.is_relative_to(self.checkout):
+            return self.root / place.relative_to(self.checkout)
+        return place
 
     @property
     def data_dir(self) -> Path:
-        return self.place(self.settings.defaults.data_dir or ("adws/adw_data" if self.is_from_sssf else ".sssf"))
+        usual = "adws/adw_data" if self.is_from_sssf else ".sssf"
+        return self._in_own_tree(self.place(self.settings.defaults.data_dir or usual))
 
     @property
     def mirror(self) -> Path | None:
@@ -205,6 +214,7 @@ class Config:
             named += (each.prompt_engineering.system, each.prompt_engineering.user, *each.harness_engineering)
         named += self.named_workflow_files.values()
         always = [*map(self.place, filter(None, named)), *filter(None, [self.path]), *self.workflow_files]
+        always = [self._in_own_tree(place) for place in always]
         databases = [Path(f"{self.mirror}{end}") for end in ("", "-wal", "-shm", "-journal") if self.mirror]
         return Boundary(
             agent=agent.name,

@@ -59,7 +59,9 @@ def interactive_job(config: Config, agent: Agent, request: Interactive, folder: 
             while run.phase(program.next_spec(run), program.supervise).result:
                 pass
 
-    record = RunRecord(id=run_id_from(), workflow=request.cli or "exec", request=shlex.join(request.command))
+    record = RunRecord(
+        id=run_id_from(config.run_id), workflow=request.cli or "exec", request=shlex.join(request.command)
+    )
     return partial(conduct, config, record, body)
 
 

@@ -13,7 +13,7 @@ def new_record(config: Config, name: str, request: str, run_id: str) -> RunRecor
     """A run that is joined keeps its hand-off, conversations and uncommitted work."""
     if not request.strip():
         raise UsageError("the request is empty")
-    run_id = run_id_from(run_id)
+    run_id = run_id_from(run_id or config.run_id)
     with Workspace(config.root) as workspace:
         record = RunRecord.load(workspace.ledger, run_id) or RunRecord(run_id)
     return replace(

@@ -60,7 +60,7 @@ def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path,
         )
         run.phase(spec, supervise)
 
-    return partial(conduct, config, RunRecord(run_id_from(), "exec", shlex.join(command)), body)
+    return partial(conduct, config, RunRecord(run_id_from(config.run_id), "exec", shlex.join(command)), body)
 
 
 def watch_job(config: Config, agent: Agent) -> Job:
