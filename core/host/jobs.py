@@ -19,21 +19,27 @@ from sssf.core.protocol.requests import AgentChoice, RunRequest
 from sssf.core.staging.outbox_socket import taking_proposals
 from sssf.core.state.workspace import Workspace, find_root
 from sssf.core.workflow.single import exec_job, watch_job
+from sssf.core.worktrees.task import Tasks
 
 
 def job_for(request: RunRequest) -> Job:
     def job(operator: Operator, controls: Controls) -> RunReport:
         root = find_root(Path(request.folder))
         try:
+            if request.worktree or request.with_changes:
+                from sssf.core.worktrees.jobs import in_new_worktree
+
+                return in_new_worktree(request, root, _perform)(operator, controls)
+            if task := Tasks(root).for_run(getattr(request, "run_id", "")):
+                from sssf.core.worktrees.jobs import in_existing_worktree
+
+                root = Path(task.worktree)
+                return in_existing_worktree(request, task, _perform)(operator, controls)
             # An interrupted run is reported first, since its agent may have broken the config.
             with Workspace(root) as workspace:
                 workspace.refuse_if_interrupted()
             config = Config.load(root, Path(request.config_file) if request.config_file else None)
-            config = replace(config, fence=request.fence)
-            for warning in config.warnings:
-                operator.notify(Noticed(warning, "warning"))
-            with taking_proposals(config):
-                return _job(request, config, operator)(operator, controls)
+            return _perform(request, replace(config, fence=request.fence), operator, controls)
         except BusyError as error:
             if holder := card_at(root):
                 advice = f"`sssf attach {holder.run_id}` opens it, and `sssf stop {holder.run_id}` ends it."
@@ -43,6 +49,13 @@ def job_for(request: RunRequest) -> Job:
             raise
 
     return job
+
+
+def _perform(request: RunRequest, config: Config, operator: Operator, controls: Controls) -> RunReport:
+    for warning in config.warnings:
+        operator.notify(Noticed(warning, "warning"))
+    with taking_proposals(config):
+        return _job(request, config, operator)(operator, controls)
 
 
 def _job(request: RunRequest, config: Config, operator: Operator) -> Job:

@@ -79,6 +79,8 @@ class RunReport:
     error: str | None = None
     signal: int = 0
     proposal: str = ""
+    worktree: str = ""
+    branch: str = ""
 
     @property
     def exit_status(self) -> int:
@@ -91,4 +93,6 @@ class RunReport:
     def json(self) -> dict[str, Any]:
         head = {"version": VERSION, "run_id": self.run_id, "status": self.status}
         rest = {"error": self.error and storable(self.error), **({"proposal": self.proposal} if self.proposal else {})}
+        if self.worktree:
+            rest |= {"worktree": storable(self.worktree), "branch": self.branch}
         return {**head, "phases": [phase.json() for phase in self.phases], **rest}

@@ -8,6 +8,7 @@ import click
 from sssf.core.api.errors import UsageError
 from sssf.core.protocol.requests import CLIS, AgentChoice, Exec, Rehearse, Resume, Watch, Workflow
 from sssf.tui.cli import common, interactive
+from sssf.tui.cli.worktrees import worktree_options
 
 _LONGEST_REQUEST = 8 << 20
 _may_commit_option = click.option(
@@ -37,6 +38,7 @@ class _TakesACommand(click.Command):
 @click.option("--timeout", type=click.FloatRange(0, 1e9), metavar="S", help="End the command after S seconds.")
 @click.option("--outbox", is_flag=True, help="Work in a throwaway copy, and queue the writes.")
 @click.option("--on-breach", type=click.Choice(["fail", "stop", "pause", "revert"]), help="What a breach sets off.")
+@worktree_options
 @common.fence_option
 @common.detach_option
 @common.run_options
@@ -49,6 +51,8 @@ def exec_command(
     timeout: float | None,
     outbox: bool,
     on_breach: str | None,
+    worktree: bool,
+    with_changes: bool,
     fence: bool | None,
     detach: bool,
     config_file: Path | None,
@@ -72,7 +76,14 @@ def exec_command(
         outbox=outbox or None,
         on_breach=on_breach,
     )
-    request = Exec(command=command, agent=choice, fence=fence, config_file=common.config_path(config_file))
+    request = Exec(
+        command=command,
+        agent=choice,
+        worktree=worktree,
+        with_changes=with_changes,
+        fence=fence,
+        config_file=common.config_path(config_file),
+    )
     if tty:
         interactive.launch(request, cli, headless, as_json, detach)
     common.launch(request, headless, as_json, detach)
@@ -95,6 +106,7 @@ def _request(text: str) -> str:
 @common.agent_option
 @click.option("--id", "--adw-id", "run_id", default="", metavar="RUN", help="Join this run, or give a new one this id.")
 @click.option("--base", default="", metavar="REF", help="What a `changes` phase compares with.")
+@worktree_options
 @common.fence_option
 @common.detach_option
 @common.run_options
@@ -104,6 +116,8 @@ def run(
     agent: str,
     run_id: str,
     base: str,
+    worktree: bool,
+    with_changes: bool,
     fence: bool | None,
     detach: bool,
     config_file: Path | None,
@@ -117,6 +131,8 @@ def run(
         agent=agent,
         run_id=run_id,
         base=base,
+        worktree=worktree,
+        with_changes=with_changes,
         fence=fence,
         config_file=common.config_path(config_file),
     )

@@ -1,0 +1,148 @@
+"""Tasks that work in worktrees of their own. Listing them starts no git; the rest is imported when it is used."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sssf.core.errors import UsageError
+from sssf.core.text import count, encode, storable
+from sssf.core.worktrees.task import Stage, Task, Tasks, overlaps
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from sssf.core.protocol.requests import RunRequest
+    from sssf.core.worktrees.landing import Landed, LandPlan
+
+__all__ = [
+    "DropPlan",
+    "Task",
+    "drop",
+    "drop_plan",
+    "find",
+    "hand_back",
+    "land",
+    "land_plan",
+    "overlaps",
+    "patch",
+    "reopen",
+    "task_json",
+    "tasks",
+]
+
+
+def tasks(root: Path) -> list[Task]:
+    """Those that have not landed or been dropped, oldest first. One whose worktree has a live run is still working."""
+    return Tasks(root).open()
+
+
+def task_json(task: Task) -> dict[str, Any]:
+    return {"version": 1, "run_id": task.id, "worktree": storable(task.worktree), "branch": task.branch}
+
+
+def find(root: Path, typed: str) -> Task:
+    """By the id of any of its runs, or the start of one. `last` is the latest task started from this checkout."""
+    known = Tasks(root).all()
+    found = [task for task in known if typed in (task.id, task.branch, *task.runs)]
+    if not found and typed == "last":
+        found = [task for task in known if str(root) in (task.checkout, task.worktree)][-1:]
+    elif not found and typed:
+        found = [task for task in known if any(run.startswith(typed) for run in (task.id, *task.runs))]
+    if len(found) > 1:
+        raise UsageError(f"{typed!r} could be {', '.join(task.id for task in found)}")
+    if not found:
+        waiting = ", ".join(task.id for task in known if task.stage is Stage.OPEN) or "none"
+        raise UsageError(f"{typed!r} is no run that was started with --worktree. Waiting to land: {waiting}.")
+    return found[0]
+
+
+def patch(task: Task) -> bytes:
+    """All that landing would bring, in git's format."""
+    from sssf.core.worktrees import work
+
+    return encode(work.patch_of(task))
+
+
+def land_plan(task: Task) -> "LandPlan":
+    from sssf.core.worktrees import landing
+
+    if task.is_landing:
+        store = Tasks(Path(task.checkout))
+        with store.turn("landing"):
+            task = store.of_run(task.id) or task
+            landing.settle(task)
+    return landing.plan(task)
+
+
+def land(task: Task, progress: "Callable[[str], None]" = lambda text: None) -> "Landed":
+    """Waits for its turn. A `RefusedError` has changed nothing in the checkout; it may have `cause` and `files`."""
+    from sssf.core.api.live import refuse_if_agent
+    from sssf.core.worktrees import landing
+
+    refuse_if_agent("land a task")
+    return landing.land(Tasks(Path(task.checkout)), task.id, progress)
+
+
+def hand_back(task: Task, on_a_terminal: bool = True) -> "RunRequest":
+    """For a task with a `problem`: lays the conflict out in its worktree, and returns the run to start there."""
+    from sssf.core.protocol.requests import AgentChoice, Interactive, Workflow
+    from sssf.core.worktrees import handing_back, landing
+
+    store = Tasks(Path(task.checkout))
+    with store.turn("landing"):
+        task = store.of_run(task.id) or task
+        landing.settle(task)
+        prompt = handing_back.prepare(task)
+    if task.program and on_a_terminal:
+        choice = AgentChoice(name="" if task.writes else task.agent, writes=tuple(task.writes))
+        return Interactive(command=(task.program, prompt), cli=task.program, agent=choice, folder=task.worktree)
+    return Workflow(workflow="prompt", request=prompt, agent=task.agent, folder=task.worktree)
+
+
+@dataclass(frozen=True)
+class DropPlan:
+    task: Task
+    paths: list[str]
+
+    @property
+    def lines(self) -> list[str]:
+        task = self.task
+        if not os.path.isdir(task.worktree):
+            return [f"Its worktree is gone already. {task.branch} is kept if it has unmerged commits."]
+        kept = f"Keep its {count(len(self.paths), 'changed file')} on the branch {task.branch}"
+        return [
+            kept if self.paths else f"Delete the branch {task.branch}, which has nothing of its own",
+            f"Move ignored files that cannot be rebuilt to {task.saved}",
+            f"Remove the worktree {task.worktree}",
+        ]
+
+
+def drop_plan(task: Task) -> DropPlan:
+    from sssf.core.worktrees import work
+
+    if task.stage is not Stage.OPEN:
+        raise UsageError(f"task {task.id} was {task.stage} already")
+    is_there = os.path.exists(f"{task.worktree}/.git")
+    return DropPlan(task, work.changed_paths(task, work.config_of(task)) if is_there else [])
+
+
+def drop(task: Task) -> bool:
+    """Returns whether its branch was kept."""
+    from sssf.core.api.live import refuse_if_agent
+    from sssf.core.worktrees import landing, removal, work
+
+    refuse_if_agent("drop a task")
+    store = Tasks(Path(task.checkout))
+    with store.turn("landing"):
+        task = store.of_run(task.id) or task
+        landing.settle(task)
+        if task.stage is Stage.OPEN:
+            removal.drop(task, work.config_of(task))
+    return removal.has_unmerged_commits(task)
+
+
+def reopen(task: Task, progress: "Callable[[str], None]" = lambda text: None) -> None:
+    from sssf.core.worktrees import removal, work
+
+    removal.reopen(task, work.config_of(task), lambda notice: progress(notice.text))
