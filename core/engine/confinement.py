@@ -107,7 +107,7 @@ class Confinement:
         root = self._config.root
         dirs = git.locate(str(root))
         live_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        ours = [live_folder().parent, self._workspace.state]
+        ours = [live_folder().parent, self._workspace.state, self._workspace.shared]
         return Fence(root, Path(dirs.git_dir), Path(dirs.common_dir), dict(os.environ), ours, [live_folder()])
 
     def _places(self, added: Sequence[str]) -> list[Path]:

@@ -65,6 +65,11 @@ class Fence:
         return [(tool, tool.place(self.home, self.env).resolve()) for tool in (*TOOL_FOLDERS, pnpm)]
 
     @cached_property
+    def _claude_state(self) -> Path:
+        """Links are followed once, like those of the tools' folders, so that one made during the run opens nothing."""
+        return (self.home / ".claude.json").resolve()
+
+    @cached_property
     def _checkouts_in_temp(self) -> list[Path]:
         """Found once, so that a clone which the agent makes there stays its own."""
         near = [self.root.parent] if self._is_in_temp(self.root) else []
@@ -107,9 +112,10 @@ class Fence:
         for place in self._temp_folders:
             mounts.writable(place)
         self._open_the_top_of_home(mounts)
-        for _, place in self._tools:
-            if place.exists():
-                mounts.writable(place)
+        for tool, place in self._tools:
+            for folder in (place, *(place / name for name in tool.exceptions)):
+                if folder.exists() and folder == folder.resolve():
+                    mounts.writable(folder)
         for place in self._settings():
             _keep_as_it_is(mounts, place)
             if mounts.is_writable(target := place.resolve()) and not target.is_relative_to(self.root):
@@ -133,8 +139,8 @@ class Fence:
             if entry not in self._temp_folders:
                 _keep_as_it_is(mounts, entry)
         self._hold_in_place(mounts, self.home)
-        if (state := self.home / ".claude.json").is_symlink():
-            mounts.writable(state.resolve())
+        if self._claude_state.parent != self.home:
+            mounts.writable(self._claude_state)
 
     def _close_other_checkouts(self, mounts: Mounts) -> None:
         for place in self._checkouts_in_temp:
@@ -154,7 +160,7 @@ class Fence:
     def _close_our_own(self, mounts: Mounts) -> None:
         installed = [Path(sys.prefix).resolve(), Path(__file__).resolve().parents[1]]
         for place in (*self.ours, *(place for place in installed if not place.is_relative_to(self.root))):
-            if mounts.is_writable(place):
+            if mounts.is_writable(place) and place not in (self.home, *self._temp_folders):
                 mounts.read_only(place)
                 self._hold_in_place(mounts, place)
         for place in self.hidden:
@@ -173,7 +179,8 @@ class Fence:
         if self.home.is_relative_to(self.root):
             return set()
         expected = {folder for _, place in self._tools for folder in (place, *place.parents)}
-        return {entry for entry in self._home_entries() if entry not in expected} | set(self._settings())
+        entries = (*self._home_entries(), *filter(Path.is_symlink, [self.home / ".claude.json"]))
+        return {entry for entry in entries if entry not in expected or entry.is_symlink()} | set(self._settings())
 
 
 def _make_blanks(tool: ToolFolder, place: Path) -> None:

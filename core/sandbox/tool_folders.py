@@ -22,6 +22,8 @@ class ToolFolder:
     variable: str = ""
     settings: tuple[str, ...] = ()
     blanks: Mapping[str, str | None] = field(default_factory=dict)
+    # Folders among the settings that hold only state.
+    exceptions: tuple[str, ...] = ()
 
     def place(self, home: Path, env: Mapping[str, str]) -> Path:
         if named := env.get(self.variable):
@@ -39,7 +41,8 @@ TOOL_FOLDERS = (
         ".claude",
         "CLAUDE_CONFIG_DIR",
         ("settings*.json", "CLAUDE.md", "hooks", "commands", "agents", "skills", "plugins", "local", *_SCRIPTS),
-        {"settings.json": "{}\n", "plugins": None},
+        {"settings.json": "{}\n", "plugins": None, "plugins/data": None},
+        ("plugins/data",),
     ),
     ToolFolder(
         "codex",

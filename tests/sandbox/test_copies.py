@@ -74,3 +74,12 @@ def test_gates_take_the_paths_that_the_agent_saw(needs_bubblewrap, repo):
     repo.configure({"agents": [agent], "workflows": {"w": [step]}})
     result = repo.sssf("run", "w", "x", "--json")
     assert (result.status, result.outcomes) == (0, {"lib/new": "queued"}), result.err
+
+
+def test_a_linked_worktree_s_copy_has_its_history(needs_bubblewrap, repo, tmp_path):
+    repo.configure({"defaults": {"fence": True}, "agents": [{"name": "a"}]})
+    repo.sh("git worktree add -q ../task")
+    before = repo.everything()
+    script = "git -C ../repo branch sneaked; git log -1 --format=%s > lib/seen && git commit -q --allow-empty -m x && git reset -q HEAD~"
+    result = Repo(tmp_path / "task").exec(script, "a", "--outbox")
+    assert (result.status, result.outcomes) == (0, {"lib/seen": "queued"}) and repo.everything() == before, result.err

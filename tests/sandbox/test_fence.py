@@ -68,3 +68,13 @@ def test_a_write_can_be_proposed_from_inside(fenced):
     result = fenced.exec(f"echo hello | {SSSF} outbox propose notes/hello.md", "a")
     assert (result.status, result.outcomes) == (0, {}), result.err
     assert fenced.sssf("outbox", "flush").status == 0 and fenced.read("notes/hello.md") == "hello\n"
+
+
+def test_the_flag_overrides_the_config_and_holds_for_a_resume(fenced):
+    assert fenced.exec("touch ~/notes/a", "a", "--no-fence").status == 0
+    agent = {"name": "a", **scripted("test -e lib/mended || exit 1\ntouch ~/notes/b\n" + reply())}
+    fenced.configure({"agents": [agent], "workflows": {"w": [{"name": "p", "agent": "a"}]}})
+    failed = fenced.sssf("run", "w", "x", "--id", "r1", "--fence")
+    assert failed.status == 1 and "fenced" in failed.err
+    fenced.write("lib/mended", "")
+    assert fenced.sssf("resume", "r1").status == 0 and not fenced.has("../home/notes/b")

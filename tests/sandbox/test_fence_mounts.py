@@ -81,6 +81,14 @@ def test_a_cli_keeps_its_login_but_cannot_change_its_settings(repo, home):
     assert fence.unguarded() - before == {home / ".zshenv", home / ".codex/hooks.json"}
 
 
+def test_a_link_in_a_tool_s_place_opens_nothing_and_is_listed(repo, home):
+    fence = fence_of(repo)
+    before = fence.unguarded()
+    fenced(fence, "ln -s thesis ~/.npm; ln -sf thesis/draft.txt ~/.claude.json")
+    assert fenced(fence, "echo x > ~/thesis/draft.txt").returncode
+    assert fence.unguarded() - before == {home / ".npm", home / ".claude.json"}
+
+
 def test_other_checkouts_stay_whole(repo, tmp_path):
     repo.sh("git worktree add -q ../task; git clone -q . ../clone; echo mine >> lib/tax.py; git add -A")
     task, clone = Repo(tmp_path / "task"), Repo(tmp_path / "clone")

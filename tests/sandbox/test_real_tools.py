@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from package_index import package_index
@@ -11,6 +12,7 @@ from sssf.core.sandbox.starter_grant import starter_grant
 from support import reply, scripted
 
 pytestmark = pytest.mark.usefixtures("needs_bubblewrap")
+UV = Path(__file__).parents[2] / ".tools/bin/uv"
 
 
 @pytest.fixture
@@ -26,10 +28,10 @@ def index(repo, monkeypatch):
         yield url
 
 
-def bump(repo, edit, commands, **grant):
+def bump(repo, edit, commands):
     draft = f"{edit}\n" + reply(commands=commands, commit_message="Bump left")
     agents = [{"name": "scout", **scripted(reply())}, {"name": "builder", **scripted(draft)}]
-    grants = {"deps": starter_grant(repo.root) | grant}
+    grants = {"deps": starter_grant(repo.root)}
     repo.configure({"defaults": {"fence": True}, "agents": agents, "grants": grants, "committers": ["op@example.com"]})
     return repo.sssf("run", "staged", "bump left", "--json")
 
@@ -62,6 +64,18 @@ def test_pip_installs_in_the_fence_and_a_bump_is_rehearsed_at_the_first_attempt(
     drafted = bump(repo, "echo left==2.0.0 > requirements.txt", commands)
     assert drafted.status == 0 and drafted.phase["commands"][1]["output"] == "left 2.0.0\n", drafted.err
     assert repo.sh(".venv/bin/python -m left") == "left 1.0.0\n"
+
+
+@pytest.mark.skipif(not (UV.exists() or os.environ.get("SSSF_TEST_TOOLS")), reason="uv is not in .tools")
+def test_uv_installs_in_the_fence_and_a_bump_is_rehearsed_at_the_first_attempt(repo, index):
+    repo.write("../home/.config/uv/uv.toml", f'[[index]]\nurl = "{index}/simple"\ndefault = true\n')
+    repo.write("pyproject.toml", '[project]\nname = "app"\nversion = "1"\ndependencies = ["left==1.0.0"]\n')
+    repo.configure({"defaults": {"fence": True}, "agents": [{"name": "a"}]})
+    installed = repo.exec(f"uv sync --python {os.path.realpath(sys.executable)}", "a")
+    assert (installed.status, installed.phase["warnings"]) == (0, []), installed.err
+    repo.commit()
+    drafted = bump(repo, "sed -i s/1.0.0/2.0.0/ pyproject.toml", ["uv lock", "uv run python -m left"])
+    assert drafted.outcomes == {"uv.lock": "queued"} and "left 2.0.0" in drafted.phase["commands"][1]["output"]
 
 
 def test_a_commit_is_signed_in_the_fence(repo):
