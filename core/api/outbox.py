@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
+from sssf.core.api.live import refuse_if_agent
 from sssf.core.config.loading import Config
 from sssf.core.staging import outbox_socket
 from sssf.core.staging.outbox import Outbox
@@ -44,6 +45,7 @@ def propose(config: Config, path: str, content: BinaryIO, agent: str = "") -> di
 
 
 def flush(config: Config, ids: Sequence[str] = (), everything: bool = False, run: str = "") -> Flushed:
+    refuse_if_agent("flush the outbox")
     with Workspace(config.root) as workspace:
         outbox = Outbox(workspace, config)
         flushed = outbox.flush(ids, everything, run)
@@ -51,5 +53,6 @@ def flush(config: Config, ids: Sequence[str] = (), everything: bool = False, run
 
 
 def discard(config: Config, ids: Sequence[str]) -> list[Record]:
+    refuse_if_agent("discard a record")
     with Workspace(config.root) as workspace:
         return Outbox(workspace, config).discard(ids)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from sssf.core.api.live import refuse_if_agent
 from sssf.core.guard.content import describe, file_header
 from sssf.core.staging import proposal_records
 from sssf.core.staging.proposal_records import Proposal, ProposalStatus
@@ -23,6 +24,7 @@ def find(root: Path, name: str) -> Proposal:
 
 
 def discard(root: Path, name: str) -> Proposal:
+    refuse_if_agent("discard a proposal")
     with Workspace(root) as workspace:
         return proposal_records.discard(workspace.ledger, name)
 

@@ -3,6 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support import SSSF
+
 
 def permit(repo, **fields):
     rules = {"version": 1, "demo_id": "d1", "write_roots": ["lib/"], "forbidden_globs": ["**/*.key"], **fields}
@@ -143,3 +145,8 @@ def test_a_run_s_records_are_flushed_together_and_a_part_is_pointed_out(repo):
 def test_the_files_for_readers_are_written_through_no_link(repo):
     repo.sh("mkdir ../elsewhere; echo mine > ../elsewhere/outbox.jsonl; ln -s ../elsewhere .sssf")
     assert propose(repo, "lib/a").status == 0 and repo.read("../elsewhere/outbox.jsonl") == "mine\n"
+
+
+def test_an_agent_cannot_decide_on_a_record(repo):
+    name = propose(repo, "lib/a").json["id"]
+    assert repo.exec(f"{SSSF} outbox discard {name}").status == 1 and listed(repo) == {"lib/a": "queued"}

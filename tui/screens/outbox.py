@@ -34,7 +34,7 @@ class OutboxScreen(DiffScreen, inherit_bindings=False):
         self._listing: Listing | None = None
         self._store: Store | None = None
         self._filter = ""
-        self.records = RowList[Record]("files", "Records", lambda record: record.id, self._draw, _EMPTY)
+        self.records = RowList[Record]("files", "Records", lambda record: record.id, self._draw, "Reading the outbox.")
 
     def compose(self) -> ComposeResult:
         yield Bar("header", self._header)
@@ -88,6 +88,7 @@ class OutboxScreen(DiffScreen, inherit_bindings=False):
         self.background.ask(about, work, show)
 
     def _show_records(self, records: list[Record]) -> None:
+        self.records.empty = "No record matches the filter." if records else _EMPTY
         before = self.records.selected
         is_first = not self.records.rows
         shown = [record for record in records if self._filter in record.delta.path.lower()]
