@@ -48,11 +48,12 @@ class Headless:
             case events.SnapshotAdvanced(done, total, unit) if total > 1000 and done * 5 // total != self._fifths:
                 self._fifths = done * 5 // total
                 self._say(f"snapshot [{'##' * self._fifths:10}] {done:,} of {total:,} {visible(unit)}")
-            case events.PhaseStarted(name=name, in_copy=True):
-                self._say(f"{name}: making a throwaway copy")
-            case events.PhaseStarted(name=name, boundary=boundary, watching=watching):
+            case events.PhaseStarted(name=name, in_copy=True, fenced=fenced):
+                self._say(f"{name}: making a throwaway copy{' (fenced)' if fenced else ''}")
+            case events.PhaseStarted(name=name, boundary=boundary, watching=watching, fenced=fenced):
                 until = "; watching until Ctrl+C" if watching else ""
-                self._say(visible(f"{name}: {boundary.agent} may write {boundary.summary}{until}"))
+                fence = " (fenced)" if fenced else ""
+                self._say(visible(f"{name}: {boundary.agent} may write {boundary.summary}{fence}{until}"))
             case events.CopyMade(boundary):
                 self._say(visible(f"in the copy, {boundary.agent} may write {boundary.summary}"))
             case events.BreachDetected(changes):
