@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from sssf.core.config.loading import Config
@@ -11,6 +11,7 @@ from sssf.core.engine.commit_landings import TRAILER
 from sssf.core.engine.committer import Message, listed
 from sssf.core.errors import EXPECTED, RefusedError, explain
 from sssf.core.state.documents import RunRecord
+from sssf.core.state.ledger import WAITING
 from sssf.core.state.workspace import Workspace
 from sssf.core.text import count, visible
 from sssf.core.tree.git import command as git
@@ -46,7 +47,8 @@ class LandPlan:
     moved_by: int
     checks: list[str]
     overlap: list[str]
-    left_out: list[str] = field(default_factory=list)
+    left_out: list[str]
+    is_queued: bool
 
     @property
     def onto(self) -> str:
@@ -58,6 +60,8 @@ class LandPlan:
         lines = []
         if self.task.status != "success":
             lines.append(f"Note: its run's status is {self.task.status}.")
+        if self.is_queued:
+            lines.append(f"Note: a queued write or a proposal is waiting in {self.task.worktree}, and will not land.")
         if self.uncommitted:
             lines.append(f"Commit {count(len(self.uncommitted), 'file')}: {listed(self.uncommitted)}")
         if self.left_out:
@@ -121,6 +125,8 @@ def plan(task: Task) -> LandPlan:
     pending = work.uncommitted(tree, config, task.prepared)
     paths = sorted({*tree.differing(fork, "HEAD"), *pending.paths})
     where = _where(task)
+    with Workspace(tree.root) as workspace:
+        is_queued = bool(workspace.ledger.find(state=WAITING))
     return LandPlan(
         task=task,
         where=str(where or ""),
@@ -131,6 +137,7 @@ def plan(task: Task) -> LandPlan:
         checks=[check.text for check in config.checks.values()] if _needs_checks(task, tip) else [],
         overlap=arrival.in_the_way(WorkTree(where), paths) if where else [],
         left_out=pending.repositories,
+        is_queued=is_queued,
     )
 
 

@@ -61,8 +61,8 @@ def land(run_id: str, yes: bool, as_json: bool) -> None:
         console.say_json(worktrees.task_json(task) | about)
     elif landed.commit:
         there = "" if landed.where == str(root) else f" in {landed.where}"
-        files = count(len(landed.paths), "file")
-        console.say(f"Landed {files} on {plan.onto} as {landed.commit[:10]}. `sssf undo`{there} takes it back.")
+        changed = count(len(landed.paths), "file")
+        console.say(f"Landed {changed} on {plan.onto} as {landed.commit[:10]}. `sssf undo`{there} takes it back.")
     else:
         console.say(f"{plan.onto} has all of its work already. Its worktree was cleared away.")
     if task.saved.exists():
