@@ -15,7 +15,7 @@ from sssf.core.guard.content import describe
 from sssf.core.guard.differences import Differences
 from sssf.core.guard.git_judge import GitJudge
 from sssf.core.guard.holder import Holder
-from sssf.core.guard.in_use import InUse
+from sssf.core.guard.in_use import InUse, may_be_database
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.guard.judge import Judge
 from sssf.core.guard.reverting import inseparable_from, wants_for
@@ -79,7 +79,7 @@ class Guard:
         self.snapshotter = snapshotter
         self.snapshot = snapshot
         self.boundary = boundary
-        self.in_copy = subject is Subject.COPY or (ledger is None and subject is Subject.WORK_TREE)
+        self.in_copy = subject is Subject.COPY
         root = snapshotter.root
         store = snapshotter.store
         self.scope = LiveScope(root, snapshot, boundary, snapshotter.largest_held, enters_data=not self.in_copy)
@@ -233,7 +233,8 @@ class Guard:
 
     def _look_for_writers(self, at_once: bool) -> None:
         if at_once or self._in_use.is_rested:
-            self._judge_again(self._in_use.look(self.snapshotter.live) & self.open.keys())
+            rewritten = (path for path, delta in self._differences.files.items() if may_be_database(delta))
+            self._judge_again(self._in_use.look(self.snapshotter.live, rewritten) & self.open.keys())
             self._alarmed = False
 
     def _judged(self, path: str, thorough: bool) -> Change | None:
@@ -318,7 +319,7 @@ class Guard:
                 break
             for change in chosen:
                 if change.open_in and not asked:
-                    results[change.path] = self._note_problem(change.path, f"{change.open_in} has it open for writing")
+                    results[change.path] = self._note_problem(change.path, f"it is in use by {change.open_in}")
             chosen = [change for change in chosen if change.path not in results]
             chosen += [change for change in inseparable_from(chosen, untried) if asked or not change.open_in]
             failures = self.apply(action, wants_for(chosen, self._differences, self._git, self.journal.restorer))

@@ -1,16 +1,17 @@
 """Which changed files belong to a process outside the run, such as a dev server's database or log."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from sssf.core.tree.archive import Snapshot
-from sssf.core.tree.entry import Entry
+from sssf.core.tree.entry import Delta
 from sssf.core.tree.manifest import Manifest
-from sssf.core.tree.open_files import database_of, with_companions, writers_below
+from sssf.core.tree.open_files import database_of, database_server_in, is_database, with_companions, writers_below
 
 # Shorter than the time for which a breach must last, so that a look always comes before it is acted on.
 _LEAST_REST = 0.2
+_SMALLEST_PAGE = 512
 
 
 class _Claim(NamedTuple):
@@ -48,8 +49,8 @@ class InUse:
         entry = live.entry(database) if claim else None
         return claim.process if claim and entry and entry.inode == claim.inode else ""
 
-    def look(self, live: Manifest) -> set[str]:
-        """Returns the paths whose answer may have changed."""
+    def look(self, live: Manifest, changed: Iterable[str]) -> set[str]:
+        """`changed` are files that were written in place. Returns the paths whose answer may have changed."""
         began = time.monotonic()
         seen = _claims_of(writers_below(self._root), live, lasting=not self._watching)
         before = self._claims
@@ -59,6 +60,9 @@ class InUse:
         else:
             self._claims = before | seen
         self._last_seen = seen
+        databases = [path for path in changed if path not in self._claims and is_database(f"{self._root}/{path}")]
+        if databases and (server := database_server_in(self._root)):
+            self._claims |= _claims_of(dict.fromkeys(databases, server), live, lasting=True)
         ended = time.monotonic()
         self._rested = ended + max(_LEAST_REST, 3 * (ended - began))
         differing = (path for path in before.keys() | self._claims.keys() if before.get(path) != self._claims.get(path))
@@ -68,7 +72,13 @@ class InUse:
 def _claims_of(writers: Mapping[str, str], manifest: Manifest, lasting: bool) -> dict[str, _Claim]:
     claims = {}
     for path, process in writers.items():
-        entry: Entry | None = manifest.entry(database_of(path))
-        if entry:
+        if entry := manifest.entry(database_of(path)):
             claims[database_of(path)] = _Claim(process, entry.inode, lasting)
     return claims
+
+
+def may_be_database(delta: Delta) -> bool:
+    """Whether this is a write in place that left a whole number of SQLite's smallest pages."""
+    if not delta.old or not delta.new or not delta.new.has_bytes:
+        return False
+    return delta.old.inode == delta.new.inode and delta.new.size > 0 and delta.new.size % _SMALLEST_PAGE == 0

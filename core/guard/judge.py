@@ -18,7 +18,7 @@ from sssf.core.tree.open_files import database_of
 from sssf.core.tree.store import Store
 
 _LITTER = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
-NOT_HELD = "This ignored folder was removed. What it held is not in the snapshot."
+_NOT_HELD = "This ignored folder was removed. What it held is not in the snapshot."
 _UNREADABLE = Verdict(Rule.WRITES, True, "the folder cannot be read, so nothing in it can be checked")
 
 
@@ -72,10 +72,8 @@ class Judge:
         if not file or file.is_folder:
             return change
         staged = tuple(delta for delta in change.deltas if delta.kind is Kind.INDEX)
-        # A database is rewritten all day. Only one that has shrunk to a fraction can be told to have been wiped.
-        shrank = bool(file.old and file.new and 2 * file.new.size < file.old.size)
-        lost = change.lost and shrank and database_of(file.path) == file.path
-        note = f"{process}, which is not part of this run, has it open for writing."
+        lost = change.lost and self.losses is not None and self.losses.is_wiped(file)
+        note = f"In use by {process}, which is not part of this run."
         noted = replace(
             change, open_in=process, lost=lost, left_alone=True, note=f"{change.note} {note}" if lost else note
         )
@@ -85,7 +83,7 @@ class Judge:
             return replace(change, deltas=staged, lost=False, note=note)
         if change.stands and not change.verdict.breach and self._base.facts(file.path).tracked:
             return noted
-        return replace(noted, verdict=Verdict(Rule.IN_USE, False, f"open in {process}"))
+        return replace(noted, verdict=Verdict(Rule.IN_USE, False, f"in use by {process}"))
 
     def under_on_loss(self, change: Change) -> Change:
         if not self._base.boundary.loss_is_breach or not change.lost or change.verdict.breach or change.left_alone:
@@ -148,7 +146,7 @@ class Judge:
     def _with_fate(self, change: Change, losses: Losses, adopted: bool, thorough: bool) -> Change:
         file = change.file
         assert file
-        if file.old and file.old.is_folder and file.old.oid:
+        if file.old and file.old.is_folder and file.old.oid and change.verdict.rule is not Rule.GIT:
             return self._closed_folder(change, file)
         if file.old and file.old.is_folder and self._base.in_data(file.path):
             return self._data_folder(change, losses, thorough)
@@ -181,14 +179,17 @@ class Judge:
         return Fate()
 
     def _closed_folder(self, change: Change, file: Delta) -> Change:
-        folder = self._base.snapshot.manifest[file.path]
+        snapshot = self._base.snapshot
+        folder = snapshot.manifest[file.path]
         is_replaced = not file.new or not file.new.is_folder or file.new.oid not in ("", folder.entry.oid)
-        if not is_replaced or folder.closed not in (Closed.IGNORED, Closed.WORKTREE):
+        if not is_replaced or self._base.boundary.is_noise(file.path):
             return change
-        if self._base.snapshot.taken and file.path not in self._base.snapshot.crowded:
-            note = "Removed. It is not held, since a tool can rebuild it."
+        # A snapshot with no time is from before ignored data was held.
+        is_data = file.path in snapshot.crowded or (not snapshot.taken and folder.closed is not Closed.NOISE)
+        if not is_data:
+            note = "Removed or made afresh. It is not held, since a tool can rebuild it."
             return replace(change, note=note, unheld=(file.path,), left_alone=file.is_folder)
-        return replace(change, lost=True, note=NOT_HELD, unheld=(file.path,))
+        return replace(change, lost=True, note=_NOT_HELD, unheld=(file.path,))
 
     def _data_folder(self, change: Change, losses: Losses, thorough: bool) -> Change:
         files = [delta for delta in change.deltas if delta.old and delta.old.has_bytes]

@@ -11,13 +11,13 @@ from sssf.core.guard.checkouts import Checkouts
 from sssf.core.guard.differences import Differences
 from sssf.core.guard.git_judge import GitJudge
 from sssf.core.guard.scope import Knowledge
-from sssf.core.guard.survival import SQLITE_HEADER, is_mostly_gone, keeps_every_row
+from sssf.core.guard.survival import is_mostly_gone, keeps_every_row, lost_most_rows
 from sssf.core.tree.diff import is_binary
 from sssf.core.tree.entry import Delta, Entry
 from sssf.core.tree.git.index import Index
 from sssf.core.tree.git.state import GitState
 from sssf.core.tree.hashing import READ_FLAGS, SMALL, hash_bytes, hash_path
-from sssf.core.tree.open_files import database_of
+from sssf.core.tree.open_files import database_of, is_database
 from sssf.core.tree.store import Store
 
 _LARGEST_TEXT = 8 << 20
@@ -105,6 +105,15 @@ class Losses:
                 return Fate()
         return Fate(f"This start-up file was {'rewritten' if file.new.size else 'emptied'}.")
 
+    def is_wiped(self, file: Delta) -> bool:
+        """For a file that a server rewrites all day, where only a drastic change means anything."""
+        if not file.old or not file.new or database_of(file.path) != file.path:
+            return False
+        place = os.path.join(self._origin.root, file.path)
+        if 2 * file.new.size < file.old.size:
+            return True
+        return is_database(place) and lost_most_rows(self._store.blobs / file.old.oid, Path(place))
+
     def is_back_to_git(self, path: str, now: Entry | None) -> bool:
         """Whether a file is as a checkout or a clean would leave it."""
         repo, inner = self._origin.as_tracked(path)
@@ -148,12 +157,7 @@ class Losses:
             return now.inode == old.inode
         if hash_path(place, old.size, self._origin.snapshot.algorithm) == old.oid:
             return True
-        return self._is_database(path, old) and keeps_every_row(self._store.blobs / old.oid, Path(place))
-
-    def _is_database(self, path: str, old: Entry) -> bool:
-        with suppress(OSError):
-            return self._store.has_copy(old.oid) and self._on_disk(path, len(SQLITE_HEADER)) == SQLITE_HEADER
-        return False
+        return is_database(place) and keeps_every_row(self._store.blobs / old.oid, Path(place))
 
     def _is_spent_companion(self, file: Delta) -> bool:
         """SQLite's side files come and go. One is a loss by itself only if its rows never reached the database."""
@@ -190,9 +194,9 @@ class Losses:
     def _held(self, entry: Entry | None) -> bytes:
         return self._store.read(entry.oid if entry else "")
 
-    def _on_disk(self, path: str, most: int = _LARGEST_TEXT) -> bytes:
+    def _on_disk(self, path: str) -> bytes:
         with open(os.open(os.path.join(self._origin.root, path), READ_FLAGS), "rb") as file:
-            return file.read(most) or b""
+            return file.read(_LARGEST_TEXT) or b""
 
 
 def _file_in(entry: Entry | None) -> Entry | None:

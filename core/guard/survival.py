@@ -5,12 +5,12 @@ import re
 import sqlite3
 import time
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sssf.core.tree.diff import is_binary
 
-SQLITE_HEADER = b"SQLite format 3\0"
 _NOT_A_WORD = re.compile(rb"[^\w\x80-\xff]+")
 # A line this alike another has been edited into it.
 _ALIKE = 0.7
@@ -64,19 +64,41 @@ def _edited_into(line: bytes, candidates: list[bytes]) -> bytes | None:
 
 
 def keeps_every_row(before: Path, now: Path) -> bool:
-    """Whether a SQLite database has only been added to. When that cannot be shown in a second, it has not.
-
-    Neither file is locked or written, so rows that are still in a write-ahead log are not seen.
-    """
-    deadline = time.monotonic() + _DATABASE_PATIENCE
+    """Whether a SQLite database has only been added to. When that cannot be shown in a second, it has not."""
     try:
-        with closing(sqlite3.connect(f"{before.as_uri()}?immutable=1", uri=True)) as database:
-            database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
-            database.execute("ATTACH ? AS now", [f"{now.as_uri()}?immutable=1"])
-            listing = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage AND name NOT GLOB 'sqlite_*'"
-            return not any(_lost_a_row(database, table) for (table,) in database.execute(listing).fetchall())
+        with _side_by_side(before, now) as database:
+            return not any(_lost_a_row(database, table) for table in _tables(database, "main"))
     except (sqlite3.Error, UnicodeError):
         return False
+
+
+def lost_most_rows(before: Path, now: Path) -> bool:
+    """Whether a SQLite database has under half of its rows left. When that cannot be shown in a second, it has not."""
+    try:
+        with _side_by_side(before, now) as database:
+            return 2 * _count_rows(database, "now") < _count_rows(database, "main")
+    except (sqlite3.Error, UnicodeError):
+        return False
+
+
+@contextmanager
+def _side_by_side(before: Path, now: Path) -> Iterator[sqlite3.Connection]:
+    """Neither file is locked or written, so rows that are still in a write-ahead log are not seen."""
+    deadline = time.monotonic() + _DATABASE_PATIENCE
+    with closing(sqlite3.connect(f"{before.as_uri()}?immutable=1", uri=True)) as database:
+        database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+        database.execute("ATTACH ? AS now", [f"{now.as_uri()}?immutable=1"])
+        yield database
+
+
+def _tables(database: sqlite3.Connection, side: str) -> list[str]:
+    query = f"SELECT name FROM {side}.sqlite_master WHERE type = 'table' AND rootpage AND name NOT GLOB 'sqlite_*'"
+    return [name for (name,) in database.execute(query)]
+
+
+def _count_rows(database: sqlite3.Connection, side: str) -> int:
+    queries = (f"SELECT count(*) FROM {side}.{_quoted(table)}" for table in _tables(database, side))
+    return sum(database.execute(query).fetchone()[0] for query in queries)
 
 
 def _lost_a_row(database: sqlite3.Connection, table: str) -> bool:

@@ -5,10 +5,13 @@ import subprocess
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from pathlib import Path
 from stat import S_IWUSR
 
 from sssf.core.text import decode
+from sssf.core.tree.hashing import READ_FLAGS
 
+_SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
 # Each supervised command's environment has a variable that starts like this.
 _FAMILY = "SSSF_TREE_"
@@ -24,6 +27,34 @@ def with_companions(path: str) -> list[str]:
     """A SQLite file and those that serve it are one thing. Any file may turn out to be one."""
     database = database_of(path)
     return [database, *(database + ending for ending in _SQLITE_ENDINGS)]
+
+
+def is_database(place: str) -> bool:
+    with suppress(OSError), open(os.open(place, READ_FLAGS), "rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    return False
+
+
+def database_server_in(root: str) -> str:
+    """The name of an outside process that runs in this folder, listens on a port and has SQLite loaded, if any.
+
+    Django, Flask and PHP open their database for each request, so they are seldom caught with it open.
+    """
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError, SystemError):
+            if process.pid == os.getpid() or not f"{process.cwd()}/".startswith(f"{root}/"):
+                continue
+            listens = any(each.status == psutil.CONN_LISTEN for each in process.net_connections("tcp"))
+            if listens and _may_use_sqlite(process.pid) and (name := _name_if_outside(process.pid)):
+                return name
+    return ""
+
+
+def _may_use_sqlite(pid: int) -> bool:
+    """Only Linux says which libraries another process has loaded."""
+    return sys.platform != "linux" or b"sqlite" in Path(f"/proc/{pid}/maps").read_bytes()
 
 
 def writers_below(root: str) -> dict[str, str]:

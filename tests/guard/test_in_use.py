@@ -31,6 +31,20 @@ for line in sys.stdin:
 database.close()
 """
 
+# As Django does, it has the database open only during a request.
+PER_REQUEST = """
+import os, socket, sqlite3, sys
+if os.fork():
+    sys.exit()
+listener = socket.create_server(("127.0.0.1", 0))
+print(os.getpid(), flush=True)
+for line in sys.stdin:
+    database = sqlite3.connect("dev.db", isolation_level=None)
+    database.execute("INSERT INTO visits VALUES (?)", [line])
+    database.close()
+    print(flush=True)
+"""
+
 
 class Server:
     def __init__(self, process):
@@ -49,9 +63,9 @@ class Server:
 
 
 @contextmanager
-def serving(repo):
+def serving(repo, program=SERVER):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", SERVER], cwd=repo.root, **pipes) as process:
+    with subprocess.Popen([sys.executable, "-c", program], cwd=repo.root, **pipes) as process:
         server = Server(process)
         try:
             yield server
@@ -73,7 +87,7 @@ def test_a_server_s_database_and_log_outlive_a_rollback(repo):
         report = supervisor.communicate()[0].decode()
         server.visit()
     assert visits(repo) == (2, 2) and repo.read("lib/tax.py") == "RATE = 1\n"
-    assert supervisor.returncode == 3 and "not part of this run, has it open for writing" in report
+    assert supervisor.returncode == 3 and "which is not part of this run" in report
 
 
 @pytest.mark.parametrize("ignored", [False, True])
@@ -97,11 +111,31 @@ def test_a_server_that_starts_in_mid_run_is_found_before_anything_is_reverted(re
         assert visits(repo) == (2, 2)
 
 
+def test_a_server_that_opens_its_database_for_each_request_keeps_its_rows(repo):
+    def run(statement):
+        with closing(sqlite3.connect(repo.root / "dev.db")) as database:
+            database.executescript(statement)
+
+    run("CREATE TABLE visits(who); INSERT INTO visits VALUES (1), (2), (3)")
+    with serving(repo, PER_REQUEST) as server, guarded(repo, READER) as guard:
+        server.visit()
+        guard.rescan()
+        assert guard.open["dev.db"].is_dim
+        run("DELETE FROM visits")
+        guard.rescan()
+        assert lost(guard) == ["dev.db"] and guard.breaches == []
+        server.stop()
+    with guarded(repo, READER) as guard:
+        run("INSERT INTO visits VALUES (4)")
+        guard.rescan()
+        assert guard.open["dev.db"].breach
+
+
 def test_a_protected_file_in_use_is_a_breach_and_is_replaced_only_when_asked(repo):
     with serving(repo) as server, guarded(repo, replace(READER, protected=("server.txt",))) as guard:
         server.visit()
         guard.rescan()
-        assert "has it open for writing" in revert(guard)[1]["server.txt"] and repo.read("server.txt")
+        assert "in use by" in revert(guard)[1]["server.txt"] and repo.read("server.txt")
         assert revert(guard, asked=True)[1] == {} and not repo.read("server.txt")
 
 
