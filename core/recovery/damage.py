@@ -10,8 +10,11 @@ def drop_damaged(ledger: Ledger) -> list[str]:
     for stored in ledger.find():
         try:
             ledger.needs(stored)
-            if ledger.body(stored) is not None and stored.kind in kinds:
+            # The first format's flushes have no body.
+            if stored.kind in kinds and stored.kind != "flush":
                 ledger.get(kinds[stored.kind], stored.id)
+            else:
+                ledger.body(stored)
         except DamagedError:
             damaged.append(stored)
     ledger.drop(damaged)

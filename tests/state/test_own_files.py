@@ -1,0 +1,68 @@
+"""Our writes in the data folder and the mirror never follow a link that an agent left."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from sssf.core.config.loading import Config
+from sssf.core.errors import StoreError
+from sssf.core.history import mirror
+from sssf.core.state.data_folder import write_data
+from sssf.core.state.workspace import Workspace
+from support import files_of
+
+pytestmark = pytest.mark.quick
+
+
+@pytest.fixture
+def outside(repo, tmp_path):
+    folder = tmp_path / "outside"
+    folder.mkdir()
+    (folder / "file").write_text("precious")
+    with closing(sqlite3.connect(folder / "theirs.db")) as database:
+        database.execute("CREATE TABLE customers (name)")
+    before = files_of(folder)
+    yield folder
+    assert files_of(folder) == before
+
+
+@pytest.mark.parametrize(
+    "left",
+    [
+        "ln -s $OUT/outside/file .sssf/sessions/r/file",
+        "ln $OUT/outside/file .sssf/sessions/r/file",
+        "rmdir .sssf/sessions/r; ln -s $OUT/outside .sssf/sessions/r",
+        "rm -r .sssf/sessions; ln -s $OUT/outside .sssf/sessions",
+        "ln -s $OUT/outside/new .sssf/.gitignore",
+    ],
+)
+def test_a_link_in_the_data_folder_is_replaced(repo, outside, left):
+    config = Config.load(repo.root)
+    repo.sh(f"mkdir -p .sssf/sessions/r; {left}")
+    write_data(config, config.data_dir / "sessions/r/file", b"ours")
+    assert repo.read(".sssf/sessions/r/file") == "ours"
+
+
+def test_a_link_in_place_of_the_data_folder_is_refused(repo, outside):
+    config = Config.load(repo.root)
+    repo.sh("ln -s $OUT/outside .sssf")
+    with pytest.raises(StoreError, match="is a link"):
+        write_data(config, config.data_dir / "file", b"ours")
+
+
+@pytest.mark.parametrize(
+    "left",
+    [
+        "ln -s $OUT/outside/theirs.db db/theirs.db",
+        "ln $OUT/outside/theirs.db db/theirs.db",
+        "ln $OUT/outside/file db/theirs.db-wal",
+        "rmdir db; ln -s $OUT/outside db",
+    ],
+)
+def test_the_mirror_is_not_written_through_a_link(repo, outside, left):
+    repo.sh(f"mkdir db; {left}")
+    with Workspace(repo.root) as workspace, closing(workspace.open_trace()) as trace:
+        trace.start_run("r", "exec", "true", "Op")
+        with pytest.raises(StoreError, match=r"was not updated.*is a link"):
+            mirror.update(trace, repo.root / "db/theirs.db", "r")

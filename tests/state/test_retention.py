@@ -1,0 +1,176 @@
+"""What retention keeps, called directly on a state folder that is filled by hand."""
+
+import os
+import stat
+import time
+from dataclasses import dataclass
+
+import pytest
+
+from sssf.core.config.model import Retention
+from sssf.core.guard.journal import Action
+from sssf.core.policy.boundary import Boundary
+from sssf.core.recovery.damage import drop_damaged
+from sssf.core.state import retention
+from sssf.core.state.documents import PhaseRecord, RunRecord
+from sssf.core.state.folder import StateFolder
+from sssf.core.state.ledger import OPEN, WAITING, DamagedError, Document
+from sssf.core.state.needs import Needs
+from sssf.core.state.retention import Why
+from sssf.core.tree.entry import Delta, Entry, Kind
+
+pytestmark = pytest.mark.quick
+KB = 1024
+LIMIT = Retention(max_size_mb=100 / KB)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with StateFolder(tmp_path / "state/one") as opened:
+        yield opened
+
+
+def held(folder, kilobytes):
+    return Entry(stat.S_IFREG | 0o644, folder.store.put_bytes(os.urandom(kilobytes * KB), "sha1"), kilobytes * KB)
+
+
+def run(folder, name, overwrote=0, reverted=0, lost=False, ignored=False):
+    """A run that overwrote so many kilobytes of the user's, and had so many of its own reverted. Returns the former."""
+    record = PhaseRecord(f"{name}_01", name, "exec", 0, 0, Boundary("agent"))
+    theirs = held(folder, overwrote) if overwrote else None
+    if theirs:
+        record.left = [Delta(Kind.FILE, "mine", theirs, None)]
+        record.lost = ["mine"] if lost else []
+        record.lost_data = ["mine"] if ignored else []
+    folder.ledger.save(record, record.closed_state)
+    if reverted:
+        step = Delta(Kind.FILE, "junk", held(folder, reverted), None)
+        folder.ledger.save(Action("revert", name, id=f"revert-{name}", steps=[step]))
+    folder.ledger.save(RunRecord(name))
+    return theirs
+
+
+def has(folder, entry):
+    return folder.store.has_copy(entry.oid)
+
+
+def age(folder, name, days):
+    folder.ledger._database.execute("UPDATE documents SET at = ? WHERE run = ?", [time.time() - days * 86_400, name])
+
+
+def test_the_oldest_goes_first(folder):
+    for name in "abcd":
+        run(folder, name, reverted=40)
+    assert retention.collect(folder, LIMIT).dropped_actions == ["revert-a", "revert-b"]
+
+
+@pytest.mark.parametrize("kilobytes", [95, 500])
+def test_one_big_reverted_file_pushes_out_nothing_else(folder, kilobytes):
+    only_copy = run(folder, "early", overwrote=10, reverted=10)
+    run(folder, "big", reverted=kilobytes)
+    assert retention.collect(folder, LIMIT).dropped_actions == []
+    run(folder, "later")
+    result = retention.collect(folder, LIMIT)
+    assert (result.dropped, result.dropped_actions) == ([], ["revert-big"])
+    assert has(folder, only_copy)
+
+
+def test_a_run_s_own_big_revert_does_not_take_its_only_copy_along(folder):
+    only_copy = run(folder, "both", overwrote=10, reverted=500, lost=True, ignored=True)
+    run(folder, "later")
+    assert retention.collect(folder, LIMIT).dropped_actions == ["revert-both"]
+    assert has(folder, only_copy)
+
+
+def test_an_only_copy_outlasts_newer_things_that_were_reverted(folder):
+    only_copy = run(folder, "early", overwrote=45)
+    for name in "ab":
+        run(folder, name, reverted=40)
+    run(folder, "later")
+    assert retention.collect(folder, LIMIT).dropped_actions == ["revert-a"]
+    assert has(folder, only_copy)
+
+
+def test_the_latest_run_is_spared_whatever_the_limits(folder):
+    run(folder, "older", overwrote=1)
+    latest = run(folder, "latest", overwrote=1, reverted=500)
+    result = retention.collect(folder, Retention(max_age_days=0, max_size_mb=0))
+    assert (result.dropped, result.dropped_actions) == (["older"], [])
+    assert has(folder, latest)
+
+
+def test_lost_work_is_pinned_and_lost_ignored_data_is_not(folder):
+    work = run(folder, "work", overwrote=500, lost=True)
+    data = run(folder, "data", overwrote=10, lost=True, ignored=True)
+    run(folder, "latest")
+    whys = {kept.run: kept.why for kept in retention.collect(folder, LIMIT).kept}
+    assert whys == {"work": Why.LOST_WORK, "data": Why.LOST_DATA, "latest": Why.LATEST}
+    age(folder, "work", 31)
+    age(folder, "data", 31)
+    assert retention.collect(folder, LIMIT).dropped == ["data"]
+    assert (has(folder, work), has(folder, data)) == (True, False)
+    assert retention.collect(folder, LIMIT, lost_too=True).dropped == ["work"]
+
+
+def test_it_is_due_when_the_pool_alone_is_over_the_limit(folder):
+    assert not retention.is_due(folder, LIMIT)
+    (folder.store.pool("sha1") / "objects/pack/pack-1.pack").write_bytes(os.urandom(200 * KB))
+    assert retention.is_due(folder, LIMIT)
+    assert retention.collect(folder, LIMIT).size < 50 * KB
+
+
+def test_what_is_pinned_does_not_make_it_due_for_ever(folder):
+    run(folder, "work", overwrote=500, lost=True)
+    retention.collect(folder, LIMIT)
+    assert not retention.is_due(folder, LIMIT)
+
+
+@dataclass
+class Packed(Document):
+    """Names its blob in a way that no pattern would find."""
+
+    KIND = "packed"
+
+    id: str
+    backwards: str
+
+    def needs(self):
+        return Needs(blobs={self.backwards[::-1]})
+
+
+@pytest.mark.parametrize("state", [OPEN, WAITING])
+def test_a_document_s_word_is_what_keeps_a_blob(folder, state):
+    needed = held(folder, 1)
+    mentioned = held(folder, 1)
+    folder.ledger.save(Packed("p", needed.oid[::-1]), state)
+    folder.ledger.save(RunRecord("r", request=mentioned.oid))
+    retention.collect(folder, Retention(max_age_days=0))
+    assert (has(folder, needed), has(folder, mentioned)) == (True, False)
+
+
+def test_a_name_that_is_not_utf_8_comes_back_as_it_was(folder):
+    record = PhaseRecord("p", "r", "exec", 1, 1, Boundary("a"), left=[Delta(Kind.FILE, "caf\udce9", None, Entry(1))])
+    record.lost = ["caf\udce9"]
+    folder.ledger.save(record)
+    assert folder.ledger.get(PhaseRecord, "p") == record
+    assert folder.ledger.body(folder.ledger.find()[0])["discarded"] == ["caf\udce9"]
+
+
+@pytest.mark.parametrize("body", ["{", "[]", '{"id": "work_01"}', b"\xff", None])
+def test_a_damaged_row_gets_a_message_and_keeps_its_content(folder, body):
+    work = run(folder, "work", overwrote=1, lost=True)
+    folder.ledger._database.execute("UPDATE documents SET body = ? WHERE kind = 'phase'", [body])
+    with pytest.raises(DamagedError, match=r"record of phase work_01 .* is damaged"):
+        folder.ledger.load(PhaseRecord)
+    retention.collect(folder, LIMIT)
+    assert has(folder, work)
+    assert drop_damaged(folder.ledger) == ["phase work_01"]
+    assert folder.ledger.load(PhaseRecord) == []
+
+
+def test_nothing_is_removed_while_a_kept_row_cannot_say_what_it_needs(folder):
+    work = run(folder, "work", overwrote=1, lost=True)
+    folder.ledger._database.execute("UPDATE documents SET body = '{', needs = NULL WHERE kind = 'phase'")
+    with pytest.raises(DamagedError):
+        retention.collect(folder, LIMIT)
+    assert has(folder, work)
