@@ -41,7 +41,7 @@ ACTIONS = (
     _action("revert_breaches", "R", "Revert every breach", RUN, "all breaches"),
     _action("approve", "a", "Approve the phase", RUN, "approve"),
     _action("undo", "u", "Undo the last revert", (RUN, TIMELINE), "undo"),
-    _action("waive", "w", "Waive a breach, allow a blocked path, or accept a loss", RUN, "waive"),
+    _action("waive", "w", "Waive a breach, allow a blocked path, or accept a loss", (RUN, HISTORY), "waive"),
     _action("fail", "f", "Fail the phase: roll back its breaches, and keep its permitted work", RUN, "fail"),
     _action("pause", "p", "Pause or resume the agent", RUN, "pause"),
     _action("send_back", "C", "Send the comments back to the agent", RUN, "send back"),

@@ -70,7 +70,7 @@ def decided_in(phase: Row) -> Words:
         yield f"{verb} {named}, by {actor}" if named else f"{verb} by {actor}", "text"
     for warning in phase["warnings"]:
         # The rows say what is lost now, and this may have been mended since.
-        if not warning.startswith(("LOST ", "REVERTED-BY-AGENT")):
+        if not warning.startswith(("LOST", "REVERTED-BY-AGENT")):
             yield from _lines(warning, "warning")
     yield from _lines(phase["error"], "warning")
 

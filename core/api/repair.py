@@ -11,7 +11,7 @@ from sssf.core.errors import RefusedError
 from sssf.core.guard.journal import Action, actions
 from sssf.core.host.hands import hands_on
 from sssf.core.protocol.report import RunReport
-from sssf.core.recovery import crash, damage, restoring, undoing
+from sssf.core.recovery import crash, damage, losses, restoring, undoing
 from sssf.core.recovery.plans import Confirm, Plan, Repairer
 from sssf.core.state import orphans, retention
 from sssf.core.state.orphans import Orphan
@@ -26,6 +26,7 @@ __all__ = [
     "Orphan",
     "Plan",
     "Why",
+    "accept_losses",
     "bring_back",
     "clean_up",
     "recover",
@@ -74,6 +75,11 @@ def bring_back(root: Path, run: str, phase: str, path: str, confirm: Confirm) ->
     """The agent's version of a path that was reverted."""
     with repairing(root_of(root, run), "a restore", confirm) as repairer:
         return undoing.bring_back(repairer, phase, path)
+
+
+def accept_losses(root: Path, run: str, phase: str, paths: Sequence[str]) -> None:
+    with Workspace(root_of(root, run)) as workspace:
+        losses.accept_losses(workspace, run, phase, paths)
 
 
 def recover(root: Path, confirm: crash.Confirm, keep: bool) -> RunReport | None:

@@ -205,6 +205,13 @@ class Trace:
         with self.atomic():
             self.db.conn.executemany(f"UPDATE changes SET brought_back = ? WHERE {_ONE_PATH} AND discarded_work", keys)
 
+    def note_meant(self, phase: str, paths: Iterable[str], actor: str) -> None:
+        """The losses of these paths were intended."""
+        keys = [(storable(actor), phase, encode(path), False) for path in paths]
+        statement = f"UPDATE changes SET outcome = 'waived', decided_by = ? WHERE {_ONE_PATH} AND discarded_work"
+        with self.atomic():
+            self.db.conn.executemany(statement, keys)
+
     def breach_of(self, run: str, phase: str, name: str, agent: str) -> str:
         """The phase's one breach event, which is made on first use and kept up to date by `describe_breach`."""
         query = "SELECT event_id FROM events WHERE adw_id = ? AND phase_id = ? AND type = 'error' AND name = ?"

@@ -34,7 +34,7 @@ def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunRe
         if not (unfinished := ledger.find(state=OPEN)):
             return None
         report = RunReport(unfinished[0].run, Status.INTERRUPTED)
-        record = next(iter(PhaseRecord.find(ledger, state=OPEN)), None)
+        record = next(iter(ledger.load(PhaseRecord, state=OPEN)), None)
         if record and record.family and (survivors := record.family.end()):
             raise RefusedError(f"process {', '.join(map(str, survivors))} of run {record.run} cannot be ended")
         guard = _guard(workspace, record, keep) if record else None
@@ -44,9 +44,12 @@ def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunRe
         rolling_back = not keep and (not (paths or breaches) or confirm(paths, breaches))
         for action in halves:
             journal = Journal(Restorer(str(workspace.root), workspace.store, action.algorithm), ledger)
-            journal.finish(action) if rolling_back else journal.abandon(action)
+            if rolling_back:
+                journal.finish(action)
+            else:
+                journal.abandon(action)
         settle_after_crash(workspace, guard, rolling_back)
-        run = RunRecord.load(ledger, report.run_id)
+        run = ledger.get(RunRecord, report.run_id)
         if record:
             phase = _close_phase(workspace, trace, record, guard, rolling_back and not record.watching)
             report.phases.append(phase)
@@ -54,7 +57,7 @@ def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunRe
                 run.provisional += work_in(phase.changes)
         if run and ledger.find(kind="run", id=run.id, state=OPEN):
             trace.end_run(run.id, Status.INTERRUPTED)
-            run.save(ledger, CLOSED)
+            ledger.save(run, CLOSED)
             if run.mirror:
                 with suppress(StoreError):
                     mirror.update(trace, Path(run.mirror), run.id)

@@ -1,9 +1,14 @@
 """Keeping the marks of lost work true as it is brought back, or as that is undone."""
 
+from collections.abc import Sequence
+from contextlib import closing
+
+from sssf.core.errors import RefusedError
 from sssf.core.guard.journal import actions
 from sssf.core.history.writer import Trace
 from sssf.core.state.documents import PhaseRecord
 from sssf.core.state.ledger import OPEN, Ledger
+from sssf.core.state.workspace import Workspace
 from sssf.core.tree.entry import Delta, Kind, ancestors, same
 from sssf.core.tree.restore import Restorer
 
@@ -32,6 +37,20 @@ def review_losses(ledger: Ledger, trace: Trace, restorer: Restorer, run: str, to
         ledger.save(record, record.closed_state)
         trace.note_brought_back(record.id, back, True)
         trace.note_brought_back(record.id, missing, False)
+
+
+def accept_losses(workspace: Workspace, run: str, phase: str, paths: Sequence[str]) -> None:
+    """They were meant, so they are no longer loud, and follow normal retention. Until then they can still come back."""
+    ledger = workspace.ledger
+    with workspace.desk(), closing(workspace.open_trace()) as trace:
+        if ledger.find(kind=PhaseRecord.KIND, id=phase, state=OPEN):
+            raise RefusedError(f"run {run} has not ended. Attach to it, or recover it, first.")
+        if record := ledger.get(PhaseRecord, phase):
+            record.lost = sorted(set(record.lost).difference(paths))
+            ledger.save(record, record.closed_state)
+        with trace.atomic():
+            trace.note_meant(phase, paths, workspace.actor)
+            trace.decision(run, phase, "waive", workspace.actor, paths)
 
 
 def _ways_back(ledger: Ledger, record: PhaseRecord, paths: set[str]) -> list[tuple[str, Delta]]:

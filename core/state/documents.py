@@ -74,8 +74,8 @@ class RunRecord(Document):
 class PhaseRecord(Document):
     """`left` is what still differed from the snapshot at the end, and `lost` the paths among that which are lost.
 
-    `lost_data` are those of `lost` that are ignored data, which follows normal retention. `unheld` are the paths
-    that the phase changed, and whose earlier content we do not have.
+    `lost_data` are those of `lost` that follow normal retention: ignored data, and what we have no copy of. `unheld`
+    are the paths that the phase changed, and whose earlier content we do not have.
     """
 
     KIND = "phase"

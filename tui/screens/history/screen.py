@@ -6,6 +6,7 @@ All of its queries run on one background thread.
 from collections.abc import Callable
 from enum import StrEnum
 from functools import cached_property, partial
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -50,7 +51,8 @@ _SYNTAX = (
     "Words to search for, and any of agent:scout path:src/ rule:protected outcome:waived since:7d until:2026-03-01"
 )
 _RUN_SYNTAX = f"Any part of a run's request, workflow, status or id, and {filters.IS_LOST} for those with a loss."
-_LIST_ACTIONS = ("bring_back", "restore_lost", "search", "open", "next_hunk", "previous_hunk", "side_by_side", "zoom")
+_REPAIRS = ("bring_back", "restore_lost", "waive")
+_LIST_ACTIONS = (*_REPAIRS, "search", "open", "next_hunk", "previous_hunk", "side_by_side", "zoom")
 
 
 class HistoryScreen(DiffScreen, inherit_bindings=False):
@@ -209,7 +211,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
     def why_not(self, action: str) -> str:
         if action in _LIST_ACTIONS and self._tab is Tab.CHARTS:
             return "that is for the lists"
-        if action in ("bring_back", "restore_lost"):
+        if action in _REPAIRS:
             entry = self.entries.selected
             if not self._past.root:
                 return "this is only a database, with no work tree"
@@ -218,7 +220,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         item = self.items.selected
         if action == "bring_back" and not (item and item.path and item.path.outcome in ("restored", "removed")):
             return "select a path that sssf reverted"
-        if action == "restore_lost" and not self._chosen_losses():
+        if action in ("restore_lost", "waive") and not self._chosen_losses():
             return "select something that is LOST"
         if action == "timeline" and not (self.entries.selected and self._past.root and self._tab is not Tab.CHARTS):
             return "select a run of this repository"
@@ -300,6 +302,26 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
             return repair.restore(root, chosen[0].run_id, paths, _refuse_if_in_use)
 
         self._repair(restore, paths[0] if len(paths) == 1 else count(len(paths), "lost path"))
+
+    def label(self, action: actions.Action) -> str:
+        return "meant" if action.id == "waive" else super().label(action)
+
+    def do_waive(self) -> None:
+        chosen = self._chosen_losses()
+        root = self._past.root
+        assert root
+
+        def accept() -> None:
+            from sssf.core.api import repair
+
+            for phase, items in groupby(chosen, lambda item: item.phase_id):
+                repair.accept_losses(root, chosen[0].run_id, phase, [item.path.path for item in items if item.path])
+
+        def tell(_: None) -> None:
+            self.say(f"Noted the loss of {count(len(chosen), 'path')} as meant. It is held until retention drops it.")
+            self._load()
+
+        self.background.ask(f"waive {chosen[0].key}", accept, tell)
 
     def _repair(self, work: Callable[[], "Plan"], what: str) -> None:
         def tell(plan: "Plan") -> None:
