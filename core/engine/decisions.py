@@ -34,16 +34,22 @@ def _refuse_if_in_copy(changes: list[Change], what: str) -> None:
 class Decisions:
     """Each method returns what to tell the operator, or raises RefusedError."""
 
-    def __init__(self, view: LiveView, record: PhaseRecord, trace: Trace, actor: str, notes: AgentNotes) -> None:
+    def __init__(
+        self, view: LiveView, record: PhaseRecord, trace: Trace, actor: Callable[[], str], notes: AgentNotes
+    ) -> None:
         self._notes = notes
         self._view = view
         self._record = record
         self._trace = trace
-        self._actor = actor
+        self._find_actor = actor
         self._done: list[Done] = []
         self._undone: list[Done] = []
         self._adopted: set[str] = set()
         self._editing: tuple[Change, bytes] | None = None
+
+    @property
+    def _actor(self) -> str:
+        return self._find_actor()
 
     def note(self, action: str, paths: Iterable[str] = ("",), by: str = "") -> None:
         paths = list(paths)

@@ -56,7 +56,7 @@ class Phase:
         change_log = ChangeLog(run.trace, run.workspace.store, run.id, record.id, spec.name, spec.boundary)
         self.view = LiveView(guard, change_log, run.operator, self._note_change, self._warn_of_put_back)
         self.notes = AgentNotes(run.record, spec.boundary.agent)
-        self.decisions = Decisions(self.view, record, run.trace, run.workspace.actor, self.notes)
+        self.decisions = Decisions(self.view, record, run.trace, lambda: run.workspace.actor, self.notes)
         self.orders = Orders(run, record, self.view, self.processes, self.decisions)
         self._sidecars: list[Sidecar] = []
         self._settle_copy: Settle | None = None

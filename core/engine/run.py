@@ -193,6 +193,8 @@ def conduct(
         workspace = stack.enter_context(Workspace(config.root))
         record.mirror = str(config.mirror or "")
         stack.enter_context(workspace.exclusive(f"run {record.id}"))
+        if operator.attended:
+            workspace.remember_actor()
         trace = stack.enter_context(closing(workspace.open_trace()))
         snapshotter = Snapshotter(str(config.root), workspace.store, workspace.archive, config.settings.snapshot)
         stack.callback(snapshotter.watcher.close)

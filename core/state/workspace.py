@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sssf.core.errors import BusyError, UsageError
+from sssf.core.history.asking_git import ask_git
 from sssf.core.history.rows import Checkout
 from sssf.core.history.writer import Trace
 from sssf.core.state import locks, moving, places
@@ -61,10 +62,15 @@ class Workspace(StateFolder):
         """Who is deciding. This is attribution, not authentication."""
         if os.environ.get("CI", "").lower() not in ("", "0", "false"):
             return "ci"
-        return storable(git.setting(self.root, "user.email") or getpass.getuser())
+        return storable(ask_git(self.root, "config", "--get", "user.email") or getpass.getuser())
+
+    def remember_actor(self) -> str:
+        """Call before an agent starts, if a person will decide on its work: it could change git's settings."""
+        return self.actor
 
     @cached_property
     def engineer(self) -> str:
+        """Every run asks, so this does not wait for GitPython to load."""
         return os.environ.get("ENGINEER_NAME") or git.setting(self.root, "user.name") or getpass.getuser()
 
     @contextmanager
