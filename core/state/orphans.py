@@ -37,7 +37,8 @@ def collect(workspace: Workspace, limits: Retention, everything: bool, lost_too:
     """
     own = places.last_seen(workspace.state)
     orphans = []
-    for folder in sorted(marker.parent for marker in places.state_home().glob("*/format")):
+    markers = (marker for name in ("format", "place.json") for marker in places.state_home().glob(f"*/{name}"))
+    for folder in sorted({marker.parent for marker in markers}):
         if folder in (workspace.state, workspace.shared):
             continue
         # One that is in use, damaged or newer is not ours to judge.

@@ -1,5 +1,7 @@
 """Undo, restore, retention, limits, and stores that are damaged, full or from another version."""
 
+import json
+import os
 import shutil
 import subprocess
 import sys
@@ -184,3 +186,36 @@ def test_the_whole_repository_removed(repo):
     before = repo.everything()
     assert repo.exec('rm -rf "$PWD"').status == 3
     assert repo.everything() == before
+
+
+def test_git_s_objects_that_were_copied_do_not_push_out_the_undo_history(repo):
+    repo.configure({"retention": {"max_size_mb": 1}, "snapshot": {"copy": True}, "agents": [READER]})
+    repo.sh("head -c 3000000 /dev/urandom > big; git add big; git commit -qm big; git gc -q")
+    for name in "ab":
+        repo.exec(f"touch {name}")
+    assert repo.sssf("gc", "--json").json["dropped"] == [] and len(repo.sssf("undo", "--list", "--json").lines) == 2
+
+
+def test_gc_frees_a_full_disk(repo, tmp_path):
+    if subprocess.run(["bash", "-c", "unshare -Urm true"], capture_output=True).returncode:
+        (pytest.fail if os.environ.get("SSSF_TEST_SANDBOX") else pytest.skip)("no user namespaces")
+    script = f"""
+        mkdir $SSSF_STATE_DIR; mount -t tmpfs -o size=6m none $SSSF_STATE_DIR
+        {SSSF} exec --agent reader -- sh -c 'head -c 3000000 /dev/urandom > junk' || true
+        {SSSF} exec -- true
+        echo 'retention: {{max_size_mb: 1}}' >> sssf.config.yaml
+        cat /dev/zero > $SSSF_STATE_DIR/filler || true
+        {SSSF} gc --json
+    """
+    done = subprocess.run(["unshare", "-Urm", "bash", "-ec", script], cwd=repo.root, input=b"", capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["freed"] > 2_900_000
+
+
+def test_a_damaged_record_gets_a_message_and_a_way_on(repo):
+    repo.exec("touch new")
+    repo.query("UPDATE documents SET body = '{' WHERE kind = 'action'", database=repo.state / "ledger.db")
+    result = repo.sssf("undo", "--list")
+    assert result.status == 2 and "sssf gc --damaged" in result.err
+    assert "Dropped the damaged record of action" in repo.sssf("gc", "--damaged").out
+    assert repo.sssf("undo", "--list").status == 0
