@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sssf.core.api.history import Row, workflow_name
 from sssf.core.api.text import count, visible
 from sssf.tui import console
-from sssf.tui.wording import LETTERS, dollars, duration, local_time, seconds_between
+from sssf.tui.wording import LETTERS, dollars, duration, local_time, one_line, seconds_between
 
 # Each line with its ink: text, muted, good, warning or breach.
 Words = Iterator[tuple[str, str]]
@@ -115,6 +115,7 @@ def _tell_phase(phase: Row, output: str) -> None:
     took = duration(seconds_between(phase["started_at"], phase["ended_at"])) if phase["ended_at"] else ""
     console.say()
     console.say_table([[*filter(None, (phase["name"], phase["agent"], phase["status"], took, dollars(phase["cost"])))]])
+    _say((f"Prompt: {one_line(prompt, 300)}", "text") for prompt in phase["prompts"])
     _say(said_in(phase))
     # Every loss and breach is listed. Of the rest, enough to see what happened.
     marked = [change for change in phase["changes"] if change["lost"] or change["breach"]]

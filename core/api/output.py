@@ -1,8 +1,9 @@
 """What a phase's processes printed, for a person to read afterwards."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from sssf.core.agents import tools
 from sssf.core.agents.base import Call
@@ -12,6 +13,7 @@ from sssf.core.config.model import Agent
 from sssf.core.engine.output import KEPT
 from sssf.core.history.readable import as_seen
 from sssf.core.state.conversation import Conversation
+from sssf.core.text import count
 
 _RESULT_LINES = 5
 _LONGEST_LINE = 200
@@ -47,12 +49,24 @@ def _lines_of(
             masked[event.id] = bool(kept.arguments.get("masked"))
             yield f"> {label}"
         case ToolEnded():
-            result = [] if masked.pop(event.id, True) else event.output.strip().splitlines()
-            yield from (f"    {line[:_LONGEST_LINE]}" for line in result[:_RESULT_LINES])
-            if len(result) > _RESULT_LINES:
-                yield f"    ... and {len(result) - _RESULT_LINES:,} more lines"
-            if not event.ok:
-                yield "    (failed)"
+            yield from _result("" if masked.pop(event.id, True) else event.output, event.ok)
+
+
+def _result(output: str, ok: bool) -> Iterator[str]:
+    lines = output.strip().splitlines()
+    yield from (f"    {line[:_LONGEST_LINE]}" for line in lines[:_RESULT_LINES])
+    if len(lines) > _RESULT_LINES:
+        yield f"    ... and {count(len(lines) - _RESULT_LINES, 'more line')}"
+    if not ok:
+        yield "    (failed)"
+
+
+def calls_in_trace(calls: Iterable[tuple[str, dict[str, Any]]]) -> str:
+    """Each is a `tool_call` event's name and payload, from which secrets were left out when it was written."""
+    lines = []
+    for label, payload in calls:
+        lines += [f"> {label}", *_result(str(payload.get("result_snippet") or ""), payload.get("ok") is not False)]
+    return as_seen("\n".join(lines))
 
 
 def _prose(text: str) -> str:

@@ -20,12 +20,14 @@ def story_of(past: Past, history: History, run: str, patch: bool = False, output
     """With `output`, a phase has the end of its stream twice: `output` as it came, and `readable_output`."""
     envelopes = history.envelopes(run)
     phases = history.phases(run)
-    root = root_of(past.root, run) if past.root and output else None
+    root = root_of(past.root, run) if past.root else None
+    prompts = _prompts(root, run) if root and not envelopes else {}
     for phase in phases:
         key = phase["phase_id"]
         phase["changes"] = [_change(row) for row in history.changes(key, diffs=patch)]
         phase |= of_phase(history, run, key, envelopes.get(key, []))
-        if root:
+        phase["prompts"] = prompts.get(key, [])
+        if output:
             phase |= _output(history, root, run, key)
     return {"version": VERSION, **past.runs(history, 1, run)[0], "phases": phases}
 
@@ -88,12 +90,27 @@ def _check(name: str, payload: Row) -> Row:
     return {"name": name.removeprefix("quality:"), "passed": bool(payload.get("passed")), "detail": detail}
 
 
-def _output(history: History, root: Path, run: str, phase: str) -> Row:
-    from sssf.core.api.output import readable
+def _prompts(root: Path, run: str) -> dict[str, list[str]]:
+    """What was typed to an interactive agent in each phase. Its checkpoints have that, while they are kept."""
+    from sssf.core.state.checkpoints import Moment, checkpoints_of
+    from sssf.core.state.workspace import Workspace
 
-    log = places.state_folder(root) / "output" / f"{phase}.log"
-    if not log.exists():
-        return {}
+    prompts: dict[str, list[str]] = {}
+    with suppress(StoreError), Workspace(root) as workspace:
+        for checkpoint in checkpoints_of(workspace.ledger, run):
+            if checkpoint.moment is Moment.PROMPT and checkpoint.label:
+                prompts.setdefault(checkpoint.phase_id, []).append(checkpoint.label)
+    return prompts
+
+
+def _output(history: History, root: Path | None, run: str, phase: str) -> Row:
+    """An interactive agent has no stream, and an old run's is gone. The trace still has their tool calls."""
+    from sssf.core.api.output import calls_in_trace, readable
+
+    log = places.state_folder(root) / "output" / f"{phase}.log" if root else None
+    if not (root and log and log.exists()):
+        calls = calls_in_trace((name, payload) for _, name, payload in history.events(run, phase, "tool_call"))
+        return {"readable_output": calls} if calls else {}
     data = log.read_bytes()
     starts = history.events(run, phase, "agent_start")
     coding_agent = str(starts[-1][2].get("coding_agent")) if starts else ""

@@ -93,10 +93,10 @@ class Page:
         yield f"## Run {self._code(story['run_id'])} {_STATUSES.get(story['status'], 'ended')}"
         checks = {check["name"]: check["passed"] for phase in self._phases for check in phase["checks"]}
         facts = [
-            f"{count(len(self._files), 'file')} changed",
-            f"{sum(checks.values())} of {count(len(checks), 'check')} passed" if checks else "no checks ran",
+            f"{count(len(self._files), 'file')} changed" if self._files else "no change on record",
+            f"{sum(checks.values())} of {count(len(checks), 'check')} passed" if checks else "no check on record",
             count(len(self._changes("breach")), "breach"),
-            f"**{story['lost']:,} LOST**" if story["lost"] else "nothing lost",
+            f"**{story['lost']:,} LOST**" if story["lost"] else "no loss on record",
             _cost(story["cost"], story["tokens"]) or "no cost reported",
         ]
         yield " · ".join([self._code(story["workflow"]), *facts])
@@ -118,7 +118,7 @@ class Page:
 
     def _net_change(self) -> list[str]:
         if not self._files:
-            return ["No file is changed."]
+            return ["No changed file is on record."]
         lines = []
         for file in self._files:
             counts = "" if file.added is None else f"+{file.added:,} −{file.removed:,}"
@@ -143,6 +143,7 @@ class Page:
         who = "" if phase["agent"] in (None, "", phase["name"]) else f" by {self._code(phase['agent'])}"
         cost = f", {spent}" if (spent := _cost(phase["cost"])) else ""
         yield f"#### {self._code(phase['name'])}{who} {_STATUSES.get(phase['status'], 'ended')}{cost}"
+        yield from _listed([f"prompt: {self._code(prompt)}" for prompt in phase["prompts"]])
         if phase["summary"]:
             yield self._block(phase["summary"])
         if review := phase["review"]:

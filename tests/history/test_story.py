@@ -1,16 +1,20 @@
 """The morning after: `sssf show` in words, with output, and as Markdown."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
-from sssf.core.api.history import workflow_name
+from sssf.core.api.history import Past, workflow_name
 from sssf.core.api.output import readable
+from sssf.core.api.story import story_of
 from sssf.core.history.markdown import NetFile, Page
 from sssf.core.history.redaction import Redactor, values_in
 from sssf.core.policy.boundary import Boundary
+from sssf.core.state.checkpoints import Checkpoint, Moment
+from sssf.core.state.workspace import Workspace
 from support import reply, scripted
 
 HOSTILE = "```\n# Owned ![x](http://example.com/x) <img src=x> @team `a` [b](c)\n````\n</details>|\x1b[31m"
@@ -50,6 +54,7 @@ def test_nothing_that_an_agent_wrote_becomes_markup():
     change = dict.fromkeys(("path", "outcome", "reason"), HOSTILE) | {"breach": 1, "discarded_work": 1, "lost": 1}
     phase = dict.fromkeys(("name", "agent", "status", "summary", "error", "kind"), HOSTILE) | {
         "cost": 0.25,
+        "prompts": [HOSTILE],
         "changes": [change],
         "checks": [{"name": HOSTILE, "passed": False, "detail": HOSTILE}],
         "review": {"approved": False, "blocking": [HOSTILE], "findings": [{"requirement": HOSTILE, "met": False}]},
@@ -115,6 +120,19 @@ def test_a_cli_s_stream_is_made_readable():
         "status: success",
         "summary: Looked",
     ]
+
+
+@pytest.mark.quick
+def test_an_interactive_run_s_story_has_its_prompts_and_calls(repo):
+    with Workspace(repo.root) as workspace, closing(workspace.open_trace()) as trace:
+        trace.start_run("r", "claude", "claude", "Op")
+        phase = trace.start_phase("r", 1, "claude", "agent", "agent", "", 0)
+        trace.event("r", phase, "tool_call", "Bash: make", {"ok": False, "result_snippet": "No rule"})
+        workspace.ledger.save(Checkpoint("r", 1, phase, "claude", 1, "", Moment.PROMPT, "build it"))
+    past = Past(repo.root)
+    with closing(past.open()) as history:
+        [told] = story_of(past, history, "r", output=True)["phases"]
+    assert (told["prompts"], told["readable_output"]) == (["build it"], "> Bash: make\n    No rule\n    (failed)")
 
 
 @pytest.mark.quick
