@@ -1,6 +1,5 @@
 """Opening the app on a real terminal, and leaving that terminal in order however it closes."""
 
-import gc
 import os
 import signal
 import sys
@@ -52,8 +51,6 @@ def _run(app: Supervisor) -> int:
         os.close(terminal)
     # A key needs the interpreter many times on its way to the screen, and each time waits for a diff to let go.
     sys.setswitchinterval(0.0005)
-    # A full collection stops the screen for as long as the list is large. These make one rare.
-    gc.set_threshold(20_000, 10, 50)
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:

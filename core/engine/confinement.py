@@ -55,9 +55,11 @@ class Confinement:
     def _added_places(self, spec: PhaseSpec) -> tuple[str, ...] | None:
         """What the config adds, or None for no fence. Checks and hooks may run any agent's code."""
         config = self._config
+        # The built-in agents have no fence of their own, so they need not be loaded.
+        names = [agent.name for agent in config.settings.agents]
         if spec.kind != "agent":
-            fences = [config.settings.defaults.fence, *(config.agent(name).fence for name in config.agent_names)]
-        elif spec.boundary.agent in config.agent_names:
+            fences = [config.settings.defaults.fence, *(config.agent(name).fence for name in names)]
+        elif spec.boundary.agent in names:
             fences = [config.agent(spec.boundary.agent).fence]
         else:
             fences = [config.settings.defaults.fence]

@@ -1,5 +1,7 @@
 """The `sssf` command."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -39,6 +41,10 @@ for module in (start, live, worktrees, setup, doctor, history, checkpoints, repa
 
 
 def main() -> None:
+    # A full collection stops everything for as long as the tree is large, and imports would set off many.
+    gc.set_threshold(50_000, 10, 50)
+    # The last collection only frees what the system is about to take back.
+    atexit.register(gc.freeze)
     # A closed standard stream would otherwise be taken by the first file that we open.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
