@@ -86,7 +86,7 @@ def note_move(workspace: Workspace, task: Task, before: str, after: str) -> None
     """For a branch that is not checked out, where only the ref has moved."""
     dirs = git.locate(str(workspace.root))
     step = Delta(Kind.REF, f".git/{task.target}", before, after, dirs)
-    workspace.ledger.save(Action("land", task.id, algorithm=dirs.algorithm, steps=[step]), CLOSED)
+    workspace.ledger.save(Action("fast-forward", task.id, algorithm=dirs.algorithm, steps=[step]), CLOSED)
 
 
 def settle(workspace: Workspace) -> None:

@@ -140,6 +140,9 @@ def in_existing_worktree(request: RunRequest, task: Task, perform: Perform) -> J
 def _perform(
     request: RunRequest, task: Task, config: Config, perform: Perform, witness: _Witness, controls: Controls
 ) -> RunReport:
-    # The process is this run's own, and every command of the run inherits its environment.
+    # The process is this run's own, and its commands, and a workflow in Python, inherit all this.
     os.environ.update(making.variables(task), PWD=request.folder)
+    if isinstance(request, Workflow) and request.workflow.endswith(".py") and request.workflow not in config.workflows:
+        request = replace(request, workflow=os.path.abspath(request.workflow))
+    os.chdir(request.folder)
     return perform(request, config, witness, controls)

@@ -65,7 +65,7 @@ class LandPlan:
         if self.uncommitted:
             lines.append(f"Commit {count(len(self.uncommitted), 'file')}: {listed(self.uncommitted)}")
         if self.left_out:
-            lines.append(f"Leave out, being repositories of their own: {listed(self.left_out)}")
+            lines.append(f"Save but not land the work in other repositories: {listed(self.left_out)}")
         lines += (f"Bring the commit {commit}" for commit in self.commits)
         if not self.paths:
             return [*lines, "It has changed nothing, so only its worktree is cleared away."]
@@ -136,7 +136,7 @@ def plan(task: Task) -> LandPlan:
         moved_by=int(tree.run("rev-list", "--count", f"HEAD..{tip}")),
         checks=[check.text for check in config.checks.values()] if _needs_checks(task, tip) else [],
         overlap=arrival.in_the_way(WorkTree(where), paths) if where else [],
-        left_out=pending.repositories,
+        left_out=pending.repositories + work.submodules_with_work(tree),
         is_queued=is_queued,
     )
 

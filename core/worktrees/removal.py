@@ -62,9 +62,10 @@ def remove(task: Task, config: Config, stage: Stage) -> None:
     replaceable: list[str] = []
     if os.path.isdir(task.worktree):
         if os.path.exists(f"{task.worktree}/.git"):
-            replaceable = _replaceable(task, config)
-            modules = WorkTree(task.worktree).git_path("modules")
-            if modules.is_dir():
+            tree = WorkTree(task.worktree)
+            keeps_submodules = bool(work.submodules_with_work(tree))
+            replaceable = _replaceable(task, config, keeps_submodules)
+            if keeps_submodules and (modules := tree.git_path("modules")).is_dir():
                 shutil.move(modules, f"{task.worktree}/.git-modules")
         if task.saved.exists():
             task.saved.rename(f"{task.saved}.{time.time_ns()}")
@@ -81,14 +82,18 @@ def remove(task: Task, config: Config, stage: Stage) -> None:
     _thin(task.saved, [".git", *replaceable])
 
 
-def _replaceable(task: Task, config: Config) -> list[str]:
+def _replaceable(task: Task, config: Config, keeps_submodules: bool) -> list[str]:
     """What git has, what a tool can rebuild, and copies of the checkout's files."""
     tree = WorkTree(task.worktree)
     boundary = config.boundary(Agent(name="git"))
     dirty = {each.path for each in tree.dirty()}
     # Any other tag is a flag that hides an edit from `git status`.
     tracked = (line.removeprefix("H ") for line in tree.names("ls-files", "-v") if line.startswith("H "))
-    found = [path for path in tracked if path not in dirty and not _is_folder(tree.root / path)]
+    found = [path for path in tracked if path not in dirty]
+    # A tracked folder is a submodule. One that was made in place has its history inside it.
+    folders = {path for path in found if _is_folder(tree.root / path)}
+    kept = {path for path in folders if keeps_submodules or not (tree.root / path / ".git").is_file()}
+    found = [path for path in found if path not in kept or not any((tree.root / path).iterdir())]
     pending = [path.removesuffix("/") for path in tree.names("ls-files", "--others", "--directory")]
     while pending:
         path = pending.pop()

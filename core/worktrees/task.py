@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sssf.core.errors import StoreError
 from sssf.core.state import places
+from sssf.core.tree.git import command as git
 
 VERSION = 1
 
@@ -101,8 +102,14 @@ class Tasks:
                 if not os.path.isdir(task.checkout):
                     # The repository was renamed, or that worktree removed.
                     task.checkout = places.look_at(self.root).home_of_repository.root
+                    self._reconnect(task)
                 found.append(task)
         return sorted(found, key=lambda task: task.created)
+
+    def _reconnect(self, task: Task) -> None:
+        if task.stage is Stage.OPEN:
+            git.attempt("worktree", "repair", task.worktree, cwd=task.checkout)
+        self.save(task)
 
     def open(self) -> list[Task]:
         return [task for task in self.all() if task.stage is Stage.OPEN]

@@ -68,6 +68,16 @@ def uncommitted(tree: WorkTree, config: Config, prepared: Mapping[str, str]) -> 
     return found
 
 
+def submodules_with_work(tree: WorkTree) -> list[str]:
+    """Those with files or commits that cannot be fetched again."""
+    if not (tree.root / ".gitmodules").exists():
+        return []
+    own = "git status --porcelain --ignored; git rev-list -1 --all --not --remotes --tags"
+    script = f'test -z "$({own})" || printf "%s\\0" "$displaypath"'
+    answer = tree.attempt("submodule", "--quiet", "foreach", "--recursive", script)
+    return ["its submodules"] if answer.status else answer.out.split("\0")[:-1]
+
+
 def tree_with(tree: WorkTree, work: Uncommitted) -> str:
     """The id of a tree that has this work, made without touching the index."""
     with tempfile.TemporaryDirectory(prefix="sssf-") as folder:

@@ -124,6 +124,26 @@ def test_it_lands_on_its_own_branch_whatever_is_checked_out_and_revives_no_dropp
     assert worktrees.land(task).paths == ["one", "two"]
     assert not repo.has("one") and "regretted" not in repo.git("log", "main")
     assert repo.git("rev-list", "--count", "main") == "3\n"
+    assert repo.sssf("undo", "--yes").status == 0 and repo.git("rev-list", "--count", "main") == "1\n"
+
+
+def test_it_lands_after_the_repository_is_renamed_and_from_inside_its_worktree(repo, tmp_path):
+    task = worked(repo, EDIT)
+    repo.sssf("exec", "--", "true")
+    moved = Repo(repo.root.rename(tmp_path / "moved"))
+    assert worktrees.patch(worktrees.find(moved.root, "t1"))
+    assert Repo(Path(task.worktree)).sssf("land", "t1", "--yes").status == 0
+    assert moved.has("lib/new/n.py")
+
+
+def test_a_submodule_is_saved_only_if_it_has_work_of_its_own(repo):
+    repo.sh("git clone -q . $OUT/sub; git submodule -q add $OUT/sub vendor; git commit -qm vendor")
+    clean = worked(repo, "git submodule -q update --init; touch one")
+    busy = worked(repo, "git submodule -q update --init; echo x > vendor/draft; touch two", "t2")
+    assert worktrees.land_plan(busy).left_out == ["vendor"]
+    worktrees.land(clean)
+    worktrees.land(busy)
+    assert not clean.saved.exists() and (busy.saved / "vendor/draft").read_text() == "x\n"
 
 
 def test_a_hook_that_refuses_the_commit_stops_the_landing(repo):

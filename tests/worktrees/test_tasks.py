@@ -55,6 +55,14 @@ def test_a_workflow_is_resumed_in_its_worktree_from_the_checkout(repo):
     assert repo.git("log", "-1", "--format=%s").endswith(": done\n")
 
 
+def test_a_workflow_in_python_works_in_the_worktree(repo):
+    repo.write("flow.py", "def workflow(run):\n    run.check('where', 'test')\n    open('made', 'w').close()\n")
+    repo.configure({"checks": {"test": "touch checked"}})
+    result = repo.sssf("run", "flow.py", "go", "--worktree", "--json")
+    tree = Repo(Path(result.json["worktree"]))
+    assert result.status == 0 and tree.has("made") and tree.has("checked") and not repo.has("made")
+
+
 @pytest.mark.parametrize(
     ("settings", "command", "status", "said"),
     [
