@@ -1,6 +1,7 @@
 """Tasks that work in worktrees of their own. Listing them starts no git; the rest is imported when it is used."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,7 @@ __all__ = [
     "overlaps",
     "patch",
     "reopen",
+    "settle_killed_landings",
     "task_json",
     "tasks",
 ]
@@ -73,6 +75,24 @@ def land_plan(task: Task) -> "LandPlan":
             task = store.of_run(task.id) or task
             landing.settle(task)
     return landing.plan(task)
+
+
+def settle_killed_landings(root: Path) -> list[str]:
+    """Each is then either whole and undoable, or absent from the checkout. Returns their tasks' ids."""
+    store = Tasks(root)
+    if not any(task.is_landing for task in store.open()):
+        return []
+    from sssf.core.worktrees import landing
+
+    # One that has the turn is alive.
+    with suppress(BlockingIOError), store.turn("landing", wait=False):
+        killed = [task for task in store.open() if task.is_landing]
+        for task in killed:
+            landing.settle(task)
+            task.is_landing = False
+            store.save(task)
+        return [task.id for task in killed]
+    return []
 
 
 def land(task: Task, progress: "Callable[[str], None]" = lambda text: None) -> "Landed":

@@ -150,8 +150,9 @@ def settle(task: Task) -> None:
             if workspace.ledger.find(kind=arrival.Arrival.KIND):
                 with workspace.exclusive("a landing"):
                     arrival.settle(workspace)
-    if task.is_landing and not Path(task.worktree).is_dir():
-        removal.remove(task, work.config_of(task), Stage.LANDED)
+    if not Path(task.worktree).is_dir():
+        if task.is_landing and task.tip and WorkTree(task.checkout).is_ancestor(task.tip, task.target):
+            removal.remove(task, work.config_of(task), Stage.LANDED)
     elif task.is_landing:
         checking.recover_if_killed(task)
         tree = WorkTree(task.worktree)

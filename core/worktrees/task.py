@@ -138,11 +138,11 @@ class Tasks:
         (self._folder / f"{task.id}.json").unlink(missing_ok=True)
 
     @contextmanager
-    def turn(self, name: str) -> Iterator[None]:
+    def turn(self, name: str, wait: bool = True) -> Iterator[None]:
         """One process at a time. `worktrees` orders adding and removing them, and `landing` the landings."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self._folder / f"{name}.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield
 
 

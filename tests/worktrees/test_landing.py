@@ -196,6 +196,9 @@ def test_a_landing_survives_a_kill(repo, tmp_path, hook, script):
             with suppress(psutil.NoSuchProcess):
                 process.kill()
     repo.sh(f"rm .git/hooks/{hook}")
+    if hook == "reference-transaction":
+        repo.sssf("recover", "--yes")
+        assert repo.files() == before and repo.git("status", "--porcelain") == " M lib/tax.py\n"
     again = repo.sssf("land", "t1", "--yes")
     assert again.status == 0, again.err
     assert repo.git("status", "--porcelain") == " M lib/tax.py\n" and repo.git("rev-list", "--count", "HEAD") == "4\n"

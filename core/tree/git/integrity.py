@@ -22,7 +22,7 @@ def is_sound(folder: str, name: str, algorithm: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _verify(folder: str, name: str, algorithm: str, stat: tuple[int, int, int]) -> bool:
-    if name.endswith(".promisor"):
+    if name.endswith(".promisor") or name.startswith("lfs/objects/logs/"):
         return True
     with open(f"{folder}/{name}", "rb") as file:
         if name.startswith("lfs/"):
