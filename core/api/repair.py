@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sssf.core.api.history import root_of, run_id
+from sssf.core.api.worktrees import settle_killed_landings
 from sssf.core.config.model import Retention
 from sssf.core.errors import RefusedError
 from sssf.core.guard.journal import Action, actions
 from sssf.core.host.hands import hands_on
-from sssf.core.protocol.report import RunReport
+from sssf.core.protocol.report import RunReport, Status
 from sssf.core.recovery import crash, damage, losses, restoring, undoing
 from sssf.core.recovery.plans import Confirm, Plan, Repairer
 from sssf.core.state import orphans, retention
@@ -59,6 +60,7 @@ def undoable(root: Path) -> list[Action]:
 
 
 def undo(root: Path, confirm: Confirm, action: str = "") -> Plan:
+    settle_killed_landings(root)
     with repairing(root, "an undo", confirm) as repairer:
         return undoing.undo(repairer, action)
 
@@ -84,7 +86,9 @@ def accept_losses(root: Path, run: str, phase: str, paths: Sequence[str]) -> Non
 
 def recover(root: Path, confirm: crash.Confirm, keep: bool) -> RunReport | None:
     with Workspace(root) as workspace:
-        return crash.recover(workspace, confirm, keep)
+        report = crash.recover(workspace, confirm, keep)
+    landings = [] if keep else settle_killed_landings(root)
+    return report or (RunReport(landings[0], Status.INTERRUPTED) if landings else None)
 
 
 @dataclass(frozen=True)

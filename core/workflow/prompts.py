@@ -59,6 +59,8 @@ def about_boundary(boundary: Boundary, config: Config) -> str:
         sentences.append(f"Leave alone: {', '.join(barred)}.")
     if not boundary.may_commit:
         sentences.append("Do not commit, switch branches, stash or reset.")
+    elif config.checkout:
+        sentences.append("Do not switch branches, rebase or stash: other worktrees share the stash.")
     return " ".join(sentences)
 
 
