@@ -137,6 +137,22 @@ def test_a_detached_run_reports_to_wait(repo):
     assert repo.sssf("wait", run, "--json").phases == [("build", "success"), ("commit", "success")]
 
 
+def test_in_a_worktree_the_checkout_s_file_runs_and_resumes(repo):
+    source = """
+def workflow(run):
+    run.agent("build", agent="builder")
+    assert (run.root / "lib/tax.py").read_text().endswith("new\\n")
+    run.commit("commit")
+"""
+    flow(repo, "")
+    repo.write("flows/mine.py", source.replace("new", "old"))
+    failed = repo.sssf("run", "flows/mine.py", "x", "--worktree", "--id", "r", "--json")
+    assert failed.json["error"].startswith("flows/mine.py:4: AssertionError")
+    repo.write("flows/mine.py", source)
+    assert repo.sssf("resume", "r", "--json").phases == [("commit", "success")]
+    assert (repo.read("lib/tax.py"), repo.git("show", "sssf/r:lib/tax.py")) == ("RATE = 1\n", "RATE = 1\nnew\n")
+
+
 def test_the_outbox_holds_a_phase_s_writes(repo):
     source = "def workflow(run):\n    run.agent('build', agent='builder', outbox=True, output='build')\n"
     repo.write("permits.json", json.dumps({"write_roots": ["lib/"]}))
