@@ -7,9 +7,11 @@ from driving import HOLD, executing, go, in_workflow, running
 
 from sssf.core.protocol.commands import ChangeRef, RevertHunk
 from sssf.core.protocol.requests import AgentChoice, Watch
+from sssf.tui.screens.run import sightings
 from support import is_running, reply, scripted
 
 BREACH = "echo x > lib/new.py; echo pass > exam/grade.py"
+STEP = {"name": "build", "agent": "builder", "output": "build"}
 TWO_HUNKS = "sed -i 's/^line 2$/first/; s/^line 29$/second/' lib/cart.py"
 
 
@@ -257,6 +259,55 @@ async def test_watch_starts_a_new_baseline_and_never_reverts_on_quit(repo):
         await ui.ends()
     assert ui.status == 3 and repo.has("top")
     assert repo.sssf("breaches", "--json").lines[0]["paths"][0]["outcome"] == "kept"
+
+
+async def test_a_key_for_a_row_that_has_gone_does_not_hit_the_one_that_took_its_place(repo, monkeypatch):
+    monkeypatch.setattr(sightings, "REACTION", 1000)
+    monkeypatch.setattr(sightings, "_GLIMPSE", 0)
+    async with executing(repo, f"touch a.tmp; {HOLD}; chmod +x exam/grade.py; {HOLD}; rm a.tmp; sleep 100") as ui:
+        await ui.sees("▌ BREACH  A a.tmp")
+        go(repo)
+        await ui.sees("M exam/grade.py")
+        go(repo)
+        await ui.sees("▌ BREACH  M exam/grade.py")
+        await ui.pilot.press("w")
+        await ui.sees("only just moved under the cursor")
+        assert not decisions(repo)
+        await ui.pilot.press("g")
+        await ui.press("w", sees="Waived exam/grade.py")
+
+
+async def test_a_file_that_the_filter_has_always_hidden_is_not_approved(repo):
+    async with executing(repo, "touch lib/one.py") as ui:
+        await ui.sees("REVIEW")
+        await ui.press("slash")
+        await ui.enter("one", sees="/one")
+        repo.sh("touch lib/two.py")
+        await ui.until(lambda: len(ui.app.handle.state.changes) == 2)
+        await ui.press("a", sees="lib/two.py has not been listed")
+        await ui.press("escape", sees="A lib/two.py")
+        await ui.press("a", sees="SUCCESS")
+
+
+@pytest.mark.parametrize("size", [(50, 20), (200, 50)])
+async def test_a_loss_is_loud_at_any_width_until_it_is_said_to_be_meant(repo, size):
+    repo.sh("echo mine | tee lib/one.py > lib/two.py")
+    async with executing(repo, "rm lib/one.py lib/two.py", size=size) as ui:
+        await ui.sees("REVIEW", "2 LOST", "LOST  D lib/one.py", "LOST  D lib/two.py")
+        await ui.press("g", "w", sees="as meant")
+        await ui.press("a", sees="Summary")
+        await ui.sees("1 LOST", "D lib/two.py   LOST")
+        assert "✓" not in ui.text and "kept" not in ui.text
+
+
+async def test_on_a_small_screen_the_envelope_is_shown_once_and_the_diff_gets_the_room(repo):
+    build = "echo thinking; seq 40 > lib/tax.py\n" + reply(summary="Did it", changed_files=["lib/tax.py"])
+    repo.configure({"agents": [{"name": "builder", **scripted(build)}], "workflows": {"one": [STEP]}})
+    async with in_workflow(repo, "one", size=(80, 24)) as ui:
+        await ui.sees("summary: Did it", "11 + 11")
+        await ui.pilot.resize_terminal(120, 40)
+        await ui.sees("thinking")
+        assert '"status"' not in ui.text
 
 
 async def test_the_mouse_help_palette_and_history_key(repo):

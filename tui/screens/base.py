@@ -73,13 +73,19 @@ class ActionScreen(Screen[None], inherit_bindings=False):
     def say(self, text: str, level: str = "info") -> None:
         text = " ".join(text.split("\n"))
         self._said = said = (f"Refused: {text}" if level == "refusal" else text, _INKS[level])
-        self.set_timer(4 if level == "info" else 12, lambda: self._unsay(said))
+        # A refusal stays until the next key or the next news, so that a key never seems to have done nothing.
+        if level != "refusal":
+            self.set_timer(4 if level == "info" else 12, lambda: self._unsay(said))
         self.update_bars()
 
     def _unsay(self, said: tuple[str, str] | None) -> None:
         if self._said is said:
             self._said = None
             self.update_bars()
+
+    def clear_refusal(self) -> None:
+        if self._said and self._said[0].startswith("Refused: "):
+            self.clear_status()
 
     def clear_status(self) -> None:
         self._unsay(self._said)

@@ -229,7 +229,7 @@ class RunScreen(RunView, inherit_bindings=False):
         state = self.state
         if state.is_over:
             self.supervisor.leave_run()
-        elif not state.phases or (state.watching and not state.needs and not self.handle.is_attached_late):
+        elif not state.phases:
             self._stop()
         else:
             dialog = Quit(state.watching, can_detach=not self.handle.is_tied)

@@ -107,6 +107,8 @@ class RunView(DiffScreen, inherit_bindings=False):
             self._react(event)
         self.feed.settle()
         review_began = self.state.due is not None and self.state.due is not due
+        if review_began and not self.state.watching:
+            self.clear_refusal()
         if review_began or self.state.changes is not changes:
             to_the_top = review_began and not self._steered and not self.state.watching
             self._list(to_the_top, during_review=self.state.due is not None and not review_began)
