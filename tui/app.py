@@ -47,6 +47,7 @@ class Supervisor(Shell, inherit_bindings=False):
         from sssf.tui.terminal.screen import InteractiveScreen
 
         self.handle = handle
+        handle.begin()
         screen = InteractiveScreen if handle.kind == Interactive.__name__ else RunScreen
         self._run_screen = screen(handle, hint)
         self.push_screen(self._run_screen)

@@ -1,9 +1,14 @@
 """Starting runs, and holding on to them."""
 
+import os
+import signal
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from sssf.core.engine.controls import Controls, Pending
 from sssf.core.host.handle import RunHandle
-from sssf.core.protocol.events import Operator
+from sssf.core.protocol.commands import Done, Order, Reply
+from sssf.core.protocol.events import Noticed, Operator, PhaseStarted, RunAborted
 from sssf.core.protocol.requests import RunRequest
 
 if TYPE_CHECKING:
@@ -16,9 +21,17 @@ class Foreground:
     """A run in this very process, which the policy decides. Other terminals can still list, view and stop it."""
 
     def __init__(self) -> None:
-        from sssf.core.engine.controls import Controls
+        self.controls = Controls()
 
-        self.controls: Controls = Controls()
+    def suspend(self) -> None:
+        """For Ctrl+Z. The agent is paused first, and for as long as this process stands still and cannot watch it."""
+
+        def stand_still(paused: Reply) -> None:
+            os.kill(os.getpid(), signal.SIGSTOP)
+            if isinstance(paused, Done):
+                self.controls.submit(Pending(Order.RESUME, lambda reply: None, None))
+
+        self.controls.submit(Pending(Order.PAUSE, stand_still, None))
 
     def perform(self, request: RunRequest, witness: Operator) -> "RunReport":
         from sssf.core.host.hosting import Host
@@ -26,12 +39,19 @@ class Foreground:
         return Host(self.controls, attended=False, witness=witness).perform(request)
 
 
-def start_detached(request: RunRequest, attended: bool) -> str:
+def start_detached(request: RunRequest, attended: bool, warn: Callable[[str], None]) -> str:
     """Returns the run's id once its snapshot is taken, so that what the user changes next is not part of that."""
     with RunHandle.start(request, attended, pass_stdin=True) as handle:
-        for _ in handle.events():
-            if handle.state.aborted:
-                raise handle.state.aborted.error
-            if handle.state.phases:
-                break
+        try:
+            for event in handle.events():
+                if isinstance(event, Noticed):
+                    warn(event.text)
+                elif isinstance(event, RunAborted):
+                    raise event.error
+                elif isinstance(event, PhaseStarted):
+                    break
+        except KeyboardInterrupt:
+            # Nobody has been told its id.
+            handle.stop()
+            raise
         return handle.state.run_id

@@ -16,10 +16,13 @@ def main(descriptor: int) -> None:
     connection = socket.socket(fileno=descriptor)
     connection.set_inheritable(False)
     channel = wire.Channel(connection)
-    channel.greet()
-    if channel.read_greeting() != wire.VERSION:
+    try:
+        channel.greet()
+        if channel.read_greeting() != wire.VERSION:
+            return
+        opening = channel.read()
+    except (EOFError, ConnectionError):
         return
-    opening = channel.read()
     request = wire.unpack(opening["request"], RunRequest)
     host = Host(Controls(), opening["attended"])
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -54,14 +54,20 @@ class RunHandle:
         self._lock = threading.Lock()
         self._outgoing: SimpleQueue[Callable[[], Frame] | None] = SimpleQueue()
         self._store: Store | None = None
-        if opening:
-            self._outgoing.put(opening)
+        self._opening = opening
         for work in (self._read, self._write):
             threading.Thread(target=work, name="run handle", daemon=True).start()
 
     @classmethod
-    def start(cls, request: RunRequest, attended: bool, tied: bool = False, pass_stdin: bool = False) -> Self:
+    def start(cls, request: RunRequest, attended: bool, pass_stdin: bool = False) -> Self:
         """Start a run in a process of its own, which no terminal can hang up on. A failure comes as RunAborted."""
+        handle = cls.prepare(request, attended, pass_stdin=pass_stdin)
+        handle.begin()
+        return handle
+
+    @classmethod
+    def prepare(cls, request: RunRequest, attended: bool, tied: bool = False, pass_stdin: bool = False) -> Self:
+        """The process loads its code and waits for `begin`. If this handle is closed first, nothing is run."""
         ours, theirs = socket.socketpair()
         with theirs:
             # With -P, a file in the repository cannot stand in for one of our modules.
@@ -91,6 +97,12 @@ class RunHandle:
             raise UsageError(f"run {card.run_id} is not answering. Its process is {card.pid}.") from error
         except (FileNotFoundError, ConnectionRefusedError) as error:
             raise UsageError(f"run {card.run_id} has ended. See `sssf show {card.run_id}`.") from error
+
+    def begin(self) -> None:
+        """It does nothing for a run that has begun."""
+        if self._opening:
+            self._outgoing.put(self._opening)
+            self._opening = None
 
     def on_news(self, wake: Callable[[], object] | None) -> None:
         """`wake` is called, from any thread, when there is something to `take`."""

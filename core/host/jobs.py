@@ -10,13 +10,14 @@ from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.run import Job
-from sssf.core.errors import BusyError, UsageError
+from sssf.core.errors import BusyError, RefusedError, UsageError
 from sssf.core.host.cards import card_at
 from sssf.core.protocol import requests
 from sssf.core.protocol.events import Noticed, Operator
 from sssf.core.protocol.report import RunReport
 from sssf.core.protocol.requests import AgentChoice, RunRequest
 from sssf.core.staging.outbox_socket import taking_proposals
+from sssf.core.state import peers
 from sssf.core.state.workspace import Workspace, find_root
 from sssf.core.workflow.single import exec_job, watch_job
 from sssf.core.worktrees.task import Tasks
@@ -90,6 +91,8 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
         case requests.LandProposal():
             from sssf.core.staging.landing import land_job
 
+            if peers.is_below_a_run():
+                raise RefusedError("an agent may not land a proposal. Use a terminal of your own.")
             return land_job(config, request.proposal, request.expected_hash)
     raise UsageError(f"a run cannot be started from a {type(request).__name__}")
 

@@ -4,6 +4,9 @@ import os
 import signal
 import subprocess
 
+import psutil
+from driving import HOLD, go
+
 from support import SSSF, is_running, wait_for
 
 
@@ -24,6 +27,18 @@ def test_unread_stdout_holds_the_agent_s_output_and_never_the_guard(repo):
         process.send_signal(signal.SIGTERM)
         wait_for(lambda: process.poll() is not None)
         assert process.returncode == 3
+
+
+def test_ctrl_z_pauses_the_agent_for_as_long_as_nothing_watches_it(repo):
+    process = repo.start(f"echo $$ > $OUT/pid; touch $READY; {HOLD}")
+    process.send_signal(signal.SIGTSTP)
+    wait_for(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
+    agent = psutil.Process(int(repo.read("../pid")))
+    wait_for(lambda: agent.status() == psutil.STATUS_STOPPED)
+    go(repo)
+    process.send_signal(signal.SIGCONT)
+    process.communicate()
+    assert process.returncode == 0
 
 
 def test_a_breach_line_is_taken_back_when_the_file_goes(repo):

@@ -171,9 +171,10 @@ def test_no_color(repo):
 )
 def test_bad_preferences_get_a_message(repo, file, text, words):
     repo.write(f"../home/sssf/{file}", text)
-    with terminal(repo, "exec $SSSF exec -- true") as screen:
+    with terminal(repo, "exec $SSSF exec -- touch ran") as screen:
         screen.shows(words)
         assert screen.process.wait(30) == 2
+    assert not repo.has("ran")
 
 
 def test_shell_completion(repo):

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from sssf.core.api.errors import EXPECTED, BusyError, ConfigError, UsageError
+from sssf.core.api.errors import EXPECTED, BusyError, UsageError
+from sssf.core.api.text import visible
 from sssf.tui import console
 from sssf.tui.signals import SIGNALS as SIGNALS
 
@@ -120,12 +121,16 @@ def launch(request: "RunRequest", headless: bool, as_json: bool, detach: bool = 
     sys.exit(_detach(request, headless, as_json) if detach else perform(request, headless, as_json))
 
 
+def _warn(text: str) -> None:
+    console.say(visible(f"sssf: warning: {text}"), err=True, colour="yellow")
+
+
 def _detach(request: "RunRequest", headless: bool, as_json: bool) -> int:
     from sssf.core.api.runs import start_detached
 
     # With `$(sssf run --detach ...)` stdout is a pipe, and there is still a person at the terminal.
     attended = not headless and (os.isatty(1) or os.isatty(2))
-    run_id = start_detached(request, attended)
+    run_id = start_detached(request, attended, _warn)
     if as_json:
         console.say_json({"run_id": run_id})
     else:
@@ -140,17 +145,13 @@ def perform(request: "RunRequest", headless: bool, as_json: bool, hint: str = ""
     from sssf.core.api.runs import RunHandle
 
     # The run's process starts while this one loads the app.
-    handle = RunHandle.start(request, attended=True, tied=tied, pass_stdin=True)
+    handle = RunHandle.prepare(request, attended=True, tied=tied, pass_stdin=True)
     try:
         from sssf.tui.launching import open_run
 
         return open_run(handle, hint)
     except BusyError as error:
         return _offer_to_attach(error)
-    except ConfigError:
-        # The user's keys or theme are wrong, so nobody will see this run.
-        handle.stop()
-        raise
 
 
 def _offer_to_attach(error: BusyError) -> int:
@@ -176,11 +177,13 @@ def _perform_here(request: "RunRequest", as_json: bool) -> int:
         # Under nohup, a hang-up is meant to be ignored.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, frame: run.controls.stop(number))
+    signal.signal(signal.SIGTSTP, lambda number, frame: run.suspend())
     spool = Spool(run.controls.hold_output)
     try:
         report = run.perform(request, Headless(as_json, spool.put))
         if as_json:
             spool.put(console.STDOUT, json.dumps(report.json()).encode() + b"\n")
     finally:
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         spool.drain(give_up=lambda: bool(run.controls.signal))
     return report.exit_status
