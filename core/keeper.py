@@ -47,12 +47,16 @@ def main(report: int, lifeline: int, token: str, manner: str, command: list[str]
         child = os.posix_spawnp(command[0], command, os.environ, setpgroup=0, setsigdef=defaults, setsigmask=())
     except OSError as error:
         os.write(2, f"sssf: cannot run {command[0]}: {error.strerror}\n".encode(errors="replace"))
-        os.write(report, b"127")
+        os.write(report, b"+127")
         return
     if on_terminal:
         _bring_to_front(child)
     os.close(0)
     _thread.start_new_thread(_outlive, (lifeline, token, manner))
+    try:
+        os.write(report, b"+")
+    except BrokenPipeError:
+        _outlive(lifeline, token, manner)
     while True:
         try:
             pid, status = os.waitpid(-1, os.WUNTRACED if on_terminal else 0)

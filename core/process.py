@@ -208,6 +208,8 @@ class ProcessTree:
         keeper = self._keeper.pid
         self.family = family._replace(keeper=keeper, started=_start_time(psutil.Process(keeper)), sessions=(keeper,))
         self.is_closed = False
+        # The keeper's first byte says that the command exists. Until then, ending or pausing the tree would miss it.
+        os.read(self.report, 1)
         if isinstance(stdin, bytes):
             threading.Thread(target=self._feed, args=(stdin,), daemon=True).start()
 

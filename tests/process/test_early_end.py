@@ -1,0 +1,19 @@
+"""A tree that is ended or paused the moment that it has been started."""
+
+import os
+
+import psutil
+import pytest
+
+from sssf.core.process import Family, ProcessTree
+
+pytestmark = pytest.mark.quick
+
+
+def test_the_command_can_be_found_as_soon_as_it_has_been_started(tmp_path):
+    tree = ProcessTree(Family.new(), ["sleep", "100"], str(tmp_path), os.environ, b"")
+    try:
+        assert psutil.Process(tree.family.keeper).children()
+    finally:
+        tree.end()
+    assert not tree.family.members()
