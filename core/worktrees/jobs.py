@@ -93,7 +93,10 @@ def in_new_worktree(request: RunRequest, root: Path, perform: Perform) -> Job:
         config = Config.load(root, Path(request.config_file) if request.config_file else None)
         removal.expire(Tasks(root), config.settings.retention.max_age_days)
         run = run_id_from(request.run_id if isinstance(request, Workflow) else "")
-        task = making.make(config, run, request.with_changes, request.config_file, operator.notify)
+        # The screen shows the latest notice, so warnings come last.
+        notices: list[Noticed] = []
+        task = making.make(config, run, request.with_changes, request.config_file, notices.append)
+        operator.notify(Noticed(f"Working on {task.branch}, in {task.worktree}"))
         task.fence = request.fence
         if isinstance(request, Workflow):
             task.title = request.request
@@ -104,8 +107,9 @@ def in_new_worktree(request: RunRequest, root: Path, perform: Perform) -> Job:
         config = replace(config, root=Path(task.worktree), checkout=root, fence=request.fence, run_id=run)
         witness = _Witness(operator, task, config)
         try:
-            operator.notify(Noticed(f"Working in {task.worktree}, on the branch {task.branch}."))
             making.prepare(task, config, operator.notify, controls.check)
+            for notice in notices:
+                operator.notify(notice)
             Tasks(root).save(task)
             folder = task.worktree / Path(request.folder).resolve().relative_to(root)
             folder.mkdir(parents=True, exist_ok=True)
