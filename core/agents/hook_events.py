@@ -106,3 +106,9 @@ class HookEvent:
         else:
             return b""
         return json.dumps({"hookSpecificOutput": {"hookEventName": self.name, **fields}}).encode()
+
+
+def keep_going(notes: str) -> bytes:
+    """The answer to a turn's end that makes the model take one more request."""
+    reason = f"{notes}\n\nTake that into account, and then reply again in the same form."
+    return json.dumps({"decision": "block", "reason": reason}).encode()

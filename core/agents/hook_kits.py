@@ -25,6 +25,8 @@ class HookKit:
     carries_notes: ClassVar[frozenset[HookKind]] = frozenset((HookKind.PROMPT, HookKind.AFTER_CALLS))
     # Whether nothing is said of an edit that fails. Edits then run one at a time, so the next call shows its end.
     forgets_failed_edits: ClassVar[bool] = False
+    # Whether a long command goes back to the model, and is polled, with no hook to carry a note.
+    polls_unheard: ClassVar[bool] = False
     # Whether every call waits for us to hear of it.
     hears_calls_first: ClassVar[bool] = True
 
@@ -93,6 +95,7 @@ class CodexKit(HookKit):
 
     carries_notes = frozenset((HookKind.PROMPT, HookKind.BEFORE_CALL, HookKind.AFTER_CALL))
     forgets_failed_edits = True
+    polls_unheard = True
     _EVENTS = (
         *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest"),
         *("PostToolUse", "SubagentStop", "Stop", "Interrupt"),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from sssf.core.agents.hook_events import HookEvent, HookKind
+from sssf.core.agents.hook_events import HookEvent, HookKind, keep_going
 from sssf.core.agents.hook_kits import KITS
 from sssf.core.agents.transcript import Transcript
 from sssf.core.engine import hook_blocks
@@ -144,6 +144,10 @@ class Hooks:
             case HookKind.AFTER_CALLS | HookKind.SUBAGENT_ENDED:
                 self._turns.calls_ended(event.subagent)
             case HookKind.TURN_ENDED if not event.subagent:
+                # The model has made requests that no note could reach, so its reply may claim what is gone.
+                has_missed_notes = event.name == "Stop" and self._kit.polls_unheard and self._turns.writers
+                if has_missed_notes and (notes := self._take_notes()):
+                    return keep_going(notes)
                 self._end_turn(event.tasks)
         self._announce(self._turns.state)
         # What a subagent is told never reaches the conversation that started it.

@@ -1,5 +1,6 @@
 """Our hooks in the real pi, Claude Code and Codex, headless. Run with `make test-agents`."""
 
+import hashlib
 import json
 
 import pytest
@@ -81,3 +82,24 @@ def test_an_edit_in_a_throwaway_copy_is_blocked_too(repo):
     script = [{"write": [path, "x"]} for path in ("notes/a", "lib/b")]
     result, _ = Clis(repo).run_phase("pi", [*script, DONE], agent={"block_edits": True}, outbox=True)
     assert (result.status, result.outcomes) == (0, {"notes/a": "blocked", "lib/b": "queued"}), result.err
+
+
+def test_codex_hears_of_a_revert_that_came_while_it_polled_a_command(repo):
+    shell = "sleep 1; touch notes/a; while [ -e notes/a ]; do sleep 0.05; done; touch $TMPDIR/reverted; sleep 60"
+    script = [{"shell": shell, "extra": {"yield_time_ms": 250}}, DONE | {"after": f"{repo.root.parent}/tmp/reverted"}]
+    result, requests = Clis(repo).run_phase("codex", script, agent={"on_breach": "revert"})
+    assert result.outcomes["notes/a"] == "removed" and "are gone: notes/a" in requests[-1], result.err
+
+
+def test_codex_s_own_hooks_still_run(repo):
+    clis = Clis(repo)
+    theirs = {"type": "command", "command": f"touch {clis.scratch}/theirs", "timeout": 30}
+    clis.set_up(".codex/hooks.json", {"hooks": {"PreToolUse": [{"hooks": [theirs]}]}})
+    identity = {"event_name": "pre_tool_use", "hooks": [{"async": False, **theirs}]}
+    digest = hashlib.sha256(json.dumps(identity, separators=(",", ":"), sort_keys=True).encode()).hexdigest()
+    trust = (
+        f'[hooks.state."{clis.scratch}/home/.codex/hooks.json:pre_tool_use:0:0"]\ntrusted_hash = "sha256:{digest}"\n'
+    )
+    clis.set_up(".codex/config.toml", repo.read("../home/.codex/config.toml") + trust)
+    result, _ = clis.run_phase("codex", [write(repo, "notes/a"), DONE], agent={"block_edits": True})
+    assert result.outcomes == {"notes/a": "blocked"} and repo.has("../theirs"), result.err
