@@ -106,6 +106,15 @@ class Footprint:
             needs.add(snapshot)
             needs.object_lists.update(state.objects for state in snapshot.repos.values() if state.objects)
 
+    def keep_outlines(self, snapshots: set[int]) -> int:
+        """Keep these snapshots' listings and git state, but not their files' content. Call it last."""
+        share = Share(snapshots=snapshots & self._snapshots - self.kept.snapshots)
+        needs = Needs()
+        for snapshot_id in share.snapshots:
+            self._add_snapshot(snapshot_id, share, needs)
+        self.kept.add(share)
+        return self.keep(needs)
+
     def keep(self, needs: Needs, phases: Iterable[str] = ()) -> int:
         """Returns what that costs."""
         share = self.beyond_kept(needs, phases)

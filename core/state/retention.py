@@ -14,6 +14,7 @@ from sssf.core.state.folder import StateFolder
 from sssf.core.state.footprint import Footprint, disk_use
 from sssf.core.state.ledger import HOLDS_WORK, OPEN, WAITING, DamagedError, Document, Stored
 from sssf.core.state.needs import Needs
+from sssf.core.tree.entry import Kind, ancestors
 
 _DAY = 86_400
 _ACTION = "action"
@@ -76,6 +77,7 @@ class _Holding:
     documents: list[Stored] = field(default_factory=list)
     needs: Needs = field(default_factory=Needs)
     damage: DamagedError | None = None
+    holds_lost_work: bool = False
 
     @property
     def at(self) -> float:
@@ -130,9 +132,33 @@ class _Choice:
             if holding.has(OPEN) or holding.run in unfinished:
                 self.exempt += self._keep(holding, Why.UNFINISHED)
             elif holding.has(HOLDS_WORK) and not lost_too:
-                self.exempt += self._keep(holding, Why.LOST_WORK)
+                self._pin_lost_work(holding)
             elif holding.has(WAITING):
                 self.exempt += self._keep(holding, Why.UNDECIDED)
+
+    def _pin_lost_work(self, holding: _Holding) -> None:
+        """Only the work itself. The rest of its run, with any lost ignored data, must fit like any other."""
+        holding.holds_lost_work = True
+        work = None if holding.damage or holding.has(WAITING) else self._lost_work_in(holding)
+        if work is None:
+            self.exempt += self._keep(holding, Why.LOST_WORK)
+            return
+        size = self.footprint.keep(work)
+        self.exempt += size
+        self.kept[holding.run, Why.LOST_WORK] += size
+
+    def _lost_work_in(self, holding: _Holding) -> Needs | None:
+        """None if some of it is only in a snapshot, or the records cannot say."""
+        try:
+            records = self._folder.ledger.load(PhaseRecord, run=holding.run)
+        except DamagedError:
+            return None
+        work = {path for record in records for path in record.lost if path not in record.lost_data}
+        left = [delta for record in records for delta in record.left]
+        deltas = [delta for delta in left if not work.isdisjoint((delta.path, *ancestors(delta.path)))]
+        if not work <= {delta.path for delta in deltas}:
+            return None
+        return Needs().add(deltas).add([delta for delta in left if delta.kind is Kind.OBJECTS])
 
     def fill(self, latest: str) -> None:
         spared = [holding for holding in self.undecided if latest and holding.run == latest]
@@ -148,6 +174,10 @@ class _Choice:
             for holding in young:
                 if holding in self.undecided:
                     self._keep_if_it_fits(holding, Why.WITHIN_LIMITS, min(self._room, largest))
+        for holding in [holding for holding in self.undecided if holding.holds_lost_work]:
+            size = self.footprint.keep_outlines(holding.needs.snapshots)
+            self.exempt += size
+            self._note(holding, Why.LOST_WORK, size)
 
     def _only_copy_in(self, holding: _Holding) -> Why | None:
         """Whether the run left a file changed whose earlier content neither git nor the work tree has."""
@@ -180,7 +210,7 @@ class _Choice:
             # Nobody can tell which content it needs, so none may go.
             raise holding.damage
         self.undecided.remove(holding)
-        self.kept[holding.run, why] += size
+        self.kept[holding.run, Why.LOST_WORK if holding.holds_lost_work else why] += size
 
 
 def is_due(folder: StateFolder, limits: Retention) -> bool:
@@ -211,7 +241,7 @@ def collect(
         choice.pin(lost_too)
         choice.fill(spare)
         dropped = [stored for holding in reversed(choice.undecided) for stored in holding.documents]
-        sweeping.sweep(folder, choice.footprint, dropped)
+        sweeping.sweep(folder, choice.footprint, dropped, keeps_current=not is_gone)
         # The disk may be as full as it was.
         with suppress(sqlite3.OperationalError):
             folder.ledger.save(_LastCollection(exempt=choice.exempt))

@@ -40,13 +40,13 @@ def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def sweep(folder: StateFolder, footprint: Footprint, dropped: list[Stored]) -> None:
+def sweep(folder: StateFolder, footprint: Footprint, dropped: list[Stored], keeps_current: bool) -> None:
     """Files go before the records that name them, since on a full disk a database cannot even delete.
 
     A kill in between leaves records whose content is gone. They say so when used, and go at the next clean-up.
     """
     store, kept = folder.store, footprint.kept
-    held_up_to = inventory.held_up_to(store)
+    held_up_to = inventory.held_up_to(store) if keeps_current else None
     (folder.state / "reserve").unlink(missing_ok=True)
     for left in store.scratch.iterdir():
         if left.is_dir():

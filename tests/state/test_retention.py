@@ -112,6 +112,18 @@ def test_lost_work_is_pinned_and_lost_ignored_data_is_not(folder):
     assert retention.collect(folder, LIMIT, lost_too=True).dropped == ["work"]
 
 
+def test_lost_work_pins_only_itself(folder):
+    work = held(folder, 1)
+    data = held(folder, 500)
+    record = PhaseRecord("p", "both", "exec", 0, 0, Boundary("agent"), lost=["draft", "data"], lost_data=["data"])
+    record.left = [Delta(Kind.FILE, "draft", work, None), Delta(Kind.FILE, "data/a", data, None)]
+    folder.ledger.save(record, record.closed_state)
+    run(folder, "latest")
+    retention.collect(folder, LIMIT)
+    assert (has(folder, work), has(folder, data)) == (True, False)
+    assert folder.ledger.get(PhaseRecord, "p") == record
+
+
 def test_it_is_due_when_the_pool_alone_is_over_the_limit(folder):
     assert not retention.is_due(folder, LIMIT)
     (folder.store.pool("sha1") / "objects/pack/pack-1.pack").write_bytes(os.urandom(200 * KB))
