@@ -1,7 +1,7 @@
 """Opening one of our SQLite databases, and bringing an older one up to date."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -84,6 +84,14 @@ def tables(connection: sqlite3.Connection) -> "Database":
     from sqlite_utils import Database
 
     return Database(connection, execute_plugins=False)
+
+
+def insert_many(database: "Database", table: str, rows: Sequence[Mapping[str, object]]) -> None:
+    """For tens of thousands of rows with the same keys, where sqlite-utils' work on each value would show."""
+    if rows:
+        columns = list(rows[0])
+        statement = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' for _ in columns)})"
+        database.conn.executemany(statement, ([row[column] for column in columns] for row in rows))
 
 
 @contextmanager

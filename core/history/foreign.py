@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from sssf.core.database import insert_many
 from sssf.core.errors import UsageError
 from sssf.core.history.schema import BREACH, SCHEMA
 from sssf.core.history.writer import Trace
@@ -83,7 +84,7 @@ def _copy(source: sqlite3.Connection, table: str, trace: Trace, known: Container
     theirs = {row["name"] for row in source.execute(f"PRAGMA table_info({table})")}
     if columns := [column for column in trace.db[table].columns_dict if column in theirs]:
         rows = map(dict, source.execute(f"SELECT {', '.join(columns)} FROM {table}"))
-        trace.db.table(table).insert_all((row for row in rows if row.get("adw_id") not in known), ignore=True)
+        insert_many(trace.db, table, [row for row in rows if row.get("adw_id") not in known])
 
 
 def _payload(stored: object) -> dict[str, Any]:
@@ -111,6 +112,6 @@ def _add_breaches(trace: Trace, events: Iterator[dict[str, Any]]) -> None:
         breaches.append(place | {"phase": name or "", "agent": agent, "at": at})
         for path, outcome in breach_paths(payload["error"]):
             paths.append({**place, "path": storable(path), "raw_path": encode(path), "outcome": outcome, "at": at})
-    trace.db.table("events").insert_all(stored)
-    trace.db.table("breaches").insert_all(breaches)
-    trace.db.table("changes").insert_all(paths)
+    insert_many(trace.db, "events", stored)
+    insert_many(trace.db, "breaches", breaches)
+    insert_many(trace.db, "changes", paths)

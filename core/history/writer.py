@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sssf.core.database import tables, writing
+from sssf.core.database import insert_many, tables, writing
 from sssf.core.history.rows import UNDECIDED, Checkout
 from sssf.core.history.rows import PathRow as PathRow
 from sssf.core.history.schema import BREACH, SCHEMA
@@ -15,6 +15,7 @@ from sssf.core.text import decode, encode, now, storable
 
 _SEARCHED_PER_DIFF = 4000
 _SEARCHED_PATHS = 200
+_FREE_TEXT = ("path", "reason", "note", "tool_call", "decided_by")
 _ONE_PATH = "phase_id = ? AND raw_path = ? AND in_copy = ?"
 
 
@@ -173,15 +174,18 @@ class Trace:
 
     def put_paths(self, run: str, phase: str, rows: Iterable[PathRow], event_id: str | None) -> None:
         """Each takes the place of the phase's earlier row for its path. `event_id` is the phase's breach event."""
-        place = {"adw_id": run, "phase_id": phase, "at": now()}
+        place = _cleaned({"adw_id": run, "phase_id": phase, "at": now()})
         added: list[dict[str, Any]] = []
+        keys = []
         for row in rows:
+            keys.append((row.path, row.in_copy))
             columns = vars(row) | place | {"raw_path": encode(row.path)}
+            columns.update((name, storable(columns[name])) for name in _FREE_TEXT if not columns[name].isascii())
             columns["event_id"] = event_id if columns.pop("breach") else None
             added.append(columns)
         with self.atomic():
-            self.drop_paths(phase, ((row["path"], row["in_copy"]) for row in added))
-            self._insert_all("changes", added)
+            self.drop_paths(phase, keys)
+            insert_many(self.db, "changes", added)
 
     def drop_paths(self, phase: str, paths: Iterable[tuple[str, bool]]) -> None:
         """Each is a path, and whether it is in a throwaway copy."""
