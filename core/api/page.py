@@ -29,6 +29,9 @@ _NOT_WORK = ("ignored", "git", "home", "in_use")
 def markdown_of(past: Past, history: History, run: str) -> str:
     story = story_of(past, history, run)
     story["workflow"] = workflow_name(story["workflow"])
+    for change in (change for phase in story["phases"] for change in phase["changes"]):
+        if change["path"].startswith(f"{Path.home()}/"):
+            change["path"] = change["path"].replace(str(Path.home()), "~", 1)
     root = root_of(past.root, run) if past.root else None
     secrets = set(redaction.values_of(os.environ))
     files = _files_in_trace(story)

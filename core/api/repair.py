@@ -1,11 +1,12 @@
 """Putting things back, finishing an interrupted run, and clearing old state away."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sssf.core.api.history import root_of, run_id
+from sssf.core.api.history import Past, root_of, run_id
+from sssf.core.api.paths import path_in
 from sssf.core.api.worktrees import settle_killed_landings
 from sssf.core.config.model import Retention
 from sssf.core.errors import RefusedError
@@ -30,6 +31,7 @@ __all__ = [
     "accept_losses",
     "bring_back",
     "clean_up",
+    "paths_to_restore",
     "recover",
     "repairing",
     "restore",
@@ -63,6 +65,19 @@ def undo(root: Path, confirm: Confirm, action: str = "") -> Plan:
     settle_killed_landings(root)
     with repairing(root, "an undo", confirm) as repairer:
         return undoing.undo(repairer, action)
+
+
+def paths_to_restore(root: Path, run: str, typed: Sequence[str]) -> list[str]:
+    """Each starts in the current folder. But a warning names a loss from the root, so that works in any folder."""
+    paths = [path_in(root, path) for path in typed]
+    if paths == list(typed):
+        return paths
+    run = run_id(root, run)
+    with closing(Past(root).open()) as history:
+        changes = [change for phase in history.phases(run) for change in history.changes(phase["phase_id"])]
+    changed = {change.path for change in changes}
+    lost = {change.path for change in changes if change.discarded_work}
+    return [text if text in lost and path not in changed else path for text, path in zip(typed, paths, strict=True)]
 
 
 def restore(root: Path, run: str, paths: Sequence[str], confirm: Confirm, only_lost: bool = False) -> Plan:

@@ -56,6 +56,17 @@ async def test_one_key_restores_from_the_history(losing, size):
     assert losing.sssf("runs", "--json").json["lost"] == 0
 
 
+def test_lost_work_outlives_the_lost_data_of_its_run(losing):
+    repo = losing
+    run = repo.sssf("runs", "--json").json["run_id"]
+    repo.write("sssf.config.yaml", "retention: {max_age_days: 0}")
+    repo.sssf("exec", "--", "true")
+    assert not any(blob.read_bytes() == b"only\n" for blob in (repo.state / "store/blobs").iterdir())
+    assert repo.sssf("restore", run, "draft", "--yes", cwd="lib").status == 0 and repo.read("draft") == "mine\n"
+    said = repo.sssf("restore", run, "--lost", "--yes")
+    assert said.status == 1 and "data/a.csv was not restored" in said.err
+
+
 def test_restore_names_what_it_did_not_hold(repo):
     repo.configure({"snapshot": {"max_ignored_mb": 0.1}, "agents": [{"name": "anyone"}]})
     repo.sh("printf 'node_modules/\\ndata/\\n' >> .gitignore; git commit -qam ignore; mkdir -p node_modules/p data")

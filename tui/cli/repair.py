@@ -116,12 +116,11 @@ def undo(action: str, listing: bool, yes: bool, as_json: bool) -> None:
 def restore(run_id: str, paths: tuple[str, ...], lost: bool, checkpoint: str, yes: bool, as_json: bool) -> None:
     """Put paths back as they were before a run: those named, or all that it changed or lost."""
     from sssf.core.api import repair
-    from sssf.core.api.paths import path_in
 
     if lost and checkpoint:
         raise UsageError("give --lost or --to, not both")
     root = common.root()
-    named = [path_in(root, path) for path in paths]
+    named = repair.paths_to_restore(root, run_id, paths)
     confirm = shown_first(yes, as_json)
     if checkpoint:
         timeline = timeline_of(run_id)

@@ -48,8 +48,11 @@ def key_of(entry: Breach | Row) -> str:
     return str(entry["run_id"])
 
 
-def _mark(status: object, palette: Palette) -> Text:
-    mark, ink = next((look for known, look in MARKS.items() if known == status), ("●", "accent"))
+def _mark(run_or_phase: Row, palette: Palette) -> Text:
+    """One that lost something gets no tick, however well it ended."""
+    if run_or_phase["lost"]:
+        return plain("! ", palette.style("warning", bold=True))
+    mark, ink = next((look for known, look in MARKS.items() if known == run_or_phase["status"]), ("●", "accent"))
     return plain(f"{mark} ", palette.style(ink, bold=True))
 
 
@@ -74,8 +77,6 @@ def _draw_breach(breach: Breach, palette: Palette, width: int) -> Text:
 
 def _draw_run(run: Row, palette: Palette, width: int) -> Text:
     style = palette.style
-    # A run that lost something gets no tick, however well it ended.
-    mark = plain("! ", style("warning", bold=True)) if run["lost"] else _mark(run["status"], palette)
     when = (f"{local_time(run['started_at'])}  ", style("muted"))
     name = (f"{workflow_name(run['workflow'])} ", style("accent"))
     right = Text()
@@ -85,7 +86,7 @@ def _draw_run(run: Row, palette: Palette, width: int) -> Text:
         right = joined(right, (" running", style("accent")))
     if run["lost"]:
         right = joined(right, _lost(palette))
-    return spread(joined(mark, when, name, one_line(run["request"])), right, width)
+    return spread(joined(_mark(run, palette), when, name, one_line(run["request"])), right, width)
 
 
 def draw_item(item: Item, palette: Palette, width: int) -> Text:
@@ -117,7 +118,7 @@ def _draw_phase(phase: Row, span: tuple[float, float], palette: Palette, width: 
         ("·" * (room - end - 1), style("muted")),
     )
     took = duration(seconds_between(phase["started_at"], phase["ended_at"]))
-    name = joined(_mark(phase["status"], palette), (str(phase["name"]), style(bold=True)))
+    name = joined(_mark(phase, palette), (str(phase["name"]), style(bold=True)))
     return spread(name, joined(bar, f" {took:>6}"), width)
 
 
@@ -164,8 +165,9 @@ def _of_run(run: Row, history: History) -> list[Item]:
         words.append((f"Run {run_id}: {one_line(run['request'], 500)}", "muted"))
         words += [*story.said_in(phase), *story.decided_in(phase)][:_MOST_LINES]
         start, end = (seconds_between(run["started_at"], phase[edge]) / total for edge in ("started_at", "ended_at"))
-        items.append(Item(run_id, key, words, phase=phase, span=(start, max(start, end))))
         paths = sorted(history.changes(key), key=lambda path: not path.is_lost)
+        phase["lost"] = any(path.is_lost and not path.in_copy for path in paths)
+        items.append(Item(run_id, key, words, phase=phase, span=(start, max(start, end))))
         items += (Item(run_id, key, [], path) for path in paths)
     return items
 
