@@ -32,6 +32,8 @@ _SYNCHRONIZED_OUTPUT = 2026
 # A program that begins a synchronized update and never ends it is drawn all the same.
 _LONGEST_HOLD = 0.2
 _CHUNK = 1 << 16
+# A pseudo-terminal gives a few kilobytes at a time.
+_READS_AT_ONCE = 64
 # Past this, a viewer's effects and the replies to a program that asks without reading are dropped.
 _BACKLOG = 1 << 20
 _KITTY_KEYS_REPLY = re.compile(rb"\x1b\[\?\d+u")
@@ -86,8 +88,7 @@ class TerminalServer:
     def contents(self) -> str:
         """What the program has left on the terminal, once all that it wrote has been taken in."""
         with self._lock:
-            while self._read_program():
-                pass
+            self._read_program(_READS_AT_ONCE)
             return self._emulator.contents()
 
     def close(self) -> None:
@@ -113,22 +114,21 @@ class TerminalServer:
                     if key.fileobj is self._listener:
                         self._accept()
                     elif key.fd == self._master:
-                        self._read_program()
+                        self._read_program(_READS_AT_ONCE)
                     elif events & selectors.EVENT_READ:
                         self._read_viewer(key.data)
                 if self._until_next_frame() == 0:
                     self._draw()
                 self._flush()
 
-    def _read_program(self) -> bool:
-        try:
-            data = os.read(self._master, _CHUNK)
-        except OSError:
-            return False
-        self._emulator.feed(data)
-        self.last_active = time.monotonic()
-        self._mark_stale()
-        return bool(data)
+    def _read_program(self, most_reads: int) -> None:
+        with suppress(OSError):
+            for _ in range(most_reads):
+                if not (data := os.read(self._master, _CHUNK)):
+                    return
+                self._emulator.feed(data)
+                self.last_active = time.monotonic()
+                self._mark_stale()
 
     def _write(self, data: bytes) -> None:
         self._unwritten += data
