@@ -18,6 +18,8 @@ from sssf.core.terminal.emulator import Emulator
 from support import is_running, wait_for
 
 SWITCH = "\x1c"
+# In the review it only scrolls, and clears the status line.
+LEFT = "\x1b[D"
 
 
 class Window:
@@ -87,12 +89,14 @@ class Window:
 
     def decide(self, key, sees):
         """The app refuses a key that comes too soon after a row has moved, so it is pressed until it is taken."""
-        while sees not in self.text:
+        while True:
+            self.press(LEFT, sees="keys → review")
+            self.misses("Refused")
             self.type(key)
             self.until(lambda: sees in self.text or "Refused" in self.text)
-            if sees not in self.text:
-                assert "just" in self.text, self.text
-                time.sleep(0.3)
+            if sees in self.text:
+                return
+            assert "Look" in self.text, self.text
 
     def click(self, x, y):
         with self._lock:

@@ -8,8 +8,6 @@ from window import SWITCH, Window
 from sssf.core.protocol.terminal import Cursor, Effect, Span
 from support import SSSF
 
-RECORDS_KEYS = "stty raw -echo; printf 'ready'; cat > $OUT/keys"
-
 
 def hosting(repo, script, *flags, **more):
     return Window([SSSF, "exec", "--tty", "--writes", "lib/", *flags, "--", "bash", "-c", script], repo.root, **more)
@@ -17,8 +15,9 @@ def hosting(repo, script, *flags, **more):
 
 def test_every_key_reaches_the_program_as_it_was_sent(repo):
     keys = "aé漢q?\t\r\x1b\r\x1bb\x03\x1a\x1f\x7f\x1b[13;2u\x1b[97;5:3u\x1b[1;5D\x1bOP\x1b[Z\x1b[200~x\r\x1cy\x1b[201~"
-    with hosting(repo, r"printf '\e[>7u\e[?2004h\e[?1000;1006h'; " + RECORDS_KEYS, size=(140, 30)) as window:
-        window.sees("ready", "keys → bash")
+    script = r"stty raw -echo; printf '\e[?2004h\e[?1000;1006h\e[>7u'; cat > $OUT/keys"
+    with hosting(repo, script, size=(140, 30)) as window:
+        window.sees("keys → bash")
         window.until(lambda: window.frame.key_flags == 7)
         window.type(keys)
         window.click(4, 2)

@@ -1,0 +1,118 @@
+"""Each real CLI's own interactive screen, through sssf, against the scripted model. Run with `make test-agents`."""
+
+import shlex
+import time
+
+import pytest
+from real_clis import Clis
+from window import SWITCH, Window
+
+from support import SSSF
+
+pytestmark = [pytest.mark.real_agents, pytest.mark.timeout(400)]
+each_cli = pytest.mark.parametrize("cli", ["claude", "codex", "pi"])
+ARGUMENTS = {"claude": ["--allowedTools", "Bash", "--permission-mode", "default"], "codex": [], "pi": []}
+READY = {"claude": "❯", "codex": "Ask Codex", "pi": "mock-1"}
+SHIFT_ENTER = "\x1b[13;2u"
+ESCAPE = "\x1b[27u"
+
+
+class Talk(Window):
+    """Once it has been detached, Enter attaches again."""
+
+    def __init__(self, repo, cli, *flags):
+        self.cli, self.model = cli, Clis(repo)
+        start = shlex.join([SSSF, cli, "--writes", "lib/", *flags, "--", *ARGUMENTS[cli]])
+        script = f"{start} && read && {SSSF} attach"
+        super().__init__([*self.model.prefix([]), "bash", "-c", script], repo.root, size=(200, 50))
+
+    def begin(self, prompt, *steps):
+        self.sees(READY[self.cli], f"keys → {self.cli}")
+        self.model.script(steps)
+        self.press(prompt, sees=prompt.split(SHIFT_ENTER)[-1])
+        # Codex takes an Enter that comes hard on the heels of other keys for part of a paste.
+        self.press("\x1b[200~ please\x1b[201~", sees=f"{prompt.split(SHIFT_ENTER)[-1]} please")
+        self.type("\r")
+
+    def permit_a_write(self):
+        if self.cli == "claude":
+            self.sees("Do you want to create", "asking you")
+            asked = len(self.model.requests())
+            # It takes no key in the first moments of a question, and Enter at an empty prompt does nothing.
+            self.until(lambda: len(self.model.requests()) > asked or self.type("\r") or time.sleep(0.5))
+
+    def ends_turn(self, words):
+        self.sees(words)
+        self.until(lambda: "idle · hooks live" in self.lines[-1])
+
+    @property
+    def selected_line(self):
+        return next((y for y, line in enumerate(self.lines) if line.startswith("▌")), 0)
+
+    @property
+    def last_request(self):
+        return self.model.requests()[-1]
+
+
+@each_cli
+def test_a_conversation(repo, cli):
+    repo.sh("echo mine >> notes/todo.md")
+    with Talk(repo, cli) as talk:
+        talk.begin(
+            f"first line{SHIFT_ENTER}second line",
+            {"write": [f"{repo.root}/lib/one.py", "x = 1\n"]},
+            {"write": [f"{repo.root}/notes/refused.md", "no\n"]},
+            {"shell": "echo gone > notes/todo.md"},
+            {"say": "Turn one is over."},
+        )
+        talk.permit_a_write()
+        talk.ends_turn("Turn one is over.")
+        talk.sees("A lib/one.py", "notes/refused.md", "blocked", "BREACH", "1 breach")
+        assert repo.read("lib/one.py") == "x = 1\n" and not repo.has("notes/refused.md")
+        for words in ("first line\\nsecond line", "you may write: lib/", "sssf blocked this edit to notes/refused.md"):
+            assert words in talk.last_request
+
+        talk.press(SWITCH, sees="keys → review")
+        talk.decide("R", sees="Reverted notes/todo.md")
+        assert repo.read("notes/todo.md") == "# To do\nmine\n"
+        talk.type(SWITCH)
+        talk.begin("go on", {"write": [f"{repo.root}/lib/two.py", "y = 2\n"]}, {"say": "Turn two is over."})
+        talk.permit_a_write()
+        talk.ends_turn("Turn two is over.")
+        assert "were reverted, and are gone: notes/todo.md" in talk.model.requests()[-2] and repo.has("lib/two.py")
+
+        talk.press(f"{SWITCH}l", sees="turn    go on please")
+        for _ in range(next(y for y, line in enumerate(talk.lines) if "prompt  go on" in line) - talk.selected_line):
+            line = talk.selected_line
+            talk.type("j")
+            talk.until(lambda: talk.selected_line > line)  # noqa: B023
+        talk.press("R", sees="The tree is back")
+        assert not repo.has("lib/two.py")
+        assert repo.has("lib/one.py")
+        talk.press("q", sees="keys → review")
+
+        talk.type(SWITCH)
+        talk.begin("be slow", {"shell": "touch lib/begun; sleep 300"}, {"say": "Never said."})
+        talk.sees("A lib/begun")
+        assert "earlier version of these: lib/two.py" in talk.last_request
+        talk.type(ESCAPE)
+        talk.ends_turn("be slow")
+
+        talk.press(f"{SWITCH}d", sees="the run goes on")
+        talk.press("\r", sees="Turn two is over.")
+        talk.begin("still there", {"say": "Turn four is over."})
+        talk.ends_turn("Turn four is over.")
+        assert "first line" in talk.last_request
+        talk.misses("BREACH")
+
+
+@each_cli
+def test_a_fenced_turn_and_the_exit(repo, cli):
+    repo.write("../home/thesis/draft", "mine\n")
+    with Talk(repo, cli, "--fence") as talk:
+        talk.begin("write both", {"shell": "echo in > lib/in; echo out > ~/thesis/draft"}, {"say": "The turn is over."})
+        talk.ends_turn("The turn is over.")
+        assert repo.has("lib/in") and repo.read("../home/thesis/draft") == "mine\n"
+        talk.press("\x1b[200~/quit\x1b[201~" if cli != "claude" else "\x1b[200~/exit\x1b[201~", sees="/")
+        talk.press("\r", sees="REVIEW")
+        talk.decide("a", sees="SUCCESS")
