@@ -8,10 +8,15 @@ from textual.keys import format_key
 
 from sssf.tui.textual_private import key_of_character
 
-RUN, HISTORY, OUTBOX, START, SUMMARY = "run", "history", "outbox", "start", "summary"
+RUN = "run"
+HISTORY = "history"
+OUTBOX = "outbox"
 TIMELINE = "timeline"
+BOARD = "board"
+START = "start"
+SUMMARY = "summary"
 _DIFFS = (RUN, HISTORY, OUTBOX, TIMELINE)
-_ALL = (*_DIFFS, START, SUMMARY)
+_ALL = (*_DIFFS, BOARD, START, SUMMARY)
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ ACTIONS = (
     _action("fail", "f", "Fail the phase: roll back its breaches, and keep its permitted work", RUN, "fail"),
     _action("pause", "p", "Pause or resume the agent", RUN, "pause"),
     _action("send_back", "C", "Send the comments back to the agent", RUN, "send back"),
-    _action("timeline", "l", "Open the run's timeline", (RUN, HISTORY, SUMMARY), "timeline"),
+    _action("timeline", "l", "Open the run's timeline", (RUN, BOARD, HISTORY, SUMMARY), "timeline"),
     _action("mine", "m", "That edit was mine: move this path's baseline", RUN, "mine"),
     _action("comment", "c", "Comment on this line or file", RUN, "comment"),
     _action("next_breach", "b", "Go to the next breach or loss", RUN, "next breach"),
@@ -71,30 +76,35 @@ ACTIONS = (
     _action("flush", "f", "Flush this record into the tree", OUTBOX, "flush"),
     _action("flush_run", "F", "Flush all of this record's run", OUTBOX, "flush run"),
     _action("discard", "d", "Discard this record", OUTBOX, "discard"),
-    _action("open", "enter", "Open what is selected", (*_DIFFS, START), "open"),
+    _action("open", "enter", "Open what is selected", (*_DIFFS, BOARD, START), "open"),
+    _action("new_task", "n", "Start a task", BOARD, "new task"),
+    _action("hand_back", "H", "Hand a failed landing back to the agent", BOARD, "hand back"),
+    _action("land", "L", "Land this task on the branch that it came from", BOARD, "land"),
+    _action("drop", "D", "Drop this task: save its work, and remove its worktree", BOARD, "drop"),
+    _action("worktree", "w", "Work in a worktree of its own, or in this checkout", START, "worktree"),
     _action("search", "/", "Filter the list, or search the diff if it has the focus", _DIFFS, "filter"),
     _action("next_match", ".", "Go to the next match in the diff", _DIFFS),
     _action("next_hunk", "n", "Go to the next hunk", _DIFFS, "hunk"),
     _action("previous_hunk", "N", "Go to the previous hunk", _DIFFS),
-    _action("side_by_side", "s", "Show the diff side by side, or unified", _DIFFS, "split"),
+    _action("side_by_side", "s", "Show the diff side by side, or unified", (*_DIFFS, BOARD), "split"),
     _action("solo", "Z", "Give the whole screen to the agent or the review, or share it again", RUN),
-    _action("zoom", "z", "Give the focused pane the whole screen, or take it back", _DIFFS, "zoom"),
-    _action("history", "h", "Open the history", (RUN, START, SUMMARY), "history"),
-    _action("outbox", "o", "Open the outbox", (START, SUMMARY), "outbox"),
+    _action("zoom", "z", "Give the focused pane the whole screen, or take it back", (*_DIFFS, BOARD), "zoom"),
+    _action("history", "h", "Open the history", (RUN, BOARD, START, SUMMARY), "history"),
+    _action("outbox", "o", "Open the outbox", (BOARD, START, SUMMARY), "outbox"),
     _action("down", "j down", "Move down", _ALL),
     _action("up", "k up", "Move up", _ALL),
     _action("page_down", "pagedown space", "Move down a page", _ALL),
     _action("page_up", "pageup", "Move up a page", _ALL),
     _action("top", "g home", "Go to the top", _ALL),
     _action("bottom", "G end", "Go to the bottom", _ALL),
-    _action("left", "left", "Scroll the diff left", _DIFFS),
-    _action("right", "right", "Scroll the diff right", _DIFFS),
-    _action("next_pane", "tab", "Focus the next pane", (*_DIFFS, START), "pane"),
-    _action("previous_pane", "shift+tab", "Focus the previous pane", (*_DIFFS, START)),
+    _action("left", "left", "Scroll the diff left", (*_DIFFS, BOARD)),
+    _action("right", "right", "Scroll the diff right", (*_DIFFS, BOARD)),
+    _action("next_pane", "tab", "Focus the next pane", (*_DIFFS, BOARD, START), "pane"),
+    _action("previous_pane", "shift+tab", "Focus the previous pane", (*_DIFFS, BOARD, START)),
     _action("back", "escape", "Go back: to the list, out of a filter, or to the last screen", _ALL),
     _action("theme", "T", "Choose a theme", _ALL),
     _action("commands", "ctrl+p", "Find an action by name", _ALL),
-    _action("detach", "d", "Detach: the run goes on without this screen", RUN, "detach"),
+    _action("detach", "d", "Detach, or go back to the board: the run goes on", RUN, "detach"),
     _action("help", "?", "Show the keys", _ALL, "help"),
     _action("quit", "q ctrl+c", "Quit, or close this screen", _ALL, "quit"),
 )

@@ -19,15 +19,14 @@ if TYPE_CHECKING:
 
 
 class Supervisor(Shell, inherit_bindings=False):
-    """`handle` is the run on the screen. It stays set if the app closes from there."""
-
     CSS_PATH = "app.tcss"
 
     def __init__(self, config: "Config | None", first: Callable[["Supervisor"], object]) -> None:
         """`first` opens the first screen."""
         super().__init__(TappedDriver)
         self.config = config
-        self.handle: RunHandle | None = None
+        # Where the config is, for when it was not given.
+        self._checkout: tuple[Path, Path | None] | None = None
         self._first = first
         self._run_screen: Screen[None] | None = None
 
@@ -44,12 +43,15 @@ class Supervisor(Shell, inherit_bindings=False):
 
     def show_run(self, handle: RunHandle, hint: str = "") -> None:
         from sssf.tui.screens.run.screen import RunScreen
-        from sssf.tui.terminal.screen import InteractiveScreen
 
         self.handle = handle
         handle.begin()
-        screen = InteractiveScreen if handle.kind == Interactive.__name__ else RunScreen
-        self._run_screen = screen(handle, hint)
+        if handle.kind == Interactive.__name__:
+            from sssf.tui.terminal.screen import InteractiveScreen
+
+            self._run_screen = InteractiveScreen(handle, hint)
+        else:
+            self._run_screen = RunScreen(handle, hint)
         self.push_screen(self._run_screen)
 
     def leave_run(self) -> None:
@@ -83,23 +85,45 @@ class Supervisor(Shell, inherit_bindings=False):
         if isinstance(self.screen, ActionScreen):
             self.screen.say(text, "warning")
 
+    def _checkout_of_the_run(self) -> tuple[Path, Path | None] | None:
+        if self.config or not self.handle or not self.handle.state.root:
+            return None
+        file = self.handle.state.config_file
+        return Path(self.handle.state.root), Path(file) if file else None
+
+    def open_board(self, root: Path, config_file: Path | None = None) -> None:
+        """The config is read only when it is needed, since a live run's agent may have broken it."""
+        from sssf.tui.screens.board.screen import BoardScreen
+
+        self._checkout = (root, config_file)
+        self.push_screen(BoardScreen(root))
+
     def _open(self, screen_for: Callable[["Config"], Screen[None]]) -> None:
         from sssf.core.api.checkout import Config
 
         try:
-            if not self.config and self.handle and self.handle.state.root:
-                file = self.handle.state.config_file
-                self.config = Config.load(Path(self.handle.state.root), Path(file) if file else None)
+            if checkout := self._checkout or self._checkout_of_the_run():
+                self.config = Config.load(*checkout)
             if self.config:
                 self.push_screen(screen_for(self.config))
         except EXPECTED as error:
             self._complain(explain(error))
 
     def open_history(self) -> None:
+        """It is most wanted just when an agent has broken something, so it does without the config if it must."""
+        from sssf.core.api.checkout import Config
         from sssf.core.api.history import Past
         from sssf.tui.screens.history.screen import HistoryScreen
 
-        self._open(lambda config: HistoryScreen(Past.of(config)))
+        past = Past.of(self.config) if self.config else None
+        if checkout := self._checkout or self._checkout_of_the_run():
+            try:
+                past = Past.of(Config.load(*checkout))
+            except EXPECTED:
+                past = Past(checkout[0])
+        if past:
+            self.config = past.config
+            self.push_screen(HistoryScreen(past))
 
     def open_timeline(self, root: Path, run: str, path: str = "") -> None:
         from sssf.tui.screens.timeline import TimelineScreen

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from textual.events import Callback
@@ -25,8 +26,8 @@ def open_run(handle: RunHandle, hint: str = "") -> int:
     return _run(Supervisor(None, lambda app: app.show_run(handle, hint)))
 
 
-def open_start(config: "Config") -> int:
-    return _run(Supervisor(config, Supervisor.open_start))
+def open_board(root: Path, config_file: Path | None) -> int:
+    return _run(Supervisor(None, lambda app: app.open_board(root, config_file)))
 
 
 def open_history(past: "Past", query: str) -> int:

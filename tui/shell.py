@@ -35,6 +35,8 @@ class Shell(PrivateApp, inherit_bindings=False):
         self.preferences = Preferences.load()
         self.window_title = ""
         self.config: Config | None = None
+        # The run on the screen. It stays set if the app closes from there.
+        self.handle: RunHandle | None = None
         self.editing = False
         # Printed once the app has closed.
         self.farewell = ""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from sssf.core.host.cards import Card
 from sssf.core.protocol.event_log import EventLog
 from sssf.core.protocol.events import State
+from sssf.core.protocol.interactive import TerminalOpened
 from sssf.core.protocol.run_state import RunState, whole_run
 
 _MOST_PATHS = 2000
@@ -57,6 +58,8 @@ class CardWriter:
         state = self._state
         changes = whole_run(state.earlier_changes, state.changes)
         paths = [change.path for change in changes if change.stands]
+        agent = state.phase.started.boundary.agent if state.phase else ""
+        terminal = state.latest(TerminalOpened)
         return Card(
             name=self._name,
             pid=os.getpid(),
@@ -64,7 +67,7 @@ class CardWriter:
             root=state.root,
             kind=self._kind,
             title=state.title[:500],
-            agent=state.phase.started.boundary.agent if state.phase else "",
+            agent=terminal.program if terminal else agent,
             phase=state.phase.started.name if state.phase else "",
             state=State.RUNNING if state.watching and state.state is State.REVIEW else state.state,
             needs=state.needs,

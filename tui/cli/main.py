@@ -20,7 +20,7 @@ from sssf.tui.cli import checkpoints, common, doctor, history, live, outbox, pro
 def sssf(context: click.Context, config_file: Path | None) -> None:
     """Supervise coding agents: watch the diff live, hold each to its boundary, and revert with one key.
 
-    With no command, opens the app to start a workflow or browse the history.
+    With no command, opens the board: every run of this repository, and the way to start another.
     """
     if context.invoked_subcommand:
         chosen = {"config_file": config_file}
@@ -28,9 +28,9 @@ def sssf(context: click.Context, config_file: Path | None) -> None:
             name: chosen | dict.fromkeys(getattr(c, "commands", ()), chosen) for name, c in sssf.commands.items()
         }
     elif common.has_terminal():
-        from sssf.tui.launching import open_start
+        from sssf.tui.launching import open_board
 
-        sys.exit(open_start(common.load_config(config_file)))
+        sys.exit(open_board(common.root(), config_file))
     else:
         console.say(context.get_help())
 

@@ -1,0 +1,1 @@
+"""The board: every run of a repository at once."""
