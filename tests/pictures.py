@@ -10,8 +10,11 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-from driving import running
+from driving import opened, running
+from live import started, until
 
+from sssf.core.protocol.commands import Approve, refs_of
+from sssf.core.protocol.requests import AgentChoice, Exec
 from sssf.tui import actions
 from sssf.tui.demo import scratch_demo
 
@@ -50,6 +53,33 @@ async def scenes(size):
     return found
 
 
+async def board():
+    """The demo's workflow, a task that has finished and one that is at work, each in a worktree."""
+    with patch.dict(os.environ, SSSF_DEMO_PACE="0"), scratch_demo(attended=True) as workflow:
+        root = Path(workflow.folder)
+
+        def task(script):
+            agent = AgentChoice(name="builder")
+            return started(Exec(command=("sh", "-c", script), agent=agent, folder=str(root), worktree=True))
+
+        with task("echo 'TAX = 0.2' > src/tax.py") as done:
+            until(done, lambda state: state.due)
+            done.send(Approve(refs_of(done.state.changes)))
+            until(done, lambda state: state.report)
+        with started(workflow), task("sed -i s/Welcome/Hello/ src/app.py; sleep 100"):
+            async with opened(None, lambda app: app.open_board(root), SIZES["120x32"]) as ui:
+                await ui.sees("REVIEW", "TO LAND", "overlaps")
+                await ui.press("g", sees="An hour of my own work")
+                return ui.app.export_screenshot(title="sssf")
+
+
+def save_picture(name, svg):
+    # A picture should fetch nothing, so it uses the reader's own monospace font.
+    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
+    # Some viewers would drop the spaces between words.
+    (PROJECT / f"docs/{name}.svg").write_text(svg.replace("<text ", '<text xml:space="preserve" '))
+
+
 def keys_page():
     page = (PROJECT / "docs/keys.md").read_text()
     table = actions.key_table({action.id: action.keys for action in actions.ACTIONS})
@@ -63,8 +93,6 @@ if __name__ == "__main__":
             for name, (text, svg) in asyncio.run(scenes(size)).items():
                 (PROJECT / f"tests/looks/{name}-{label}.txt").write_text(text)
                 if label == "120x32" and name != "summary":
-                    # A picture should fetch nothing, so it uses the reader's own monospace font.
-                    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
-                    # Some viewers would drop the spaces between words.
-                    (PROJECT / f"docs/{name}.svg").write_text(svg.replace("<text ", '<text xml:space="preserve" '))
+                    save_picture(name, svg)
+        save_picture("board", asyncio.run(board()))
     (PROJECT / "docs/keys.md").write_text(keys_page())
