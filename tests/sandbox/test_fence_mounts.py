@@ -33,7 +33,7 @@ def home(tmp_path, monkeypatch):
         ".codex/auth.json",
     ):
         home.write(path, "mine\n")
-    home.sh("ln -s dotfiles/zshrc .zshrc; mkdir .cache")
+    home.sh("ln -s dotfiles/zshrc .zshrc; mkdir .cache; ln -s ../dotfiles/zshrc .codex/AGENTS.md")
     return home.root
 
 
@@ -75,7 +75,7 @@ def test_a_cli_keeps_its_login_but_cannot_change_its_settings(repo, home):
     login = "set -e; cd; mkdir .claude.json.lock .claude.lock; echo new > .claude.json.tmp.1; mv .claude.json.tmp.1 .claude.json; rmdir .claude.*lock; echo t > .codex/t; mv .codex/t .codex/auth.json"
     assert fenced(fence, login).returncode == 0 and (home / ".claude.json").read_text() == "new\n"
     assert fence.unguarded() == before
-    for setting in (".claude/settings.json", ".claude/hooks/h", ".codex/config.toml"):
+    for setting in (".claude/settings.json", ".claude/hooks/h", ".codex/config.toml", ".codex/AGENTS.md"):
         assert fenced(fence, f"echo x > ~/{setting} || rm ~/{setting}").returncode
     fenced(fence, "touch ~/.zshenv ~/.codex/hooks.json")
     assert fence.unguarded() - before == {home / ".zshenv", home / ".codex/hooks.json"}
