@@ -98,10 +98,11 @@ def settle_killed_landings(root: Path) -> list[str]:
 def land(task: Task, progress: "Callable[[str], None]" = lambda text: None) -> "Landed":
     """Waits for its turn. A `RefusedError` has changed nothing in the checkout; it may have `cause` and `files`."""
     from sssf.core.api.live import refuse_if_agent
+    from sssf.core.workflow import landing_checks
     from sssf.core.worktrees import landing
 
     refuse_if_agent("land a task")
-    return landing.land(Tasks(Path(task.checkout)), task.id, progress)
+    return landing.land(Tasks(Path(task.checkout)), task.id, landing_checks.failures, progress)
 
 
 def hand_back(task: Task, on_a_terminal: bool = True) -> "RunRequest":

@@ -10,17 +10,21 @@ from sssf.core.config.loading import Config
 from sssf.core.engine.commit_landings import TRAILER
 from sssf.core.engine.committer import Message, listed
 from sssf.core.errors import EXPECTED, RefusedError, explain
+from sssf.core.recovery import crash
 from sssf.core.state.documents import RunRecord
-from sssf.core.state.ledger import WAITING
+from sssf.core.state.ledger import OPEN, WAITING
 from sssf.core.state.workspace import Workspace
 from sssf.core.text import count, visible
 from sssf.core.tree.git import command as git
 from sssf.core.tree.git import locks
-from sssf.core.worktrees import arrival, checking, removal, work
+from sssf.core.worktrees import arrival, removal, work
 from sssf.core.worktrees.task import Stage, Task, Tasks
 from sssf.core.worktrees.work_tree import WorkTree
 
 Progress = Callable[[str], None]
+# Runs the project's checks in a task's worktree, and returns what went wrong.
+RunChecks = Callable[[Task, Config, Progress], str]
+CHECKS_WORKFLOW = "land"
 # The branch may move again while the checks run.
 _MOST_TRIES = 5
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
@@ -154,13 +158,20 @@ def settle(task: Task) -> None:
         if task.is_landing and task.tip and WorkTree(task.checkout).is_ancestor(task.tip, task.target):
             removal.remove(task, work.config_of(task), Stage.LANDED)
     elif task.is_landing:
-        checking.recover_if_killed(task)
+        _recover_killed_checks(task)
         tree = WorkTree(task.worktree)
         dirs = git.locate(task.worktree)
         for lock in (*Path(dirs.git_dir).glob("*.lock"), Path(dirs.common_dir, f"refs/heads/{task.branch}.lock")):
             locks.wait_for(str(lock), dirs, task.worktree)
         if task.is_rebasing:
             _abandon_rebase(task, tree)
+
+
+def _recover_killed_checks(task: Task) -> None:
+    with Workspace(Path(task.worktree)) as workspace:
+        runs = workspace.ledger.load(RunRecord, state=OPEN)
+        if runs and all(run.workflow == CHECKS_WORKFLOW for run in runs):
+            crash.recover(workspace, lambda paths, breaches: True)
 
 
 def _abandon_rebase(task: Task, tree: WorkTree) -> None:
@@ -172,7 +183,7 @@ def _abandon_rebase(task: Task, tree: WorkTree) -> None:
     Tasks(Path(task.checkout)).save(task)
 
 
-def land(tasks: Tasks, run: str, progress: Progress) -> Landed:
+def land(tasks: Tasks, run: str, run_checks: RunChecks, progress: Progress) -> Landed:
     with tasks.turn("landing"):
         task = tasks.of_run(run)
         assert task
@@ -182,7 +193,7 @@ def land(tasks: Tasks, run: str, progress: Progress) -> Landed:
             return Landed(task, task.tip, task.paths, str(_where(task) or ""))
         _require_open(task)
         try:
-            return _land(tasks, task, work.config_of(task), progress)
+            return _land(tasks, task, work.config_of(task), run_checks, progress)
         except LandingRefused as refusal:
             # An overlap is for the user to clear, and is nothing that an agent could mend.
             task.problem = "" if refusal.cause == "overlap" else str(refusal)
@@ -192,7 +203,7 @@ def land(tasks: Tasks, run: str, progress: Progress) -> Landed:
             raise
 
 
-def _land(tasks: Tasks, task: Task, config: Config, progress: Progress) -> Landed:
+def _land(tasks: Tasks, task: Task, config: Config, run_checks: RunChecks, progress: Progress) -> Landed:
     tree = WorkTree(task.worktree)
     with Workspace(tree.root) as workspace:
         for _ in range(_MOST_TRIES):
@@ -207,7 +218,7 @@ def _land(tasks: Tasks, task: Task, config: Config, progress: Progress) -> Lande
                 paths = tree.differing(tip, head)
             if head != tip:
                 _refuse_overlap(task, paths)
-                if config.checks and _needs_checks(task, tip) and (red := checking.failures(task, config, progress)):
+                if config.checks and _needs_checks(task, tip) and (red := run_checks(task, config, progress)):
                     message = f"nothing was landed: on top of {task.onto or 'HEAD'}, {listed(paths)} failed a check"
                     raise LandingRefused("check", f"{message}.\n{red}", paths)
             with workspace.exclusive("a landing"):

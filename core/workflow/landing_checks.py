@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
@@ -14,15 +13,11 @@ from sssf.core.engine.spec import PhaseSpec
 from sssf.core.guard.journal import Action
 from sssf.core.protocol.events import DecisionDue, Event
 from sssf.core.protocol.report import Status
-from sssf.core.recovery import crash
 from sssf.core.state.documents import RunRecord
-from sssf.core.state.ledger import OPEN
-from sssf.core.state.workspace import Workspace
 from sssf.core.workflow.steps.check import Checked, run_check
 from sssf.core.worktrees import making
+from sssf.core.worktrees.landing import CHECKS_WORKFLOW
 from sssf.core.worktrees.task import Task
-
-_WORKFLOW = "land"
 
 
 class _Nobody:
@@ -49,7 +44,7 @@ def failures(task: Task, config: Config, progress: Callable[[str], None]) -> str
         boundary = config.boundary(Agent(name="checks"))
         run.phase(PhaseSpec(name="checks", boundary=boundary, kind="code", always_ask=False), check)
 
-    record = RunRecord(run_id_from(), _WORKFLOW, f"checks before landing {task.id}")
+    record = RunRecord(run_id_from(), CHECKS_WORKFLOW, f"checks before landing {task.id}")
     with _variables_of(task):
         report = conduct(config, record, body, _Nobody(), Controls())
     if report.status is Status.SUCCESS:
@@ -77,10 +72,3 @@ def _put_back_what_checks_wrote(phase: Phase) -> None:
     phase.real.rescan()
     action = Action("revert", phase.run.id, phase.record.id)
     phase.real.revert(lambda change: change.stands and not change.breach, action, "sssf")
-
-
-def recover_if_killed(task: Task) -> None:
-    with Workspace(Path(task.worktree)) as workspace:
-        runs = workspace.ledger.load(RunRecord, state=OPEN)
-        if runs and all(run.workflow == _WORKFLOW for run in runs):
-            crash.recover(workspace, lambda paths, breaches: True)
