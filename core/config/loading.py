@@ -80,6 +80,8 @@ class Config:
     # In a task's worktree: the checkout that the config and the files it names come from, and the id of a first run.
     checkout: Path | None = None
     run_id: str = ""
+    # Uncommitted files there that an earlier run wrote, and so are not the user's work.
+    agent_made: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, root: Path, given: Path | None = None) -> "Config":

@@ -71,6 +71,8 @@ class Run(RunContext):
         self.save()
         self.origin = origin
         self.inherited = {(d.path, d.new.oid) for d in record.uncommitted + record.provisional if d.new}
+        earlier = ((path, origin.manifest.entry(path)) for path in self.config.agent_made)
+        self.inherited |= {(path, entry.oid) for path, entry in earlier if entry}
         name = f"adw_{record.workflow}" if record.steps else record.workflow
         self.seq = trace.start_run(self.id, name, record.request, self.workspace.engineer)
         self.seq = max(self.seq, mirror.last_phase(self.config.mirror, self.id))

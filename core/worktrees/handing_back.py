@@ -1,5 +1,6 @@
 """Giving a task that would not land back to an agent."""
 
+import os
 from pathlib import Path
 
 from sssf.core.errors import RefusedError
@@ -45,6 +46,8 @@ def _replay(task: Task, tree: WorkTree, fork: str, tip: str) -> None:
     if answer.status and not task.unresolved:
         tree.run("checkout", "--quiet", "--force", task.branch, "--")
         raise RefusedError(f"the conflict could not be laid out: {answer.complaint}")
+    written = [path for path in tree.differing("--cached") if os.path.lexists(tree.root / path)]
+    task.replayed = {path: work.stat_of(tree.root / path) for path in written}
     tree.run("reset", "--quiet")
     task.is_rebasing = task.is_landing = False
     tasks.save(task)

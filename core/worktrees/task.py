@@ -30,6 +30,7 @@ class Task:
     Its own commits begin after `base`, which differs from `start` if work was brought along or set-up changed a file.
     `prepared` are the untracked files that were there before the agent, each with its stat, or none if it was copied.
     `problem` says why the last landing failed, and `conflicts` in which files. `unresolved` may hold conflict markers.
+    `replayed` are the files that handing it back left uncommitted, each with its stat.
     `is_landing` and `is_rebasing` are set while those are under way, so that what a kill leaves is known as ours.
     `tip` is the branch's last commit, once the worktree is gone. The rest describes the latest run, for the board.
     """
@@ -51,6 +52,7 @@ class Task:
     problem: str = ""
     conflicts: list[str] = field(default_factory=list)
     unresolved: list[str] = field(default_factory=list)
+    replayed: dict[str, str] = field(default_factory=dict)
     tip: str = ""
     closed: float = 0
     title: str = ""

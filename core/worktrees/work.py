@@ -22,7 +22,10 @@ def config_of(task: Task, config_file: str | None = None) -> Config:
     """The checkout's, committed or not, applied to the worktree."""
     given = config_file or task.config_file
     config = Config.load(Path(task.checkout), Path(given) if given else None)
-    return replace(config, root=Path(task.worktree), checkout=config.root, fence=task.fence)
+    root = Path(task.worktree)
+    present = (path for path in task.replayed if os.path.lexists(root / path))
+    untouched = tuple(path for path in present if stat_of(root / path) == task.replayed[path])
+    return replace(config, root=root, checkout=config.root, fence=task.fence, agent_made=untouched)
 
 
 def stat_of(place: Path) -> str:

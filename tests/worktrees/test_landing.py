@@ -90,7 +90,7 @@ def test_an_overlap_with_the_user_s_files_changes_nothing(repo, does, mine, file
 
 
 def test_a_conflict_is_named_and_handed_back(repo):
-    mend = f"echo \"$PROMPT\" > $OUT/prompt; sed -i '/^[<=>]\\{{7\\}}/d' lib/tax.py\n{reply(summary='merged')}"
+    mend = f'echo "$PROMPT" > $OUT/prompt; echo both > lib/tax.py\n{reply(summary="merged")}'
     repo.configure({"agents": [{"name": "builder", **scripted(mend)}]})
     run = repo.exec("echo task > lib/tax.py; touch also", "builder", "--worktree").json["run_id"]
     repo.sh("echo user > lib/tax.py; git commit -qam user")
@@ -100,9 +100,10 @@ def test_a_conflict_is_named_and_handed_back(repo):
     assert (repo.files(), repo.git("rev-parse", "HEAD")) == before
     worktrees.hand_back(worktrees.find(repo.root, run))
     assert "markers remain in lib/tax.py" in str(refused(worktrees.find(repo.root, run)))
-    assert repo.sssf("hand-back", run).status == 0 and "lib/tax.py" in repo.read("../prompt")
+    mended = repo.sssf("hand-back", run)
+    assert mended.status == 0 and "LOST" not in mended.err and "lib/tax.py" in repo.read("../prompt")
     assert repo.sssf("land", "last", "--yes").status == 0
-    assert repo.read("lib/tax.py") == "user\ntask\n" and repo.has("also")
+    assert repo.read("lib/tax.py") == "both\n" and repo.has("also")
 
 
 def test_work_that_was_brought_along_does_not_land(repo):
