@@ -6,11 +6,13 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
 from sssf.core.agents.codex import toml_string
 from sssf.core.agents.hook_events import HookKind
+from sssf.core.agents.transcript import Transcript
 
 FOLDER_VARIABLE = "SSSF_HOOK_FOLDER"
 SOCKET_NAME = "socket"
@@ -41,8 +43,11 @@ class HookKit:
     def argv(self, command: Sequence[str]) -> list[str]:
         return list(command)
 
-    def ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
-        """Whether this entry of the CLI's transcript shows the end of a turn, which no hook may report."""
+    def has_turn_ended(self, transcript: Transcript, turn_id: str) -> bool:
+        """For the endings that no hook reports. The transcript has been followed since the turn's prompt."""
+        return transcript.has_gained(lambda entry: self._ends_turn(entry, turn_id))
+
+    def _ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
         return False
 
     @property
@@ -83,7 +88,21 @@ class ClaudeKit(HookKit):
             (plugin / name).write_text(json.dumps(content))
         return [command[0], "--plugin-dir", str(plugin), *command[1:]]
 
-    def ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
+    def has_turn_ended(self, transcript: Transcript, turn_id: str) -> bool:
+        return super().has_turn_ended(transcript, turn_id) or self._says_it_is_idle(transcript)
+
+    def _says_it_is_idle(self, transcript: Transcript) -> bool:
+        """Esc before the first word of a reply leaves nothing in the transcript, but each process keeps a status."""
+        path = Path(transcript.path)
+        for file in (path.parent.parent.parent / "sessions").glob("*.json"):
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                status = json.loads(file.read_bytes()) if file.is_file() else {}
+                is_fresh = status["statusUpdatedAt"] > transcript.since * 1000
+                if is_fresh and status["sessionId"] == path.stem and status["status"] == "idle":
+                    return True
+        return False
+
+    def _ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
         """After Esc, or a permission that is refused."""
         if entry["type"] != "user" or entry.get("isSidechain") or entry.get("promptId", turn_id) != turn_id:
             return False
@@ -121,7 +140,7 @@ class CodexKit(HookKit):
         identity = json.dumps({"event_name": key, "hooks": [hook]}, separators=(",", ":"), ensure_ascii=False)
         return f"sha256:{hashlib.sha256(identity.encode()).hexdigest()}"
 
-    def ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
+    def _ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
         """After an error of the model's."""
         payload = entry["payload"]
         return payload["type"] in ("task_complete", "turn_aborted") and payload["turn_id"] == turn_id

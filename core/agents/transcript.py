@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -14,7 +15,8 @@ class Transcript:
     """Reads what is added from now on."""
 
     def __init__(self, path: str) -> None:
-        self._path = path
+        self.path = path
+        self.since = time.time()
         self._offset = 0
         with suppress(OSError, ValueError):
             self._offset = os.stat(path).st_size
@@ -29,7 +31,7 @@ class Transcript:
 
     def _new_lines(self) -> list[bytes]:
         try:
-            with open(os.open(self._path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            with open(os.open(self.path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 start = max(self._offset, os.fstat(file.fileno()).st_size - _MOST_READ)
                 file.seek(start)
                 data = file.read(_MOST_READ)

@@ -119,7 +119,7 @@ class Hooks:
         self._socket.attend(ready)
         if self._transcript and time.monotonic() >= self._transcript_due:
             self._transcript_due = time.monotonic() + _TRANSCRIPT_EVERY
-            if self._transcript.has_gained(lambda entry: self._kit.ends_turn(entry, self._turn_id)):
+            if self._kit.has_turn_ended(self._transcript, self._turn_id):
                 self._end_turn(None)
                 self._announce(self._turns.state)
         # For a call that has ended this waits until its hook is answered, so the model's next request hides the cost.

@@ -124,11 +124,30 @@ def test_a_transcript_shows_the_end_of_this_turn_and_no_other(tmp_path, kit, end
     def ends_with(text):
         with path.open("a") as file:
             file.write(text)
-        return transcript.has_gained(lambda entry: kit(Path(), True).ends_turn(entry, "now"))
+        return kit(Path(), True).has_turn_ended(transcript, "now")
 
     assert not ends_with(f"[]\n{{}}\nnot json\n{json.dumps(ending('earlier'))}\n")
     assert not ends_with(json.dumps(ending("now")))
     assert ends_with("\n")
+
+
+@pytest.mark.parametrize(
+    ("conversation", "status", "later", "has_ended"),
+    [
+        ("ours", "idle", 1, True),
+        ("ours", "idle", -1, False),
+        ("ours", "waiting", 1, False),
+        ("other", "idle", 1, False),
+    ],
+)
+def test_claude_code_s_status_shows_a_turn_that_ended_before_it_said_anything(
+    tmp_path, conversation, status, later, has_ended
+):
+    transcript = Transcript(str(tmp_path / "projects/repo/ours.jsonl"))
+    about = {"sessionId": conversation, "status": status, "statusUpdatedAt": (transcript.since + later) * 1000}
+    (tmp_path / "sessions").mkdir()
+    (tmp_path / "sessions/1.json").write_text(json.dumps(about))
+    assert ClaudeKit(Path(), True).has_turn_ended(transcript, "") == has_ended
 
 
 def test_notes_come_once_and_the_last_word_on_a_path_comes_last():
