@@ -42,7 +42,7 @@ def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths
         if not is_known:
             raise UsageError(f"{path} is not in the tree, and was not held at checkpoint {number}")
     wants = []
-    notes = []
+    notes: list[str] = []
     if not paths:
         deltas, notes = _sparing(deltas, _adopted_since(repairer.workspace, timeline, checkpoint), guard)
     for delta in deltas:
