@@ -1,8 +1,9 @@
 """What the user changes between an interactive agent's turns is theirs, so it joins the phase's baseline."""
 
+import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sssf.core.errors import EXPECTED
 from sssf.core.guard.change import Change
@@ -60,7 +61,10 @@ class UsersEdits:
         self.pass_over()
 
     def take(self, everything: bool = False) -> list[str]:
-        """Move the baseline for the edits that have settled, and return their paths."""
+        """Move the baseline for the edits that have settled, and return their paths.
+
+        That looks at git again, and may bring more of the user's changes to light.
+        """
         now = time.monotonic()
         ripe = {path: edit for path, edit in self._unsettled.items() if everything or edit.settles_at <= now}
         parts: dict[str, list[Delta]] = {}
@@ -72,15 +76,28 @@ class UsersEdits:
                 continue
             if edit.agents and (own := self._separate(edit.agents, change)):
                 parts[path] = own
+                self._seen[path] = replace(change, deltas=tuple(each for each in change.deltas if each not in own))
             else:
                 whole.append(path)
+                self._seen.pop(path, None)
         if parts:
             self._guard.move_baselines(parts)
-        if whole := [path for path in whole if path in self._guard.open]:
-            self._guard.adopt(whole, self._user)
-        if ripe:
-            self.pass_over()
-        return [*parts, *whole]
+        return [*parts, *self._adopt(whole)]
+
+    def _adopt(self, paths: list[str]) -> list[str]:
+        """The user is still at work, so a file may be gone by the time that it is stored."""
+        open_changes = self._guard.open
+        while paths := [path for path in paths if path in open_changes]:
+            try:
+                self._guard.adopt(paths, self._user)
+                break
+            except OSError as error:
+                if not (
+                    gone := [path for path in paths if open_changes[path].place == os.fsdecode(error.filename or "")]
+                ):
+                    raise
+                paths = [path for path in paths if path not in gone]
+        return paths
 
     def _separate(self, agents: Change, change: Change) -> list[Delta]:
         """The user's part of a change that is also the agent's, or nothing if the two are tangled."""

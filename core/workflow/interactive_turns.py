@@ -18,6 +18,9 @@ from sssf.core.workflow.interactive_edits import UsersEdits
 if TYPE_CHECKING:
     from sssf.core.terminal.server import TerminalServer
 
+# A user who never stops writing must not keep the engine from its other work.
+_ROUNDS = 5
+
 
 class TurnKeeper:
     """A sidecar, for as long as the agent lives. It is `quiet` while nothing of the agent's can be writing."""
@@ -125,9 +128,13 @@ class TurnKeeper:
         self._edits.pass_over()
 
     def _take_edits(self, everything: bool) -> None:
-        if paths := self._edits.take(everything):
+        for _ in range(_ROUNDS):
+            if not (paths := self._edits.take(everything)):
+                return
             self._phase.orders.save()
             self._phase.decisions.note("mine", paths)
+            if self._is_quiet:
+                self._edits.notice()
 
     def _keep_time(self) -> None:
         """The clock stands still between turns, during a pause, and while the agent asks for permission."""

@@ -69,3 +69,22 @@ def test_a_swap_file_leaves_no_row(repo):
 def test_saving_a_breach_unchanged_does_not_make_it_the_users(repo):
     between_turns(repo, "echo saved > exam/grade.py", "rm exam/grade.py", "echo saved > exam/grade.py", settling=False)
     assert repo.read("exam/grade.py") == "assert False\n"
+
+
+def test_what_the_user_does_while_an_edit_is_being_taken_is_theirs_too(repo):
+    breaches = []
+
+    def body(phase):
+        guard, edits = phase.real, UsersEdits(phase.real, "me")
+        repo.sh("echo mine > notes/new; head -c 300000 /dev/zero > notes/brief")
+        guard.refresh(everywhere=True)
+        edits.notice()
+        repo.sh("rm notes/brief; git add notes; git commit -qm mine; git config some.key value")
+        while edits.take(everything=True):
+            guard.refresh(everywhere=True)
+            edits.notice()
+        guard.rescan()
+        breaches.append([change.path for change in guard.breaches])
+
+    in_a_phase(repo, body)
+    assert breaches == [[]]
