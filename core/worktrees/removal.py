@@ -101,7 +101,7 @@ def _replaceable(task: Task, config: Config, keeps_submodules: bool) -> list[str
         if not _is_folder(place):
             original = Path(task.checkout, path)
             is_copy = place.is_file() and original.is_file() and filecmp.cmp(place, original, shallow=False)
-            if is_copy or boundary.is_rebuildable_file(path):
+            if is_copy or boundary.is_rebuildable_file(path) or place == config.data_dir / ".gitignore":
                 found.append(path)
         elif boundary.is_noise(path) or boundary.is_rebuildable_folder(path) or (place / "pyvenv.cfg").exists():
             found.append(path)
