@@ -1,6 +1,5 @@
 """What the user changes between an interactive agent's turns is theirs, so it joins the phase's baseline."""
 
-import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -82,22 +81,9 @@ class UsersEdits:
                 self._seen.pop(path, None)
         if parts:
             self._guard.move_baselines(parts)
-        return [*parts, *self._adopt(whole)]
-
-    def _adopt(self, paths: list[str]) -> list[str]:
-        """The user is still at work, so a file may be gone by the time that it is stored."""
-        open_changes = self._guard.open
-        while paths := [path for path in paths if path in open_changes]:
-            try:
-                self._guard.adopt(paths, self._user)
-                break
-            except OSError as error:
-                if not (
-                    gone := [path for path in paths if open_changes[path].place == os.fsdecode(error.filename or "")]
-                ):
-                    raise
-                paths = [path for path in paths if path not in gone]
-        return paths
+        if whole := [path for path in whole if path in self._guard.open]:
+            self._guard.adopt(whole, self._user)
+        return [*parts, *whole]
 
     def _separate(self, agents: Change, change: Change) -> list[Delta]:
         """The user's part of a change that is also the agent's, or nothing if the two are tangled."""

@@ -88,6 +88,17 @@ def test_accepting_goes_on_with_the_same_agent_and_then_nothing_is_left_to_decid
     ]
 
 
+def test_the_user_s_edit_is_still_their_work_after_an_acceptance(repo):
+    with talking(repo) as window:
+        window.press("echo agent > lib/its.py\r", sees="done 1.")
+        repo.sh("echo mine >> lib/tax.py")
+        window.sees("mine     M lib/tax.py")
+        window.type(SWITCH)
+        window.decide("a", sees="Accepted the work so far")
+        window.press(f"{SWITCH}rm lib/its.py; git checkout lib/tax.py\r", sees="done 2.")
+        window.sees("LOST  M lib/tax.py", "D lib/its.py", "1 LOST")
+
+
 def test_a_named_agent_keeps_its_own_say_on_commits(repo):
     with talking(repo, "--agent", "coder") as window:
         window.press("git commit -q --allow-empty -m more\r", sees="done 1.")
