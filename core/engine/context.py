@@ -16,6 +16,7 @@ from sssf.core.state.documents import RunRecord
 from sssf.core.state.ledger import OPEN
 from sssf.core.state.workspace import Workspace
 from sssf.core.tree.archive import Snapshot
+from sssf.core.tree.entry import Entry
 
 
 @dataclass
@@ -35,6 +36,8 @@ class RunContext:
     seq: int = 0
     # Paths and content ids that an earlier process of this run left uncommitted. They are not the user's work.
     inherited: set[tuple[str, str]] = field(default_factory=set)
+    # Files as the user changed them in an earlier phase, such as between an agent's turns.
+    users_versions: dict[str, Entry | None] = field(default_factory=dict)
 
     @property
     def id(self) -> str:

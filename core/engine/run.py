@@ -33,7 +33,7 @@ from sssf.core.state.documents import PhaseRecord, RunRecord
 from sssf.core.state.ledger import CLOSED, OPEN
 from sssf.core.state.workspace import Workspace
 from sssf.core.tree.archive import Snapshot
-from sssf.core.tree.entry import Delta
+from sssf.core.tree.entry import Delta, Kind
 
 # The work of one command. Whoever calls it supplies the operator.
 Job = Callable[[Operator, Controls], RunReport]
@@ -128,6 +128,7 @@ class Run(RunContext):
             self.workspace.ledger,
             self.origin,
             agent_made=self.inherited,
+            users_versions=None if spec.watching else self.users_versions,
             watching=spec.watching,
         )
         if not self._checkpointer:
@@ -147,6 +148,8 @@ class Run(RunContext):
         try:
             outcome = phase.judge(ending)
             self._credit(work_in(phase.report.changes), outcome.credits_work)
+            for deltas in phase.real.adopted.values():
+                self.users_versions.update((delta.path, delta.new) for delta in deltas if delta.kind is Kind.FILE)
             phase.write_down()
         finally:
             phase.report.seconds = time.monotonic() - began

@@ -1,7 +1,7 @@
 """One phase's watch over one tree: what has changed since its snapshot, and putting it back."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
@@ -27,7 +27,7 @@ from sssf.core.policy.boundary import Boundary, Rule
 from sssf.core.state.ledger import Ledger
 from sssf.core.tree.archive import Snapshot
 from sssf.core.tree.diff import Span
-from sssf.core.tree.entry import Delta, Kind, Value, compose, same
+from sssf.core.tree.entry import Delta, Entry, Kind, Value, compose, same
 from sssf.core.tree.manifest import Manifest
 from sssf.core.tree.merge import carry
 from sssf.core.tree.open_files import with_companions
@@ -72,6 +72,7 @@ class Guard:
         origin: Snapshot | None = None,
         *,
         agent_made: Iterable[tuple[str, str]] = (),
+        users_versions: Mapping[str, Entry | None] | None = None,
         rulings: Rulings | None = None,
         watching: bool = False,
         subject: Subject = Subject.WORK_TREE,
@@ -92,7 +93,9 @@ class Guard:
         repos = snapshot.repos if subject is Subject.WORK_TREE else {}
         self._git = GitJudge(self.scope, repos, snapshotter.watcher)
         users_work = None if self.in_copy else Knowledge(root, origin or snapshot, boundary)
-        self._judge = Judge(self.scope, users_work, self._differences, self._git, store, frozenset(agent_made))
+        self._judge = Judge(
+            self.scope, users_work, self._differences, self._git, store, frozenset(agent_made), users_versions or {}
+        )
         losses = self._judge.losses
         self._typed = TypedWork(root, self._differences, losses) if watching and losses else None
         self._holder = Holder(snapshotter, self.scope)

@@ -1,7 +1,7 @@
 """Turning differences into judged changes."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from sssf.core.guard.change import Change
@@ -12,7 +12,7 @@ from sssf.core.guard.lost import Fate, Losses
 from sssf.core.guard.scope import Knowledge, history_folder
 from sssf.core.policy.boundary import GIT_IGNORED, NOISY, Facts, Rule, Verdict
 from sssf.core.text import count, size
-from sssf.core.tree.entry import Delta, Kind, parent
+from sssf.core.tree.entry import Delta, Entry, Kind, parent
 from sssf.core.tree.manifest import Closed
 from sssf.core.tree.open_files import database_of
 from sssf.core.tree.store import Store
@@ -36,11 +36,14 @@ class Judge:
         git: GitJudge,
         store: Store,
         agent_made: Collection[tuple[str, str]],
+        users_versions: Mapping[str, Entry | None],
     ) -> None:
         self._base = base
         self._differences = differences
         self.checkouts = Checkouts(base, differences, store)
-        self.losses = Losses(origin, differences, self.checkouts, git, store, agent_made) if origin else None
+        self.losses = None
+        if origin:
+            self.losses = Losses(origin, differences, self.checkouts, git, store, agent_made, users_versions)
 
     def path(self, path: str, deltas: list[Delta], adopted: bool, thorough: bool) -> Change | None:
         """None for what is not listed: runtime files, other people's work, and folders whose files speak for them."""

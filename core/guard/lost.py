@@ -1,7 +1,7 @@
 """Telling when the user's only copy of something has been destroyed."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -33,7 +33,10 @@ class Fate(NamedTuple):
 
 
 class Losses:
-    """`origin` knows the run's first snapshot. `agent_made` is what the run itself left uncommitted since."""
+    """`origin` knows the run's first snapshot. `agent_made` is what the run itself left uncommitted since.
+
+    `users_versions` are files as the user changed them in an earlier phase, which stand in for the first snapshot's.
+    """
 
     def __init__(
         self,
@@ -43,6 +46,7 @@ class Losses:
         git: GitJudge,
         store: Store,
         agent_made: Collection[tuple[str, str]],
+        users_versions: Mapping[str, Entry | None],
     ) -> None:
         self._origin = origin
         self._differences = differences
@@ -50,10 +54,14 @@ class Losses:
         self._git = git
         self._store = store
         self._agent_made = agent_made
+        self._users_versions = users_versions
+
+    def _users_version(self, path: str) -> Entry | None:
+        return self._users_versions.get(path, self._origin.snapshot.manifest.entry(path))
 
     def of_work(self, file: Delta, adopted: bool) -> Fate:
         """For a file that git does not ignore. With `adopted`, the user has called its earlier content theirs."""
-        work = _file_in(file.old if adopted else self._origin.snapshot.manifest.entry(file.path))
+        work = _file_in(file.old if adopted else self._users_version(file.path))
         now = _file_in(file.new)
         if _same_bytes(file.old, now) or _same_bytes(work, now) or (work and (file.path, work.oid) in self._agent_made):
             return Fate()
@@ -79,7 +87,7 @@ class Losses:
         now = _file_in(file.new)
         if not old or not old.size or _same_bytes(old, now):
             return Fate()
-        if not adopted and not self._origin.snapshot.manifest.entry(file.path):
+        if not adopted and not self._users_version(file.path):
             return Fate()
         if self._origin.boundary.is_rebuildable_file(file.path) or self._is_spent_companion(file):
             return Fate()
