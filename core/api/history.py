@@ -140,8 +140,11 @@ def root_of(root: Path, run: str) -> Path:
         rows = history.runs(1, run)
     if not rows or rows[0]["checkout"] == places.state_folder(root).name:
         return root
-    seen = places.last_seen(places.state_home() / rows[0]["checkout"])
-    return Path(seen.root if seen else rows[0]["root"] or root)
+    if seen := places.last_seen(places.state_home() / rows[0]["checkout"]):
+        return Path(seen.root)
+    # With its state gone too, any work tree will say that nothing of the run is kept.
+    noted = Path(rows[0]["root"] or root)
+    return noted if noted.is_dir() else root
 
 
 def workflow_name(stored: object) -> str:

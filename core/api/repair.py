@@ -49,7 +49,8 @@ def repairing(root: Path, holder: str, confirm: Confirm, yours: bool = False) ->
     """
     if not root.is_dir():
         raise RefusedError(
-            f"the work tree {root} is gone. Make it again with `git worktree add`, at the same path, and try again."
+            f"the work tree {root} is gone. `sssf diff` still prints what its runs changed. "
+            "To restore from it, make it again at that path with `git worktree add`."
         )
     with Workspace(root) as workspace, hands_on(workspace, holder, yours) as hands:
         yield Repairer(workspace, hands, confirm)

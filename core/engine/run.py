@@ -28,7 +28,7 @@ from sssf.core.policy.boundary import Boundary
 from sssf.core.protocol import events
 from sssf.core.protocol.events import Noticed, Operator
 from sssf.core.protocol.report import RunReport, Status
-from sssf.core.state import retention
+from sssf.core.state import upkeep
 from sssf.core.state.documents import PhaseRecord, RunRecord
 from sssf.core.state.ledger import CLOSED, OPEN
 from sssf.core.state.workspace import Workspace
@@ -180,8 +180,7 @@ class Run(RunContext):
             self.record.save(ledger, CLOSED)
         if self.config.mirror:
             mirror.update(self.trace, self.config.mirror, self.id)
-        if retention.is_due(self.workspace, self.config.settings.retention):
-            retention.collect(self.workspace, self.config.settings.retention, spare=self.id)
+        upkeep.after_run(self.workspace, self.config.settings.retention, self.id)
 
 
 def run_id_from(run_id: str = "") -> str:

@@ -179,7 +179,7 @@ class Trace:
         keys = []
         for row in rows:
             keys.append((row.path, row.in_copy))
-            columns = vars(row) | place | {"raw_path": encode(row.path)}
+            columns: dict[str, Any] = vars(row) | place | {"raw_path": encode(row.path)}
             columns.update((name, storable(columns[name])) for name in _FREE_TEXT if not columns[name].isascii())
             columns["event_id"] = event_id if columns.pop("breach") else None
             added.append(columns)

@@ -8,6 +8,7 @@ from pathlib import Path
 from sssf.core.config.model import Retention
 from sssf.core.errors import EXPECTED
 from sssf.core.state import locks, places, retention, sweeping
+from sssf.core.state.documents import RunRecord
 from sssf.core.state.folder import StateFolder
 from sssf.core.state.footprint import disk_use
 from sssf.core.state.places import Place
@@ -35,24 +36,61 @@ def collect(workspace: Workspace, limits: Retention, everything: bool, lost_too:
     """Worktrees of this repository follow its limits. Another repository may only have been renamed, or be on a disk
     that is not mounted, so its state is just listed. With `everything`, both go now, apart from what is pinned.
     """
-    own = places.last_seen(workspace.state)
-    orphans = []
     markers = (marker for name in ("format", "place.json") for marker in places.state_home().glob(f"*/{name}"))
-    for folder in sorted({marker.parent for marker in markers}):
-        if folder in (workspace.state, workspace.shared):
-            continue
-        # One that is in use, damaged or newer is not ours to judge.
-        with suppress(*EXPECTED):
-            if not (place := _place_if_gone(folder)):
-                continue
-            is_ours = own is not None and place.common_dir == own.common_dir and place.git_dir != place.common_dir
-            if is_ours:
-                take_in(folder, place.root, workspace.trace_path)
-            if is_ours or everything:
-                orphans.append(_collect(folder, place, is_ours, _NOTHING if everything else limits, lost_too))
-            else:
-                orphans.append(Orphan(folder, place.root, is_ours, size=disk_use(folder)))
+    gone = _gone_among(workspace, {marker.parent for marker in markers})
+    ours = {folder: place for folder, place in gone.items() if _is_worktree_of(workspace, place)}
+    orphans = _collect_ours(workspace, ours, _NOTHING if everything else limits, lost_too)
+    for folder in sorted(gone.keys() - ours.keys()):
+        if everything:
+            with suppress(*EXPECTED):
+                orphans.append(_collect(folder, gone[folder], False, _NOTHING, lost_too))
+        else:
+            orphans.append(Orphan(folder, gone[folder].root, False, size=disk_use(folder)))
     return orphans
+
+
+def collect_own(workspace: Workspace, limits: Retention) -> None:
+    """Only this repository's worktrees."""
+    folders = {folder for folder, place in places.known_places().items() if _is_worktree_of(workspace, place)}
+    _collect_ours(workspace, _gone_among(workspace, folders), limits, lost_too=False)
+
+
+def _is_worktree_of(workspace: Workspace, place: Place) -> bool:
+    own = places.last_seen(workspace.state)
+    if not own or place.git_dir == place.common_dir:
+        return False
+    # A worktree that went before its repository was renamed still has the old path.
+    is_same = place.repository == own.repository and not os.path.exists(place.common_dir)
+    return is_same or place.common_dir == own.common_dir
+
+
+def _gone_among(workspace: Workspace, folders: set[Path]) -> dict[Path, Place]:
+    gone = {}
+    for folder in folders - {workspace.state, workspace.shared}:
+        # One that is damaged or newer is not ours to judge.
+        with suppress(*EXPECTED):
+            if place := _place_if_gone(folder):
+                gone[folder] = place
+    return gone
+
+
+def _collect_ours(workspace: Workspace, gone: dict[Path, Place], limits: Retention, lost_too: bool) -> list[Orphan]:
+    """Together they have the room of one work tree, and those that were used last get it first."""
+    orphans = []
+    room = limits.max_size_mb
+    for folder in sorted(gone, key=_last_used, reverse=True):
+        with suppress(*EXPECTED):
+            take_in(folder, gone[folder].root, workspace.trace_path)
+            share = limits.model_copy(update={"max_size_mb": room})
+            orphans.append(_collect(folder, gone[folder], True, share, lost_too))
+            room = max(0, room - orphans[-1].size / 2**20)
+    return orphans
+
+
+def _last_used(folder: Path) -> float:
+    with suppress(*EXPECTED), StateFolder(folder) as state:
+        return max((stored.at for stored in state.ledger.find(kind=RunRecord.KIND)), default=0)
+    return 0
 
 
 def _place_if_gone(folder: Path) -> Place | None:

@@ -131,6 +131,17 @@ def test_gc_clears_a_gone_worktree_s_state_but_not_the_only_copy_of_lost_work(re
     assert repo.sssf("restore", run, "--lost", "--yes").status == 0 and losing.read("draft") == "mine"
 
 
+def test_a_later_run_clears_a_gone_worktree_s_state_by_itself(repo):
+    repo.configure({"retention": {"max_age_days": 0}, "agents": [READER]})
+    other = linked(repo)
+    other.exec("touch new")
+    state = other.state
+    repo.git("worktree", "remove", "../linked")
+    assert repo.exec("true").status == 0 and not state.exists()
+    run = repo.sssf("runs", "--all", "--json").lines[-1]["run_id"]
+    assert repo.sssf("show", run, "--markdown").status == 0 and not state.exists()
+
+
 def test_another_repository_s_state_goes_only_on_request(repo, tmp_path):
     other = Repo.create(tmp_path / "other")
     other.exec("touch new")

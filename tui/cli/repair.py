@@ -200,8 +200,17 @@ def _clean_up_lines(result: "CleanUp") -> Iterator[str]:
     yield from _kept_lines(collection.kept)
     if result.trace.parent != result.state:
         yield f"The history is in {result.trace}"
+    plain = [orphan for orphan in result.orphans if _is_within_limits(orphan)]
     for orphan in result.orphans:
-        yield from _orphan_lines(orphan)
+        if orphan not in plain:
+            yield from _orphan_lines(orphan)
+    if plain:
+        total = size(sum(orphan.size for orphan in plain))
+        yield f"{total} remain for {count(len(plain), 'removed worktree')}, within the limits. `--gone` frees that now."
+
+
+def _is_within_limits(orphan: "Orphan") -> bool:
+    return orphan.is_ours and bool(orphan.kept) and all(kept.why == "within_limits" for kept in orphan.kept)
 
 
 def _kept_lines(kept: Sequence["Kept"]) -> Iterator[str]:
@@ -221,7 +230,9 @@ def _kept_lines(kept: Sequence["Kept"]) -> Iterator[str]:
     named = {each.run for each in kept if each.why in reasons}
     if others := [each for each in kept if each.why not in reasons]:
         runs = len({each.run for each in others} - named - {""})
-        what = f"{count(runs, 'other run')} and what can be undone" if runs else "what can be undone"
+        what = (
+            f"{count(runs, 'other run' if named else 'run')} and what can be undone" if runs else "what can be undone"
+        )
         yield f"  {size(sum(each.size for each in others)):>9}  {what}, within the limits"
 
 
