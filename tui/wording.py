@@ -48,3 +48,7 @@ def dollars(cost: object) -> str:
 def one_line(text: object, longest: int = 200) -> str:
     line = " ".join(str(text or "")[: longest * 4].split())
     return line if len(line) <= longest else line[: longest - 1] + "…"
+
+
+def clock_time(instant: str) -> str:
+    return datetime.fromisoformat(instant).astimezone().strftime("%H:%M:%S")

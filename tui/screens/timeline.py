@@ -17,7 +17,7 @@ from sssf.tui.widgets.diffview import Document
 from sssf.tui.widgets.files import shortened
 from sssf.tui.widgets.lines import Lines, joined, plain, spread
 from sssf.tui.widgets.rows import RowList
-from sssf.tui.wording import LETTERS, local_time, one_line
+from sssf.tui.wording import LETTERS, clock_time, one_line
 
 _INKS = {Moment.PROMPT: "accent", Moment.TOOL: "text", Moment.SETTLED: "text"}
 _BEFORE = (Moment.PROMPT, Moment.TOOL)
@@ -50,7 +50,6 @@ class TimelineScreen(DiffScreen, inherit_bindings=False):
         yield from self.footer()
 
     def on_mount(self) -> None:
-        self.add_class("runs")
         self.moments.focus()
         self._reload()
         self.set_interval(1, self._reload)
@@ -74,7 +73,7 @@ class TimelineScreen(DiffScreen, inherit_bindings=False):
         style = self.palette.style
         ink = style(_INKS.get(checkpoint.moment, "muted"), bold=checkpoint.moment is Moment.PROMPT)
         left = joined((f"{checkpoint.number:>4} ", style("muted")), (f"{checkpoint.moment:<8}", ink))
-        at = plain(f" {local_time(checkpoint.at)[-5:]}", style("muted"))
+        at = plain(f" {clock_time(checkpoint.at)}", style("muted"))
         return spread(joined(left, (one_line(_about(checkpoint), width), ink)), at, width)
 
     def _draw_file(self, change: Change, width: int) -> Text:
