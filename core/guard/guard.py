@@ -34,7 +34,6 @@ from sssf.core.tree.open_files import with_companions
 from sssf.core.tree.rereading import reread
 from sssf.core.tree.restore import Failures, Restorer
 from sssf.core.tree.walk import Walk, with_descendants
-from sssf.core.tree.watcher import Hints
 
 # Mending git's config or folder can bring further breaches to light.
 _ROUNDS = 5
@@ -87,9 +86,9 @@ class Guard:
         self.journal = Journal(Restorer(root, store, snapshot.algorithm), ledger)
         self.open: dict[str, Change] = {}
         self.settled: dict[str, Change] = {}
-        self.adopted = dict(rulings.adopted) if rulings else {}
-        self.waived = dict(rulings.waived) if rulings else {}
-        self._differences = Differences(self.scope, store, snapshotter.largest_held, self.adopted)
+        self._adopted = dict(rulings.adopted) if rulings else {}
+        self._waived = dict(rulings.waived) if rulings else {}
+        self._differences = Differences(self.scope, store, snapshotter.largest_held, self._adopted)
         repos = snapshot.repos if subject is Subject.WORK_TREE else {}
         self._git = GitJudge(self.scope, repos, snapshotter.watcher)
         users_work = None if self.in_copy else Knowledge(root, origin or snapshot, boundary)
@@ -119,7 +118,7 @@ class Guard:
     @property
     def rulings(self) -> Rulings:
         """To be stored after each decision, and given to the guard that recovers the phase."""
-        return Rulings(dict(self.adopted), dict(self.waived))
+        return Rulings(dict(self._adopted), dict(self._waived))
 
     @property
     def git_is_stale(self) -> bool:
@@ -143,7 +142,7 @@ class Guard:
     def _is_listed(self, delta: Delta) -> bool:
         if change := self.open.get(self._differences.speaker_for(delta.path)):
             return change.verdict.rule is not Rule.IN_USE
-        if delta.path in self.adopted:
+        if delta.path in self._adopted:
             return True
         return delta.is_folder and not self.boundary.is_runtime(delta.path) and not self.scope.is_anothers(delta.path)
 
@@ -166,11 +165,14 @@ class Guard:
     def breaches(self) -> list[Change]:
         return [change for change in self.open.values() if change.is_open_breach]
 
-    def refresh(self, everywhere: bool = False, git: bool = True) -> None:
-        """Follow the watcher's hints. With `git` off, a change to git's state waits for a later call."""
-        self._follow(self.snapshotter.watcher.take(), everywhere, git)
+    def refresh(self, everywhere: bool | None = None, git: bool = True) -> None:
+        """Look again. With `git` off, a change to git's state waits for a later call.
 
-    def _follow(self, hints: Hints, everywhere: bool, git: bool) -> None:
+        Unless `everywhere` says otherwise, only the watcher's hints are followed if they can be relied on.
+        """
+        hints = self.snapshotter.watcher.take()
+        if everywhere is None:
+            everywhere = not self.snapshotter.watcher.is_exact
         live = self.snapshotter.live
         walk = self._walk()
         # With the root gone, there is nothing left for a hint to come from.
@@ -197,7 +199,7 @@ class Guard:
         touched = walk.touched | reread(snapshotter.root, snapshotter.live, guarded, self.snapshot.algorithm)
         written_before = self._written
         self._written = {} if self.in_copy else written_folders(self.scope)
-        touched |= self._differences.files.keys() | self.adopted.keys() | written_before.keys() | self._written.keys()
+        touched |= self._differences.files.keys() | self._adopted.keys() | written_before.keys() | self._written.keys()
         self._update(touched, git=True, thorough=True)
 
     def _walk(self) -> Walk:
@@ -212,7 +214,7 @@ class Guard:
             paths |= self._losses_to_review(thorough)
         if git:
             self._git_is_stale = False
-            paths |= self._git.compare(thorough, self.adopted, differences.files)
+            paths |= self._git.compare(thorough, self._adopted, differences.files)
         start_up_files = home.differences(self.snapshot.home, self.snapshot.algorithm)
         paths |= {path for path in self.snapshot.home if self._home.get(path) != start_up_files.get(path)}
         self._home = start_up_files
@@ -253,7 +255,7 @@ class Guard:
         return change and self._judge.under_on_loss(change)
 
     def _since_adoption(self, path: str, deltas: list[Delta]) -> list[Delta]:
-        adopted = self.adopted.get(path)
+        adopted = self._adopted.get(path)
         return compose([*(delta.inverse() for delta in adopted), *deltas]) if adopted else deltas
 
     def _judged_in_tree(self, path: str, thorough: bool) -> Change | None:
@@ -273,7 +275,7 @@ class Guard:
         deltas = self._since_adoption(path, [source[path] for source in sources if path in source])
         if not deltas:
             return self._judge.written_folder(path, self._written[path]) if path in self._written else of_git
-        change = self._judge.path(path, deltas, path in self.adopted, thorough)
+        change = self._judge.path(path, deltas, path in self._adopted, thorough)
         return (change and self._git.excuse(change)) or of_git
 
     def _set(self, path: str, change: Change | None) -> None:
@@ -282,25 +284,24 @@ class Guard:
             if self.open.pop(path, None):
                 self._news.add(path)
             return
+        is_same_result = old is not None and change.has_same_result(old.deltas)
         # A call that only stages a file did not write it.
-        is_same_file = old and old.file and change.file and same(old.file.after, change.file.after)
-        tool = old.tool if old and is_same_file else ""
-        if old and not change.has_same_result(old.deltas):
-            old = None
-        tool = old.tool if old else tool or self._attribution.of(path)
-        change = replace(change, in_copy=self.in_copy, tool=tool, problem=old.problem if old else "")
-        waived, by = self.waived.get(path, ([], ""))
+        is_same_file = old is not None and old.file and change.file and same(old.file.after, change.file.after)
+        keeps_its_tool = is_same_result or (is_same_file and old and old.tool)
+        tool = old.tool if old and keeps_its_tool else self._attribution.of(path)
+        change = replace(change, in_copy=self.in_copy, tool=tool, problem=old.problem if old and is_same_result else "")
+        waived, by = self._waived.get(path, ([], ""))
         if by and (change.verdict.breach or change.lost) and change.has_same_result(waived):
             change = replace(change, outcome=Outcome.WAIVED, decided_by=by, lost=False)
         self.open[path] = change
-        if not old or replace(old, deltas=change.deltas) != change:
+        if not old or not is_same_result or replace(old, deltas=change.deltas) != change:
             self._news.add(path)
 
     def attribute_to(self, calls: Sequence[OpenCall] | str) -> None:
         """Name the calls that are running. A plain label is one shell, or if it is empty, none."""
         if isinstance(calls, str):
             calls = [OpenCall(calls)] if calls else []
-        if self._attribution.calls and self.snapshotter.watcher.descriptor is not None:
+        if self._attribution.calls and self.snapshotter.watcher.is_exact:
             self.refresh(git=False)
         for path, label in self._attribution.announce(calls).items():
             if path in self.open:
@@ -338,11 +339,8 @@ class Guard:
             failures = {want.key: explain(error) for want in wants}
         if self._typed:
             self._typed.forget(want.path for want in wants if want.key not in failures)
-        hints = self.snapshotter.watcher.take()
-        # Not every watcher has heard of our own writes by now.
-        hints.overflowed |= not self.snapshotter.watcher.is_exact
-        hints.git = True
-        self._follow(hints, everywhere=False, git=True)
+        self._git_is_stale = True
+        self.refresh()
         return failures
 
     def _note_problem(self, path: str, problem: str) -> Change:
@@ -386,7 +384,7 @@ class Guard:
     def waive(self, path: str, by: str) -> None:
         """Allow this path as it is now, or say that its loss was meant. A further write to it is judged anew."""
         change = self.open[path]
-        self.waived[path] = (list(change.deltas), by)
+        self._waived[path] = (list(change.deltas), by)
         self._git.allow(change)
         self._set(path, change)
 
@@ -409,7 +407,7 @@ class Guard:
         for change in changes:
             self._git.allow(change)
             # One that is as the snapshot has it again, as when a swap file has come and gone, needs no row.
-            if self.adopted.get("" if change.path == "." else change.path):
+            if self._adopted.get("" if change.path == "." else change.path):
                 self.settled[change.path] = replace(change, outcome=Outcome.MINE, lost=False, decided_by=by)
             else:
                 self.settled.pop(change.path, None)
@@ -424,7 +422,7 @@ class Guard:
                 elif self.scope.in_data(delta.path):
                     by_path[delta.path].append(delta)
         for path, deltas in by_path.items():
-            self.adopted[path] = compose([*self.adopted.get(path, []), *deltas])
+            self._adopted[path] = compose([*self._adopted.get(path, []), *deltas])
         self._update({path for path in by_path if path not in self.snapshot.home}, git=True, thorough=False)
         self._judge_again(by_path.keys() & self.snapshot.home.keys())
 

@@ -85,7 +85,7 @@ class Snapshotter:
         hints = self.watcher.take()
         if not self.live:
             walk.from_nothing(progress)
-        elif first or hints.overflowed:
+        elif first or hints.overflowed or not self.watcher.is_exact:
             walk.everything(progress, hurry=True)
         else:
             walk.rescope(with_descendants(self.live, hints.folders, hints.subtrees), progress)

@@ -1,11 +1,14 @@
-"""Hints about where the tree changed. This is the one seam for inotify; without it, callers poll."""
+"""Hints about where the tree changed. They come from inotify, or else from watchfiles; without them, callers poll."""
 
 import errno
 import os
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sssf.core.tree.entry import join
+from sssf.core.tree.file_events import FileEvents
 
 if sys.platform == "linux":
     from inotify_simple import INotify, flags
@@ -25,19 +28,22 @@ class Hints:
 class Watcher:
     def __init__(self, enabled: bool = True) -> None:
         self._inotify = None
-        self._paths: dict[int, str] = {}
-        self._places: set[str] = set()
-        if enabled and sys.platform == "linux" and not os.environ.get("SSSF_POLL"):
-            try:
+        self._events: FileEvents | None = None
+        self._watches: dict[int, str] = {}
+        self._paths: dict[str, str] = {}
+        enabled = enabled and not os.environ.get("SSSF_POLL")
+        self._wants_events = enabled and (sys.platform != "linux" or bool(os.environ.get("SSSF_WATCHFILES")))
+        if enabled and not self._wants_events and sys.platform == "linux":
+            with suppress(OSError):
                 self._inotify = INotify()
-            except OSError:
-                return
             changes = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE | flags.CREATE | flags.DELETE
             self._mask = changes | flags.MOVED_FROM | flags.MOVED_TO | flags.ONLYDIR | flags.DONT_FOLLOW
 
     @property
     def descriptor(self) -> int | None:
-        """Readable when there are hints. None means that there will be none."""
+        """Readable when there are hints. None means that there are none to be had just now."""
+        if self._events:
+            return self._events.descriptor
         return self._inotify.fileno() if self._inotify else None
 
     @property
@@ -47,22 +53,35 @@ class Watcher:
 
     def add(self, path: str, place: str, again: bool = True) -> None:
         """Call this before listing a folder, so that nothing falls between the listing and the watch."""
-        if self._inotify and (again or place not in self._places):
+        if not again and place in self._paths:
+            return
+        if self._wants_events:
+            self._paths[place] = path
+            if not path and not self._events:
+                self._events = FileEvents(place)
+        elif self._inotify:
             try:
-                self._paths[self._inotify.add_watch(place, self._mask)] = path
-                self._places.add(place)
+                self._watches[self._inotify.add_watch(place, self._mask)] = path
+                self._paths[place] = path
             except OSError as error:
                 if error.errno in (errno.ENOSPC, errno.ENOMEM):
                     self.close()
 
     def take(self) -> Hints:
-        hints = Hints()
-        if not self._inotify:
-            hints.overflowed = True
-            return hints
-        is_folder, overflow, removed = int(flags.ISDIR), int(flags.Q_OVERFLOW), int(flags.IGNORED)
-        for watch, mask, _, name in self._inotify.read(timeout=0):
-            path = self._paths.pop(watch, None) if mask & removed else self._paths.get(watch)
+        hints = Hints(overflowed=self.descriptor is None)
+        if self._events:
+            self._from_events(self._events.take(), hints)
+        elif self._inotify:
+            self._from_inotify(self._inotify.read(timeout=0), hints)
+        return hints
+
+    def _from_inotify(self, events: Iterable[tuple[int, int, int, str]], hints: Hints) -> None:
+        # Plain numbers are many times quicker to test than the enum.
+        is_folder = int(flags.ISDIR)
+        overflow = int(flags.Q_OVERFLOW)
+        removed = int(flags.IGNORED)
+        for watch, mask, _, name in events:
+            path = self._watches.pop(watch, None) if mask & removed else self._watches.get(watch)
             if mask & overflow:
                 hints.overflowed = True
             elif path == GIT:
@@ -72,9 +91,22 @@ class Watcher:
                 hints.git |= name == ".git"
             elif path is not None:
                 hints.folders.add(path)
-        return hints
+
+    def _from_events(self, places: Iterable[str], hints: Hints) -> None:
+        for place in places:
+            above = self._paths.get(os.path.dirname(place))
+            own = self._paths.get(place)
+            hints.git |= GIT in (above, own)
+            if above is not None and above != GIT:
+                hints.folders.add(above)
+            if own and own != GIT:
+                hints.subtrees.add(own)
 
     def close(self) -> None:
+        self._wants_events = False
+        if self._events:
+            self._events.close()
+            self._events = None
         if self._inotify:
             self._inotify.close()
             self._inotify = None

@@ -4,6 +4,7 @@ import errno
 import inspect
 import mmap
 import os
+import select
 import sys
 import time
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ import pytest
 from guarding import ANYONE, READER, guarded, revert
 
 from sssf.core.engine.scan_scheduler import ScanScheduler
+from sssf.core.tree.file_events import FileEvents
+from support import wait_for
 
 
 @contextmanager
@@ -96,3 +99,24 @@ def test_when_watches_run_out_polling_begins_at_once(repo, monkeypatch):
         assert scheduler.descriptor is None and scheduler.due < time.monotonic() + 1
         guard.refresh()
         assert [change.path for change in guard.breaches] == ["new/a"]
+
+
+def test_without_inotify_hints_come_from_watchfiles_and_nothing_relies_on_them(repo, monkeypatch):
+    monkeypatch.setenv("SSSF_WATCHFILES", "1")
+    with guarded(repo, READER) as guard:
+        watcher = guard.snapshotter.watcher
+        wait_for(lambda: watcher.descriptor)
+        repo.sh("echo x > lib/tax.py; mv notes moved; git branch new")
+
+        def seen_by_hints():
+            assert select.select([watcher.descriptor], [], [], 60)[0]
+            guard.refresh(everywhere=False)
+            return set(guard.open) == {"lib/tax.py", "notes/todo.md", "moved/todo.md", ".git/refs/heads/new"}
+
+        wait_for(seen_by_hints)
+        monkeypatch.setattr(FileEvents, "take", lambda events: set())
+        repo.sh("touch unheard")
+        guard.refresh()
+        assert "unheard" in guard.open
+        repo.sh("echo mine > later")
+        assert guard.snapshotter.take(READER).manifest.entry("later")
