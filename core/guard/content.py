@@ -49,13 +49,18 @@ def describe(change: Change, store: Store) -> Content:
 
 def file_header(path: str, kind: str) -> bytes:
     name = visible(path)
-    old, new = "/dev/null" if kind == "added" else f"a/{name}", "/dev/null" if kind == "deleted" else f"b/{name}"
+    old = "/dev/null" if kind == "added" else f"a/{name}"
+    new = "/dev/null" if kind == "deleted" else f"b/{name}"
     return encode(f"--- {old}\n+++ {new}\n")
 
 
 def _noun(entry: Entry) -> str:
     names = {stat.S_IFDIR: "a folder", stat.S_IFLNK: "a symlink", stat.S_IFREG: "a file", stat.S_IFIFO: "a named pipe"}
     return names.get(stat.S_IFMT(entry.mode), "a socket or device")
+
+
+def _if_regular(entry: Entry | None) -> Entry | None:
+    return entry if entry and stat.S_ISREG(entry.mode) else None
 
 
 def _new_bytes(entry: Entry, place: str, store: Store) -> bytes:
@@ -67,32 +72,36 @@ def _new_bytes(entry: Entry, place: str, store: Store) -> bytes:
                 data = file.read(LARGEST_DIFF)
     except OSError:
         return store.read(entry.oid)
-    if entry.oid and hash_bytes(data, algorithm_of(entry.oid)) != entry.oid and (store.blobs / entry.oid).exists():
+    if entry.oid and hash_bytes(data, algorithm_of(entry.oid)) != entry.oid and store.has_copy(entry.oid):
         return store.read(entry.oid)
     return data
 
 
 def _file(delta: Delta, place: str, store: Store, content: Content) -> None:
-    old, new, words = delta.old, delta.new, content.words
+    old = delta.old
+    new = delta.new
+    words = content.words
     if old and new and stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode):
         words.append(f"Was {_noun(old)}, and is now {_noun(new)}.")
     elif old and new and old.mode != new.mode:
         words.append(f"Mode changed from {stat.S_IMODE(old.mode):o} to {stat.S_IMODE(new.mode):o}.")
-    elif (only := new if not old else old if not new else None) and not (only.has_bytes and only.size):
+    elif not (old and new) and (only := old or new) and not (only.has_bytes and only.size):
         thing = "an empty file" if only.has_bytes else _noun(only)
         words.append(f"{'Added' if new else 'Removed'} {thing}.")
     if old and old.is_link:
         words.append(f"The symlink pointed to {decode(store.read(old.oid))}")
     if new and new.is_link:
         words.append(f"The symlink points to {decode(_new_bytes(new, place, store))}")
-    old, new = (entry if entry and stat.S_ISREG(entry.mode) else None for entry in (old, new))
+    old = _if_regular(old)
+    new = _if_regular(new)
     if not (old or new) or (old and new and old.oid and old.oid == new.oid):
         return
     sizes = " → ".join(size(entry.size) for entry in (old, new) if entry)
     if any(entry and entry.size > LARGEST_DIFF for entry in (old, new)):
         words.append(f"Too large to show: {sizes}.")
         return
-    before, after = store.read(old.oid) if old else b"", _new_bytes(new, place, store) if new else b""
+    before = store.read(old.oid) if old else b""
+    after = _new_bytes(new, place, store) if new else b""
     if is_binary(before) or is_binary(after):
         words.append(f"Binary file: {sizes}.")
         return
@@ -101,20 +110,33 @@ def _file(delta: Delta, place: str, store: Store, content: Content) -> None:
 
 
 def _staging(delta: Delta) -> str:
-    before, after = str(delta.before or ""), str(delta.after or "")
+    before = str(delta.before or "")
+    after = str(delta.after or "")
     if not after:
         return "Removed from the index."
     if not after.endswith(" 0"):
         return "In conflict in the index."
+    # A record starts with its one-letter flag.
     if before[1:] == after[1:]:
         return f"Index flag changed from {_FLAGS.get(before[0], 'none')} to {_FLAGS.get(after[0], 'none')}."
     return "Its staged version changed." if before else "Added to the index."
 
 
 def _ref(delta: Delta, content: Content) -> None:
-    before, after = (str(value or "") for value in (delta.before, delta.after))
+    before = str(delta.before or "")
+    after = str(delta.after or "")
     if delta.path.endswith(refs.STASH):
-        content.diff = TextDiff.between(*(encode(text + "\n" * bool(text)) for text in (before, after)))
-        return
-    old, new = (text.removeprefix("ref: refs/heads/") if "/" in text else text[:10] for text in (before, after))
-    content.words.append(f"Moved from {old} to {new}." if old and new else f"Was {old}." if old else f"Is {new}.")
+        content.diff = TextDiff.between(_as_lines(before), _as_lines(after))
+    elif before and after:
+        content.words.append(f"Moved from {_target(before)} to {_target(after)}.")
+    else:
+        content.words.append(f"Was {_target(before)}." if before else f"Is {_target(after)}.")
+
+
+def _as_lines(text: str) -> bytes:
+    return encode(f"{text}\n") if text else b""
+
+
+def _target(ref: str) -> str:
+    """A branch's name, or the start of a commit's id."""
+    return ref.removeprefix("ref: refs/heads/") if "/" in ref else ref[:10]

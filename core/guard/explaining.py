@@ -25,10 +25,9 @@ def verdict_on(workspace: Workspace, boundary: Boundary, path: str, is_folder: b
     for folder in ("", *reversed(list(ancestors(path)))):
         names = tuple(os.listdir(root / folder)) if (root / folder).is_dir() else ()
         if closed := knowledge.closed_by_rules(folder) or knowledge.closed_by_content(folder, names):
-            runtime = boundary.is_runtime(folder)
-            return Verdict(
-                Rule.RUNTIME if runtime else Rule.IGNORED, False, "in data_dir" if runtime else _WHY_CLOSED[closed]
-            )
+            if boundary.is_runtime(folder):
+                return Verdict(Rule.RUNTIME, False, "in data_dir")
+            return Verdict(Rule.IGNORED, False, _WHY_CLOSED[closed])
         if ".git" in names:
             prefix = f"{folder}/" if folder else ""
             knowledge.snapshot.repos[prefix] = repository_on_disk(str(root), prefix, workspace.store)

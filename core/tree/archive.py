@@ -68,20 +68,28 @@ SCHEMA = Schema("snapshots", make_tables, hold_more)
 
 class Archive:
     def __init__(self, path: Path, store: Store) -> None:
-        self._path, self._store = path, store
+        self._path = path
+        self._store = store
         self._database = SCHEMA.connect(path)
 
     def save(self, snapshot: Snapshot) -> None:
-        repos = [_describe(state) for state in snapshot.repos.values()]
-        details: dict[str, Any] = {"algorithm": snapshot.algorithm, "rules": snapshot.rules, "repos": repos}
-        details |= {"data": snapshot.data, "home": snapshot.home, "in_use": snapshot.in_use, "taken": snapshot.taken}
-        details["crowded"] = snapshot.crowded
+        details = {
+            "algorithm": snapshot.algorithm,
+            "rules": snapshot.rules,
+            "repos": [_describe(state) for state in snapshot.repos.values()],
+            "data": snapshot.data,
+            "crowded": snapshot.crowded,
+            "home": snapshot.home,
+            "in_use": snapshot.in_use,
+            "taken": snapshot.taken,
+        }
         rows = {}
         with self._database as database:
             for path, folder in snapshot.manifest.items():
                 rows[folder] = folder.row or self._add(path, folder)
-            blobs = struct.pack(f"<{len(rows)}Q", *rows.values()), json.dumps(details).encode()
-            added = database.execute("INSERT INTO snapshots VALUES (NULL, ?, ?)", [zlib.compress(b, 1) for b in blobs])
+            packed_rows = zlib.compress(struct.pack(f"<{len(rows)}Q", *rows.values()), 1)
+            packed_details = zlib.compress(json.dumps(details).encode(), 1)
+            added = database.execute("INSERT INTO snapshots VALUES (NULL, ?, ?)", [packed_rows, packed_details])
         for folder, row in rows.items():
             folder.row = row
         snapshot.id = added.lastrowid or 0
@@ -153,7 +161,9 @@ class Archive:
             names = tuple(files.split("/")) if files else ()
             subfolders = tuple(below.split("/")) if below else ()
             end = start + length + len(names) * STAT.size
-            entry, stats, oids = Entry(mode, oid, size, mtime, ctime, inode), record[start + length : end], record[end:]
+            entry = Entry(mode, oid, size, mtime, ctime, inode)
+            stats = record[start + length : end]
+            oids = record[end:]
             yield path, Folder(entry, _CLOSED[closed], names, subfolders, stats, oids, shaky, largest, row)
 
     def keep_only(self, snapshots: Collection[int], rows: Collection[int]) -> None:

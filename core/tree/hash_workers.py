@@ -28,7 +28,8 @@ class HashWorkers:
         self._workers: dict[int, subprocess.Popen[bytes]] = {}
         self._batch: list[tuple[str, Folder]] = []
         self._sent: list[tuple[list[tuple[str, Folder]], Future[list[Reading | None]]]] = []
-        self.files = self._files_sent = 0
+        self.files = 0
+        self._files_sent = 0
 
     def add(self, place: str, folder: Folder) -> None:
         self._batch.append((place, folder))
@@ -38,7 +39,8 @@ class HashWorkers:
 
     def _send(self) -> None:
         self._sent.append((self._batch, self._threads.submit(self._read, self._batch)))
-        self._batch, self._files_sent = [], self.files
+        self._batch = []
+        self._files_sent = self.files
 
     def _read(self, batch: list[tuple[str, Folder]]) -> list[Reading | None]:
         try:

@@ -93,14 +93,20 @@ def packed_stats(folder: int, names: tuple[str, ...]) -> bytes:
 
 
 def _hash_small_files(folder: int, names: tuple[str, ...], algorithm: str) -> Reading:
-    stats, oids, shaky, largest, unread = [], [], False, 0, "0" * len(hash_bytes(b"", algorithm))
+    stats = []
+    oids = []
+    shaky = False
+    largest = 0
+    unread = "0" * len(hash_bytes(b"", algorithm))
     for name in names:
         mode, size, mtime, ctime, inode = FIELDS(os.lstat(name, dir_fd=folder))
-        settled, has_bytes = is_settled(ctime), stat.S_ISREG(mode) or stat.S_ISLNK(mode)
+        settled = is_settled(ctime)
+        has_bytes = stat.S_ISREG(mode) or stat.S_ISLNK(mode)
         oid = hash_path(name, size, algorithm, folder) if has_bytes and size <= SMALL else ""
         stats.append(STAT.pack(mode, size, mtime, ctime if oid and settled else 0, inode))
         oids.append(oid or unread)
-        shaky, largest = shaky or not (oid and settled), max(largest, size)
+        shaky = shaky or not oid or not settled
+        largest = max(largest, size)
     return b"".join(stats), bytes.fromhex("".join(oids)), shaky, largest
 
 

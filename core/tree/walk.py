@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import chain
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sssf.core.tree.entry import Entry, join, parent
 from sssf.core.tree.hash_workers import HashWorkers
@@ -25,6 +25,15 @@ _GET_GENERATION = 0x80087601
 _MANY_TO_HASH = 1000
 _MANY_TO_CHECK = 25_000
 _SLOW_TO_READ = 256 << 20
+
+
+class _Unhashed(NamedTuple):
+    """A file whose entry in `files` is waiting for its id."""
+
+    files: dict[str, Entry]
+    name: str
+    place: str
+    size: int
 
 
 class Scope(Protocol):
@@ -69,7 +78,7 @@ class Walk:
         self._watcher = watcher
         self._width = hashlib.new(algorithm).digest_size
         self._unfilled: list[tuple[Folder, dict[str, Entry]]] = []
-        self._unhashed: list[tuple[dict[str, Entry], str, str]] = []
+        self._unhashed: list[_Unhashed] = []
         self._hashers: HashWorkers | None = None
         self._checkers: HashWorkers | None = None
         self.touched: set[str] = set()
@@ -246,16 +255,16 @@ class Walk:
                 files[name] = Entry(mode, "", size, mtime, ctime if is_settled(ctime) else 0, inode)
             elif size <= SMALL or self._scope.worth_hashing(prefix + name, size):
                 files[name] = Entry(mode, "", size, mtime, ctime if is_settled(ctime) else 0, inode)
-                self._unhashed.append((files, name, f"{place}/{name}"))
+                self._unhashed.append(_Unhashed(files, name, f"{place}/{name}", size))
             else:
                 files[name] = Entry(mode, "", size, mtime, 0, inode)
         self.touched.update(prefix + name for name in before)
         return files
 
     def _finish(self, progress: Progress | None) -> None:
-        def read(job: tuple[dict[str, Entry], str, str]) -> None:
-            files, name, place = job
-            mode, _, size, mtime, ctime, inode = files[name]
+        def read(job: _Unhashed) -> None:
+            files, name, place, size = job
+            mode, _, _, mtime, ctime, inode = files[name]
 
             def tick(left: int) -> None:
                 if progress:
@@ -264,8 +273,8 @@ class Walk:
             oid = hash_path(place, size, self._algorithm, tick=tick if size > _SLOW_TO_READ else None)
             files[name] = Entry(mode, oid, size, mtime, ctime if oid else 0, inode)
 
-        large = [job for job in self._unhashed if job[0][job[1]].size > SMALL]
-        small = [job for job in self._unhashed if job[0][job[1]].size <= SMALL]
+        large = [job for job in self._unhashed if job.size > SMALL]
+        small = [job for job in self._unhashed if job.size <= SMALL]
         # Hashing lets go of the interpreter, so threads pay off for large files and only for those.
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             for done, _ in enumerate(chain(map(read, small), threads.map(read, large))):
