@@ -17,6 +17,7 @@ from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.policy.boundary import Boundary
+from sssf.core.recovery.plans import Repairer, own_hands
 from sssf.core.recovery.rewinding import go_to
 from sssf.core.state.checkpoints import Moment, checkpoints_of
 from sssf.core.state.documents import PhaseRecord
@@ -25,9 +26,9 @@ from support import files_of
 
 EXAMPLES = int(os.environ.get("SSSF_TEST_EXAMPLES", "60"))
 SHARDS = 4
-NAMES = ["lib", "notes", "cart.py", "tax.py", "a b", "caf\udce9", "x.log", "[id]", ".env"]
+NAMES = ["lib", "notes", "cart.py", "tax.py", "a b", "caf\udce9", "x.log", "[id]", ".env", "data"]
 paths = st.one_of(
-    st.sampled_from(["lib/cart.py", "lib/tax.py", "notes/todo.md", "lib", "notes", ".gitignore"]),
+    st.sampled_from(["lib/cart.py", "lib/tax.py", "notes/todo.md", "lib", "notes", ".gitignore", "data", "data/runs/1.db"]),
     st.lists(st.sampled_from(NAMES), min_size=1, max_size=3).map("/".join),
 )
 contents = st.sampled_from([b"", b"one\n", b"two\n", b"RATE = 1\n", b"a\r\nb", b"\0\xff"])
@@ -80,7 +81,7 @@ class Supervised(RuleBasedStateMachine):
         os.environ["SSSF_STATE_DIR"] = str(self.folder / "state")
         self.workspace = workspace = Workspace(self.root)
         self.snapshotter = Snapshotter(str(self.root), workspace.store, workspace.archive)
-        # Naming the ignored folders has them entered, so that all of the tree is held.
+        # A folder with a log's name is rebuildable, and is entered only because a pattern names it. data/ is not named.
         boundary = Boundary("agent", writes=(), forbidden=("**/x.log/", "**/.env/"))
         snapshot = self.snapshotter.take(boundary)
         self.guard = Guard(self.snapshotter, snapshot, boundary, workspace.ledger, None)
@@ -146,7 +147,8 @@ class Supervised(RuleBasedStateMachine):
         """Latest first, so that each is reached from a tree that is not the run's own."""
         timeline = checkpoints_of(self.workspace.ledger, "r")
         for number in range(len(timeline), 0, -1):
-            plan = go_to(self.workspace, timeline, number, [], lambda plan: None)
+            with own_hands(self.workspace, "a test") as hands:
+                plan = go_to(Repairer(self.workspace, hands, lambda plan: None), timeline, number, [])
             assert (plan.failures, plan.notes) == ({}, [])
             assert files_of(self.root) == self.moments[number - 1]
 
@@ -191,7 +193,8 @@ def test_revert_undo_and_the_live_view_are_exact(repo, shard):
     repo.sh(
         "rm -r .git/hooks; git tag v1; git switch -qc side; echo s >> lib/tax.py; git commit -qam s; git switch -q main"
     )
-    repo.sh("echo m >> notes/todo.md; git commit -qam m; git gc -q")
+    repo.sh("echo m >> notes/todo.md; echo data/ >> .gitignore; git commit -qam m; git gc -q")
+    repo.write("data/runs/1.db", "the only copy")
     machine = seed(shard)(type("Machine", (Supervised,), {"template": repo.root}))
     chosen = settings(
         max_examples=EXAMPLES // SHARDS,
