@@ -110,9 +110,13 @@ class Change:
         return self.outcome in (None, Outcome.KEPT, Outcome.WAIVED) and self._is_work
 
     @property
+    def is_move(self) -> bool:
+        return any(delta.kind is Kind.MOVE for delta in self.deltas)
+
+    @property
     def undoing(self) -> list[Delta]:
         """Something that was only moved is moved back, since its content may not be held."""
-        moved = any(delta.kind is Kind.MOVE for delta in self.deltas)
+        moved = self.is_move
         return [delta.inverse() for delta in self.deltas if not (moved and delta.kind is Kind.FILE)]
 
     def has_same_result(self, others: Sequence[Delta]) -> bool:

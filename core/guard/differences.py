@@ -123,7 +123,11 @@ class Differences:
             if delta.new and delta.before is None and delta.new.inode in sources:
                 source, entry = sources[delta.new.inode]
                 folder = self.live.get(path)
-                if folder.closed is Closed.MOVED if folder else _fingerprint(delta.new) == _fingerprint(entry):
+                if folder:
+                    is_moved = folder.closed is Closed.MOVED or path in self._scope.renamed
+                else:
+                    is_moved = _fingerprint(delta.new) == _fingerprint(entry)
+                if is_moved:
                     self.moves[source] = self.moves[path] = Delta(Kind.MOVE, source, source, path)
         return set() if earlier == self.moves else earlier.keys() | self.moves.keys()
 

@@ -52,7 +52,7 @@ class Judge:
             return change
         if self.checkouts.is_bookkeeping(path):
             return None
-        if not any(delta.kind is Kind.MOVE for delta in deltas):
+        if not change.is_move:
             change = self._with_fate(change, self.losses, adopted, thorough)
         if self.checkouts.is_in_use_elsewhere(path):
             return replace(change, left_alone=True) if change.lost else None

@@ -49,6 +49,8 @@ class Knowledge:
         self._rules: dict[str, IgnoreRules] = {}
         self._spellings: dict[str, Spellings] = {}
         self._data = snapshot.data
+        # Folders of data under new names. What is in one is still data, and its new name is judged.
+        self.renamed: set[str] = set()
 
     def repo_of(self, path: str) -> tuple[GitState, str]:
         repos = self.snapshot.repos
@@ -89,7 +91,7 @@ class Knowledge:
         return self._rules[prefix].ignores(path, is_folder)
 
     def facts(self, path: str, is_folder: bool = False) -> Facts:
-        if self.in_data(path if is_folder else parent(path)):
+        if self.in_data(path if is_folder and path not in self.renamed else parent(path)):
             return Facts(ignored=True, is_folder=is_folder, is_data=True)
         repo, inner = self.as_tracked(path)
         if repo.index.tracks_below(inner) if is_folder else repo.index.tracks(inner):
@@ -304,10 +306,8 @@ class LiveScope(Knowledge):
         kept_out = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
         identities = {path: folder.entry.oid for path, folder in self._base.items() if folder.closed in kept_out}
         identities |= {path: known for path, known in snapshot.data.items() if not snapshot.in_data(parent(path))}
-        entries = (
-            self._base[path].entry._replace(oid=known) for path, known in identities.items() if path in self._base
-        )
-        self._movable = {entry.inode: entry for entry in entries}
+        self._identities = {path: known for path, known in identities.items() if path in self._base}
+        self._movable = {self._base[path].entry.inode: path for path in self._identities}
 
     @contextmanager
     def thoroughly(self) -> Iterator[None]:
@@ -323,8 +323,15 @@ class LiveScope(Knowledge):
     def closed(self, path: str) -> Closed:
         if known := self._base.get(path):
             return known.closed
-        if self._was_moved_here(f"{self.root}/{path}"):
-            return Closed.MOVED
+        if path in self.renamed:
+            self.renamed.remove(path)
+            del self._data[path]
+        if self.renamed.isdisjoint(ancestors(path)) and (source := self._moved_from(path)):
+            if source not in self.snapshot.data or not self._enters_data:
+                return Closed.MOVED
+            self.renamed.add(path)
+            self._data[path] = ""
+            return Closed.NO
         if self.in_data(parent(path)):
             return self._closed_in_data(path)
         closed = self.closed_by_rules(path)
@@ -333,16 +340,22 @@ class LiveScope(Knowledge):
             return Closed.NO
         return Closed.NO if closed is Closed.GIT else closed
 
-    def _was_moved_here(self, place: str) -> bool:
+    def _moved_from(self, path: str) -> str:
+        place = f"{self.root}/{path}"
         with suppress(OSError):
-            if self._movable and (old := self._movable.get((status := os.lstat(place)).st_ino)):
+            status = os.lstat(place) if self._movable else None
+            if status and (source := self._movable.get(status.st_ino)):
+                known = self._identities[source]
                 # Where a reused inode cannot be told from the original, an equal mtime has to do.
-                return identity(place) == old.oid and (not old.oid.endswith(":0") or status.st_mtime_ns == old.mtime)
-        return False
+                is_sure = not known.endswith(":0") or status.st_mtime_ns == self._base[source].entry.mtime
+                return source if is_sure and identity(place) == known else ""
+        return ""
 
     def listed(self, path: str, names: tuple[str, ...], subfolders: tuple[str, ...]) -> Closed:
         if path in self._base:
             return Closed.NO
+        if path in self.renamed:
+            return Closed.MOVED if self._is_crowded(path) else Closed.NO
         if closed := self.closed_by_content(path, names):
             return closed
         if path in self._ignored:

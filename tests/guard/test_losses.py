@@ -280,3 +280,14 @@ def test_under_watch_neither_a_save_nor_our_own_revert_is_a_loss(repo):
         revert(guard, lambda change: True)
         guard.rescan()
         assert guard.open == {}
+
+
+@pytest.mark.parametrize("does", ["head -c 2000000 /dev/zero 1<> out/big", "mv out kept; rm kept/big"])
+def test_ignored_data_comes_back_as_it_was_at_a_checkpoint(repo, does):
+    repo.sh("mkdir out; head -c 2000000 /dev/urandom > out/big")
+    script = "head -c 2000000 /dev/urandom 1<> out/big"
+    run = repo.exec(script, "anyone").json["run_id"]
+    at_the_end = repo.files()
+    repo.sh(does)
+    last = repo.sssf("log", run, "--json").lines[0]["id"]
+    assert repo.sssf("restore", run, "--to", last, "--yes").status == 0 and repo.files() == at_the_end

@@ -16,7 +16,7 @@ from sssf.core.engine.checkpointer import Checkpointer
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.snapshotter import Snapshotter
-from sssf.core.policy.boundary import Boundary
+from sssf.core.policy.boundary import Boundary, Rule
 from sssf.core.recovery.plans import Repairer, own_hands
 from sssf.core.recovery.rewinding import go_to
 from sssf.core.state.checkpoints import Moment, checkpoints_of
@@ -28,7 +28,9 @@ EXAMPLES = int(os.environ.get("SSSF_TEST_EXAMPLES", "60"))
 SHARDS = 4
 NAMES = ["lib", "notes", "cart.py", "tax.py", "a b", "caf\udce9", "x.log", "[id]", ".env", "data"]
 paths = st.one_of(
-    st.sampled_from(["lib/cart.py", "lib/tax.py", "notes/todo.md", "lib", "notes", ".gitignore", "data", "data/runs/1.db"]),
+    st.sampled_from(
+        ["lib/cart.py", "lib/tax.py", "notes/todo.md", "lib", "notes", ".gitignore", "data", "data/runs/1.db"]
+    ),
     st.lists(st.sampled_from(NAMES), min_size=1, max_size=3).map("/".join),
 )
 contents = st.sampled_from([b"", b"one\n", b"two\n", b"RATE = 1\n", b"a\r\nb", b"\0\xff"])
@@ -166,7 +168,9 @@ class Supervised(RuleBasedStateMachine):
 
         agents = self.observe()
         action = Action("revert")
-        results = guard.revert(lambda change: not change.left_alone, action, "test")
+        results = guard.revert(
+            lambda change: not change.left_alone or change.verdict.rule is Rule.IGNORED, action, "test"
+        )
         assert [(change.path, change.problem) for change in results if change.problem] == []
         files, state, stashes = self.observe()
         assert (files, state) == self.before[:2]
