@@ -148,7 +148,7 @@ class Run(RunContext):
         try:
             outcome = phase.judge(ending)
             self._credit(work_in(phase.report.changes), outcome.credits_work)
-            for deltas in phase.real.adopted.values():
+            for deltas in phase.real.rulings.adopted.values():
                 self.users_versions.update((delta.path, delta.new) for delta in deltas if delta.kind is Kind.FILE)
             phase.write_down()
         finally:
