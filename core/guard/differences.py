@@ -108,6 +108,14 @@ class Differences:
         may_be_unheld = entry.size > min(SMALL, self._largest_held) or not entry.oid
         return entry.has_bytes and may_be_unheld and not self.is_held(entry)
 
+    def _is_intact(self, source: str, target: str) -> bool:
+        """Whether a folder of data has only a new name. If more happened, its files are followed one by one."""
+        if target not in self._scope.renamed:
+            return False
+        before = {path.removeprefix(source): entry for path, entry in self._base.below(source)}
+        now = {path.removeprefix(target): entry for path, entry in self.live.below(target)}
+        return before.keys() == now.keys() and all(same(entry, now[path]) for path, entry in before.items())
+
     def _find_moves(self) -> set[str]:
         earlier = self.moves
         self.moves = {}
@@ -124,7 +132,7 @@ class Differences:
                 source, entry = sources[delta.new.inode]
                 folder = self.live.get(path)
                 if folder:
-                    is_moved = folder.closed is Closed.MOVED or path in self._scope.renamed
+                    is_moved = folder.closed is Closed.MOVED or self._is_intact(source, path)
                 else:
                     is_moved = _fingerprint(delta.new) == _fingerprint(entry)
                 if is_moved:

@@ -314,16 +314,13 @@ class Guard:
         `asked` says that a person chose these very paths.
         """
         results: dict[str, Change] = {}
-        tried: set[str] = set()
         if not self.in_copy and any(change.file and wanted(change) for change in self.open.values()):
             self._look_for_writers(at_once=True)
         for _ in range(_ROUNDS):
-            untried = {path: change for path, change in self.open.items() if path not in tried}
+            untried = {path: change for path, change in self.open.items() if path not in results}
             chosen = list(filter(wanted, untried.values()))
             if not chosen:
                 break
-            # What is moved back may turn out to have been changed as well.
-            tried.update(change.path for change in chosen if not change.is_move)
             for change in chosen:
                 if change.open_in and not asked:
                     results[change.path] = self._note_problem(change.path, f"it is in use by {change.open_in}")
@@ -333,7 +330,6 @@ class Guard:
             saved = {step.key: step.before for step in compose(action.steps)}
             for change in chosen:
                 results[change.path] = self._settle(change, failures, saved, by)
-            tried.update(path for path, result in results.items() if result.problem)
         return list(results.values())
 
     def apply(self, action: Action, wants: list[Delta]) -> Failures:

@@ -9,7 +9,7 @@ from sssf.core.guard.checkouts import Checkouts
 from sssf.core.guard.differences import Differences
 from sssf.core.guard.git_judge import GIT_BREACH, GitJudge
 from sssf.core.guard.lost import Fate, Losses
-from sssf.core.guard.scope import Knowledge, history_folder
+from sssf.core.guard.scope import Knowledge
 from sssf.core.policy.boundary import GIT_IGNORED, NOISY, Facts, Rule, Verdict
 from sssf.core.text import count, size
 from sssf.core.tree.entry import Delta, Entry, Kind, parent
@@ -113,15 +113,16 @@ class Judge:
         note = ""
         if move:
             note = f"Moved to {move.after}." if path == move.before else f"Moved here from {move.before}."
-            if is_folder and path == move.after:
-                verdict = self._moved_folder(path, facts)
+        if is_folder and (path in self._base.renamed or (move and path == move.after)):
+            verdict = self._moved_folder(path, facts)
         if self._base.repo_of(path)[1] == ".git" and not (is_folder and not before):
             verdict = GIT_BREACH
         elif before and not before.closed and now and now.closed is Closed.UNREADABLE and not is_data:
             verdict = _UNREADABLE
         if verdict.rule is Rule.RUNTIME:
             return None
-        is_new_and_ignored = is_folder and not move and not before and (is_data or not closed.isdisjoint(_LITTER))
+        is_ignored = facts.is_data or not closed.isdisjoint(_LITTER)
+        is_new_and_ignored = is_folder and is_ignored and not move and not before
         inside = [] if move or not file else self._differences.inside(path)
         return Change(
             path or ".",
@@ -197,13 +198,14 @@ class Judge:
     def _data_folder(self, change: Change, losses: Losses, thorough: bool) -> Change:
         files = [delta for delta in change.deltas if delta.old and delta.old.has_bytes]
         moved_to = ""
-        # The files of a history folder are lost with it, so it is asked about last.
-        for delta in sorted(files, key=lambda delta: bool(history_folder(delta.path))):
+        is_lost = False
+        for delta in files:
             fate = losses.of_ignored(delta, False, thorough)
             moved_to = moved_to or fate.moved_to
-            if fate.loss:
+            is_lost = is_lost or bool(fate.loss)
+            if is_lost and (moved_to or not thorough):
                 break
-        else:
+        if not is_lost:
             return replace(change, moved_to=moved_to)
         olds = {delta.path: delta.old for delta in files if delta.old}
         unheld = tuple(

@@ -15,10 +15,11 @@ def inseparable_from(chosen: Iterable[Change], changes: Mapping[str, Change]) ->
     """The other parts of a SQLite database, and the place that an only copy was moved from."""
     paths = {change.path for change in chosen}
     parts = {part for path in paths for part in with_companions(path)}
+    undecided = (change for change in changes.values() if change.path not in paths and change.outcome is None)
     return [
         change
-        for path, change in changes.items()
-        if path not in paths and change.outcome is None and (path in parts or change.moved_to in paths)
+        for change in undecided
+        if change.path in parts or not paths.isdisjoint((change.moved_to, *ancestors(change.moved_to)))
     ]
 
 

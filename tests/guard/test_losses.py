@@ -9,6 +9,7 @@ from guarding import ANYONE, READER, guarded, lost, revert
 
 from sssf.core.guard import scope
 from sssf.core.guard.change import Outcome
+from sssf.core.guard.journal import Action
 from sssf.core.guard.limits import DefaultLimits
 from sssf.core.guard.unheld import unheld_below, will_not_hold
 
@@ -122,6 +123,19 @@ def test_rolling_back_a_move_out_of_bounds_brings_the_only_copy_home(repo, sourc
         guard.rescan()
         assert lost(guard) == [] and revert(guard)[1] == {}
     assert repo.files() == before
+
+
+def test_a_loss_inside_a_renamed_folder_is_seen_and_the_rollback_can_be_undone(repo):
+    repo.sh(IGNORING + DATA)
+    before = repo.files()
+    with guarded(repo, READER) as guard:
+        repo.sh("mv data kept; rm kept/a/1.csv")
+        after = repo.files()
+        guard.rescan()
+        assert lost(guard) == ["data"] and [change.path for change in guard.breaches] == ["kept"]
+        action, problems = revert(guard)
+        assert problems == {} and repo.files() == before
+        assert guard.apply(Action("undo"), action.undoing) == {} and repo.files() == after
 
 
 def test_on_loss_breach_and_a_loss_that_was_meant(repo):
