@@ -51,6 +51,8 @@ class ScanScheduler:
         """When the next one is due. The watcher can run out of watches at any time, and then we poll."""
         if self.guard.snapshotter.watcher.descriptor is None:
             return self._swept + max(0.25, 4 * self._sweep_cost)
+        if not self.guard.snapshotter.watcher.is_exact:
+            return self._swept + max(1, 20 * self._sweep_cost)
         return self._swept + max(5, 300 * self._sweep_cost)
 
     @property

@@ -116,7 +116,7 @@ class TurnKeeper:
         """Take all that the user has changed so far. Call before a turn, and before a verdict."""
         if self._is_quiet:
             guard = self._phase.real
-            guard.refresh(everywhere=guard.snapshotter.watcher.descriptor is None)
+            guard.refresh()
             self._edits.notice()
         self._take_edits(everything=True)
 
