@@ -88,7 +88,7 @@ class TerminalServer:
     def contents(self) -> str:
         """What the program has left on the terminal, once all that it wrote has been taken in."""
         with self._lock:
-            self._read_program(_READS_AT_ONCE)
+            self._read_program()
             return self._emulator.contents()
 
     def close(self) -> None:
@@ -114,21 +114,29 @@ class TerminalServer:
                     if key.fileobj is self._listener:
                         self._accept()
                     elif key.fd == self._master:
-                        self._read_program(_READS_AT_ONCE)
+                        self._read_program()
                     elif events & selectors.EVENT_READ:
                         self._read_viewer(key.data)
                 if self._until_next_frame() == 0:
                     self._draw()
                 self._flush()
 
-    def _read_program(self, most_reads: int) -> None:
-        with suppress(OSError):
-            for _ in range(most_reads):
-                if not (data := os.read(self._master, _CHUNK)):
-                    return
-                self._emulator.feed(data)
-                self.last_active = time.monotonic()
-                self._mark_stale()
+    def _read_program(self) -> None:
+        for _ in range(_READS_AT_ONCE):
+            try:
+                data = os.read(self._master, _CHUNK)
+            except BlockingIOError:
+                return
+            except OSError:
+                data = b""
+            if not data:
+                # macOS takes a terminal away when the leader of its session ends.
+                if self._master in self._selector.get_map():
+                    self._selector.unregister(self._master)
+                return
+            self._emulator.feed(data)
+            self.last_active = time.monotonic()
+            self._mark_stale()
 
     def _write(self, data: bytes) -> None:
         self._unwritten += data
@@ -242,7 +250,8 @@ class TerminalServer:
         if self._unwritten:
             with suppress(OSError):
                 del self._unwritten[: os.write(self._master, self._unwritten[:_CHUNK])]
-        self._selector.modify(self._master, _events(self._unwritten))
+        if self._master in self._selector.get_map():
+            self._selector.modify(self._master, _events(self._unwritten))
         for viewer in self._viewers:
             if viewer.unsent:
                 # A viewer that has gone is dropped when its end is read.

@@ -1,5 +1,8 @@
 """The emulator and what input does to it, with no process."""
 
+import random
+import re
+
 import pytest
 
 from sssf.core.protocol import terminal as wire
@@ -160,3 +163,32 @@ def test_a_drag_or_a_double_click_selects_and_copies():
     assert (bench.effects, bench.sent) == ([Effect("copy", "two\nthr"), Effect("copy", "one")], b"")
     bench.router.key("x")
     assert bench.emulator.frame().rows[0][0].attributes == 0
+
+
+def test_no_output_and_no_input_upsets_it():
+    chance = random.Random(1)
+    pieces = [
+        "\x1b[",
+        "\x1b]8;;x\x07",
+        "\x1b[?1049h",
+        "\x1b[?1049l",
+        "\x1bc",
+        "\x1b[3J",
+        "漢",
+        "👩‍💻",
+        "\r\n",
+        ";",
+        "m",
+        "9" * 9,
+    ]
+    bench = Bench()
+    for _ in range(1500):
+        bench.emulator.feed(chance.choice([chance.choice(pieces).encode(), chance.randbytes(8)]))
+        action = chance.choice(["press", "move", "release"])
+        bench.router.point(Pointed(action, chance.randrange(8), chance.randint(-5, 40), chance.randint(-5, 12)))
+        if chance.random() < 0.05:
+            bench.emulator.resize(chance.randint(2, 30), chance.randint(1, 8))
+        frame = bench.emulator.frame()
+        assert {sum(span.cells for span in row) for row in frame.rows.values()} == {bench.emulator.size[0]}
+        assert wire.decode_output(wire.encode(frame)) == frame
+        assert not any(re.search("[\x00-\x1f\x7f-\x9f]", text_of(row)) for row in frame.rows.values())
