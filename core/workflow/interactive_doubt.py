@@ -1,6 +1,7 @@
 """Whether an idle agent could be behind a change. When it could, the change is the agent's."""
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -46,13 +47,18 @@ class Doubt:
         self._find_leftovers()
 
     def _find_leftovers(self) -> None:
-        """Each CLI runs a command in a new session. Its own helpers, such as MCP servers, stay in its own."""
         self._leftovers = {}
         for process in sorted(set(self._family.members()) - (self._helpers or set()), key=lambda each: each.pid):
             with suppress(psutil.Error, OSError):
                 is_our_hook = self._hook_folder in " ".join(process.cmdline())
-                if os.getsid(process.pid) != self._family.keeper and not is_our_hook:
+                if not is_our_hook and not self._is_helper(process):
                     self._leftovers[process] = process.name()
+
+    def _is_helper(self, process: psutil.Process) -> bool:
+        """Such as a language server. It stays in the CLI's session, as no command does, and listens on a pipe."""
+        if os.getsid(process.pid) != self._family.keeper:
+            return False
+        return sys.platform != "linux" or os.readlink(f"/proc/{process.pid}/fd/0").startswith(("pipe:", "socket:"))
 
     @property
     def has_leftovers(self) -> bool:

@@ -107,12 +107,14 @@ def test_a_conversation(repo, cli):
 
 
 @each_cli
-def test_a_fenced_turn_and_the_exit(repo, cli):
+def test_a_fenced_turn_then_the_user_s_edit_and_the_exit(repo, cli):
     repo.write("../home/thesis/draft", "mine\n")
     with Talk(repo, cli, "--fence") as talk:
         talk.begin("write both", {"shell": "echo in > lib/in; echo out > ~/thesis/draft"}, {"say": "The turn is over."})
         talk.ends_turn("The turn is over.")
         assert repo.has("lib/in") and repo.read("../home/thesis/draft") == "mine\n"
+        # For a moment the CLI may have a command of its own running, and a change is then the agent's.
+        talk.until(lambda: "mine     A lib/mine" in talk.text or repo.sh("touch lib/mine$RANDOM; sleep 1"))
         talk.press("\x1b[200~/quit\x1b[201~" if cli != "claude" else "\x1b[200~/exit\x1b[201~", sees="/")
         talk.press("\r", sees="REVIEW")
         talk.decide("a", sees="SUCCESS")

@@ -1,10 +1,14 @@
-"""`sssf claude` with a stand-in that runs Claude Code's hooks, and takes each prompt as a shell command."""
+"""`sssf claude` with a stand-in that runs Claude Code's hooks, and takes each prompt as a shell command.
+
+It runs one that begins with = itself, and any other in a new session, as the real CLIs do.
+"""
 
 import os
 import sys
 import time
 from contextlib import contextmanager
 
+import pytest
 from window import SWITCH, Window
 
 from support import SSSF
@@ -16,7 +20,7 @@ hook SessionStart
 echo "started ${{*:3}}"
 while read -rp '> ' line; do
     hook UserPromptSubmit
-    setsid --wait bash -c "$line"
+    case $line in =*) eval "${{line#=}}";; *) setsid --wait bash -c "$line";; esac
     hook Stop
     echo "done $((++turns))."
 done
@@ -36,7 +40,8 @@ def talking(repo, *flags):
 def test_the_user_s_edits_between_turns_are_never_rolled_back(repo):
     with talking(repo, "--on-breach", "revert", "--writes", "lib/", "docs/", "--continue") as window:
         window.sees("started --continue", "lib/, docs/")
-        window.press("echo agent > lib/new.py\r", sees="done 1.")
+        # A helper that it keeps on a pipe, as it would a language server, raises no doubt.
+        window.press("=echo agent > lib/new.py; coproc cat\r", sees="done 1.")
         repo.sh("echo mine > exam/grade.py")
         window.sees("mine     M exam/grade.py")
         window.press("echo agent >> exam/grade.py; while grep -q agent exam/*; do sleep 0.1; done\r", sees="done 2.")
@@ -48,9 +53,10 @@ def test_the_user_s_edits_between_turns_are_never_rolled_back(repo):
     assert repo.query("SELECT path FROM changes WHERE outcome = 'mine' AND path LIKE 'notes/%'")
 
 
-def test_what_a_leftover_command_writes_is_the_agent_s_and_the_screen_says_why(repo):
+@pytest.mark.parametrize("way", ["", "="])
+def test_what_a_leftover_command_writes_is_the_agent_s_and_the_screen_says_why(repo, way):
     with talking(repo) as window:
-        window.press("(until [ -e $OUT/go ]; do read -t 0.1; done; touch late) < /dev/null &\r", sees="done 1.")
+        window.press(f"{way}(until [ -e $OUT/go ]; do sleep 0.1; done; touch late) < /dev/null &\r", sees="done 1.")
         window.sees("which it started, is still running")
         repo.write("../go", "")
         window.sees("BREACH  A late", "which it started, is still running")
@@ -103,6 +109,14 @@ def test_a_named_agent_keeps_its_own_say_on_commits(repo):
     with talking(repo, "--agent", "coder") as window:
         window.press("git commit -q --allow-empty -m more\r", sees="done 1.")
         window.sees("BREACH")
+
+
+def test_watch_may_be_told_to_allow_commits(repo):
+    with Window([SSSF, "watch", "--writes", "lib/", "--may-commit"], repo.root) as window:
+        window.sees("WATCHING")
+        repo.sh("echo more >> lib/tax.py; git commit -qam more")
+        window.sees(".git/refs/heads/", "lib/tax.py")
+        assert "0 breaches" in window.text
 
 
 def test_the_time_limit_is_for_a_turn_and_never_for_an_idle_agent(repo):
