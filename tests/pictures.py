@@ -62,7 +62,7 @@ async def board():
             agent = AgentChoice(name="builder")
             return started(Exec(command=("sh", "-c", script), agent=agent, folder=str(root), worktree=True))
 
-        with task("echo 'TAX = 0.2' > src/tax.py") as done:
+        with task("touch src/tax.py") as done:
             until(done, lambda state: state.due)
             done.send(Approve(refs_of(done.state.changes)))
             until(done, lambda state: state.report)

@@ -15,11 +15,12 @@ from typing import Self
 from sssf.core.errors import RefusedError, SssfError, UsageError
 from sssf.core.guard.change import Change
 from sssf.core.guard.content import Content, describe
+from sssf.core.host import endings
 from sssf.core.host.cards import Card
 from sssf.core.protocol import wire
 from sssf.core.protocol.commands import Command, Order, Refused, Reply
 from sssf.core.protocol.event_log import EventLog
-from sssf.core.protocol.events import Event, RunAborted, RunEnded
+from sssf.core.protocol.events import Event, RunAborted, RunEnded, RunStarted
 from sssf.core.protocol.patches import Patcher
 from sssf.core.protocol.requests import RunRequest
 from sssf.core.protocol.run_state import RunState
@@ -180,7 +181,7 @@ class RunHandle:
             self._check_version()
             self._read_to_the_end()
         except (EOFError, OSError, SssfError) as error:
-            failure = error if isinstance(error, SssfError) else RefusedError(_DIED)
+            failure = error if isinstance(error, SssfError) else self._why_it_hung_up()
             parting = str(failure)
             self._log.add(RunAborted.by(failure))
         with self._lock:
@@ -191,6 +192,14 @@ class RunHandle:
         self._announce()
         for then in self._unanswered.values():
             then(Refused(parting))
+
+    def _why_it_hung_up(self) -> SssfError:
+        started = next((each.event for each in self._log.after(0) if isinstance(each.event, RunStarted)), None)
+        if not started or not (ending := endings.load(Path(started.records), started.run_id)):
+            return RefusedError(_DIED)
+        error = SssfError(f"the run ended while this terminal was not reading. See `sssf wait {started.run_id}`.")
+        error.exit_status = ending.exit_status
+        return error
 
     def _check_version(self) -> None:
         if (version := self._channel.read_greeting()) != wire.VERSION:

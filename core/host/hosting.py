@@ -15,6 +15,10 @@ from sssf.core.protocol.report import RunReport
 from sssf.core.protocol.requests import RunRequest
 from sssf.core.state.sockets import own_file
 
+# How long the process stays after its run, in seconds, for a client that is stopped or slow. The tree is free by then.
+_PARTING = 24 * 3600
+_PARTING_IN_THE_FOREGROUND = 3
+
 
 class Host:
     """The engine's operator. With `attended`, a review waits for a person, whether or not one is attached.
@@ -47,7 +51,7 @@ class Host:
     def _appear(self) -> None:
         try:
             name = self._presence.enter_context(cards.alive())
-            self.server.listen(own_file("sock"))
+            self.server.listen(own_file("sock"), stop_if_unreachable=self.attended)
         except OSError as error:
             if self.attended:
                 # Nobody could come back to it, and it would hold the tree for ever.
@@ -76,4 +80,4 @@ class Host:
         self._log.add(last)
         self._log.close()
         self._presence.close()
-        self.server.close()
+        self.server.close(_PARTING_IN_THE_FOREGROUND if self._witness else _PARTING)

@@ -1,5 +1,6 @@
 """A run's socket. Each client has threads of its own, and the engine never waits for any of them."""
 
+import os
 import select
 import socket
 import threading
@@ -21,8 +22,7 @@ LARGEST_COMMAND = 64 << 20
 _MOST_CLIENTS = 32
 _MOST_UNANSWERED = 64
 _GREETING_SECONDS = 30
-# How long the run's process stays, after its end, for a client that is slow to read that end.
-_PARTING_SECONDS = 5
+_REACHABLE_EVERY = 30
 _FROM_AN_AGENT = "an agent may not steer a run. Use a terminal of your own."
 
 
@@ -117,16 +117,22 @@ class Server:
         self._seats = threading.Semaphore(_MOST_CLIENTS)
         self._closing, self._close = socket.socketpair()
 
-    def listen(self, path: Path) -> None:
+    def listen(self, path: Path, stop_if_unreachable: bool) -> None:
+        """If the socket is removed while nobody is attached, a run that waits for a person would wait for ever."""
         listener = sockets.listen(path)
-        threading.Thread(target=self._accept, args=(listener,), name="socket", daemon=True).start()
+        watched = path if stop_if_unreachable else None
+        threading.Thread(target=self._accept, args=(listener, watched), name="socket", daemon=True).start()
 
-    def _accept(self, listener: socket.socket) -> None:
+    def _accept(self, listener: socket.socket, watched: Path | None) -> None:
         poll = select.poll()
         for each in (listener, self._closing):
             poll.register(each, select.POLLIN)
         with listener, self._closing:
-            while self._closing.fileno() not in dict(poll.poll()):
+            while self._closing.fileno() not in (ready := dict(poll.poll(_REACHABLE_EVERY * 1000))):
+                if not ready:
+                    if watched and not self._clients and not os.path.lexists(watched):
+                        self._controls.stop()
+                    continue
                 try:
                     connection, _ = listener.accept()
                 except OSError:
@@ -177,9 +183,9 @@ class Server:
         finally:
             self._clients.discard(client)
 
-    def close(self) -> None:
-        """Call once the log is closed."""
+    def close(self, patience: float) -> None:
+        """Call once the log is closed. It waits this many seconds for clients that have not yet read the end."""
         self._close.close()
-        deadline = time.monotonic() + _PARTING_SECONDS
+        deadline = time.monotonic() + patience
         for client in self._clients.copy():
             client.is_served.wait(max(0, deadline - time.monotonic()))

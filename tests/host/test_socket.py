@@ -11,6 +11,9 @@ from driving import HOLD, go
 from live import attached, executing, paths, until
 
 from sssf.core.api import live
+from sssf.core.engine.controls import Controls
+from sssf.core.host import server
+from sssf.core.protocol.event_log import EventLog
 from sssf.core.host.server import LARGEST_COMMAND
 from sssf.core.protocol import wire
 from sssf.core.protocol.commands import Done, Order
@@ -75,6 +78,16 @@ def test_a_client_that_never_reads_does_not_leave_the_agent_unwatched(repo):
         go(repo)
         assert until(run, lambda state: state.report).exit_status == 3
         assert repo.read("exam/grade.py") == "assert False\n"
+
+
+def test_a_run_that_nobody_can_reach_any_more_is_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "_REACHABLE_EVERY", 0.01)
+    controls = Controls()
+    serving = server.Server(EventLog(), controls)
+    serving.listen(tmp_path / "run.sock", stop_if_unreachable=True)
+    (tmp_path / "run.sock").unlink()
+    wait_for(lambda: controls.stopping)
+    serving.close(0)
 
 
 @pytest.mark.parametrize("wrapper", ["", "env -i HOME=$HOME SSSF_STATE_DIR=$SSSF_STATE_DIR setsid --fork --wait"])

@@ -32,6 +32,8 @@ class Document:
     path: str = ""
     words: list[tuple[str, str]] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
+    # In a diff of several files, the lines that name one.
+    headings: set[int] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         # The rows of the side-by-side view, as indexes into `lines`; and each changed line's opposite.
@@ -64,14 +66,17 @@ class DiffView(Lines):
 
     def show(self, document: Document, lexer: "Lexer | None" = None) -> None:
         same = document.key == self.document.key
-        self.document, self._lexer, self._inks = document, lexer, {}
+        self.document = document
+        self._lexer = lexer
+        self._inks = {}
         self.set_title(document.title or "Diff")
         if not same:
             self.cursor = self._left = 0
         self.rewrite(None if same else 0)
 
     def colour_with(self, lexer: "Lexer | None") -> None:
-        self._lexer, self._inks = lexer, {}
+        self._lexer = lexer
+        self._inks = {}
         self.refresh()
 
     def rewrite(self, top: int | None = None) -> None:
@@ -137,19 +142,11 @@ class DiffView(Lines):
             return self._head[index]
         lines, indexes, palette = self.document.lines, self._indexes(index), self.palette
         line = lines[indexes[-1]]
-        in_hunk = self.has_focus and line.hunk == self.hunk
-        mark = (
-            "▌"
-            if self.has_focus and index == self.cursor
-            else "✎"
-            if line.new in self.commented
-            else "│"
-            if in_hunk
-            else " "
-        )
+        mark = self._mark(index, line)
         edge = plain(mark, palette.style("warning" if mark == "✎" else "accent"))
         if line.sign == "@":
-            return joined(edge, (decode(line.text).strip(), palette.style("muted")))
+            style = palette.style("accent", bold=True) if indexes[-1] in self.document.headings else palette.style("muted")
+            return joined(edge, (decode(line.text).strip(), style))
         if not self.side_by_side:
             return joined(edge, self._cell(indexes[0], (line.old, line.new), width - 1))
         old, new = self.document.pairs[index - len(self._head)]
@@ -157,6 +154,13 @@ class DiffView(Lines):
         left = " " * half if old is None else self._cell(old, (lines[old].old,), half)
         right = "" if new is None else self._cell(new, (lines[new].new,), width - 2 - half)
         return joined(edge, left, ("│", palette.style("muted")), right)
+
+    def _mark(self, index: int, line: Line) -> str:
+        if self.has_focus and index == self.cursor:
+            return "▌"
+        if line.new in self.commented:
+            return "✎"
+        return "│" if self.has_focus and line.hunk == self.hunk else " "
 
     def _text(self, index: int) -> str:
         raw = self.document.lines[index].text[:_SHOWN_BYTES].removesuffix(b"\n")

@@ -32,7 +32,8 @@ class Page(Lines):
         self.rewrite()
 
     def rewrite(self) -> None:
-        width = max(20, self.size.width - 3)
+        # It has no size until it has been laid out.
+        width = max(20, (self.size.width or self.app.size.width) - 3)
         self._lines = [part for line in self._write(width) for part in wrapped(line, width, self)]
         self.redraw()
 

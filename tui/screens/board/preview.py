@@ -36,7 +36,9 @@ def _heading(text: str, hunk: int) -> Line:
 
 def _document(row: BoardRow, sections: Iterable[Section], total: int) -> Document:
     lines: list[Line] = []
+    headings = set()
     for number, (heading, diff) in enumerate(sections):
+        headings.add(len(lines))
         lines.append(_heading(f"── {heading}", number))
         lines += (line._replace(hunk=number) for line in diff[:_MOST_LINES])
         if len(diff) > _MOST_LINES:
@@ -44,7 +46,7 @@ def _document(row: BoardRow, sections: Iterable[Section], total: int) -> Documen
     if total > _MOST_FILES:
         lines.append(_heading(f"── and {count(total - _MOST_FILES, 'more file')}", _MOST_FILES))
     words = _words(row) if total else [*_words(row), ("Nothing has changed.", "muted")]
-    return Document(row.id, f"Changes of {row.id}", words=words, lines=lines)
+    return Document(row.id, f"Changes of {row.id}", words=words, lines=lines, headings=headings)
 
 
 def _section(change: Change, handle: RunHandle) -> Section:

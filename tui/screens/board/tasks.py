@@ -65,8 +65,6 @@ class TaskList(Lines):
         else:
             state = plain(f"{row.state:^{_STATE_WIDTH}}", palette.style("accent"))
         marks = Text()
-        if row.shared:
-            marks = joined(marks, (" overlaps", palette.style("warning", bold=True)))
         if row.breaches:
             marks = joined(marks, " ", (f" {count(row.breaches, 'breach')} ", palette.badge("breach")))
         if row.losses:
@@ -77,4 +75,5 @@ class TaskList(Lines):
         muted = self.palette.style("muted")
         who = " · ".join(filter(None, (row.agent, row.branch or "detached HEAD")))
         figures = "  ".join(filter(None, (count(row.files, "file"), duration(row.seconds), dollars(row.cost))))
-        return spread(plain(f"  {who}", muted), plain(f" {figures}", muted), width)
+        overlap = plain(" overlaps " if row.shared else "", self.palette.style("warning", bold=True))
+        return spread(plain(f"  {who}", muted), joined(overlap, (f" {figures}", muted)), width)
