@@ -30,7 +30,8 @@ def local_time(text: object) -> str:
 
 
 def seconds_between(start: object, end: object) -> float:
-    began, ended = moment(start), moment(end) or datetime.now().astimezone()
+    began = moment(start)
+    ended = moment(end) or datetime.now().astimezone()
     return max(0, (ended - began).total_seconds()) if began else 0
 
 

@@ -168,7 +168,8 @@ class Orders:
         current = {change.key: change for change in self._view.changes}
         found = []
         for ref in refs:
-            drawn, now = published.get(ref.key), current.get(ref.key)
+            drawn = published.get(ref.key)
+            now = current.get(ref.key)
             if not (drawn and now and ChangeRef.of(drawn) == ref and now.has_same_result(drawn.deltas)):
                 raise RefusedError(f"{ref.path} changed after it was drawn. Look again.")
             found.append(now)

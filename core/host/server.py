@@ -63,7 +63,8 @@ class Client:
                 self._controls.submit(Pending(Order.EDIT_ENDED, lambda reply: None, None))
 
     def _take(self, frame: Frame) -> None:
-        call, phase = frame.get("call"), frame.get("phase")
+        call = frame.get("call")
+        phase = frame.get("phase")
         if not isinstance(call, int) or not isinstance(phase, int | None):
             raise ProtocolError("a command has no number")
         command = wire.unpack(frame.get("command"), Command)

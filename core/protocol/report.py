@@ -21,19 +21,33 @@ class Status(StrEnum):
 
 def path_fields(path: str, name: str = "path") -> dict[str, str]:
     shown = storable(path)
-    return {name: shown} if shown == path else {name: shown, "path_base64": base64.b64encode(encode(path)).decode()}
+    if shown == path:
+        return {name: shown}
+    return {name: shown, "path_base64": base64.b64encode(encode(path)).decode()}
 
 
-def change_json(path: str, change: str, breach: bool, rule: str, discarded: bool, outcome: str) -> dict[str, Any]:
+def change_json(path: str, change: str, breach: bool, rule: str, lost: bool, outcome: str) -> dict[str, Any]:
     """The operator's own edit is no breach, and was kept."""
     mine = outcome == Outcome.MINE
-    verdict = {"change": change, "breach": bool(breach) and not mine, "rule": rule, "discarded_work": bool(discarded)}
-    return {
+    row = {
         **path_fields(path),
-        **verdict,
+        "change": change,
+        "breach": bool(breach) and not mine,
+        "rule": rule,
+        "discarded_work": bool(lost),
         "outcome": Outcome.KEPT if mine else outcome,
-        **({"mine": True} if mine else {}),
     }
+    if mine:
+        row["mine"] = True
+    return row
+
+
+def _json_of(change: Change) -> dict[str, Any]:
+    outcome = change.outcome or Outcome.KEPT
+    row = change_json(change.path, change.kind, change.verdict.breach, change.verdict.rule, change.lost, outcome)
+    if note := change.problem or change.note:
+        row["note"] = storable(note)
+    return row
 
 
 @dataclass
@@ -61,14 +75,17 @@ class PhaseReport:
         return [line for line in lines if line and not line.startswith("  - ") and not line.endswith("path(s):")]
 
     def json(self) -> dict[str, Any]:
-        changes = [
-            change_json(c.path, c.kind, c.verdict.breach, c.verdict.rule, c.lost, c.outcome or Outcome.KEPT)
-            | ({"note": storable(c.problem or c.note)} if c.problem or c.note else {})
-            for c in self.changes
-        ]
-        head = {"name": self.name, "agent": self.agent, "status": self.status}
-        verdict = {"error": self.error and storable(self.error), "denial": self.denial, "changes": changes}
-        return {**head, **verdict, "warnings": list(map(storable, self.warnings)), "cost": self.cost, **self.details}
+        return {
+            "name": self.name,
+            "agent": self.agent,
+            "status": self.status,
+            "error": self.error and storable(self.error),
+            "denial": self.denial,
+            "changes": [_json_of(change) for change in self.changes],
+            "warnings": [storable(warning) for warning in self.warnings],
+            "cost": self.cost,
+            **self.details,
+        }
 
 
 @dataclass
@@ -91,8 +108,16 @@ class RunReport:
         return 3 if self.phases and self.phases[-1].failed_by_breach else 1
 
     def json(self) -> dict[str, Any]:
-        head = {"version": VERSION, "run_id": self.run_id, "status": self.status}
-        rest = {"error": self.error and storable(self.error), **({"proposal": self.proposal} if self.proposal else {})}
+        report = {
+            "version": VERSION,
+            "run_id": self.run_id,
+            "status": self.status,
+            "phases": [phase.json() for phase in self.phases],
+            "error": self.error and storable(self.error),
+        }
+        if self.proposal:
+            report["proposal"] = self.proposal
         if self.worktree:
-            rest |= {"worktree": storable(self.worktree), "branch": self.branch}
-        return {**head, "phases": [phase.json() for phase in self.phases], **rest}
+            report["worktree"] = storable(self.worktree)
+            report["branch"] = self.branch
+        return report

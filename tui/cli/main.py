@@ -24,9 +24,10 @@ def sssf(context: click.Context, config_file: Path | None) -> None:
     """
     if context.invoked_subcommand:
         chosen = {"config_file": config_file}
-        context.default_map = {
-            name: chosen | dict.fromkeys(getattr(c, "commands", ()), chosen) for name, c in sssf.commands.items()
-        }
+        # `sssf --config FILE COMMAND` gives the option to that command, or to each of a group's.
+        command = sssf.commands[context.invoked_subcommand]
+        subcommands = command.commands if isinstance(command, click.Group) else {}
+        context.default_map = {context.invoked_subcommand: chosen | dict.fromkeys(subcommands, chosen)}
     elif common.has_terminal():
         from sssf.tui.launching import open_board
 

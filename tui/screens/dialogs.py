@@ -31,7 +31,8 @@ class Confirm(ModalScreen[bool]):
 
     def __init__(self, question: str, *details: str) -> None:
         super().__init__()
-        self._question, self._details = question, details
+        self._question = question
+        self._details = details
 
     def compose(self) -> ComposeResult:
         with _box(self._question):
@@ -87,7 +88,9 @@ class Ask(ModalScreen[str | None]):
 
     def __init__(self, title: str, hint: str, value: str = "") -> None:
         super().__init__()
-        self._title, self._hint, self._value = title, hint, value
+        self._title = title
+        self._hint = hint
+        self._value = value
 
     def compose(self) -> ComposeResult:
         with _box(self._title):
@@ -108,7 +111,8 @@ class Choose(ModalScreen[str | None]):
 
     def __init__(self, title: str, choices: list[Choice]) -> None:
         super().__init__()
-        self._title, self._choices = title, choices
+        self._title = title
+        self._choices = choices
         self._list = RowList[Choice]("choices", "", lambda choice: choice[2], self._draw, "Nothing matches.")
         self._list.can_focus = False
 
@@ -154,7 +158,8 @@ class Help(ModalScreen[None]):
 
     def __init__(self, scope: str) -> None:
         super().__init__()
-        self._scope, self._page = scope, Page("help")
+        self._scope = scope
+        self._page = Page("help")
 
     def compose(self) -> ComposeResult:
         with _box("Keys (j and k scroll, esc closes)", "tall"):

@@ -42,16 +42,19 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
         words.append((f"Which call made it? sssf {change.tool}", "muted"))
     elif change.tool:
         words.append((f"{'Tried by' if change.outcome == 'blocked' else 'Appeared during'} {change.tool}", "muted"))
-    lines, hunks = [], []
+    lines = []
+    hunks = []
     if change.secret and unmask_key:
         words.append((f"This file may hold secrets. Press {unmask_key} to show its diff.", "text"))
     else:
         content = describe(change, store)
         words += ((text, "text") for text in content.words)
         if content.diff:
-            lines, hunks = content.diff.lines(context), content.diff.hunks() if content.exact else []
+            lines = content.diff.lines(context)
+            hunks = content.diff.hunks() if content.exact else []
     document = ChangeDocument(change.key, change.path, change.path, words, lines)
-    document.change, document.hunks = change, hunks
+    document.change = change
+    document.hunks = hunks
     return document
 
 

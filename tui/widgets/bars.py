@@ -18,7 +18,8 @@ class Bar(Widget):
 
     def __init__(self, name: str, write: Callable[[int], Text], paper: str = "surface") -> None:
         super().__init__(id=name, classes="bar")
-        self._write, self._paper = write, paper
+        self._write = write
+        self._paper = paper
         self._drawn: tuple[Text, object] | None = None
         self.targets: list[tuple[range, Callable[[], object]]] = []
 
@@ -28,9 +29,11 @@ class Bar(Widget):
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        palette, width = shell_of(self).palette, self.size.width
+        palette = shell_of(self).palette
+        width = self.size.width
         self._drawn = (text := self._write(width), palette)
-        base, line = palette.style("text", self._paper), joined(text)
+        base = palette.style("text", self._paper)
+        line = joined(text)
         lines = line.wrap(self.app.console, max(1, width)) if self.size.height > 1 else [line]
         line = lines[y] if y < len(lines) else Text()
         line.truncate(width, overflow="ellipsis")

@@ -112,7 +112,8 @@ class DiffView(Lines):
         return (self.current or lines[0]).hunk if lines else None
 
     def toggle_sides(self) -> None:
-        indexes, offset = self._indexes(self.cursor), self.cursor - self.top
+        indexes = self._indexes(self.cursor)
+        offset = self.cursor - self.top
         self.side_by_side = not self.side_by_side
         self.cursor = self._row_of(indexes[0]) if indexes else self.cursor
         self.redraw(self.cursor - offset)
@@ -125,7 +126,8 @@ class DiffView(Lines):
         return True
 
     def find_next(self) -> bool:
-        lines, needle = self.document.lines, encode(self.needle).lower()
+        lines = self.document.lines
+        needle = encode(self.needle).lower()
         start = max(self._indexes(self.cursor), default=-1) + 1
         for index in (*range(start, len(lines)), *range(start)):
             if needle in lines[index].text.lower():
@@ -140,12 +142,16 @@ class DiffView(Lines):
     def line(self, index: int, width: int) -> Text:
         if index < len(self._head):
             return self._head[index]
-        lines, indexes, palette = self.document.lines, self._indexes(index), self.palette
+        lines = self.document.lines
+        indexes = self._indexes(index)
+        palette = self.palette
         line = lines[indexes[-1]]
         mark = self._mark(index, line)
         edge = plain(mark, palette.style("warning" if mark == "✎" else "accent"))
         if line.sign == "@":
-            style = palette.style("accent", bold=True) if indexes[-1] in self.document.headings else palette.style("muted")
+            style = (
+                palette.style("accent", bold=True) if indexes[-1] in self.document.headings else palette.style("muted")
+            )
             return joined(edge, (decode(line.text).strip(), style))
         if not self.side_by_side:
             return joined(edge, self._cell(indexes[0], (line.old, line.new), width - 1))
@@ -167,7 +173,9 @@ class DiffView(Lines):
         return visible(decode(raw).expandtabs(4))
 
     def _cell(self, index: int, numbers: tuple[int, ...], width: int) -> Text:
-        line, palette, digits = self.document.lines[index], self.palette, self.document.digits + 1
+        line = self.document.lines[index]
+        palette = self.palette
+        digits = self.document.digits + 1
         paper, stress, ink = _TINTS.get(line.sign, ("background", "", "muted"))
         code = Text(text := self._text(index), end="")
         for start, end, name in self._inks_of(index):
@@ -192,7 +200,8 @@ class DiffView(Lines):
     def _inks_of(self, index: int) -> syntax.Inks:
         """Lines are coloured a block at a time, each side by itself, so that a string may span lines."""
         if self._lexer and index not in self._inks:
-            lines, start = self.document.lines, index - index % _BLOCK
+            lines = self.document.lines
+            start = index - index % _BLOCK
             for _, run in groupby(range(start, min(start + _BLOCK, len(lines))), lambda each: lines[each].sign == "@"):
                 indexes = list(run)
                 for signs in (" -", " +"):

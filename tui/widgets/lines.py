@@ -21,7 +21,11 @@ def joined(*parts: Text | str | tuple[str, Style]) -> Text:
     """Each part is made safe to show."""
     line = Text(end="")
     for part in parts:
-        line.append_text(part if isinstance(part, Text) else plain(part) if isinstance(part, str) else plain(*part))
+        if isinstance(part, tuple):
+            text, style = part
+            line.append_text(plain(text, style))
+        else:
+            line.append_text(part if isinstance(part, Text) else plain(part))
     return line
 
 
@@ -45,7 +49,8 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
 
     def __init__(self, name: str, title: str = "", empty: str = "") -> None:
         super().__init__(id=name, classes="pane")
-        self.cursor, self.empty = 0, empty
+        self.cursor = 0
+        self.empty = empty
         self._title = ""
         self.set_title(title)
 
@@ -66,7 +71,8 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
 
     def set_title(self, title: str) -> None:
         if title != self._title:
-            self._title, self.border_title = title, plain(f"{title}\N{NO-BREAK SPACE}")
+            self._title = title
+            self.border_title = plain(f"{title}\N{NO-BREAK SPACE}")
 
     @property
     def top(self) -> int:
@@ -107,12 +113,16 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        index, width, palette = self.top + y, self.scrollable_content_region.width, self.palette
-        text, paper = Text(), "background"
+        index = self.top + y
+        width = self.scrollable_content_region.width
+        palette = self.palette
+        text = Text()
+        paper = "background"
         if index >= self.length and (self.length or not self.empty):
             return Strip.blank(width, palette.style("text", paper))
         if index < self.length:
-            text, paper = self.line(index, width), self.paper(index)
+            text = self.line(index, width)
+            paper = self.paper(index)
         else:
             wrapped = plain(self.empty).wrap(self.app.console, max(10, width - 2))
             text = joined(" ", (wrapped[y].plain, palette.style("muted"))) if y < len(wrapped) else text

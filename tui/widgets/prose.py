@@ -106,7 +106,8 @@ class Feed(Lines):
 
     def _wrap(self, line: str) -> list[str]:
         # A progress bar redraws its line with CR, and the last drawing is the one that counts.
-        line, width = visible(line.rstrip("\r").rpartition("\r")[2].expandtabs(4)), max(20, self.size.width - 3)
+        line = visible(line.rstrip("\r").rpartition("\r")[2].expandtabs(4))
+        width = max(20, self.size.width - 3)
         if cell_len(line) <= width:
             return [line]
         if len(line) > 4 * width:

@@ -15,7 +15,8 @@ class RowList(Lines, Generic[Row]):
         self, name: str, title: str, key: Callable[[Row], Hashable], draw: Callable[[Row, int], Text], empty: str = ""
     ) -> None:
         super().__init__(name, title, empty)
-        self._key, self._draw = key, draw
+        self._key = key
+        self._draw = draw
         self.rows: Sequence[Row] = ()
 
     @property
@@ -31,7 +32,8 @@ class RowList(Lines, Generic[Row]):
         return self.rows[self.top : self.top + max(self.room, self.app.size.height)]
 
     def set_rows(self, rows: Sequence[Row], keep: bool = True) -> None:
-        old, top = self.selected, self.top
+        old = self.selected
+        top = self.top
         self.rows = rows
         if not keep:
             self.cursor = top = 0
@@ -50,4 +52,6 @@ class RowList(Lines, Generic[Row]):
         return joined((mark, ink), self._draw(self.rows[index], width - 2))
 
     def paper(self, index: int) -> str:
-        return "background" if index != self.cursor else "selection" if self.has_focus else "surface"
+        if index != self.cursor:
+            return "background"
+        return "selection" if self.has_focus else "surface"

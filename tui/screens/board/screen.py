@@ -120,7 +120,8 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
 
     def _ring(self, rows: list[BoardRow]) -> None:
         """Once each time that a run begins to wait, also while another run is on the screen."""
-        rung, self._rung = self._rung, {row.id: row.needs for row in rows}
+        rung = self._rung
+        self._rung = {row.id: row.needs for row in rows}
         shown = self.supervisor.handle
         for row in rows if rung is not None else ():
             is_on_screen = shown and shown.state.run_id in (row.id, *(row.task.runs if row.task else ()))
@@ -155,7 +156,8 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
             self._followed = None
 
     def _take_news(self) -> None:
-        handle, row = self._followed, self.tasks.selected
+        handle = self._followed
+        row = self.tasks.selected
         if not handle or not row:
             return
         if (rest := self._previewed_at + _BETWEEN_PREVIEWS - time.monotonic()) > 0.002:
@@ -170,7 +172,8 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
             self._show_words(row, state.aborted.message)
         elif is_first or state.changes is not known:
             self._previewed_at = time.monotonic()
-            earlier, changes = state.earlier_changes, state.changes
+            earlier = state.earlier_changes
+            changes = state.changes
             self.show_later(lambda: preview.of_live_run(row, whole_run(earlier, changes), handle))
 
     def why_not(self, action: str) -> str:

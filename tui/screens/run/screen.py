@@ -171,7 +171,8 @@ class RunScreen(RunView, inherit_bindings=False):
         self.app.push_screen(Confirm(question, *details), answered)
 
     def _hunk(self) -> RevertHunk | None:
-        document, number = self.diff.document, self.diff.hunk
+        document = self.diff.document
+        number = self.diff.hunk
         if self.diff.has_focus and isinstance(document, ChangeDocument) and number is not None and document.hunks:
             return RevertHunk(ChangeRef.of(document.change), tuple(document.hunks[number]))
         return None

@@ -74,7 +74,8 @@ class Selection:
         self.steady_at = 0
 
     def redrawn(self, key: Hashable, change: Change | None, now: float) -> None:
-        before, since = self._row, self._since
+        before = self._row
+        since = self._since
         self._set(key, change, now)
         if before and before != self._row and now - since > _GLIMPSE:
             self._has_slid = before[0] != key or (self._has_slid and now < self.steady_at)

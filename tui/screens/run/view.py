@@ -102,7 +102,8 @@ class RunView(DiffScreen, inherit_bindings=False):
 
     def catch_up(self) -> None:
         """Take in what has happened."""
-        changes, due = self.state.changes, self.state.due
+        changes = self.state.changes
+        due = self.state.due
         for event in self.handle.take():
             self._react(event)
         self.feed.settle()
@@ -164,7 +165,8 @@ class RunView(DiffScreen, inherit_bindings=False):
             self.supervisor.alert(text)
 
     def _notice_losses(self) -> None:
-        known, self._losses = self._losses, self.state.tally.losses
+        known = self._losses
+        self._losses = self.state.tally.losses
 
         def ring_if_it_lasted() -> None:
             if self.state.is_live and self.state.tally.losses > known:
@@ -277,7 +279,8 @@ class RunView(DiffScreen, inherit_bindings=False):
         if isinstance(row, Change):
             self.diff.commented = {each.line for each in self.comments if each.path == row.path and each.line}
             key = None if self.unmasked and self.diff.document.key == row.key else self.key("unmask")
-            store, context = self.handle.store, self.context
+            store = self.handle.store
+            context = self.context
             self.show_later(lambda: document_of(row, store, context, key))
         elif isinstance(row, Fold):
             words = f"{self.key('open')} folds or unfolds these files, and {self.key('revert')} reverts them all."
