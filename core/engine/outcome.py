@@ -49,6 +49,7 @@ class PhaseOutcome:
     credits_work: bool
     error: str | None = None
     denial: Denial | None = None
+    reason: str = ""
 
 
 def outcome_of(ending: Ending, changes: list[Change], boundary: Boundary) -> PhaseOutcome:
@@ -62,6 +63,9 @@ def outcome_of(ending: Ending, changes: list[Change], boundary: Boundary) -> Pha
         return PhaseOutcome(Status.SUCCESS, credits_work=True)
     error = failure_text(boundary, changes, ending.reason) or "failed"
     denial = ending.denial or (Denial.PATH_BLOCKED if rejected else None)
+    reason = ending.reason
     if denial and denial not in error:
-        error += f"\n{denial}: the real tree was not given these writes"
-    return PhaseOutcome(ending.status, ending.credits_work, error, denial)
+        refusal = f"\n{denial}: the real tree was not given these writes"
+        error += refusal
+        reason += refusal
+    return PhaseOutcome(ending.status, ending.credits_work, error, denial, reason.strip())

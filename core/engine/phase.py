@@ -319,6 +319,7 @@ class Phase:
         report.changes = changes
         report.status = outcome.status
         report.error = outcome.error
+        report.reason = outcome.reason
         report.denial = outcome.denial
         return outcome
 

@@ -62,17 +62,13 @@ class PhaseReport:
     seconds: float = 0
     cost: float = 0
     details: dict[str, Any] = field(default_factory=dict)
+    # Why it failed, apart from its breaches and losses. `error` has this too, and lists those.
+    reason: str = ""
 
     @property
     def failed_by_breach(self) -> bool:
         breached = any(change.breach and change.outcome is not Outcome.WAIVED for change in self.changes)
         return self.status is not Status.SUCCESS and (breached or self.denial is not None)
-
-    @property
-    def reasons(self) -> list[str]:
-        """The lines of `error`, less those that list the breaches, which `changes` has too."""
-        lines = (self.error or "").splitlines()
-        return [line for line in lines if line and not line.startswith("  - ") and not line.endswith("path(s):")]
 
     def json(self) -> dict[str, Any]:
         return {

@@ -13,10 +13,10 @@ from live import attached, executing, paths, until
 from sssf.core.api import live
 from sssf.core.engine.controls import Controls
 from sssf.core.host import server
-from sssf.core.protocol.event_log import EventLog
 from sssf.core.host.server import LARGEST_COMMAND
 from sssf.core.protocol import wire
 from sssf.core.protocol.commands import Done, Order
+from sssf.core.protocol.event_log import EventLog
 from sssf.core.state import sockets
 from support import SSSF, wait_for
 

@@ -300,6 +300,15 @@ async def test_a_loss_is_loud_at_any_width_until_it_is_said_to_be_meant(repo, si
         assert "✓" not in ui.text and "kept" not in ui.text
 
 
+async def test_the_summary_of_a_failed_phase_gives_its_reason_and_one_word_for_a_loss(repo):
+    repo.sh("echo mine > lib/one.py")
+    async with executing(repo, "rm lib/one.py; exit 7") as ui:
+        await ui.sees("REVIEW")
+        await ui.press("f", "y")
+        await ui.sees("Summary", "bash exited 7", "D lib/one.py   LOST")
+        assert "REVERTED" not in ui.text
+
+
 async def test_on_a_small_screen_the_envelope_is_shown_once_and_the_diff_gets_the_room(repo):
     build = "echo thinking; seq 40 > lib/tax.py\n" + reply(summary="Did it", changed_files=["lib/tax.py"])
     repo.configure({"agents": [{"name": "builder", **scripted(build)}], "workflows": {"one": [STEP]}})

@@ -74,7 +74,7 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
             yield joined(f"    {LETTERS[change.kind]} {change.path}  ", self._fate(change))
         if len(listed) > _MOST_PATHS:
             yield plain(f"    and {count(len(listed) - _MOST_PATHS, 'more path')}", style("muted"))
-        for text in (*phase.reasons[:_MOST_REASONS], *phase.warnings):
+        for text in (*phase.reason.splitlines()[:_MOST_REASONS], *phase.warnings):
             yield plain(f"    {text}", style("warning"))
 
     def _fate(self, change: Change) -> Text:
