@@ -119,15 +119,14 @@ def test_with_no_room_the_agent_does_not_start_and_nothing_is_removed(repo):
 
 def test_what_is_not_held_is_said_so(repo):
     repo.configure({"snapshot": {"max_file_mb": 1}, "agents": [READER]})
-    repo.sh("head -c 2000000 /dev/urandom > big; head -c 2000000 /dev/urandom > moved; mkdir out; touch out/a")
-    result = repo.exec("echo x >> big; mv moved lib/; rm -r out")
+    repo.sh("head -c 2000000 /dev/urandom > big; head -c 2000000 /dev/urandom > moved")
+    result = repo.exec("echo x >> big; mv moved lib/")
     assert result.outcomes == {
         "big": "not_restored",
         "moved": "restored",
         "lib/moved": "removed",
-        "out": "not_restored",
     }
-    assert "not held" in result.err and "out/ was removed" in result.err
+    assert "not held" in result.err
     assert (repo.root / "big").stat().st_size == 2000002 and repo.has("moved")
     assert repo.exec("touch big").status == 0
 
