@@ -9,7 +9,6 @@ from rich.text import Text
 from sssf.core.api.text import count
 from sssf.core.protocol.activity import AgentActivity
 from sssf.core.protocol.events import DecisionDue, SnapshotAdvanced, State
-from sssf.core.protocol.interactive import TerminalOpened
 from sssf.core.protocol.report import PhaseReport, RunReport, Status
 from sssf.core.protocol.run_state import PhaseState, RunState
 from sssf.tui.palette import Palette
@@ -87,8 +86,7 @@ def _safeguards(state: RunState, palette: Palette) -> Text:
     words = []
     if state.phase and state.phase.started.fenced:
         words.append((" fenced", palette.style("good")))
-    # An interactive run says this on the line under its agent.
-    if (activity := state.latest(AgentActivity)) and state.is_live and not state.latest(TerminalOpened):
+    if (activity := state.latest(AgentActivity)) and state.is_live:
         words.append(
             (" hooks", palette.style("good")) if activity.hooks_live else (" no hooks", palette.style("muted"))
         )
