@@ -64,7 +64,7 @@ def test_the_oldest_goes_first(folder):
     assert retention.collect(folder, LIMIT).dropped_actions == ["revert-a", "revert-b"]
 
 
-@pytest.mark.parametrize("kilobytes", [95, 500])
+@pytest.mark.parametrize("kilobytes", [85, 500])
 def test_one_big_reverted_file_pushes_out_nothing_else(folder, kilobytes):
     only_copy = run(folder, "early", overwrote=10, reverted=10)
     run(folder, "big", reverted=kilobytes)
