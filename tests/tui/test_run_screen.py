@@ -326,7 +326,7 @@ async def test_the_mouse_help_palette_and_history_key(repo):
         await ui.sees("+ x")
         await ui.click("all breaches")
         await ui.sees("restored")
-        await ui.press("question_mark", sees="Waive this breach")
+        await ui.press("question_mark", sees="Revert every breach")
         await ui.press("escape", "h")
         await ui.sees("Breaches (1)", "+ pass", "decided by op@example.com")
         await ui.press("q", "ctrl+p")

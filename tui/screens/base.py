@@ -42,6 +42,11 @@ class ActionScreen(Screen[None], inherit_bindings=False):
     def palette(self) -> Palette:
         return self.supervisor.palette
 
+    @property
+    def was_opened_from_another(self) -> bool:
+        """The first screen of the stack is Textual's own empty one."""
+        return self in self.app.screen_stack[2:]
+
     def footer(self) -> Iterable[Widget]:
         return self._status, self._keys
 
@@ -53,7 +58,7 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         return ""
 
     def label(self, action: actions.Action) -> str:
-        return "back" if action.id == "quit" and self.supervisor.has_screen_below else action.label
+        return "back" if action.id == "quit" and self.was_opened_from_another else action.label
 
     def advice(self) -> Text:
         """What the status line says when there is no news."""

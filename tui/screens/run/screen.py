@@ -136,7 +136,7 @@ class RunScreen(RunView, inherit_bindings=False):
                 return ""
             case "open":
                 return "unfold" if isinstance(self.files.selected, Fold) else ""
-            case "detach" if self.supervisor.has_screen_below:
+            case "detach" if self.was_opened_from_another:
                 return "board"
         return action.label
 
