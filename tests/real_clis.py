@@ -51,7 +51,11 @@ stream_max_retries = 0
 OPENCODE_PROVIDER = {
     "npm": "@ai-sdk/openai-compatible",
     "options": {"baseURL": f"{URL}/v1", "apiKey": KEY},
-    "models": {"mock-1": {"cost": {"input": 3, "output": 15}}, "mock-2": {}},
+    # It reports no cost for a model whose context size it does not know.
+    "models": {
+        "mock-1": {"cost": {"input": 3, "output": 15}, "limit": {"context": 200_000, "output": 8000}},
+        "mock-2": {},
+    },
 }
 OPENCODE = {"autoupdate": False, "share": "disabled", "model": "mock/mock-1", "provider": {"mock": OPENCODE_PROVIDER}}
 GEMINI = {

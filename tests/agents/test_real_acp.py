@@ -5,7 +5,7 @@ import json
 import pytest
 from real_clis import OPENCODE, Clis
 
-pytestmark = pytest.mark.real_agents
+pytestmark = [pytest.mark.real_agents, pytest.mark.timeout(400)]
 COMMANDS = {"opencode": ["opencode", "acp"], "gemini": ["gemini", "--acp"]}
 DONE = {"say": json.dumps({"status": "success", "changed_files": ["lib/new.py"]})}
 each_agent = pytest.mark.parametrize("name", COMMANDS)

@@ -10,13 +10,14 @@ from typing import Any
 from sssf.core.agents.acp import wire
 from sssf.core.agents.base import Adapter, growth
 from sssf.core.agents.command import cannot_run
-from sssf.core.agents.events import AgentEvent, Used
+from sssf.core.agents.events import AgentEvent, Used, Warned
 from sssf.core.config.model import Agent
 
 
 class Acp(Adapter):
     program = "acp"
     blocks_edits = True
+    _has_given_a_cost = False
 
     def argv(self) -> list[str]:
         # -P, or a folder of the project could stand in for one of our modules.
@@ -50,6 +51,10 @@ class Acp(Adapter):
             return "`coding_agent: acp` needs the command that starts it, such as `command: [opencode, acp]`"
         return cannot_run(agent.command[0], root)
 
+    def last_events(self) -> Iterator[AgentEvent]:
+        if self.call.budget is not None and self.reply and not self._has_given_a_cost:
+            yield Warned(f"{self.call.agent.name} reported no cost, so max_run_cost does not count it")
+
     def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
         match message := wire.read(event):
             case wire.Opened(conversation, is_resumed):
@@ -59,6 +64,7 @@ class Acp(Adapter):
             case wire.Costs(total):
                 cost = growth(total, self.conversation.cost)
                 self.conversation.cost = total
+                self._has_given_a_cost = True
                 yield Used(total_cost=cost)
             case wire.Replied(text):
                 self.finished = True
