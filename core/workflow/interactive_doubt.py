@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from sssf.core.agents.hook_kits import SOCKET_NAME
 from sssf.core.process import Family
 
 # The user's own hooks at the end of a turn may still be running, and are soon gone.
@@ -20,12 +21,12 @@ _STILL = 2.0
 
 
 class Doubt:
-    """`last_active` is when the agent last drew, or was last sent a key. Our own hooks name `hook_folder`."""
+    """`last_active` is when the agent last drew, or was last sent a key. Our own hooks report to `hook_folder`."""
 
     def __init__(
         self, family: Family, hook_folder: Path, last_active: Callable[[], float], has_arguments: bool
     ) -> None:
-        self._hook_folder = str(hook_folder)
+        self._hook_socket = str(hook_folder / SOCKET_NAME)
         self._family = family
         self._last_active = last_active
         # An argument may be a prompt. So may any Enter, and if the hooks have failed, nothing says so.
@@ -50,7 +51,7 @@ class Doubt:
         self._leftovers = {}
         for process in sorted(set(self._family.members()) - (self._helpers or set()), key=lambda each: each.pid):
             with suppress(psutil.Error, OSError):
-                is_our_hook = self._hook_folder in " ".join(process.cmdline())
+                is_our_hook = self._hook_socket in " ".join(process.cmdline())
                 if not is_our_hook and not self._is_helper(process):
                     self._leftovers[process] = process.name()
 
