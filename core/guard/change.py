@@ -61,7 +61,10 @@ class Change:
 
     @property
     def file(self) -> Delta | None:
-        return next((delta for delta in self.deltas if delta.kind is Kind.FILE), None)
+        for delta in self.deltas:
+            if delta.kind is Kind.FILE:
+                return delta
+        return None
 
     @property
     def kind(self) -> str:

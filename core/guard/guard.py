@@ -289,12 +289,14 @@ class Guard:
         is_same_file = old is not None and old.file and change.file and same(old.file.after, change.file.after)
         keeps_its_tool = is_same_result or (is_same_file and old and old.tool)
         tool = old.tool if old and keeps_its_tool else self._attribution.of(path)
-        change = replace(change, in_copy=self.in_copy, tool=tool, problem=old.problem if old and is_same_result else "")
+        problem = old.problem if old and is_same_result else ""
+        if self.in_copy or tool or problem:
+            change = replace(change, in_copy=self.in_copy, tool=tool, problem=problem)
         waived, by = self._waived.get(path, ([], ""))
         if by and (change.verdict.breach or change.lost) and change.has_same_result(waived):
             change = replace(change, outcome=Outcome.WAIVED, decided_by=by, lost=False)
         self.open[path] = change
-        if not old or not is_same_result or replace(old, deltas=change.deltas) != change:
+        if not old or not is_same_result or (old != change and replace(old, deltas=change.deltas) != change):
             self._news.add(path)
 
     def attribute_to(self, calls: Sequence[OpenCall] | str) -> None:

@@ -154,7 +154,7 @@ class Judge:
             return self._closed_folder(change, file)
         if file.old and file.old.is_folder and self._base.in_data(file.path):
             return self._data_folder(change, losses, thorough)
-        if file.is_folder or change.verdict.rule is Rule.GIT:
+        if file.is_folder or change.verdict.rule is Rule.GIT or losses.had_nothing_at(file):
             return change
         fate = self._fate_of(file, change.verdict, losses, adopted, thorough)
         if not fate.loss and database_of(file.path) != file.path:

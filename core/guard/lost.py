@@ -59,6 +59,13 @@ class Losses:
     def _users_version(self, path: str) -> Entry | None:
         return self._users_versions.get(path, self._origin.snapshot.manifest.entry(path))
 
+    def had_nothing_at(self, file: Delta) -> bool:
+        """A quick test for the commonest case, a new file. One that HEAD has undoes the user's deletion of it."""
+        if file.old or database_of(file.path) != file.path or self._users_version(file.path):
+            return False
+        repo, inner = self._origin.as_tracked(file.path)
+        return not repo.committed(inner)
+
     def of_work(self, file: Delta, adopted: bool) -> Fate:
         """For a file that git does not ignore. With `adopted`, the user has called its earlier content theirs."""
         work = _file_in(file.old if adopted else self._users_version(file.path))

@@ -97,6 +97,8 @@ class PatternSet:
         self._any = _any_of(pattern.source for pattern in self.positive)
 
     def matching(self, path: str) -> list[Pattern]:
+        if not self.positive:
+            return []
         path = comparable(path, self._fold_case)
         if not self._any.fullmatch(path):
             return []

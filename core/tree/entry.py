@@ -97,7 +97,9 @@ class Delta(NamedTuple):
     @property
     def is_folder(self) -> bool:
         """Whether it is about a folder and nothing else."""
-        return self.kind is Kind.FILE and all(entry.is_folder for entry in (self.old, self.new) if entry)
+        old = self.old
+        new = self.new
+        return self.kind is Kind.FILE and (not old or old.is_folder) and (not new or new.is_folder)
 
     def inverse(self) -> "Delta":
         return self._replace(before=self.after, after=self.before)

@@ -19,16 +19,19 @@ class Lookup:
         self._root = root
         self._modes: dict[str, int] = {}
         self._folders: dict[str, tuple[int, int]] = {}
+        self._writable: set[str] = set()
         self._listings: dict[str, set[str]] = {}
 
     def place(self, path: str) -> str:
-        return os.path.join(self._root, path) if path else self._root
+        if not path:
+            return self._root
+        return path if path.startswith("/") else f"{self._root}/{path}"
 
     def entry(self, path: str) -> Entry | None:
         """Nothing is at a path if the way there leads through a link or a file."""
         if not self._is_real_folder(parent(path)) or not (status := self._status(path)):
             return None
-        mode = self._modes.get(self.place(path))
+        mode = self._modes.get(self.place(path)) if stat.S_ISDIR(status.st_mode) else None
         return Entry.of(status) if mode is None else Entry.of(status)._replace(mode=stat.S_IFDIR | mode)
 
     def other_spelling(self, path: str) -> str | None:
@@ -43,6 +46,15 @@ class Lookup:
                 name = next((other for other in self._listings[spelled] if fold(other) == fold(name)), name)
             spelled = join(spelled, name)
         return None if spelled == path else spelled
+
+    def open_for_writing(self, folder: str) -> bool:
+        """False if it is no folder."""
+        if not self._is_real_folder(folder):
+            return False
+        if folder not in self._writable:
+            self.unlock(folder, stat.S_IRWXU)
+            self._writable.add(folder)
+        return True
 
     def unlock(self, folder: str, needed: int) -> None:
         self._unlock(folder, os.lstat(self.place(folder)), needed)
@@ -105,16 +117,18 @@ class Lookup:
                 return False
             self._unlock(folder, status, stat.S_IXUSR)
             self._folders[folder] = (status.st_dev, status.st_ino)
+            self._writable.discard(folder)
         return True
 
     def _is_as_last_seen(self, folder: str) -> bool:
         """A link put anywhere on the way to a folder would lead to another one, so one stat checks the whole way."""
         if folder not in self._folders:
             return False
-        with suppress(OSError):
+        try:
             status = os.lstat(self.place(folder))
-            return stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) == self._folders[folder]
-        return False
+        except OSError:
+            return False
+        return stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) == self._folders[folder]
 
     def _unlock(self, folder: str, status: os.stat_result, needed: int) -> None:
         if stat.S_ISDIR(status.st_mode) and status.st_mode & needed != needed:

@@ -129,10 +129,8 @@ class Restorer:
         return self._lookup.entry(path)
 
     def _writable_parent(self, path: str) -> str:
-        above = self._lstat(parent(path))
-        if not above or not above.is_folder:
+        if not self._lookup.open_for_writing(parent(path)):
             raise RefusedError(f"{parent(path) or self.root} is not a folder")
-        self._lookup.unlock(parent(path), stat.S_IRWXU)
         return self.place(parent(path))
 
     @contextmanager
@@ -241,9 +239,8 @@ class Restorer:
                 yield from (Delta(Kind.FILE, each, None, None) for each in inside)
                 pending += inside
 
-    def _replaceable(self, step: Delta) -> bool:
+    def _replaceable(self, step: Delta, found: Entry | None) -> bool:
         """False if the step is done. Raises if what is there now is not what was saved."""
-        found = self._lstat(step.path)
         saved = step.old
         if not found or (saved and found == saved._replace(oid="")):
             return True
@@ -253,7 +250,7 @@ class Restorer:
         return not same(now, step.after)
 
     def _remove_file(self, step: Delta) -> None:
-        if (found := self._lstat(step.path)) and not found.is_folder and self._replaceable(step):
+        if (found := self._lstat(step.path)) and not found.is_folder and self._replaceable(step, found):
             self._writable_parent(step.path)
             os.unlink(self.place(step.path))
             self._lookup.note_removed(step.path)
@@ -330,7 +327,7 @@ class Restorer:
                 os.chmod(beside, stat.S_IMODE(goal.mode))
             if other := self._lookup.other_spelling(step.path):
                 raise RefusedError(f"{other} is in its place, and was left alone")
-            if self._replaceable(step):
+            if self._replaceable(step, self._lstat(step.path)):
                 os.replace(beside, self.place(step.path))
         finally:
             with suppress(FileNotFoundError):

@@ -92,10 +92,10 @@ class Store:
         if os.path.islink(path):
             data = os.fsencode(os.readlink(path))
             return self.put_bytes(data, algorithm), len(data)
-        with open(os.open(path, READ_FLAGS), "rb") as source:
+        with open(os.open(path, READ_FLAGS), "rb", buffering=0) as source:
             if os.fstat(source.fileno()).st_size > CHUNK:
                 return self._put(lambda copy: _clone_or_copy(source, copy), algorithm)
-            data = source.read()
+            data = source.readall()
         return self.put_bytes(data, algorithm), len(data)
 
     def write_note(self, name: str, data: bytes) -> None:
@@ -194,8 +194,8 @@ class Store:
     def _open(self, oid: str) -> Iterator[tuple[Callable[[int], bytes], int]]:
         if not oid:
             raise StoreError("its content is not held")
-        if (self.blobs / oid).exists():
-            with (self.blobs / oid).open("rb") as file:
+        if self.has_copy(oid):
+            with open(f"{self.blobs}/{oid}", "rb", buffering=0) as file:
                 yield file.read, os.fstat(file.fileno()).st_size
             return
         with self._reading:
