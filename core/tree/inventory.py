@@ -2,27 +2,41 @@
 
 import json
 import os
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from sssf.core.tree.git import objects
 from sssf.core.tree.store import Store
 
 
-def _present(store: Store) -> set[str]:
-    pools = list(store.folder.glob("pool-*"))
-    sized = (item for folder in (store.blobs, *store.folder.glob("pool-*/objects/pack")) for item in os.scandir(folder))
-    return {f"{item.name} {item.stat().st_size}" for item in sized}.union(*map(objects.object_files, pools))
+def _present(store: Store, known: Mapping[str, str]) -> set[str]:
+    """Each copy and pack with its size, and the pool's loose files. What is `known` by name needs no stat."""
+    folders = (store.blobs, *store.folder.glob("pool-*/objects/pack"))
+    items = (item for folder in folders for item in os.scandir(folder))
+    sized = {known.get(item.name) or f"{item.name} {item.stat().st_size}" for item in items}
+    return sized.union(*map(objects.object_files, store.folder.glob("pool-*")))
 
 
 def note(store: Store, largest_held: int) -> None:
-    noted = {"limit": largest_held, "files": sorted(_present(store))}
+    known = {}
+    with suppress(OSError, ValueError):
+        # A copy is named for its content, so its right size never changes.
+        named = ((line.partition(" ")[0], line) for line in _read(store)["files"])
+        known = {name: line for name, line in named if name.isalnum()}
+    noted = {"limit": largest_held, "files": sorted(_present(store, known))}
     store.write_note("inventory.json", json.dumps(noted).encode())
 
 
 def held_up_to(store: Store) -> int | None:
     """The size limit that was noted, or None if anything has gone missing since."""
     with suppress(OSError, ValueError):
-        noted = json.loads((store.folder / "inventory.json").read_text())
-        if _present(store).issuperset(noted["files"]):
+        noted = _read(store)
+        if _present(store, {}).issuperset(noted["files"]):
             return int(noted["limit"])
+    (store.folder / "inventory.json").unlink(missing_ok=True)
     return None
+
+
+def _read(store: Store) -> Any:
+    return json.loads((store.folder / "inventory.json").read_text())
