@@ -117,3 +117,9 @@ def test_taking_back_every_hunk_gives_the_old_bytes(before, after):
         if diff.spans:
             diff = TextDiff.between(before, diff.without(diff.hunks()[-1]))
     assert diff.new.data == before
+
+
+def test_noise_that_the_user_lists_covers_tracked_files_unless_they_are_protected():
+    boundary = Boundary("a", writes=(), protected=("exam/",), noise=("**/*.d.ts",))
+    assert boundary.judge("next-env.d.ts", Facts(tracked=True)).rule == "ignored"
+    assert boundary.judge("exam/types.d.ts", Facts(tracked=True)).rule == "protected"
