@@ -19,6 +19,8 @@ from sssf.tui.wording import dollars, duration, one_line
 MARKS = {Status.SUCCESS: ("✓", "good"), Status.FAIL: ("✗", "breach"), Status.INTERRUPTED: ("■", "warning")}
 _STATE_INKS = {State.RUNNING: "accent", State.PAUSED: "warning", State.REVIEW: "warning", State.WORKING: "muted"}
 _ROOM_FOR_THE_NEXT_STEP = 18
+# On a narrower header, the boundary matters more.
+_ROOM_FOR_UNFENCED = 100
 
 
 def losses_in(*phases: PhaseReport) -> int:
@@ -78,14 +80,16 @@ def header(state: RunState, palette: Palette, width: int) -> Text:
         boundary.summary,
         (" in a copy" if phase.started.in_copy else "", style("warning")),
     )
-    right = joined(_safeguards(state, palette), f" {duration(phase.seconds)} ", _tally(state, palette))
+    right = joined(_safeguards(state, palette, width), f" {duration(phase.seconds)} ", _tally(state, palette))
     return spread(left, right, width)
 
 
-def _safeguards(state: RunState, palette: Palette) -> Text:
+def _safeguards(state: RunState, palette: Palette, width: int) -> Text:
     words = []
     if state.phase and state.phase.started.fenced:
         words.append((" fenced", palette.style("good")))
+    elif state.phase and not state.watching and width >= _ROOM_FOR_UNFENCED:
+        words.append((" unfenced", palette.style("muted")))
     if (activity := state.latest(AgentActivity)) and state.is_live:
         words.append(
             (" hooks", palette.style("good")) if activity.hooks_live else (" no hooks", palette.style("muted"))
