@@ -4,7 +4,7 @@ import difflib
 import os
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -82,6 +82,8 @@ class Config:
     run_id: str = ""
     # Uncommitted files there that an earlier run wrote, and so are not the user's work.
     agent_made: tuple[str, ...] = ()
+    # Where the folders that we write in led when this was read. A link that an agent leaves there is a breach.
+    targets: dict[Path, Path] = field(default_factory=dict)
 
     @classmethod
     def load(cls, root: Path, given: Path | None = None) -> "Config":
@@ -99,7 +101,17 @@ class Config:
         hooks = git.setting(root, "core.hooksPath", "--type=path")
         config = cls(root, path.absolute() if path else None, document, settings, permit, hooks, tuple(warnings))
         config._check_names()
-        return config
+        folders = [config.data_dir]
+        if config.mirror and not config.mirror.is_relative_to(config.data_dir):
+            folders.append(config.mirror.parent)
+        return replace(config, targets={folder: folder.resolve() for folder in folders})
+
+    def through_own_links(self, place: Path) -> Path:
+        """The user's links on the way to it are followed, and no others."""
+        for folder, target in self.targets.items():
+            if place.is_relative_to(folder):
+                return target / place.relative_to(folder)
+        return place
 
     def _check_names(self) -> None:
         seen: dict[str, int] = {}
@@ -146,7 +158,7 @@ class Config:
     @property
     def mirror(self) -> Path | None:
         named = self.settings.observability.db or self.settings.defaults.trace_db
-        return self.place(named) if named else None
+        return self.through_own_links(self.place(named)) if named else None
 
     @property
     def agent_names(self) -> list[str]:

@@ -19,6 +19,7 @@ from sssf.core.tree.store import Store
 
 _LITTER = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
 _NOT_HELD = "This ignored folder was removed. What it held is not in the snapshot."
+_REDIRECTS = Verdict(Rule.PROTECTED, True, "a link that would redirect sssf's own writes")
 _UNREADABLE = Verdict(Rule.WRITES, True, "the folder cannot be read, so nothing in it can be checked")
 
 
@@ -119,6 +120,8 @@ class Judge:
             verdict = GIT_BREACH
         elif before and not before.closed and now and now.closed is Closed.UNREADABLE and not is_data:
             verdict = _UNREADABLE
+        elif file and file.new and file.new.is_link and self._base.boundary.leads_to_runtime(path):
+            verdict = _REDIRECTS
         if verdict.rule is Rule.RUNTIME:
             return None
         is_ignored = facts.is_data or not closed.isdisjoint(_LITTER)

@@ -158,6 +158,9 @@ class Boundary:
     def is_noise(self, folder: str) -> bool:
         return self._noise.matches(f"{folder}/{ANY_NAME}")
 
+    def leads_to_runtime(self, path: str) -> bool:
+        return any(f"{place.lstrip('/')}/".startswith(f"{path}/") for place in self.runtime)
+
     def is_runtime(self, folder: str) -> bool:
         return self._sets.runtime.matches(f"{folder}/{ANY_NAME}")
 

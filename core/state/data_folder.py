@@ -11,7 +11,7 @@ _IGNORED = b"/.gitignore\n/sessions/\n/outbox.jsonl\n/flushed.json\n"
 
 def _places(config: Config) -> tuple[Path, Path]:
     """The folder that is trusted, and the data folder below it."""
-    folder = Path(os.path.normpath(config.data_dir))
+    folder = Path(os.path.normpath(config.through_own_links(config.data_dir)))
     if not folder.is_relative_to(config.root):
         folder = folder.resolve()
     return own_files.trusted_base(config.root, folder), folder

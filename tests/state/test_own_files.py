@@ -44,6 +44,22 @@ def test_a_link_in_the_data_folder_is_replaced(repo, outside, left):
     assert repo.read(".sssf/sessions/r/file") == "ours"
 
 
+def test_the_user_s_own_link_to_the_data_folder_is_followed(repo, outside):
+    repo.sh("ln -s $OUT/outside .sssf")
+    repo.configure("observability: {db: .sssf/sssf.db}\nagents: [{name: anyone}]")
+    config = Config.load(repo.root)
+    write_data(config, config.data_dir / "new", b"ours")
+    assert repo.exec("true", "anyone").status == 0
+    assert repo.read("../outside/new") == "ours" and repo.has("../outside/sssf.db")
+    repo.sh("cd ../outside; rm new sssf.db* .gitignore")
+
+
+def test_an_agent_cannot_leave_a_link_for_the_next_run(repo, outside):
+    repo.configure("observability: {db: db/sssf.db}\nagents: [{name: anyone}]")
+    result = repo.exec("ln -s $OUT/outside .sssf; ln -s $OUT/outside db", "anyone")
+    assert result.breaches == {".sssf": "protected", "db": "protected"} and not repo.has(".sssf")
+
+
 def test_a_link_in_place_of_the_data_folder_is_refused(repo, outside):
     config = Config.load(repo.root)
     repo.sh("ln -s $OUT/outside .sssf")
