@@ -110,7 +110,7 @@ class Differences:
 
     def _is_intact(self, source: str, target: str) -> bool:
         """Whether a folder of data has only a new name. If more happened, its files are followed one by one."""
-        if target not in self._scope.renamed:
+        if target not in self._scope.renamed or self.live.entry(source):
             return False
         before = {path.removeprefix(source): entry for path, entry in self._base.below(source)}
         now = {path.removeprefix(target): entry for path, entry in self.live.below(target)}

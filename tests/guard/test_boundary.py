@@ -233,3 +233,10 @@ def test_a_path_too_long_to_read_does_not_stop_the_verdict(repo):
     repo.sh("rm -rf 000*")
     assert result.status == 3 and sorted(result.outcomes.values()) == ["not_restored", "restored"]
     assert repo.read("lib/tax.py") == "RATE = 1\n" and repo.exec("true").status == 0
+
+
+def test_a_renamed_folder_of_data_comes_back_though_its_name_was_taken_again(repo):
+    repo.sh("echo data/ >> .gitignore; git commit -qam ignore; mkdir data; echo only > data/rows")
+    result = repo.exec("mv data old; mkdir data; echo new > data/other")
+    assert result.status == 3 and "not_restored" not in result.outcomes.values()
+    assert repo.read("data/rows") == "only\n" and not repo.has("old")
