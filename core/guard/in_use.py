@@ -23,6 +23,7 @@ class _Claim(NamedTuple):
 class InUse:
     """What a server wrote is still the server's after it has closed the file, until the file is replaced.
 
+    A writer that is seen only once, as an editor may be while it saves, counts until the next look; a database's lasts.
     Under `watch` the agent is outside the run too. There, a writer that was not there at the snapshot must be
     seen twice, and counts only while it has the file open.
     """
@@ -41,7 +42,7 @@ class InUse:
     @property
     def is_unsure(self) -> bool:
         """Whether another look could change an answer, though no file has changed."""
-        return self._watching and any(self._claims.get(path) in (None, seen) for path, seen in self._last_seen.items())
+        return any(self._claims.get(path) in (None, seen) for path, seen in self._last_seen.items())
 
     def process_of(self, path: str, live: Manifest) -> str:
         database = database_of(path)
@@ -52,13 +53,18 @@ class InUse:
     def look(self, live: Manifest, changed: Iterable[str]) -> set[str]:
         """`changed` are files that were written in place. Returns the paths whose answer may have changed."""
         began = time.monotonic()
-        seen = _claims_of(writers_below(self._root), live, lasting=not self._watching)
+        seen = _claims_of(writers_below(self._root), live, lasting=False)
         before = self._claims
+        lasting = {path: claim for path, claim in before.items() if claim.lasting}
+        twice = {path: claim for path, claim in seen.items() if self._last_seen.get(path) == claim}
         if self._watching:
-            twice = {path: claim for path, claim in seen.items() if self._last_seen.get(path) == claim}
-            self._claims = twice | {path: claim for path, claim in before.items() if claim.lasting}
+            self._claims = twice | lasting
         else:
-            self._claims = before | seen
+            proven = (path for path in seen if path in twice or is_database(f"{self._root}/{path}"))
+            kept = {
+                path: claim for path, claim in lasting.items() if path not in seen or seen[path].inode == claim.inode
+            }
+            self._claims = seen | kept | {path: seen[path]._replace(lasting=True) for path in proven}
         self._last_seen = seen
         databases = [path for path in changed if path not in self._claims and is_database(f"{self._root}/{path}")]
         if databases and (server := database_server_in(self._root)):

@@ -181,3 +181,15 @@ def test_writers_are_told_from_readers_with_proc_and_with_lsof(repo, monkeypatch
         assert set(open_files.writers_below(str(repo.root))) == {"dev.db", "dev.db-wal", "dev.db-shm", "server.txt"}
         places = [str(repo.root / name) for name in ("dev.db-journal", "lib/tax.py")]
         assert list(open_files.writers(places)) == places[:1]
+
+
+def test_a_writer_that_was_caught_in_the_act_of_saving_excuses_nothing_afterwards(repo, monkeypatch):
+    caught = [{"lib/tax.py": "editor"}]
+    monkeypatch.setattr("sssf.core.guard.in_use.writers_below", lambda root: caught.pop() if caught else {})
+    with guarded(repo, READER) as guard:
+        repo.write("lib/tax.py", "saved\n")
+        guard.rescan()
+        assert guard.breaches == []
+        repo.write("lib/tax.py", "the agent's\n")
+        guard.rescan()
+        assert [change.path for change in guard.breaches] == ["lib/tax.py"]
