@@ -9,6 +9,8 @@ from sssf.core.host.cards import live_cards
 from support import Repo
 
 TOOLS = Path(__file__).parent.parent / ".tools/bin"
+# A shell ignores SIGINT in a job that it starts in the background, and every process under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -56,7 +56,9 @@ def test_the_user_s_edits_between_turns_are_never_rolled_back(repo):
 @pytest.mark.parametrize("way", ["", "="])
 def test_what_a_leftover_command_writes_is_the_agent_s_and_the_screen_says_why(repo, way):
     with talking(repo) as window:
-        window.press(f"{way}(until [ -e $OUT/go ]; do sleep 0.1; done; touch late) < /dev/null &\r", sees="done 1.")
+        window.press(
+            f"{way}(until [ -e $OUT/go ]; do sleep 0.1; done; touch late; sleep 100) < /dev/null &\r", sees="done 1."
+        )
         window.sees("which it started, is still running")
         repo.write("../go", "")
         window.sees("BREACH  A late", "which it started, is still running")
