@@ -20,9 +20,9 @@ ESCAPE = "\x1b[27u"
 class Talk(Window):
     """Once it has been detached, Enter attaches again."""
 
-    def __init__(self, repo, cli, *flags):
+    def __init__(self, repo, cli, *flags, more=()):
         self.cli, self.model = cli, Clis(repo)
-        start = shlex.join([SSSF, cli, "--writes", "lib/", *flags, "--", *ARGUMENTS[cli]])
+        start = shlex.join([SSSF, cli, "--writes", "lib/", *flags, "--", *ARGUMENTS[cli], *more])
         script = f"{start} && read && {SSSF} attach"
         super().__init__([*self.model.prefix([]), "bash", "-c", script], repo.root, size=(200, 50))
 
@@ -118,3 +118,17 @@ def test_a_fenced_turn_then_the_user_s_edit_and_the_exit(repo, cli):
         talk.press("\x1b[200~/quit\x1b[201~" if cli != "claude" else "\x1b[200~/exit\x1b[201~", sees="/")
         talk.press("\r", sees="REVIEW")
         talk.decide("a", sees="SUCCESS")
+
+
+@each_cli
+def test_its_own_arguments_take_up_the_last_conversation(repo, cli):
+    with Talk(repo, cli) as talk:
+        talk.begin("remember the heron", {"say": "It is noted."})
+        talk.ends_turn("It is noted.")
+        talk.press("\x1b[200~/quit\x1b[201~" if cli != "claude" else "\x1b[200~/exit\x1b[201~", sees="/")
+        talk.press("\r", sees=": success")
+    with Talk(repo, cli, more=["resume", "--last"] if cli == "codex" else ["--continue"]) as talk:
+        talk.sees("It is noted.")
+        talk.begin("which bird", {"say": "That one."})
+        talk.ends_turn("That one.")
+        assert "remember the heron" in talk.last_request
