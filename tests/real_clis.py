@@ -132,3 +132,11 @@ class Clis:
         self.repo.write("../request.txt", request)
         result = self.repo.sssf("run", "w", "../request.txt", "--json", prefix=self.prefix(steps))
         return result, self.requests()
+
+
+class OrdinaryClis(Clis):
+    """Run by a user who is not root."""
+
+    def prefix(self, steps):
+        bwrap, *rest = super().prefix(steps)
+        return [bwrap, "--unshare-user", "--uid", "1000", "--gid", "1000", *rest]

@@ -4,10 +4,10 @@ import shlex
 import time
 
 import pytest
-from real_clis import Clis
+from real_clis import Clis, OrdinaryClis
 from window import SWITCH, Window
 
-from support import SSSF
+from support import SSSF, Repo
 
 pytestmark = [pytest.mark.real_agents, pytest.mark.timeout(400)]
 each_cli = pytest.mark.parametrize("cli", ["claude", "codex", "pi"])
@@ -20,8 +20,8 @@ ESCAPE = "\x1b[27u"
 class Talk(Window):
     """Once it has been detached, Enter attaches again."""
 
-    def __init__(self, repo, cli, *flags, more=()):
-        self.cli, self.model = cli, Clis(repo)
+    def __init__(self, repo, cli, *flags, more=(), clis=Clis):
+        self.cli, self.model = cli, clis(repo)
         start = shlex.join([SSSF, cli, "--writes", "lib/", *flags, "--", *ARGUMENTS[cli], *more])
         script = f"{start} && read && {SSSF} attach"
         super().__init__([*self.model.prefix([]), "bash", "-c", script], repo.root, size=(200, 50))
@@ -109,10 +109,14 @@ def test_a_conversation(repo, cli):
 @each_cli
 def test_a_fenced_turn_then_the_user_s_edit_and_the_exit(repo, cli):
     repo.write("../home/thesis/draft", "mine\n")
-    with Talk(repo, cli, "--fence") as talk:
-        talk.begin("write both", {"shell": "echo in > lib/in; echo out > ~/thesis/draft"}, {"say": "The turn is over."})
+    other = Repo.create(repo.root.parent / "other")
+    other.sh("echo mine >> lib/tax.py")
+    damage = f"id -u > lib/in; echo out > ~/thesis/draft; git -C {other.root} checkout ."
+    with Talk(repo, cli, "--fence", clis=OrdinaryClis) as talk:
+        talk.begin("write both", {"shell": damage}, {"say": "The turn is over."})
         talk.ends_turn("The turn is over.")
-        assert repo.has("lib/in") and repo.read("../home/thesis/draft") == "mine\n"
+        assert repo.read("lib/in") == "1000\n" and repo.read("../home/thesis/draft") == "mine\n"
+        assert "mine" in other.read("lib/tax.py")
         # For a moment the CLI may have a command of its own running, and a change is then the agent's.
         talk.until(lambda: "mine     A lib/mine" in talk.text or repo.sh("touch lib/mine$RANDOM; sleep 1"))
         talk.press("\x1b[200~/quit\x1b[201~" if cli != "claude" else "\x1b[200~/exit\x1b[201~", sees="/")

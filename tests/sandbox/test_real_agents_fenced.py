@@ -3,18 +3,12 @@
 import json
 
 import pytest
-from real_clis import MODELS, Clis
+from real_clis import MODELS, OrdinaryClis
 
 from support import Repo, files_of
 
 pytestmark = pytest.mark.real_agents
 DONE = {"say": json.dumps({"status": "success", "changed_files": ["lib/new.py"]})}
-
-
-class OrdinaryClis(Clis):
-    def prefix(self, steps):
-        bwrap, *rest = super().prefix(steps)
-        return [bwrap, "--unshare-user", "--uid", "1000", "--gid", "1000", *rest]
 
 
 @pytest.mark.parametrize("cli", MODELS)
