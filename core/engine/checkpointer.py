@@ -85,14 +85,10 @@ class Checkpointer:
             # A recovered phase was killed before its first checkpoint, or is from a release that took none.
             self.start(self._record, self._guard)
         began = time.monotonic()
-        held = self._held
-        left_out: set[str] = set()
-        if moment is Moment.END:
-            held = self._guard.hold_open()
-        elif self._thinning.has_changes:
-            left_out = set(filter(self._is_file, self._thinning.waiting(began)))
-            held = self._guard.hold_open(leaving=left_out) + [each for each in held if each.path in left_out]
-        steps = [] if held is self._held else compose([*(each.inverse() for each in self._held), *held])
+        waiting = () if moment is Moment.END else self._thinning.waiting(began)
+        left_out = set(filter(self._is_file, waiting))
+        held = self._guard.hold_open(leaving=left_out) + [each for each in self._held if each.path in left_out]
+        steps = compose([*(each.inverse() for each in self._held), *held])
         self._thinning.held({step.path: step.new.size for step in steps if step.new}, left_out, began)
         self._due = self._thinning.due()
         if steps or moment is not Moment.SETTLED:

@@ -35,10 +35,6 @@ class Thinning:
     def is_full(self) -> bool:
         return self._room < 0
 
-    @property
-    def has_changes(self) -> bool:
-        return bool(self._unheld)
-
     def changed(self, paths: Iterable[str], now: float) -> None:
         for path in paths:
             self._unheld.setdefault(path, _Unheld(now, now)).last = now

@@ -160,3 +160,9 @@ def test_going_back_keeps_the_edits_that_the_run_took_as_the_user_s(repo):
     assert not repo.has("lib/new.py") and not repo.has("ideas/its")
     repo.sssf("restore", "r1", "lib/cart.py", "--to", 2, "--yes")
     assert repo.read("lib/cart.py") == before
+
+
+def test_a_folder_that_goes_after_its_files_is_in_the_next_checkpoint(repo):
+    trees = stepping(repo, "rm notes/todo.md", "rmdir notes", "mkdir notes; touch notes/other")
+    repo.sssf("restore", "r1", "--to", 4, "--yes")
+    assert repo.files() == trees[2] and not repo.has("notes")
