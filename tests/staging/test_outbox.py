@@ -143,8 +143,9 @@ def test_a_run_s_records_are_flushed_together_and_a_part_is_pointed_out(repo):
 
 
 def test_the_files_for_readers_are_written_through_no_link(repo):
-    repo.sh("mkdir ../elsewhere; echo mine > ../elsewhere/outbox.jsonl; ln -s ../elsewhere .sssf")
-    assert propose(repo, "lib/a").status == 0 and repo.read("../elsewhere/outbox.jsonl") == "mine\n"
+    repo.sh("mkdir .sssf; echo mine > ../elsewhere; ln -s ../../elsewhere .sssf/outbox.jsonl")
+    assert propose(repo, "lib/a").status == 0 and repo.read("../elsewhere") == "mine\n"
+    assert "lib/a" in repo.read(".sssf/outbox.jsonl")
 
 
 def test_an_agent_cannot_decide_on_a_record(repo):
