@@ -3,18 +3,16 @@
 A message names its own class, which must be in this package. So a new one needs no registration.
 """
 
-import base64
 import importlib
 import json
-import os
 import re
 import socket
 import struct
-from enum import Enum
 from functools import cache
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 from sssf.core.errors import SssfError
+from sssf.core.plain_data import to_json
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -51,7 +49,7 @@ class Channel:
         return int(greeting[1])
 
     def write(self, frame: Frame) -> None:
-        data = json.dumps(frame, default=_plain, separators=(",", ":")).encode()
+        data = to_json(frame).encode()
         self.socket.sendall(_LENGTH.pack(len(data)) + data)
 
     def read(self, largest: int | None = None) -> Frame:
@@ -84,21 +82,9 @@ class Channel:
         self.socket.close()
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, bytes):
-        return base64.urlsafe_b64encode(value).decode()
-    if isinstance(value, Enum):
-        return value.value
-    if isinstance(value, set | frozenset):
-        return list(value)
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    raise TypeError(f"{type(value).__name__} is not plain data")
-
-
 @cache
 def adapter_for(kind: type) -> "TypeAdapter[list[Any]]":
-    """Pydantic's own JSON cannot hold a path that is not UTF-8, so it only converts to and from Python values."""
+    """Pydantic's own JSON cannot hold a path that is not UTF-8, so it is given what `json` has read."""
     from pydantic import TypeAdapter
 
     # Pydantic takes a config for a list of dataclasses, but not for a dataclass.
@@ -107,8 +93,7 @@ def adapter_for(kind: type) -> "TypeAdapter[list[Any]]":
 
 def pack(message: object) -> Frame:
     kind: type = type(message)
-    (body,) = adapter_for(kind).dump_python([message])
-    return {"type": f"{kind.__module__.removeprefix(_PACKAGE + '.')}.{kind.__name__}", "body": body}
+    return {"type": f"{kind.__module__.removeprefix(_PACKAGE + '.')}.{kind.__name__}", "body": message}
 
 
 def unpack(packed: object, base: type[Message]) -> Message:

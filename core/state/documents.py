@@ -79,7 +79,6 @@ class PhaseRecord(Document):
     """
 
     KIND = "phase"
-    __pydantic_config__ = {"alias_generator": lambda name: "discarded" if name == "lost" else name}
 
     id: str
     run: str
@@ -92,7 +91,7 @@ class PhaseRecord(Document):
     adopted: dict[str, list[Delta]] = field(default_factory=dict)
     waived: dict[str, tuple[list[Delta], str]] = field(default_factory=dict)
     left: list[Delta] = field(default_factory=list)
-    lost: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list, metadata={"alias": "discarded"})
     lost_data: list[str] = field(default_factory=list)
     unheld: list[str] = field(default_factory=list)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from sssf.core.database import Schema, tables, writing
 from sssf.core.errors import StoreError
+from sssf.core.plain_data import to_json
 from sssf.core.state import first_format
 from sssf.core.state.needs import Needs
 
@@ -91,9 +92,8 @@ def _adapter(kind: type[Kept]) -> "TypeAdapter[Kept]":
 
 def _row(document: Document, state: str) -> dict[str, Any]:
     key, run = document.identity()
-    # pydantic's own JSON cannot hold a name that is not UTF-8.
-    body = json.dumps(_adapter(type(document)).dump_python(document, by_alias=True))
-    needs = json.dumps(vars(document.needs()), default=list)
+    body = to_json(document)
+    needs = to_json(document.needs())
     return {"kind": document.KIND, "id": key, "run": run, "state": state, "body": body, "needs": needs}
 
 
