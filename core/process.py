@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -165,6 +166,14 @@ class Terminal(NamedTuple):
     """The program's end of a pseudo-terminal. Whoever made it keeps and reads the other end."""
 
     descriptor: int
+
+
+def cannot_run(program: str, folder: Path) -> str | None:
+    if "/" not in program:
+        return None if shutil.which(program) else f"{program}: command not found"
+    if not (folder / program).is_file():
+        return f"{program}: no such file"
+    return None if os.access(folder / program, os.X_OK) else f"{program} is not executable. Run `chmod +x` on it."
 
 
 # Bytes to feed the command, a descriptor for it to read, or a terminal that is also its output.

@@ -1,7 +1,5 @@
 """Any other program: the prompt goes in on stdin, and all of stdout is the reply."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,14 +7,7 @@ from typing import Any
 from sssf.core.agents.base import Adapter
 from sssf.core.agents.events import AgentEvent
 from sssf.core.config.model import Agent
-
-
-def cannot_run(program: str, folder: Path) -> str | None:
-    if "/" not in program:
-        return None if shutil.which(program) else f"{program}: command not found"
-    if not (folder / program).is_file():
-        return f"{program}: no such file"
-    return None if os.access(folder / program, os.X_OK) else f"{program} is not executable. Run `chmod +x` on it."
+from sssf.core.process import cannot_run
 
 
 class Command(Adapter):

@@ -94,7 +94,10 @@ class PatternSet:
         self._fold_case = fold_case
         self.positive = [pattern for pattern in patterns if not pattern.negated]
         self._negative = [pattern for pattern in patterns if pattern.negated]
-        self._any = _any_of(pattern.source for pattern in self.positive)
+
+    @cached_property
+    def _any(self) -> re.Pattern[str]:
+        return _any_of(pattern.source for pattern in self.positive)
 
     def matching(self, path: str) -> list[Pattern]:
         if not self.positive:

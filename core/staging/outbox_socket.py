@@ -17,7 +17,6 @@ from typing import Any, BinaryIO
 from sssf.core.config.loading import Config
 from sssf.core.engine.confinement import OUTBOX_SOCKET, outbox_socket
 from sssf.core.errors import EXPECTED, UsageError, explain
-from sssf.core.staging.outbox import Outbox
 from sssf.core.state import sockets
 from sssf.core.state.workspace import Workspace, state_folder
 
@@ -27,6 +26,9 @@ _PATIENCE = 60
 
 
 def _take(config: Config, stream: BinaryIO) -> dict[str, Any]:
+    # Every run listens, and few are ever spoken to.
+    from sssf.core.staging.outbox import Outbox
+
     try:
         head = json.loads(stream.readline(_LONGEST_HEAD))
     except (ValueError, RecursionError):

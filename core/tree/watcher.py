@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -108,5 +109,6 @@ class Watcher:
             self._events.close()
             self._events = None
         if self._inotify:
-            self._inotify.close()
+            # The kernel takes some 15 ms over this, and nothing need wait for it.
+            threading.Thread(target=self._inotify.close, daemon=True).start()
             self._inotify = None

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sssf.core.agents.command import cannot_run
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
@@ -19,7 +18,7 @@ from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import RefusedError, UsageError
-from sssf.core.process import ProcessTree, Terminal
+from sssf.core.process import ProcessTree, Terminal, cannot_run
 from sssf.core.protocol.activity import Turn
 from sssf.core.protocol.events import DecisionDue
 from sssf.core.protocol.interactive import ProgramExited, Remark, TerminalOpened

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from sssf.core.agents.command import cannot_run
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
@@ -17,9 +16,9 @@ from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import UsageError
+from sssf.core.process import cannot_run
 from sssf.core.protocol.events import DecisionDue
 from sssf.core.protocol.report import Status
-from sssf.core.staging.outbox_phase import into_outbox
 from sssf.core.state.documents import RunRecord
 from sssf.core.tree.git import command as git
 from sssf.core.workflow.interactive_hint import terminal_hint
@@ -34,6 +33,8 @@ def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path,
         env = dict(os.environ)
         argv = list(command)
         if agent.outbox:
+            from sssf.core.staging.outbox_phase import into_outbox
+
             cwd = into_outbox(phase, agent) / folder.relative_to(config.root)
             env = git.user_environment()
             if "/" in argv[0] and not (cwd / argv[0]).exists():

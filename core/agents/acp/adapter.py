@@ -9,9 +9,9 @@ from typing import Any
 
 from sssf.core.agents.acp import wire
 from sssf.core.agents.base import Adapter, growth
-from sssf.core.agents.command import cannot_run
 from sssf.core.agents.events import AgentEvent, Used, Warned
 from sssf.core.config.model import Agent
+from sssf.core.process import cannot_run
 
 
 class Acp(Adapter):
