@@ -66,7 +66,10 @@ def echoes(root: Path) -> dict[str, float]:
         screen.rest(0.05)
         return seconds
 
-    with terminal(root, SSSF, "exec", "--tty", "--", sys.executable, "-I", "-c", _ECHO) as screen:
+    # In a file, since the header shows the command, and its text would pass for its output.
+    program = root.parent / "echo.py"
+    program.write_text(_ECHO)
+    with terminal(root, SSSF, "exec", "--tty", "--", sys.executable, "-I", str(program)) as screen:
         screen.wait_for(b"listening")
         screen.rest(1)
         quiet = [press(screen) for _ in range(60)]
