@@ -79,6 +79,7 @@ class Guard:
         self.snapshotter = snapshotter
         self.snapshot = snapshot
         self.boundary = boundary
+        self._subject = subject
         self.in_copy = subject is Subject.COPY
         root = snapshotter.root
         store = snapshotter.store
@@ -198,7 +199,7 @@ class Guard:
         guarded = [path for path in self.scope.guarded_files() if path not in walk.touched]
         touched = walk.touched | reread(snapshotter.root, snapshotter.live, guarded, self.snapshot.algorithm)
         written_before = self._written
-        self._written = {} if self.in_copy else written_folders(self.scope)
+        self._written = written_folders(self.scope) if self._subject is Subject.WORK_TREE else {}
         touched |= self._differences.files.keys() | self._adopted.keys() | written_before.keys() | self._written.keys()
         self._update(touched, git=True, thorough=True)
 
