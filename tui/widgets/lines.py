@@ -1,5 +1,7 @@
 """The base of every pane: it draws only the lines that are in view, from text that is never markup."""
 
+import sys
+
 from rich.style import Style
 from rich.text import Text
 from textual import events
@@ -52,6 +54,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         self.cursor = 0
         self.empty = empty
         self._title = ""
+        self._filled = sys.maxsize
         self.set_title(title)
 
     @property
@@ -82,13 +85,32 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     def room(self) -> int:
         return max(1, self.scrollable_content_region.height)
 
+    def _measure(self) -> None:
+        """A new size has the whole screen laid out again. A pane that neither scrolls nor grows needs none."""
+        grows = self.styles.height is not None and self.styles.height.is_auto
+        height = self.length if grows or self.length > self.room else 0
+        if self.virtual_size.height != height:
+            self.virtual_size = Size(0, height)
+
+    def on_resize(self) -> None:
+        self._measure()
+
     def redraw(self, top: int | None = None) -> None:
         self.cursor = max(0, min(self.cursor, self.length - 1))
-        if self.virtual_size.height != self.length:
-            self.virtual_size = Size(0, self.length)
+        self._measure()
         if top is not None and top != self.top:
             self.scroll_target_y = self.scroll_y = max(0, min(top, self.length - self.room))
-        self.refresh()
+        self._repaint()
+
+    def _repaint(self) -> None:
+        """Blank lines below a short content stay as they are. An empty pane has its words, of any length."""
+        filled = self.length or sys.maxsize
+        lines = max(filled, self._filled)
+        self._filled = filled
+        if lines < self.room and not self.top:
+            self.refresh_lines(0, lines)
+        else:
+            self.refresh()
 
     def go_to(self, index: int, lead: int = 0) -> None:
         """`lead` is how many lines to show after it, if there is room."""

@@ -260,7 +260,7 @@ class RunView(DiffScreen, inherit_bindings=False):
     def _count(self) -> None:
         def show(counts: dict[Hashable, Counts]) -> None:
             self.files.counts.update(counts)
-            self.files.refresh()
+            self.files.redraw()
 
         if wanted := self.files.uncounted:
             store = self.handle.store
