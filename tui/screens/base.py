@@ -33,6 +33,8 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         self._said: tuple[str, str] | None = None
         self._status = Bar("status", self._write_status, "background")
         self._keys = Bar("keys", self._write_keys)
+        self._keys_text = Text()
+        self._keys_written_for: object = None
 
     @property
     def supervisor(self) -> Shell:
@@ -113,6 +115,15 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         return joined(" ", (text, self.palette.style(ink, bold=True)))
 
     def _write_keys(self, width: int) -> Text:
+        """It is asked for at every change to the tree, and seldom differs."""
+        usable = [action for action in actions.of(self.SCOPE) if self.label(action) and not self.why_not(action.id)]
+        wanted = (width, self.palette, [(self.key(action.id), self.label(action)) for action in usable])
+        if wanted != self._keys_written_for:
+            self._keys_written_for = wanted
+            self._keys_text = self._lay_out_keys(usable, width)
+        return self._keys_text
+
+    def _lay_out_keys(self, usable: list[actions.Action], width: int) -> Text:
         def item(action: actions.Action) -> Text:
             return joined(
                 " ", (self.key(action.id), self.palette.style("accent", bold=True)), f" {self.label(action)} "
@@ -124,7 +135,6 @@ class ActionScreen(Screen[None], inherit_bindings=False):
             return text
 
         self._keys.targets = []
-        usable = [action for action in actions.of(self.SCOPE) if self.label(action) and not self.why_not(action.id)]
         pinned = [action for action in usable if action.id in _ALWAYS_IN_THE_FOOTER]
         room = width - sum(item(action).cell_len for action in pinned)
         left = Text()
