@@ -16,6 +16,7 @@ from sssf.tui import console
 from sssf.tui.app import Supervisor
 from sssf.tui.headless import Headless
 from sssf.tui.signals import SIGNALS
+from sssf.tui.textual_private import paint_sooner
 
 if TYPE_CHECKING:
     from sssf.core.api.checkout import Config
@@ -52,6 +53,7 @@ def _run(app: Supervisor) -> int:
         os.close(terminal)
     # A key needs the interpreter many times on its way to the screen, and each time waits for a diff to let go.
     sys.setswitchinterval(0.0005)
+    paint_sooner()
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:

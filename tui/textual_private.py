@@ -1,5 +1,6 @@
 """Every private name of Textual's that we depend on. A test fails when one of them goes."""
 
+import textual.screen
 from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.driver import Driver
@@ -7,7 +8,7 @@ from textual.events import Key
 from textual.keys import _character_to_key
 from textual.screen import Screen
 
-__all__ = ["PrivateApp", "XTermParser", "drawn_lines", "key_of_character", "keys_of_sequence"]
+__all__ = ["PrivateApp", "XTermParser", "drawn_lines", "key_of_character", "keys_of_sequence", "paint_sooner"]
 
 
 def key_of_character(character: str) -> str:
@@ -16,6 +17,14 @@ def key_of_character(character: str) -> str:
 
 def keys_of_sequence(parser: XTermParser, sequence: str, alt: bool = False) -> list[Key]:
     return list(parser._sequence_to_key_events(sequence, alt=alt))
+
+
+def paint_sooner() -> None:
+    """A row and its diff are two frames, and Textual would rest up to 33 ms between them.
+
+    Its own setting for this is a variable, which every agent that the app starts would inherit.
+    """
+    vars(textual.screen)["UPDATE_PERIOD"] = 1 / 250
 
 
 def drawn_lines(screen: Screen[object]) -> list[str]:

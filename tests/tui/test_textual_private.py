@@ -1,9 +1,11 @@
 """Textual's private names: each still does its job, and only one module uses any."""
 
 import ast
+import inspect
 from pathlib import Path
 
 import pytest
+import textual.screen
 from textual.widgets import Static
 
 from sssf.tui import textual_private
@@ -32,6 +34,13 @@ async def test_the_screen_can_be_read_and_a_crash_is_kept():
             app.call_later(fail)
             await pilot.pause()
     assert app.crash is failure
+
+
+def test_the_rest_between_frames_can_be_shortened(monkeypatch):
+    monkeypatch.setattr("textual.screen.UPDATE_PERIOD", 1)
+    textual_private.paint_sooner()
+    assert textual.screen.UPDATE_PERIOD < 1 / 60
+    assert "UPDATE_PERIOD" in inspect.getsource(textual.screen.Screen)
 
 
 def test_no_other_module_uses_one():
