@@ -2,7 +2,6 @@
 
 import json
 import os
-import readline
 import secrets
 import subprocess
 import sys
@@ -86,9 +85,10 @@ def main(plugin: Path) -> None:
     show("", "Its prompts are typed for you: press Enter. Ctrl+D on an empty line leaves.", _FAINT, 0)
     suggestions = ["add a health endpoint", "make the 404 name its path"]
     while True:
-        readline.set_startup_hook(lambda: readline.insert_text(suggestions.pop(0) if suggestions else ""))
+        # Shown as part of the prompt, since a Python built with libedit cannot fill in a line for editing.
+        suggestion = suggestions.pop(0) if suggestions else ""
         try:
-            agent.answer(input(f"\n\001{_CYAN}\002> \001{_PLAIN}\002"))
+            agent.answer(suggestion + input(f"\n{_CYAN}> {_PLAIN}{suggestion}"))
         except (EOFError, KeyboardInterrupt):
             return
 
