@@ -9,8 +9,9 @@ from sssf.core.host.cards import live_cards
 from support import Repo
 
 TOOLS = Path(__file__).parent.parent / ".tools/bin"
-# A shell ignores SIGINT in a job that it starts in the background, and every process under test would inherit that.
+# A shell's background job ignores SIGINT, and nohup ignores SIGHUP. Every process under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
