@@ -174,7 +174,11 @@ class Walk:
     def _read(self, path: str, old: Folder | None, closed: Closed) -> Folder | None:
         place = f"{self._root}/{path}" if path else self._root
         try:
-            return self._closed(place, old, closed) if closed else self._open(path, place, old)
+            if closed:
+                return self._closed(place, old, closed)
+            if self._checkers and old and not old.closed and not old.shaky and old.entry == Entry.of(os.lstat(place)):
+                return self._hand_over(path, place, old, self._checkers)
+            return self._open(path, place, old)
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                 return None
@@ -198,6 +202,14 @@ class Walk:
             return old
         return Folder(_trusted(Entry.of(status, identity(place))), closed)
 
+    def _hand_over(self, path: str, place: str, known: Folder, checkers: HashWorkers) -> Folder | None:
+        """For a folder whose names have not changed. Only the worker that checks its files has to open it."""
+        self._watcher.add(path, place, again=False)
+        if closed := self._scope.listed(path, known.names, known.subfolders):
+            return self._closed(place, known, closed)
+        checkers.add(place, known)
+        return known
+
     def _open(self, path: str, place: str, old: Folder | None) -> Folder | None:
         descriptor = os.open(place, FOLDER_FLAGS)
         try:
@@ -214,9 +226,6 @@ class Walk:
             if closed := self._scope.listed(path, names, subfolders):
                 return self._closed(place, old, closed)
             if known and not known.shaky:
-                if self._checkers:
-                    self._checkers.add(place, known)
-                    return known
                 with suppress(FileNotFoundError):
                     if packed_stats(descriptor, names) == known.stats:
                         return known
