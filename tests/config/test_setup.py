@@ -61,15 +61,15 @@ def test_the_fence_is_on_only_where_it_works(fresh, monkeypatch, problem, fenced
 
 
 def test_init_asks_which_of_several_clis(fresh):
-    fresh.sh("mkdir ../bin; cd ../bin; touch pi codex; chmod +x pi codex; ln -s $(which git) .")
+    fresh.sh("mkdir ../bin; cd ../bin; touch pi claude; chmod +x pi claude; ln -s $(which git) .")
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"codex\n")
+    os.write(keyboard, b"claude\n")
     env = {**os.environ, "PATH": str(fresh.root.parent / "bin")}
     subprocess.run([SSSF, "init"], cwd=fresh.root, env=env, stdin=terminal, stderr=terminal, check=True)
-    assert b"(pi, codex)" in os.read(keyboard, 4096)
+    assert b"(claude, pi)" in os.read(keyboard, 4096)
     os.close(keyboard)
     os.close(terminal)
-    assert Config.load(fresh.root).agent("builder").coding_agent == "codex"
+    assert Config.load(fresh.root).agent("builder").coding_agent == "claude_code"
 
 
 @pytest.mark.parametrize(

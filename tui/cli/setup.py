@@ -8,14 +8,13 @@ import click
 
 from sssf.core.api.errors import UsageError
 from sssf.core.api.text import visible
+from sssf.core.protocol.requests import CLIS
 from sssf.tui import console
 from sssf.tui.cli import common
 
 
 @click.command()
-@click.option(
-    "--coding-agent", type=click.Choice(["claude_code", "codex", "pi"]), help="The CLI that workflows should use."
-)
+@click.option("--coding-agent", type=click.Choice([*CLIS, "claude_code"]), help="The CLI that workflows should use.")
 def init(coding_agent: str | None) -> None:
     """Write a short config that fits this repository. Overwrites nothing."""
     from sssf.core.api import setup
@@ -27,7 +26,7 @@ def init(coding_agent: str | None) -> None:
     if found.grant and can_ask:
         question = "Add a grant, so that `sssf run staged` can change dependencies in a sandbox?"
         with_grant = click.confirm(question, default=True, err=True)
-    path = setup.init(found, chosen, with_grant)
+    path = setup.init(found, CLIS.get(chosen, chosen), with_grant)
     if found.test_command:
         console.say(f"The test command is `{found.test_command}`.")
     else:
@@ -48,7 +47,8 @@ def _choose_coding_agent(installed: list[str], can_ask: bool) -> str:
     if len(installed) == 1:
         return installed[0]
     if can_ask:
-        return str(click.prompt("Which coding agent should workflows use?", type=click.Choice(installed), err=True))
+        programs = [program for program, name in CLIS.items() if name in installed]
+        return str(click.prompt("Which coding agent should workflows use?", type=click.Choice(programs), err=True))
     console.say(f"{', '.join(installed)} are installed. The config names {installed[0]}; --coding-agent picks another.")
     return installed[0]
 
