@@ -2,9 +2,11 @@
 
 import ipaddress
 import os
+import re
 import shutil
 import socket
 import subprocess
+import sys
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,9 +18,9 @@ from urllib.parse import urlsplit
 from sssf.core.sandbox.blocked import CERTIFICATE_VARIABLES
 from sssf.core.text import decode
 
-_NPM_INDEX = "https://registry.npmjs.org/"
-_PYTHON_INDEX = "https://pypi.org/simple"
-_PYTHON_FILES = "files.pythonhosted.org"
+# The public index serves its files from a second host, and no command of pip's prints that one.
+_ASK_PIP = "from pip._internal.models.index import PyPI; print(PyPI.netloc, PyPI.file_storage_domain)"
+_LOCKED_HOST = re.compile(rb'\b(?:registry|url) = "https?://(?:[^/"]*@)?([^/"]+)')
 _NODE = ("node", "sh", "env", "node_modules/")
 # It starts a package's programs through shell scripts.
 _PNPM = (*_NODE, "sed", "dirname", "uname")
@@ -35,15 +37,14 @@ class Manager:
     writes: tuple[str, ...]
     helpers: tuple[str, ...]
     variable: str
-    usual_index: str
 
 
 _MANAGERS = (
-    Manager("pnpm", "pnpm-lock.yaml", ("**/package.json", "pnpm-lock.yaml"), _PNPM, "npm_config_registry", _NPM_INDEX),
-    Manager("uv", "uv.lock", ("**/pyproject.toml", "uv.lock"), _PYTHON, "UV_DEFAULT_INDEX", _PYTHON_INDEX),
-    Manager("npm", "package.json", ("**/package.json", "package-lock.json"), _NODE, "npm_config_registry", _NPM_INDEX),
-    Manager("pip", "requirements*.txt", ("requirements*.txt",), _PYTHON, "PIP_INDEX_URL", _PYTHON_INDEX),
-    Manager("pip", "pyproject.toml", ("pyproject.toml", "*.egg-info/"), _PYTHON, "PIP_INDEX_URL", _PYTHON_INDEX),
+    Manager("pnpm", "pnpm-lock.yaml", ("**/package.json", "pnpm-lock.yaml"), _PNPM, "npm_config_registry"),
+    Manager("uv", "uv.lock", ("**/pyproject.toml", "uv.lock"), _PYTHON, "UV_DEFAULT_INDEX"),
+    Manager("npm", "package.json", ("**/package.json", "package-lock.json"), _NODE, "npm_config_registry"),
+    Manager("pip", "requirements*.txt", ("requirements*.txt",), _PYTHON, "PIP_INDEX_URL"),
+    Manager("pip", "pyproject.toml", ("pyproject.toml", "*.egg-info/"), _PYTHON, "PIP_INDEX_URL"),
 )
 # Their lock files would be left behind by a grant for npm or pip.
 _OTHER_MANAGERS = {"npm": ("yarn.lock", "bun.lock", "bun.lockb"), "pip": ("poetry.lock", "pdm.lock", "Pipfile.lock")}
@@ -82,6 +83,18 @@ def _configured_index(manager: Manager, root: Path) -> str:
     return _answer(root, [manager.program, "config", "get", "registry"])
 
 
+def _default_hosts(manager: Manager, root: Path) -> list[str]:
+    """Where uv or pip downloads from, as the lock file or pip itself says. A rehearsal names any that is missed."""
+    if manager.program not in ("uv", "pip"):
+        return []
+    if manager.program == "uv":
+        with suppress(OSError):
+            if locked := _LOCKED_HOST.findall((root / manager.sign).read_bytes()):
+                return [decode(host) for host in dict.fromkeys(locked)]
+    answers = (_answer(root, [python, "-I", "-c", _ASK_PIP]) for python in (sys.executable, "python3"))
+    return next(filter(None, answers), "").split()
+
+
 def _private_addresses(host: str) -> list[str]:
     """A company's mirror has one, and the proxy goes to such an address only if the grant lists it too."""
     url = urlsplit(f"//{host}")
@@ -106,18 +119,18 @@ def starter_grant(root: Path) -> dict[str, Any] | None:
         return None
     env = [name for name in CERTIFICATE_VARIABLES if os.environ.get(name)]
     variable = next((name for name in _INDEX_VARIABLES[manager.variable] if os.environ.get(name)), None)
-    index = os.environ[variable] if variable else _configured_index(manager, root) or manager.usual_index
+    index = os.environ[variable] if variable else _configured_index(manager, root)
     url = urlsplit(index)
-    is_usual = index.rstrip("/") == manager.usual_index.rstrip("/")
     if variable or url.username:
         # A password must not go into the config, so such an index is left to the variable.
         env.append(variable or manager.variable)
-    elif not is_usual:
+    elif index:
         # The sandbox has an empty home, so the user's own settings do not reach it.
         env.append(f"{manager.variable}={index}")
     hosts = [url.netloc.rpartition("@")[2]] if url.hostname else []
-    if is_usual and manager.usual_index == _PYTHON_INDEX:
-        hosts.append(_PYTHON_FILES)
+    defaults = _default_hosts(manager, root)
+    if set(hosts) <= set(defaults):
+        hosts = defaults
     return {
         "role": "rehearsal",
         "writable_paths": list(manager.writes),

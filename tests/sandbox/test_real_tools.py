@@ -93,3 +93,25 @@ def test_an_index_s_password_stays_out_of_the_starter_grant(repo, monkeypatch):
     grant = starter_grant(repo.root)
     assert grant["network_egress"] == ["127.0.0.1:8443"] and grant["env"][-1] == "UV_DEFAULT_INDEX"
     assert "secret" not in json.dumps(grant)
+
+
+@pytest.fixture
+def no_index(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    # No name is to be looked up.
+    monkeypatch.setattr("sssf.core.sandbox.starter_grant._private_addresses", lambda host: [])
+
+
+def test_a_grant_for_uv_has_the_hosts_of_its_lock_file(repo, no_index):
+    source = 'source = { registry = "https://index.example.com/simple" }'
+    repo.write("uv.lock", f'{source}\nwheels = [{{ url = "https://me:secret@files.example.com/a.whl" }}]\n')
+    assert starter_grant(repo.root)["network_egress"] == ["index.example.com", "files.example.com"]
+
+
+@pytest.mark.parametrize("sign", ["requirements.txt", "uv.lock"])
+def test_with_no_index_set_a_grant_has_the_hosts_that_pip_uses(repo, no_index, sign):
+    repo.write(sign, "")
+    index, files = starter_grant(repo.root)["network_egress"]
+    assert index != files and f"https://{index}/simple" in repo.sh(f"COLUMNS=500 {sys.executable} -m pip help download")
