@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,19 @@ _PYTEST_FILES = ("pytest.ini", "conftest.py", "test*/conftest.py", "test*/test_*
 _PYTEST_PROGRAMS = (".venv/bin/pytest", "venv/bin/pytest")
 _PYTHON_RUNNERS = {"uv.lock": "uv run pytest -q", "poetry.lock": "poetry run pytest -q"}
 _NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm test", "yarn.lock": "yarn test"}
+_NODE_INSTALLS = {"pnpm-lock.yaml": "pnpm install", "yarn.lock": "yarn install", "bun.lock": "bun install"}
+_PYTHON_INSTALLS = {"uv.lock": "uv sync", "poetry.lock": "poetry install"}
+# With no lock file, the checkout's own environment is the only list of what the tests need.
+_LIKE_THE_CHECKOUT = """\
+"$SSSF_CHECKOUT/{venv}/bin/python" -m venv {venv} &&
+"$SSSF_CHECKOUT/{venv}/bin/python" -m pip freeze --exclude-editable |
+{venv}/bin/python -m pip install -q -r /dev/stdin"""
+_WORKTREES = """
+# For `--worktree`: a new worktree has only what git tracks, and this builds the rest.
+worktrees:
+  setup: >-
+{setup}
+"""
 # The config is protected, so a formatter that rewrote it during a run would be in breach. The text is laid out as
 # Prettier does by default, and this tells it to keep off under any other settings.
 _NOT_FOR_PRETTIER = "# prettier-ignore\n---\n"
@@ -95,6 +109,24 @@ def find_test_command(root: Path) -> str | None:
     return _pytest_command(root)
 
 
+def _python_install(root: Path) -> str:
+    if command := _by_lock_file(root, _PYTHON_INSTALLS, ""):
+        return command
+    for venv in (".venv", "venv"):
+        if (root / venv / "bin/pip").is_file():
+            origins = (root / venv).glob("lib/*/site-packages/*.dist-info/direct_url.json")
+            is_editable = any(_holds(file, re.escape(f'"{root.as_uri()}"'.encode())) for file in origins)
+            return _LIKE_THE_CHECKOUT.format(venv=venv) + (" -e ." if is_editable else "")
+    return ""
+
+
+def find_setup_command(root: Path) -> str:
+    """What gives a new worktree the packages that the checkout has. Empty if it seems to need none."""
+    has_modules = (root / "package.json").is_file() and (root / "node_modules").is_dir()
+    node_install = _by_lock_file(root, _NODE_INSTALLS, "npm install") if has_modules else ""
+    return " &&\n".join(filter(None, [node_install, _python_install(root)]))
+
+
 def refuse_if_configured(root: Path) -> None:
     for place in PLACES:
         if os.path.lexists(root / place):
@@ -111,6 +143,8 @@ def _text(root: Path, choices: Choices) -> str:
         docs="doc/" if (root / "doc").is_dir() else "docs/",
         checks=f"checks:\n  test: {test}" if test else _NO_CHECKS,
     )
+    if setup := find_setup_command(root):
+        text += _WORKTREES.format(setup=textwrap.indent(setup, "    "))
     if choices.grant:
         staging = {"grants": {"deps": choices.grant}, "committers": [choices.committer]}
         text += "\n# For `sssf run staged`: what a dependency change may run, and who may land it.\n"

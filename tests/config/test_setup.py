@@ -38,6 +38,21 @@ def test_the_test_command_is_found(fresh, files, command):
     assert scaffold.find_test_command(fresh.root) == command
 
 
+@pytest.mark.parametrize(
+    ("paths", "command"),
+    [
+        (["package.json"], None),
+        (["package.json", "node_modules/a"], "npm install"),
+        (["package.json", "node_modules/a", "pnpm-lock.yaml", "uv.lock"], "pnpm install && uv sync"),
+    ],
+)
+def test_a_worktree_s_setup_is_found(fresh, paths, command):
+    for path in paths:
+        fresh.write(path, "")
+    scaffold.write_config(fresh.root, scaffold.Choices("pi"))
+    assert (Config.load(fresh.root).settings.worktrees.setup or None) == command
+
+
 def test_init_fits_the_repository_and_overwrites_nothing(fresh):
     fresh.sh("mkdir .github out; printf 'test:\\n' > Makefile; touch requirements.txt; truncate -s 2G big.log")
     fresh.sh("echo data/ >> .gitignore; mkdir data; mv big.log data/big")
@@ -78,7 +93,7 @@ def test_init_asks_which_of_several_clis(fresh):
 def test_prettier_leaves_the_config_alone(fresh, sign, options):
     if not shutil.which("prettier"):
         (pytest.fail if os.environ.get("SSSF_TEST_TOOLS") else pytest.skip)("`make tools` installs Prettier")
-    fresh.sh(f"mkdir .github; echo {{}} > {sign}")
+    fresh.sh(f"mkdir -p .github .venv/bin; touch .venv/bin/pip; echo {{}} > {sign}")
     grant = {"role": "rehearsal", "writable_paths": ["**/package.json"], "env": []}
     scaffold.write_config(fresh.root, scaffold.Choices("pi", grant=grant, committer="op@example.com"))
     assert fresh.sh(f"prettier {' '.join(options)} sssf.config.yaml") == fresh.read("sssf.config.yaml")
