@@ -9,7 +9,7 @@ from pathlib import Path
 from sssf.core.config.loading import Config
 from sssf.core.engine.commit_landings import TRAILER
 from sssf.core.engine.committer import Message, listed
-from sssf.core.errors import EXPECTED, RefusedError, explain
+from sssf.core.errors import EXPECTED, BusyError, RefusedError, explain
 from sssf.core.recovery import crash
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.ledger import OPEN, WAITING
@@ -130,6 +130,9 @@ def plan(task: Task) -> LandPlan:
     paths = sorted({*tree.differing(fork, "HEAD"), *pending.paths})
     where = _where(task)
     with Workspace(tree.root) as workspace:
+        if not task.is_landing and workspace.is_busy():
+            advice = f"It may be waiting for you: `sssf attach {task.id}` opens it."
+            raise BusyError(f"a run is using this work tree, so task {task.id} cannot land yet. {advice}")
         is_queued = bool(workspace.ledger.find(state=WAITING))
     return LandPlan(
         task=task,

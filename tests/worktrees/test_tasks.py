@@ -154,6 +154,8 @@ def test_a_live_task_is_neither_landed_nor_dropped(repo):
     try:
         for command in ("land", "drop"):
             assert "is using this work tree" in repo.sssf(command, "last", "--yes").err
+        unasked = repo.sssf("land", "last").err
+        assert "sssf attach" in unasked and "--yes" not in unasked
     finally:
         repo.sh("touch $OUT/go")
         process.communicate()
