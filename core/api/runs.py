@@ -39,13 +39,13 @@ class Foreground:
         return Host(self.controls, attended=False, witness=witness).perform(request)
 
 
-def start_detached(request: RunRequest, attended: bool, warn: Callable[[str], None]) -> str:
+def start_detached(request: RunRequest, attended: bool, tell: Callable[[Noticed], None]) -> str:
     """Returns the run's id once its snapshot is taken, so that what the user changes next is not part of that."""
     with RunHandle.start(request, attended, pass_stdin=True) as handle:
         try:
             for event in handle.events():
                 if isinstance(event, Noticed):
-                    warn(event.text)
+                    tell(event)
                 elif isinstance(event, RunAborted):
                     raise event.error
                 elif isinstance(event, PhaseStarted):

@@ -162,6 +162,12 @@ def test_a_live_task_is_neither_landed_nor_dropped(repo):
     assert process.returncode == 0 and repo.read("lib/tax.py") == "RATE = 1\n"
 
 
+def test_a_detached_task_is_announced_without_a_warning(repo):
+    started = repo.sssf("exec", "--worktree", "--detach", "--", "true")
+    assert "sssf: Working on sssf/" in started.err and "warning" not in started.err
+    assert repo.sssf("wait", started.out.strip()).status == 0
+
+
 def test_an_agent_cannot_land_a_task(repo):
     _, run, _ = task(repo, "echo x > lib/tax.py")
     assert "an agent may not land" in task(repo, f"{SSSF} land {run} --yes")[0].err

@@ -17,6 +17,7 @@ from sssf.tui.signals import SIGNALS as SIGNALS
 
 if TYPE_CHECKING:
     from sssf.core.api.checkout import Config, Workspace
+    from sssf.core.protocol.events import Noticed
     from sssf.core.protocol.requests import RunRequest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -121,8 +122,11 @@ def launch(request: "RunRequest", headless: bool, as_json: bool, detach: bool = 
     sys.exit(_detach(request, headless, as_json) if detach else perform(request, headless, as_json))
 
 
-def _warn(text: str) -> None:
-    console.say(visible(f"sssf: warning: {text}"), err=True, colour="yellow")
+def _tell(notice: "Noticed") -> None:
+    if notice.level == "info":
+        console.say(visible(f"sssf: {notice.text}"), err=True)
+    else:
+        console.say(visible(f"sssf: warning: {notice.text}"), err=True, colour="yellow")
 
 
 def _detach(request: "RunRequest", headless: bool, as_json: bool) -> int:
@@ -130,7 +134,7 @@ def _detach(request: "RunRequest", headless: bool, as_json: bool) -> int:
 
     # With `$(sssf run --detach ...)` stdout is a pipe, and there is still a person at the terminal.
     attended = not headless and (os.isatty(1) or os.isatty(2))
-    run_id = start_detached(request, attended, _warn)
+    run_id = start_detached(request, attended, _tell)
     if as_json:
         console.say_json({"run_id": run_id})
     else:
