@@ -168,6 +168,14 @@ def test_a_detached_task_is_announced_without_a_warning(repo):
     assert repo.sssf("wait", started.out.strip()).status == 0
 
 
+def test_a_check_that_a_worktree_lacks_points_to_its_setup(repo):
+    repo.sh("mkdir out; printf '#!/bin/sh\\n' > out/test; chmod +x out/test")
+    repo.configure({"checks": {"test": "out/test"}})
+    assert repo.sssf("run", "quality", "check").status == 0
+    failed = repo.sssf("run", "quality", "check", "--worktree")
+    assert failed.status == 1 and "`worktrees.setup`" in failed.err
+
+
 def test_an_agent_cannot_land_a_task(repo):
     _, run, _ = task(repo, "echo x > lib/tax.py")
     assert "an agent may not land" in task(repo, f"{SSSF} land {run} --yes")[0].err

@@ -56,9 +56,10 @@ def run_check(phase: Phase, name: str, check: Check) -> Checked:
     if status in _CANNOT_START:
         last_line = output.text.strip().rpartition("\n")[2][-300:]
         cause = last_line or f"a program {_CANNOT_START[status]}"
-        raise PhaseFailed(
-            f"the check could not start: {problem} ({cause}). Mend the command, then run `sssf resume {run.id}`."
-        )
+        advice = "Mend the command"
+        if run.config.checkout:
+            advice = f"A worktree has only what git tracks and `worktrees.setup` makes. Mend that in {run.config.root}"
+        raise PhaseFailed(f"the check could not start: {problem} ({cause}). {advice}, then run `sssf resume {run.id}`.")
     return Checked(name, problem, output.text[-4000:])
 
 
