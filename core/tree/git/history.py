@@ -31,8 +31,7 @@ class HistoryCheck:
             # Another work tree may delete a branch and prune. That is judged as the loss of the branch.
             self._tips = refs.tips(refs_now) + refs.tips({"HEAD": refs.head_commit(base.refs) or ""})
         try:
-            gone = objects.lost(base.store, base.dirs, base.objects)
-            rewritten = objects.rewritten(base.store, base.dirs, base.objects, base.held_at)
+            gone, rewritten = objects.damage(base.store, base.dirs, base.objects, base.held_at)
         except StoreError:
             return ""
         if gone != self._gone:

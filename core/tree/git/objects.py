@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sssf.core.tree.entry import GitDirs
 from sssf.core.tree.git.integrity import is_sound
@@ -34,7 +35,7 @@ def object_files(common_dir: str | Path) -> set[str]:
     found = {f"objects/pack/{name}" for name in _names(f"{common_dir}/objects/pack") if _PACK.fullmatch(name)}
     for fan in filter(_FAN_OUT.fullmatch, _names(f"{common_dir}/objects")):
         names = _names(f"{common_dir}/objects/{fan}")
-        found.update(f"objects/{fan}/{name}" for name in names if not name.startswith("tmp"))
+        found.update([f"objects/{fan}/{name}" for name in names if not name.startswith("tmp")])
     for folder, _, names in os.walk(f"{common_dir}/lfs/objects"):
         found.update(f"{os.path.relpath(folder, common_dir)}/{name}" for name in names)
     return found
@@ -92,51 +93,60 @@ def hold(store: Store, repo: GitDirs, copy: bool = False) -> str:
     return LIST_MARK + store.put_bytes("\n".join(sorted(names)).encode(), repo.algorithm)
 
 
+def _listed_in_order(store: Store, list_id: str) -> list[str]:
+    return store.read(list_id.removeprefix(LIST_MARK)).decode().splitlines()
+
+
 def listed(store: Store, list_id: str) -> set[str]:
-    return set(store.read(list_id.removeprefix(LIST_MARK)).decode().splitlines())
+    return set(_listed_in_order(store, list_id))
 
 
-def lost(store: Store, repo: GitDirs, list_id: str) -> set[str]:
-    """Listed files that the repository no longer has, or has only part of."""
-    names = listed(store, list_id)
-    present = object_files(repo.common_dir)
-    gone = names - present
-    for name in names & present:
-        with suppress(FileNotFoundError):
-            if name.endswith(".pack") and not is_whole_pack(Path(repo.common_dir, name)):
-                gone.add(name)
-    return gone
+class Damage(NamedTuple):
+    """`lost` are gone, or cut short. `rewritten` were written to, and are no longer sound."""
+
+    lost: set[str]
+    rewritten: set[str]
 
 
-def rewritten(store: Store, repo: GitDirs, list_id: str, since: float) -> set[str]:
-    """Listed files, and git's indexes of them, that were written to after `since` and are no longer sound."""
+def damage(store: Store, repo: GitDirs, list_id: str, since: float) -> Damage:
+    """What has become of the listed files, and of git's indexes of them, after `since`."""
     pool = store.pool(repo.algorithm)
     derived = {
         str(path.relative_to(repo.common_dir))
         for pattern in _DERIVED
         for path in Path(repo.common_dir, "objects").glob(pattern)
     }
+    lost = set()
     suspects = []
-    for name in listed(store, list_id) | derived:
-        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            status = os.lstat(f"{repo.common_dir}/{name}")
-            if status.st_ctime < since - _SLACK:
-                continue
-            is_pooled = _is_same_file(pool, repo.common_dir, name)
-            was_touched = status.st_mtime >= since - _SLACK
-            if not is_pooled or (was_touched and status.st_size <= _LARGEST_TOUCHED_PACK):
-                suspects.append(name)
-    return {name for name in suspects if not is_sound(repo.common_dir, name, repo.algorithm)}
+    for name in [*_listed_in_order(store, list_id), *derived]:
+        place = f"{repo.common_dir}/{name}"
+        try:
+            status = os.lstat(place)
+            if name.endswith(".pack") and not is_whole_pack(Path(place)):
+                lost.add(name)
+        except (FileNotFoundError, NotADirectoryError):
+            lost.add(name)
+            continue
+        except PermissionError:
+            continue
+        if status.st_ctime < since - _SLACK:
+            continue
+        is_pooled = _is_same_file(pool, repo.common_dir, name)
+        was_touched = status.st_mtime >= since - _SLACK
+        if not is_pooled or (was_touched and status.st_size <= _LARGEST_TOUCHED_PACK):
+            suspects.append(name)
+    rewritten = {name for name in suspects if not is_sound(repo.common_dir, name, repo.algorithm)}
+    return Damage(lost - derived, rewritten)
 
 
 def give_back(store: Store, repo: GitDirs, list_id: str) -> None:
     os.makedirs(f"{repo.common_dir}/objects/pack", exist_ok=True)
     pool = store.pool(repo.algorithm)
     first_held = (store.blobs / list_id.removeprefix(LIST_MARK)).stat().st_mtime
-    damaged = rewritten(store, repo, list_id, first_held)
-    for name in damaged - listed(store, list_id):
+    lost, rewritten = damage(store, repo, list_id, first_held)
+    for name in rewritten - listed(store, list_id):
         Path(repo.common_dir, name).unlink(missing_ok=True)
-    held = (lost(store, repo, list_id) | damaged) & object_files(pool)
+    held = (lost | rewritten) & object_files(pool)
     # A write in place went through the link, and damaged our copy as well.
-    sound = {name for name in held if name not in damaged or is_sound(str(pool), name, repo.algorithm)}
+    sound = {name for name in held if name not in rewritten or is_sound(str(pool), name, repo.algorithm)}
     share((name for name in sound if not name.endswith(".pack") or is_whole_pack(pool / name)), pool, repo.common_dir)
