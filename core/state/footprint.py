@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sssf.core.errors import StoreError
+from sssf.core.state import places
 from sssf.core.state.folder import StateFolder
 from sssf.core.state.needs import Needs
 from sssf.core.tree.git import objects
@@ -31,9 +32,19 @@ def _cost(file: os.DirEntry[str]) -> int:
     return 0
 
 
+def _repository_objects(state: Path) -> dict[str, int]:
+    """Each object file's inode. A listing gives those, where a count of links takes a stat of each file."""
+    if (seen := places.last_seen(state)) and seen.common_dir:
+        with suppress(OSError):
+            return {file.name: file.inode() for file in _files(f"{seen.common_dir}/objects")}
+    return {}
+
+
 def disk_use(state: Path) -> int:
     """Of the snapshots and all that they hold: copies, the pool and agents' output."""
-    held = sum(_cost(file) for name in ("store", "output") for file in _files(state / name))
+    linked = _repository_objects(state)
+    files = (file for name in ("store", "output") for file in _files(state / name))
+    held = sum(_cost(file) for file in files if linked.get(file.name) != file.inode())
     return held + sum(path.stat().st_size for path in state.glob("snapshots.db"))
 
 

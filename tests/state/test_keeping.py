@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from sssf.core.state.footprint import disk_use
 from support import MORTAL, SSSF
 
 READER = {"name": "reader", "writes": []}
@@ -92,6 +93,14 @@ def test_content_outlives_the_pack_that_held_it(repo):
     repo.exec("true")
     assert len(list(repo.state.glob("store/pool-sha1/objects/pack/*.pack"))) == 1
     assert repo.exec("rm draft").outcomes == {"draft": "restored"}
+
+
+def test_a_loose_object_takes_room_only_once_git_has_dropped_it(repo):
+    repo.sh("head -c 2000000 /dev/urandom | git hash-object -w --stdin")
+    repo.exec("true")
+    while_shared = disk_use(repo.state)
+    repo.sh("git prune")
+    assert while_shared < 2_000_000 < disk_use(repo.state) - while_shared
 
 
 @pytest.mark.parametrize("harm", ["rm -r $STATE/store", "for blob in $STATE/store/blobs/*; do echo junk > $blob; done"])
