@@ -30,9 +30,9 @@ def _plain(name: str) -> Cell:
     return lambda figures: _milliseconds(figures[name])
 
 
-def _time(name: str, less: str = "") -> Cell:
+def _time(name: str) -> Cell:
     def cell(figures: Figures) -> str:
-        seconds = figures[name] - (figures[less] if less else 0)
+        seconds = figures[name]
         return f"{_milliseconds(seconds)}, {seconds / figures['status']:.2f} S"
 
     return cell
@@ -65,8 +65,8 @@ ROWS: dict[str, Cell] = {
     "`git status --porcelain` (S)": _plain("status"),
     "a write, to its row and diff painted, p95": _time("write"),
     "the same in release 1": _time("release write"),
-    "a later run, less start-up": _time("exec", less="small exec"),
-    "a later run in release 1, less start-up": _time("release exec", less="release small exec"),
+    "a later run, less start-up": _time("later run"),
+    "a later run in release 1, less start-up": _time("release later run"),
     "what 1 GB of unchanged ignored data adds to it": _time("ignored"),
     "the first snapshot ever": _time("first"),
     "a shadow git folder's first snapshot": _time("shadow first"),
@@ -112,9 +112,11 @@ def _cpu_seconds() -> tuple[float, float]:
     return times.user + times.system, getattr(times, "steal", 0)
 
 
-def _tree_parts(root: Path, first_release: str, rounds: int, quiet_seconds: float) -> dict[str, Callable[[], Figures]]:
+def _tree_parts(
+    root: Path, small: Path, first_release: str, rounds: int, quiet_seconds: float
+) -> dict[str, Callable[[], Figures]]:
     return {
-        "snapshots": lambda: snapshots.times(root, first_release, rounds),
+        "snapshots": lambda: snapshots.times(root, small, first_release, rounds),
         "disk": lambda: dict(zip(("disk", "growth"), snapshots.disk(root, 100), strict=True)),
         "paints": lambda: screen.first_paints(root, rounds) | {"attach": working_day.attaching(root, rounds)},
         "live": lambda: screen.live(root, first_release, quiet_seconds),
@@ -188,7 +190,8 @@ def _measure(scratch: Path, options: argparse.Namespace) -> dict[str, Figures]:
             trees.generate(root, source, packed=not options.loose)
         figures = _about(root)
         before = _cpu_seconds()
-        figures |= _take(_tree_parts(root, first_release, options.rounds, options.quiet_seconds), options.only)
+        parts = _tree_parts(root, small, first_release, options.rounds, options.quiet_seconds)
+        figures |= _take(parts, options.only)
         used, stolen = (end - start for start, end in zip(before, _cpu_seconds(), strict=True))
         columns[name] = common | figures | {"stolen": stolen / ((used + stolen) or 1)}
         shutil.rmtree(root.parent)

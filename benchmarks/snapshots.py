@@ -7,7 +7,6 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -80,11 +79,17 @@ def _further_phase(root: Path) -> float:
     return (watch.ends[-1] - watch.ends[0]) / (_PHASES - 1)
 
 
-def times(root: Path, release: str, rounds: int) -> dict[str, float]:
+def _empty_run(sssf: str, root: Path) -> float:
+    command = [sssf, "exec", "--headless", "--", "true"]
+    return timed(lambda: subprocess.run(command, cwd=root, input=b"", capture_output=True, check=True))
+
+
+def times(root: Path, small: Path, release: str, rounds: int) -> dict[str, float]:
+    """A run on the `small` repository is the start-up. It is timed beside each large one, as a host's pace drifts."""
     config = Config.load(root)
     samples = defaultdict(list)
-    quietly = partial(subprocess.run, cwd=root, input=b"", capture_output=True, check=True)
-    quietly([release, "exec", "--headless", "--", "true"])
+    for sssf, tree in ((release, root), (release, small), (SSSF, small)):
+        _empty_run(sssf, tree)
     for _ in range(rounds):
         shutil.rmtree(root.parent / "shadow", ignore_errors=True)
         # The first of the two warms the cache.
@@ -93,8 +98,8 @@ def times(root: Path, release: str, rounds: int) -> dict[str, float]:
         samples["status"] += (timed(lambda: git(root, "status", "--porcelain")) for _ in range(3))
         samples["shadow first"].append(timed(lambda: _shadow(root, seed=True)))
         samples["shadow"].append(timed(lambda: _shadow(root, seed=False)))
-        samples["exec"].append(timed(lambda: quietly([SSSF, "exec", "--headless", "--", "true"])))
-        samples["release exec"].append(timed(lambda: quietly([release, "exec", "--headless", "--", "true"])))
+        for name, sssf in (("later run", SSSF), ("release later run", release)):
+            samples[name] += (_empty_run(sssf, root) - _empty_run(sssf, small) for _ in range(2))
         samples["sssf method"].append(timed(lambda: _sssf_method(root)))
         samples["phase"].append(_further_phase(root))
     return {name: median(values) for name, values in samples.items()}
