@@ -77,6 +77,15 @@ def _new_bytes(entry: Entry, place: str, store: Store) -> bytes:
     return data
 
 
+def _as_listed(entry: Entry | None, data: bytes) -> bytes:
+    """Without what has been appended since. A key names the listed version, so that is the one to show."""
+    if entry and entry.oid and len(data) > entry.size:
+        start = data[: entry.size]
+        if hash_bytes(start, algorithm_of(entry.oid)) == entry.oid:
+            return start
+    return data
+
+
 def _file(delta: Delta, place: str, store: Store, content: Content) -> None:
     old = delta.old
     new = delta.new
@@ -105,7 +114,7 @@ def _file(delta: Delta, place: str, store: Store, content: Content) -> None:
     if is_binary(before) or is_binary(after):
         words.append(f"Binary file: {sizes}.")
         return
-    content.diff = TextDiff.between(before, after)
+    content.diff = TextDiff.between(before, _as_listed(new, after))
     content.exact = bool(old and new and new.oid == hash_bytes(after, algorithm_of(old.oid)))
 
 
