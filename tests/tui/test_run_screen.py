@@ -7,6 +7,7 @@ from driving import HOLD, executing, go, in_workflow, running
 
 from sssf.core.protocol.commands import ChangeRef, RevertHunk
 from sssf.core.protocol.requests import AgentChoice, Watch
+from sssf.tui.screens import base
 from sssf.tui.screens.run import sightings
 from support import is_running, reply, scripted
 
@@ -275,6 +276,27 @@ async def test_a_key_for_a_row_that_has_gone_does_not_hit_the_one_that_took_its_
         assert not decisions(repo)
         await ui.pilot.press("g")
         await ui.press("w", sees="Waived exam/grade.py")
+
+
+async def test_a_refusal_is_not_wiped_by_the_alarm_for_a_breach(repo, monkeypatch):
+    monkeypatch.setattr(base, "TIME_TO_READ", 1000)
+    async with executing(repo, f"{HOLD}; echo pass > exam/grade.py; {HOLD}") as ui:
+        await ui.sees("RUNNING")
+        alerts = []
+        monkeypatch.setattr(ui.app, "alert", alerts.append)
+        await ui.press("a", sees="Refused: the agent is still running")
+        go(repo)
+        await ui.until(lambda: "Breach: exam/grade.py" in alerts)
+        await ui.pilot.pause()
+        assert "Refused: the agent is still running" in ui.text
+
+
+async def test_a_refusal_gives_way_to_a_breach_once_it_can_have_been_read(repo):
+    async with executing(repo, f"{HOLD}; echo pass > exam/grade.py; {HOLD}") as ui:
+        await ui.sees("RUNNING")
+        await ui.press("a", sees="Refused: the agent is still running")
+        go(repo)
+        await ui.sees("R reverts it")
 
 
 async def test_a_file_that_the_filter_has_always_hidden_is_not_approved(repo):

@@ -20,6 +20,7 @@ _INKS = {"info": "good", "warning": "warning", "refusal": "warning"}
 _ALWAYS_IN_THE_FOOTER = ("detach", "help", "quit")
 _WIDE = 110
 _TALL = 30
+TIME_TO_READ = 4.0
 
 
 class ActionScreen(Screen[None], inherit_bindings=False):
@@ -82,7 +83,7 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         self._said = said = (f"Refused: {text}" if level == "refusal" else text, _INKS[level])
         # A refusal stays until the next key or the next news, so that a key never seems to have done nothing.
         if level != "refusal":
-            self.set_timer(4 if level == "info" else 12, lambda: self._unsay(said))
+            self.set_timer(TIME_TO_READ if level == "info" else 12, lambda: self._unsay(said))
         self.update_bars()
 
     def _unsay(self, said: tuple[str, str] | None) -> None:
@@ -90,12 +91,20 @@ class ActionScreen(Screen[None], inherit_bindings=False):
             self._said = None
             self.update_bars()
 
-    def clear_refusal(self) -> None:
-        if self._said and self._said[0].startswith("Refused: "):
-            self.clear_status()
+    @property
+    def _shows_a_refusal(self) -> bool:
+        return bool(self._said and self._said[0].startswith("Refused: "))
 
-    def clear_status(self) -> None:
-        self._unsay(self._said)
+    def clear_refusal(self) -> None:
+        if self._shows_a_refusal:
+            self._unsay(self._said)
+
+    def make_way_for_advice(self) -> None:
+        """A refusal may have come only this instant, so it gets time to be read."""
+        if self._shows_a_refusal:
+            self.set_timer(TIME_TO_READ, partial(self._unsay, self._said))
+        else:
+            self._unsay(self._said)
 
     def update_bars(self) -> None:
         if self.is_mounted:

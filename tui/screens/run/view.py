@@ -140,7 +140,7 @@ class RunView(DiffScreen, inherit_bindings=False):
                 if not self.is_catching_up:
                     self.say(text, level)
             case events.BreachDetected(changes):
-                self.clear_status()
+                self.make_way_for_advice()
                 others = f" and {len(changes) - 1} more" if len(changes) > 1 else ""
                 self.alert(f"Breach: {changes[0].path}{others}")
             case events.DecisionDue() if self.state.phase and not self.state.watching:
