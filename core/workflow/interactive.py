@@ -27,6 +27,7 @@ from sssf.core.staging.outbox_phase import into_outbox
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.sockets import own_file
 from sssf.core.terminal.environment import for_our_terminal
+from sssf.core.text import encode
 from sssf.core.tree.git import command as git
 from sssf.core.workflow.interactive_doubt import Doubt
 from sssf.core.workflow.interactive_turns import TurnKeeper
@@ -178,7 +179,12 @@ class _Program:
         phase.event("log", "comments", {"comments": [vars(comment) for comment in remark.comments]})
 
     def _conclude(self, phase: Phase, problem: str) -> None:
-        phase.notify(ProgramExited("\n".join(self._terminal.contents().strip("\n").split("\n")[-_LAST_LINES:])))
+        contents = self._terminal.contents().strip("\n")
+        phase.notify(ProgramExited("\n".join(contents.split("\n")[-_LAST_LINES:])))
+        # A CLI shortens the paths on its screen, and its hooks have given them whole.
+        if not self._hooks:
+            for text in phase.run.confinement.refusals_in(encode(f"{contents}\n")):
+                phase.warn(text, "fence_refused")
         if self._turns:
             self._turns.settle()
         phase.after_process()

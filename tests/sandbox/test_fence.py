@@ -1,6 +1,7 @@
 """The fence as a user meets it. The scratch home, state folder and checkouts lie under the temp folder."""
 
 import pytest
+from window import Window
 
 from sssf.core.state import sockets
 from support import SSSF, reply, scripted
@@ -24,6 +25,13 @@ def test_a_refused_write_is_named_with_the_line_that_allows_it(fenced):
     fenced.configure(f"defaults:\n  {refused.split('`')[1]}\nagents: [{{name: a}}]")
     assert fenced.exec("echo x > ~/notes/diary", "a").phase["warnings"] == []
     assert fenced.read("../home/notes/diary") == "x\n"
+
+
+def test_a_program_on_a_terminal_gets_that_line_too(fenced):
+    command = [SSSF, "exec", "--tty", "--", "bash", "-c", "echo x > ~/notes/diary; seq 100"]
+    with Window(command, fenced.root, size=(200, 24)) as window:
+        window.sees('a write to ~/notes/diary. To allow it, put `fence: {writable: ["~/notes"]}`')
+    assert fenced.read("../home/notes/diary") == "mine\n"
 
 
 def test_the_snapshots_are_out_of_reach(fenced):
