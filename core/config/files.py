@@ -1,9 +1,10 @@
-"""Where a repository's config may be. This much is known without loading a YAML parser."""
+"""Where a repository's config and SSSF's scripts may be. This much is known without loading a YAML parser."""
 
 import os
 from pathlib import Path
 
 PLACES = ("sssf.config.yaml", "adws/adw_sssf_config/sssf.config.yaml")
+SSSF_PROTECTED = ("adws/adw_modules/", "adws/adw_sssf_config/", "adws/adw_*.py")
 _MIRROR_KEYS = (b"observability", b"trace_db")
 
 

@@ -18,10 +18,9 @@ from sssf.core.config.fields import (
     Word,
     lowered,
 )
+from sssf.core.config.files import SSSF_PROTECTED
 from sssf.core.config.steps import Workflow
 from sssf.core.policy.boundary import GUARD_IGNORED
-
-SSSF_PROTECTED = ("adws/adw_modules/", "adws/adw_sssf_config/", "adws/adw_*.py")
 
 
 class Fence(Section):

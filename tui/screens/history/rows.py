@@ -7,7 +7,7 @@ from rich.text import Text
 from sssf.core.api.changes import parse_patch
 from sssf.core.api.history import Breach, History, PathRow, Row, workflow_name
 from sssf.core.api.story import of_phase
-from sssf.core.api.text import count
+from sssf.core.api.text import count, shown_protections
 from sssf.core.protocol.report import Status
 from sssf.tui import story
 from sssf.tui.palette import Palette
@@ -131,7 +131,10 @@ def _boundary(agent: str, context: Row) -> str:
     limit = "anything not protected" if writes is None else _listed(writes) or "nothing (read-only)"
     if roots := context.get("write_roots"):
         limit += f", within {_listed(roots)}"
-    if protected := context.get("protected_files"):
+    protected = context.get("protected_files")
+    if isinstance(protected, list):
+        protected = shown_protections(protected, str(context.get("error")))
+    if protected:
         limit += f"; protected: {_listed(protected)}"
     return f"Boundary: {agent} could write {limit}"
 
