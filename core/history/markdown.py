@@ -97,10 +97,15 @@ class Page:
             f"{count(len(self._files), 'file')} changed" if self._files else "no change on record",
             f"{sum(checks.values())} of {count(len(checks), 'check')} passed" if checks else "no check on record",
             count(len(self._changes("breach")), "breach"),
-            f"**{story['lost']:,} LOST**" if story["lost"] else "no loss on record",
+            self._loss_count(),
             _cost(story["cost"], story["tokens"]) or "no cost reported",
         ]
         yield " · ".join([self._code(story["workflow"]), *facts])
+
+    def _loss_count(self) -> str:
+        if lost := self._story["lost"]:
+            return f"**{lost:,} LOST**"
+        return "nothing still lost" if self._changes("discarded_work") else "no loss on record"
 
     def _losses(self) -> list[str]:
         lines = []

@@ -35,6 +35,12 @@ def test_a_loss_is_loud_until_it_is_back_and_again_after_an_undo(losing):
     assert (run["lost"], repo.sssf("gc", "--json").json["pinned"]) == (2, [run["run_id"]])
 
 
+def test_the_page_does_not_deny_a_loss_that_is_back(losing):
+    assert losing.sssf("restore", "last", "--lost", "--yes").status == 0
+    page = losing.sssf("show", "last", "--markdown").out
+    assert "nothing still lost" in page and "`draft` in `exec`: brought back" in page
+
+
 @pytest.mark.parametrize("size", [(80, 24), (140, 40)])
 async def test_one_key_restores_from_the_history(losing, size):
     config = Config.load(losing.root)
