@@ -105,6 +105,20 @@ def land(task: Task, progress: "Callable[[str], None]" = lambda text: None) -> "
     return landing.land(Tasks(Path(task.checkout)), task.id, landing_checks.failures, progress)
 
 
+def _require_its_agent(task: Task, on_a_terminal: bool) -> None:
+    from sssf.core.config.steps import AgentStep
+    from sssf.core.process import cannot_run
+    from sssf.core.workflow.preflight import Cast
+    from sssf.core.worktrees import work
+
+    if task.program and on_a_terminal:
+        if problem := cannot_run(task.program, Path(task.worktree)):
+            raise UsageError(problem)
+    else:
+        step = AgentStep(name="prompt", agent=task.agent or "builder")
+        Cast(work.config_of(task)).admit([step], has_proposal=False)
+
+
 def hand_back(task: Task, on_a_terminal: bool = True) -> "RunRequest":
     """For a task with a `problem`: lays the conflict out in its worktree, and returns the run to start there."""
     from sssf.core.protocol.requests import AgentChoice, Interactive, Workflow
@@ -114,6 +128,9 @@ def hand_back(task: Task, on_a_terminal: bool = True) -> "RunRequest":
     with store.turn("landing"):
         task = store.of_run(task.id) or task
         landing.settle(task)
+        if task.conflicts:
+            # Markers that nobody comes to resolve would leave the task worse than it was.
+            _require_its_agent(task, on_a_terminal)
         prompt = handing_back.prepare(task)
     if task.program and on_a_terminal:
         choice = AgentChoice(name="" if task.writes else task.agent, writes=tuple(task.writes))

@@ -12,8 +12,9 @@ from git_support import breaches, guarding, lost, roll_back
 
 from sssf.core.api import worktrees
 from sssf.core.config.loading import Config
-from sssf.core.errors import RefusedError
+from sssf.core.errors import RefusedError, UsageError
 from sssf.core.worktrees import making
+from sssf.core.worktrees.task import Tasks
 from support import CONFIG, SSSF, Repo, reply, scripted, wait_for
 
 EDIT = "sed -i 's/^line 1$/task/' lib/cart.py; mkdir -p lib/new; echo n > lib/new/n.py; rm -r notes"
@@ -104,6 +105,22 @@ def test_a_conflict_is_named_and_handed_back(repo):
     assert mended.status == 0 and "LOST" not in mended.err and "lib/tax.py" in repo.read("../prompt")
     assert repo.sssf("land", "last", "--yes").status == 0
     assert repo.read("lib/tax.py") == "both\n" and repo.has("also")
+
+
+@pytest.mark.parametrize("program", ["", "no-such-cli"])
+def test_no_conflict_is_laid_out_for_an_agent_that_cannot_start(repo, program):
+    repo.configure({"agents": [{"name": "builder", "command": ["no-such-agent"]}]})
+    task = worked(repo, "echo task > lib/tax.py")
+    repo.sh("echo user > lib/tax.py; git commit -qam user")
+    assert refused(task).cause == "conflict"
+    task = worktrees.find(repo.root, task.id)
+    task.program = program
+    Tasks(repo.root).save(task)
+    worktree = Repo(Path(task.worktree))
+    before = worktree.files(), worktree.git("rev-parse", "HEAD")
+    with pytest.raises(UsageError, match=program or "no-such-agent"):
+        worktrees.hand_back(task)
+    assert (worktree.files(), worktree.git("rev-parse", "HEAD")) == before
 
 
 def test_work_that_was_brought_along_does_not_land(repo):
