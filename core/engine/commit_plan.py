@@ -80,7 +80,7 @@ class Planner:
                 raise PhaseFailed(f"nothing was committed, since a merge or rebase is in progress (.git/{name})")
         files = [delta for delta in deltas if delta.kind is Kind.FILE]
         plan = CommitPlan(self._head, nested=sorted({d.path for d in files if d.path.startswith(self._inner_repos)}))
-        by_path = _edits_by_path(delta for delta in files if not delta.path.startswith(self._inner_repos))
+        by_path = self._edits_by_path(delta for delta in files if not delta.path.startswith(self._inner_repos))
         if folds_names(self._root):
             by_path = self._as_git_spells(by_path)
         ignored = self._ignored(path for path, edits in by_path.items() if path not in self._tree and edits[-1].new)
@@ -97,6 +97,26 @@ class Planner:
                 " uncommitted work. Both are still in the tree."
             )
         return plan
+
+    def _edits_by_path(self, deltas: Iterable[Delta]) -> dict[str, list[Delta]]:
+        """Edits that follow each other become one. Between any two that remain, the user changed the file."""
+        by_path: dict[str, list[Delta]] = defaultdict(list)
+        for delta in deltas:
+            edits = by_path[delta.path]
+            if edits and self._is_committed(edits[-1]):
+                # The user may have committed the file as the run left it. Only what follows is still to commit.
+                edits.clear()
+            if edits and same(edits[-1].after, delta.before):
+                edits[-1] = edits[-1]._replace(after=delta.after)
+            else:
+                edits.append(delta)
+        return by_path
+
+    def _is_committed(self, edit: Delta) -> bool:
+        entry = edit.new
+        if not entry or not entry.has_bytes:
+            return False
+        return self._tree.get(edit.path) == Blob(_mode(entry, None, None), entry.oid)
 
     def _add(self, plan: CommitPlan, path: str, edits: list[Delta]) -> None:
         committed = goal = self._tree.get(path)
@@ -147,7 +167,7 @@ class Planner:
         kept = {path: path if path in exact else spelled(path, after) for path in by_path if path not in deleted}
         # Deletions go first, so that a rename to the spelling that git already has becomes one edit.
         names = deleted | kept
-        return _edits_by_path(edit._replace(path=name) for path, name in names.items() for edit in by_path[path])
+        return self._edits_by_path(edit._replace(path=name) for path, name in names.items() for edit in by_path[path])
 
     def _ignored(self, paths: Iterable[str]) -> set[str]:
         asked = encode("".join(f"./{path}\0" for path in paths))
@@ -189,18 +209,6 @@ class Planner:
 
 def _is_gone(edits: list[Delta]) -> bool:
     return edits[-1].new is None
-
-
-def _edits_by_path(deltas: Iterable[Delta]) -> dict[str, list[Delta]]:
-    """Edits that follow each other become one. Between any two that remain, the user changed the file."""
-    by_path: dict[str, list[Delta]] = defaultdict(list)
-    for delta in deltas:
-        edits = by_path[delta.path]
-        if edits and same(edits[-1].after, delta.before):
-            edits[-1] = edits[-1]._replace(after=delta.after)
-        else:
-            edits.append(delta)
-    return by_path
 
 
 def _mode(entry: Entry, committed: Blob | None, earlier: Entry | None) -> str:

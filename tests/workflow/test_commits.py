@@ -41,6 +41,23 @@ def test_a_fix_by_hand_is_committed_and_one_elsewhere_is_pointed_out(repo):
     assert (repo.git("show", "HEAD:lib/tax.py"), repo.git("status", "--porcelain")) == ("fixed\n", " M notes/todo.md\n")
 
 
+@pytest.mark.parametrize("path", ["lib/tax.py", "lib/new.py"])
+def test_a_fix_by_hand_goes_on_top_of_what_the_user_committed_of_the_run_s_work(repo, path):
+    failed_run(repo, f"echo broken > {path}; echo broken > lib/tax.py", BUILD, TEST, COMMIT)
+    repo.sh(f"git add -A; git commit -qm wip; echo fixed | tee {path} > lib/tax.py")
+    assert repo.sssf("resume", "r", "--json").phases == [("test", "success"), ("commit", "success")]
+    assert (repo.git("show", f"HEAD~:{path}"), repo.git("show", f"HEAD:{path}")) == ("broken\n", "fixed\n")
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_a_change_of_mode_alone_is_not_taken_for_committed(repo):
+    failed_run(repo, "chmod +x lib/tax.py", BUILD, GATE, COMMIT)
+    repo.sh("echo more >> lib/tax.py; touch $OUT/open")
+    assert repo.sssf("resume", "r").status == 0
+    assert repo.git("ls-tree", "HEAD", "lib/tax.py").startswith("100755")
+    assert repo.git("status", "--porcelain") == ""
+
+
 def test_what_was_restored_is_not_committed(repo):
     failed_run(repo, "echo broken > lib/tax.py; touch lib/new", BUILD, TEST, COMMIT)
     assert repo.sssf("restore", "r", "lib/tax.py", "--yes").status == 0
