@@ -16,6 +16,8 @@ from sssf.core.tree.entry import Delta, Kind, ancestors, compose, same
 from sssf.core.tree.merge import carry
 from sssf.core.tree.watcher import Watcher
 
+_KEPT = "your own edit to {} is kept; name it to take it back"
+
 
 def to_now(workspace: Workspace, timeline: Sequence[Checkpoint], number: int) -> tuple[list[Delta], Guard]:
     """How the tree differs from a checkpoint, by a full scan, so that whatever came after the run counts too."""
@@ -84,9 +86,11 @@ def _sparing(deltas: list[Delta], edits: list[Delta], guard: Guard) -> tuple[lis
         sides = [entry for entry in (edit.old, edit.new, delta.old) if entry and entry.has_bytes and entry.oid]
         if same(delta.before, edit.before):
             by_path[edit.path] = delta._replace(before=edit.after)
+            notes.append(_KEPT.format(edit.path))
         elif len(sides) == 3 and (merged := carry(*(store.read(entry.oid) for entry in sides))) is not None:
             goal = sides[2]._replace(oid=store.put_bytes(merged, guard.snapshot.algorithm), size=len(merged))
             by_path[edit.path] = delta._replace(before=goal)
+            notes.append(_KEPT.format(edit.path))
         else:
             del by_path[edit.path]
             notes.append(f"your own edit to {edit.path} cannot be separated, so it is left; name it to take it back")

@@ -154,7 +154,12 @@ def test_going_back_keeps_the_edits_that_the_run_took_as_the_user_s(repo):
 
     before = repo.read("lib/cart.py")
     in_a_phase(repo, body, agent="anyone")
-    assert repo.sssf("restore", "r1", "--to", 2, "--yes").status == 0
+    result = repo.sssf("restore", "r1", "--to", 2, "--yes")
+    assert result.status == 0
+    for path in ("ideas/own", "lib/cart.py"):
+        assert f"your own edit to {path} is kept" in result.err
+    assert result.err.count("your own edit") == 2
+    assert "already there" not in repo.sssf("restore", "r1", "--to", 2, "--yes").out
     assert repo.read("lib/cart.py") == before.replace("line 1\n", "mine\n")
     assert (repo.read("ideas/own"), repo.read("notes/todo.md")) == ("mine\n", "early\n")
     assert not repo.has("lib/new.py") and not repo.has("ideas/its")
