@@ -11,6 +11,7 @@ from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.errors import RefusedError
 from sssf.core.guard import git_baseline
+from sssf.core.protocol.events import Noticed
 from sssf.core.state.workspace import Workspace
 from sssf.core.tree.entry import ancestors
 from sssf.core.worktrees import making, work
@@ -23,6 +24,7 @@ _DAY = 86400
 def drop(task: Task, config: Config) -> None:
     """Uncommitted work goes onto the branch, which is kept unless it has nothing of its own."""
     if not os.path.exists(f"{task.worktree}/.git"):
+        task.went_unsaved = _went_unsaved(task)
         remove(task, config, Stage.DROPPED)
         return
     tree = WorkTree(task.worktree)
@@ -33,6 +35,12 @@ def drop(task: Task, config: Config) -> None:
         tree.stage(work.uncommitted(tree, config, task.prepared).unstaged)
         tree.commit_index(unstaged)
         remove(task, config, Stage.DROPPED)
+
+
+def _went_unsaved(task: Task) -> bool:
+    """Our own removal closes the task, and first moves its folder aside."""
+    is_missing = not os.path.isdir(task.worktree) and not task.saved.exists()
+    return task.went_unsaved or (task.stage is Stage.OPEN and is_missing)
 
 
 def _keeping_messages(task: Task) -> tuple[str, str]:
@@ -149,9 +157,17 @@ def reopen(task: Task, config: Config, tell: making.Tell) -> None:
         raise RefusedError(f"task {task.id} still has its worktree: {task.worktree}")
     if not checkout.commit_of(f"refs/heads/{task.branch}") and not checkout.commit_of(task.tip or task.base):
         raise RefusedError(f"{task.branch} is gone, and git has pruned its commits")
+    went_unsaved = _went_unsaved(task)
     with tasks.turn("worktrees"):
         checkout.attempt("worktree", "remove", "--force", task.worktree)
         making.add_worktree(task, task.tip or task.base)
+    if went_unsaved:
+        run = task.runs[-1] if task.runs else task.id
+        advice = f"`sssf log {run}` lists its checkpoints, and `sssf restore {run} --to N` brings back the files of one"
+        tell(
+            Noticed(f"The worktree was removed without `sssf drop`, so only its commits are back. {advice}.", "warning")
+        )
+    task.went_unsaved = False
     task.stage = Stage.OPEN
     task.closed = 0
     tasks.save(task)

@@ -32,7 +32,8 @@ class Task:
     `problem` says why the last landing failed, and `conflicts` in which files. `unresolved` may hold conflict markers.
     `replayed` are the files that handing it back left uncommitted, each with its stat.
     `is_landing` and `is_rebasing` are set while those are under way, so that what a kill leaves is known as ours.
-    `tip` is the branch's last commit, once the worktree is gone. The rest describes the latest run, for the board.
+    `tip` is the branch's last commit, once the worktree is gone, and `went_unsaved` says that others removed it.
+    The rest describes the latest run, for the board.
     """
 
     id: str
@@ -54,6 +55,7 @@ class Task:
     unresolved: list[str] = field(default_factory=list)
     replayed: dict[str, str] = field(default_factory=dict)
     tip: str = ""
+    went_unsaved: bool = False
     closed: float = 0
     title: str = ""
     agent: str = ""

@@ -128,10 +128,24 @@ def test_a_drop_saves_everything_and_can_be_reopened(repo):
     assert sorted(os.listdir(dropped["saved"])) == [".env", "inner", "out"]
     assert "+later" in repo.sssf("diff", run).out and "lib/new.py" in repo.sssf("show", run).out
     assert "sssf reopen" in repo.sssf("land", run, "--yes").err
-    assert repo.sssf("reopen", run).status == 0
+    reopened = repo.sssf("reopen", run)
+    assert reopened.status == 0 and "only its commits" not in reopened.err
     assert tree.files() == before and "only-here" in tree.sh("git -C inner log")
     assert repo.sssf("land", run, "--yes").status == 0
     assert repo.git("log", "--format=%an") == "Op\nOp\nOp\n" and repo.read("lib/new.py") == "new\n"
+
+
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_reopening_a_worktree_that_others_removed_says_how_to_get_its_files_back(repo, is_dropped):
+    _, run, tree = task(repo, "echo new > lib/new.py")
+    repo.git("worktree", "remove", "--force", str(tree.root))
+    if is_dropped:
+        assert repo.sssf("drop", run, "--yes").status == 0
+    reopened = repo.sssf("reopen", run)
+    assert "only its commits are back" in reopened.err and f"sssf restore {run} --to" in reopened.err
+    newest = repo.sssf("log", run, "--json").lines[0]["id"]
+    assert repo.sssf("restore", run, "--to", newest, "--yes").status == 0
+    assert tree.read("lib/new.py") == "new\n"
 
 
 def test_a_branch_with_nothing_of_its_own_goes_and_saved_files_expire(repo):
