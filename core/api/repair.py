@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sssf.core.api.history import Past, root_of, run_id
 from sssf.core.api.paths import path_in
-from sssf.core.api.worktrees import settle_killed_landings
+from sssf.core.api.worktrees import settle_killed_landings, tasks
 from sssf.core.config.model import Retention
 from sssf.core.errors import RefusedError
 from sssf.core.guard.journal import Action, actions
@@ -31,6 +31,7 @@ __all__ = [
     "accept_losses",
     "bring_back",
     "clean_up",
+    "interrupted_tasks",
     "paths_to_restore",
     "recover",
     "repairing",
@@ -100,8 +101,23 @@ def accept_losses(root: Path, run: str, phase: str, paths: Sequence[str]) -> Non
         losses.accept_losses(workspace, run, phase, paths)
 
 
-def recover(root: Path, confirm: crash.Confirm, keep: bool) -> RunReport | None:
-    with Workspace(root) as workspace:
+def interrupted_tasks(root: Path) -> list[str]:
+    """The ids of those whose worktrees wait for a recovery."""
+    found = []
+    for task in tasks(root):
+        if Path(task.worktree, ".git").exists():
+            with Workspace(Path(task.worktree)) as workspace:
+                if workspace.is_interrupted():
+                    found.append(task.id)
+    return found
+
+
+def recover(root: Path, confirm: crash.Confirm, keep: bool, run: str = "") -> RunReport | None:
+    """Here, or in the work tree where `run` worked."""
+    there = root_of(root, run_id(root, run)) if run else root
+    if not there.is_dir():
+        raise RefusedError(f"the work tree {there} is gone, so there is nothing to recover")
+    with Workspace(there) as workspace:
         report = crash.recover(workspace, confirm, keep)
     landings = [] if keep else settle_killed_landings(root)
     return report or (RunReport(landings[0], Status.INTERRUPTED) if landings else None)

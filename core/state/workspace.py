@@ -103,6 +103,9 @@ class Workspace(StateFolder):
                 "Run `sssf recover` to roll them back, or `sssf recover --keep` to keep the tree as it is."
             )
 
+    def is_interrupted(self) -> bool:
+        return bool(self.ledger.find(state=OPEN)) and not self.is_busy()
+
     def refuse_if_interrupted(self) -> None:
         """Also if a run is under way, which the lock then names."""
         if self.ledger.find(state=OPEN):

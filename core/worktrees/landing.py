@@ -63,7 +63,9 @@ class LandPlan:
         """In order, in words."""
         lines = []
         if self.task.status != "success":
-            lines.append(f"Note: its run's status is {self.task.status}.")
+            # No plan is made while a run is live, so one that never reported its end was killed.
+            status = "interrupted" if self.task.status == "running" else self.task.status
+            lines.append(f"Note: its run's status is {status}.")
         if self.is_queued:
             lines.append(f"Note: a queued write or a proposal is waiting in {self.task.worktree}, and will not land.")
         if self.uncommitted:

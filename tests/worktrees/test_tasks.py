@@ -161,6 +161,22 @@ def test_a_branch_with_nothing_of_its_own_goes_and_saved_files_expire(repo):
     assert not dropped.saved.exists() and tasks.all() == []
 
 
+def test_a_killed_task_is_recovered_from_the_checkout(repo):
+    process = repo.start("echo x > lib/tax.py; touch stray $READY; sleep 100", "coder", "--worktree")
+    assert "Task" not in repo.sssf("recover", "--yes").err
+    process.kill()
+    process.communicate()
+    run = worktrees.find(repo.root, "last").id
+    assert "sssf recover" in repo.sssf("land", run, "--yes").err
+    assert f"`sssf recover {run}`" in repo.sssf("recover", "--yes").err
+    assert repo.sssf("recover", run, "--yes", "--json").outcomes["stray"] == "removed"
+    assert "Task" not in repo.sssf("recover", "--yes").err
+    landed = repo.sssf("land", run, "--yes")
+    assert landed.status == 0 and "status is interrupted" in landed.err
+    assert (repo.read("lib/tax.py"), repo.has("stray")) == ("x\n", False)
+    assert repo.sssf("recover", run).status == 1
+
+
 def test_a_live_task_is_neither_landed_nor_dropped(repo):
     process = repo.start(
         "echo x > lib/tax.py; touch $READY; until [ -e $OUT/go ]; do sleep .05; done", "anyone", "--worktree"

@@ -129,11 +129,15 @@ def restore(run_id: str, paths: tuple[str, ...], lost: bool, checkpoint: str, ye
 
 
 @click.command()
+@click.argument("run_id", metavar="[RUN]", default="")
 @click.option("--keep", is_flag=True, help="Close the run, and keep the tree as it is.")
 @common.yes_option
 @common.run_options
-def recover(keep: bool, yes: bool, config_file: Path | None, as_json: bool, headless: bool) -> None:
-    """Finish an interrupted run: end its processes, judge the tree, and roll back its breaches."""
+def recover(run_id: str, keep: bool, yes: bool, config_file: Path | None, as_json: bool, headless: bool) -> None:
+    """Finish an interrupted run: end its processes, judge the tree, and roll back its breaches.
+
+    It acts on this work tree, or on the one where RUN worked.
+    """
     from sssf.core.api import repair
     from sssf.core.protocol.report import RunReport, Status
     from sssf.tui.headless import Headless
@@ -150,11 +154,14 @@ def recover(keep: bool, yes: bool, config_file: Path | None, as_json: bool, head
         _hold_signals()
         return agreed
 
-    report = repair.recover(common.root(), confirm, keep)
+    root = common.root()
+    report = repair.recover(root, confirm, keep, run_id)
     if as_json:
         console.say_json((report or RunReport("", Status.SUCCESS)).json())
     if not report:
-        console.say("Nothing was interrupted here.", err=True)
+        console.say(f"Nothing was interrupted {'there' if run_id else 'here'}.", err=True)
+        for task in repair.interrupted_tasks(root):
+            console.say(visible(f"Task {task} was, in its worktree: run `sssf recover {task}`."), err=True)
         return
     for phase in report.phases:
         Headless().phase_ended(phase)
