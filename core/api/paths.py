@@ -1,10 +1,10 @@
 """Paths as people type them."""
 
 import os
-import shlex
 from pathlib import Path
 
 from sssf.core.errors import UsageError
+from sssf.core.history import advice
 
 
 def path_in(root: Path, typed: str) -> str:
@@ -23,4 +23,4 @@ def restore_command(run: str, path: str, root: Path | None) -> str:
     """One that works as it stands in the current folder."""
     if root and not os.path.isabs(path):
         path = os.path.relpath(root / path)
-    return shlex.join(["sssf", "restore", run, f"./{path}" if path.startswith("-") else path])
+    return advice.restore_command(run, f"./{path}" if path.startswith("-") else path)

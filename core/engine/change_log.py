@@ -1,12 +1,12 @@
 """A phase's changes and its breach event, in the trace and in words."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from sssf.core.guard.change import DISCARDED, Change, Outcome
 from sssf.core.guard.content import describe
 from sssf.core.guard.git_rules import FORCED_PUSH
+from sssf.core.history.advice import restore_command
 from sssf.core.history.rows import UNDECIDED, PathRow
 from sssf.core.history.sssf_names import USUAL_BARS
 from sssf.core.history.writer import Trace
@@ -68,10 +68,6 @@ def finished(change: Change, rolled_back: bool) -> Change:
         return change
     failed = (change.lost and change.path in change.unheld) or change.problem or (change.breach and rolled_back)
     return replace(change, outcome=Outcome.NOT_RESTORED if failed else Outcome.KEPT)
-
-
-def restore_command(run: str, path: str) -> str:
-    return shlex.join(["sssf", "restore", run, "--", path] if path.startswith("-") else ["sssf", "restore", run, path])
 
 
 def _loss_warning(change: Change, run: str) -> str:

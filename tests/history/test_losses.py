@@ -1,5 +1,7 @@
 """A loss is loud until it is mended, and `restore` claims no more than it did."""
 
+import re
+import shlex
 import subprocess
 import sys
 
@@ -33,6 +35,17 @@ def test_a_loss_is_loud_until_it_is_back_and_again_after_an_undo(losing):
     repo.sssf("undo", "--yes")
     run = repo.sssf("runs", "--json").json
     assert (run["lost"], repo.sssf("gc", "--json").json["pinned"]) == (2, [run["run_id"]])
+
+
+@pytest.mark.parametrize("name", ["it's mine", "-rf", "caf\udce9", "two\nlines"])
+def test_the_command_that_is_offered_works_as_it_is_shown(repo, name):
+    (repo.root / name).write_text("mine")
+    warned = repo.sssf("exec", "--headless", "--", "rm", f"./{name}").err
+    for text in (warned, repo.sssf("why", f"./{name}").out):
+        [command] = re.findall("Get it back with: sssf restore (.*)", text)
+        assert repo.sssf("restore", "--yes", *shlex.split(command)).status == 0
+        assert (repo.root / name).read_text() == "mine"
+        assert repo.sssf("undo", "--yes").status == 0
 
 
 def test_the_page_does_not_deny_a_loss_that_is_back(losing):
