@@ -127,5 +127,6 @@ class Headless:
         if losses:
             text += f", with {count(losses, 'path')} LOST. See `sssf show {report.run_id}`"
         if report.status is not Status.SUCCESS and any(change.is_reverted for change in changes):
-            text += ". `sssf undo` takes back the last revert."
+            there = f" in {visible(report.worktree)}" if report.worktree else ""
+            text += f". `sssf undo`{there} takes back the last revert."
         self._say(text, "red" if losses else None)

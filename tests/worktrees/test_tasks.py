@@ -161,6 +161,12 @@ def test_a_branch_with_nothing_of_its_own_goes_and_saved_files_expire(repo):
     assert not dropped.saved.exists() and tasks.all() == []
 
 
+def test_the_advice_to_undo_a_task_s_revert_says_where(repo):
+    result, _, tree = task(repo, "echo x > stray", agent="coder")
+    assert f"`sssf undo` in {tree.root} takes back" in result.err
+    assert tree.sssf("undo", "--yes").status == 0 and tree.read("stray") == "x\n"
+
+
 def test_a_killed_task_is_recovered_from_the_checkout(repo):
     process = repo.start("echo x > lib/tax.py; touch stray $READY; sleep 100", "coder", "--worktree")
     assert "Task" not in repo.sssf("recover", "--yes").err
