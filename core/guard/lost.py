@@ -11,7 +11,7 @@ from sssf.core.guard.checkouts import Checkouts
 from sssf.core.guard.differences import Differences
 from sssf.core.guard.git_judge import GitJudge
 from sssf.core.guard.scope import Knowledge
-from sssf.core.guard.survival import is_mostly_gone, keeps_every_row, lost_most_rows
+from sssf.core.guard.survival import is_mostly_gone, keeps_every_row, lost_most_rows, without_conflicts
 from sssf.core.tree.diff import is_binary
 from sssf.core.tree.entry import Delta, Entry
 from sssf.core.tree.git.index import Index
@@ -79,6 +79,8 @@ class Losses:
             return Fate()
         if self._is_spent_companion(file):
             return Fate()
+        if work and now and self._is_resolved(file.path, work, repo.committed(inner)):
+            return Fate()
         if not now:
             loss = "Your uncommitted work was deleted."
         elif _is_committed(repo, self._git.index_now(repo), inner, now, lambda: self._on_disk(file.path)):
@@ -133,6 +135,16 @@ class Losses:
         """Whether a file is as a checkout or a clean would leave it."""
         repo, inner = self._origin.as_tracked(path)
         return not now or _is_committed(repo, self._git.index_now(repo), inner, now, lambda: self._on_disk(path))
+
+    def _is_resolved(self, path: str, work: Entry, committed: str | None) -> bool:
+        """Git has both sides of a conflict. Only the lines around its markers can be the user's only copy."""
+        if not committed or work.size > _LARGEST_TEXT:
+            return False
+        with suppress(*EXPECTED):
+            text = self._held(work)
+            around = without_conflicts(text)
+            return around != text and not is_mostly_gone(around, self._on_disk(path), self._store.read(committed))
+        return False
 
     def _is_rewritten(self, file: Delta, work: Entry, now: Entry, committed: str | None) -> bool:
         if not work.size or work.is_link:

@@ -12,6 +12,7 @@ from pathlib import Path
 from sssf.core.tree.diff import is_binary
 
 _NOT_A_WORD = re.compile(rb"[^\w\x80-\xff]+")
+_CONFLICT = re.compile(rb"^<{7} .*\n(?:(?![<>]{7} ).*\n)*+>{7} .*\n?", re.MULTILINE)
 # A line this alike another has been edited into it.
 _ALIKE = 0.7
 # Looking for edited lines is quadratic, so it is tried on a sample, against this many lines.
@@ -38,6 +39,11 @@ def is_mostly_gone(work: bytes, now: bytes, committed: bytes = b"") -> bool:
     sample = missing[:: max(1, len(missing) // _SAMPLE)]
     changed_beyond_recognition = len(missing) * (1 - _count_edited(sample, candidates) / len(sample))
     return 2 * changed_beyond_recognition > own.total()
+
+
+def without_conflicts(text: bytes) -> bytes:
+    """What is left when each of git's marked conflicts is cut out."""
+    return _CONFLICT.sub(b"", text)
 
 
 def _lines(text: bytes) -> Counter[bytes]:
