@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sssf.core.guard.change import DISCARDED, Change, Outcome
 from sssf.core.guard.content import describe
-from sssf.core.guard.git_rules import FORCED_PUSH
+from sssf.core.guard.git_rules import FORCED_PUSH, MAY_COMMIT
 from sssf.core.history.advice import restore_command
 from sssf.core.history.rows import UNDECIDED, PathRow
 from sssf.core.history.sssf_names import USUAL_BARS
@@ -98,7 +98,7 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
     for change in real:
         if change.lost or (change.outcome is Outcome.WAIVED and not change.verdict.breach):
             record.left += [want.inverse() for want in change.undoing]
-        elif not change.is_dim:
+        elif not change.is_dim and change.verdict != MAY_COMMIT:
             wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE))
             record.left += [want.inverse() for want in wants if not want.lasting]
     record.lost = [change.path for change in real if change.lost]

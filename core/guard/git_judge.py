@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from sssf.core.guard import git_baseline
 from sssf.core.guard.change import Change
+from sssf.core.guard.git_merges import concludes
 from sssf.core.guard.git_rules import GIT_BREACH as GIT_BREACH
-from sssf.core.guard.git_rules import GitRules, set_up_by
+from sssf.core.guard.git_rules import MAY_COMMIT, GitRules, set_up_by
 from sssf.core.guard.git_setup import ToolSetup
 from sssf.core.guard.scope import Knowledge
 from sssf.core.policy.boundary import Rule
@@ -54,9 +55,17 @@ class GitJudge:
                 change = change._replace(deltas=tuple(since))
             if change.deltas:
                 self._add(rules.judge(change))
+        self._allow_what_commits_conclude()
         in_either = old_staged.keys() | self.staged.keys()
         restaged = {path for path in in_either if old_staged.get(path) != self.staged.get(path)}
         return restaged | old_changes.keys() | self.changes.keys()
+
+    def _allow_what_commits_conclude(self) -> None:
+        """Putting MERGE_HEAD back under a commit that stays would leave the user in a merge that is over."""
+        for commit in [change for change in self.changes.values() if change.verdict == MAY_COMMIT]:
+            for path, change in self.changes.items():
+                if concludes(commit, change, self._comparisons[""].base.store):
+                    self.changes[path] = replace(change, verdict=MAY_COMMIT, note="Concluded by the commit.")
 
     def _add(self, changes: Iterable[Change]) -> None:
         for change in changes:

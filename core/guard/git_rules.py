@@ -16,6 +16,7 @@ from sssf.core.tree.git.changes import GitChange, GitComparison, Nature
 
 GIT_BREACH = Verdict(Rule.GIT, True, "git's own state")
 FORCED_PUSH = Verdict(Rule.GIT, False, "a forced push")
+MAY_COMMIT = Verdict(Rule.GIT, False, "may_commit")
 _SHARED = Verdict(Rule.GIT, False, "shared with other worktrees, and left alone")
 _NEW = Verdict(Rule.GIT, False, "new, and left alone")
 
@@ -80,7 +81,7 @@ class GitRules:
         elif not boundary.may_commit:
             verdict = GIT_BREACH._replace(reason="this agent may not commit")
         else:
-            verdict = Verdict(Rule.GIT, False, "may_commit")
+            verdict = MAY_COMMIT
             for path in (self._prefix + inner for inner in paths):
                 if (inner := boundary.judge(path, self._knowledge.facts(path))).breach:
                     verdict = GIT_BREACH._replace(reason=f"a commit changes {path}")

@@ -9,6 +9,7 @@ SIDE = (
 )
 MERGE = "git merge -q side || true"
 RESOLVE = "sed -i '/^<<<<<<</,/^>>>>>>>/c both' lib/cart.py"
+COMMIT = "git commit -qam resolved"
 
 
 @pytest.fixture
@@ -35,3 +36,38 @@ def test_the_user_s_own_lines_beside_a_conflict_can_still_be_lost(forked, does, 
     with guarding(forked, "anyone") as guard:
         forked.sh(does)
         assert bool(lost(roll_back(guard))) == is_lost
+
+
+@pytest.mark.parametrize("begins", [MERGE, "git cherry-pick side || true"])
+def test_a_permitted_commit_may_conclude_it(forked, begins):
+    forked.sh(begins)
+    result = forked.exec(f"{RESOLVE}; {COMMIT}", "author")
+    assert (result.status, result.breaches, result.phase["warnings"]) == (0, {}, [])
+    assert forked.git("status", "--porcelain") == "" and forked.git("log", "-1", "--format=%s") == "resolved\n"
+    # A restore moves no branch, so it must not begin the merge again either.
+    assert forked.sssf("restore", "last", "--yes").status == 0
+    assert not forked.has(".git/MERGE_HEAD") and not forked.has(".git/CHERRY_PICK_HEAD")
+
+
+def test_also_one_that_the_user_began_during_the_run(forked):
+    with guarding(forked, "author") as guard:
+        forked.sh(MERGE)
+        guard.rescan()
+        guard.adopt(list(guard.open), "op")
+        forked.sh(f"{RESOLVE}; {COMMIT}")
+        changes = roll_back(guard)
+    assert not breaches(changes) and not lost(changes) and not forked.has(".git/MERGE_HEAD")
+
+
+@pytest.mark.parametrize(
+    ("agent", "does"),
+    [
+        ("anyone", f"{RESOLVE}; {COMMIT}"),
+        ("author", f"{RESOLVE}; echo x > exam/grade.py; {COMMIT}"),
+        ("author", "git merge --abort; git commit -q --allow-empty -m other"),
+    ],
+)
+def test_otherwise_the_merge_is_put_back(forked, agent, does):
+    forked.sh(MERGE)
+    assert ".git/MERGE_HEAD" in forked.exec(does, agent).breaches
+    assert forked.has(".git/MERGE_HEAD")
