@@ -3,6 +3,7 @@
 import os
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from sssf.core.guard import git_baseline
 from sssf.core.guard.change import Change
@@ -13,7 +14,7 @@ from sssf.core.guard.git_setup import ToolSetup
 from sssf.core.guard.scope import Knowledge
 from sssf.core.policy.boundary import Rule
 from sssf.core.tree.entry import Delta, compose
-from sssf.core.tree.git import locks
+from sssf.core.tree.git import locks, refs
 from sssf.core.tree.git.changes import GitChange, GitComparison, Nature
 from sssf.core.tree.git.index import Index
 from sssf.core.tree.git.state import GitState
@@ -32,6 +33,8 @@ class GitJudge:
         self._comparisons = {prefix: GitComparison(base.root, state, watcher) for prefix, state in repos.items()}
         self._rules = {prefix: GitRules(base, each, self._tools) for prefix, each in self._comparisons.items()}
         self._breached: set[str] = set()
+        self._asked_about: set[str] = set()
+        self._objects_added = lru_cache(maxsize=8)(refs.objects_added)
         self.changes: dict[str, Change] = {}
         self.staged: dict[str, Delta] = {}
 
@@ -39,6 +42,7 @@ class GitJudge:
         """Look again, and return the paths to judge anew. `files` are the changed paths of the tree itself."""
         old_staged = self.staged
         old_changes = self.changes
+        old_tips = self._lasting_tips()
         self.staged = {}
         self.changes = {}
         found: dict[str, tuple[GitChange, GitRules]] = {}
@@ -58,7 +62,21 @@ class GitJudge:
         self._allow_what_commits_conclude()
         in_either = old_staged.keys() | self.staged.keys()
         restaged = {path for path in in_either if old_staged.get(path) != self.staged.get(path)}
-        return restaged | old_changes.keys() | self.changes.keys()
+        recommitted = self._asked_about if self._lasting_tips() != old_tips else set()
+        return restaged | recommitted | old_changes.keys() | self.changes.keys()
+
+    def _lasting_tips(self) -> dict[str, str | None]:
+        """Each repository's HEAD. While git's state is in breach, this phase's commits may be rolled back."""
+        is_breached = any(change.verdict.breach for change in self.changes.values())
+        states = {prefix: each.base if is_breached else each.now for prefix, each in self._comparisons.items()}
+        return {prefix: refs.head_commit(state.refs) for prefix, state in states.items() if state.refs}
+
+    def has_committed(self, path: str, oid: str, since: GitState) -> bool:
+        """Whether a commit that was made since then, and will stay, has this version of the file."""
+        self._asked_about.add(path)
+        old = refs.head_commit(since.refs)
+        tip = self._lasting_tips().get(since.dirs.prefix)
+        return bool(tip and tip != old and oid in self._objects_added(since.dirs, old, tip))
 
     def _allow_what_commits_conclude(self) -> None:
         """Putting MERGE_HEAD back under a commit that stays would leave the user in a merge that is over."""

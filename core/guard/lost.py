@@ -89,7 +89,9 @@ class Losses:
             loss = "Most of your uncommitted work in this file is gone."
         else:
             return Fate()
-        return self._unless_moved(file, work, loss) if work else Fate(loss)
+        if not work:
+            return Fate(loss)
+        return Fate() if self._git.has_committed(file.path, work.oid, repo) else self._unless_moved(file, work, loss)
 
     def of_ignored(self, file: Delta, adopted: bool, thorough: bool) -> Fate:
         old = _file_in(file.old)

@@ -94,6 +94,20 @@ def test_a_loss_is_marked_live_and_at_the_verdict_and_comes_back(repo, setup, do
             assert repo.files() == before and lost(guard) == []
 
 
+@pytest.mark.parametrize(
+    "then", ["echo other > lib/tax.py", "git rm -q lib/tax.py", "git checkout -q HEAD~ lib/tax.py"]
+)
+@pytest.mark.parametrize("may_commit", [True, False])
+def test_work_is_not_lost_while_a_commit_that_stays_has_it(repo, then, may_commit):
+    repo.sh(DIRTY)
+    with guarded(repo, replace(ANYONE, may_commit=may_commit)) as guard:
+        repo.sh(f"git commit -qam mine; {then}")
+        guard.rescan()
+        assert lost(guard) == ([] if may_commit else ["lib/tax.py"])
+        revert(guard, lambda change: change.path == ".git/refs/heads/main")
+        assert lost(guard) == ["lib/tax.py"]
+
+
 def test_a_removed_worktree_comes_back_alive(repo):
     repo.sh(DIRTY_WORKTREE)
     with guarded(repo) as guard:
