@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sssf.core.errors import EXPECTED
 from sssf.core.guard.checkouts import Checkouts
 from sssf.core.guard.differences import Differences
+from sssf.core.guard.extraction import Extractions
 from sssf.core.guard.git_judge import GitJudge
 from sssf.core.guard.scope import Knowledge
 from sssf.core.guard.survival import is_mostly_gone, keeps_every_row, lost_most_rows, without_conflicts
@@ -55,6 +56,7 @@ class Losses:
         self._store = store
         self._agent_made = agent_made
         self._users_versions = users_versions
+        self._extractions = Extractions(origin, differences, store)
 
     def _users_version(self, path: str) -> Entry | None:
         return self._users_versions.get(path, self._origin.snapshot.manifest.entry(path))
@@ -91,7 +93,12 @@ class Losses:
             return Fate()
         if not work:
             return Fate(loss)
-        return Fate() if self._git.has_committed(file.path, work.oid, repo) else self._unless_moved(file, work, loss)
+        if self._git.has_committed(file.path, work.oid, repo):
+            return Fate()
+        fate = self._unless_moved(file, work, loss)
+        if fate.loss and (destination := self._extractions.destination(file, work, repo.committed(inner))):
+            return Fate(moved_to=destination)
+        return fate
 
     def of_ignored(self, file: Delta, adopted: bool, thorough: bool) -> Fate:
         old = _file_in(file.old)

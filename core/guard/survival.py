@@ -50,6 +50,11 @@ def _lines(text: bytes) -> Counter[bytes]:
     return Counter(filter(None, map(bytes.strip, text.splitlines())))
 
 
+def telling_lines(text: bytes) -> set[bytes]:
+    """The lines that are too long to turn up elsewhere by chance."""
+    return {line for line in map(bytes.strip, text.splitlines()) if len(line) >= _TELLING}
+
+
 def _count_edited(lines: list[bytes], candidates: list[bytes]) -> int:
     letters = _NOT_A_WORD.sub(b"", b"".join(candidates))
     unused = [line[:_LONGEST_COMPARED] for line in candidates[:_MOST_CANDIDATES]]

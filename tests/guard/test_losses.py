@@ -42,6 +42,13 @@ CASES = {
     "work reformatted": (DIRTY, r"sed -i 's/ = \(.*\)/=(\n    \1\n)/' lib/tax.py", []),
     "work moved": (DIRTY, "mv lib/tax.py notes/", []),
     "work moved and edited": (DIRTY, "mv lib/tax.py lib/levy.py; sed -i 5d lib/levy.py", []),
+    "work extracted to a new file": (
+        DIRTY,
+        "tail -40 lib/tax.py > lib/totals.py; echo 'import totals' > lib/tax.py",
+        [],
+    ),
+    "work moved into another file": (DIRTY, "cat lib/tax.py >> lib/cart.py; rm lib/tax.py", []),
+    "work split three ways": (DIRTY, "split -l 14 lib/tax.py lib/part; rm lib/tax.py", []),
     "a clean file deleted": ("", "rm lib/tax.py", []),
     "data overwritten in place": (DATA, "echo x > data/a/1.csv", ["data/a/1.csv"]),
     "a folder of data removed": (DATA, "rm -r data", ["data"]),
@@ -106,6 +113,46 @@ def test_work_is_not_lost_while_a_commit_that_stays_has_it(repo, then, may_commi
         assert lost(guard) == ([] if may_commit else ["lib/tax.py"])
         revert(guard, lambda change: change.path == ".git/refs/heads/main")
         assert lost(guard) == ["lib/tax.py"]
+
+
+@pytest.mark.parametrize(
+    ("setup", "does"),
+    [
+        ("", "tail -9 lib/tax.py >> lib/cart.py"),
+        ("", "tail -40 lib/tax.py > lib/kept.o"),
+        ("tail -40 lib/tax.py >> lib/cart.py", "echo more >> lib/cart.py"),
+    ],
+)
+def test_lines_elsewhere_excuse_a_loss_only_if_most_of_them_went_to_a_real_file(repo, setup, does):
+    repo.sh(f"{IGNORING}{DIRTY}\n{setup}")
+    with guarded(repo) as guard:
+        repo.sh(f"{does}; echo other > lib/tax.py")
+        guard.rescan()
+        assert lost(guard) == ["lib/tax.py"]
+
+
+def test_a_single_line_that_another_file_gains_is_not_taken_for_moved(repo):
+    repo.sh("echo 'import logging' >> lib/tax.py")
+    with guarded(repo) as guard:
+        repo.sh("git checkout -q lib/tax.py; echo 'import logging' >> lib/cart.py")
+        guard.rescan()
+        assert lost(guard) == ["lib/tax.py"]
+
+
+def test_extracted_work_is_lost_once_it_goes_from_there_and_comes_home_if_that_is_rolled_back(repo):
+    repo.sh(DIRTY)
+    before = repo.files()
+    with guarded(repo, replace(ANYONE, writes=("lib/",))) as guard:
+        repo.sh("cp lib/tax.py $OUT/work; tail -40 $OUT/work > lib/totals.py; echo other > lib/tax.py")
+        guard.rescan()
+        assert lost(guard) == []
+        repo.sh("rm lib/totals.py")
+        guard.rescan()
+        assert lost(guard) == ["lib/tax.py"]
+        repo.sh("tail -40 $OUT/work >> notes/todo.md")
+        guard.rescan()
+        assert lost(guard) == [] and revert(guard)[1] == {}
+    assert repo.files() == before
 
 
 def test_a_removed_worktree_comes_back_alive(repo):
