@@ -81,8 +81,6 @@ class Losses:
             return Fate()
         if self._is_spent_companion(file):
             return Fate()
-        if work and now and self._is_resolved(file.path, work, repo.committed(inner)):
-            return Fate()
         if not now:
             loss = "Your uncommitted work was deleted."
         elif _is_committed(repo, self._git.index_now(repo), inner, now, lambda: self._on_disk(file.path)):
@@ -93,6 +91,8 @@ class Losses:
             return Fate()
         if not work:
             return Fate(loss)
+        if now and self._is_resolved(file.path, work, repo.committed(inner)):
+            return Fate()
         if self._git.has_committed(file.path, work.oid, repo):
             return Fate()
         fate = self._unless_moved(file, work, loss)
