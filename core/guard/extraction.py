@@ -10,7 +10,7 @@ from sssf.core.guard.scope import Knowledge
 from sssf.core.guard.survival import telling_lines
 from sssf.core.policy.boundary import Rule
 from sssf.core.tree.entry import Delta, Entry
-from sssf.core.tree.hashing import READ_FLAGS
+from sssf.core.tree.hashing import read_start
 from sssf.core.tree.store import Store
 
 # Beyond this many changed files it is no refactoring, and the search would stall the live view.
@@ -63,5 +63,4 @@ class Extractions:
         return telling_lines(self._store.read(oid)) if oid else set()
 
     def _lines_on_disk(self, path: str) -> set[bytes]:
-        with open(os.open(os.path.join(self._origin.root, path), READ_FLAGS), "rb") as file:
-            return telling_lines(file.read(_LARGEST) or b"")
+        return telling_lines(read_start(os.path.join(self._origin.root, path), _LARGEST))

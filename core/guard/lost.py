@@ -17,7 +17,7 @@ from sssf.core.tree.diff import is_binary
 from sssf.core.tree.entry import Delta, Entry
 from sssf.core.tree.git.index import Index
 from sssf.core.tree.git.state import GitState
-from sssf.core.tree.hashing import READ_FLAGS, SMALL, hash_bytes, hash_path
+from sssf.core.tree.hashing import SMALL, hash_bytes, hash_path, read_start
 from sssf.core.tree.open_files import database_of, is_database
 from sssf.core.tree.store import Store
 
@@ -231,8 +231,7 @@ class Losses:
         return self._store.read(entry.oid if entry else "")
 
     def _on_disk(self, path: str) -> bytes:
-        with open(os.open(os.path.join(self._origin.root, path), READ_FLAGS), "rb") as file:
-            return file.read(_LARGEST_TEXT) or b""
+        return read_start(os.path.join(self._origin.root, path), _LARGEST_TEXT)
 
 
 def _file_in(entry: Entry | None) -> Entry | None:
