@@ -8,7 +8,7 @@ from sssf.core.guard.content import describe
 from sssf.core.guard.git_rules import FORCED_PUSH, MAY_COMMIT
 from sssf.core.history.advice import restore_command
 from sssf.core.history.rows import UNDECIDED, PathRow
-from sssf.core.history.sssf_names import USUAL_BARS
+from sssf.core.history.sssf_names import ALWAYS_BARRED
 from sssf.core.history.writer import Trace
 from sssf.core.policy.boundary import Boundary, Rule
 from sssf.core.state.documents import PhaseRecord
@@ -38,7 +38,7 @@ def _scope(boundary: Boundary) -> str:
         return f"limited to {list(allowed)}" if allowed else "read-only"
     if barred := [*boundary.protected, *boundary.forbidden]:
         return f"barred from {barred}"
-    return f"barred from {USUAL_BARS}"
+    return f"barred from {ALWAYS_BARRED}"
 
 
 def breach_text(boundary: Boundary, rows: Iterable[PathRow]) -> str:

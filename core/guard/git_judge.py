@@ -62,8 +62,9 @@ class GitJudge:
         self._allow_what_commits_conclude()
         in_either = old_staged.keys() | self.staged.keys()
         restaged = {path for path in in_either if old_staged.get(path) != self.staged.get(path)}
-        recommitted = self._asked_about if self._lasting_tips() != old_tips else set()
-        return restaged | recommitted | old_changes.keys() | self.changes.keys()
+        # What `has_committed` said of these paths may no longer hold once HEAD has moved.
+        outdated = self._asked_about if self._lasting_tips() != old_tips else set()
+        return restaged | outdated | old_changes.keys() | self.changes.keys()
 
     def _lasting_tips(self) -> dict[str, str | None]:
         """Each repository's HEAD. While git's state is in breach, this phase's commits may be rolled back."""

@@ -2,7 +2,7 @@
 
 from sssf.core.config.files import SSSF_PROTECTED
 
-USUAL_BARS = "sssf's config, guarded files and git's own state"
+ALWAYS_BARRED = "sssf's config, guarded files and git's own state"
 _AS_LISTED = ", ".join(map(repr, SSSF_PROTECTED))
 
 
@@ -13,7 +13,7 @@ def _is_about_sssf(error: str) -> bool:
 def shown_error(error: str) -> str:
     if _is_about_sssf(error):
         return error
-    error = error.replace(f"barred from [{_AS_LISTED}]", f"barred from {USUAL_BARS}", 1)
+    error = error.replace(f"barred from [{_AS_LISTED}]", f"barred from {ALWAYS_BARRED}", 1)
     return error.replace(f"barred from [{_AS_LISTED}, ", "barred from [", 1)
 
 
