@@ -10,7 +10,7 @@ from sssf.core.text import decode, encode, size, visible
 from sssf.core.tree.diff import TextDiff, is_binary
 from sssf.core.tree.entry import Delta, Entry, Kind
 from sssf.core.tree.git import refs
-from sssf.core.tree.hashing import READ_FLAGS, algorithm_of, hash_bytes
+from sssf.core.tree.hashing import algorithm_of, hash_bytes, read_start
 from sssf.core.tree.store import Store
 
 LARGEST_DIFF = 8 << 20
@@ -65,11 +65,7 @@ def _if_regular(entry: Entry | None) -> Entry | None:
 
 def _new_bytes(entry: Entry, place: str, store: Store) -> bytes:
     try:
-        if entry.is_link:
-            data = os.fsencode(os.readlink(place))
-        else:
-            with open(os.open(place, READ_FLAGS), "rb") as file:
-                data = file.read(LARGEST_DIFF)
+        data = os.fsencode(os.readlink(place)) if entry.is_link else read_start(place, LARGEST_DIFF)
     except OSError:
         return store.read(entry.oid)
     if entry.oid and hash_bytes(data, algorithm_of(entry.oid)) != entry.oid and store.has_copy(entry.oid):

@@ -9,7 +9,7 @@ from pathlib import Path
 from stat import S_IWUSR
 
 from sssf.core.text import decode
-from sssf.core.tree.hashing import READ_FLAGS
+from sssf.core.tree.hashing import read_start
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
@@ -30,8 +30,8 @@ def with_companions(path: str) -> list[str]:
 
 
 def is_database(place: str) -> bool:
-    with suppress(OSError), open(os.open(place, READ_FLAGS), "rb") as file:
-        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    with suppress(OSError):
+        return read_start(place, len(_SQLITE_HEADER)) == _SQLITE_HEADER
     return False
 
 
