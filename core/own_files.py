@@ -1,4 +1,4 @@
-"""Making our own files and folders in places that an agent can write, without following a link that it left."""
+"""Where our own files lie, and reading and making files without following a link that an agent has left."""
 
 import errno
 import os
@@ -82,3 +82,17 @@ def trusted_base(root: Path, place: Path) -> Path:
     if place.is_relative_to(root):
         return root
     return next(folder for folder in place.parents if folder.is_dir())
+
+
+def read_start(place: str, limit: int) -> bytes:
+    """At most `limit` bytes of a file. It follows no link, and waits for no pipe."""
+    with open(os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return file.read(limit) or b""
+
+
+def state_home() -> Path:
+    if not (home := os.environ.get("SSSF_STATE_DIR")):
+        import platformdirs
+
+        home = platformdirs.user_state_dir("sssf")
+    return Path(home).expanduser().resolve()

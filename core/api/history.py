@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sssf.core.errors import ConfigError, UsageError, explain
 from sssf.core.history.queries import Breach, Filter, History, Row, Summary
 from sssf.core.history.rows import PathRow
+from sssf.core.own_files import state_home
 from sssf.core.state import locks, places
 from sssf.core.state.places import find_root, repository_folder
 from sssf.core.state.shared_trace import shared_trace
@@ -85,7 +86,7 @@ class Past(NamedTuple):
     ) -> list[Row]:
         """Newest first. `root` is the work tree in which each worked, and `lost` counts what is still lost."""
         rows = history.runs(limit, run, text, everywhere, lost)
-        home = places.state_home()
+        home = state_home()
         checkouts = {row["checkout"] for row in rows if self.root and row["checkout"]}
         seen = {key: places.last_seen(home / key) for key in checkouts}
         for row in rows:
@@ -140,7 +141,7 @@ def root_of(root: Path, run: str) -> Path:
         rows = history.runs(1, run)
     if not rows or rows[0]["checkout"] == places.state_folder(root).name:
         return root
-    if seen := places.last_seen(places.state_home() / rows[0]["checkout"]):
+    if seen := places.last_seen(state_home() / rows[0]["checkout"]):
         return Path(seen.root)
     # With its state gone too, any work tree will say that nothing of the run is kept.
     noted = Path(rows[0]["root"] or root)

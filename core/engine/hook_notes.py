@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from sssf.core.config.loading import Config
 from sssf.core.errors import EXPECTED
+from sssf.core.policy.boundary import Boundary
 from sssf.core.protocol.commands import Comment
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.ledger import Ledger
@@ -23,6 +25,18 @@ _DECISIONS = {
     "edit": "The operator edited {}. Read it again before you edit it.",
     "allow": "The operator now allows you to write {}.",
 }
+
+
+def about_boundary(boundary: Boundary, config: Config) -> str:
+    """An agent that knows its boundary seldom breaks it."""
+    sentences = [f"In the repository you may write: {boundary.summary}."]
+    if barred := config.without_sssf_names((*boundary.protected, *boundary.forbidden)):
+        sentences.append(f"Leave alone: {', '.join(barred)}.")
+    if not boundary.may_commit:
+        sentences.append("Do not commit, switch branches, stash or reset.")
+    elif config.checkout:
+        sentences.append("Do not switch branches, rebase or stash: other worktrees share the stash.")
+    return " ".join(sentences)
 
 
 def about_comments(comments: Iterable[Comment]) -> str:

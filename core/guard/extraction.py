@@ -8,9 +8,9 @@ from sssf.core.errors import EXPECTED
 from sssf.core.guard.differences import Differences
 from sssf.core.guard.scope import Knowledge
 from sssf.core.guard.survival import telling_lines
+from sssf.core.own_files import read_start
 from sssf.core.policy.boundary import Rule
 from sssf.core.tree.entry import Delta, Entry
-from sssf.core.tree.hashing import read_start
 from sssf.core.tree.store import Store
 
 # Beyond this many changed files it is no refactoring, and the search would stall the live view.

@@ -13,11 +13,12 @@ from sssf.core.guard.extraction import Extractions
 from sssf.core.guard.git_judge import GitJudge
 from sssf.core.guard.scope import Knowledge
 from sssf.core.guard.survival import is_mostly_gone, keeps_every_row, lost_most_rows, without_conflicts
+from sssf.core.own_files import read_start
 from sssf.core.tree.diff import is_binary
 from sssf.core.tree.entry import Delta, Entry
 from sssf.core.tree.git.index import Index
 from sssf.core.tree.git.state import GitState
-from sssf.core.tree.hashing import SMALL, hash_bytes, hash_path, read_start
+from sssf.core.tree.hashing import SMALL, hash_bytes, hash_path
 from sssf.core.tree.open_files import database_of, is_database
 from sssf.core.tree.store import Store
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sssf.core.config.model import Retention
 from sssf.core.errors import EXPECTED
+from sssf.core.own_files import state_home
 from sssf.core.state import locks, places, retention, sweeping
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.folder import StateFolder
@@ -36,7 +37,7 @@ def collect(workspace: Workspace, limits: Retention, everything: bool, lost_too:
     """Worktrees of this repository follow its limits. Another repository may only have been renamed, or be on a disk
     that is not mounted, so its state is just listed. With `everything`, both go now, apart from what is pinned.
     """
-    markers = (marker for name in ("format", "place.json") for marker in places.state_home().glob(f"*/{name}"))
+    markers = (marker for name in ("format", "place.json") for marker in state_home().glob(f"*/{name}"))
     gone = _gone_among(workspace, {marker.parent for marker in markers})
     ours = {folder: place for folder, place in gone.items() if _is_worktree_of(workspace, place)}
     orphans = _collect_ours(workspace, ours, _NOTHING if everything else limits, lost_too)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.errors import StoreError, UsageError
+from sssf.core.own_files import state_home
 
 _VERSION = 1
 _CHECKOUT = "."
@@ -89,14 +90,6 @@ def linked_worktrees(place: Place) -> Iterator[Path]:
         with suppress(OSError, ValueError):
             if link := _pointed_at(pointer):
                 yield link.parent
-
-
-def state_home() -> Path:
-    if not (home := os.environ.get("SSSF_STATE_DIR")):
-        import platformdirs
-
-        home = platformdirs.user_state_dir("sssf")
-    return Path(home).expanduser().resolve()
 
 
 def last_seen(folder: Path) -> Place | None:

@@ -6,8 +6,8 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Protocol
 
-from sssf.core.config.model import Retention
 from sssf.core.state import sweeping
 from sssf.core.state.documents import PhaseRecord, RunRecord
 from sssf.core.state.folder import StateFolder
@@ -18,6 +18,16 @@ from sssf.core.tree.entry import Kind, ancestors
 
 _DAY = 86_400
 _ACTION = "action"
+
+
+class RetentionLimits(Protocol):
+    """The config's `retention` section has this shape."""
+
+    @property
+    def max_age_days(self) -> float: ...
+
+    @property
+    def max_size_mb(self) -> float: ...
 
 
 class Why(StrEnum):
@@ -114,7 +124,7 @@ def _holdings(folder: StateFolder) -> list[_Holding]:
 class _Choice:
     """Goes through the holdings from the most precious to the least, and keeps each that fits in what room is left."""
 
-    def __init__(self, folder: StateFolder, limits: Retention, keeps_current: bool) -> None:
+    def __init__(self, folder: StateFolder, limits: RetentionLimits, keeps_current: bool) -> None:
         self._folder = folder
         self._limit = self._room = limits.max_size_mb * 2**20
         self._oldest_kept = time.time() - limits.max_age_days * _DAY
@@ -213,7 +223,7 @@ class _Choice:
         self.kept[holding.run, Why.LOST_WORK if holding.holds_lost_work else why] += size
 
 
-def is_due(folder: StateFolder, limits: Retention) -> bool:
+def is_due(folder: StateFolder, limits: RetentionLimits) -> bool:
     sweeping.keep_reserve(folder.state)
     if not (found := folder.ledger.find(kind=_LastCollection.KIND)):
         folder.ledger.save(_LastCollection())
@@ -227,7 +237,7 @@ def is_due(folder: StateFolder, limits: Retention) -> bool:
 
 
 def collect(
-    folder: StateFolder, limits: Retention, lost_too: bool = False, spare: str = "", is_gone: bool = False
+    folder: StateFolder, limits: RetentionLimits, lost_too: bool = False, spare: str = "", is_gone: bool = False
 ) -> Collection:
     """Call with the work tree's lock. The run `spare`, or else the latest, is kept whatever the limits.
 

@@ -130,9 +130,3 @@ if __name__ == "__main__":
         answer = marshal.dumps([read_folder(place, names, sys.argv[1]) for place, names in folders])
         sys.stdout.buffer.write(len(answer).to_bytes(8) + answer)
         sys.stdout.buffer.flush()
-
-
-def read_start(place: str, limit: int) -> bytes:
-    """At most `limit` bytes of a file. It follows no link, and waits for no pipe."""
-    with open(os.open(place, READ_FLAGS), "rb") as file:
-        return file.read(limit) or b""

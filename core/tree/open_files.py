@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from stat import S_IWUSR
 
+from sssf.core.own_files import read_start
 from sssf.core.text import decode
-from sssf.core.tree.hashing import read_start
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_ENDINGS = ("-wal", "-shm", "-journal")

@@ -16,7 +16,7 @@ from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.model import Agent
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.hook_calls import PlacedCall
-from sssf.core.engine.hook_notes import about_comments
+from sssf.core.engine.hook_notes import about_boundary, about_comments
 from sssf.core.engine.hooks import Hooks
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
@@ -28,7 +28,6 @@ from sssf.core.state.conversation import Conversation
 from sssf.core.state.data_folder import write_data
 from sssf.core.text import storable
 from sssf.core.tree.git import command as git
-from sssf.core.workflow import prompts
 from sssf.core.workflow.conversation_calls import CallLog
 
 TOTAL_SECONDS = 1800
@@ -130,7 +129,7 @@ class Talk:
         return reply
 
     def _new_hooks(self) -> Hooks:
-        introduction = prompts.about_boundary(self._phase.guard.boundary, self._run.config)
+        introduction = about_boundary(self._phase.guard.boundary, self._run.config)
         return Hooks(self._phase, self._agent.coding_agent, block_edits=self._blocks_edits, introduction=introduction)
 
     @property

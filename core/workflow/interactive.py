@@ -11,7 +11,7 @@ from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.failures import PhaseFailed
-from sssf.core.engine.hook_notes import about_comments
+from sssf.core.engine.hook_notes import about_boundary, about_comments
 from sssf.core.engine.hooks import Hooks
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
@@ -31,7 +31,6 @@ from sssf.core.text import encode
 from sssf.core.tree.git import command as git
 from sssf.core.workflow.interactive_doubt import Doubt
 from sssf.core.workflow.interactive_turns import TurnKeeper
-from sssf.core.workflow.prompts import about_boundary
 
 if TYPE_CHECKING:
     from sssf.core.terminal.server import TerminalServer

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
+from sssf.core.engine.checks import Checked, run_check
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Run, conduct, run_id_from
@@ -14,7 +15,6 @@ from sssf.core.guard.journal import Action
 from sssf.core.protocol.events import DecisionDue, Event
 from sssf.core.protocol.report import Status
 from sssf.core.state.documents import RunRecord
-from sssf.core.workflow.steps.check import Checked, run_check
 from sssf.core.worktrees import making
 from sssf.core.worktrees.landing import CHECKS_WORKFLOW
 from sssf.core.worktrees.task import Task

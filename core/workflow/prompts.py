@@ -9,7 +9,6 @@ from typing import Any
 from sssf.core.config.loading import Config, starter_agents
 from sssf.core.config.model import Agent
 from sssf.core.errors import UsageError
-from sssf.core.policy.boundary import Boundary
 
 _VARIABLE = re.compile(r"\{\{(prompt|previous_envelope|context_handoff_dir)\}\}")
 _USUAL_REQUEST = """{{prompt}}
@@ -50,18 +49,6 @@ def fill(template: str, request: str, envelope: dict[str, Any] | None, handoff: 
     previous = json.dumps(envelope, indent=2, ensure_ascii=False) if envelope else "(none)"
     values = {"prompt": request, "previous_envelope": previous, "context_handoff_dir": handoff}
     return _VARIABLE.sub(lambda variable: values[variable[1]], template)
-
-
-def about_boundary(boundary: Boundary, config: Config) -> str:
-    """An agent that knows its boundary seldom breaks it."""
-    sentences = [f"In the repository you may write: {boundary.summary}."]
-    if barred := config.without_sssf_names((*boundary.protected, *boundary.forbidden)):
-        sentences.append(f"Leave alone: {', '.join(barred)}.")
-    if not boundary.may_commit:
-        sentences.append("Do not commit, switch branches, stash or reset.")
-    elif config.checkout:
-        sentences.append("Do not switch branches, rebase or stash: other worktrees share the stash.")
-    return " ".join(sentences)
 
 
 def correction(problems: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from sssf.core.errors import StoreError
+from sssf.core.own_files import state_home
 from sssf.core.state import places
 from sssf.core.tree.git import command as git
 
@@ -90,7 +91,7 @@ class Tasks:
         self.root = root
         shared = places.repository_folder(root)
         self._folder = shared / "tasks"
-        self.worktrees = places.state_home() / "worktrees" / shared.name
+        self.worktrees = state_home() / "worktrees" / shared.name
 
     def all(self) -> list[Task]:
         """Oldest first. One whose file is damaged is passed over; its worktree and branch are still git's."""

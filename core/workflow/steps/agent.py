@@ -8,7 +8,8 @@ from pathlib import Path
 from sssf.core.config.model import Agent
 from sssf.core.config.steps import AgentStep
 from sssf.core.engine import scratch_copy
-from sssf.core.engine.hook_notes import about_comments
+from sssf.core.engine.checks import run_check
+from sssf.core.engine.hook_notes import about_boundary, about_comments
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import TimedOut
 from sssf.core.engine.run import RunOver
@@ -23,7 +24,6 @@ from sssf.core.workflow import envelopes, gates, prompts
 from sssf.core.workflow.calls import Call, Fields, Judge, PhaseError
 from sssf.core.workflow.conversation import AgentFailed, Talk
 from sssf.core.workflow.preflight import Cast
-from sssf.core.workflow.steps.check import run_check
 from sssf.core.workflow.steps.context import StepContext
 
 JSON_CORRECTIONS = 2
@@ -128,7 +128,7 @@ class Exchange:
 
     def _instructions(self) -> list[str]:
         config = self._run.config
-        instructions = [prompts.about_boundary(self._phase.guard.boundary, config)] if self._step.output else []
+        instructions = [about_boundary(self._phase.guard.boundary, config)] if self._step.output else []
         if self._step.output == "proposal":
             grants = [grant for grant in config.settings.grants.values() if grant.role == "rehearsal"]
             programs = dict.fromkeys(name for grant in grants for name in grant.allowed_bins)

@@ -1,66 +1,12 @@
-"""The user's own commands. They run code that an agent wrote, so they are guarded like an agent."""
+"""The `check` step: it runs the named checks, and tells the next agent how they went."""
 
-import os
-import re
-from dataclasses import dataclass
-
-from sssf.core.config.model import Check
 from sssf.core.config.steps import CheckStep
-from sssf.core.engine.failures import PhaseFailed
-from sssf.core.engine.output import Echo, Tail
+from sssf.core.engine.checks import Checked, run_check
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.spec import Red
-from sssf.core.protocol.events import AgentActed, DecisionDue
-from sssf.core.state.data_folder import write_data
+from sssf.core.protocol.events import DecisionDue
 from sssf.core.workflow.calls import Fields
 from sssf.core.workflow.steps.context import StepContext
-
-# What a shell exits with when it cannot run the command at all.
-_CANNOT_START = {126: "is not executable", 127: "was not found"}
-
-
-@dataclass(frozen=True)
-class Checked:
-    name: str
-    problem: str
-    output: str
-
-
-def run_check(phase: Phase, name: str, check: Check) -> Checked:
-    """Raises for a check that cannot start, which says nothing about the code and is not for an agent to mend."""
-    run = phase.run
-    output = Tail()
-    echo = Echo(phase.notify)
-
-    def listen(chunk: bytes, is_error: bool) -> None:
-        output.add(chunk)
-        echo(chunk, is_error)
-
-    phase.notify(AgentActed("command", check.text))
-    phase.attribute_to(f"check: {check.text}")
-    env = {**os.environ, "SSSF_RUN_ID": run.id, "SSSF_PHASE": phase.spec.name}
-    limits = Limits(check.timeout_seconds, shared=False)
-    status: int | None = None
-    try:
-        status = phase.execute(check.words, phase.guard.snapshotter.root, env, b"", limits, listen)
-        problem = exit_problem(f"`{check.text}`", status)
-    except TimedOut as timeout:
-        problem = f"`{check.text}` {timeout}"
-    phase.attribute_to("")
-    folder = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:60]
-    log = run.handoff / "quality" / f"{run.seq:02d}_{folder}" / "command.log"
-    write_data(run.config, log, output.data)
-    result = {"returncode": status, "passed": not problem, "output_artifact": os.path.relpath(log, run.config.root)}
-    phase.event("tool_call", f"quality:{name}", {"operation": name, "command": check.text, **result})
-    if status in _CANNOT_START:
-        last_line = output.text.strip().rpartition("\n")[2][-300:]
-        cause = last_line or f"a program {_CANNOT_START[status]}"
-        advice = "Mend the command"
-        if run.config.checkout:
-            advice = f"A worktree has only what git tracks and `worktrees.setup` makes. Mend that in {run.config.root}"
-        raise PhaseFailed(f"the check could not start: {problem} ({cause}). {advice}, then run `sssf resume {run.id}`.")
-    return Checked(name, problem, output.text[-4000:])
 
 
 def run_checks(context: StepContext, step: CheckStep) -> Fields:
