@@ -15,6 +15,7 @@ from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
 from sssf.core.guard.snapshotter import Snapshotter
 from sssf.core.protocol import events
+from sssf.core.staging import steps as staging_steps
 from sssf.core.state.workspace import Workspace, state_folder
 from sssf.core.workflow.interpreter import run_job
 from sssf.core.workflow.single import exec_job
@@ -75,7 +76,7 @@ def _further_phase(root: Path) -> float:
         f"defaults: {{data_dir: {root.parent}/data}}\nchecks: {{nothing: ['true']}}\nworkflows: {{w: [{phases}]}}"
     )
     watch = Stopwatch()
-    assert run_job(Config.load(root, file), "w", "nothing")(watch, Controls()).exit_status == 0
+    assert run_job(Config.load(root, file), staging_steps, "w", "nothing")(watch, Controls()).exit_status == 0
     return (watch.ends[-1] - watch.ends[0]) / (_PHASES - 1)
 
 

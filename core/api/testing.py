@@ -15,6 +15,7 @@ from sssf.core.config.model import Agent, Check, Observability, PromptFiles
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.run import Job, RunOver
 from sssf.core.protocol import events
+from sssf.core.staging import steps as staging_steps
 from sssf.core.state.documents import RunRecord
 from sssf.core.tree.git import command as git
 from sssf.core.workflow import records, stand_in
@@ -106,7 +107,7 @@ class ScratchProject:
             if callable(workflow):
                 trial = self._try_function(config, records.new_record(config, "workflow", request, ""), workflow)
             else:
-                trial = self._try(run_job(config, str(workflow), request))
+                trial = self._try(run_job(config, staging_steps, str(workflow), request))
         self._last = (workflow, trial.run_id)
         return trial
 
@@ -119,7 +120,7 @@ class ScratchProject:
             config = self._config()
             if callable(workflow):
                 return self._try_function(config, records.unfinished_record(config, run_id), workflow)
-            return self._try(resume_job(config, run_id))
+            return self._try(resume_job(config, staging_steps, run_id))
 
     @contextmanager
     def _isolated(self) -> Iterator[None]:
@@ -184,7 +185,7 @@ class ScratchProject:
 
         raised: list[Exception] = []
         self._last = (workflow, record.id)
-        trial = self._try(python_job(config, record, call))
+        trial = self._try(python_job(config, staging_steps, record, call))
         if raised:
             raise raised[0]
         return trial

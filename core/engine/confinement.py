@@ -4,9 +4,9 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.process_loop import Listener
@@ -32,8 +32,7 @@ def outbox_socket(root: Path) -> Path:
     return state_folder(root) / "copies" / f"outbox-{os.getpid()}.sock"
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     argv: Sequence[str]
     cwd: str
     env: Mapping[str, str]

@@ -1,10 +1,12 @@
 """Phases that work in a throwaway copy while the real tree is guarded as read-only."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from sssf.core.engine.confinement import Launch
 from sssf.core.engine.phase import Phase, Settle
 from sssf.core.guard.change import Change, Outcome
 from sssf.core.guard.copies import throwaway
@@ -14,10 +16,14 @@ from sssf.core.policy.boundary import Boundary
 from sssf.core.sandbox.copy_view import CopyView, holds_packages
 from sssf.core.sandbox.support import fence_problem
 from sssf.core.state.data_folder import data_folder
+from sssf.core.tree.git import command as git
 from sssf.core.tree.manifest import Closed
 
 # There can be hundreds, and each is made again when it is missing.
 _NOT_WORTH_A_MOUNT = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
+
+# Makes the copy in which a phase's agent works, and returns its folder.
+OpenCopy = Callable[[Phase], Path]
 
 
 def read_only(boundary: Boundary) -> Boundary:
@@ -109,3 +115,14 @@ def outcomes_in_copy(changes: list[Change], permitted: Outcome) -> list[Change]:
         return change.outcome if change.is_reverted else permitted
 
     return [replace(c, outcome=outcome(c)) if c.in_copy else c for c in files_only(changes)]
+
+
+def launch_of(phase: Phase, command: Sequence[str], folder: Path, open_copy: OpenCopy | None) -> Launch:
+    """How to start a command that was typed in `folder`: there, or at the same place in a copy."""
+    if not open_copy:
+        return Launch(command, str(folder), dict(os.environ))
+    cwd = open_copy(phase) / folder.relative_to(phase.run.config.root)
+    program, *arguments = command
+    if "/" in program and not (cwd / program).exists():
+        program = str(folder / program)
+    return Launch([program, *arguments], str(cwd), git.user_environment())

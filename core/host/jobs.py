@@ -4,12 +4,14 @@ import os
 import shutil
 import subprocess
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.run import Job
+from sssf.core.engine.scratch_copy import OpenCopy
 from sssf.core.errors import BusyError, RefusedError, UsageError
 from sssf.core.host.cards import card_at
 from sssf.core.protocol import requests
@@ -66,20 +68,26 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
         case requests.Interactive():
             from sssf.core.workflow.interactive import interactive_job
 
-            return interactive_job(config, chosen_agent(config, request.agent, operator), request, folder)
+            agent = chosen_agent(config, request.agent, operator)
+            return interactive_job(config, agent, request, folder, _copy_for(agent))
         case requests.Exec():
             stdin = subprocess.DEVNULL if os.isatty(0) else os.dup(0)
-            return exec_job(config, chosen_agent(config, request.agent, operator), request.command, folder, stdin)
+            agent = chosen_agent(config, request.agent, operator)
+            return exec_job(config, agent, request.command, folder, stdin, _copy_for(agent))
         case requests.Watch():
             return watch_job(config, chosen_agent(config, request.agent, operator))
         case requests.Workflow():
+            from sssf.core.staging import steps
             from sssf.core.workflow.interpreter import run_job
 
-            return run_job(config, request.workflow, request.request, request.agent, request.run_id, request.base)
+            return run_job(
+                config, steps, request.workflow, request.request, request.agent, request.run_id, request.base
+            )
         case requests.Resume():
+            from sssf.core.staging import steps
             from sssf.core.workflow.interpreter import resume_job
 
-            return resume_job(config, request.run_id)
+            return resume_job(config, steps, request.run_id)
         case requests.Rehearse():
             from sssf.core.staging.rehearsal import rehearse_job
 
@@ -95,6 +103,14 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
                 raise RefusedError("an agent may not land a proposal. Use a terminal of your own.")
             return land_job(config, request.proposal, request.expected_hash)
     raise UsageError(f"a run cannot be started from a {type(request).__name__}")
+
+
+def _copy_for(agent: Agent) -> OpenCopy | None:
+    if not agent.outbox:
+        return None
+    from sssf.core.staging.outbox_phase import into_outbox
+
+    return partial(into_outbox, agent=agent)
 
 
 def _looks_like_a_program(pattern: str, root: Path) -> bool:

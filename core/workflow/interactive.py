@@ -1,7 +1,7 @@
 """An interactive run: one program on a terminal of ours, which lives through a phase for each acceptance."""
 
-import os
 import shlex
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
+from sssf.core.engine.confinement import Launch
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.hook_notes import about_boundary, about_comments
 from sssf.core.engine.hooks import Hooks
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
+from sssf.core.engine.scratch_copy import OpenCopy
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.errors import RefusedError, UsageError
 from sssf.core.process import ProcessTree, Terminal, cannot_run
@@ -23,12 +25,10 @@ from sssf.core.protocol.activity import Turn
 from sssf.core.protocol.events import DecisionDue
 from sssf.core.protocol.interactive import ProgramExited, Remark, TerminalOpened
 from sssf.core.protocol.requests import CLIS, Interactive
-from sssf.core.staging.outbox_phase import into_outbox
 from sssf.core.state.documents import RunRecord
 from sssf.core.state.sockets import own_file
 from sssf.core.terminal.environment import for_our_terminal
 from sssf.core.text import encode
-from sssf.core.tree.git import command as git
 from sssf.core.workflow.interactive_doubt import Doubt
 from sssf.core.workflow.interactive_turns import TurnKeeper
 
@@ -43,7 +43,9 @@ _NO_EMULATOR = (
 )
 
 
-def interactive_job(config: Config, agent: Agent, request: Interactive, folder: Path) -> Job:
+def interactive_job(
+    config: Config, agent: Agent, request: Interactive, folder: Path, open_copy: OpenCopy | None
+) -> Job:
     if problem := cannot_run(request.command[0], folder):
         raise UsageError(problem)
     try:
@@ -51,9 +53,11 @@ def interactive_job(config: Config, agent: Agent, request: Interactive, folder: 
     except (ImportError, OSError) as error:
         raise UsageError(_NO_EMULATOR.format(error)) from error
 
+    launch = partial(scratch_copy.launch_of, command=request.command, folder=folder, open_copy=open_copy)
+
     def body(run: Run) -> None:
         with closing(TerminalServer(own_file("tty"))) as terminal, ExitStack() as lifetime:
-            program = _Program(request, _with_interactive_defaults(config, agent, request), folder, terminal, lifetime)
+            program = _Program(request, _with_interactive_defaults(config, agent, request), launch, terminal, lifetime)
             run.operator.notify(TerminalOpened(program.name, str(terminal.address)))
             while run.phase(program.next_spec(run), program.supervise).result:
                 pass
@@ -74,12 +78,17 @@ class _Program:
     """What outlives a phase: the process, its hooks, and what is known of its turns."""
 
     def __init__(
-        self, request: Interactive, agent: Agent, folder: Path, terminal: "TerminalServer", lifetime: ExitStack
+        self,
+        request: Interactive,
+        agent: Agent,
+        launch: Callable[[Phase], Launch],
+        terminal: "TerminalServer",
+        lifetime: ExitStack,
     ) -> None:
         self.name = request.cli or Path(request.command[0]).name
         self._request = request
         self._agent = agent
-        self._folder = folder
+        self._launch = launch
         self._terminal = terminal
         self._lifetime = lifetime
         # The config's limits are for agents that nobody is talking to.
@@ -120,14 +129,7 @@ class _Program:
 
     def _start(self, phase: Phase) -> ProcessTree:
         request, agent, terminal = self._request, self._agent, self._terminal
-        argv = list(request.command)
-        cwd = self._folder
-        env = dict(os.environ)
-        if agent.outbox:
-            cwd = into_outbox(phase, agent) / cwd.relative_to(phase.run.config.root)
-            env = git.user_environment()
-            if "/" in argv[0] and not (cwd / argv[0]).exists():
-                argv[0] = str(self._folder / argv[0])
+        argv, cwd, env = self._launch(phase)
         env = for_our_terminal(env) | {"SSSF_RUN_ID": phase.run.id, "SSSF_PHASE": self.name, "SSSF_ATTEMPT": "1"}
         if request.cli:
             hooks = Hooks(
@@ -144,7 +146,7 @@ class _Program:
         # An agent asks about the terminal's colours and keys once, as it starts.
         if request.awaits_viewer:
             terminal.greeted.wait(_VIEWER_SECONDS)
-        self._tree = tree = phase.start(argv, str(cwd), env, Terminal(terminal.device))
+        self._tree = tree = phase.start(argv, cwd, env, Terminal(terminal.device))
         self._lifetime.callback(tree.end)
         if self._hooks:
             has_arguments = len(request.command) > 1

@@ -21,10 +21,12 @@ from sssf.core.workflow.performer import Performer
 from sssf.core.workflow.preflight import Cast
 from sssf.core.workflow.python_jobs import file_job
 from sssf.core.workflow.records import new_record, unfinished_record
-from sssf.core.workflow.steps.context import StepContext
+from sssf.core.workflow.steps.context import Staging, StepContext
 
 
-def run_job(config: Config, workflow: str, request: str, agent: str = "", run_id: str = "", base: str = "") -> Job:
+def run_job(
+    config: Config, staging: Staging, workflow: str, request: str, agent: str = "", run_id: str = "", base: str = ""
+) -> Job:
     """`workflow` is a name, or the path of a .py file from the current folder."""
     steps: Sequence[Step] | str
     if workflow.endswith(".py") and workflow not in config.workflows:
@@ -39,15 +41,15 @@ def run_job(config: Config, workflow: str, request: str, agent: str = "", run_id
         file = config.place(steps)
         top = config.place(".")
         record.workflow_file = str(file.relative_to(top) if file.is_relative_to(top) else file)
-        return file_job(config, record)
+        return file_job(config, staging, record)
     record.steps = [step.name for step in steps]
-    return _steps_job(config, record, steps)
+    return _steps_job(config, staging, record, steps)
 
 
-def resume_job(config: Config, run_id: str) -> Job:
+def resume_job(config: Config, staging: Staging, run_id: str) -> Job:
     record = unfinished_record(config, run_id)
     if record.workflow_file:
-        return file_job(config, record)
+        return file_job(config, staging, record)
     _, steps = config.workflow(record.workflow)
     if isinstance(steps, str) or [step.name for step in steps[: record.step]] != record.steps[: record.step]:
         raise UsageError(f"the finished phases of {record.workflow} have changed in the config since run {run_id}")
@@ -56,7 +58,7 @@ def resume_job(config: Config, run_id: str) -> Job:
     record.steps = [step.name for step in steps]
     if not record.passed_checks and not record.stale_checks:
         record.passed_checks = _checks_since_the_last_commit(config, steps[: record.step])
-    return _steps_job(config, record, steps)
+    return _steps_job(config, staging, record, steps)
 
 
 def _checks_since_the_last_commit(config: Config, finished: Sequence[Step]) -> list[str]:
@@ -70,14 +72,14 @@ def _checks_since_the_last_commit(config: Config, finished: Sequence[Step]) -> l
     return names
 
 
-def _steps_job(config: Config, record: RunRecord, steps: Sequence[Step]) -> Job:
+def _steps_job(config: Config, staging: Staging, record: RunRecord, steps: Sequence[Step]) -> Job:
     remaining = _with_agent(steps, record.agent)[record.step :]
     cast = Cast(config)
     cast.admit(remaining, bool(record.proposal))
 
     def body(run: EngineRun) -> None:
-        _refuse_without_sandbox(run, remaining)
-        performer = Performer(run, cast)
+        _refuse_without_sandbox(StepContext(run, staging), remaining)
+        performer = Performer(run, cast, staging)
         client = Run(performer, performer.begin())
 
         def workflow() -> None:
@@ -90,14 +92,15 @@ def _steps_job(config: Config, record: RunRecord, steps: Sequence[Step]) -> Job:
     return partial(conduct, config, record, body)
 
 
-def _refuse_without_sandbox(run: EngineRun, steps: Sequence[Step]) -> None:
+def _refuse_without_sandbox(context: StepContext, steps: Sequence[Step]) -> None:
+    run = context.run
     if refusal := preflight.sandbox_refusal(run.config, steps):
         step, denial = refusal
 
         def refuse(phase: Phase) -> None:
             raise denial
 
-        run.phase(replace(StepContext(run).code_spec(step, "sandbox"), step=step.name), refuse)
+        run.phase(replace(context.code_spec(step, "sandbox"), step=step.name), refuse)
 
 
 def _take_step(run: Run, step: Step) -> None:

@@ -17,9 +17,8 @@ from sssf.core.workflow.steps.agent import ask_agent
 from sssf.core.workflow.steps.changes import collect_changes
 from sssf.core.workflow.steps.check import run_checks
 from sssf.core.workflow.steps.commit import commit_work
-from sssf.core.workflow.steps.context import StepContext
-from sssf.core.workflow.steps.land import AwaitingCommitter, land_proposal
-from sssf.core.workflow.steps.rehearse import rehearse_proposal
+from sssf.core.workflow.steps.context import Staging, StepContext
+from sssf.core.workflow.steps.staged import AwaitingCommitter, land_proposal, rehearse_proposal
 
 _NOTHING_NEW = " Every phase before this has its result, so none was run again."
 
@@ -27,11 +26,11 @@ _NOTHING_NEW = " Every phase before this has its result, so none was run again."
 class Performer:
     """`record.results` are those of the step at `record.step`, in order. A workflow in Python is one such step."""
 
-    def __init__(self, run: Run, cast: Cast) -> None:
+    def __init__(self, run: Run, cast: Cast, staging: Staging) -> None:
         self._run = run
         self._record = run.record
         self._cast = cast
-        self._context = StepContext(run)
+        self._context = StepContext(run, staging)
         self._position = 0
         # A failure is a result only once the workflow has gone on from it. Otherwise a resume tries again.
         self._failure: SavedResult | None = None

@@ -14,11 +14,14 @@ from sssf.core.state.documents import RunRecord
 from sssf.core.workflow.calls import Beginning
 from sssf.core.workflow.performer import Performer
 from sssf.core.workflow.preflight import Cast
+from sssf.core.workflow.steps.context import Staging
 
 
-def python_job(config: Config, record: RunRecord, workflow: Callable[[Performer, Beginning], None]) -> Job:
+def python_job(
+    config: Config, staging: Staging, record: RunRecord, workflow: Callable[[Performer, Beginning], None]
+) -> Job:
     def body(run: Run) -> None:
-        performer = Performer(run, Cast(config))
+        performer = Performer(run, Cast(config), staging)
         beginning = performer.begin()
 
         def whole() -> None:
@@ -30,7 +33,7 @@ def python_job(config: Config, record: RunRecord, workflow: Callable[[Performer,
     return partial(conduct, config, record, body)
 
 
-def file_job(config: Config, record: RunRecord) -> Job:
+def file_job(config: Config, staging: Staging, record: RunRecord) -> Job:
     from sssf.core.workflow.script import Script
 
     file = config.place(record.workflow_file)
@@ -42,6 +45,6 @@ def file_job(config: Config, record: RunRecord) -> Job:
     def job(operator: Operator, controls: Controls) -> RunReport:
         with Script(file, config, operator, controls) as script:
             protecting = replace(config, workflow_files=script.load())
-            return python_job(protecting, record, script.serve)(operator, controls)
+            return python_job(protecting, staging, record, script.serve)(operator, controls)
 
     return job

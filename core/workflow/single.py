@@ -1,6 +1,5 @@
 """Runs of one kind of phase: `exec`, which supervises a command, and `watch`, which has no command of its own."""
 
-import os
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,29 +19,26 @@ from sssf.core.process import cannot_run
 from sssf.core.protocol.events import DecisionDue
 from sssf.core.protocol.report import Status
 from sssf.core.state.documents import RunRecord
-from sssf.core.tree.git import command as git
 from sssf.core.workflow.interactive_hint import terminal_hint
 
 
-def exec_job(config: Config, agent: Agent, command: Sequence[str], folder: Path, stdin: bytes | int = b"") -> Job:
+def exec_job(
+    config: Config,
+    agent: Agent,
+    command: Sequence[str],
+    folder: Path,
+    stdin: bytes | int = b"",
+    open_copy: scratch_copy.OpenCopy | None = None,
+) -> Job:
     if problem := cannot_run(command[0], folder):
         raise UsageError(problem)
 
     def supervise(phase: Phase) -> None:
-        cwd = folder
-        env = dict(os.environ)
-        argv = list(command)
-        if agent.outbox:
-            from sssf.core.staging.outbox_phase import into_outbox
-
-            cwd = into_outbox(phase, agent) / folder.relative_to(config.root)
-            env = git.user_environment()
-            if "/" in argv[0] and not (cwd / argv[0]).exists():
-                argv[0] = str(folder / argv[0])
-        env |= {"SSSF_RUN_ID": phase.run.id, "SSSF_PHASE": "exec", "SSSF_ATTEMPT": "1"}
+        argv, cwd, env = scratch_copy.launch_of(phase, command, folder, open_copy)
+        env = {**env, "SSSF_RUN_ID": phase.run.id, "SSSF_PHASE": "exec", "SSSF_ATTEMPT": "1"}
         limits = Limits(agent.timeout_seconds or 0, agent.idle_timeout_seconds or 0)
         try:
-            status = phase.execute(argv, str(cwd), env, stdin, limits)
+            status = phase.execute(argv, cwd, env, stdin, limits)
             problem = exit_problem(Path(argv[0]).name, status)
             if hint := terminal_hint(command, status, bytes(phase.processes.log.data)):
                 phase.warn(hint)

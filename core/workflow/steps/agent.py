@@ -16,8 +16,6 @@ from sssf.core.engine.run import RunOver
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.policy.boundary import Rule
 from sssf.core.protocol.events import DecisionDue, GateResult, Noticed
-from sssf.core.staging import proposals
-from sssf.core.staging.outbox_phase import into_outbox
 from sssf.core.state.data_folder import write_data
 from sssf.core.state.documents import RunRecord
 from sssf.core.workflow import envelopes, gates, prompts
@@ -63,9 +61,9 @@ def ask_agent(context: StepContext, step: AgentStep, call: Call, judge: Judge, c
     def body(phase: Phase) -> Reply:
         nonlocal exchange
         if is_drafting:
-            proposals.begin_draft(phase, agent)
+            context.staging.begin_draft(phase, agent)
         elif in_copy:
-            into_outbox(phase, agent)
+            context.staging.into_outbox(phase, agent)
         exchange = Exchange(phase, step, call, judge, agent, cast.templates[step.agent])
         return exchange.hold()
 
@@ -85,7 +83,7 @@ def ask_agent(context: StepContext, step: AgentStep, call: Call, judge: Judge, c
     if standing and not (call.fixing and run.record.commit_message):
         run.record.commit_message = _commit_message(run.record, envelope)
     if is_drafting:
-        proposals.end_draft(run, closed, _commit_message(run.record, envelope), envelope["commands"])
+        context.staging.end_draft(run, closed, _commit_message(run.record, envelope), envelope["commands"])
     changed = [change.path for change in standing if change.file and not change.file.is_folder]
     return {"envelope": envelope, "reply": closed.result.given, "changed": changed, "cost": closed.report.cost}
 

@@ -1,6 +1,8 @@
 """What every kind of step needs of its run."""
 
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
 
 from sssf.core.config.model import Agent
 from sssf.core.config.steps import BaseStep
@@ -11,9 +13,26 @@ from sssf.core.engine.run import Run
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec, Result
 
 
+class Staging(Protocol):
+    """The outbox and proposals. They lie on the same floor as workflows, so the API hands them in."""
+
+    def into_outbox(self, phase: Phase, agent: Agent) -> Path: ...
+
+    def begin_draft(self, phase: Phase, agent: Agent) -> None: ...
+
+    def end_draft(self, run: Run, closed: ClosedPhase[Any], message: str, commands: list[list[str]]) -> None: ...
+
+    def rehearse(self, run: Run, name: str, grant: str, always_ask: bool) -> None: ...
+
+    def is_landed(self, run: Run) -> bool: ...
+
+    def land(self, run: Run, name: str, step: str) -> str | None: ...
+
+
 class StepContext:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, staging: Staging) -> None:
         self.run = run
+        self.staging = staging
         self._edited: list[str] = []
 
     @property

@@ -1,0 +1,20 @@
+"""What a workflow's steps need of staging. The API hands this module to the workflow, which may not import it."""
+
+from sssf.core.engine.run import Run
+from sssf.core.staging import landing
+from sssf.core.staging.outbox_phase import into_outbox
+from sssf.core.staging.proposal_records import ProposalStatus, find
+from sssf.core.staging.proposals import begin_draft, end_draft, rehearse
+
+__all__ = ["begin_draft", "end_draft", "into_outbox", "is_landed", "land", "rehearse"]
+
+
+def is_landed(run: Run) -> bool:
+    return find(run.workspace.ledger, run.record.proposal).status is ProposalStatus.LANDED
+
+
+def land(run: Run, name: str, step: str) -> str | None:
+    """Lands the run's proposal unless that has been done, and returns its commit."""
+    if is_landed(run):
+        return find(run.workspace.ledger, run.record.proposal).commit or None
+    return landing.land(run, name, step)
