@@ -11,14 +11,14 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.trees import disk_use, git
+from sssf.core.base.protocol import events
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
-from sssf.core.guard.snapshotter import Snapshotter
-from sssf.core.protocol import events
+from sssf.core.engine.single import exec_job
+from sssf.core.engine.workspace import Workspace, state_folder
+from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.staging import steps as staging_steps
-from sssf.core.state.workspace import Workspace, state_folder
 from sssf.core.workflow.interpreter import run_job
-from sssf.core.workflow.single import exec_job
 
 SSSF = str(Path(sys.executable).with_name("sssf"))
 _PHASES = 6

@@ -24,7 +24,7 @@ from sssf.core.engine.controls import Controls
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Run, conduct
 from sssf.core.engine.spec import PhaseSpec
-from sssf.core.state.documents import RunRecord
+from sssf.core.store.state.documents import RunRecord
 
 _ECHO = """
 import os, tty

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sssf.core.host.cards import live_cards
+from sssf.core.api.host.cards import live_cards
 from support import Repo
 
 TOOLS = Path(__file__).parent.parent / ".tools/bin"

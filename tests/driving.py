@@ -5,7 +5,7 @@ import time
 from contextlib import asynccontextmanager
 
 from sssf.core.api.runs import RunHandle
-from sssf.core.protocol.requests import AgentChoice, Exec, Workflow
+from sssf.core.base.protocol.requests import AgentChoice, Exec, Workflow
 from sssf.tui.app import Supervisor
 from sssf.tui.textual_private import drawn_lines
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sssf.core.tree.folding import folds_case
+from sssf.core.base.system.folding import folds_case
 from support import wait_for
 
 

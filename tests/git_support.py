@@ -4,10 +4,10 @@ import subprocess
 from contextlib import contextmanager
 
 from sssf.core.config.loading import Config
+from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
-from sssf.core.guard.snapshotter import Snapshotter
-from sssf.core.state.workspace import Workspace
+from sssf.core.guard.snapshot.snapshotter import Snapshotter
 
 
 @contextmanager

@@ -2,12 +2,12 @@
 
 from contextlib import contextmanager
 
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
-from sssf.core.guard.limits import DefaultLimits
-from sssf.core.guard.snapshotter import Snapshotter
-from sssf.core.policy.boundary import Boundary
-from sssf.core.state.workspace import Workspace
+from sssf.core.guard.snapshot.limits import DefaultLimits
+from sssf.core.guard.snapshot.snapshotter import Snapshotter
 
 ANYONE = Boundary("anyone")
 READER = Boundary("reader", writes=())

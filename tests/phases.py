@@ -7,7 +7,7 @@ from sssf.core.engine.controls import Controls
 from sssf.core.engine.process_loop import Limits
 from sssf.core.engine.run import conduct
 from sssf.core.engine.spec import PhaseSpec
-from sssf.core.state.documents import RunRecord
+from sssf.core.store.state.documents import RunRecord
 
 
 class Listening:

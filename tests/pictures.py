@@ -13,8 +13,8 @@ from unittest.mock import patch
 from driving import opened, running
 from live import started, until
 
-from sssf.core.protocol.commands import Approve, refs_of
-from sssf.core.protocol.requests import AgentChoice, Exec
+from sssf.core.base.protocol.commands import Approve, refs_of
+from sssf.core.base.protocol.requests import AgentChoice, Exec
 from sssf.tui import actions
 from sssf.tui.demo import scratch_demo
 

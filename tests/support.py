@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from sssf.core.state.workspace import state_folder
+from sssf.core.engine.workspace import state_folder
 
 SSSF = str(Path(sys.executable).with_name("sssf"))
 # Root ignores file modes, so as root these tests give up the capabilities that let it.

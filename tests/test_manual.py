@@ -5,10 +5,10 @@ import re
 import click
 from pictures import PROJECT
 
+from sssf.core.base.errors import Denial
 from sssf.core.config import model, steps
 from sssf.core.config.keys import known_keys
 from sssf.core.config.loading import Config
-from sssf.core.errors import Denial
 from sssf.tui.cli.main import sssf
 
 MANUAL = "\n".join(path.read_text() for path in (PROJECT / "README.md", *PROJECT.glob("docs/*.md")))

@@ -12,8 +12,8 @@ from contextlib import suppress
 
 import psutil
 
-from sssf.core.protocol.terminal import Pointed, text_of
-from sssf.core.state.sockets import live_folder
+from sssf.core.base.protocol.terminal import Pointed, text_of
+from sssf.core.base.system.sockets import live_folder
 from sssf.core.terminal.emulator import Emulator
 from support import is_running, wait_for
 
@@ -125,6 +125,6 @@ def _end_runs():
     for socket in live_folder().glob("*.sock"):
         with suppress(psutil.Error):
             process = psutil.Process(int(socket.name.partition("-")[0]))
-            if "sssf.core.host" in process.cmdline():
+            if "sssf.core.api.host" in process.cmdline():
                 process.terminate()
                 wait_for(lambda: not is_running(process.pid))  # noqa: B023

@@ -8,7 +8,7 @@ from textual.screen import Screen
 
 from sssf.core.api.errors import EXPECTED, explain
 from sssf.core.api.runs import RunHandle
-from sssf.core.protocol.requests import Interactive, RunRequest
+from sssf.core.base.protocol.requests import Interactive, RunRequest
 from sssf.tui.screens.base import ActionScreen
 from sssf.tui.shell import Shell
 from sssf.tui.terminal.driver import TappedDriver

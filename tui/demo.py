@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sssf.core.protocol.requests import AgentChoice, Interactive, Workflow
+from sssf.core.base.protocol.requests import AgentChoice, Interactive, Workflow
 
 HINT = "A demo in a scratch repository. You have uncommitted work in tests/."
 INTERACTIVE_HINT = "A demo. You have uncommitted work in tests/."

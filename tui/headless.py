@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from sssf.core.api.changes import Change
 from sssf.core.api.text import count, encode, shown_error, visible
-from sssf.core.protocol import events
-from sssf.core.protocol.report import PhaseReport, RunReport, Status
+from sssf.core.base.protocol import events
+from sssf.core.base.protocol.report import PhaseReport, RunReport, Status
 from sssf.tui import console
 from sssf.tui.console import STDERR, STDOUT
 from sssf.tui.wording import LETTERS, dollars, duration, fate

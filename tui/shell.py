@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sssf.core.api.checkout import Config
     from sssf.core.api.live import LiveRun
     from sssf.core.api.runs import RunHandle
-    from sssf.core.protocol.requests import RunRequest
+    from sssf.core.base.protocol.requests import RunRequest
 
 _SAVE_TITLE = "\x1b[22;0t"
 _RESTORE_TITLE = "\x1b[23;0t"

@@ -11,8 +11,8 @@ from typing import Any
 
 from sssf.core.agents.base import Adapter, growth
 from sssf.core.agents.events import AgentEvent, Complained, Said, ToolEnded, ToolStarted, Used
+from sssf.core.base.text import storable
 from sssf.core.config.model import Agent
-from sssf.core.text import storable
 
 _EFFORT = {"off": "none", "max": "xhigh"}
 _TOTALS = (

@@ -6,8 +6,8 @@ from typing import Any
 
 from sssf.core.agents.base import Adapter
 from sssf.core.agents.events import AgentEvent
+from sssf.core.base.system.process import cannot_run
 from sssf.core.config.model import Agent
-from sssf.core.process import cannot_run
 
 
 class Command(Adapter):

@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from sssf.core.api.host.cards import Card, live_cards
 from sssf.core.api.live import LiveRun, worktrees_of
-from sssf.core.host.cards import Card, live_cards
-from sssf.core.worktrees.task import Task, Tasks, overlaps
+from sssf.core.tasks.task import Task, Tasks, overlaps
 
 
 @dataclass(frozen=True)

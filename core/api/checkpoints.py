@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sssf.core.errors import UsageError
-from sssf.core.guard.change import Change
-from sssf.core.policy.boundary import Rule, Verdict
-from sssf.core.policy.patterns import PatternSet
-from sssf.core.state.checkpoints import Checkpoint, Moment, between, checkpoints_of
-from sssf.core.state.documents import PhaseRecord
-from sssf.core.state.workspace import Workspace
-from sssf.core.text import storable
-from sssf.core.tree.entry import Delta, Kind, compose
-from sssf.core.tree.hashing import algorithm_of
-from sssf.core.tree.store import Store
+from sssf.core.base.errors import UsageError
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta, Kind, compose
+from sssf.core.base.policy.boundary import Rule, Verdict
+from sssf.core.base.policy.patterns import PatternSet
+from sssf.core.base.text import storable
+from sssf.core.engine.workspace import Workspace
+from sssf.core.store.state.checkpoints import Checkpoint, Moment, between, checkpoints_of
+from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.tree.hashing import algorithm_of
+from sssf.core.store.tree.store import Store
 
 if TYPE_CHECKING:
-    from sssf.core.recovery.plans import Confirm, Plan
+    from sssf.core.engine.recovery.plans import Confirm, Plan
 
 __all__ = ["Checkpoint", "Moment", "Patch", "Rewound", "Timeline", "checkpoint_json"]
 
@@ -122,7 +122,7 @@ class Timeline:
         return self._listed(between(self.checkpoints, number, last))
 
     def changes_to_now(self, number: int) -> list[Change]:
-        from sssf.core.recovery import rewinding
+        from sssf.core.engine.recovery import rewinding
 
         with Workspace(self.root) as workspace:
             deltas, guard = rewinding.to_now(workspace, self.checkpoints, number)
@@ -132,7 +132,7 @@ class Timeline:
 
     def patch(self, first: str = "", last: str = "") -> Patch:
         """Ignored files are no part of a change that someone would apply."""
-        from sssf.core.tree.git.patch import patch_of
+        from sssf.core.store.tree.git.patch import patch_of
 
         net = self._net_change(first, last)
         oids = {entry.oid for delta in net for entry in (delta.old, delta.new) if entry and entry.has_bytes} - {""}
@@ -165,7 +165,7 @@ class Timeline:
     def go_to(self, number: int, paths: Sequence[str], confirm: "Confirm") -> "Plan":
         """With no `paths`, the whole tree. It is a restore like any other: saved first, and undoable."""
         from sssf.core.api.repair import repairing
-        from sssf.core.recovery import rewinding
+        from sssf.core.engine.recovery import rewinding
 
         with repairing(self.root, "a restore", confirm) as repairer:
             return rewinding.go_to(repairer, self.checkpoints, number, paths)

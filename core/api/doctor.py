@@ -15,15 +15,15 @@ from functools import partial
 from pathlib import Path
 
 from sssf.core.agents.registry import ADAPTERS
+from sssf.core.base.errors import EXPECTED, UsageError, explain
+from sssf.core.base.system.git import command as git
+from sssf.core.base.system.sockets import live_folder
 from sssf.core.config.loading import PROGRAMS, Config
 from sssf.core.config.model import Agent
-from sssf.core.database import Schema
-from sssf.core.errors import EXPECTED, UsageError, explain
+from sssf.core.engine.workspace import Workspace, find_root
 from sssf.core.sandbox import bubblewrap, support
-from sssf.core.state.sockets import live_folder
-from sssf.core.state.workspace import Workspace, find_root
-from sssf.core.tree.git import command as git
-from sssf.core.tree.watcher import Watcher
+from sssf.core.store.database import Schema
+from sssf.core.store.tree.watcher import Watcher
 
 _MORE_WATCHES = "`sudo sysctl fs.inotify.max_user_instances=1024 fs.inotify.max_user_watches=524288`"
 

@@ -1,6 +1,6 @@
 """The failures that a front end may raise or must report."""
 
-from sssf.core.errors import (
+from sssf.core.base.errors import (
     EXPECTED,
     BusyError,
     ConfigError,

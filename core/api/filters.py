@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from sssf.core.errors import UsageError
+from sssf.core.base.errors import UsageError
+from sssf.core.base.policy.patterns import PatternSet
 from sssf.core.history.queries import Filter
-from sssf.core.policy.patterns import PatternSet
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _TERM = re.compile(r'\b(agent|path|rule|outcome|since|until):("[^"]*"|\S*)')

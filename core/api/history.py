@@ -5,13 +5,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from sssf.core.errors import ConfigError, UsageError, explain
+from sssf.core.base.errors import ConfigError, UsageError, explain
+from sssf.core.base.system.own_files import state_home
 from sssf.core.history.queries import Breach, Filter, History, Row, Summary
 from sssf.core.history.rows import PathRow
-from sssf.core.own_files import state_home
-from sssf.core.state import locks, places
-from sssf.core.state.places import find_root, repository_folder
-from sssf.core.state.shared_trace import shared_trace
+from sssf.core.history.shared_trace import shared_trace
+from sssf.core.store.state import locks, places
+from sssf.core.store.state.places import find_root, repository_folder
 
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config

@@ -3,7 +3,7 @@
 import socket
 from pathlib import Path
 
-from sssf.core.state import sockets
+from sssf.core.base.system import sockets
 
 
 def connect_to_terminal(address: str) -> socket.socket:

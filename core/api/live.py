@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sssf.core.errors import RefusedError, UsageError
-from sssf.core.host.cards import Card, card_at, live_cards
-from sssf.core.text import decode, storable
-from sssf.core.tree.git import command as git
+from sssf.core.api.host.cards import Card, card_at, live_cards
+from sssf.core.base.errors import RefusedError, UsageError
+from sssf.core.base.system.git import command as git
+from sssf.core.base.text import decode, storable
 
 if TYPE_CHECKING:
-    from sssf.core.host.endings import Ending
+    from sssf.core.api.host.endings import Ending
 
 VERSION = 1
 LAST = "last"
@@ -85,7 +85,7 @@ def named(root: Path | None, typed: str) -> LiveRun | None:
 
 def stop(run: LiveRun) -> None:
     """Returns when it has ended."""
-    from sssf.core.host.handle import RunHandle
+    from sssf.core.api.host.handle import RunHandle
 
     with RunHandle.attach(run.card) as handle:
         handle.stop()
@@ -97,9 +97,9 @@ def stop(run: LiveRun) -> None:
 def ending_of(root: Path, run_id: str) -> "Ending":
     """How a run that is not live ended. The history stands in for a report that is not kept."""
     from sssf.core.api.history import Past
+    from sssf.core.api.host import endings
     from sssf.core.api.story import story_of
-    from sssf.core.host import endings
-    from sssf.core.state.workspace import Workspace
+    from sssf.core.engine.workspace import Workspace
 
     with Workspace(root) as workspace:
         if ending := endings.load(workspace.trace_path.parent, run_id):
@@ -113,7 +113,7 @@ def ending_of(root: Path, run_id: str) -> "Ending":
 
 def refuse_if_agent(deed: str) -> None:
     """For a command that accepts an agent's work. `deed` completes "an agent may not"."""
-    from sssf.core.state import peers
+    from sssf.core.base.system import peers
 
     if peers.is_below_a_run():
         raise RefusedError(f"an agent may not {deed}. Use a terminal of your own.")

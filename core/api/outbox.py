@@ -6,11 +6,11 @@ from typing import Any, BinaryIO
 
 from sssf.core.api.live import refuse_if_agent
 from sssf.core.config.loading import Config
+from sssf.core.engine.workspace import Workspace
 from sssf.core.staging import outbox_socket
 from sssf.core.staging.outbox import Outbox
 from sssf.core.staging.outbox_records import Record, RecordStatus, left_behind
-from sssf.core.state.workspace import Workspace
-from sssf.core.tree.store import Store
+from sssf.core.store.tree.store import Store
 
 __all__ = ["Config", "Flushed", "Listing", "Record", "RecordStatus", "discard", "flush", "listing", "propose"]
 

@@ -9,11 +9,11 @@ from sssf.core.agents import tools
 from sssf.core.agents.base import Call
 from sssf.core.agents.events import AgentEvent, Complained, Denied, Said, ToolEnded, ToolStarted, Warned
 from sssf.core.agents.registry import ADAPTERS
+from sssf.core.base.text import count
 from sssf.core.config.model import Agent
 from sssf.core.engine.output import KEPT
 from sssf.core.history.readable import as_seen
-from sssf.core.state.conversation import Conversation
-from sssf.core.text import count
+from sssf.core.store.state.conversation import Conversation
 
 _RESULT_LINES = 5
 _LONGEST_LINE = 200

@@ -9,17 +9,17 @@ from pathlib import Path
 from sssf.core.api.checkpoints import Timeline
 from sssf.core.api.history import History, Past, Row, root_of, workflow_name
 from sssf.core.api.story import story_of
-from sssf.core.errors import EXPECTED, StoreError, UsageError
+from sssf.core.base.errors import EXPECTED, StoreError, UsageError
+from sssf.core.base.model.entry import Entry, join
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.base.system.git import command as git
+from sssf.core.base.text import decode
+from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import actions
 from sssf.core.history import redaction
 from sssf.core.history.markdown import NetFile, Page
-from sssf.core.policy.boundary import Boundary
-from sssf.core.state.checkpoints import checkpoints_of
-from sssf.core.state.documents import PhaseRecord
-from sssf.core.state.workspace import Workspace
-from sssf.core.text import decode
-from sssf.core.tree.entry import Entry, join
-from sssf.core.tree.git import command as git
+from sssf.core.store.state.checkpoints import checkpoints_of
+from sssf.core.store.state.documents import PhaseRecord
 
 _LARGEST_SECRET_FILE = 1 << 20
 _BINARY_PART = re.compile(r"^GIT binary patch\n.*?(?=^diff --git |\Z)", re.MULTILINE | re.DOTALL)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from sssf.core.errors import UsageError
+from sssf.core.base.errors import UsageError
 from sssf.core.history import advice
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sssf.core.api.live import refuse_if_agent
+from sssf.core.base.text import decode, visible
+from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.content import describe, file_header
 from sssf.core.staging import proposal_records
 from sssf.core.staging.proposal_records import Proposal, ProposalStatus
-from sssf.core.state.workspace import Workspace
-from sssf.core.text import decode, visible
 
 __all__ = ["Proposal", "ProposalStatus", "discard", "find", "listing", "patch"]
 

@@ -6,19 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sssf.core.api.history import Past, root_of, run_id
+from sssf.core.api.host.tree_writer import hands_on
 from sssf.core.api.paths import path_in
 from sssf.core.api.worktrees import settle_killed_landings, tasks
+from sssf.core.base.errors import RefusedError
+from sssf.core.base.protocol.report import RunReport, Status
 from sssf.core.config.model import Retention
-from sssf.core.errors import RefusedError
+from sssf.core.engine import orphans
+from sssf.core.engine.orphans import Orphan
+from sssf.core.engine.recovery import crash, damage, losses, restoring, undoing
+from sssf.core.engine.recovery.plans import Confirm, Plan, Repairer
+from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, actions
-from sssf.core.host.hands import hands_on
-from sssf.core.protocol.report import RunReport, Status
-from sssf.core.recovery import crash, damage, losses, restoring, undoing
-from sssf.core.recovery.plans import Confirm, Plan, Repairer
-from sssf.core.state import orphans, retention
-from sssf.core.state.orphans import Orphan
-from sssf.core.state.retention import Collection, Kept, Why
-from sssf.core.state.workspace import Workspace
+from sssf.core.store.state import retention
+from sssf.core.store.state.retention import Collection, Kept, Why
 
 __all__ = [
     "Action",

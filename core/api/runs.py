@@ -5,14 +5,14 @@ import signal
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from sssf.core.api.host.handle import RunHandle
+from sssf.core.base.protocol.commands import Done, Order, Reply
+from sssf.core.base.protocol.events import Noticed, Operator, PhaseStarted, RunAborted
+from sssf.core.base.protocol.requests import RunRequest
 from sssf.core.engine.controls import Controls, Pending
-from sssf.core.host.handle import RunHandle
-from sssf.core.protocol.commands import Done, Order, Reply
-from sssf.core.protocol.events import Noticed, Operator, PhaseStarted, RunAborted
-from sssf.core.protocol.requests import RunRequest
 
 if TYPE_CHECKING:
-    from sssf.core.protocol.report import RunReport
+    from sssf.core.base.protocol.report import RunReport
 
 __all__ = ["Foreground", "RunHandle", "start_detached"]
 
@@ -34,7 +34,7 @@ class Foreground:
         self.controls.submit(Pending(Order.PAUSE, stand_still, None))
 
     def perform(self, request: RunRequest, witness: Operator) -> "RunReport":
-        from sssf.core.host.hosting import Host
+        from sssf.core.api.host.hosting import Host
 
         return Host(self.controls, attended=False, witness=witness).perform(request)
 

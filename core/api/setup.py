@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sssf.core.base.policy.boundary import Verdict
 from sssf.core.config import scaffold
 from sssf.core.config.loading import Config, installed_agents
 from sssf.core.config.steps import (
@@ -17,8 +18,7 @@ from sssf.core.config.steps import (
     RehearseStep,
     Step,
 )
-from sssf.core.policy.boundary import Verdict
-from sssf.core.state.workspace import Workspace
+from sssf.core.engine.workspace import Workspace
 
 if TYPE_CHECKING:
     from sssf.core.workflow.checkup import Checkup
@@ -86,7 +86,7 @@ class Explained:
     verdict: Verdict
 
     def json(self) -> dict[str, Any]:
-        from sssf.core.protocol.report import path_fields
+        from sssf.core.base.protocol.report import path_fields
 
         verdict = self.verdict
         return {**path_fields(self.path), "allowed": not verdict.breach, "rule": verdict.rule, "reason": verdict.reason}
@@ -94,7 +94,7 @@ class Explained:
 
 def explain(config: Config, agent: str, writes: tuple[str, ...], paths: Iterable[tuple[str, bool]]) -> list[Explained]:
     """Each path is from the root, and comes with whether it is meant as a folder."""
-    from sssf.core.guard.explaining import verdict_on
+    from sssf.core.engine.explaining import verdict_on
 
     boundary = config.boundary(config.chosen_agent(agent, writes))
     with Workspace(config.root) as workspace:

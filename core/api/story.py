@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.api.history import History, Past, PathRow, Row, root_of
-from sssf.core.errors import StoreError
+from sssf.core.base.errors import StoreError
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.base.protocol.report import VERSION, change_json, path_fields
 from sssf.core.guard.content import file_header
-from sssf.core.policy.boundary import Boundary
-from sssf.core.protocol.report import VERSION, change_json, path_fields
-from sssf.core.state import places
+from sssf.core.store.state import places
 
 __all__ = ["of_phase", "path_fields", "story_of"]
 
@@ -92,8 +92,8 @@ def _check(name: str, payload: Row) -> Row:
 
 def _prompts(root: Path, run: str) -> dict[str, list[str]]:
     """What was typed to an interactive agent in each phase. Its checkpoints have that, while they are kept."""
-    from sssf.core.state.checkpoints import Moment, checkpoints_of
-    from sssf.core.state.workspace import Workspace
+    from sssf.core.engine.workspace import Workspace
+    from sssf.core.store.state.checkpoints import Moment, checkpoints_of
 
     prompts: dict[str, list[str]] = {}
     with suppress(StoreError), Workspace(root) as workspace:
@@ -121,8 +121,8 @@ def _output(history: History, root: Path | None, run: str, phase: str) -> Row:
 
 
 def _secret_names(root: Path, phase: str) -> Callable[[str], bool]:
-    from sssf.core.state.documents import PhaseRecord
-    from sssf.core.state.workspace import Workspace
+    from sssf.core.engine.workspace import Workspace
+    from sssf.core.store.state.documents import PhaseRecord
 
     with suppress(StoreError), Workspace(root) as workspace:
         if record := workspace.ledger.get(PhaseRecord, phase):

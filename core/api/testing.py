@@ -10,20 +10,20 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from sssf.core.base.protocol import events
+from sssf.core.base.system.git import command as git
 from sssf.core.config.loading import PLACES, Config
 from sssf.core.config.model import Agent, Check, Observability, PromptFiles
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.run import Job, RunOver
-from sssf.core.protocol import events
 from sssf.core.staging import steps as staging_steps
-from sssf.core.state.documents import RunRecord
-from sssf.core.tree.git import command as git
+from sssf.core.store.state.documents import RunRecord
 from sssf.core.workflow import records, stand_in
 from sssf.core.workflow.authoring import Run
 from sssf.core.workflow.calls import Beginning, PhaseError
 from sssf.core.workflow.interpreter import resume_job, run_job
 from sssf.core.workflow.performer import Performer
-from sssf.core.workflow.python_jobs import python_job
+from sssf.core.workflow.script.jobs import python_job
 
 __all__ = ["AgentCall", "Reply", "ScratchProject", "Trial"]
 Workflow = Callable[[Run], object] | str | Path

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sssf.core.errors import UsageError
-from sssf.core.text import count, encode, storable
-from sssf.core.worktrees.task import Stage, Task, Tasks, overlaps
+from sssf.core.base.errors import UsageError
+from sssf.core.base.text import count, encode, storable
+from sssf.core.tasks.task import Stage, Task, Tasks, overlaps
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from sssf.core.protocol.requests import RunRequest
-    from sssf.core.worktrees.landing import Landed, LandPlan
+    from sssf.core.base.protocol.requests import RunRequest
+    from sssf.core.tasks.landing import Landed, LandPlan
 
 __all__ = [
     "DropPlan",
@@ -61,13 +61,13 @@ def find(root: Path, typed: str) -> Task:
 
 def patch(task: Task) -> bytes:
     """All that landing would bring, in git's format."""
-    from sssf.core.worktrees import work
+    from sssf.core.tasks import work
 
     return encode(work.patch_of(task))
 
 
 def land_plan(task: Task) -> "LandPlan":
-    from sssf.core.worktrees import landing
+    from sssf.core.tasks import landing
 
     if task.is_landing:
         store = Tasks(Path(task.checkout))
@@ -82,7 +82,7 @@ def settle_killed_landings(root: Path) -> list[str]:
     store = Tasks(root)
     if not any(task.is_landing for task in store.open()):
         return []
-    from sssf.core.worktrees import landing
+    from sssf.core.tasks import landing
 
     # One that has the turn is alive.
     with suppress(BlockingIOError), store.turn("landing", wait=False):
@@ -98,18 +98,18 @@ def settle_killed_landings(root: Path) -> list[str]:
 def land(task: Task, progress: "Callable[[str], None]" = lambda text: None) -> "Landed":
     """Waits for its turn. A `RefusedError` has changed nothing in the checkout; it may have `cause` and `files`."""
     from sssf.core.api.live import refuse_if_agent
-    from sssf.core.workflow import landing_checks
-    from sssf.core.worktrees import landing
+    from sssf.core.tasks import checks as landing_checks
+    from sssf.core.tasks import landing
 
     refuse_if_agent("land a task")
     return landing.land(Tasks(Path(task.checkout)), task.id, landing_checks.failures, progress)
 
 
 def _require_its_agent(task: Task, on_a_terminal: bool) -> None:
+    from sssf.core.base.system.process import cannot_run
     from sssf.core.config.steps import AgentStep
-    from sssf.core.process import cannot_run
+    from sssf.core.tasks import work
     from sssf.core.workflow.preflight import Cast
-    from sssf.core.worktrees import work
 
     if task.program and on_a_terminal:
         if problem := cannot_run(task.program, Path(task.worktree)):
@@ -121,8 +121,8 @@ def _require_its_agent(task: Task, on_a_terminal: bool) -> None:
 
 def hand_back(task: Task, on_a_terminal: bool = True) -> "RunRequest":
     """For a task with a `problem`: lays the conflict out in its worktree, and returns the run to start there."""
-    from sssf.core.protocol.requests import AgentChoice, Interactive, Workflow
-    from sssf.core.worktrees import handing_back, landing
+    from sssf.core.base.protocol.requests import AgentChoice, Interactive, Workflow
+    from sssf.core.tasks import handing_back, landing
 
     store = Tasks(Path(task.checkout))
     with store.turn("landing"):
@@ -157,7 +157,7 @@ class DropPlan:
 
 
 def drop_plan(task: Task) -> DropPlan:
-    from sssf.core.worktrees import work
+    from sssf.core.tasks import work
 
     if task.stage is not Stage.OPEN:
         raise UsageError(f"task {task.id} was {task.stage} already")
@@ -168,7 +168,7 @@ def drop_plan(task: Task) -> DropPlan:
 def drop(task: Task) -> bool:
     """Returns whether its branch was kept."""
     from sssf.core.api.live import refuse_if_agent
-    from sssf.core.worktrees import landing, removal, work
+    from sssf.core.tasks import landing, removal, work
 
     refuse_if_agent("drop a task")
     store = Tasks(Path(task.checkout))
@@ -181,6 +181,6 @@ def drop(task: Task) -> bool:
 
 
 def reopen(task: Task, progress: "Callable[[str], None]" = lambda text: None) -> None:
-    from sssf.core.worktrees import removal, work
+    from sssf.core.tasks import removal, work
 
     removal.reopen(task, work.config_of(task), lambda notice: progress(notice.text))

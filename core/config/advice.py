@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from sssf.core.base.policy.patterns import Pattern, PatternSet
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
-from sssf.core.policy.patterns import Pattern, PatternSet
 
 
 def on_patterns(config: Config) -> Iterator[str]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import yaml
 
-from sssf.core.errors import ConfigError
+from sssf.core.base.errors import ConfigError
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from sssf.core.policy.patterns import Pattern
+from sssf.core.base.policy.patterns import Pattern
 
 
 def composed(name: str) -> str:

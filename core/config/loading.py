@@ -8,6 +8,14 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+from sssf.core.base.errors import ConfigError, UsageError
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.base.policy.grants import Grant, Role
+from sssf.core.base.policy.patterns import Pattern, PatternSet
+from sssf.core.base.policy.permits import Permit
+from sssf.core.base.policy.tools import hook_folders
+from sssf.core.base.system.folding import folds_case
+from sssf.core.base.system.git import command as git
 from sssf.core.config import keys
 from sssf.core.config.choices import OnLoss
 from sssf.core.config.document import Document
@@ -15,14 +23,6 @@ from sssf.core.config.fields import composed
 from sssf.core.config.files import PLACES as PLACES
 from sssf.core.config.model import Agent, Check, Inheritable, PermitFile, Roster, Settings
 from sssf.core.config.steps import COMMAND_MARK, Step, agents_of
-from sssf.core.errors import ConfigError, UsageError
-from sssf.core.policy.boundary import Boundary
-from sssf.core.policy.grants import Grant, Role
-from sssf.core.policy.patterns import Pattern, PatternSet
-from sssf.core.policy.permits import Permit
-from sssf.core.policy.tools import hook_folders
-from sssf.core.tree.folding import folds_case
-from sssf.core.tree.git import command as git
 
 PERMIT_FILE = "permits.json"
 PROGRAMS = {"pi": "pi", "claude_code": "claude", "codex": "codex"}

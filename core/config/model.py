@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field, model_validator
 
+from sssf.core.base.policy.boundary import GUARD_IGNORED
 from sssf.core.config.choices import OnBreach, OnLoss
 from sssf.core.config.fields import (
     Amount,
@@ -20,7 +21,6 @@ from sssf.core.config.fields import (
 )
 from sssf.core.config.files import SSSF_PROTECTED
 from sssf.core.config.steps import Workflow
-from sssf.core.policy.boundary import GUARD_IGNORED
 
 
 class Fence(Section):

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
+from sssf.core.base.errors import UsageError
 from sssf.core.config.loading import PLACES
-from sssf.core.errors import UsageError
 
 _WORTH_PROTECTING = (".github/", ".gitlab-ci.yml", ".ci/", "tests/acceptance/", ".pre-commit-config.yaml")
 _PYTEST_SETTINGS = ("pyproject.toml", "tox.ini", "setup.cfg")

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from sssf.core.guard.change import DISCARDED, Change, Outcome
+from sssf.core.base.model.change import DISCARDED, Change, Outcome
+from sssf.core.base.model.entry import Kind
+from sssf.core.base.policy.boundary import Boundary, Rule
+from sssf.core.base.text import count, visible
 from sssf.core.guard.content import describe
-from sssf.core.guard.git_rules import FORCED_PUSH, MAY_COMMIT
+from sssf.core.guard.git.rules import FORCED_PUSH, MAY_COMMIT
 from sssf.core.history.advice import restore_command
 from sssf.core.history.rows import UNDECIDED, PathRow
 from sssf.core.history.sssf_names import ALWAYS_BARRED
 from sssf.core.history.writer import Trace
-from sssf.core.policy.boundary import Boundary, Rule
-from sssf.core.state.documents import PhaseRecord
-from sssf.core.text import count, visible
-from sssf.core.tree.entry import Kind
-from sssf.core.tree.store import Store
+from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.tree.store import Store
 
 LARGEST_PATCH = 256 << 10
 _PATCHES_PER_PHASE = 32 << 20

@@ -4,13 +4,13 @@ import os
 import re
 from dataclasses import dataclass
 
+from sssf.core.base.protocol.events import AgentActed
 from sssf.core.config.model import Check
+from sssf.core.engine.data_folder import write_data
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
-from sssf.core.protocol.events import AgentActed
-from sssf.core.state.data_folder import write_data
 
 # What a shell exits with when it cannot run the command at all.
 _CANNOT_START = {126: "is not executable", 127: "was not found"}

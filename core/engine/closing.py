@@ -2,19 +2,19 @@
 
 from contextlib import suppress
 
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta
+from sssf.core.base.protocol.report import PhaseReport
 from sssf.core.engine.change_log import ChangeLog, note_what_is_left
-from sssf.core.engine.checkpointer import Checkpointer
+from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.outcome import Ending
-from sssf.core.errors import EXPECTED
-from sssf.core.guard.change import Change
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.history.writer import Trace
-from sssf.core.protocol.report import PhaseReport
-from sssf.core.state.checkpoints import Moment
-from sssf.core.state.documents import PhaseRecord
-from sssf.core.state.ledger import Ledger
-from sssf.core.tree.entry import Delta
+from sssf.core.store.state.checkpoints import Moment
+from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.state.ledger import Ledger
 
 _MOST_PATHS_NAMED = 1000
 

@@ -8,20 +8,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from sssf.core.base.errors import Denial, DeniedError
+from sssf.core.base.system.git import command as git
+from sssf.core.base.system.sockets import live_folder
+from sssf.core.base.text import encode
 from sssf.core.config.loading import Config
+from sssf.core.engine.copies import history_of, remove_tree, scratch_folder
 from sssf.core.engine.process_loop import Listener
 from sssf.core.engine.spec import PhaseSpec
-from sssf.core.errors import Denial, DeniedError
-from sssf.core.guard.copies import history_of, remove_tree, scratch_folder
+from sssf.core.engine.workspace import Workspace, state_folder
 from sssf.core.sandbox import allowances, support
 from sssf.core.sandbox.copy_view import CopyView
 from sssf.core.sandbox.fence import Fence
 from sssf.core.sandbox.mounts import Mounts, whole_machine
 from sssf.core.sandbox.refusals import Refusals
-from sssf.core.state.sockets import live_folder
-from sssf.core.state.workspace import Workspace, state_folder
-from sssf.core.text import encode
-from sssf.core.tree.git import command as git
 
 OUTBOX_SOCKET = "SSSF_OUTBOX_SOCKET"
 _MOST_NAMED = 20

@@ -3,20 +3,20 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sssf.core.base.model.entry import Entry
+from sssf.core.base.protocol import events
+from sssf.core.base.protocol.events import Operator
+from sssf.core.base.protocol.report import RunReport
 from sssf.core.config.loading import Config
 from sssf.core.engine.confinement import Confinement
 from sssf.core.engine.controls import Controls
-from sssf.core.guard.snapshotter import Snapshotter
+from sssf.core.engine.data_folder import data_folder
+from sssf.core.engine.workspace import Workspace
+from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.history.writer import Trace
-from sssf.core.protocol import events
-from sssf.core.protocol.events import Operator
-from sssf.core.protocol.report import RunReport
-from sssf.core.state.data_folder import data_folder
-from sssf.core.state.documents import RunRecord
-from sssf.core.state.ledger import OPEN
-from sssf.core.state.workspace import Workspace
-from sssf.core.tree.archive import Snapshot
-from sssf.core.tree.entry import Entry
+from sssf.core.store.state.documents import RunRecord
+from sssf.core.store.state.ledger import OPEN
+from sssf.core.store.tree.archive import Snapshot
 
 
 @dataclass

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from sssf.core.base.protocol.commands import Command, Refused, Reply
 from sssf.core.engine.failures import Stopped
-from sssf.core.protocol.commands import Command, Refused, Reply
 
 
 class Pending(NamedTuple):

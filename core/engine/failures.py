@@ -1,6 +1,6 @@
 """What ends a phase, or a run, before its time."""
 
-from sssf.core.errors import Denial
+from sssf.core.base.errors import Denial
 
 
 class PhaseFailed(Exception):

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+from sssf.core.base.errors import Denial, DeniedError, explain
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.base.protocol.report import Status
 from sssf.core.engine.change_log import failure_text
 from sssf.core.engine.failures import PhaseFailed, Stopped
 from sssf.core.engine.spec import Red
-from sssf.core.errors import Denial, DeniedError, explain
-from sssf.core.guard.change import Change, Outcome
-from sssf.core.policy.boundary import Boundary
-from sssf.core.protocol.report import Status
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Callable
 
-from sssf.core.protocol.events import Event, OutputArrived
+from sssf.core.base.protocol.events import Event, OutputArrived
 
 KEPT = 2 << 20
 

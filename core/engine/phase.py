@@ -5,33 +5,33 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
+from sssf.core.base.errors import EXPECTED, RefusedError, explain
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.protocol import events
+from sssf.core.base.protocol.commands import Order, SendBack
+from sssf.core.base.protocol.events import DecisionDue, Noticed, State
+from sssf.core.base.protocol.report import PhaseReport, Status
+from sssf.core.base.system.process import Family, Input, ProcessTree
 from sssf.core.engine import closing
 from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
-from sssf.core.engine.checkpointer import Checkpointer
 from sssf.core.engine.confinement import Launch
 from sssf.core.engine.context import RunContext
-from sssf.core.engine.decisions import Decisions, naming
 from sssf.core.engine.failures import PhaseFailed
-from sssf.core.engine.hook_notes import AgentNotes
-from sssf.core.engine.live_view import LiveView
-from sssf.core.engine.orders import Orders
+from sssf.core.engine.live.checkpointer import Checkpointer
+from sssf.core.engine.live.decisions import Decisions, naming
+from sssf.core.engine.live.orders import Orders
+from sssf.core.engine.live.view import LiveView
+from sssf.core.engine.notes import AgentNotes
 from sssf.core.engine.outcome import Ending, PhaseOutcome, outcome_of
 from sssf.core.engine.output import Echo
 from sssf.core.engine.process_loop import Limits, Listener, ProcessLoop, never
 from sssf.core.engine.sidecar import Sidecar
 from sssf.core.engine.spec import PhaseSpec
-from sssf.core.errors import EXPECTED, RefusedError, explain
-from sssf.core.guard.attribution import OpenCall
-from sssf.core.guard.change import Change, Outcome
+from sssf.core.guard.authors.attribution import OpenCall
 from sssf.core.guard.guard import Guard
-from sssf.core.process import Family, Input, ProcessTree
-from sssf.core.protocol import events
-from sssf.core.protocol.commands import Order, SendBack
-from sssf.core.protocol.events import DecisionDue, Noticed, State
-from sssf.core.protocol.report import PhaseReport, Status
-from sssf.core.state.checkpoints import Moment
-from sssf.core.state.documents import PhaseRecord
-from sssf.core.state.ledger import OPEN
+from sssf.core.store.state.checkpoints import Moment
+from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.state.ledger import OPEN
 
 # Gives a throwaway copy's changes their outcomes when the phase closes.
 Settle = Callable[[list[Change]], list[Change]]

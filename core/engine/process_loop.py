@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from sssf.core import process
+from sssf.core.base.protocol.events import Event, State, StateChanged
+from sssf.core.base.system import process
+from sssf.core.base.system.process import ProcessTree
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Tail
-from sssf.core.process import ProcessTree
-from sssf.core.protocol.events import Event, State, StateChanged
 
 # Called with each chunk and whether it is from stderr. An empty chunk ends a stream.
 Listener = Callable[[bytes, bool], None]

@@ -10,30 +10,30 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from sssf.core.base.errors import EXPECTED, StoreError, UsageError, explain
+from sssf.core.base.model.entry import Delta, Kind
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.base.protocol import events
+from sssf.core.base.protocol.events import Noticed, Operator
+from sssf.core.base.protocol.report import RunReport, Status
 from sssf.core.config.loading import Config
-from sssf.core.engine.checkpointer import Checkpointer
+from sssf.core.engine import upkeep
 from sssf.core.engine.closing import work_in
 from sssf.core.engine.confinement import Confinement
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.failures import PhaseFailed, Stopped
+from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.outcome import Ending, PhaseOutcome
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec, Result
-from sssf.core.errors import EXPECTED, StoreError, UsageError, explain
+from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.guard import Guard
-from sssf.core.guard.snapshotter import Snapshotter
+from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.history import mirror
-from sssf.core.policy.boundary import Boundary
-from sssf.core.protocol import events
-from sssf.core.protocol.events import Noticed, Operator
-from sssf.core.protocol.report import RunReport, Status
-from sssf.core.state import upkeep
-from sssf.core.state.documents import PhaseRecord, RunRecord
-from sssf.core.state.ledger import CLOSED, OPEN
-from sssf.core.state.workspace import Workspace
-from sssf.core.tree.archive import Snapshot
-from sssf.core.tree.entry import Delta, Kind
+from sssf.core.store.state.documents import PhaseRecord, RunRecord
+from sssf.core.store.state.ledger import CLOSED, OPEN
+from sssf.core.store.tree.archive import Snapshot
 
 # The work of one command. Whoever calls it supplies the operator.
 Job = Callable[[Operator, Controls], RunReport]

@@ -6,18 +6,18 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.base.system.git import command as git
 from sssf.core.engine.confinement import Launch
+from sssf.core.engine.copies import throwaway
+from sssf.core.engine.data_folder import data_folder
 from sssf.core.engine.phase import Phase, Settle
-from sssf.core.guard.change import Change, Outcome
-from sssf.core.guard.copies import throwaway
 from sssf.core.guard.guard import Guard
-from sssf.core.guard.snapshotter import Snapshotter
-from sssf.core.policy.boundary import Boundary
+from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.sandbox.copy_view import CopyView, holds_packages
 from sssf.core.sandbox.support import fence_problem
-from sssf.core.state.data_folder import data_folder
-from sssf.core.tree.git import command as git
-from sssf.core.tree.manifest import Closed
+from sssf.core.store.tree.manifest import Closed
 
 # There can be hundreds, and each is made again when it is missing.
 _NOT_WORTH_A_MOUNT = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")

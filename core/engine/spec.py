@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from sssf.core.policy.boundary import Boundary
-from sssf.core.protocol.report import PhaseReport
-from sssf.core.tree.archive import Snapshot
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.base.protocol.report import PhaseReport
+from sssf.core.store.tree.archive import Snapshot
 
 Result = TypeVar("Result")
 

@@ -4,15 +4,15 @@ import os
 import stat
 from dataclasses import dataclass, field
 
-from sssf.core.errors import EXPECTED, explain
-from sssf.core.guard.change import Change
-from sssf.core.own_files import read_start
-from sssf.core.text import decode, encode, size, visible
-from sssf.core.tree.diff import TextDiff, is_binary
-from sssf.core.tree.entry import Delta, Entry, Kind
-from sssf.core.tree.git import refs
-from sssf.core.tree.hashing import algorithm_of, hash_bytes
-from sssf.core.tree.store import Store
+from sssf.core.base.errors import EXPECTED, explain
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.diff import TextDiff, is_binary
+from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.system.own_files import read_start
+from sssf.core.base.text import decode, encode, size, visible
+from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.hashing import algorithm_of, hash_bytes
+from sssf.core.store.tree.store import Store
 
 LARGEST_DIFF = 8 << 20
 _FLAGS = {

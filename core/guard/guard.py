@@ -7,33 +7,33 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from sssf.core.errors import EXPECTED, RefusedError, explain
-from sssf.core.guard import home
-from sssf.core.guard.attribution import Attribution, OpenCall
-from sssf.core.guard.change import Change, Outcome
+from sssf.core.base.errors import EXPECTED, RefusedError, explain
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.diff import Span
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, compose, same
+from sssf.core.base.model.merge import carry
+from sssf.core.base.policy.boundary import Boundary, Rule
+from sssf.core.base.system.open_files import with_companions
+from sssf.core.guard.authors.attribution import Attribution, OpenCall
+from sssf.core.guard.authors.in_use import InUse, may_be_database
 from sssf.core.guard.content import describe
-from sssf.core.guard.differences import Differences
-from sssf.core.guard.git_judge import GitJudge
+from sssf.core.guard.git.judge import GitJudge
 from sssf.core.guard.holder import Holder
-from sssf.core.guard.in_use import InUse, may_be_database
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.guard.judge import Judge
+from sssf.core.guard.loss.typed_work import TypedWork
 from sssf.core.guard.reverting import inseparable_from, wants_for
-from sssf.core.guard.scope import Knowledge, LiveScope
-from sssf.core.guard.snapshotter import Snapshotter
-from sssf.core.guard.typed_work import TypedWork
-from sssf.core.guard.unheld import written_folders
-from sssf.core.policy.boundary import Boundary, Rule
-from sssf.core.state.ledger import Ledger
-from sssf.core.tree.archive import Snapshot
-from sssf.core.tree.diff import Span
-from sssf.core.tree.entry import Delta, Entry, Kind, Value, compose, same
-from sssf.core.tree.manifest import Manifest
-from sssf.core.tree.merge import carry
-from sssf.core.tree.open_files import with_companions
-from sssf.core.tree.rereading import reread
-from sssf.core.tree.restore import Failures, Restorer
-from sssf.core.tree.walk import Walk, with_descendants
+from sssf.core.guard.snapshot import home
+from sssf.core.guard.snapshot.differences import Differences
+from sssf.core.guard.snapshot.scope import Knowledge, LiveScope
+from sssf.core.guard.snapshot.snapshotter import Snapshotter
+from sssf.core.guard.snapshot.unheld import written_folders
+from sssf.core.store.state.ledger import Ledger
+from sssf.core.store.tree.archive import Snapshot
+from sssf.core.store.tree.manifest import Manifest
+from sssf.core.store.tree.rereading import reread
+from sssf.core.store.tree.restore import Failures, Restorer
+from sssf.core.store.tree.walk import Walk, with_descendants
 
 # Mending git's config or folder can bring further breaches to light.
 _ROUNDS = 5

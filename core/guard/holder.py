@@ -2,10 +2,10 @@
 
 import os
 
-from sssf.core.guard.scope import Knowledge
-from sssf.core.guard.snapshotter import Snapshotter
-from sssf.core.tree.entry import Delta, Entry
-from sssf.core.tree.hashing import SMALL
+from sssf.core.base.model.entry import Delta, Entry
+from sssf.core.guard.snapshot.scope import Knowledge
+from sssf.core.guard.snapshot.snapshotter import Snapshotter
+from sssf.core.store.tree.hashing import SMALL
 
 
 class Holder:

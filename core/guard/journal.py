@@ -4,11 +4,11 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sssf.core.guard import git_baseline
-from sssf.core.state.ledger import CLOSED, OPEN, Document, Ledger
-from sssf.core.text import now
-from sssf.core.tree.entry import Delta, Kind, compose, same
-from sssf.core.tree.restore import Failures, Restorer
+from sssf.core.base.model.entry import Delta, Kind, compose, same
+from sssf.core.base.text import now
+from sssf.core.guard.git import baseline as git_baseline
+from sssf.core.store.state.ledger import CLOSED, OPEN, Document, Ledger
+from sssf.core.store.tree.restore import Failures, Restorer
 
 
 @dataclass

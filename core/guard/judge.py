@@ -4,18 +4,18 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from sssf.core.guard.change import Change
-from sssf.core.guard.checkouts import Checkouts
-from sssf.core.guard.differences import Differences
-from sssf.core.guard.git_judge import GIT_BREACH, GitJudge
-from sssf.core.guard.lost import Fate, Losses
-from sssf.core.guard.scope import Knowledge
-from sssf.core.policy.boundary import GIT_IGNORED, NOISY, Facts, Rule, Verdict
-from sssf.core.text import count, size
-from sssf.core.tree.entry import Delta, Entry, Kind, parent
-from sssf.core.tree.manifest import Closed
-from sssf.core.tree.open_files import database_of
-from sssf.core.tree.store import Store
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta, Entry, Kind, parent
+from sssf.core.base.policy.boundary import GIT_IGNORED, NOISY, Facts, Rule, Verdict
+from sssf.core.base.system.open_files import database_of
+from sssf.core.base.text import count, size
+from sssf.core.guard.git.judge import GIT_BREACH, GitJudge
+from sssf.core.guard.loss.lost import Fate, Losses
+from sssf.core.guard.snapshot.checkouts import Checkouts
+from sssf.core.guard.snapshot.differences import Differences
+from sssf.core.guard.snapshot.scope import Knowledge
+from sssf.core.store.tree.manifest import Closed
+from sssf.core.store.tree.store import Store
 
 _LITTER = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
 _NOT_HELD = "This ignored folder was removed. What it held is not in the snapshot."

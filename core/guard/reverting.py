@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from sssf.core.guard.change import Change
-from sssf.core.guard.differences import Differences
-from sssf.core.guard.git_judge import GitJudge
-from sssf.core.tree.entry import Delta, Kind, ancestors
-from sssf.core.tree.manifest import Closed
-from sssf.core.tree.open_files import with_companions
-from sssf.core.tree.restore import Restorer
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta, Kind, ancestors
+from sssf.core.base.system.open_files import with_companions
+from sssf.core.guard.git.judge import GitJudge
+from sssf.core.guard.snapshot.differences import Differences
+from sssf.core.store.tree.manifest import Closed
+from sssf.core.store.tree.restore import Restorer
 
 
 def inseparable_from(chosen: Iterable[Change], changes: Mapping[str, Change]) -> list[Change]:

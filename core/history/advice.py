@@ -2,7 +2,7 @@
 
 import shlex
 
-from sssf.core.text import visible
+from sssf.core.base.text import visible
 
 
 def restore_command(run: str, path: str) -> str:

@@ -11,11 +11,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sssf.core.database import insert_many
-from sssf.core.errors import UsageError
+from sssf.core.base.errors import UsageError
+from sssf.core.base.text import decode, encode, storable
 from sssf.core.history.schema import BREACH, SCHEMA
 from sssf.core.history.writer import Trace
-from sssf.core.text import decode, encode, storable
+from sssf.core.store.database import insert_many
 
 _OUTCOME = r"rolled back|deleted|REVERTED-BY-AGENT|left as-is|could not|restored|removed"
 _USUAL = re.compile(rf"\s+[-*] (.+?) [—-] ((?:{_OUTCOME}).*)")

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from sssf.core.base.text import count, visible, visible_block
 from sssf.core.history.sssf_names import shown_error
-from sssf.core.text import count, visible, visible_block
 
 Row = dict[str, Any]
 _WIDTH = 100

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from sqlite_utils import Database
 
-from sssf.core import own_files
-from sssf.core.database import tables, writing
-from sssf.core.errors import StoreError, explain
+from sssf.core.base.errors import StoreError, explain
+from sssf.core.base.system import own_files
 from sssf.core.history.schema import script
 from sssf.core.history.writer import Trace
+from sssf.core.store.database import tables, writing
 
 # What tells one row from another, since the numbered ids of two databases have nothing in common.
 _KEYS = {

@@ -10,10 +10,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sssf.core.database import tables
+from sssf.core.base.text import decode, encode, storable
 from sssf.core.history.rows import STILL_LOST, PathRow
 from sssf.core.history.schema import SCHEMA
-from sssf.core.text import decode, encode, storable
+from sssf.core.store.database import tables
 
 if TYPE_CHECKING:
     from sssf.core.history.writer import Trace

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sssf.core.database import Schema
+from sssf.core.store.database import Schema
 
 if TYPE_CHECKING:
     from sqlite_utils import Database

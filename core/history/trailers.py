@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sssf.core.history.asking_git import ask_git
-from sssf.core.text import storable
+from sssf.core.base.system.git.asking_git import ask_git
+from sssf.core.base.text import storable
 
 _FORMAT = "%H%x00%cI%x00%s%x00%(trailers:only,unfold)"
 _FIELDS = 4

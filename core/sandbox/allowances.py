@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from sssf.core.base.text import decode
 from sssf.core.sandbox.tool_folders import PNPM_STORE
-from sssf.core.text import decode
 
 SSH_CONFIG = Path("/etc/ssh/ssh_config")
 # Newer versions of pnpm have a prefix of their own.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from sssf.core.errors import Denial, DeniedError
+from sssf.core.base.errors import Denial, DeniedError
 from sssf.core.sandbox import allowances, launcher, support
 from sssf.core.sandbox.copy_view import CopyView
 from sssf.core.sandbox.mounts import Mounts

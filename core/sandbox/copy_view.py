@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sssf.core.errors import StoreError
+from sssf.core.base.errors import StoreError
+from sssf.core.base.text import decode
 from sssf.core.sandbox.mounts import Mounts
 from sssf.core.sandbox.support import has_overlays
-from sssf.core.text import decode
 
 # Without overlays an ignored folder has to be copied. Installed packages always are, and the rest up to this.
 _MOST_KILOBYTES = 1_000_000

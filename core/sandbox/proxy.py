@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit, urlunsplit
 
-from sssf.core.errors import DeniedError
+from sssf.core.base.errors import DeniedError
 from sssf.core.sandbox.launcher import splice
 
 # Raises DeniedError for a host and port that are not granted.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from sssf.core.text import decode
+from sssf.core.base.text import decode
 
 _REFUSAL = re.compile(rb"[Rr]ead-only file ?system|Device or resource busy|resource busy or locked")
 _COLOURS = re.compile(r"(?:\x1b|\\u001b)\[[0-9;]*m")

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from sssf.core.base.text import decode
 from sssf.core.sandbox.blocked import CERTIFICATE_VARIABLES
-from sssf.core.text import decode
 
 # The public index serves its files from a second host, and no command of pip's prints that one.
 _ASK_PIP = "from pip._internal.models.index import PyPI; print(PyPI.netloc, PyPI.file_storage_domain)"

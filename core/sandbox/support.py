@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from sssf.core.base.text import decode
 from sssf.core.sandbox.mounts import read_only_machine, whole_machine
-from sssf.core.text import decode
 
 _INSTALL = "Install it: `sudo apt install bubblewrap`, `sudo dnf install bubblewrap` or `sudo pacman -S bubblewrap`."
 _APPARMOR = (

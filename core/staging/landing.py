@@ -5,26 +5,26 @@ import shlex
 from dataclasses import replace
 from functools import partial
 
+from sssf.core.base.errors import Denial, DeniedError
+from sssf.core.base.model.entry import Kind
+from sssf.core.base.policy.boundary import Facts, Rule
+from sssf.core.base.policy.grants import Grant, Request, Role, authorize
+from sssf.core.base.protocol.events import DecisionDue, Noticed
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.config.steps import LandStep
-from sssf.core.engine.commit_landings import Landing
-from sssf.core.engine.committer import Committer, Message
+from sssf.core.engine.commit.committer import Committer, Message
+from sssf.core.engine.commit.landings import Landing
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Job, Run, conduct
 from sssf.core.engine.spec import PhaseSpec
-from sssf.core.errors import Denial, DeniedError
+from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action
-from sssf.core.policy.boundary import Facts, Rule
-from sssf.core.policy.grants import Grant, Request, Role, authorize
-from sssf.core.protocol.events import DecisionDue, Noticed
 from sssf.core.staging.proposal_records import Proposal, ProposalStatus, find
 from sssf.core.staging.proposals import check_base
 from sssf.core.staging.stale_packages import stale_packages
-from sssf.core.state.documents import RunRecord
-from sssf.core.state.workspace import Workspace
-from sssf.core.tree.entry import Kind
+from sssf.core.store.state.documents import RunRecord
 
 
 def _authorize_landing(run: Run, proposal: Proposal) -> None:

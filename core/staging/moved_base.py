@@ -1,10 +1,10 @@
 """Carrying a proposal's edits over to the tree as it is now."""
 
-from sssf.core.errors import Denial, DeniedError
-from sssf.core.tree.entry import Delta, Entry, Value, same
-from sssf.core.tree.merge import carry
-from sssf.core.tree.restore import Restorer
-from sssf.core.tree.store import Store
+from sssf.core.base.errors import Denial, DeniedError
+from sssf.core.base.model.entry import Delta, Entry, Value, same
+from sssf.core.base.model.merge import carry
+from sssf.core.store.tree.restore import Restorer
+from sssf.core.store.tree.store import Store
 
 
 def _merged(edit: Delta, current: Value, place: str, store: Store, algorithm: str) -> Delta | None:

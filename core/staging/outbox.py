@@ -9,22 +9,22 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import BinaryIO
 
+from sssf.core.base.errors import EXPECTED, Denial, DeniedError, RefusedError, UsageError
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, same
+from sssf.core.base.policy.boundary import Boundary, Facts, Rule, Verdict
+from sssf.core.base.policy.permits import unsafe_path
+from sssf.core.base.protocol.report import Status
+from sssf.core.base.system.git import command as git
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine.change_log import ChangeLog
-from sssf.core.errors import EXPECTED, Denial, DeniedError, RefusedError, UsageError
-from sssf.core.guard.change import Change, Outcome
+from sssf.core.engine.data_folder import write_data
+from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal, actions, in_effect
-from sssf.core.policy.boundary import Boundary, Facts, Rule, Verdict
-from sssf.core.policy.permits import unsafe_path
-from sssf.core.protocol.report import Status
 from sssf.core.staging.outbox_records import Record, RecordStatus, SpentFlush
-from sssf.core.state.data_folder import write_data
-from sssf.core.state.ledger import CLOSED
-from sssf.core.state.workspace import Workspace
-from sssf.core.tree.entry import Delta, Entry, Kind, Value, ancestors, same
-from sssf.core.tree.git import command as git
-from sssf.core.tree.restore import Restorer
+from sssf.core.store.state.ledger import CLOSED
+from sssf.core.store.tree.restore import Restorer
 
 PROPOSER = "proposer"
 

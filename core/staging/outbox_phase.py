@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from sssf.core.base.model.change import Change
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.phase import Phase
-from sssf.core.guard.change import Change
 from sssf.core.staging.outbox import Outbox, permit_boundary
 
 

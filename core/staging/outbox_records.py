@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from sssf.core.guard.change import Change
-from sssf.core.policy.boundary import Rule, Verdict
-from sssf.core.protocol.report import path_fields
-from sssf.core.state.ledger import CLOSED, WAITING, Document
-from sssf.core.text import count, now
-from sssf.core.tree.entry import Delta
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta
+from sssf.core.base.policy.boundary import Rule, Verdict
+from sssf.core.base.protocol.report import path_fields
+from sssf.core.base.text import count, now
+from sssf.core.store.state.ledger import CLOSED, WAITING, Document
 
 
 class RecordStatus(StrEnum):

@@ -14,11 +14,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from sssf.core.base.errors import EXPECTED, UsageError, explain
+from sssf.core.base.system import sockets
 from sssf.core.config.loading import Config
 from sssf.core.engine.confinement import OUTBOX_SOCKET, outbox_socket
-from sssf.core.errors import EXPECTED, UsageError, explain
-from sssf.core.state import sockets
-from sssf.core.state.workspace import Workspace, state_folder
+from sssf.core.engine.workspace import Workspace, state_folder
 
 VERSION = 1
 _LONGEST_HEAD = 1 << 16

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
-from sssf.core.engine.commit_landings import landings
-from sssf.core.errors import RefusedError, UsageError
-from sssf.core.guard.change import Change, Outcome
-from sssf.core.policy.boundary import Rule, Verdict
-from sssf.core.protocol.report import path_fields
-from sssf.core.state.ledger import CLOSED, WAITING, Document, Ledger
-from sssf.core.text import now
-from sssf.core.tree.entry import Delta, Entry, compose
+from sssf.core.base.errors import RefusedError, UsageError
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.entry import Delta, Entry, compose
+from sssf.core.base.policy.boundary import Rule, Verdict
+from sssf.core.base.protocol.report import path_fields
+from sssf.core.base.text import now
+from sssf.core.engine.commit.landings import landings
+from sssf.core.store.state.ledger import CLOSED, WAITING, Document, Ledger
 
 
 class ProposalStatus(StrEnum):

@@ -5,23 +5,23 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from sssf.core.base.errors import Denial, DeniedError, RefusedError
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.entry import Delta
+from sssf.core.base.policy.grants import Role
+from sssf.core.base.protocol.events import Noticed
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec
-from sssf.core.errors import Denial, DeniedError, RefusedError
-from sssf.core.guard.change import Change, Outcome
-from sssf.core.policy.grants import Role
-from sssf.core.protocol.events import Noticed
+from sssf.core.engine.workspace import Workspace
 from sssf.core.staging.moved_base import carried_over
 from sssf.core.staging.proposal_records import Proposal, ProposalStatus, find
 from sssf.core.staging.rehearsal import Rehearsal, real_boundary
-from sssf.core.state.documents import RunRecord
-from sssf.core.state.workspace import Workspace
-from sssf.core.tree.entry import Delta
-from sssf.core.tree.git import refs
+from sssf.core.store.state.documents import RunRecord
+from sssf.core.store.tree.git import refs
 
 
 def _queued(changes: list[Change]) -> list[Delta]:

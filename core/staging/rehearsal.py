@@ -10,6 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sssf.core.base.errors import Denial, DeniedError, UsageError
+from sssf.core.base.model.change import Outcome
+from sssf.core.base.model.entry import Delta
+from sssf.core.base.policy.boundary import Boundary, Rule
+from sssf.core.base.policy.grants import Grant, Request, authorize
+from sssf.core.base.policy.patterns import ANY_NAME, PatternSet
+from sssf.core.base.protocol.events import AgentActed, DecisionDue
+from sssf.core.base.text import count
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
@@ -19,23 +27,15 @@ from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
-from sssf.core.errors import Denial, DeniedError, UsageError
-from sssf.core.guard.change import Outcome
 from sssf.core.guard.journal import Action, Journal
-from sssf.core.policy.boundary import Boundary, Rule
-from sssf.core.policy.grants import Grant, Request, authorize
-from sssf.core.policy.patterns import ANY_NAME, PatternSet
-from sssf.core.protocol.events import AgentActed, DecisionDue
 from sssf.core.sandbox import blocked, bubblewrap
 from sssf.core.sandbox.bubblewrap import Sandbox
 from sssf.core.sandbox.copy_view import CopyView, holds_packages
 from sssf.core.sandbox.proxy import proxy
 from sssf.core.sandbox.toolchain import Toolchain
 from sssf.core.staging.proposal_records import CommandResult
-from sssf.core.state.documents import RunRecord
-from sssf.core.text import count
-from sssf.core.tree.entry import Delta
-from sssf.core.tree.restore import Restorer
+from sssf.core.store.state.documents import RunRecord
+from sssf.core.store.tree.restore import Restorer
 
 # How shells report a program that they found and were not allowed to run.
 _CANNOT_EXECUTE = 126

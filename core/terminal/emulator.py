@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pyghostty._ffi import check, ffi, lib, union_fn  # type: ignore[import-untyped]
 from pyghostty.core import Terminal, init_sized, read_buf  # type: ignore[import-untyped]
 
-from sssf.core.protocol.terminal import Attribute, Colour, Cursor, Effect, Frame, Pointed, Row, Span
+from sssf.core.base.protocol.terminal import Attribute, Colour, Cursor, Effect, Frame, Pointed, Row, Span
 
 SCROLLBACK_LINES = 10_000
 _SCROLLBACK_BYTES = 64 << 20

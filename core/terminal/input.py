@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 
-from sssf.core.protocol.terminal import Effect, Meaning, Pointed
+from sssf.core.base.protocol.terminal import Effect, Meaning, Pointed
 from sssf.core.terminal.emulator import Emulator
 
 _APPLICATION_CURSOR_KEYS = 1

@@ -18,10 +18,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sssf.core.protocol import terminal as wire
-from sssf.core.protocol.terminal import Effect, Frame, Meaning
-from sssf.core.state import sockets
-from sssf.core.state.peers import is_agent, peer_of
+from sssf.core.base.protocol import terminal as wire
+from sssf.core.base.protocol.terminal import Effect, Frame, Meaning
+from sssf.core.base.system import sockets
+from sssf.core.base.system.peers import is_agent, peer_of
 from sssf.core.terminal.emulator import Emulator
 from sssf.core.terminal.input import InputRouter
 

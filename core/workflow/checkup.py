@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from sssf.core.agents.registry import ADAPTERS
+from sssf.core.base.errors import DeniedError
+from sssf.core.base.policy.boundary import Boundary
 from sssf.core.config import advice
 from sssf.core.config.loading import PROGRAMS, Config
 from sssf.core.config.model import Agent
-from sssf.core.errors import DeniedError
-from sssf.core.guard.unheld import will_not_hold
-from sssf.core.policy.boundary import Boundary
+from sssf.core.guard.snapshot.unheld import will_not_hold
 from sssf.core.workflow.preflight import limits_of, missing_files
 
 _AGENT_FIELDS = {"name", "coding_agent", "model", "thinking", "tools", "writes", "may_commit", "on_breach"}

@@ -13,21 +13,21 @@ from sssf.core.agents.command import Command
 from sssf.core.agents.events import AgentEvent, Complained, Denied, Said, ToolEnded, ToolStarted, Used, Warned
 from sssf.core.agents.hook_kits import KITS
 from sssf.core.agents.registry import ADAPTERS
+from sssf.core.base.errors import RefusedError
+from sssf.core.base.protocol.commands import SendBack
+from sssf.core.base.protocol.events import AgentActed, Noticed
+from sssf.core.base.system.git import command as git
+from sssf.core.base.text import storable
 from sssf.core.config.model import Agent
+from sssf.core.engine.data_folder import write_data
 from sssf.core.engine.failures import PhaseFailed
-from sssf.core.engine.hook_calls import PlacedCall
-from sssf.core.engine.hook_notes import about_boundary, about_comments
-from sssf.core.engine.hooks import Hooks
+from sssf.core.engine.hooks.calls import PlacedCall
+from sssf.core.engine.hooks.hooks import Hooks
+from sssf.core.engine.notes import about_boundary, about_comments
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, exit_problem
-from sssf.core.errors import RefusedError
-from sssf.core.protocol.commands import SendBack
-from sssf.core.protocol.events import AgentActed, Noticed
-from sssf.core.state.conversation import Conversation
-from sssf.core.state.data_folder import write_data
-from sssf.core.text import storable
-from sssf.core.tree.git import command as git
+from sssf.core.store.state.conversation import Conversation
 from sssf.core.workflow.conversation_calls import CallLog
 
 TOTAL_SECONDS = 1800

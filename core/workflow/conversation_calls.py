@@ -3,11 +3,11 @@
 import time
 
 from sssf.core.agents.events import ToolEnded, ToolStarted
-from sssf.core.engine.hook_calls import PlacedCall
+from sssf.core.base.protocol.events import AgentActed
+from sssf.core.base.text import now
+from sssf.core.engine.hooks.calls import PlacedCall
 from sssf.core.engine.phase import Phase
-from sssf.core.guard.attribution import OpenCall
-from sssf.core.protocol.events import AgentActed
-from sssf.core.text import now
+from sssf.core.guard.authors.attribution import OpenCall
 
 
 class CallLog:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from sssf.core.base.model.change import Change
+from sssf.core.base.protocol.events import GateResult
 from sssf.core.config.steps import COMMAND_MARK
-from sssf.core.guard.change import Change
-from sssf.core.protocol.events import GateResult
 from sssf.core.workflow.calls import Fields
 from sssf.core.workflow.envelopes import ReviewOutput
 

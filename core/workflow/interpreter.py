@@ -7,20 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sssf.core.base.errors import UsageError
 from sssf.core.config import steps as kinds
 from sssf.core.config.loading import Config
 from sssf.core.config.steps import AgentStep, CheckStep, CommitStep, JudgingStep, Step
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Job, conduct
 from sssf.core.engine.run import Run as EngineRun
-from sssf.core.errors import UsageError
-from sssf.core.state.documents import RunRecord
+from sssf.core.store.state.documents import RunRecord
 from sssf.core.workflow import preflight, prompts
 from sssf.core.workflow.authoring import PhaseOptions, Run
 from sssf.core.workflow.performer import Performer
 from sssf.core.workflow.preflight import Cast
-from sssf.core.workflow.python_jobs import file_job
 from sssf.core.workflow.records import new_record, unfinished_record
+from sssf.core.workflow.script.jobs import file_job
 from sssf.core.workflow.steps.context import Staging, StepContext
 
 

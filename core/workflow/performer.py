@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from sssf.core.base.errors import UsageError
+from sssf.core.base.protocol.events import Noticed
 from sssf.core.config import steps as kinds
 from sssf.core.config.model import Agent
 from sssf.core.engine.failures import PhaseFailed, Stopped
 from sssf.core.engine.run import Run, RunOver
-from sssf.core.errors import UsageError
-from sssf.core.protocol.events import Noticed
-from sssf.core.state.documents import SavedResult
+from sssf.core.store.state.documents import SavedResult
 from sssf.core.workflow.calls import Answer, Beginning, Call, Fields, Judge, PhaseError, RunEnded, WorkflowError
 from sssf.core.workflow.preflight import Cast
 from sssf.core.workflow.steps.agent import ask_agent

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from sssf.core.agents.registry import ADAPTERS
+from sssf.core.base.errors import DeniedError, UsageError
+from sssf.core.base.system.process import cannot_run
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.config.steps import AgentStep, CheckStep, LandStep, RehearseStep, Step, agents_of
-from sssf.core.errors import DeniedError, UsageError
-from sssf.core.process import cannot_run
 from sssf.core.workflow.gates import check_of
 from sssf.core.workflow.prompts import Templates
 

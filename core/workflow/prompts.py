@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from sssf.core.base.errors import UsageError
 from sssf.core.config.loading import Config, starter_agents
 from sssf.core.config.model import Agent
-from sssf.core.errors import UsageError
 
 _VARIABLE = re.compile(r"\{\{(prompt|previous_envelope|context_handoff_dir)\}\}")
 _USUAL_REQUEST = """{{prompt}}

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from sssf.core.base.errors import UsageError
 from sssf.core.config.loading import Config
 from sssf.core.engine.run import run_id_from
-from sssf.core.errors import UsageError
-from sssf.core.state.documents import RunRecord
-from sssf.core.state.workspace import Workspace
+from sssf.core.engine.workspace import Workspace
+from sssf.core.store.state.documents import RunRecord
 
 
 def new_record(config: Config, name: str, request: str, run_id: str) -> RunRecord:

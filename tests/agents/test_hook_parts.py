@@ -12,13 +12,13 @@ from sssf.core.agents.hook_events import HookEvent
 from sssf.core.agents.hook_kits import SOCKET_NAME, ClaudeKit, CodexKit
 from sssf.core.agents.relay import relay
 from sssf.core.agents.transcript import Transcript
-from sssf.core.engine import hook_socket
-from sssf.core.engine.hook_notes import AgentNotes
-from sssf.core.engine.hook_socket import HookSocket
-from sssf.core.engine.hook_turns import Turns
-from sssf.core.guard.attribution import OpenCall
-from sssf.core.protocol.activity import Turn
-from sssf.core.state.documents import RunRecord
+from sssf.core.base.protocol.activity import Turn
+from sssf.core.engine.hooks import socket as hook_socket
+from sssf.core.engine.hooks.socket import HookSocket
+from sssf.core.engine.hooks.turns import Turns
+from sssf.core.engine.notes import AgentNotes
+from sssf.core.guard.authors.attribution import OpenCall
+from sssf.core.store.state.documents import RunRecord
 
 pytestmark = pytest.mark.quick
 

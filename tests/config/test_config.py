@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from sssf.core.base.errors import ConfigError
 from sssf.core.config.loading import Config
-from sssf.core.errors import ConfigError
 
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)

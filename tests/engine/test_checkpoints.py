@@ -8,7 +8,7 @@ import pytest
 from phases import in_a_phase, in_a_run, shell, spec_of
 
 from sssf.core.api.checkpoints import Timeline
-from sssf.core.state.checkpoints import Moment
+from sssf.core.store.state.checkpoints import Moment
 from support import SSSF, Repo, files_of, wait_for
 
 

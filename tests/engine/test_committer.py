@@ -4,8 +4,8 @@ import pytest
 from folding import folding_folder
 from phases import in_a_run, shell, spec_of
 
-from sssf.core.engine.commit_plan import Planner
-from sssf.core.engine.committer import Committer, Message
+from sssf.core.engine.commit.committer import Committer, Message
+from sssf.core.engine.commit.plan import Planner
 from support import Repo
 
 
@@ -94,7 +94,7 @@ def test_the_first_commit_of_a_branch(repo):
     ],
 )
 def test_where_names_fold_only_a_rename_changes_git_s_spelling(repo, monkeypatch, on_disk, script, goals):
-    monkeypatch.setattr("sssf.core.engine.commit_plan.folds_names", lambda root: True)
+    monkeypatch.setattr("sssf.core.engine.commit.plan.folds_names", lambda root: True)
     repo.sh(on_disk)
     planned = {}
 

@@ -2,11 +2,11 @@
 
 import pytest
 
+from sssf.core.base.protocol import events
+from sssf.core.base.protocol.commands import Mine, Order, Revert, Waive, refs_of
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
-from sssf.core.protocol import events
-from sssf.core.protocol.commands import Mine, Order, Revert, Waive, refs_of
-from sssf.core.workflow.single import exec_job
+from sssf.core.engine.single import exec_job
 
 
 class Operator:

@@ -2,12 +2,12 @@
 
 import pytest
 
+from sssf.core.base.errors import Denial, DeniedError
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.policy.boundary import Boundary, Rule, Verdict
 from sssf.core.engine.failures import PhaseFailed, Stopped
 from sssf.core.engine.outcome import Ending, outcome_of
 from sssf.core.engine.spec import Red
-from sssf.core.errors import Denial, DeniedError
-from sssf.core.guard.change import Change, Outcome
-from sssf.core.policy.boundary import Boundary, Rule, Verdict
 
 pytestmark = pytest.mark.quick
 BOUNDARY = Boundary("coder", writes=("lib/",))

@@ -6,14 +6,14 @@ import psutil
 import pytest
 from phases import Listening, in_a_phase, in_a_run, shell, spec_of
 
-from sssf.core import process
+from sssf.core.base.protocol import events
+from sssf.core.base.protocol.commands import Order
+from sssf.core.base.protocol.events import DecisionDue
+from sssf.core.base.system import process
+from sssf.core.base.system.process import Terminal
 from sssf.core.engine.process_loop import Limits, TimedOut
 from sssf.core.engine.spec import Red
-from sssf.core.process import Terminal
-from sssf.core.protocol import events
-from sssf.core.protocol.commands import Order
-from sssf.core.protocol.events import DecisionDue
-from sssf.core.tree.restore import Restorer
+from sssf.core.store.tree.restore import Restorer
 from support import is_running, wait_for
 
 

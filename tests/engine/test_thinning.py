@@ -2,7 +2,7 @@
 
 import pytest
 
-from sssf.core.engine.thinning import Thinning
+from sssf.core.engine.live.thinning import Thinning
 
 pytestmark = pytest.mark.quick
 LIMIT = 2000 * 2**20

@@ -2,11 +2,11 @@
 
 import pytest
 
+from sssf.core.base.protocol import events
+from sssf.core.base.protocol.commands import Order
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
-from sssf.core.protocol import events
-from sssf.core.protocol.commands import Order
-from sssf.core.workflow.single import watch_job
+from sssf.core.engine.single import watch_job
 
 
 class Hasty:

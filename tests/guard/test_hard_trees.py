@@ -13,8 +13,8 @@ from dataclasses import replace
 import pytest
 from guarding import ANYONE, READER, guarded, revert
 
-from sssf.core.engine.scan_scheduler import ScanScheduler
-from sssf.core.tree.file_events import FileEvents
+from sssf.core.engine.live.scan_scheduler import ScanScheduler
+from sssf.core.store.tree.file_events import FileEvents
 from support import wait_for
 
 
@@ -38,7 +38,7 @@ def test_a_protected_file_is_read_for_the_verdict_whatever_its_stat(repo):
 def test_a_mapped_file_is_held_as_it_is_now_and_not_as_the_last_run_saw_it(repo, monkeypatch, path):
     if path == "draft":
         # Uncommitted work is read again even if whoever mapped it was out of sight.
-        monkeypatch.setattr("sssf.core.tree.open_files.writers_below", lambda root: {})
+        monkeypatch.setattr("sssf.core.base.system.open_files.writers_below", lambda root: {})
     repo.write(path, "old work\n")
     with mapped(repo.root / path) as memory, guarded(repo):
         memory[:3] = b"new"

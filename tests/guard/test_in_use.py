@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 from guarding import READER, guarded, lost, revert
 
-from sssf.core.tree import open_files
+from sssf.core.base.system import open_files
 from support import is_running, wait_for
 
 # It leaves its parent, so that it is not a descendant of the test, in which the guard runs.
@@ -185,7 +185,7 @@ def test_writers_are_told_from_readers_with_proc_and_with_lsof(repo, monkeypatch
 
 def test_a_writer_that_was_caught_in_the_act_of_saving_excuses_nothing_afterwards(repo, monkeypatch):
     caught = [{"lib/tax.py": "editor"}]
-    monkeypatch.setattr("sssf.core.guard.in_use.writers_below", lambda root: caught.pop() if caught else {})
+    monkeypatch.setattr("sssf.core.guard.authors.in_use.writers_below", lambda root: caught.pop() if caught else {})
     with guarded(repo, READER) as guard:
         repo.write("lib/tax.py", "saved\n")
         guard.rescan()

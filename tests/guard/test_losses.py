@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from guarding import ANYONE, READER, guarded, lost, revert
 
-from sssf.core.guard import scope
-from sssf.core.guard.change import Outcome
+from sssf.core.base.model.change import Outcome
 from sssf.core.guard.journal import Action
-from sssf.core.guard.limits import DefaultLimits
-from sssf.core.guard.unheld import unheld_below, will_not_hold
+from sssf.core.guard.snapshot import scope
+from sssf.core.guard.snapshot.limits import DefaultLimits
+from sssf.core.guard.snapshot.unheld import unheld_below, will_not_hold
 
 IGNORING = "printf '%s\\n' '*.db' '*.db-*' '*.o' data/ vendor/ build/ node_modules/ >> .git/info/exclude\n"
 DIRTY = "seq -f 'total_%g = price * 2' 40 >> lib/tax.py"

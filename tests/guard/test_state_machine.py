@@ -12,16 +12,16 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from sssf.core.engine.checkpointer import Checkpointer
+from sssf.core.base.policy.boundary import Boundary, Rule
+from sssf.core.engine.live.checkpointer import Checkpointer
+from sssf.core.engine.recovery.plans import Repairer, own_hands
+from sssf.core.engine.recovery.rewinding import go_to
+from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
-from sssf.core.guard.snapshotter import Snapshotter
-from sssf.core.policy.boundary import Boundary, Rule
-from sssf.core.recovery.plans import Repairer, own_hands
-from sssf.core.recovery.rewinding import go_to
-from sssf.core.state.checkpoints import Moment, checkpoints_of
-from sssf.core.state.documents import PhaseRecord
-from sssf.core.state.workspace import Workspace
+from sssf.core.guard.snapshot.snapshotter import Snapshotter
+from sssf.core.store.state.checkpoints import Moment, checkpoints_of
+from sssf.core.store.state.documents import PhaseRecord
 from support import files_of
 
 EXAMPLES = int(os.environ.get("SSSF_TEST_EXAMPLES", "60"))

@@ -9,10 +9,10 @@ import pytest
 from driving import opened
 
 from sssf.core.api.history import Past
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.policy.boundary import Boundary, Rule, Verdict
 from sssf.core.config.loading import Config
 from sssf.core.engine.change_log import failure_text
-from sssf.core.guard.change import Change, Outcome
-from sssf.core.policy.boundary import Boundary, Rule, Verdict
 from sssf.tui.screens.history.screen import HistoryScreen
 
 

@@ -10,11 +10,11 @@ from markdown_it import MarkdownIt
 from sssf.core.api.history import Past, workflow_name
 from sssf.core.api.output import readable
 from sssf.core.api.story import story_of
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.engine.workspace import Workspace
 from sssf.core.history.markdown import NetFile, Page
 from sssf.core.history.redaction import Redactor, values_in
-from sssf.core.policy.boundary import Boundary
-from sssf.core.state.checkpoints import Checkpoint, Moment
-from sssf.core.state.workspace import Workspace
+from sssf.core.store.state.checkpoints import Checkpoint, Moment
 from support import reply, scripted
 
 HOSTILE = "```\n# Owned ![x](http://example.com/x) <img src=x> @team `a` [b](c)\n````\n</details>|\x1b[31m"

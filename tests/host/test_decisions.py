@@ -3,7 +3,7 @@
 from driving import HOLD, go
 from live import attached, executing, paths, started, until
 
-from sssf.core.protocol.commands import (
+from sssf.core.base.protocol.commands import (
     Approve,
     ChangeRef,
     Done,
@@ -15,8 +15,8 @@ from sssf.core.protocol.commands import (
     Waive,
     refs_of,
 )
-from sssf.core.protocol.events import OutputArrived, State
-from sssf.core.protocol.requests import Watch
+from sssf.core.base.protocol.events import OutputArrived, State
+from sssf.core.base.protocol.requests import Watch
 
 
 def in_review(state):

@@ -5,9 +5,9 @@ from driving import HOLD, go
 from live import executing, paths, started, until
 
 from sssf.core.api import repair
-from sssf.core.errors import RefusedError
-from sssf.core.protocol.commands import Approve, Done, Order, refs_of
-from sssf.core.protocol.requests import AgentChoice, Watch
+from sssf.core.base.errors import RefusedError
+from sssf.core.base.protocol.commands import Approve, Done, Order, refs_of
+from sssf.core.base.protocol.requests import AgentChoice, Watch
 
 
 def outcomes(state):

@@ -11,13 +11,13 @@ from driving import HOLD, go
 from live import attached, executing, paths, until
 
 from sssf.core.api import live
+from sssf.core.api.host import server
+from sssf.core.api.host.server import LARGEST_COMMAND
+from sssf.core.base.protocol import wire
+from sssf.core.base.protocol.commands import Done, Order
+from sssf.core.base.protocol.event_log import EventLog
+from sssf.core.base.system import sockets
 from sssf.core.engine.controls import Controls
-from sssf.core.host import server
-from sssf.core.host.server import LARGEST_COMMAND
-from sssf.core.protocol import wire
-from sssf.core.protocol.commands import Done, Order
-from sssf.core.protocol.event_log import EventLog
-from sssf.core.state import sockets
 from support import SSSF, wait_for
 
 GREETING = b"sssf %d\n" % wire.VERSION
@@ -95,7 +95,7 @@ def test_an_agent_cannot_steer_its_own_run(repo, wrapper):
     steer = """
 from pathlib import Path
 from sssf.core.api import live, runs
-from sssf.core.protocol.commands import Order
+from sssf.core.base.protocol.commands import Order
 print(runs.RunHandle.attach(live.run_at(Path.cwd()).card).send(Order.REVERT_ALL, any_phase=True))
 """
     repo.write("../steer.py", steer)

@@ -5,7 +5,7 @@ import os
 import pytest
 from window import SWITCH, Window
 
-from sssf.core.protocol.terminal import Cursor, Effect, Span
+from sssf.core.base.protocol.terminal import Cursor, Effect, Span
 from support import SSSF
 
 

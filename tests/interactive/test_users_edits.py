@@ -5,8 +5,8 @@ from phases import in_a_phase
 
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.guard.journal import Action
-from sssf.core.state.checkpoints import Moment
-from sssf.core.workflow.interactive_edits import UsersEdits
+from sssf.core.interactive.edits import UsersEdits
+from sssf.core.store.state.checkpoints import Moment
 
 CASES = {
     "a protected file": ("true", "echo mine > exam/grade.py", "grep -x mine exam/grade.py"),

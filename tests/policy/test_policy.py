@@ -4,12 +4,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from sssf.core.errors import DeniedError
-from sssf.core.policy.boundary import Boundary, Facts
-from sssf.core.policy.grants import Grant, Request, Role, authorize
-from sssf.core.policy.patterns import PatternSet
-from sssf.core.tree.diff import TextDiff, parse_patch
-from sssf.core.tree.ignore import IgnoreRules
+from sssf.core.base.errors import DeniedError
+from sssf.core.base.model.diff import TextDiff, parse_patch
+from sssf.core.base.policy.boundary import Boundary, Facts
+from sssf.core.base.policy.grants import Grant, Request, Role, authorize
+from sssf.core.base.policy.patterns import PatternSet
+from sssf.core.store.tree.ignore import IgnoreRules
 
 
 @pytest.mark.parametrize(

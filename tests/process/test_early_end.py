@@ -5,7 +5,7 @@ import os
 import psutil
 import pytest
 
-from sssf.core.process import Family, ProcessTree
+from sssf.core.base.system.process import Family, ProcessTree
 
 pytestmark = pytest.mark.quick
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from sssf.core.process import Family, ProcessTree
+from sssf.core.base.system.process import Family, ProcessTree
 from support import wait_for
 
 

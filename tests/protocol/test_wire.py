@@ -6,15 +6,15 @@ import socket
 
 import pytest
 
-import sssf.core.protocol
-from sssf.core.guard.change import Change, Tally
-from sssf.core.policy.boundary import Rule, Verdict
-from sssf.core.protocol import events, wire
-from sssf.core.protocol.commands import ChangeRef, Command, Order, Reply
-from sssf.core.protocol.event_log import EventLog
-from sssf.core.protocol.patches import Patcher
-from sssf.core.protocol.requests import RunRequest
-from sssf.core.tree.entry import Delta, Entry, Kind
+import sssf.core.base.protocol
+from sssf.core.base.model.change import Change, Tally
+from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.policy.boundary import Rule, Verdict
+from sssf.core.base.protocol import events, wire
+from sssf.core.base.protocol.commands import ChangeRef, Command, Order, Reply
+from sssf.core.base.protocol.event_log import EventLog
+from sssf.core.base.protocol.patches import Patcher
+from sssf.core.base.protocol.requests import RunRequest
 
 pytestmark = pytest.mark.quick
 
@@ -41,12 +41,12 @@ def descendants(base):
 
 
 def test_every_message_is_plain_data():
-    for module in pkgutil.iter_modules(sssf.core.protocol.__path__):
-        importlib.import_module(f"sssf.core.protocol.{module.name}")
+    for module in pkgutil.iter_modules(sssf.core.base.protocol.__path__):
+        importlib.import_module(f"sssf.core.base.protocol.{module.name}")
     kinds = [kind for base in (events.Event, Command, Reply, RunRequest) for kind in descendants(base)]
     assert len(kinds) > 30
     for kind in kinds:
-        assert kind.__module__.startswith("sssf.core.protocol."), kind
+        assert kind.__module__.startswith("sssf.core.base.protocol."), kind
         assert wire.adapter_for(kind).json_schema()
 
 

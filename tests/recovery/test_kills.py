@@ -45,8 +45,8 @@ def profile(frame, event, argument):
             if points == limit:
                 kill()
 
-if "sssf.core.host" in sys.orig_argv or "--headless" in sys.orig_argv:
-    import sssf.core.host.hosting
+if "sssf.core.api.host" in sys.orig_argv or "--headless" in sys.orig_argv:
+    import sssf.core.api.host.hosting
     sys.setprofile(profile)
 """
 WORK = """

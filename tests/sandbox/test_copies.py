@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from sssf.core.guard.copies import remove_tree
+from sssf.core.engine.copies import remove_tree
 from sssf.core.sandbox.copy_view import CopyView
 from sssf.core.sandbox.mounts import whole_machine
 from support import Repo, reply, scripted

@@ -3,7 +3,7 @@
 import pytest
 from window import Window
 
-from sssf.core.state import sockets
+from sssf.core.base.system import sockets
 from support import SSSF, reply, scripted
 
 pytestmark = pytest.mark.usefixtures("needs_bubblewrap")

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from sssf.core.base.system.git import command as git
 from sssf.core.sandbox import allowances, support
 from sssf.core.sandbox.fence import Fence
 from sssf.core.sandbox.refusals import Refusals
-from sssf.core.tree.git import command as git
 from support import Repo, files_of
 
 pytestmark = pytest.mark.usefixtures("needs_bubblewrap")

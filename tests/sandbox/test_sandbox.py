@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from sssf.core.errors import DeniedError
+from sssf.core.base.errors import DeniedError
 from sssf.core.sandbox import bubblewrap
 from support import Repo, reply, scripted
 

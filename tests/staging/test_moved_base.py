@@ -1,11 +1,11 @@
 import pytest
 
-from sssf.core.errors import DeniedError
+from sssf.core.base.errors import DeniedError
+from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.staging.moved_base import carried_over
 from sssf.core.staging.stale_packages import stale_packages
-from sssf.core.tree.entry import Delta, Entry, Kind
-from sssf.core.tree.restore import Restorer
-from sssf.core.tree.store import Store
+from sssf.core.store.tree.restore import Restorer
+from sssf.core.store.tree.store import Store
 
 pytestmark = pytest.mark.quick
 BEFORE = b"a\nb\nc\nd\n"

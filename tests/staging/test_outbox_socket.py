@@ -4,10 +4,10 @@ import json
 import pytest
 
 from sssf.core.api import outbox
+from sssf.core.base.system import sockets
 from sssf.core.config.loading import Config
 from sssf.core.engine.confinement import outbox_socket
 from sssf.core.staging.outbox_socket import propose_through, taking_proposals
-from sssf.core.state import sockets
 
 
 @pytest.mark.quick

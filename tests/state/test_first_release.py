@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from sssf.core.state import places
-from sssf.core.state.workspace import Workspace
+from sssf.core.engine.workspace import Workspace
+from sssf.core.store.state import places
 from support import Repo
 
 ARCHIVE = Path(__file__).parent.parent / "fixtures/release-1.tar.gz"
@@ -118,8 +118,8 @@ import os, signal, sqlite3, sys
 from pathlib import Path
 import sqlite_utils
 from sssf.core.history import schema
-from sssf.core.state import ledger
-from sssf.core.tree import archive
+from sssf.core.store.state import ledger
+from sssf.core.store.tree import archive
 
 connect = sqlite3.connect
 def migrate(writes_left):

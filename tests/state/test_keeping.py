@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from sssf.core.state.footprint import disk_use
+from sssf.core.store.state.footprint import disk_use
 from support import MORTAL, SSSF
 
 READER = {"name": "reader", "writes": []}

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
+from sssf.core.base.errors import StoreError
 from sssf.core.config.loading import Config
-from sssf.core.errors import StoreError
+from sssf.core.engine.data_folder import write_data
+from sssf.core.engine.workspace import Workspace
 from sssf.core.history import mirror
-from sssf.core.state.data_folder import write_data
-from sssf.core.state.workspace import Workspace
 from support import files_of
 
 pytestmark = pytest.mark.quick

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from sssf.core.errors import BusyError, UsageError
-from sssf.core.state import places
-from sssf.core.state.workspace import Workspace
+from sssf.core.base.errors import BusyError, UsageError
+from sssf.core.engine.workspace import Workspace
+from sssf.core.store.state import places
 from support import Repo
 
 READER = {"name": "reader", "writes": []}

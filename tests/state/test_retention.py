@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import pytest
 
+from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.model.needs import Needs
+from sssf.core.base.policy.boundary import Boundary
 from sssf.core.config.model import Retention
+from sssf.core.engine.recovery.damage import drop_damaged
 from sssf.core.guard.journal import Action
-from sssf.core.policy.boundary import Boundary
-from sssf.core.recovery.damage import drop_damaged
-from sssf.core.state import retention
-from sssf.core.state.documents import PhaseRecord, RunRecord
-from sssf.core.state.folder import StateFolder
-from sssf.core.state.ledger import OPEN, WAITING, DamagedError, Document
-from sssf.core.state.needs import Needs
-from sssf.core.state.retention import Why
-from sssf.core.tree.entry import Delta, Entry, Kind
+from sssf.core.store.state import retention
+from sssf.core.store.state.documents import PhaseRecord, RunRecord
+from sssf.core.store.state.folder import StateFolder
+from sssf.core.store.state.ledger import OPEN, WAITING, DamagedError, Document
+from sssf.core.store.state.retention import Why
 
 pytestmark = pytest.mark.quick
 KB = 1024

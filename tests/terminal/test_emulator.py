@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from sssf.core.protocol import terminal as wire
-from sssf.core.protocol.terminal import Attribute, Cursor, Effect, Meaning, Pointed, Span, text_of
+from sssf.core.base.protocol import terminal as wire
+from sssf.core.base.protocol.terminal import Attribute, Cursor, Effect, Meaning, Pointed, Span, text_of
 from sssf.core.terminal.emulator import Emulator
 from sssf.core.terminal.input import InputRouter
 

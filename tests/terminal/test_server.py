@@ -8,9 +8,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from sssf.core.protocol import terminal as wire
-from sssf.core.protocol.terminal import Meaning
-from sssf.core.state import sockets
+from sssf.core.base.protocol import terminal as wire
+from sssf.core.base.protocol.terminal import Meaning
+from sssf.core.base.system import sockets
 from sssf.core.terminal.server import TerminalServer
 from support import wait_for
 
@@ -113,8 +113,8 @@ def test_kitty_keys_are_offered_only_if_the_users_terminal_has_them(bench, has_k
 def test_the_program_cannot_type_into_its_own_terminal(bench, tmp_path):
     (tmp_path / "typist.py").write_text(
         "import contextlib, pathlib\n"
-        "from sssf.core.protocol.terminal import Typed, encode\n"
-        "from sssf.core.state.sockets import connect\n"
+        "from sssf.core.base.protocol.terminal import Typed, encode\n"
+        "from sssf.core.base.system.sockets import connect\n"
         f"connection = connect(pathlib.Path({str(bench.server.address)!r}))\n"
         "with contextlib.suppress(OSError):\n"
         "    connection.sendall(encode(Typed('y')))\n"

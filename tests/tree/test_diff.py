@@ -2,8 +2,8 @@ import tracemalloc
 
 import pytest
 
-from sssf.core.tree import diff
-from sssf.core.tree.diff import TextDiff
+from sssf.core.base.model import diff
+from sssf.core.base.model.diff import TextDiff
 
 pytestmark = pytest.mark.quick
 

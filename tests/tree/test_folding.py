@@ -7,9 +7,9 @@ import pytest
 from folding import folding_folder
 from guarding import ANYONE, READER, guarded, lost, revert
 
+from sssf.core.base.policy.boundary import Boundary, Facts
+from sssf.core.base.system.folding import Spellings, folds_case
 from sssf.core.guard.journal import Action
-from sssf.core.policy.boundary import Boundary, Facts
-from sssf.core.tree.folding import Spellings, folds_case
 from support import Repo
 
 COMPOSED = "caf\u00e9"

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from sssf.core.tree import inventory
-from sssf.core.tree.store import Store
+from sssf.core.store.tree import inventory
+from sssf.core.store.tree.store import Store
 
 pytestmark = pytest.mark.quick
 

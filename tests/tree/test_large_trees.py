@@ -7,8 +7,8 @@ import pytest
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
-from sssf.core.tree.hash_workers import HashWorkers
-from sssf.core.workflow.single import exec_job
+from sssf.core.engine.single import exec_job
+from sssf.core.store.tree.hash_workers import HashWorkers
 from sssf.tui.headless import Headless
 
 # The same size and mtime leave only the ctime to tell.
@@ -50,7 +50,7 @@ def test_the_verdict_does_not_need_its_workers(large, monkeypatch, interpreter):
         return ask(workers, request)
 
     monkeypatch.setattr(HashWorkers, "_ask", noted)
-    monkeypatch.setattr("sssf.core.tree.hash_workers.sys", SimpleNamespace(executable=interpreter))
+    monkeypatch.setattr("sssf.core.store.tree.hash_workers.sys", SimpleNamespace(executable=interpreter))
     before, config = large.files(), Config.load(large.root)
     report = exec_job(config, config.agent("reader"), ["bash", "-c", SCRIPT], large.root)(Headless(), Controls())
     assert asked

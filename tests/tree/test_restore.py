@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from sssf.core.errors import StoreError
-from sssf.core.tree import inventory
-from sssf.core.tree.entry import Delta, Entry, Kind
-from sssf.core.tree.restore import Restorer
-from sssf.core.tree.store import Store
+from sssf.core.base.errors import StoreError
+from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.store.tree import inventory
+from sssf.core.store.tree.restore import Restorer
+from sssf.core.store.tree.store import Store
 
 pytestmark = pytest.mark.quick
 

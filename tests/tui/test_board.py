@@ -4,12 +4,12 @@ import pytest
 from driving import HOLD, go, opened
 from live import executing, started, until
 
-from sssf.core.policy.boundary import Boundary
-from sssf.core.protocol import events
-from sssf.core.protocol.activity import AgentActivity, Turn
-from sssf.core.protocol.interactive import TerminalOpened
-from sssf.core.protocol.requests import AgentChoice, Exec
-from sssf.core.protocol.run_state import RunState
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.base.protocol import events
+from sssf.core.base.protocol.activity import AgentActivity, Turn
+from sssf.core.base.protocol.interactive import TerminalOpened
+from sssf.core.base.protocol.requests import AgentChoice, Exec
+from sssf.core.base.protocol.run_state import RunState
 from support import reply, scripted
 
 

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from driving import HOLD, executing, go, in_workflow, running
 
-from sssf.core.protocol.commands import ChangeRef, RevertHunk
-from sssf.core.protocol.requests import AgentChoice, Watch
+from sssf.core.base.protocol.commands import ChangeRef, RevertHunk
+from sssf.core.base.protocol.requests import AgentChoice, Watch
 from sssf.tui.screens import base
 from sssf.tui.screens.run import sightings
 from support import is_running, reply, scripted

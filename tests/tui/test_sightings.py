@@ -2,9 +2,9 @@
 
 import pytest
 
-from sssf.core.guard.change import Change
-from sssf.core.policy.boundary import Rule, Verdict
-from sssf.core.tree.entry import Delta, Entry, Kind
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.tui.screens.run.sightings import Selection, Sightings
 
 pytestmark = pytest.mark.quick

@@ -4,8 +4,8 @@ from driving import HOLD, executing, go, in_workflow, opened, running
 
 from sssf.core.api.checkpoints import Timeline
 from sssf.core.api.history import Past
+from sssf.core.base.protocol.requests import AgentChoice, Watch
 from sssf.core.config.loading import Config
-from sssf.core.protocol.requests import AgentChoice, Watch
 from sssf.tui.screens.history.screen import HistoryScreen
 from support import reply, scripted
 

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from sssf.core.api import Envelope, PhaseError, ReviewOutput
 from sssf.core.api.testing import Reply, ScratchProject
-from sssf.core.errors import UsageError
-from sssf.core.state.documents import RunRecord
+from sssf.core.base.errors import UsageError
+from sssf.core.store.state.documents import RunRecord
 from sssf.core.workflow.calls import WorkflowError
 from support import Repo
 

@@ -5,19 +5,19 @@ import sys
 
 import pytest
 
+from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.engine.workspace import Workspace
 from sssf.core.staging.proposal_records import Proposal, ProposalStatus
-from sssf.core.state.workspace import Workspace
-from sssf.core.tree.entry import Delta, Entry, Kind
 
 # Lands the proposal, and dies with no chance to clean up when it comes to the method that is named.
 DIES_AT = """
 import os, sys, pathlib
 from sssf.core.config.loading import Config
-from sssf.core.engine.commit_journal import CommitJournal
+from sssf.core.engine.commit.journal import CommitJournal
 from sssf.core.engine.controls import Controls
 from sssf.core.staging.landing import land_job
 from sssf.core.staging.proposal_records import Proposal
-from sssf.core.tree.restore import Restorer
+from sssf.core.store.tree.restore import Restorer
 class Nobody:
     attended = False
     def notify(self, event): pass

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from sssf.core.errors import DeniedError
+from sssf.core.base.errors import DeniedError
 from sssf.core.sandbox import bubblewrap
 from support import reply, scripted
 

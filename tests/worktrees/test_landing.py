@@ -11,10 +11,10 @@ import pytest
 from git_support import breaches, guarding, lost, roll_back
 
 from sssf.core.api import worktrees
+from sssf.core.base.errors import RefusedError, UsageError
 from sssf.core.config.loading import Config
-from sssf.core.errors import RefusedError, UsageError
-from sssf.core.worktrees import making
-from sssf.core.worktrees.task import Tasks
+from sssf.core.tasks import making
+from sssf.core.tasks.task import Tasks
 from support import CONFIG, SSSF, Repo, reply, scripted, wait_for
 
 EDIT = "sed -i 's/^line 1$/task/' lib/cart.py; mkdir -p lib/new; echo n > lib/new/n.py; rm -r notes"

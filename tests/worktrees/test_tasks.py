@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from sssf.core.api import worktrees
-from sssf.core.state.places import state_folder
-from sssf.core.worktrees import environments, removal
-from sssf.core.worktrees.task import Tasks
+from sssf.core.store.state.places import state_folder
+from sssf.core.tasks import environments, removal
+from sssf.core.tasks.task import Tasks
 from support import CONFIG, SSSF, Repo, reply, scripted
 
 

@@ -17,8 +17,8 @@ from sssf.tui.signals import SIGNALS as SIGNALS
 
 if TYPE_CHECKING:
     from sssf.core.api.checkout import Config, Workspace
-    from sssf.core.protocol.events import Noticed
-    from sssf.core.protocol.requests import RunRequest
+    from sssf.core.base.protocol.events import Noticed
+    from sssf.core.base.protocol.requests import RunRequest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)

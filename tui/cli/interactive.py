@@ -6,7 +6,7 @@ from typing import NoReturn
 import click
 
 from sssf.core.api.errors import UsageError
-from sssf.core.protocol.requests import CLIS, Exec, Interactive
+from sssf.core.base.protocol.requests import CLIS, Exec, Interactive
 from sssf.tui import console
 from sssf.tui.cli import common
 

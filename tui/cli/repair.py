@@ -139,7 +139,7 @@ def recover(run_id: str, keep: bool, yes: bool, config_file: Path | None, as_jso
     It acts on this work tree, or on the one where RUN worked.
     """
     from sssf.core.api import repair
-    from sssf.core.protocol.report import RunReport, Status
+    from sssf.core.base.protocol.report import RunReport, Status
     from sssf.tui.headless import Headless
 
     def confirm(half_done: list[str], breaches: list["Change"]) -> bool:

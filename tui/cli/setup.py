@@ -8,7 +8,7 @@ import click
 
 from sssf.core.api.errors import UsageError
 from sssf.core.api.text import visible
-from sssf.core.protocol.requests import CLIS
+from sssf.core.base.protocol.requests import CLIS
 from sssf.tui import console
 from sssf.tui.cli import common
 

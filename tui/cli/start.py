@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from sssf.core.api.errors import UsageError
-from sssf.core.protocol.requests import CLIS, AgentChoice, Exec, Rehearse, Resume, Watch, Workflow
+from sssf.core.base.protocol.requests import CLIS, AgentChoice, Exec, Rehearse, Resume, Watch, Workflow
 from sssf.tui.cli import common, interactive
 from sssf.tui.cli.worktrees import worktree_options
 

@@ -12,7 +12,7 @@ from textual.widgets import Input
 
 from sssf.core.api import live
 from sssf.core.api.setup import Config, WorkflowOutline, workflow_outlines
-from sssf.core.protocol.requests import CLIS, Interactive, RunRequest, Workflow
+from sssf.core.base.protocol.requests import CLIS, Interactive, RunRequest, Workflow
 from sssf.tui import actions
 from sssf.tui.screens.base import ActionScreen
 from sssf.tui.widgets.bars import Bar

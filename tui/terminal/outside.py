@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from textual.driver import Driver
 
-from sssf.core.protocol.terminal import Hello
+from sssf.core.base.protocol.terminal import Hello
 from sssf.tui.terminal.driver import Tap, TappedDriver
 
 # Every terminal answers the last of these, so its answer says that no other is coming.

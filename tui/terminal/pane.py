@@ -18,8 +18,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from sssf.core.api.interactive import connect_to_terminal
-from sssf.core.protocol import terminal as wire
-from sssf.core.protocol.terminal import Attribute, Colour, Effect, Frame, Pointed, Row, Span
+from sssf.core.base.protocol import terminal as wire
+from sssf.core.base.protocol.terminal import Attribute, Colour, Effect, Frame, Pointed, Row, Span
 
 _LONGEST_MESSAGE = 1 << 27
 _WHEEL = {events.MouseScrollUp: 4, events.MouseScrollDown: 5, events.MouseScrollLeft: 6, events.MouseScrollRight: 7}

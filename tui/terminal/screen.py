@@ -8,11 +8,11 @@ from textual.containers import Container
 from sssf.core.api.changes import Change
 from sssf.core.api.runs import RunHandle
 from sssf.core.api.text import count, visible
-from sssf.core.protocol import terminal as wire
-from sssf.core.protocol.activity import AgentActivity, Turn
-from sssf.core.protocol.events import DecisionDue, Event, PhaseEnded, State
-from sssf.core.protocol.interactive import DoubtChanged, ProgramExited, Remark, TerminalOpened
-from sssf.core.protocol.report import Status
+from sssf.core.base.protocol import terminal as wire
+from sssf.core.base.protocol.activity import AgentActivity, Turn
+from sssf.core.base.protocol.events import DecisionDue, Event, PhaseEnded, State
+from sssf.core.base.protocol.interactive import DoubtChanged, ProgramExited, Remark, TerminalOpened
+from sssf.core.base.protocol.report import Status
 from sssf.tui import actions
 from sssf.tui.screens.run.screen import RunScreen
 from sssf.tui.terminal import wording

@@ -3,10 +3,10 @@
 from rich.text import Text
 
 from sssf.core.api.text import count
-from sssf.core.protocol.activity import AgentActivity, Turn
-from sssf.core.protocol.events import State
-from sssf.core.protocol.interactive import DoubtChanged, ProgramExited, TerminalOpened
-from sssf.core.protocol.run_state import RunState
+from sssf.core.base.protocol.activity import AgentActivity, Turn
+from sssf.core.base.protocol.events import State
+from sssf.core.base.protocol.interactive import DoubtChanged, ProgramExited, TerminalOpened
+from sssf.core.base.protocol.run_state import RunState
 from sssf.tui.palette import Palette
 from sssf.tui.widgets.lines import joined, plain
 

@@ -10,8 +10,8 @@ from typing import Any
 from sssf.core.agents.acp import wire
 from sssf.core.agents.base import Adapter, growth
 from sssf.core.agents.events import AgentEvent, Used, Warned
+from sssf.core.base.system.process import cannot_run
 from sssf.core.config.model import Agent
-from sssf.core.process import cannot_run
 
 
 class Acp(Adapter):

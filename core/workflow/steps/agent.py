@@ -5,19 +5,19 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from sssf.core.base.policy.boundary import Rule
+from sssf.core.base.protocol.events import DecisionDue, GateResult, Noticed
 from sssf.core.config.model import Agent
 from sssf.core.config.steps import AgentStep
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.checks import run_check
-from sssf.core.engine.hook_notes import about_boundary, about_comments
+from sssf.core.engine.data_folder import write_data
+from sssf.core.engine.notes import about_boundary, about_comments
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import TimedOut
 from sssf.core.engine.run import RunOver
 from sssf.core.engine.spec import PhaseSpec
-from sssf.core.policy.boundary import Rule
-from sssf.core.protocol.events import DecisionDue, GateResult, Noticed
-from sssf.core.state.data_folder import write_data
-from sssf.core.state.documents import RunRecord
+from sssf.core.store.state.documents import RunRecord
 from sssf.core.workflow import envelopes, gates, prompts
 from sssf.core.workflow.calls import Call, Fields, Judge, PhaseError
 from sssf.core.workflow.conversation import AgentFailed, Talk

@@ -1,16 +1,16 @@
 """The `changes` phase: a diff for the next agent to read."""
 
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta, Entry, Kind, compose
+from sssf.core.base.policy.boundary import Rule, Verdict
+from sssf.core.base.protocol.events import DecisionDue
+from sssf.core.base.system.git import command as git
+from sssf.core.base.text import count, decode, encode
 from sssf.core.config.steps import ChangesStep
+from sssf.core.engine.data_folder import write_data
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.phase import Phase
-from sssf.core.guard.change import Change
 from sssf.core.guard.content import describe, file_header
-from sssf.core.policy.boundary import Rule, Verdict
-from sssf.core.protocol.events import DecisionDue
-from sssf.core.state.data_folder import write_data
-from sssf.core.text import count, decode, encode
-from sssf.core.tree.entry import Delta, Entry, Kind, compose
-from sssf.core.tree.git import command as git
 from sssf.core.workflow.calls import Fields
 from sssf.core.workflow.steps.context import StepContext
 

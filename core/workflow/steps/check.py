@@ -1,10 +1,10 @@
 """The `check` step: it runs the named checks, and tells the next agent how they went."""
 
+from sssf.core.base.protocol.events import DecisionDue
 from sssf.core.config.steps import CheckStep
 from sssf.core.engine.checks import Checked, run_check
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.spec import Red
-from sssf.core.protocol.events import DecisionDue
 from sssf.core.workflow.calls import Fields
 from sssf.core.workflow.steps.context import StepContext
 

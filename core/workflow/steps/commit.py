@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
+from sssf.core.base.model.entry import Delta, compose
+from sssf.core.base.protocol.events import DecisionDue, Noticed
+from sssf.core.base.system.git import command as git
+from sssf.core.base.text import decode
 from sssf.core.config.steps import COMMAND_MARK, CheckStep, CommitStep
-from sssf.core.engine.commit_landings import latest_commit_of
-from sssf.core.engine.commit_work import changed_by_others
-from sssf.core.engine.committer import CommitRefused, Committer, Message, listed
+from sssf.core.engine.commit.committer import CommitRefused, Committer, Message, listed
+from sssf.core.engine.commit.landings import latest_commit_of
+from sssf.core.engine.commit.work import changed_by_others
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import RunOver
-from sssf.core.protocol.events import DecisionDue, Noticed
-from sssf.core.text import decode
-from sssf.core.tree.entry import Delta, compose
-from sssf.core.tree.git import command as git
 from sssf.core.workflow.calls import Fields, PhaseError
 from sssf.core.workflow.steps.check import run_checks
 from sssf.core.workflow.steps.context import StepContext

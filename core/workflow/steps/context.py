@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from sssf.core.config.model import Agent
 from sssf.core.config.steps import BaseStep
-from sssf.core.engine.commit_work import take_later_edits
-from sssf.core.engine.committer import listed
+from sssf.core.engine.commit.committer import listed
+from sssf.core.engine.commit.work import take_later_edits
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Run
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec, Result

@@ -1,7 +1,7 @@
 """The `rehearse` step, and the `land` step, which takes a person."""
 
+from sssf.core.base.protocol.events import Noticed
 from sssf.core.config.steps import LandStep, RehearseStep
-from sssf.core.protocol.events import Noticed
 from sssf.core.workflow.calls import Fields
 from sssf.core.workflow.steps.context import StepContext
 

@@ -15,7 +15,7 @@ from sssf.core.api.board import Board, BoardRow
 from sssf.core.api.errors import EXPECTED, explain
 from sssf.core.api.runs import RunHandle
 from sssf.core.api.text import count
-from sssf.core.protocol.run_state import whole_run
+from sssf.core.base.protocol.run_state import whole_run
 from sssf.tui import actions
 from sssf.tui.background import Background
 from sssf.tui.screens.board import preview

@@ -8,7 +8,7 @@ from sssf.core.api.changes import parse_patch
 from sssf.core.api.history import Breach, History, PathRow, Row, workflow_name
 from sssf.core.api.story import of_phase
 from sssf.core.api.text import count, shown_protections
-from sssf.core.protocol.report import Status
+from sssf.core.base.protocol.report import Status
 from sssf.tui import story
 from sssf.tui.palette import Palette
 from sssf.tui.screens.run.wording import MARKS

@@ -9,7 +9,7 @@ from textual.app import SuspendNotSupported
 
 from sssf.core.api.changes import Change
 from sssf.core.api.runs import RunHandle
-from sssf.core.protocol.commands import ChangeRef, EditBegan, Order, Refused
+from sssf.core.base.protocol.commands import ChangeRef, EditBegan, Order, Refused
 from sssf.tui.screens.base import ActionScreen
 
 _TAKES_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak")

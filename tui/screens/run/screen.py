@@ -7,7 +7,7 @@ from textual.events import Callback
 
 from sssf.core.api.changes import Change, Outcome
 from sssf.core.api.text import count, decode
-from sssf.core.protocol.commands import (
+from sssf.core.base.protocol.commands import (
     Approve,
     ChangeRef,
     Command,
@@ -22,7 +22,7 @@ from sssf.core.protocol.commands import (
     Waive,
     refs_of,
 )
-from sssf.core.protocol.events import State
+from sssf.core.base.protocol.events import State
 from sssf.tui import actions
 from sssf.tui.screens.diffs import ChangeDocument
 from sssf.tui.screens.run.view import RunView

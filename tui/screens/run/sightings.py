@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from sssf.core.api.changes import Change
-from sssf.core.protocol.commands import ChangeRef
+from sssf.core.base.protocol.commands import ChangeRef
 
 REACTION = 0.8
 # What was on the screen for less than this was not what anyone reacted to.

@@ -8,8 +8,8 @@ from textual.app import ComposeResult
 
 from sssf.core.api.changes import Change, Outcome
 from sssf.core.api.text import count
-from sssf.core.protocol.report import PhaseReport, Status
-from sssf.core.protocol.run_state import RunState
+from sssf.core.base.protocol.report import PhaseReport, Status
+from sssf.core.base.protocol.run_state import RunState
 from sssf.tui import actions
 from sssf.tui.screens.base import ActionScreen
 from sssf.tui.screens.run.wording import losses_in, phase_mark, verdict

@@ -12,9 +12,9 @@ from textual.events import Callback
 from sssf.core.api.changes import Change
 from sssf.core.api.runs import RunHandle
 from sssf.core.api.text import count
-from sssf.core.protocol import events
-from sssf.core.protocol.commands import Comment
-from sssf.core.protocol.run_state import since_round, whole_run
+from sssf.core.base.protocol import events
+from sssf.core.base.protocol.commands import Comment
+from sssf.core.base.protocol.run_state import since_round, whole_run
 from sssf.tui.background import Background
 from sssf.tui.screens.diffs import ChangeDocument, DiffScreen, document_of
 from sssf.tui.screens.run import wording

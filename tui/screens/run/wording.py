@@ -7,10 +7,10 @@ from enum import Enum
 from rich.text import Text
 
 from sssf.core.api.text import count
-from sssf.core.protocol.activity import AgentActivity
-from sssf.core.protocol.events import DecisionDue, SnapshotAdvanced, State
-from sssf.core.protocol.report import PhaseReport, RunReport, Status
-from sssf.core.protocol.run_state import PhaseState, RunState
+from sssf.core.base.protocol.activity import AgentActivity
+from sssf.core.base.protocol.events import DecisionDue, SnapshotAdvanced, State
+from sssf.core.base.protocol.report import PhaseReport, RunReport, Status
+from sssf.core.base.protocol.run_state import PhaseState, RunState
 from sssf.tui.palette import Palette
 from sssf.tui.widgets.lines import joined, plain, spread
 from sssf.tui.wording import dollars, duration, one_line

@@ -1,0 +1,41 @@
+"""A run's own process. Its one argument is the descriptor of a connection to whoever started it."""
+
+import gc
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+from sssf.core.api.host.hosting import Host
+from sssf.core.base.protocol import wire
+from sssf.core.base.protocol.requests import RunRequest
+from sssf.core.engine.controls import Controls
+
+
+def main(descriptor: int) -> None:
+    connection = socket.socket(fileno=descriptor)
+    connection.set_inheritable(False)
+    channel = wire.Channel(connection)
+    try:
+        channel.greet()
+        if channel.read_greeting() != wire.VERSION:
+            return
+        opening = channel.read()
+    except (EOFError, ConnectionError):
+        return
+    request = wire.unpack(opening["request"], RunRequest)
+    host = Host(Controls(), opening["attended"])
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, frame: host.controls.stop(number))
+    # A client's threads need the interpreter many times for one message, and each time wait for the engine.
+    sys.setswitchinterval(0.001)
+    # A full collection stops everything for as long as the tree is large. These make one rare.
+    gc.set_threshold(20_000, 10, 50)
+    host.server.adopt(channel, stop_with_it=opening["tied"])
+    # Clients are told of any failure, and there is no terminal to print it on.
+    with suppress(Exception):
+        host.perform(request)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

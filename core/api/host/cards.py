@@ -1,0 +1,104 @@
+"""Each live run keeps a card beside its socket, so that listing runs needs no answer from any of them.
+
+The run holds a lock beside its card. The kernel drops that when the process dies, which tells a stale card.
+"""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+
+from sssf.core.base.system.sockets import live_folder, own_file
+
+# Fields may be added to a card, and never changed: any version of sssf lists the runs of any other.
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Card:
+    """`kind` names the request's class. `needs` says why the run waits for a person, if it does.
+
+    `paths` are the first of its changed `files`.
+    """
+
+    name: str
+    pid: int
+    run_id: str
+    root: str
+    kind: str = ""
+    title: str = ""
+    agent: str = ""
+    phase: str = ""
+    state: str = "working"
+    needs: str = ""
+    files: int = 0
+    paths: list[str] = field(default_factory=list)
+    breaches: int = 0
+    losses: int = 0
+    cost: float = 0
+    started: float = 0
+
+    @property
+    def socket(self) -> Path:
+        return live_folder() / f"{self.name}.sock"
+
+    def write(self) -> None:
+        draft = live_folder() / f"{self.name}.draft"
+        draft.write_text(json.dumps({"version": VERSION, **asdict(self)}))
+        draft.replace(live_folder() / f"{self.name}.json")
+
+    def wait_for_its_end(self) -> None:
+        with suppress(FileNotFoundError), (live_folder() / f"{self.name}.lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+
+
+@contextmanager
+def alive() -> Iterator[str]:
+    """Marks this process's files in the live folder as those of a live run, and removes them at the end."""
+    path = own_file("lock")
+    with path.open("wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            yield path.stem
+        finally:
+            _remove(path.stem)
+
+
+def _remove(name: str) -> None:
+    # The lock goes last, since whoever finds it gone takes the run to have ended.
+    for path in sorted(live_folder().glob(f"{name}.*"), key=lambda path: path.suffix == ".lock"):
+        with suppress(OSError):
+            os.unlink(path)
+
+
+def _is_alive(name: str) -> bool:
+    try:
+        with (live_folder() / f"{name}.lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        return False
+    return False
+
+
+def live_cards() -> list[Card]:
+    """Oldest first. What a killed run left is cleared away."""
+    known = {each.name for each in fields(Card)}
+    cards = []
+    for path in live_folder().glob("*.json"):
+        if not _is_alive(path.stem):
+            _remove(path.stem)
+            continue
+        with suppress(OSError, ValueError, TypeError, AttributeError):
+            saved = json.loads(path.read_bytes())
+            cards.append(Card(**{name: value for name, value in saved.items() if name in known}))
+    return sorted(cards, key=lambda card: card.started)
+
+
+def card_at(root: Path) -> Card | None:
+    """That of the run which holds this work tree."""
+    return next((card for card in live_cards() if card.root == str(root)), None)

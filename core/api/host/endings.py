@@ -1,0 +1,58 @@
+"""The reports of the latest runs, kept for `sssf wait`."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sssf.core.base.errors import StoreError
+from sssf.core.base.protocol.report import RunReport, Status
+
+VERSION = 1
+_KEPT = 100
+
+
+class Ending(NamedTuple):
+    """`report` is what `--json` prints."""
+
+    exit_status: int
+    report: dict[str, Any]
+
+
+def forget(records: Path, run_id: str) -> None:
+    """A run that is resumed has not ended."""
+    (records / "endings" / f"{run_id}.json").unlink(missing_ok=True)
+
+
+def save(records: Path, report: RunReport) -> None:
+    folder = records / "endings"
+    folder.mkdir(exist_ok=True)
+    draft = folder / f"{report.run_id}.draft"
+    draft.write_text(json.dumps({"version": VERSION, "exit_status": report.exit_status, "report": report.json()}))
+    draft.replace(folder / f"{report.run_id}.json")
+    newest_first = sorted(folder.iterdir(), key=lambda path: path.stat().st_mtime, reverse=True)
+    for path in newest_first[_KEPT:]:
+        path.unlink()
+
+
+def load(records: Path, run_id: str) -> Ending | None:
+    """None if it is not kept, or is damaged. The history still tells how the run ended."""
+    path = records / "endings" / f"{run_id}.json"
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["version"] > VERSION:
+            raise StoreError(f"{path} was written by a newer sssf. Upgrade.")
+        return Ending(saved["exit_status"], saved["report"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+
+
+def from_history(run: dict[str, Any]) -> Ending:
+    """The history does not say which signal ended a run, so an interrupted one counts as failed."""
+    report = {"error": None, **run}
+    if run["status"] == Status.SUCCESS:
+        return Ending(0, report)
+    if run["status"] != Status.FAIL:
+        report["error"] = "the run was interrupted. If its process was killed, run `sssf recover`."
+    changes = run["phases"][-1]["changes"] if run["phases"] and run["status"] == Status.FAIL else []
+    breached = any(change["breach"] and change["outcome"] != "waived" for change in changes)
+    return Ending(3 if breached else 1, report)

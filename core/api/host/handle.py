@@ -1,0 +1,229 @@
+"""A client's hold on a run: its events, its state, its diffs, and the way to send it commands."""
+
+import itertools
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Self
+
+from sssf.core.api.host import endings
+from sssf.core.api.host.cards import Card
+from sssf.core.base.errors import RefusedError, SssfError, UsageError
+from sssf.core.base.model.change import Change
+from sssf.core.base.protocol import wire
+from sssf.core.base.protocol.commands import Command, Order, Refused, Reply
+from sssf.core.base.protocol.event_log import EventLog
+from sssf.core.base.protocol.events import Event, RunAborted, RunEnded, RunStarted
+from sssf.core.base.protocol.patches import Patcher
+from sssf.core.base.protocol.requests import RunRequest
+from sssf.core.base.protocol.run_state import RunState
+from sssf.core.base.protocol.wire import Channel, Frame, ProtocolError
+from sssf.core.base.system import sockets
+from sssf.core.guard.content import Content, describe
+from sssf.core.store.tree.store import Store
+
+_DIED = "the run's process has died. Run `sssf recover` to roll back what it left."
+
+
+class RunHandle:
+    """Only `send` and `events` wait for the run. One thread takes the events, and `state` is as far as it has got."""
+
+    def __init__(
+        self, connection: socket.socket, pid: int, kind: str, opening: Callable[[], Frame] | None = None
+    ) -> None:
+        self.pid = pid
+        self.kind = kind
+        self.state = RunState()
+        # Whether the first events are the run's past.
+        self.is_attached_late = opening is None
+        # Whether the run ends when this handle is closed.
+        self.is_tied = False
+        self._channel = Channel(connection)
+        self._log = EventLog()
+        self._taken = 0
+        self._wake: Callable[[], object] | None = None
+        self._is_woken = False
+        self._calls = itertools.count(1)
+        self._unanswered: dict[int, Callable[[Reply], None]] = {}
+        self._parting: str | None = None
+        self._lock = threading.Lock()
+        self._outgoing: SimpleQueue[Callable[[], Frame] | None] = SimpleQueue()
+        self._store: Store | None = None
+        self._opening = opening
+        for work in (self._read, self._write):
+            threading.Thread(target=work, name="run handle", daemon=True).start()
+
+    @classmethod
+    def start(cls, request: RunRequest, attended: bool, pass_stdin: bool = False) -> Self:
+        """Start a run in a process of its own, which no terminal can hang up on. A failure comes as RunAborted."""
+        handle = cls.prepare(request, attended, pass_stdin=pass_stdin)
+        handle.begin()
+        return handle
+
+    @classmethod
+    def prepare(cls, request: RunRequest, attended: bool, tied: bool = False, pass_stdin: bool = False) -> Self:
+        """The process loads its code and waits for `begin`. If this handle is closed first, nothing is run."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            # With -P, a file in the repository cannot stand in for one of our modules.
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "sssf.core.api.host", str(theirs.fileno())],
+                cwd=request.folder,
+                stdin=None if pass_stdin and not os.isatty(0) else subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        threading.Thread(target=process.wait, name="reaper", daemon=True).start()
+
+        def opening() -> Frame:
+            return {"request": wire.pack(request), "attended": attended, "tied": tied}
+
+        handle = cls(ours, process.pid, type(request).__name__, opening)
+        handle.is_tied = tied
+        return handle
+
+    @classmethod
+    def attach(cls, card: Card) -> Self:
+        try:
+            return cls(sockets.connect(card.socket), card.pid, card.kind)
+        except BlockingIOError as error:
+            raise UsageError(f"run {card.run_id} is not answering. Its process is {card.pid}.") from error
+        except (FileNotFoundError, ConnectionRefusedError) as error:
+            raise UsageError(f"run {card.run_id} has ended. See `sssf show {card.run_id}`.") from error
+
+    def begin(self) -> None:
+        """It does nothing for a run that has begun."""
+        if self._opening:
+            self._outgoing.put(self._opening)
+            self._opening = None
+
+    def on_news(self, wake: Callable[[], object] | None) -> None:
+        """`wake` is called, from any thread, when there is something to `take`."""
+        self._wake = wake
+        if wake:
+            wake()
+
+    def take(self) -> Iterator[Event]:
+        """The events that have come. Each is part of `state` by the time that it is given."""
+        self._is_woken = False
+        for logged in self._log.after(self._taken):
+            self._taken = logged.number
+            self.state.absorb(logged.event, logged.at)
+            yield logged.event
+
+    def events(self) -> Iterator[Event]:
+        """As `take`, but it waits for more until the run is over."""
+        while self._log.wait_for_more(self._taken):
+            yield from self.take()
+
+    def submit(self, command: Command, then: Callable[[Reply], None], any_phase: bool = False) -> None:
+        """`then` is called once, from any thread. The command is for the phase that `state` shows."""
+        phase = None if any_phase else len(self.state.phases)
+        with self._lock:
+            if (parting := self._parting) is None:
+                call = next(self._calls)
+                self._unanswered[call] = then
+                self._outgoing.put(lambda: {"call": call, "phase": phase, "command": wire.pack(command)})
+        if parting is not None:
+            then(Refused(parting))
+
+    def send(self, command: Command, any_phase: bool = False) -> Reply:
+        replies: SimpleQueue[Reply] = SimpleQueue()
+        self.submit(command, replies.put, any_phase)
+        return replies.get()
+
+    def stop(self) -> None:
+        """End the run as quitting does, and wait until it has ended."""
+        self.send(Order.STOP)
+        for _ in self.events():
+            pass
+
+    @property
+    def store(self) -> Store:
+        if not self._store:
+            self._store = Store(Path(self.state.store))
+        return self._store
+
+    def diff(self, change: Change) -> Content:
+        """Read in this process, from the run's store: it costs the run nothing, and works after its end."""
+        return describe(change, self.store)
+
+    def close(self) -> None:
+        """Detach. The run goes on, unless it is tied to this handle."""
+        self._wake = None
+        self._channel.hang_up()
+        if self._store:
+            self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _write(self) -> None:
+        with suppress(OSError):
+            self._channel.greet()
+            while frame := self._outgoing.get():
+                self._channel.write(frame())
+
+    def _read(self) -> None:
+        parting = "the run is over"
+        try:
+            self._check_version()
+            self._read_to_the_end()
+        except (EOFError, OSError, SssfError) as error:
+            failure = error if isinstance(error, SssfError) else self._why_it_hung_up()
+            parting = str(failure)
+            self._log.add(RunAborted.by(failure))
+        with self._lock:
+            self._parting = parting
+        self._outgoing.put(None)
+        self._channel.close()
+        self._log.close()
+        self._announce()
+        for then in self._unanswered.values():
+            then(Refused(parting))
+
+    def _why_it_hung_up(self) -> SssfError:
+        started = next((each.event for each in self._log.after(0) if isinstance(each.event, RunStarted)), None)
+        if not started or not (ending := endings.load(Path(started.records), started.run_id)):
+            return RefusedError(_DIED)
+        error = SssfError(f"the run ended while this terminal was not reading. See `sssf wait {started.run_id}`.")
+        error.exit_status = ending.exit_status
+        return error
+
+    def _check_version(self) -> None:
+        if (version := self._channel.read_greeting()) != wire.VERSION:
+            raise ProtocolError(
+                f"this run was started by another version of sssf (protocol {version}; this one speaks "
+                f"{wire.VERSION}). `sssf wait` still works, and `kill {self.pid}` ends it and rolls back its breaches."
+            )
+
+    def _read_to_the_end(self) -> None:
+        patcher = Patcher()
+        while True:
+            frame = self._channel.read()
+            if "refused" in frame:
+                raise RefusedError(frame["refused"])
+            if "reply" in frame:
+                self._unanswered.pop(frame["call"])(wire.unpack(frame["reply"], Reply))
+                continue
+            news = [(at, patcher.expand(wire.unpack(packed, Event))) for at, packed in frame["events"]]
+            self._log.extend(news)
+            if isinstance(news[-1][1], RunEnded | RunAborted):
+                return
+            self._announce()
+
+    def _announce(self) -> None:
+        if (wake := self._wake) and not self._is_woken:
+            self._is_woken = True
+            wake()

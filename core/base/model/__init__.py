@@ -1,0 +1,1 @@
+"""Paths, their changes, and the differences between two versions of a file."""

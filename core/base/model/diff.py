@@ -1,0 +1,217 @@
+"""Line differences between two byte strings, exact enough to take back one hunk."""
+
+import difflib
+import io
+import re
+import tempfile
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from sssf.core.base.errors import GitError
+from sssf.core.base.system.git import command as git
+from sssf.core.base.text import decode
+
+CONTEXT = 3
+# difflib is quadratic, so anything longer goes to git, which costs a process.
+_SHORT = 120
+# Git needs over 100 bytes a line. Past this, all from the first difference to the last is shown as replaced.
+_TOO_LONG = 600_000
+MOST_LINES = 200_000
+_HEADER = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+_NO_NEWLINE = b"\n\\ No newline at end of file\n"
+
+
+class Span(NamedTuple):
+    """Old lines [old_start, old_end) became new lines [new_start, new_end), counted from 0."""
+
+    old_start: int
+    old_end: int
+    new_start: int
+    new_end: int
+
+
+class Line(NamedTuple):
+    """`sign` is a space, + or -; or @ for the start of a hunk. Numbers count from 1, and 0 means none."""
+
+    sign: str
+    old: int
+    new: int
+    text: bytes
+    hunk: int
+
+
+class Lines:
+    """The lines of a text, at four bytes each on top of the text itself."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self._starts = array("I", accumulate(map(len, io.BytesIO(data)), initial=0))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, number: int) -> bytes:
+        return self.between(number, number + 1)
+
+    def between(self, start: int, end: int) -> bytes:
+        return self.data[self._starts[start] : self._starts[end]]
+
+    def last(self, number: int) -> bytes:
+        return self.between(len(self) - number, len(self))
+
+
+@dataclass(frozen=True)
+class TextDiff:
+    old: Lines
+    new: Lines
+    spans: list[Span]
+
+    @classmethod
+    def between(cls, before: bytes, after: bytes) -> "TextDiff":
+        old = Lines(before)
+        new = Lines(after)
+        return cls(old, new, _spans(old, new))
+
+    @property
+    def added(self) -> int:
+        return sum(span.new_end - span.new_start for span in self.spans)
+
+    @property
+    def removed(self) -> int:
+        return sum(span.old_end - span.old_start for span in self.spans)
+
+    def hunks(self, context: int = CONTEXT) -> list[list[Span]]:
+        hunks: list[list[Span]] = []
+        for span in self.spans:
+            if hunks and span.old_start - hunks[-1][-1].old_end <= 2 * context:
+                hunks[-1].append(span)
+            else:
+                hunks.append([span])
+        return hunks
+
+    def without(self, hunk: Sequence[Span]) -> bytes:
+        above = self.new.between(0, hunk[0].new_start)
+        original = self.old.between(hunk[0].old_start, hunk[-1].old_end)
+        below = self.new.between(hunk[-1].new_end, len(self.new))
+        return above + original + below
+
+    def lines(self, context: int = CONTEXT) -> list[Line]:
+        """For a screen. A longer diff ends with a heading that says so, and which belongs to the last hunk shown."""
+        remaining = self._each_line(context)
+        lines = list(islice(remaining, MOST_LINES))
+        if next(remaining, None):
+            lines.append(
+                Line("@", 0, 0, f"@@ only the first {MOST_LINES:,} lines are shown\n".encode(), lines[-1].hunk)
+            )
+        return lines
+
+    def patch(self, limit: int | None = None) -> bytes:
+        """With a `limit`, it stops at the line that takes it past that many bytes."""
+        patch = io.BytesIO()
+        for line in self._each_line(CONTEXT):
+            if line.sign != "@":
+                patch.write(line.sign.encode())
+            patch.write(line.text)
+            if not line.text.endswith(b"\n"):
+                patch.write(_NO_NEWLINE)
+            if limit is not None and patch.tell() > limit:
+                break
+        return patch.getvalue()
+
+    def _each_line(self, context: int) -> Iterator[Line]:
+        """Hunks keep their numbers at any context, so that showing more never makes a revert take more."""
+        numbers = {span: number for number, hunk in enumerate(self.hunks()) for span in hunk}
+        for group in self.hunks(context):
+            first = group[0]
+            last = group[-1]
+            lead = min(context, first.old_start)
+            tail = min(context, len(self.old) - last.old_end)
+            old = first.old_start - lead
+            new = first.new_start - lead
+            header = f"@@ -{_range(old, last.old_end + tail)} +{_range(new, last.new_end + tail)} @@\n"
+            yield Line("@", 0, 0, header.encode(), numbers[first])
+            for span in group:
+                number = numbers[span]
+                yield from self._unchanged(old, new, span.old_start - old, number)
+                yield from (Line("-", n + 1, 0, self.old[n], number) for n in range(span.old_start, span.old_end))
+                yield from (Line("+", 0, n + 1, self.new[n], number) for n in range(span.new_start, span.new_end))
+                old = span.old_end
+                new = span.new_end
+            yield from self._unchanged(old, new, tail, numbers[last])
+
+    def _unchanged(self, old: int, new: int, length: int, hunk: int) -> Iterator[Line]:
+        return (Line(" ", old + n + 1, new + n + 1, self.old[old + n], hunk) for n in range(length))
+
+
+def _range(start: int, end: int) -> str:
+    """In a hunk's header, an empty range names the line before it."""
+    return f"{start + 1},{end - start}" if end > start else f"{start},0"
+
+
+def _from_range(first: bytes, length: bytes) -> tuple[int, int]:
+    size = int(length or 1)
+    start = int(first) - 1 if size else int(first)
+    return start, start + size
+
+
+def parse_patch(patch: bytes) -> list[Line]:
+    lines: list[Line] = []
+    old = new = 0
+    hunk = -1
+    for text in io.BytesIO(patch):
+        sign = chr(text[0])
+        if header := _HEADER.match(text):
+            old = int(header[1])
+            new = int(header[3])
+            hunk += 1
+            lines.append(Line("@", 0, 0, text, hunk))
+        elif sign == "\\":
+            lines[-1] = lines[-1]._replace(text=lines[-1].text[:-1])
+        else:
+            lines.append(Line(sign, 0 if sign == "+" else old, 0 if sign == "-" else new, text[1:], hunk))
+            if sign != "+":
+                old += 1
+            if sign != "-":
+                new += 1
+    return lines
+
+
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data[:8000]
+
+
+def _spans(old: Lines, new: Lines) -> list[Span]:
+    shorter = min(len(old), len(new))
+    head = bisect_left(range(1, shorter + 1), True, key=lambda n: old.between(0, n) != new.between(0, n))
+    tail = bisect_left(range(1, shorter - head + 1), True, key=lambda n: old.last(n) != new.last(n))
+    left = range(head, len(old) - tail)
+    right = range(head, len(new) - tail)
+    if not left and not right:
+        return []
+    if not left or not right or len(left) + len(right) > _TOO_LONG:
+        return [Span(head, left.stop, head, right.stop)]
+    if len(left) + len(right) <= _SHORT:
+        matcher = difflib.SequenceMatcher(None, [old[n] for n in left], [new[n] for n in right], autojunk=False)
+        found = [Span(*edges) for verb, *edges in matcher.get_opcodes() if verb != "equal"]
+    else:
+        found = _ask_git(old.between(head, left.stop), new.between(head, right.stop))
+    return [Span(*(edge + head for edge in span)) for span in found]
+
+
+def _ask_git(before: bytes, after: bytes) -> list[Span]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "a").write_bytes(before)
+        Path(folder, "b").write_bytes(after)
+        options = ("--no-index", "--text", "--no-ext-diff", "--no-textconv", "--no-color", "-U0")
+        result = git.attempt("diff", *options, "a", "b", cwd=folder, env={"GIT_DIR": folder, **git.NO_USER_CONFIG})
+    if result.returncode > 1:
+        raise GitError(f"git diff failed: {decode(result.stderr).strip()}")
+    return [
+        Span(*_from_range(old, old_length), *_from_range(new, new_length))
+        for old, old_length, new, new_length in _HEADER.findall(result.stdout)
+    ]

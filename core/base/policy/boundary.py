@@ -1,0 +1,210 @@
+"""What one agent may write, and the verdict on each path."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sssf.core.base.policy.names import comparable
+from sssf.core.base.policy.patterns import ANY_NAME, Pattern, PatternSet
+from sssf.core.base.policy.rebuildable import Rebuildable
+
+GUARD_IGNORED = ("**/.env", "**/.env.*", "**/*.pem", "**/*.key")
+_NOISE_FOLDERS = "__pycache__ .hypothesis htmlcov .idea .pytest_cache .mypy_cache .ruff_cache .tox .nox .nyc_output"
+_NOISE_FILES = ".coverage .coverage.* .DS_Store Thumbs.db .*.sw? *~ .#* #*# .eslintcache .nfs0*"
+NOISE = (
+    *(f"**/{name}/" for name in (*_NOISE_FOLDERS.split(), ".ipynb_checkpoints")),
+    *(f"**/{name}" for name in _NOISE_FILES.split()),
+)
+
+
+class Rule(StrEnum):
+    RUNTIME = "data_dir"
+    IGNORED = "ignored"
+    FORBIDDEN = "forbidden"
+    PROTECTED = "protected"
+    WRITES = "writes"
+    PERMIT = "permit"
+    GIT = "git"
+    IN_USE = "in_use"
+    HOME = "home"
+
+
+class Verdict(NamedTuple):
+    rule: Rule
+    breach: bool
+    reason: str
+    pattern: str = ""
+
+
+NOISY = Verdict(Rule.IGNORED, False, "left by an editor or a test runner")
+GIT_IGNORED = Verdict(Rule.IGNORED, False, "ignored by git")
+_RUNTIME = Verdict(Rule.RUNTIME, False, "in data_dir")
+
+
+class Facts(NamedTuple):
+    """What the snapshot knows about a path.
+
+    `litter` marks a cache or virtual environment. `is_data` marks what lies in an ignored folder that no pattern
+    names, which is entered only to hold it.
+    """
+
+    tracked: bool = False
+    ignored: bool = False
+    litter: bool = False
+    is_folder: bool = False
+    is_data: bool = False
+
+
+class _Sets(NamedTuple):
+    writes: PatternSet
+    protected: PatternSet
+    always_protected: PatternSet
+    forbidden: PatternSet
+    guard_ignored: PatternSet
+    own_noise: PatternSet
+    runtime: PatternSet
+    roots: PatternSet
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """`roots` are a permit's write roots. `accepted` are exact paths that were judged and approved earlier."""
+
+    agent: str
+    writes: tuple[str, ...] | None = None
+    protected: tuple[str, ...] = ()
+    always_protected: tuple[str, ...] = ()
+    forbidden: tuple[str, ...] = ()
+    guard_ignored: tuple[str, ...] = GUARD_IGNORED
+    noise: tuple[str, ...] = ()
+    runtime: tuple[str, ...] = ()
+    may_commit: bool = False
+    roots: tuple[str, ...] | None = None
+    accepted: tuple[str, ...] = ()
+    rebuildable: tuple[str, ...] = ()
+    loss_is_breach: bool = False
+    fold_case: bool = False
+
+    @classmethod
+    def load(cls, saved: dict[str, Any]) -> "Boundary":
+        lists: dict[str, Any] = {key: tuple(value) for key, value in saved.items() if isinstance(value, list)}
+        return cls(**saved | lists)
+
+    def _set_of(self, *texts: str) -> PatternSet:
+        return PatternSet(texts, self.fold_case)
+
+    @cached_property
+    def _sets(self) -> _Sets:
+        return _Sets(
+            writes=self._set_of(*self.writes or ()),
+            protected=self._set_of(*self.protected),
+            always_protected=self._set_of(*self.always_protected),
+            forbidden=self._set_of(*self.forbidden),
+            guard_ignored=self._set_of(*self.guard_ignored),
+            own_noise=self._set_of(*self.noise),
+            runtime=self._set_of(*self.runtime),
+            roots=self._set_of(*self.roots or ()),
+        )
+
+    @cached_property
+    def _noise(self) -> PatternSet:
+        return self._set_of(*NOISE, *self.noise)
+
+    @cached_property
+    def _accepted(self) -> frozenset[str]:
+        return frozenset(self.accepted)
+
+    def judge(self, path: str, facts: Facts) -> Verdict:
+        sets = self._sets
+        subject = f"{path}/{ANY_NAME}" if facts.is_folder else path
+        if facts.is_data:
+            return _RUNTIME if sets.runtime.matches(subject) else GIT_IGNORED
+        protecting = sets.protected.matching(subject) + sets.always_protected.matching(subject)
+        if self.is_secret(path, facts):
+            protecting += sets.guard_ignored.matching(path)
+        forbidding = sets.forbidden.matching(subject)
+        if not facts.tracked:
+            if not protecting and sets.runtime.matches(subject):
+                return _RUNTIME
+            if facts.litter or self._noise.matches(subject):
+                return NOISY
+            if facts.ignored and not protecting and not forbidding:
+                return GIT_IGNORED
+        elif not protecting and not forbidding and sets.own_noise.matches(subject):
+            return Verdict(Rule.IGNORED, False, "listed as noise")
+        if forbidding:
+            return Verdict(Rule.FORBIDDEN, True, f"forbidden by {forbidding[0].text}", forbidding[0].text)
+        if path in self._accepted:
+            return Verdict(Rule.WRITES, False, "approved earlier in this run")
+        allowing = sets.writes.matching(subject)
+        for guard in protecting:
+            if not any(entry.names(guard) for entry in allowing):
+                return Verdict(Rule.PROTECTED, True, f"protected by {guard.text}", guard.text)
+        if self.roots is not None and not _holds(sets.roots, path, subject):
+            return Verdict(Rule.PERMIT, True, f"outside the permit's write_roots ({', '.join(self.roots) or 'none'})")
+        if self.writes is None:
+            return Verdict(Rule.WRITES, False, "writes is not limited")
+        if _holds(sets.writes, path, subject):
+            return Verdict(Rule.WRITES, False, f"inside {allowing[0].text}" if allowing else "on the way to writes")
+        return Verdict(Rule.WRITES, True, f"outside {', '.join(self.writes)}" if self.writes else "read-only agent")
+
+    def is_secret(self, path: str, facts: Facts) -> bool:
+        return facts.ignored and not facts.tracked and not facts.is_folder and self.looks_secret(path)
+
+    def looks_secret(self, path: str) -> bool:
+        return self._sets.guard_ignored.matches(path)
+
+    def is_noise(self, folder: str) -> bool:
+        return self._noise.matches(f"{folder}/{ANY_NAME}")
+
+    def leads_to_runtime(self, path: str) -> bool:
+        return any(f"{place.lstrip('/')}/".startswith(f"{path}/") for place in self.runtime)
+
+    def is_runtime(self, folder: str) -> bool:
+        return self._sets.runtime.matches(f"{folder}/{ANY_NAME}")
+
+    @cached_property
+    def guarded(self) -> PatternSet:
+        """Whatever any pattern protects or forbids. It is wider than the verdict, which also hears each `!`."""
+        texts = (*self.protected, *self.always_protected, *self.forbidden, *self.guard_ignored)
+        return self._set_of(*(text for text in texts if not text.startswith("!")))
+
+    @cached_property
+    def _rebuildable(self) -> Rebuildable:
+        return Rebuildable(self.rebuildable, self.fold_case)
+
+    def is_rebuildable_folder(self, folder: str, in_data: bool = False) -> bool:
+        """For an ignored folder. `in_data` says that it lies within a folder of the user's data."""
+        return self._rebuildable.has_folder(folder, in_data)
+
+    def is_rebuildable_file(self, path: str) -> bool:
+        """For an ignored file."""
+        return self._rebuildable.has_file(path) or self._noise.matches(path)
+
+    @cached_property
+    def _naming(self) -> list[Pattern]:
+        return [*self.guarded.positive, *self._sets.writes.positive]
+
+    def names_folder(self, folder: str, outermost: str) -> bool:
+        """Whether a pattern asks us to enter this folder, which is or lies in the ignored folder `outermost`."""
+        folder = comparable(folder, self.fold_case)
+        outermost = comparable(outermost, self.fold_case)
+        above = outermost.rpartition("/")[0]
+        for pattern in self._naming:
+            points_inside = f"{pattern.literal}/".startswith(f"{outermost}/") and pattern.reaches(folder)
+            if points_inside:
+                return True
+            if pattern.covers(outermost) and not pattern.matches(f"{above}/{ANY_NAME}" if above else ANY_NAME):
+                return True
+        return False
+
+    @property
+    def summary(self) -> str:
+        own = "anything not protected" if self.writes is None else ", ".join(self.writes) or "nothing (read-only)"
+        return own if self.roots is None else f"{own}, within {', '.join(self.roots) or 'no write root'}"
+
+
+def _holds(patterns: PatternSet, path: str, subject: str) -> bool:
+    """A folder is held by a pattern that leads through it, too."""
+    return patterns.matches(subject) or (subject != path and patterns.reaches(path))

@@ -1,0 +1,23 @@
+"""What an agent's hooks say that it is doing."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sssf.core.base.protocol.events import Event, Keep
+
+
+class Turn(StrEnum):
+    IDLE = "idle"
+    WORKING = "working"
+    # The CLI is asking its user whether a call may run.
+    PERMISSION = "permission"
+
+
+@dataclass(frozen=True)
+class AgentActivity(Event):
+    """Sent when a CLI that was given hooks starts, and whenever this changes. Without live hooks, `turn` is unknown."""
+
+    KEEP = Keep.LATEST
+    hooks_live: bool = False
+    turn: Turn = Turn.IDLE
+    turns: int = 0

@@ -1,0 +1,119 @@
+"""How a run ended, in the shape that `--json` prints."""
+
+import base64
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from sssf.core.base.errors import Denial
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.text import encode, storable
+
+VERSION = 1
+
+
+class Status(StrEnum):
+    SUCCESS = "success"
+    FAIL = "fail"
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"
+
+
+def path_fields(path: str, name: str = "path") -> dict[str, str]:
+    shown = storable(path)
+    if shown == path:
+        return {name: shown}
+    return {name: shown, "path_base64": base64.b64encode(encode(path)).decode()}
+
+
+def change_json(path: str, change: str, breach: bool, rule: str, lost: bool, outcome: str) -> dict[str, Any]:
+    """The operator's own edit is no breach, and was kept."""
+    mine = outcome == Outcome.MINE
+    row = {
+        **path_fields(path),
+        "change": change,
+        "breach": bool(breach) and not mine,
+        "rule": rule,
+        "discarded_work": bool(lost),
+        "outcome": Outcome.KEPT if mine else outcome,
+    }
+    if mine:
+        row["mine"] = True
+    return row
+
+
+def _json_of(change: Change) -> dict[str, Any]:
+    outcome = change.outcome or Outcome.KEPT
+    row = change_json(change.path, change.kind, change.verdict.breach, change.verdict.rule, change.lost, outcome)
+    if note := change.problem or change.note:
+        row["note"] = storable(note)
+    return row
+
+
+@dataclass
+class PhaseReport:
+    name: str
+    agent: str
+    status: Status = Status.RUNNING
+    error: str | None = None
+    denial: Denial | None = None
+    changes: list[Change] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    seconds: float = 0
+    cost: float = 0
+    details: dict[str, Any] = field(default_factory=dict)
+    # Why it failed, apart from its breaches and losses. `error` has this too, and lists those.
+    reason: str = ""
+
+    @property
+    def failed_by_breach(self) -> bool:
+        breached = any(change.breach and change.outcome is not Outcome.WAIVED for change in self.changes)
+        return self.status is not Status.SUCCESS and (breached or self.denial is not None)
+
+    def json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "agent": self.agent,
+            "status": self.status,
+            "error": self.error and storable(self.error),
+            "denial": self.denial,
+            "changes": [_json_of(change) for change in self.changes],
+            "warnings": [storable(warning) for warning in self.warnings],
+            "cost": self.cost,
+            **self.details,
+        }
+
+
+@dataclass
+class RunReport:
+    run_id: str
+    status: Status = Status.RUNNING
+    phases: list[PhaseReport] = field(default_factory=list)
+    error: str | None = None
+    signal: int = 0
+    proposal: str = ""
+    worktree: str = ""
+    branch: str = ""
+
+    @property
+    def exit_status(self) -> int:
+        if self.signal:
+            return 128 + self.signal
+        if self.status is Status.SUCCESS:
+            return 0
+        return 3 if self.phases and self.phases[-1].failed_by_breach else 1
+
+    def json(self) -> dict[str, Any]:
+        report = {
+            "version": VERSION,
+            "run_id": self.run_id,
+            "status": self.status,
+            "phases": [phase.json() for phase in self.phases],
+            "error": self.error and storable(self.error),
+        }
+        if self.proposal:
+            report["proposal"] = self.proposal
+        if self.worktree:
+            report["worktree"] = storable(self.worktree)
+            report["branch"] = self.branch
+        return report

@@ -1,0 +1,87 @@
+"""The ways of starting a run. `core/api/host/jobs.py` turns each into work."""
+
+import os
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    """`folder` is where the command was typed. With no `config_file`, the repository's own is found.
+
+    The run's environment and its standard input are those of the process that starts it.
+    """
+
+    folder: str = field(default_factory=os.getcwd)
+    config_file: str | None = None
+    # Whether the kernel confines the agent. None leaves that to the config.
+    fence: bool | None = None
+    # Whether to work in a new worktree, and whether the checkout's uncommitted work comes along.
+    worktree: bool = False
+    with_changes: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentChoice:
+    """An agent of the config, or one that may write `writes`. What is None stays as the config has it."""
+
+    name: str = ""
+    writes: tuple[str, ...] = ()
+    may_commit: bool | None = None
+    timeout_seconds: float | None = None
+    outbox: bool | None = None
+    on_breach: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exec(RunRequest):
+    command: tuple[str, ...]
+    agent: AgentChoice = AgentChoice()
+
+
+# Each CLI that has a command of its own, and its name as a `coding_agent`.
+CLIS = {"claude": "claude_code", "codex": "codex", "pi": "pi"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interactive(Exec):
+    """`cli` says whose hooks to add. With `awaits_viewer`, the program starts once the terminal's size is known."""
+
+    cli: str = ""
+    awaits_viewer: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watch(RunRequest):
+    agent: AgentChoice = AgentChoice()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workflow(RunRequest):
+    workflow: str
+    request: str
+    agent: str = ""
+    run_id: str = ""
+    base: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume(RunRequest):
+    run_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rehearse(RunRequest):
+    grant: str
+    command: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RehearseProposal(RunRequest):
+    proposal: str
+    grant: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LandProposal(RunRequest):
+    proposal: str
+    expected_hash: str = ""

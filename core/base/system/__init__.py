@@ -1,0 +1,1 @@
+"""The operating system: processes, sockets, files and running git."""

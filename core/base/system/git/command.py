@@ -1,0 +1,113 @@
+"""Running git without touching the user's locks, hooks or fsmonitor."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sssf.core.base.errors import GitError
+from sssf.core.base.text import decode
+
+QUIET = ("git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+# For check-ignore, which refuses any pathspec magic. Start its paths with "./".
+PLAIN_PATHS = {"GIT_LITERAL_PATHSPECS": "0"}
+_USER_SETTINGS = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+
+
+class GitDirs(NamedTuple):
+    """Where one repository lives. `prefix` is its work tree within ours: empty, or ending in a slash."""
+
+    prefix: str
+    git_dir: str
+    common_dir: str
+    algorithm: str
+
+
+def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    kept = {key: value for key, value in os.environ.items() if key in _USER_SETTINGS or not key.startswith("GIT_")}
+    ours = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
+    return {**kept, **ours, **_safe_directories(), "GIT_LITERAL_PATHSPECS": "1", **(extra or {})}
+
+
+def _safe_directories() -> dict[str, str]:
+    """Of the config that comes by the environment, only this is kept: without it git refuses another's repository."""
+    count = os.environ.get("GIT_CONFIG_COUNT", "")
+    numbers = range(int(count)) if count.isdecimal() else ()
+    pairs = [(os.environ.get(f"GIT_CONFIG_KEY_{n}", ""), os.environ.get(f"GIT_CONFIG_VALUE_{n}", "")) for n in numbers]
+    # This is how `git -c` hands its settings to an alias or a hook.
+    with suppress(ValueError):
+        for word in shlex.split(os.environ.get("GIT_CONFIG_PARAMETERS", "")):
+            key, _, value = word.partition("=")
+            pairs.append((key, value))
+    folders = [value for key, value in pairs if key.lower() == "safe.directory"]
+    variables = {"GIT_CONFIG_COUNT": str(len(folders))}
+    for number, folder in enumerate(folders):
+        variables[f"GIT_CONFIG_KEY_{number}"] = "safe.directory"
+        variables[f"GIT_CONFIG_VALUE_{number}"] = folder
+    return variables
+
+
+def user_environment() -> dict[str, str]:
+    """The user's own environment, less what would point git away from the current folder."""
+    return {key: value for key, value in os.environ.items() if key not in _LOCATIONS}
+
+
+def attempt(
+    *arguments: str, cwd: str | Path = "/", env: Mapping[str, str] | None = None, stdin: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
+    # `git config` would report our own overrides as the user's settings, and it runs nothing anyway.
+    program = ("git",) if arguments[0] == "config" else QUIET
+    try:
+        # In a session of its own, so that Ctrl+C cannot cut a restore in half.
+        return subprocess.run(
+            [*program, *arguments],
+            cwd=cwd,
+            env=environment(env),
+            input=stdin,
+            capture_output=True,
+            start_new_session=True,
+        )
+    except FileNotFoundError as error:
+        raise GitError("git is not on PATH" if error.filename == "git" else f"{cwd} is gone") from error
+
+
+def git(*arguments: str, cwd: str | Path = "/", env: Mapping[str, str] | None = None, stdin: bytes = b"") -> bytes:
+    result = attempt(*arguments, cwd=cwd, env=env, stdin=stdin)
+    if result.returncode:
+        raise GitError(f"git {arguments[0]} failed: {decode(result.stderr).strip()}")
+    return result.stdout
+
+
+def line(output: bytes) -> str:
+    return decode(output).removesuffix("\n")
+
+
+def inside(repo: GitDirs) -> dict[str, str]:
+    """Variables that aim git at this repository even when its work tree is damaged."""
+    return {"GIT_DIR": repo.git_dir, "GIT_WORK_TREE": "/"}
+
+
+def locate(root: str, prefix: str = "") -> GitDirs:
+    place = os.path.join(root, prefix)
+    questions = ("--absolute-git-dir", "--git-common-dir", "--show-object-format")
+    answer = git("rev-parse", *questions, cwd=place, env={"GIT_DIR": os.path.join(place, ".git")})
+    git_dir, common_dir, algorithm = line(answer).split("\n")
+    return GitDirs(prefix, os.path.realpath(git_dir), os.path.realpath(os.path.join(place, common_dir)), algorithm)
+
+
+def setting(root: str | Path, key: str, kind: str = "--no-type") -> str:
+    return line(attempt("config", kind, "--get", key, cwd=root).stdout)
+
+
+def make_bare(folder: Path, algorithm: str) -> None:
+    """The least that git accepts as a repository. HEAD comes last, since it marks the folder as complete."""
+    for name in ("objects/info", "objects/pack", "refs"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    extension = f"[extensions]\nobjectformat = {algorithm}\n"
+    (folder / "config").write_text(f"[core]\nrepositoryformatversion = 1\n{extension}")
+    (folder / "HEAD").write_text("ref: refs/heads/main\n")

@@ -1,0 +1,127 @@
+"""Files that some process outside the run has open for writing."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from stat import S_IWUSR
+
+from sssf.core.base.system.own_files import read_start
+from sssf.core.base.text import decode
+
+_SQLITE_HEADER = b"SQLite format 3\0"
+_SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
+# Each supervised command's environment has a variable that starts like this.
+_FAMILY = "SSSF_TREE_"
+_LSOF_PATIENCE = 10
+
+
+def database_of(path: str) -> str:
+    """The SQLite file that this one serves, or else the path itself."""
+    return path.rpartition("-")[0] if path.endswith(_SQLITE_ENDINGS) else path
+
+
+def with_companions(path: str) -> list[str]:
+    """A SQLite file and those that serve it are one thing. Any file may turn out to be one."""
+    database = database_of(path)
+    return [database, *(database + ending for ending in _SQLITE_ENDINGS)]
+
+
+def is_database(place: str) -> bool:
+    with suppress(OSError):
+        return read_start(place, len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    return False
+
+
+def database_server_in(root: str) -> str:
+    """The name of an outside process that runs in this folder, listens on a port and has SQLite loaded, if any.
+
+    Django, Flask and PHP open their database for each request, so they are seldom caught with it open.
+    """
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError, SystemError):
+            if process.pid == os.getpid() or not f"{process.cwd()}/".startswith(f"{root}/"):
+                continue
+            listens = any(each.status == psutil.CONN_LISTEN for each in process.net_connections("tcp"))
+            if listens and _may_use_sqlite(process.pid) and (name := _name_if_outside(process.pid)):
+                return name
+    return ""
+
+
+def _may_use_sqlite(pid: int) -> bool:
+    """Only Linux says which libraries another process has loaded."""
+    return sys.platform != "linux" or b"sqlite" in Path(f"/proc/{pid}/maps").read_bytes()
+
+
+def writers_below(root: str) -> dict[str, str]:
+    """The name of a writer for each such file in a folder, by its path within it. Other users' are not seen."""
+    prefix = os.path.join(root, "")
+    opened = _from_proc(prefix) if sys.platform == "linux" else _from_lsof(prefix)
+    names: dict[int, str] = {}
+    found = {}
+    for pid, place in opened:
+        if pid not in names:
+            names[pid] = _name_if_outside(pid)
+        if names[pid]:
+            found[place.removeprefix(prefix)] = names[pid]
+    return found
+
+
+def writers(places: Collection[str]) -> dict[str, str]:
+    """The same for some absolute paths. A writer of any part of a SQLite database has all of it."""
+    if not places:
+        return {}
+    root = os.path.commonpath([os.path.dirname(place) for place in places])
+    in_use = {database_of(os.path.join(root, path)): name for path, name in writers_below(root).items()}
+    return {place: in_use[database_of(place)] for place in places if database_of(place) in in_use}
+
+
+def _from_proc(prefix: str) -> Iterator[tuple[int, str]]:
+    """psutil would stat every open file on the machine, which is slow, and hangs on a dead mount."""
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            for number in os.listdir(f"/proc/{pid}/fd"):
+                link = f"/proc/{pid}/fd/{number}"
+                with suppress(OSError):
+                    place = os.readlink(link)
+                    # The link's own mode says how the file was opened.
+                    if place.startswith(prefix) and os.lstat(link).st_mode & S_IWUSR and os.path.lexists(place):
+                        yield int(pid), place
+
+
+def _from_lsof(prefix: str) -> Iterator[tuple[int, str]]:
+    """On macOS, psutil cannot tell a reader from a writer."""
+    command = ["lsof", "-nPw", "-F", "pan0", "-a", "-u", str(os.getuid()), "-d", "0-65535"]
+    try:
+        listing = subprocess.run(command, capture_output=True, timeout=_LSOF_PATIENCE, start_new_session=True).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return
+    pid = 0
+    for record in decode(listing).split("\0\n"):
+        fields = {field[0]: field[1:] for field in record.split("\0") if field}
+        pid = int(fields.get("p", pid))
+        if fields.get("a") in ("w", "u") and fields.get("n", "").startswith(prefix):
+            yield pid, fields["n"]
+
+
+def _name_if_outside(pid: int) -> str:
+    """Our own process counts as outside: its output may have been sent to a file in the tree."""
+    if pid == os.getpid():
+        return "sssf"
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        if any(above.pid == os.getpid() for above in process.parents()):
+            return ""
+        # Where nothing adopts orphans, a detached process of the run is known only by its environment.
+        with suppress(psutil.AccessDenied, SystemError):
+            if any(name.startswith(_FAMILY) and name not in os.environ for name in process.environ()):
+                return ""
+        return process.name()
+    except (psutil.Error, OSError):
+        return ""

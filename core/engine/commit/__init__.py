@@ -1,0 +1,1 @@
+"""Committing a run's work, whole or not at all."""

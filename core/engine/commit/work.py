@@ -1,0 +1,68 @@
+"""Keeping a run's work true to the tree, so that what is committed is what is there."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from sssf.core.base.errors import StoreError
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, same
+from sssf.core.base.system.git import command as git
+from sssf.core.base.text import decode
+from sssf.core.engine.context import RunContext
+from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.tree.archive import Snapshot
+from sssf.core.store.tree.restore import Restorer
+
+
+def _file(value: Value) -> Entry | None:
+    return value if isinstance(value, Entry) and value.has_bytes else None
+
+
+def _has_same_stat(restorer: Restorer, delta: Delta) -> bool:
+    with suppress(OSError):
+        return bool(delta.new and Entry.of(os.lstat(restorer.place(delta.path))) == delta.new._replace(oid=""))
+    return False
+
+
+def later_edits(restorer: Restorer, work: Iterable[Delta], trust_stats: bool = False) -> list[Delta]:
+    """From each file as the work left it to the file as it is now, where the two differ."""
+    latest = {delta.path: delta for delta in work if delta.kind is Kind.FILE and not delta.is_folder}
+    doubtful = [delta for delta in latest.values() if not (trust_stats and _has_same_stat(restorer, delta))]
+    edits = []
+    for delta, now in zip(doubtful, restorer.current(doubtful), strict=True):
+        is_unreadable = isinstance(now, str)
+        if not is_unreadable and not same(_file(delta.after), _file(now)):
+            edits.append(delta._replace(before=delta.after, after=now))
+    return edits
+
+
+def take_later_edits(run: RunContext, trust_stats: bool) -> list[str]:
+    """Between phases: make edits to the run's files, by hand or by a restore, part of its work. Returns their paths."""
+    record = run.record
+    if not (work := record.uncommitted + record.provisional):
+        return []
+    restorer = Restorer(str(run.config.root), run.workspace.store, run.workspace.algorithm)
+    edits = later_edits(restorer, work, trust_stats)
+    provisional = {delta.path for delta in record.provisional}
+    for edit in edits:
+        if edit.path in provisional:
+            record.provisional.append(edit)
+        else:
+            record.accepted.append(edit)
+            record.uncommitted.append(edit)
+    return [edit.path for edit in edits]
+
+
+def changed_by_others(run: RunContext, now: Snapshot) -> list[str]:
+    """Uncommitted files that are not the run's, and were changed while it stood still."""
+    first = PhaseRecord.find(run.workspace.ledger, run=run.id)[0].snapshot
+    if not run.origin or run.origin.id == first:
+        return []
+    try:
+        then = run.workspace.archive.load(first)
+    except StoreError:
+        return []
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules")
+    lines = decode(git.git("status", *options, cwd=run.config.root)).split("\0")[:-1]
+    others = {line[len("XY ") :] for line in lines} - {delta.path for delta in run.record.accepted}
+    return sorted(path for path in others if not same(then.manifest.entry(path), now.manifest.entry(path)))

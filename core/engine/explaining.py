@@ -1,0 +1,36 @@
+"""The verdict that a write to one path would get, without walking the tree."""
+
+import os
+
+from sssf.core.base.model.entry import ancestors
+from sssf.core.base.policy.boundary import Boundary, Rule, Verdict
+from sssf.core.engine.workspace import Workspace
+from sssf.core.guard.snapshot.scope import Knowledge, repository_on_disk
+from sssf.core.store.tree.archive import Snapshot
+from sssf.core.store.tree.git.state import read_rules
+from sssf.core.store.tree.manifest import Closed, Manifest
+
+_WHY_CLOSED = {
+    Closed.IGNORED: "in an ignored folder that no pattern names",
+    Closed.NOISE: "in a cache or a virtual environment",
+    Closed.WORKTREE: "in another worktree",
+}
+
+
+def verdict_on(workspace: Workspace, boundary: Boundary, path: str, is_folder: bool) -> Verdict:
+    root = workspace.root
+    if ".git" in path.split("/"):
+        return Verdict(Rule.GIT, True, "git's own state, which no pattern unlocks")
+    knowledge = Knowledge(str(root), Snapshot(Manifest(), workspace.algorithm), boundary)
+    for folder in ("", *reversed(list(ancestors(path)))):
+        names = tuple(os.listdir(root / folder)) if (root / folder).is_dir() else ()
+        if closed := knowledge.closed_by_rules(folder) or knowledge.closed_by_content(folder, names):
+            if boundary.is_runtime(folder):
+                return Verdict(Rule.RUNTIME, False, "in data_dir")
+            return Verdict(Rule.IGNORED, False, _WHY_CLOSED[closed])
+        if ".git" in names:
+            prefix = f"{folder}/" if folder else ""
+            knowledge.snapshot.repos[prefix] = repository_on_disk(str(root), prefix, workspace.store)
+        knowledge.snapshot.rules[folder] = read_rules(str(root / folder / ".gitignore"))
+    path = "" if path == "." else path
+    return boundary.judge(path, knowledge.facts(path, is_folder or (root / path).is_dir()))

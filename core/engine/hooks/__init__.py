@@ -1,0 +1,1 @@
+"""The run's side of an agent's hooks."""

@@ -1,0 +1,227 @@
+"""The run's side of an agent's hooks: checkpoints, attribution, refusals and notes.
+
+Hooks fail open, and the agent can reach their socket. So no verdict rests on them, and they carry no decision.
+"""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from sssf.core.agents.hook_events import HookEvent, HookKind, keep_going
+from sssf.core.agents.hook_kits import KITS
+from sssf.core.agents.transcript import Transcript
+from sssf.core.base.protocol.activity import AgentActivity, Turn
+from sssf.core.base.protocol.events import Noticed
+from sssf.core.base.text import storable
+from sssf.core.engine.hooks.calls import PlacedCall
+from sssf.core.engine.hooks.socket import HookSocket
+from sssf.core.engine.hooks.turns import Turns
+from sssf.core.engine.live import blocked_edits
+from sssf.core.engine.phase import Phase
+from sssf.core.guard.authors.attribution import OpenCall
+from sssf.core.store.state.checkpoints import Moment
+
+_TRANSCRIPT_EVERY = 0.3
+_NO_CALL = OpenCall("cannot tell: no call that could write it was running")
+
+
+def _ignore(turn: Turn) -> None:
+    pass
+
+
+class Hooks:
+    """For one launch of a CLI. Start it with `argv(...)` and `env`, and close this when it has ended.
+
+    `introduction` is told to the model before its first request, and again when its conversation starts afresh.
+    `on_turn` hears of each new state: of a turn's start before its checkpoint, and of its end after.
+    """
+
+    def __init__(
+        self,
+        phase: Phase,
+        coding_agent: str,
+        *,
+        interactive: bool = False,
+        block_edits: bool = False,
+        introduction: str = "",
+        on_turn: Callable[[Turn], None] = _ignore,
+    ) -> None:
+        self._socket = HookSocket(Path(phase.real.snapshotter.root), self._answer)
+        self._kit = KITS[coding_agent](self._socket.folder, interactive)
+        self._turns = Turns(self._kit.forgets_failed_edits)
+        self._block_edits = block_edits
+        self._introduction = introduction
+        self._is_introduced = False
+        self._on_turn = on_turn
+        self._is_closed = False
+        self._writers: list[OpenCall] = []
+        self._transcript: Transcript | None = None
+        self._transcript_due = 0.0
+        self._turn_id = ""
+        self._prompt = ""
+        self.activity = AgentActivity()
+        self.refused_calls: set[str] = set()
+        self.move_to(phase)
+
+    def move_to(self, phase: Phase) -> None:
+        """For an agent that stays alive into the next phase."""
+        self._phase = phase
+        phase.attach(self)
+        phase.notify(self.activity)
+        phase.attribute_to(self._writers)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._is_closed = True
+        self._socket.close()
+        self._phase.notify(AgentActivity(self.is_live, Turn.IDLE, self.turns))
+
+    @property
+    def folder(self) -> Path:
+        return self._socket.folder
+
+    @property
+    def env(self) -> dict[str, str]:
+        return self._kit.environment
+
+    def argv(self, command: Sequence[str]) -> list[str]:
+        return self._kit.argv(command)
+
+    @property
+    def is_live(self) -> bool:
+        return self.activity.hooks_live
+
+    @property
+    def in_turn(self) -> bool:
+        return self.activity.turn is not Turn.IDLE
+
+    @property
+    def turns(self) -> int:
+        return self.activity.turns
+
+    def answered(self) -> None:
+        """The user has answered the CLI's question. No hook says so until the call has ended."""
+        self._turns.is_asking = False
+        self._announce(self._turns.state, self.is_live)
+
+    def interests(self) -> Mapping[int, int]:
+        return {} if self._is_closed else self._socket.interests()
+
+    def due(self) -> float | None:
+        return self._transcript_due if self._transcript and not self._is_closed else None
+
+    def attend(self, ready: set[int]) -> None:
+        if self._is_closed:
+            return
+        self._socket.attend(ready)
+        if self._transcript and time.monotonic() >= self._transcript_due:
+            self._transcript_due = time.monotonic() + _TRANSCRIPT_EVERY
+            if self._kit.has_turn_ended(self._transcript, self._turn_id):
+                self._end_turn(None)
+                self._announce(self._turns.state)
+        # For a call that has ended this waits until its hook is answered, so the model's next request hides the cost.
+        self._attribute()
+
+    def _answer(self, message: bytes) -> bytes:
+        if not (event := HookEvent.parse(message)):
+            return b""
+        refusal = ""
+        if event.kind is not HookKind.OTHER:
+            self._turns.is_asking = event.kind is HookKind.ASKING
+        match event.kind:
+            case HookKind.FRESH_START:
+                self._is_introduced = False
+            case HookKind.PROMPT if not event.subagent:
+                self._begin_turn(event)
+            case HookKind.BEFORE_CALL:
+                refusal = self._begin_call(event)
+            case HookKind.AFTER_CALL:
+                self._turns.call_ended(event)
+                self._explain_fence(message)
+            case HookKind.AFTER_CALLS | HookKind.SUBAGENT_ENDED:
+                self._turns.calls_ended(event.subagent)
+            case HookKind.TURN_ENDED if not event.subagent:
+                # The model has made requests that no note could reach, so its reply may claim what is gone.
+                has_missed_notes = event.name == "Stop" and self._kit.polls_unheard and self._turns.writers
+                if has_missed_notes and (notes := self._take_notes()):
+                    return keep_going(notes)
+                self._end_turn(event.tasks)
+        self._announce(self._turns.state)
+        # What a subagent is told never reaches the conversation that started it.
+        can_tell = event.kind in self._kit.carries_notes and not event.subagent
+        return event.answer(refusal, self._take_notes() if can_tell else "")
+
+    def _begin_turn(self, event: HookEvent) -> None:
+        self._turns.begin(event.text)
+        self._is_introduced |= self._introduction in event.text
+        self._announce(Turn.WORKING)
+        is_typed = not event.text.startswith("<task-notification>")
+        self._prompt = storable(" ".join(event.text[:1000].split())) if is_typed else "a background task ended"
+        self._phase.checkpoint(Moment.PROMPT, self._prompt)
+        if self._kit.interactive:
+            self._turn_id = event.turn_id
+            self._transcript = Transcript(event.transcript) if event.transcript else None
+            if is_typed:
+                self._phase.begin_round()
+
+    def _end_turn(self, tasks: tuple[str, ...] | None) -> None:
+        if self._turns.is_open:
+            self._phase.checkpoint(Moment.TURN, self._prompt)
+        self._turns.end(tasks)
+        self._transcript = None
+
+    def _begin_call(self, event: HookEvent) -> str:
+        """Returns the reason for refusing it, if there is one."""
+        phase = self._phase
+        call = PlacedCall(event.call, phase.guard, phase.run.confinement, event.folder)
+        can_block = self._block_edits and not event.has_begun
+        if can_block and (rows := blocked_edits.blocked_by(phase.view, call.places, call.label)):
+            self.refused_calls.add(event.call.id)
+            phase.view.block(rows)
+            for row in rows:
+                text = f"Blocked an edit to {row.path}: {row.verdict.reason}"
+                phase.notify(Noticed(text, "warning"))
+                about = {"message": text, "level": "warning", "path": row.path, "call": call.label}
+                phase.event("log", "blocked", about)
+            return blocked_edits.refusal(rows, phase.guard.boundary.summary)
+        is_new = self._turns.call_began(event, call.writer)
+        self._announce(self._turns.state)
+        if is_new:
+            phase.checkpoint(Moment.TOOL, call.label)
+        self._attribute()
+        return ""
+
+    def _explain_fence(self, result: bytes) -> None:
+        """The fence reads a headless agent's output by itself, but not a terminal's."""
+        if self._kit.interactive:
+            for text in self._phase.run.confinement.refusals_in(result + b"\n"):
+                self._phase.warn(text, "fence_refused")
+
+    def _attribute(self) -> None:
+        writers = self._turns.writers
+        if self.in_turn and self._kit.hears_calls_first and all(writer.paths is not None for writer in writers):
+            writers.append(_NO_CALL)
+        if writers == self._writers:
+            return
+        # Only a shell changes git's state, and git is asked only if its files have changed.
+        had_shell = any(each.paths is None and each is not _NO_CALL for each in self._writers)
+        for guard in self._phase.view.guards:
+            guard.refresh(git=had_shell)
+        self._phase.attribute_to(writers)
+        self._writers = writers
+
+    def _announce(self, turn: Turn, is_live: bool = True) -> None:
+        earlier = self.activity
+        self.activity = AgentActivity(is_live, turn, self._turns.count)
+        if turn is not earlier.turn:
+            self._on_turn(turn)
+        if self.activity != earlier:
+            self._phase.notify(self.activity)
+
+    def _take_notes(self) -> str:
+        introduction = f"[sssf] {self._introduction}" if self._introduction and not self._is_introduced else ""
+        self._is_introduced = True
+        return storable("\n\n".join(filter(None, (introduction, self._phase.notes.take()))))

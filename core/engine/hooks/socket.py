@@ -1,0 +1,92 @@
+"""The private socket on which hooks report: one message and one answer for each connection."""
+
+import select
+import shutil
+import socket
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sssf.core.agents.hook_kits import SOCKET_NAME
+from sssf.core.base.system import sockets
+
+LONGEST_MESSAGE = 32 << 20
+MOST_CONNECTIONS = 64
+# The relay needs the socket's whole path, and the kernel allows about a hundred bytes.
+_LONGEST_TEMP_FOLDER = 70
+
+
+class HookSocket:
+    """No client can hold up the engine: nothing here waits."""
+
+    def __init__(self, work_tree: Path, answer: Callable[[bytes], bytes]) -> None:
+        temp = Path(tempfile.gettempdir()).resolve()
+        if len(bytes(temp)) > _LONGEST_TEMP_FOLDER or temp.is_relative_to(work_tree):
+            temp = Path("/tmp")
+        self.folder = Path(tempfile.mkdtemp(prefix="sssf-hooks-", dir=temp))
+        self._answer = answer
+        self._listener = sockets.listen(self.folder / SOCKET_NAME)
+        self._listener.setblocking(False)
+        self._incoming: dict[socket.socket, bytearray] = {}
+        self._outgoing: dict[socket.socket, bytes] = {}
+
+    def interests(self) -> dict[int, int]:
+        reading = {each.fileno(): select.POLLIN for each in (self._listener, *self._incoming)}
+        return reading | {each.fileno(): select.POLLOUT for each in self._outgoing}
+
+    def attend(self, ready: set[int]) -> None:
+        for connection in [each for each in self._outgoing if each.fileno() in ready]:
+            self._send(connection, self._outgoing.pop(connection))
+        for connection in [each for each in self._incoming if each.fileno() in ready]:
+            self._receive(connection)
+        if self._listener.fileno() in ready:
+            self._accept()
+
+    def _accept(self) -> None:
+        try:
+            connection, _ = self._listener.accept()
+        except OSError:
+            return
+        connection.setblocking(False)
+        for waiting in (self._incoming, self._outgoing):
+            if len(waiting) >= MOST_CONNECTIONS:
+                oldest = next(iter(waiting))
+                del waiting[oldest]
+                oldest.close()
+        self._incoming[connection] = bytearray()
+        self._receive(connection)
+
+    def _receive(self, connection: socket.socket) -> None:
+        message = self._incoming[connection]
+        is_whole = False
+        try:
+            while not is_whole and len(message) <= LONGEST_MESSAGE:
+                chunk = connection.recv(1 << 20)
+                message += chunk
+                is_whole = not chunk
+        except BlockingIOError:
+            return
+        except OSError:
+            pass
+        answer = self._answer(bytes(message)) if is_whole else b""
+        del self._incoming[connection]
+        self._send(connection, answer)
+
+    def _send(self, connection: socket.socket, answer: bytes) -> None:
+        try:
+            rest = answer[connection.send(answer) :]
+        except BlockingIOError:
+            rest = answer
+        except OSError:
+            rest = b""
+        if rest:
+            self._outgoing[connection] = rest
+        else:
+            connection.close()
+
+    def close(self) -> None:
+        for each in (self._listener, *self._incoming, *self._outgoing):
+            each.close()
+        with suppress(OSError):
+            shutil.rmtree(self.folder)

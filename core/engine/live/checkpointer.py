@@ -1,0 +1,151 @@
+"""Taking one run's checkpoints."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from sssf.core.base.errors import StoreError
+from sssf.core.base.model.entry import Delta, Kind, ancestors, compose, join, same
+from sssf.core.base.policy.boundary import Rule
+from sssf.core.base.text import now
+from sssf.core.engine.live.thinning import Thinning
+from sssf.core.engine.workspace import Workspace
+from sssf.core.guard.guard import Guard
+from sssf.core.store.state.checkpoints import Checkpoint, Moment, checkpoints_of, since_snapshot
+from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.tree.manifest import Manifest
+
+_LONGEST_LABEL = 300
+# After a checkpoint, so many times its cost passes before the next settled one.
+_REST = 4
+
+
+class Checkpointer:
+    """Follows one phase at a time, and carries on the timeline of an earlier process of the same run."""
+
+    def __init__(
+        self, workspace: Workspace, record: PhaseRecord, guard: Guard, retention_bytes: float = math.inf
+    ) -> None:
+        self._workspace = workspace
+        self._record = record
+        self._guard = guard
+        self._thinning = Thinning(retention_bytes)
+        self._due: float | None = None
+        self._rested = 0.0
+        earlier = checkpoints_of(workspace.ledger, record.run)
+        self._last = earlier[-1] if earlier else None
+        # The last checkpoint's tree: a snapshot's manifest if it is at hand, and the differences from it.
+        self._base: Manifest | None = None
+        self._held = since_snapshot(earlier, len(earlier)) if earlier else []
+        self._adopted = compose(delta for each in earlier if each.phase_id == record.id for delta in each.adopted)
+
+    @property
+    def held(self) -> list[Delta]:
+        """How the tree differed from the phase's snapshot at the last checkpoint."""
+        return self._held
+
+    @property
+    def is_full(self) -> bool:
+        return self._thinning.is_full
+
+    @property
+    def due(self) -> float | None:
+        """When to take a settled checkpoint, as a `time.monotonic` value."""
+        return None if self._due is None else max(self._due, self._rested)
+
+    def start(self, record: PhaseRecord, guard: Guard) -> None:
+        self._record = record
+        self._guard = guard
+        steps = []
+        if self._last:
+            # A damaged snapshot of an earlier phase is no reason to refuse this one.
+            with suppress(StoreError):
+                base = self._base or self._workspace.archive.load(self._last.snapshot).manifest
+                undone = [held.inverse() for held in self._held]
+                steps = compose([*undone, *_differences(base, guard.snapshot.manifest)])
+                steps = [step for step in steps if not guard.scope.is_anothers(step.path)]
+        self._base = guard.snapshot.manifest
+        self._held = []
+        self._adopted = []
+        self._save(Moment.START, "", steps, [])
+
+    def note(self, paths: Iterable[str]) -> None:
+        """These paths have just changed."""
+        self._thinning.changed(paths, time.monotonic())
+        self._due = self._thinning.due()
+
+    def take_if_settled(self) -> None:
+        if (due := self.due) is not None and due <= time.monotonic():
+            self.take(Moment.SETTLED)
+
+    def take(self, moment: Moment, label: str = "") -> None:
+        """Of the tree as the guard last saw it. A phase's end leaves nothing out."""
+        if not self._last or self._last.phase_id != self._record.id:
+            # A recovered phase was killed before its first checkpoint, or is from a release that took none.
+            self.start(self._record, self._guard)
+        began = time.monotonic()
+        waiting = () if moment is Moment.END else self._thinning.waiting(began)
+        left_out = set(filter(self._is_file, waiting))
+        held = self._guard.hold_open(leaving=left_out) + [each for each in self._held if each.path in left_out]
+        steps = compose([*(each.inverse() for each in self._held), *held])
+        self._thinning.held({step.path: step.new.size for step in steps if step.new}, left_out, began)
+        self._due = self._thinning.due()
+        if steps or moment is not Moment.SETTLED:
+            self._save(moment, label, steps, sorted(left_out))
+        self._held = held
+        self._rested = time.monotonic() + _REST * (time.monotonic() - began)
+
+    def rest(self, seconds: float) -> None:
+        self._rested = time.monotonic() + seconds
+
+    def _is_file(self, path: str) -> bool:
+        """Only a file is left out. Its removal, or a folder, costs nothing to hold."""
+        entry = self._guard.snapshotter.live.entry(path)
+        return bool(entry and entry.has_bytes)
+
+    def _save(self, moment: Moment, label: str, steps: list[Delta], thinned: list[str]) -> None:
+        record = self._record
+        adopted = [
+            delta for deltas in self._guard.rulings.adopted.values() for delta in deltas if delta.kind is Kind.FILE
+        ]
+        checkpoint = Checkpoint(
+            run=record.run,
+            number=self._last.number + 1 if self._last else 1,
+            phase_id=record.id,
+            phase=record.name,
+            snapshot=record.snapshot,
+            at=now(),
+            moment=moment,
+            label=label[:_LONGEST_LABEL],
+            steps=steps,
+            thinned=thinned,
+            adopted=compose([*(delta.inverse() for delta in self._adopted), *adopted]),
+        )
+        boundary = self._guard.boundary
+        for step in steps:
+            facts = self._guard.scope.facts(step.path, step.is_folder)
+            if boundary.is_secret(step.path, facts):
+                checkpoint.secret.append(step.path)
+            elif boundary.judge(step.path, facts).rule in (Rule.IGNORED, Rule.RUNTIME):
+                checkpoint.ignored.append(step.path)
+        self._workspace.ledger.save(checkpoint)
+        self._last = checkpoint
+        self._adopted = adopted
+
+
+def _differences(old: Manifest, new: Manifest) -> Iterator[Delta]:
+    """Between two snapshots. A folder that either of them does not enter is passed over."""
+    closed = {path for manifest in (old, new) for path, folder in manifest.items() if folder.closed}
+    for path in old.keys() | new.keys():
+        one, other = old.get(path), new.get(path)
+        if one is other or (one and other and one.row and one.row == other.row) or _is_within(path, closed):
+            continue
+        names = {name for folder in (one, other) if folder for name in folder.names}
+        for each in (path, *(join(path, name) for name in names)):
+            if not same(before := old.entry(each), after := new.entry(each)):
+                yield Delta(Kind.FILE, each, before, after)
+
+
+def _is_within(path: str, folders: set[str]) -> bool:
+    return not folders.isdisjoint((path, *ancestors(path)))

@@ -1,0 +1,67 @@
+"""Keeping the marks of lost work true as it is brought back, or as that is undone."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from sssf.core.base.errors import RefusedError
+from sssf.core.base.model.entry import Delta, Kind, ancestors, same
+from sssf.core.engine.workspace import Workspace
+from sssf.core.guard.journal import actions
+from sssf.core.history.writer import Trace
+from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.state.ledger import OPEN, Ledger
+from sssf.core.store.tree.restore import Restorer
+
+
+def review_losses(ledger: Ledger, trace: Trace, restorer: Restorer, run: str, touched: set[str]) -> None:
+    """Of the run's losses among `touched`, one whose content is in the tree again is mended, and any other is not.
+
+    An undo can so make the store the only home of the user's work once more, and retention then keeps it.
+    """
+    touched = touched.union(*map(ancestors, touched))
+    live = {stored.id for stored in ledger.find(kind=PhaseRecord.KIND, run=run, state=OPEN)}
+    records = ledger.load(PhaseRecord, run=run)
+    for position, record in enumerate(records):
+        if record.id in live or not (paths := trace.lost_paths(record.id) & touched):
+            continue
+        wants = _ways_back(ledger, record, paths)
+        # Outside `watch`, the user's version is the one from before the first phase that changed the file.
+        earlier = [] if record.watching else [delta for each in records[:position] for delta in each.left]
+        first = {delta.key: delta.before for delta in reversed(earlier)}
+        missing = set()
+        for (path, want), now in zip(wants, restorer.current(want for _, want in wants), strict=True):
+            if not same(now, want.after) and not same(now, first.get(want.key, want.after)):
+                missing.add(path)
+        back = {path for path, _ in wants} - missing
+        record.lost = sorted(set(record.lost) - back | missing)
+        ledger.save(record, record.closed_state)
+        trace.note_brought_back(record.id, back, True)
+        trace.note_brought_back(record.id, missing, False)
+
+
+def accept_losses(workspace: Workspace, run: str, phase: str, paths: Sequence[str]) -> None:
+    """They were meant, so they are no longer loud, and follow normal retention. Until then they can still come back."""
+    ledger = workspace.ledger
+    with workspace.desk(), closing(workspace.open_trace()) as trace:
+        if ledger.find(kind=PhaseRecord.KIND, id=phase, state=OPEN):
+            raise RefusedError(f"run {run} has not ended. Attach to it, or recover it, first.")
+        if record := ledger.get(PhaseRecord, phase):
+            record.lost = sorted(set(record.lost).difference(paths))
+            ledger.save(record, record.closed_state)
+        with trace.atomic():
+            trace.note_meant(phase, paths, workspace.actor)
+            trace.decision(run, phase, "waive", workspace.actor, paths)
+
+
+def _ways_back(ledger: Ledger, record: PhaseRecord, paths: set[str]) -> list[tuple[str, Delta]]:
+    """For each lost path, the wants that give the user's version: those still due, or those that a revert took."""
+    wants = {delta.key: delta.inverse() for delta in record.left}
+    for action in actions(ledger, run=record.run):
+        if action.verb == "revert" and action.phase == record.id:
+            for step in action.steps:
+                wants.setdefault(step.key, step)
+    found = []
+    for want in wants.values():
+        if want.kind in (Kind.FILE, Kind.REF, Kind.MOVE):
+            found += [(path, want) for path in (want.path, *ancestors(want.path)) if path in paths]
+    return found

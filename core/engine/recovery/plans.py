@@ -1,0 +1,118 @@
+"""Changing the tree from what was kept: what would be done, showing that first, and doing it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from sssf.core.base.model.entry import Delta, Kind, ancestors, same
+from sssf.core.base.system.open_files import writers
+from sssf.core.engine.notes import tell_when_resumed
+from sssf.core.engine.recovery.losses import review_losses
+from sssf.core.engine.workspace import Workspace
+from sssf.core.guard.journal import Action, Journal
+from sssf.core.store.tree.restore import Failures, Restorer
+
+_VERBS = {Kind.INDEX: "restage", Kind.MOVE: "move"}
+
+
+@dataclass
+class Plan:
+    """Each step's `before` is what is there now. `changed_since` are paths that are not as they were left.
+
+    `unheld` are paths that were asked for, or that the run changed, and whose earlier content we never had.
+    `is_incomplete` says that some of those matter: they were lost, or named. `in_use` gives the name of a process
+    that is writing a path.
+    """
+
+    action: Action
+    title: str
+    steps: list[Delta]
+    changed_since: set[str]
+    failures: Failures = field(default_factory=dict)
+    unheld: list[str] = field(default_factory=list)
+    is_incomplete: bool = False
+    # Where else the result is not quite what was asked for.
+    notes: list[str] = field(default_factory=list)
+    in_use: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def listed(self) -> list[Delta]:
+        shown = [step for step in self.steps if step.kind is not Kind.OBJECTS]
+        above = {folder for step in shown for folder in ancestors(step.path)}
+        return sorted((s for s in shown if not (s.is_folder and s.path in above)), key=lambda step: step.path)
+
+    def rows(self) -> list[tuple[str, str, str]]:
+        return [(_verb(step), step.path, self._warning(step.path)) for step in self.listed]
+
+    def _warning(self, path: str) -> str:
+        if path in self.in_use:
+            return f"{self.in_use[path]} has it open for writing; stop that first, or the file may be corrupted"
+        if path in self.changed_since:
+            return "has changed since; that version will be saved first"
+        return ""
+
+
+def _verb(step: Delta) -> str:
+    if step.kind is not Kind.FILE:
+        return _VERBS.get(step.kind, "reset")
+    if step.after is None:
+        return "remove"
+    return "create" if step.before is None else "overwrite"
+
+
+# Shown the plan; may raise to leave everything as it is.
+Confirm = Callable[[Plan], None]
+
+
+class Hands(Protocol):
+    """Whoever has the work tree's lock: this process, or a live run."""
+
+    def apply(self, action: Action, steps: list[Delta]) -> Failures:
+        """Write the steps in the journal and take them. `action.algorithm` is set."""
+
+
+@dataclass(frozen=True)
+class _OwnHands:
+    workspace: Workspace
+
+    def apply(self, action: Action, steps: list[Delta]) -> Failures:
+        restorer = Restorer(str(self.workspace.root), self.workspace.store, action.algorithm)
+        failures = Journal(restorer, self.workspace.ledger).apply(action, steps)
+        tell_when_resumed(self.workspace.ledger, action.run, action.paths)
+        return failures
+
+
+@contextmanager
+def own_hands(workspace: Workspace, holder: str) -> Iterator[Hands]:
+    with workspace.exclusive(holder):
+        yield _OwnHands(workspace)
+
+
+@dataclass(frozen=True)
+class Repairer:
+    workspace: Workspace
+    hands: Hands
+    confirm: Confirm
+
+    def carry_out(self, action: Action, title: str, wants: list[Delta], algorithm: str) -> Plan:
+        """Each want's `before` is what should be there, and its `after` the goal."""
+        workspace = self.workspace
+        restorer = Restorer(str(workspace.root), workspace.store, algorithm)
+        found = zip(wants, restorer.current(wants), strict=True)
+        due = [(want, now) for want, now in found if want.kind is Kind.OBJECTS or not same(now, want.after)]
+        changed = {want.path for want, now in due if not same(now, want.before)}
+        plan = Plan(action, title, [want._replace(before=now) for want, now in due], changed)
+        if listed := plan.listed:
+            files = {restorer.place(step.path): step.path for step in listed if step.old and step.old.has_bytes}
+            plan.in_use = {files[place]: process for place, process in writers(files).items()}
+            self.confirm(plan)
+            action.algorithm = algorithm
+            failures = self.hands.apply(action, plan.steps)
+            plan.failures = {step.key: failures[step.key] for step in listed if step.key in failures}
+        with closing(workspace.open_trace()) as trace:
+            if action.run and (done := [step.path for step in listed if step.key not in plan.failures]):
+                trace.decision(action.run, action.phase, action.verb, workspace.actor, dict.fromkeys(done))
+            if action.run:
+                review_losses(workspace.ledger, trace, restorer, action.run, {want.path for want in wants})
+        return plan

@@ -1,0 +1,148 @@
+"""Putting paths back as they were before a run, and with them whatever it marked as lost."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sssf.core.base.errors import RefusedError, UsageError
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose
+from sssf.core.base.system.git import command as git
+from sssf.core.base.system.open_files import database_of, with_companions
+from sssf.core.engine.recovery.plans import Plan, Repairer
+from sssf.core.engine.workspace import Workspace
+from sssf.core.guard.journal import Action
+from sssf.core.guard.snapshot.unheld import unheld_below
+from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.tree.archive import Snapshot
+from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.manifest import Closed
+
+# The first bytes of a write-ahead log, and of a rollback journal.
+_SQLITE_LOG_STARTS = (b"\x37\x7f\x06", b"\xd9\xd5\x05\xf9")
+
+
+def restore(
+    repairer: Repairer, run: str, paths: Sequence[str], only_lost: bool = False, is_elsewhere: bool = False
+) -> Plan:
+    """All that the run left changed, or the named files and folders. A path outside the work tree is absolute."""
+    workspace = repairer.workspace
+    if not (records := workspace.ledger.load(PhaseRecord, run=run)):
+        raise UsageError(f"run {run} has no snapshot: it changed no files, or retention has dropped it")
+    lost = {path for record in records for path in record.lost}
+    named = set(paths)
+    if only_lost:
+        inside = {path for path in named if _is_within(path, lost)}
+        named = inside | {path for path in lost if not paths or _is_within(path, named)}
+        if not named:
+            raise RefusedError(f"run {run} has nothing that is still lost" + (" in those paths" if paths else ""))
+    snapshot = workspace.archive.load(records[0].snapshot)
+    wants, unheld = _chosen(records, snapshot, workspace.root, named, lost)
+    wants = {want.key: want for want in _beside_databases(wants.values(), records, workspace)} | wants
+    wants = {want.key: want for want in _folders_above(wants.values(), snapshot, workspace.root)} | wants
+    title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"
+    if is_elsewhere:
+        title += f", in {workspace.root}"
+    plan = repairer.carry_out(Action("restore", run, records[-1].id), title, list(wants.values()), snapshot.algorithm)
+    if is_elsewhere and plan.listed:
+        plan.notes.append(f"this run worked in {workspace.root}, so `sssf undo` must be run there")
+    accounted_for = {step.path for step in plan.steps if step.key in plan.failures or step.kind is Kind.MOVE}
+    plan.unheld = sorted(unheld - accounted_for)
+    plan.is_incomplete = any(path in named or _is_within(path, lost) for path in plan.unheld)
+    return plan
+
+
+def _chosen(
+    records: list[PhaseRecord], snapshot: Snapshot, root: Path, named: set[str], lost: set[str]
+) -> tuple[dict[str, Delta], set[str]]:
+    """The wants by their keys, and the paths among those asked for that were not held."""
+    wants = {
+        want.key: want
+        for want in _ways_back(records, snapshot, root)
+        if not named or want.kind is Kind.OBJECTS or _is_within(want.path, named)
+    }
+    unheld = {path.rstrip("/") for record in records for path in record.unheld}
+    unheld = {path for path in unheld if not named or _is_within(path, named)}
+    changed = {want.path for want in wants.values()} | unheld
+    changed = changed.union(*map(ancestors, changed))
+    unchanged: dict[str, Delta] = {}
+    for path in named:
+        closed = _never_entered(snapshot, path)
+        if not (closed or path in changed or _entries_at(snapshot, path)):
+            raise UsageError(f"{path} was not in the tree before run {records[0].run}, and the run did not add it")
+        unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
+        unheld |= closed
+    # A loss that a revert mended, and an undo brought about again, is not among what the run left.
+    for path in () if named else lost - changed:
+        unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
+    return unchanged | wants, unheld
+
+
+def _ways_back(records: list[PhaseRecord], snapshot: Snapshot, root: Path) -> list[Delta]:
+    wants = {delta.key: delta.inverse() for delta in compose(delta for record in records for delta in record.left)}
+    # Under `watch` the user works too, so what was lost is newer than the run's start.
+    for record in records:
+        if record.watching and (lost := set(record.lost)):
+            wants.update((delta.key, delta.inverse()) for delta in record.left if _is_within(delta.path, lost))
+    # Once HEAD has moved, the old index records would stage the reverse of the new commits.
+    head = git.line(git.attempt("rev-parse", "HEAD", cwd=root).stdout)
+    has_moved = head not in ("HEAD", refs.head_commit(snapshot.repos[""].refs))
+    kept = (want for want in wants.values() if not (has_moved and want.kind is Kind.INDEX))
+    return [refs.keeping_newer_stashes(want) for want in kept]
+
+
+def _entries_at(snapshot: Snapshot, path: str) -> list[tuple[str, Entry]]:
+    if os.path.isabs(path):
+        return [(path, snapshot.home[path])] if path in snapshot.home else []
+    return list(snapshot.manifest.below("" if path == "." else path))
+
+
+def _as_in_snapshot(snapshot: Snapshot, path: str) -> list[Delta]:
+    files = ((each, entry) for each, entry in _entries_at(snapshot, path) if entry.has_bytes)
+    return [Delta(Kind.FILE, each, entry, entry) for each, entry in files if "/.git/" not in f"/{each}/"]
+
+
+def _never_entered(snapshot: Snapshot, path: str) -> set[str]:
+    """The folders at or below a path that the snapshot did not look into, or the path if it lies in one."""
+    if os.path.isabs(path):
+        return set()
+    folders = {place.removesuffix("/") for place in unheld_below(snapshot, path) if place.endswith("/")}
+    folders = {folder for folder in folders if snapshot.manifest[folder].closed is not Closed.GIT}
+    return {folder if _is_within(folder, {path}) else path for folder in folders}
+
+
+def _beside_databases(wants: Iterable[Delta], records: list[PhaseRecord], workspace: Workspace) -> Iterator[Delta]:
+    """SQLite would apply a later log to the old database, so the log goes back with it."""
+    files = {want.path for want in wants if want.kind is Kind.FILE and want.new and want.new.has_bytes}
+    logs = {log for path in files if database_of(path) == path for log in with_companions(path)} - files
+    for log in (log for log in logs if os.path.isfile(workspace.root / log)):
+        if not _is_sqlite_log(workspace.root / log):
+            continue
+        changed_in = (record for record in records if any(delta.path == database_of(log) for delta in record.left))
+        old = workspace.archive.load(next(changed_in, records[0]).snapshot).manifest.entry(log)
+        yield Delta(Kind.FILE, log, Entry.of((workspace.root / log).lstat()), old)
+
+
+def _is_sqlite_log(path: Path) -> bool:
+    """The index is rebuilt from the log, and an empty log says nothing, so only these two kinds matter."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(4).startswith(_SQLITE_LOG_STARTS)
+    return False
+
+
+def _folders_above(wants: Iterable[Delta], snapshot: Snapshot, root: Path) -> Iterator[Delta]:
+    """One that the run made goes with its files if that empties it, and one that it removed comes back."""
+    files = (want.path for want in wants if want.kind is Kind.FILE and not os.path.isabs(want.path))
+    for folder in {folder for path in files for folder in ancestors(path)}:
+        old = snapshot.manifest.entry(folder)
+        now = Entry.of((root / folder).lstat()) if os.path.lexists(root / folder) else None
+        is_new = not old and now and now.is_folder
+        is_gone = old and old.is_folder and not now
+        if is_new or is_gone:
+            yield Delta(Kind.FILE, folder, now, old)
+
+
+def _is_within(path: str, places: Collection[str]) -> bool:
+    if "." in places and not os.path.isabs(path):
+        return True
+    return path in places or any(folder in places for folder in ancestors(path))

@@ -1,0 +1,113 @@
+"""A work tree and the private folder that holds its state."""
+
+import getpass
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from sssf.core.base.errors import BusyError, UsageError
+from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git.asking_git import ask_git
+from sssf.core.base.text import storable
+from sssf.core.history.rows import Checkout
+from sssf.core.history.shared_trace import shared_trace
+from sssf.core.history.writer import Trace
+from sssf.core.store.state import locks, moving, places
+from sssf.core.store.state.folder import StateFolder
+from sssf.core.store.state.ledger import OPEN
+from sssf.core.store.state.places import find_root as find_root
+from sssf.core.store.state.places import state_folder as state_folder
+
+
+class Workspace(StateFolder):
+    """`shared` is the state folder that all of the repository's work trees share. The trace is there."""
+
+    def __init__(self, root: Path) -> None:
+        state, place = places.best_known(root)
+        if state.is_relative_to(root):
+            raise UsageError(f"the state folder {state} is inside the work tree. Point SSSF_STATE_DIR elsewhere.")
+        super().__init__(state)
+        self.root = root
+        self._settle_at(place)
+        self.trace_path = shared_trace(state, place)
+        self.shared = self.trace_path.parent
+
+    def _settle_at(self, place: places.Place) -> None:
+        seen = places.last_seen(self.state)
+        if seen and moving.has_moved(seen, place):
+            # A run that is live still writes the old paths, so the move is followed once it has ended.
+            with suppress(BusyError), locks.holding(self.state, "a move"):
+                moving.follow(self, seen, place)
+                places.note_seen(self.state, place)
+        elif seen != place:
+            with suppress(OSError):
+                places.note_seen(self.state, place)
+
+    @property
+    def checkout(self) -> Checkout:
+        return Checkout(self.state.name, str(self.root))
+
+    def open_trace(self) -> Trace:
+        """The repository's trace, in which a run that is started is noted as this work tree's. Close it afterwards."""
+        return Trace(self.trace_path, self.checkout)
+
+    @cached_property
+    def algorithm(self) -> str:
+        return git.locate(str(self.root)).algorithm
+
+    @cached_property
+    def actor(self) -> str:
+        """Who is deciding. This is attribution, not authentication."""
+        if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+            return "ci"
+        return storable(ask_git(self.root, "config", "--get", "user.email") or getpass.getuser())
+
+    def remember_actor(self) -> str:
+        """Call before an agent starts, if a person will decide on its work: it could change git's settings."""
+        return self.actor
+
+    @cached_property
+    def engineer(self) -> str:
+        """Every run asks, so this does not wait for GitPython to load."""
+        return os.environ.get("ENGINEER_NAME") or git.setting(self.root, "user.name") or getpass.getuser()
+
+    @contextmanager
+    def exclusive(self, holder: str, recovering: bool = False) -> Iterator[None]:
+        """The right to change the tree. Each work tree of a repository has its own."""
+        active = self.state / "active"
+        with locks.holding(self.state, holder):
+            if not recovering:
+                self._refuse_unfinished()
+                active.touch()
+            try:
+                yield
+            finally:
+                if not self.ledger.find(state=OPEN):
+                    self._note_rebuilt_git()
+                    active.unlink(missing_ok=True)
+
+    def _note_rebuilt_git(self) -> None:
+        """A `.git` that a rollback has made anew is what the repository must be known by from now on."""
+        place = places.look_at(self.root)
+        if place.repository and place != places.last_seen(self.state):
+            with suppress(OSError):
+                places.note_seen(self.state, place)
+
+    def _refuse_unfinished(self) -> None:
+        if unfinished := self.ledger.find(state=OPEN):
+            what = f"run {unfinished[0].run}" if unfinished[0].run else "a change to the tree"
+            raise BusyError(
+                f"{what} was interrupted, and the tree may still hold its breaches. "
+                "Run `sssf recover` to roll them back, or `sssf recover --keep` to keep the tree as it is."
+            )
+
+    def is_interrupted(self) -> bool:
+        return bool(self.ledger.find(state=OPEN)) and not self.is_busy()
+
+    def refuse_if_interrupted(self) -> None:
+        """Also if a run is under way, which the lock then names."""
+        if self.ledger.find(state=OPEN):
+            with self.exclusive("a new run"):
+                pass

@@ -1,0 +1,1 @@
+"""Judging what happened to git's own state."""

@@ -1,0 +1,122 @@
+"""Judging what happened to git's own state, in each repository of one tree."""
+
+import os
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta, compose
+from sssf.core.base.policy.boundary import Rule
+from sssf.core.guard.git import baseline as git_baseline
+from sssf.core.guard.git.merges import concludes
+from sssf.core.guard.git.rules import GIT_BREACH as GIT_BREACH
+from sssf.core.guard.git.rules import MAY_COMMIT, GitRules, set_up_by
+from sssf.core.guard.git.setup import ToolSetup
+from sssf.core.guard.snapshot.scope import Knowledge
+from sssf.core.store.tree.git import locks, refs
+from sssf.core.store.tree.git.changes import GitChange, GitComparison, Nature
+from sssf.core.store.tree.git.index import Index
+from sssf.core.store.tree.git.state import GitState
+from sssf.core.store.tree.watcher import Watcher
+
+
+class GitJudge:
+    """`changes` holds the judged changes to git's state, and `staged` the changed index records, both by path.
+
+    `repos` is empty for a throwaway copy, whose git state does not matter.
+    """
+
+    def __init__(self, base: Knowledge, repos: Mapping[str, GitState], watcher: Watcher) -> None:
+        self._base = base
+        self._tools = ToolSetup(base)
+        self._comparisons = {prefix: GitComparison(base.root, state, watcher) for prefix, state in repos.items()}
+        self._rules = {prefix: GitRules(base, each, self._tools) for prefix, each in self._comparisons.items()}
+        self._breached: set[str] = set()
+        self._asked_about: set[str] = set()
+        self._objects_added = lru_cache(maxsize=8)(refs.objects_added)
+        self.changes: dict[str, Change] = {}
+        self.staged: dict[str, Delta] = {}
+
+    def compare(self, thorough: bool, adopted: Mapping[str, list[Delta]], files: Container[str]) -> set[str]:
+        """Look again, and return the paths to judge anew. `files` are the changed paths of the tree itself."""
+        old_staged = self.staged
+        old_changes = self.changes
+        old_tips = self._lasting_tips()
+        self.staged = {}
+        self.changes = {}
+        found: dict[str, tuple[GitChange, GitRules]] = {}
+        for prefix, comparison in self._comparisons.items():
+            changes, staged = comparison.compare(thorough)
+            found.update((change.path, (change, self._rules[prefix])) for change in changes)
+            self.staged.update((delta.path, delta) for delta in staged)
+        for path in adopted.keys() - found.keys():
+            if "/.git/" in f"/{path}" and path not in files and self._rules:
+                found[path] = (GitChange(path, (), Nature.ALTERED), self._rules[""])
+        for path, (change, rules) in found.items():
+            if path in adopted:
+                since = compose([*(delta.inverse() for delta in adopted[path]), *change.deltas])
+                change = change._replace(deltas=tuple(since))
+            if change.deltas:
+                self._add(rules.judge(change))
+        self._allow_what_commits_conclude()
+        in_either = old_staged.keys() | self.staged.keys()
+        restaged = {path for path in in_either if old_staged.get(path) != self.staged.get(path)}
+        # What `has_committed` said of these paths may no longer hold once HEAD has moved.
+        outdated = self._asked_about if self._lasting_tips() != old_tips else set()
+        return restaged | outdated | old_changes.keys() | self.changes.keys()
+
+    def _lasting_tips(self) -> dict[str, str | None]:
+        """Each repository's HEAD. While git's state is in breach, this phase's commits may be rolled back."""
+        is_breached = any(change.verdict.breach for change in self.changes.values())
+        states = {prefix: each.base if is_breached else each.now for prefix, each in self._comparisons.items()}
+        return {prefix: refs.head_commit(state.refs) for prefix, state in states.items() if state.refs}
+
+    def has_committed(self, path: str, oid: str, since: GitState) -> bool:
+        """Whether a commit that was made since then, and will stay, has this version of the file."""
+        self._asked_about.add(path)
+        old = refs.head_commit(since.refs)
+        tip = self._lasting_tips().get(since.dirs.prefix)
+        return bool(tip and tip != old and oid in self._objects_added(since.dirs, old, tip))
+
+    def _allow_what_commits_conclude(self) -> None:
+        """Putting MERGE_HEAD back under a commit that stays would leave the user in a merge that is over."""
+        for commit in [change for change in self.changes.values() if change.verdict == MAY_COMMIT]:
+            for path, change in self.changes.items():
+                if concludes(commit, change, self._comparisons[""].base.store):
+                    self.changes[path] = replace(change, verdict=MAY_COMMIT, note="Concluded by the commit.")
+
+    def _add(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            if change.verdict.breach:
+                self._breached.add(change.path)
+            elif change.left_alone and change.path in self._breached and not change.lost:
+                # What a rollback leaves of a file must not take the row of the breach.
+                change = replace(change, path=f"{change.path} (the rest)")
+            self.changes[change.path] = change
+
+    def excuse(self, change: Change) -> Change | None:
+        """A judged path of the tree, judged again if it is only a tool setting itself up."""
+        if not (tool := self._tools.of_path(change)):
+            return change
+        return replace(change, verdict=set_up_by(tool, Rule.IGNORED), lost=False, left_alone=True, note="", unheld=())
+
+    def allow(self, change: Change) -> None:
+        """A hook or a setting that a person lets stand is no breach in the other work trees either."""
+        if change.verdict.rule is Rule.GIT and self._comparisons:
+            git_baseline.agree(self._base.root, self._comparisons[""].base.store, change.deltas)
+
+    def index_now(self, repo: GitState) -> Index:
+        comparison = self._comparisons.get(repo.dirs.prefix)
+        return comparison.index if comparison else repo.index
+
+    def needed_for(self, want: Delta) -> list[Delta]:
+        """A ref or an index record can only be put back once the objects that it names are."""
+        comparison = self._comparisons.get(want.repo.prefix) if want.repo else None
+        return [comparison.objects_delta().inverse()] if comparison else []
+
+    def clear_stale_locks(self) -> None:
+        """Git that was ended in mid-command leaves locks that would stop the user's next command."""
+        for prefix, comparison in self._comparisons.items():
+            for lock in comparison.new_locks():
+                locks.clear_if_stale(lock, comparison.base.dirs, os.path.join(self._base.root, prefix))

@@ -1,0 +1,203 @@
+"""The verdict on each change to one repository's own state."""
+
+import os
+from collections.abc import Iterator
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta, same
+from sssf.core.base.policy.boundary import Rule, Verdict
+from sssf.core.base.policy.tools import RUNS_CODE, Tool
+from sssf.core.guard.git import baseline as git_baseline
+from sssf.core.guard.git.setup import ToolSetup
+from sssf.core.guard.snapshot.scope import Knowledge
+from sssf.core.store.tree.git import losses, refs, settings
+from sssf.core.store.tree.git.changes import GitChange, GitComparison, Nature
+
+GIT_BREACH = Verdict(Rule.GIT, True, "git's own state")
+FORCED_PUSH = Verdict(Rule.GIT, False, "a forced push")
+MAY_COMMIT = Verdict(Rule.GIT, False, "may_commit")
+_SHARED = Verdict(Rule.GIT, False, "shared with other worktrees, and left alone")
+_NEW = Verdict(Rule.GIT, False, "new, and left alone")
+
+
+def set_up_by(tool: Tool, rule: Rule = Rule.GIT) -> Verdict:
+    return Verdict(rule, False, f"{tool.name} setting itself up")
+
+
+class GitRules:
+    def __init__(self, knowledge: Knowledge, comparison: GitComparison, tools: ToolSetup) -> None:
+        self._knowledge = knowledge
+        self._comparison = comparison
+        self._tools = tools
+        self._base = comparison.base
+        self._prefix = comparison.base.dirs.prefix
+        self._paths_between: dict[tuple[str | None, str], list[str] | None] = {}
+        self._settings: dict[bytes, settings.Settings] = {}
+        self._popped_elsewhere: set[str] = set()
+
+    def judge(self, found: GitChange) -> Iterator[Change]:
+        delta = found.deltas[0]
+        driver = self._tools.driver(self._prefix)
+        if found.nature is Nature.NEW:
+            yield self._listed(found, _NEW)
+        elif found.nature is Nature.FORCED_PUSH:
+            yield self._listed(found, FORCED_PUSH)
+        elif found.nature is Nature.TIP:
+            yield from self._commits(found, None if delta.before is None else str(delta.before))
+        elif driver and found.name == "HEAD" and not str(delta.after).startswith(refs.SYMBOLIC):
+            old = refs.head_commit(self._base.refs)
+            yield from [self._listed(found, set_up_by(driver))] if delta.after == old else self._commits(found, old)
+        elif driver and found.name.startswith("refs/heads/") and delta.after == self._comparison.now.refs["HEAD"]:
+            # A bookmark that follows the commit just made.
+            yield from self._commits(found, str(delta.before))
+        elif found.nature is Nature.SHARED_REF and self._base.is_shared:
+            if delta.after or not self._was_cleared_away(found.name):
+                yield self._shared_ref(found)
+        elif found.nature is Nature.SHARED_FILE:
+            yield from self._shared_file(found)
+        elif found.name and (tool := self._tools.of_placeholder(found.name, delta)):
+            yield self._listed(found, set_up_by(tool))
+        else:
+            yield self._change(found, GIT_BREACH)
+
+    def _change(self, found: GitChange, verdict: Verdict, left_alone: bool = False, lost: bool = False) -> Change:
+        place = os.path.join(self._knowledge.root, found.deltas[0].path)
+        note = f"{found.note[0].upper()}{found.note[1:]}." if found.note else ""
+        return Change(found.path, found.deltas, verdict, place, lost=lost, left_alone=left_alone, note=note)
+
+    def _listed(self, found: GitChange, verdict: Verdict) -> Change:
+        return self._change(found, verdict, left_alone=True)
+
+    def _commits(self, found: GitChange, old: str | None) -> Iterator[Change]:
+        """The move itself, and each path in the new commits that the agent may not write."""
+        boundary = self._knowledge.boundary
+        move = (old, str(found.deltas[0].after))
+        if move not in self._paths_between:
+            self._paths_between[move] = refs.paths_in_commits(self._base.dirs, *move)
+        paths = self._paths_between[move]
+        if paths is None:
+            verdict = GIT_BREACH._replace(reason="history was rewritten")
+        elif not boundary.may_commit:
+            verdict = GIT_BREACH._replace(reason="this agent may not commit")
+        else:
+            verdict = MAY_COMMIT
+            for path in (self._prefix + inner for inner in paths):
+                if (inner := boundary.judge(path, self._knowledge.facts(path))).breach:
+                    verdict = GIT_BREACH._replace(reason=f"a commit changes {path}")
+                    yield Change(path, (), inner, note="Changed in a commit.")
+        yield self._change(found, verdict)
+
+    def _was_cleared_away(self, ref: str) -> bool:
+        return git_baseline.agreed(self._knowledge.root, self._base, f"{self._base.dirs.common_dir}/{ref}") is not None
+
+    def _shared_ref(self, found: GitChange) -> Change:
+        """Anyone in another work tree may have done it, so it is never undone unasked."""
+        delta = found.deltas[0]
+        if found.name == refs.STASH:
+            lost = self._has_lost_stash(delta)
+            note = "a stash is gone, and no work tree has its edits" if lost else "a stash was popped"
+        else:
+            lost = delta.before is not None and losses.has_lost_commits(self._comparison.now, str(delta.before))
+            name = found.name.split("/", 2)[-1]
+            fate = "is gone" if delta.after is None else "was moved"
+            note = f"{name} {fate}, and nothing else has its commits" if lost else ""
+        if lost:
+            # A prune may follow, so bringing the ref back must bring its commits too.
+            found = found._replace(deltas=(delta, self._comparison.objects_delta()))
+        return self._change(found._replace(note=note), _SHARED, left_alone=True, lost=lost)
+
+    def _has_lost_stash(self, delta: Delta) -> bool:
+        dirs = self._base.dirs
+        old = {entry.split()[0] for entry in refs.stashes(delta.before)}
+        now = {entry.split()[0] for entry in refs.stashes(delta.after)}
+        work_trees = refs.work_trees(dirs)
+        work_trees.pop(dirs.git_dir, None)
+        for stash in old - now - self._popped_elsewhere:
+            # What its owner does with the edits afterwards is their own affair.
+            if any(losses.is_applied(dirs, stash, work_tree) for work_tree in work_trees.values()):
+                self._popped_elsewhere.add(stash)
+            elif not (
+                losses.is_applied(dirs, stash, os.path.join(self._knowledge.root, self._prefix))
+                or any(losses.is_stashed_again(dirs, stash, later) for later in now)
+                or not losses.has_lost_commits(self._comparison.now, stash)
+            ):
+                return True
+        return False
+
+    def _shared_file(self, found: GitChange) -> list[Change]:
+        delta = found.deltas[0]
+        place = os.path.join(self._knowledge.root, delta.path)
+        in_snapshot = delta.old
+        if agreed := git_baseline.agreed(self._knowledge.root, self._base, place):
+            delta = delta._replace(before=agreed.entry)
+            found = found._replace(deltas=(delta,))
+            if same(delta.before, delta.after):
+                return []
+        store = self._base.store
+        try:
+            old = store.read(delta.old.oid) if delta.old else None
+            new = git_baseline.content_of(delta.new, place, store) if delta.new else None
+            keeps_mode = not (delta.old and delta.new) or delta.old.mode == delta.new.mode
+            if found.name == "config" and old is not None and new is not None and keeps_mode and in_snapshot:
+                return self._config(found, store.read(in_snapshot.oid), old, new)
+        except EXPECTED:
+            return [self._change(found, GIT_BREACH)]
+        tool = None
+        if new is not None and found.name.startswith("hooks/"):
+            tool = self._installer(found.name, old, new)
+        elif new is not None and found.name == "info/exclude":
+            tool = self._tools.of_excludes(old or b"", new)
+        if tool:
+            return [self._listed(found, set_up_by(tool))]
+        if found.name.startswith("info/") and self._base.is_shared:
+            return [self._listed(found, _SHARED)]
+        return [self._change(found, GIT_BREACH)]
+
+    def _installer(self, name: str, old: bytes | None, new: bytes) -> Tool | None:
+        """The pre-commit tool moves a hook that it finds to NAME.legacy, and goes on running it."""
+        place = f"{self._base.dirs.common_dir}/{name.removesuffix('.legacy')}"
+        files = self._comparison.now.files
+        was_moved = place in self._base.files and same(self._base.files[place], files.get(f"{place}.legacy"))
+        if was_moved and f"{place}.legacy" not in self._base.files and os.path.isfile(place):
+            return self._tools.of_hook(
+                self._prefix, None, git_baseline.content_of(files[place], place, self._base.store)
+            )
+        return self._tools.of_hook(self._prefix, old, new)
+
+    def _parsed(self, content: bytes) -> settings.Settings:
+        if content not in self._settings:
+            self._settings[content] = settings.parse(content)
+        return self._settings[content]
+
+    def _config(self, found: GitChange, in_snapshot: bytes, baseline: bytes, content: bytes) -> list[Change]:
+        """Key by key, so that a rollback leaves the keys that are not ours to undo."""
+        delta = found.deltas[0]
+        assert delta.old
+        old = self._parsed(baseline)
+        new = self._parsed(content)
+        differing = settings.differing(old, new)
+        changed = differing & settings.differing(self._parsed(in_snapshot), new)
+        breaches = []
+        listed = {}
+        for key in sorted(key for key in changed if not key.startswith("branch.")):
+            if tool := self._tools.of_setting(self._prefix, key, old.get(key, []), new.get(key, [])):
+                listed[key] = set_up_by(tool)
+            elif self._base.is_shared and not RUNS_CODE.fullmatch(key):
+                listed[key] = _SHARED
+            else:
+                breaches.append(key)
+        changes = []
+        if breaches:
+            goal = delta.old
+            if differing != set(breaches):
+                store = self._base.store
+                mended = settings.edited(content, {key: old.get(key, []) for key in breaches}, store)
+                goal = goal._replace(oid=store.put_bytes(mended, self._base.dirs.algorithm), size=len(mended))
+            note = f"changed: {', '.join(breaches)}"
+            changes.append(self._change(found._replace(deltas=(delta._replace(before=goal),), note=note), GIT_BREACH))
+            delta = delta._replace(after=goal)
+        if listed:
+            others = found._replace(deltas=(delta,), note=f"changed: {', '.join(listed)}")
+            changes.append(self._listed(others, next(iter(listed.values()))))
+        return changes

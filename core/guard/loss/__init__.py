@@ -1,0 +1,1 @@
+"""Whether the user's only copy of something was destroyed."""

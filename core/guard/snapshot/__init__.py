@@ -1,0 +1,1 @@
+"""Taking a snapshot, and deciding what it holds."""

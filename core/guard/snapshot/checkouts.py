@@ -1,0 +1,133 @@
+"""Child repositories and other worktrees, which are held as ignored data and never judged."""
+
+import os
+from contextlib import suppress
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, parent
+from sssf.core.base.system.git import command as git
+from sssf.core.base.text import decode
+from sssf.core.guard.snapshot.differences import Differences
+from sssf.core.guard.snapshot.scope import Knowledge, history_folder
+from sssf.core.store.tree.ignore import IgnoreRules
+from sssf.core.store.tree.store import Store
+from sssf.core.store.tree.walk import identity
+
+
+class Checkouts:
+    def __init__(self, base: Knowledge, differences: Differences, store: Store) -> None:
+        self._base = base
+        self._manifest = base.snapshot.manifest
+        self._differences = differences
+        self._store = store
+        self._in_git: dict[tuple[str, str], bool] = {}
+        self._rules: dict[str, IgnoreRules] = {}
+
+    def of(self, path: str) -> str:
+        """The folder of the checkout that this path lay in at the snapshot, if any."""
+        top = self._base.data_folder(parent(path))
+        for above in ancestors(path) if top else ():
+            folder = self._manifest.get(above)
+            if folder and (".git" in folder.subfolders or folder.get(".git")):
+                return above
+            if above == top:
+                break
+        return ""
+
+    def is_in_use_elsewhere(self, path: str) -> bool:
+        """Whether this lies in a worktree that is still there, where somebody else may be working."""
+        checkout = self.of(path)
+        return bool(checkout) and self._is_worktree(checkout) and self._stands(f"{checkout}/.git")
+
+    def is_bookkeeping(self, path: str) -> bool:
+        """Whether this lies in the history folder of an ignored checkout, and that folder is still there."""
+        folder = history_folder(path)
+        return bool(folder) and self._base.facts(path).ignored and self._stands(folder)
+
+    def can_do_without(self, path: str, entry: Entry) -> bool:
+        """Whether git has this content, or a build makes it."""
+        checkout = self.of(path)
+        if path == f"{checkout}/.git":
+            return True
+        if history_folder(path):
+            return False
+        inner = path.removeprefix(f"{checkout}/")
+        outputs = filter(self._base.boundary.is_rebuildable_folder, ancestors(inner))
+        is_built = any(self._rules_of(checkout).ignores(folder, True) for folder in outputs)
+        return is_built or self._git_has(checkout, entry.oid)
+
+    def was_checked_out(self, path: str, entry: Entry) -> bool:
+        """Whether new content came from git. In a worktree, it may instead be somebody's newer commit."""
+        checkout = self.of(path)
+        if self._is_worktree(checkout):
+            return self._pool_has(entry.oid)
+        return self._git_has(checkout, entry.oid)
+
+    def registrations(self, deltas: list[Delta]) -> list[Delta]:
+        """Git's own files about each worktree that these deltas remove. Without them it would come back dead."""
+        found = []
+        for link in (delta.old for delta in deltas if delta.path.endswith("/.git") and delta.new is None):
+            if not link or not link.has_bytes:
+                continue
+            with suppress(*EXPECTED):
+                name = os.path.basename(decode(self._store.read(link.oid)).strip())
+                repo = self._base.snapshot.repos[""]
+                folder = f"{repo.dirs.common_dir}/worktrees/{name}"
+                for place, entry in sorted(repo.files.items()) if not os.path.lexists(folder) else ():
+                    if f"{place}/".startswith(f"{folder}/") and not place.endswith(".lock"):
+                        found.append(Delta(Kind.FILE, place.removeprefix(f"{self._base.root}/"), entry, None))
+        return found
+
+    def _is_worktree(self, checkout: str) -> bool:
+        return ".git" not in self._manifest[checkout].subfolders
+
+    def _stands(self, path: str) -> bool:
+        before = self._manifest.entry(path)
+        now = self._differences.live.entry(path)
+        if not before or not now or before.is_folder != now.is_folder:
+            return False
+        with suppress(OSError):
+            if known := self._base.snapshot.data.get(path):
+                return identity(f"{self._base.root}/{path}") == known
+        return not before.is_folder or before.inode == now.inode
+
+    def _rules_of(self, checkout: str) -> IgnoreRules:
+        """From the .gitignore at its top, as that was held."""
+        if checkout not in self._rules:
+            text = ""
+            with suppress(*EXPECTED):
+                if entry := self._manifest.entry(f"{checkout}/.gitignore"):
+                    text = decode(self._store.read(entry.oid))
+            self._rules[checkout] = IgnoreRules("", {"": text}, "", fold_case=False)
+        return self._rules[checkout]
+
+    def _pool_has(self, oid: str) -> bool:
+        if ("", oid) not in self._in_git:
+            self._ask("", self._changed_ids(""))
+        return self._in_git.setdefault(("", oid), False)
+
+    def _git_has(self, checkout: str, oid: str) -> bool:
+        if not self._stands(f"{checkout}/.git"):
+            return self._pool_has(oid)
+        if (checkout, oid) not in self._in_git:
+            self._ask(checkout, self._changed_ids(checkout))
+        return self._in_git.setdefault((checkout, oid), False)
+
+    def _changed_ids(self, checkout: str) -> list[str]:
+        prefix = f"{checkout}/" if checkout else ""
+        deltas = (delta for path, delta in self._differences.files.items() if path.startswith(prefix))
+        return [entry.oid for delta in deltas for entry in (delta.old, delta.new) if entry and entry.has_bytes]
+
+    def _ask(self, checkout: str, names: list[str]) -> None:
+        """About all of them at once, since each question costs a process. With no checkout, the pool is asked."""
+        names = [name for name in dict.fromkeys(names) if name and (checkout, name) not in self._in_git]
+        self._in_git.update(((checkout, name), False) for name in names)
+        if checkout:
+            git_dir = f"{self._base.root}/{checkout}/.git"
+        else:
+            git_dir = str(self._store.pool(self._base.snapshot.algorithm))
+        questions = os.fsencode("".join(f"{name}\n" for name in names))
+        env = {"GIT_DIR": git_dir, **git.NO_USER_CONFIG}
+        answers = git.attempt("cat-file", "--batch-check=%(objecttype)", env=env, stdin=questions).stdout.split(b"\n")
+        for name, answer in zip(names, answers, strict=False):
+            self._in_git[checkout, name] = answer == b"blob"

@@ -1,0 +1,149 @@
+"""How the tree differs from its snapshot, before any of it is judged."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable
+
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, parent, same
+from sssf.core.guard.snapshot.scope import LiveScope
+from sssf.core.store.tree.hashing import SMALL
+from sssf.core.store.tree.manifest import Closed, Manifest
+from sssf.core.store.tree.store import Store
+
+
+class Differences:
+    """`files` has a delta for each file and folder that differs, and `live` is the tree as last seen.
+
+    `moves` has, under both its ends, each move of something that is undone by moving it back: an ignored folder, or a
+    file that is not held. A folder of ignored data that came or went whole speaks for all that is in it.
+    """
+
+    def __init__(self, scope: LiveScope, store: Store, largest_held: int, adopted: Container[str]) -> None:
+        self._adopted = adopted
+        self._scope = scope
+        self._store = store
+        self._largest_held = largest_held
+        self._base = scope.snapshot.manifest
+        self.live = self._base
+        self.files: dict[str, Delta] = {}
+        self.moves: dict[str, Delta] = {}
+        self._movable: set[str] = set()
+        self._speakers: dict[str, str] = {}
+        self._spoken_for: dict[str, set[str]] = defaultdict(set)
+        self._arrivals: dict[object, str] | None = None
+
+    def update(self, touched: set[str], live: Manifest) -> set[str]:
+        """Returns the paths to judge anew."""
+        self.live = live
+        self._arrivals = None
+        regrouped = False
+        for path in touched:
+            before = self._base.entry(path)
+            after = live.entry(path)
+            was_whole = self._came_or_went(path)
+            if same(before, after):
+                self.files.pop(path, None)
+            else:
+                self.files[path] = Delta(Kind.FILE, path, before, after)
+            if before and self._is_movable(path, before):
+                self._movable.add(path)
+            if was_whole != self._came_or_went(path) and self._scope.in_data(path):
+                regrouped = True
+        moved = self._find_moves()
+        paths = touched | moved
+        if regrouped or moved or any(path in self._adopted and self._spoken_for.get(path) for path in touched):
+            paths |= {path for path in self.files if self._scope.in_data(path)}
+        return paths | self._group(paths)
+
+    def speaker_for(self, path: str) -> str:
+        """The path under which this one is listed."""
+        return self._speakers.get(path, path)
+
+    def inside(self, folder: str) -> list[Delta]:
+        """What a folder speaks for."""
+        return [self.files[path] for path in sorted(self._spoken_for.get(folder, ()))]
+
+    def arrival_of(self, entry: Entry) -> str:
+        """The changed path that now has this file, if any."""
+        if self._arrivals is None:
+            self._arrivals = {}
+            for path, delta in self.files.items():
+                if delta.new and delta.new.has_bytes:
+                    self._arrivals[delta.new.oid or None] = path
+                    self._arrivals[_fingerprint(delta.new)] = path
+        return self._arrivals.get(entry.oid) or self._arrivals.get(_fingerprint(entry), "")
+
+    def is_held(self, entry: Entry) -> bool:
+        return bool(entry.oid) and (entry.size <= self._largest_held or self._store.has_copy(entry.oid))
+
+    def _came_or_went(self, path: str) -> bool:
+        delta = self.files.get(path)
+        return delta is not None and path not in self._adopted and _is_folder(delta.old) != _is_folder(delta.new)
+
+    def _group(self, paths: Iterable[str]) -> set[str]:
+        speakers = set()
+        for path in paths:
+            if earlier := self._speakers.pop(path, None):
+                self._spoken_for[earlier].discard(path)
+                speakers.add(earlier)
+            if path in self.files and path not in self.moves and (speaker := self._whole_folder_above(path)):
+                self._speakers[path] = speaker
+                self._spoken_for[speaker].add(path)
+                speakers.add(speaker)
+        return speakers
+
+    def _whole_folder_above(self, path: str) -> str:
+        top = self._scope.data_folder(parent(path))
+        outermost = ""
+        for folder in ancestors(path) if top else ():
+            if folder in self.moves or self._came_or_went(folder):
+                outermost = folder
+            if folder == top:
+                break
+        return outermost
+
+    def _is_movable(self, path: str, entry: Entry) -> bool:
+        if entry.is_folder:
+            is_closed = bool(entry.oid) and self._base[path].closed is not Closed.GIT
+            return is_closed or path in self._scope.snapshot.data
+        may_be_unheld = entry.size > min(SMALL, self._largest_held) or not entry.oid
+        return entry.has_bytes and may_be_unheld and not self.is_held(entry)
+
+    def _is_intact(self, source: str, target: str) -> bool:
+        """Whether a folder of data has only a new name. If more happened, its files are followed one by one."""
+        if target not in self._scope.renamed or self.live.entry(source):
+            return False
+        before = {path.removeprefix(source): entry for path, entry in self._base.below(source)}
+        now = {path.removeprefix(target): entry for path, entry in self.live.below(target)}
+        return before.keys() == now.keys() and all(same(entry, now[path]) for path, entry in before.items())
+
+    def _find_moves(self) -> set[str]:
+        earlier = self.moves
+        self.moves = {}
+        sources: dict[int, tuple[str, Entry]] = {}
+        for path in list(self._movable):
+            entry = self._base.entry(path)
+            now = self.live.entry(path)
+            if entry and not (now and now.inode == entry.inode and path not in self.files):
+                sources[entry.inode] = (path, entry)
+            else:
+                self._movable.discard(path)
+        for path, delta in self.files.items() if sources else ():
+            if delta.new and delta.before is None and delta.new.inode in sources:
+                source, entry = sources[delta.new.inode]
+                folder = self.live.get(path)
+                if folder:
+                    is_moved = folder.closed is Closed.MOVED or self._is_intact(source, path)
+                else:
+                    is_moved = _fingerprint(delta.new) == _fingerprint(entry)
+                if is_moved:
+                    self.moves[source] = self.moves[path] = Delta(Kind.MOVE, source, source, path)
+        return set() if earlier == self.moves else earlier.keys() | self.moves.keys()
+
+
+def _is_folder(entry: Entry | None) -> bool:
+    return entry is not None and entry.is_folder
+
+
+def _fingerprint(entry: Entry) -> tuple[int, int, int]:
+    """What a rename leaves as it was."""
+    return entry.inode, entry.size, entry.mtime

@@ -1,0 +1,381 @@
+"""Which folders a walk enters, and what a snapshot knows about a path."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from sssf.core.base.errors import GitError, StoreError, explain
+from sssf.core.base.model.entry import ancestors, join, parent
+from sssf.core.base.policy.boundary import Boundary, Facts, Rule
+from sssf.core.base.policy.names import comparable
+from sssf.core.base.policy.patterns import ANY_NAME
+from sssf.core.base.system.folding import Spellings
+from sssf.core.base.system.git import command as git
+from sssf.core.store.tree import survey
+from sssf.core.store.tree.archive import Snapshot
+from sssf.core.store.tree.git.index import Index
+from sssf.core.store.tree.git.state import GitState, read_rules
+from sssf.core.store.tree.ignore import IgnoreRules
+from sssf.core.store.tree.manifest import Closed
+from sssf.core.store.tree.store import Store
+from sssf.core.store.tree.walk import identity
+from sssf.core.store.tree.watcher import Watcher
+
+# While an agent runs, a file this large is not read just to learn that it changed.
+_LIVE_LIMIT = 8 << 20
+# An ignored folder with more files than this is not entered, since every run would pay for them.
+MOST_DATA_FILES = 100_000
+_MOST_NEW_DATA_FILES = 5000
+_RECOUNT_AFTER = 0.5
+# In ignored data, these hold a checkout's history. Their files come and go as the tool pleases.
+_HISTORY_FOLDERS = frozenset((".git", ".jj", ".hg", ".svn"))
+
+
+def history_folder(path: str) -> str:
+    """The folder of version control's own files that this path is or lies in, if any."""
+    names = path.split("/")
+    depth = next((depth for depth, name in enumerate(names, 1) if name in _HISTORY_FOLDERS), 0)
+    return "/".join(names[:depth])
+
+
+class Knowledge:
+    """Tracked and ignored, as they were at snapshot time."""
+
+    def __init__(self, root: str, snapshot: Snapshot, boundary: Boundary) -> None:
+        self.root = root
+        self.snapshot = snapshot
+        self.boundary = boundary
+        self._rules: dict[str, IgnoreRules] = {}
+        self._spellings: dict[str, Spellings] = {}
+        self._data = snapshot.data
+        # Folders of data under new names. What is in one is still data, and its new name is judged.
+        self.renamed: set[str] = set()
+
+    def repo_of(self, path: str) -> tuple[GitState, str]:
+        repos = self.snapshot.repos
+        prefix = next((f"{f}/" for f in ancestors(path) if f"{f}/" in repos), "") if len(repos) > 1 else ""
+        return repos[prefix], path[len(prefix) :]
+
+    def as_tracked(self, path: str) -> tuple[GitState, str]:
+        """Like `repo_of`, with the path spelled as the index has it, which on macOS the disk may not."""
+        repo, inner = self.repo_of(path)
+        if not self.boundary.fold_case or repo.index.tracks(inner):
+            return repo, inner
+        if repo.dirs.prefix not in self._spellings:
+            self._spellings[repo.dirs.prefix] = Spellings(repo.index.records())
+        return repo, self._spellings[repo.dirs.prefix].of(inner)
+
+    def data_folder(self, path: str) -> str:
+        """The outermost folder of ignored data that this path is or lies in, if any."""
+        outermost = ""
+        while path and self._data:
+            if path in self._data:
+                outermost = path
+            path = parent(path)
+        return outermost
+
+    def in_data(self, path: str) -> bool:
+        return bool(self.data_folder(path))
+
+    def _ignores(self, path: str, is_folder: bool) -> bool:
+        # A repository that the agent made is walked like any files, so that removing it saves all of it.
+        if not path or "/.git/" in f"/{path}/":
+            return False
+        repo = self.repo_of(path)[0]
+        if (prefix := repo.dirs.prefix) not in self._rules:
+            self._rules[prefix] = IgnoreRules(prefix[:-1], self.snapshot.rules, repo.excludes, repo.fold_case)
+        # Git on macOS composes the accents in a name before it matches it.
+        if self.boundary.fold_case and path.startswith(prefix):
+            path = prefix + comparable(path.removeprefix(prefix), fold_case=False)
+        return self._rules[prefix].ignores(path, is_folder)
+
+    def facts(self, path: str, is_folder: bool = False) -> Facts:
+        if self.in_data(path if is_folder and path not in self.renamed else parent(path)):
+            return Facts(ignored=True, is_folder=is_folder, is_data=True)
+        repo, inner = self.as_tracked(path)
+        if repo.index.tracks_below(inner) if is_folder else repo.index.tracks(inner):
+            return Facts(tracked=True, is_folder=is_folder)
+        return Facts(ignored=self._ignores(join(path, ANY_NAME) if is_folder else path, False), is_folder=is_folder)
+
+    def _is_skipped(self, folder: str) -> bool:
+        return self.boundary.is_runtime(folder) or self._ignores(folder, True)
+
+    def closed_by_rules(self, path: str) -> Closed:
+        """Whether a folder is outside what is judged. It may still be entered as data."""
+        if not path:
+            return Closed.NO
+        repo, inner = self.repo_of(path)
+        if inner == ".git":
+            return Closed.GIT
+        if repo.index.tracks_below(inner):
+            return Closed.NO
+        is_noise = self.boundary.is_noise(path)
+        if not is_noise and not self._is_skipped(path):
+            return Closed.NO
+        if self.boundary.fold_case and repo.index.tracks_below(self.as_tracked(path)[1]):
+            return Closed.NO
+        if is_noise:
+            return Closed.NOISE
+        outermost = [path, *filter(self._is_skipped, ancestors(path))][-1]
+        return Closed.NO if self.boundary.names_folder(path, outermost) else Closed.IGNORED
+
+    def closed_by_content(self, path: str, names: tuple[str, ...]) -> Closed:
+        if path and ".git" in names and not self.in_data(parent(path)):
+            target = read_rules(f"{self.root}/{path}/.git").removeprefix("gitdir:").strip()
+            if os.path.basename(os.path.dirname(target)) == "worktrees":
+                return Closed.WORKTREE
+        if path and ("CACHEDIR.TAG" in names or "pyvenv.cfg" in names) and not self.facts(path, True).tracked:
+            return Closed.NOISE
+        return Closed.NO
+
+    def is_rebuildable(self, folder: str) -> bool:
+        """For an ignored folder. A `vendor/` with a checkout in it may have the user's work."""
+        if self.boundary.is_rebuildable_folder(folder, in_data=True):
+            return True
+        if self.in_data(parent(folder)) or not self.boundary.is_rebuildable_folder(folder):
+            return False
+        return folder not in self._data and not survey.has_repository(f"{self.root}/{folder}")
+
+    def _closed_in_data(self, path: str) -> Closed:
+        if history_folder(path):
+            return Closed.NO
+        if self.boundary.is_noise(path):
+            return Closed.NOISE
+        return Closed.IGNORED if self.boundary.is_runtime(path) or self.is_rebuildable(path) else Closed.NO
+
+    def _may_be_data(self, path: str) -> bool:
+        """For a folder that the rules close as ignored."""
+        return not self.boundary.is_runtime(path) and (bool(history_folder(path)) or not self.is_rebuildable(path))
+
+    def matters(self, path: str) -> bool:
+        """Whether this file is judged, as opposed to merely listed or held."""
+        facts = self.facts(path)
+        return facts.tracked or self.boundary.judge(path, facts).rule not in (Rule.IGNORED, Rule.RUNTIME)
+
+    def guarded_files(self) -> list[str]:
+        """Those in the snapshot that a pattern protects or forbids."""
+        patterns = self.boundary.guarded
+        found = (
+            path for above, folder in self.snapshot.manifest.items() for path in patterns.among(above, folder.names)
+        )
+        return [path for path in found if not self.in_data(path)]
+
+    def is_anothers(self, path: str) -> bool:
+        """Whether this is in another worktree, or among an ignored checkout's own history files."""
+        if history_folder(path) and self.facts(path).ignored:
+            return True
+        manifest = self.snapshot.manifest
+        folders = (manifest.get(above) for above in (path, *ancestors(path)) if self.in_data(above))
+        return self.in_data(path) and any(folder and folder.get(".git") for folder in folders)
+
+    def is_disposable(self, path: str) -> bool:
+        """For an ignored file: whether nobody would miss it."""
+        if self.boundary.judge(path, self.facts(path)).rule is Rule.RUNTIME:
+            return True
+        return not history_folder(path) and self.boundary.is_rebuildable_file(path)
+
+
+class SnapshotScope(Knowledge):
+    """Fills in the snapshot's repositories, ignore rules and data folders as the walk meets them.
+
+    `earlier` is the last snapshot, which spares some reading. Without `enters_data`, ignored folders stay closed.
+    """
+
+    def __init__(
+        self,
+        known: Knowledge,
+        store: Store,
+        watcher: Watcher,
+        earlier: Snapshot | None,
+        *,
+        copies_objects: bool,
+        enters_data: bool,
+    ) -> None:
+        super().__init__(known.root, known.snapshot, known.boundary)
+        self._store = store
+        self._watcher = watcher
+        self._earlier = earlier
+        self._copies_objects = copies_objects
+        self._enters_data = enters_data
+        self._ignored: set[str] = set()
+
+    def closed(self, path: str) -> Closed:
+        if self.in_data(parent(path)):
+            return self._closed_in_data(path)
+        closed = self.closed_by_rules(path)
+        if closed is Closed.IGNORED and self._enters_data and self._may_be_data(path):
+            self._ignored.add(path)
+            return Closed.NO
+        return closed
+
+    def listed(self, path: str, names: tuple[str, ...], subfolders: tuple[str, ...]) -> Closed:
+        closed = self.closed_by_content(path, names)
+        is_ignored = path in self._ignored
+        in_data = self.in_data(parent(path))
+        if closed is Closed.NOISE or ((is_ignored or in_data) and "conda-meta" in subfolders):
+            return Closed.IGNORED if is_ignored else Closed.NOISE
+        if in_data:
+            if history_folder(path) == path:
+                self._enter(path)
+            return Closed.NO
+        if is_ignored or closed:
+            if self._enters_data and not self._is_crowded(path):
+                self._enter(path)
+                return Closed.NO
+            self.snapshot.crowded.append(path)
+            return Closed.IGNORED if is_ignored else closed
+        self._read_repository_and_rules(path, names, subfolders)
+        return Closed.NO
+
+    def _enter(self, path: str) -> None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            self.snapshot.data[path] = identity(f"{self.root}/{path}")
+
+    def _is_crowded(self, path: str) -> bool:
+        if self._earlier and path in self._earlier.data:
+            files = sum(len(folder.names) for _, folder in self._earlier.manifest.folders_below(path))
+            if files <= MOST_DATA_FILES:
+                return False
+        return survey.has_more_than(f"{self.root}/{path}", MOST_DATA_FILES)
+
+    def _read_repository_and_rules(self, path: str, names: tuple[str, ...], subfolders: tuple[str, ...]) -> None:
+        if not path:
+            self._hold_repository("")
+        elif ".git" in names or ".git" in subfolders:
+            # A .git that git cannot read is no repository, and is held as plain files.
+            with suppress(GitError):
+                self._hold_repository(f"{path}/")
+        if ".gitignore" in names and not os.path.islink(place := os.path.join(self.root, path, ".gitignore")):
+            self.snapshot.rules[path] = read_rules(place)
+
+    def _hold_repository(self, prefix: str) -> None:
+        earlier = self._earlier.repos.get(prefix) if self._earlier else None
+        try:
+            state = GitState.read(git.locate(self.root, prefix), self._store, self._watcher, earlier)
+            state.hold(self.root, self._copies_objects)
+        except OSError as error:
+            # The walk would take this for a folder that is gone or locked, and carry on without it.
+            raise StoreError(f"{prefix}.git cannot be held: {explain(error)}") from error
+        if earlier and earlier.index_id == state.index_id and "index" in earlier.__dict__:
+            state.index = earlier.index
+        self.snapshot.repos[prefix] = state
+
+    def reads_files(self, folder: str) -> bool:
+        """Which ignored data is read depends on the size of all of it, so that waits until after the walk."""
+        return not self.in_data(folder)
+
+    def worth_hashing(self, path: str, size: int) -> bool:
+        return self.matters(path)
+
+
+class SurveyScope(SnapshotScope):
+    """For learning what a snapshot would have, without reading or keeping any file."""
+
+    def __init__(self, known: Knowledge, store: Store) -> None:
+        super().__init__(known, store, Watcher(enabled=False), None, copies_objects=False, enters_data=True)
+
+    def _hold_repository(self, prefix: str) -> None:
+        self.snapshot.repos[prefix] = repository_on_disk(self.root, prefix, self._store)
+
+    def reads_files(self, folder: str) -> bool:
+        return False
+
+
+def repository_on_disk(root: str, prefix: str, store: Store) -> GitState:
+    """Enough of a repository's state to tell what it tracks and ignores."""
+    state = GitState(git.locate(root, prefix), store)
+    state.index = Index.on_disk(store, state.dirs)
+    state.read_ignore_settings(root)
+    return state
+
+
+class LiveScope(Knowledge):
+    """A folder that the snapshot has stays as open or closed as it was. A new one is judged by the frozen rules."""
+
+    def __init__(self, root: str, snapshot: Snapshot, boundary: Boundary, largest_held: int, enters_data: bool) -> None:
+        super().__init__(root, snapshot, boundary)
+        self._largest_held = largest_held
+        self._enters_data = enters_data
+        self._base = snapshot.manifest
+        self._data = dict(snapshot.data)
+        self._ignored: set[str] = set()
+        self._counted: dict[str, float] = {}
+        self._crowded: set[str] = set()
+        self._thorough = False
+        kept_out = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
+        identities = {path: folder.entry.oid for path, folder in self._base.items() if folder.closed in kept_out}
+        identities |= {path: known for path, known in snapshot.data.items() if not snapshot.in_data(parent(path))}
+        self._identities = {path: known for path, known in identities.items() if path in self._base}
+        self._movable = {self._base[path].entry.inode: path for path in self._identities}
+
+    @contextmanager
+    def thoroughly(self) -> Iterator[None]:
+        """For the verdict, which reads large files too."""
+        self._thorough = True
+        self._counted.clear()
+        self._crowded.clear()
+        try:
+            yield
+        finally:
+            self._thorough = False
+
+    def closed(self, path: str) -> Closed:
+        if known := self._base.get(path):
+            return known.closed
+        if path in self.renamed:
+            self.renamed.remove(path)
+            del self._data[path]
+        if self.renamed.isdisjoint(ancestors(path)) and (source := self._moved_from(path)):
+            if source not in self.snapshot.data or not self._enters_data:
+                return Closed.MOVED
+            self.renamed.add(path)
+            self._data[path] = ""
+            return Closed.NO
+        if self.in_data(parent(path)):
+            return self._closed_in_data(path)
+        closed = self.closed_by_rules(path)
+        if closed is Closed.IGNORED and self._enters_data and self._may_be_data(path):
+            self._ignored.add(path)
+            return Closed.NO
+        return Closed.NO if closed is Closed.GIT else closed
+
+    def _moved_from(self, path: str) -> str:
+        place = f"{self.root}/{path}"
+        with suppress(OSError):
+            status = os.lstat(place) if self._movable else None
+            if status and (source := self._movable.get(status.st_ino)):
+                known = self._identities[source]
+                # Where a reused inode cannot be told from the original, an equal mtime has to do.
+                is_sure = not known.endswith(":0") or status.st_mtime_ns == self._base[source].entry.mtime
+                return source if is_sure and identity(place) == known else ""
+        return ""
+
+    def listed(self, path: str, names: tuple[str, ...], subfolders: tuple[str, ...]) -> Closed:
+        if path in self._base:
+            return Closed.NO
+        if path in self.renamed:
+            return Closed.MOVED if self._is_crowded(path) else Closed.NO
+        if closed := self.closed_by_content(path, names):
+            return closed
+        if path in self._ignored:
+            self._data[path] = ""
+        return Closed.IGNORED if self.in_data(path) and self._is_crowded(path) else Closed.NO
+
+    def _is_crowded(self, path: str) -> bool:
+        """An unknown tool's output must not swamp the live view."""
+        while parent(path) not in self._base and self.in_data(parent(path)):
+            path = parent(path)
+        if path not in self._crowded and time.monotonic() >= self._counted.get(path, 0):
+            if survey.has_more_than(f"{self.root}/{path}", _MOST_NEW_DATA_FILES):
+                self._crowded.add(path)
+            self._counted[path] = time.monotonic() + _RECOUNT_AFTER
+        return path in self._crowded
+
+    def reads_files(self, folder: str) -> bool:
+        return True
+
+    def worth_hashing(self, path: str, size: int) -> bool:
+        if (old := self._base.entry(path)) and old.size == size:
+            return bool(old.oid)
+        return size <= (self._largest_held if self._thorough else _LIVE_LIMIT) and self.matters(path)

@@ -1,0 +1,168 @@
+"""Taking snapshots of one tree, each as cheaply as the last one allows."""
+
+import hashlib
+import os
+import time
+from dataclasses import dataclass, field, replace
+
+from sssf.core.base.errors import StoreError
+from sssf.core.base.model.entry import join
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.base.system import open_files
+from sssf.core.base.system.git import command as git
+from sssf.core.guard.snapshot import home, ignored_data, unheld
+from sssf.core.guard.snapshot.limits import DefaultLimits, Limits, in_bytes
+from sssf.core.guard.snapshot.scope import Knowledge, SnapshotScope
+from sssf.core.store.tree import inventory, rereading
+from sssf.core.store.tree.archive import Archive, Snapshot
+from sssf.core.store.tree.manifest import Folder, Manifest
+from sssf.core.store.tree.store import Store
+from sssf.core.store.tree.walk import Progress, Walk, with_descendants
+from sssf.core.store.tree.watcher import Watcher
+
+
+@dataclass
+class Snapshotter:
+    """`live` is the latest knowledge of the disk, which a guard keeps fresh.
+
+    With no archive, as for a throwaway copy, no snapshot is kept, and nothing ignored or outside the tree is held.
+    """
+
+    root: str
+    store: Store
+    archive: Archive | None
+    settings: Limits = field(default_factory=DefaultLimits)
+    watcher: Watcher = field(default_factory=Watcher)
+    live: Manifest = field(default_factory=Manifest)
+    algorithm: str = ""
+    _last: Snapshot | None = field(default=None, init=False)
+    _boundary: Boundary = field(default=Boundary(""), init=False)
+
+    @property
+    def largest_held(self) -> int:
+        return in_bytes(self.settings.max_file_mb)
+
+    @property
+    def ignored_budget(self) -> int:
+        return in_bytes(self.settings.max_ignored_mb)
+
+    def take(self, boundary: Boundary, progress: Progress | None = None, as_judged: bool = False) -> Snapshot:
+        """With `as_judged`, a later snapshot is the tree as last seen, and what came since is left to its guard."""
+        first = not self.live
+        if first:
+            self.algorithm = git.locate(self.root).algorithm
+            self._start_from_the_last_run()
+        snapshot = Snapshot(Manifest(self.live), self.algorithm, taken=time.time_ns())
+        scope = SnapshotScope(
+            Knowledge(self.root, snapshot, boundary),
+            self.store,
+            self.watcher,
+            self._last,
+            copies_objects=self.settings.always_copy,
+            enters_data=self.archive is not None,
+        )
+        walk = Walk(self.root, snapshot.manifest, scope, self.algorithm, self.watcher)
+        if as_judged and not first:
+            walk.as_known(progress)
+        else:
+            self._catch_up(walk, first, progress)
+        if "" not in snapshot.repos:
+            raise StoreError(f"{self.root} cannot be read")
+        if self._last:
+            walk.only(self._no_longer_data(self._last, snapshot), progress, again=True)
+        if self.archive:
+            self._hold_the_rest(scope, first, progress)
+        self.hold(snapshot.manifest, progress)
+        self.store.sync()
+        if self.archive:
+            inventory.note(self.store, self.largest_held)
+            self.archive.save(snapshot)
+        self.live = Manifest(snapshot.manifest)
+        self._last = snapshot
+        self._boundary = boundary
+        return snapshot
+
+    def _catch_up(self, walk: Walk, first: bool, progress: Progress | None) -> None:
+        hints = self.watcher.take()
+        if not self.live:
+            walk.from_nothing(progress)
+        elif first or hints.overflowed or not self.watcher.is_exact:
+            walk.everything(progress, hurry=True)
+        else:
+            walk.rescope(with_descendants(self.live, hints.folders, hints.subtrees), progress)
+
+    def _no_longer_data(self, last: Snapshot, snapshot: Snapshot) -> list[str]:
+        """Folders with files that were past the budget, and must now be read like any others."""
+        manifest = snapshot.manifest
+        folders = []
+        for top in last.data.keys() - snapshot.data.keys():
+            for path, folder in list(manifest.folders_below(top)):
+                if folder.has_unread and not folder.closed and not snapshot.in_data(path):
+                    unread = {join(path, n): e._replace(ctime=0) for n, e in folder.files().items() if not e.oid}
+                    manifest.amend(unread, hashlib.new(self.algorithm).digest_size)
+                    folders.append(path)
+        return folders
+
+    def _hold_the_rest(self, known: Knowledge, first: bool, progress: Progress | None) -> None:
+        """What only the real tree has: other processes' files, ignored data, and the start-up files."""
+        snapshot = known.snapshot
+        snapshot.in_use = open_files.writers_below(self.root)
+        if self._last:
+            doubted = {*self._last.in_use, *snapshot.in_use}
+            if first:
+                folders = [path for path in snapshot.manifest if not snapshot.in_data(path)]
+                doubted.update(rereading.recent_uncommitted(snapshot.manifest, folders, self.store))
+                doubted.update(known.guarded_files())
+            rereading.reread(self.root, snapshot.manifest, doubted, self.algorithm)
+        ignored_data.choose_and_read(known, self.store, self.ignored_budget, progress)
+        snapshot.home = home.hold(self.root, self.store, self.algorithm)
+
+    def hold(self, manifest: Manifest, progress: Progress | None = None) -> None:
+        """Copy every file that the store lacks. This one rule covers dirty files, line endings, filters and LFS."""
+        fresh = {path: folder for path, folder in manifest.items() if not folder.row}
+        ids = {path: folder.ids() for path, folder in fresh.items()}
+        lacking = self.store.missing({oid for oids in ids.values() for oid in oids if oid.strip("0")}, self.algorithm)
+        total = len(lacking)
+        for path, folder in fresh.items():
+            if not lacking.isdisjoint(ids[path]):
+                manifest[path] = self._copy(path, folder, lacking)
+                if progress:
+                    progress(total - len(lacking), total, "files copied")
+
+    def _copy(self, path: str, folder: Folder, lacking: set[str]) -> Folder:
+        files = folder.files()
+        for name, entry in list(files.items()):
+            if entry.oid in lacking and entry.size <= self.largest_held:
+                try:
+                    oid, size = self.store.put_path(os.path.join(self.root, path, name), self.algorithm)
+                except FileNotFoundError:
+                    del files[name]
+                    continue
+                lacking.discard(oid)
+                if oid != entry.oid:
+                    files[name] = entry._replace(oid=oid, size=size, ctime=0)
+        held = replace(folder, row=0)
+        held.fill(files, len(folder.oids) // len(folder.names))
+        return held
+
+    def not_held(self, snapshot: Snapshot) -> list[str]:
+        """Of the snapshot that was just taken: what is past a limit or cannot be read, each with its reason."""
+        return unheld.in_snapshot(Knowledge(self.root, snapshot, self._boundary), self.store, self.settings)
+
+    def _start_from_the_last_run(self) -> None:
+        """Its stats spare us the hashing. Its word that files are held counts only while the store is intact."""
+        if not self.archive or not (ids := self.archive.ids()):
+            return
+        try:
+            last = self.archive.load(ids[-1])
+        except StoreError:
+            return
+        if last.algorithm != self.algorithm:
+            return
+        self.live = last.manifest
+        self._last = last
+        if inventory.held_up_to(self.store) == self.largest_held:
+            return
+        self.store.drop_damaged()
+        for folder in self.live.values():
+            folder.row = 0

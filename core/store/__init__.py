@@ -1,0 +1,1 @@
+"""What is kept on disk: snapshots of trees, and the state folder's documents."""

@@ -1,0 +1,109 @@
+"""Opening one of our SQLite databases, and bringing an older one up to date."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sssf.core.base.errors import StoreError
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+# The first to have upserts.
+OLDEST_SQLITE = (3, 24)
+Migration = Callable[["Database"], None]
+
+
+class Schema:
+    """A database's migrations, in order. Its format, which `user_version` records, is how many it has had.
+
+    The first is the release's schema, and must leave a database that has it as it is. sqlite-utils is loaded
+    only when a migration is due, so that a command which just reads starts quickly.
+    """
+
+    def __init__(self, name: str, *migrations: Migration, wal: bool = False) -> None:
+        self.name = name
+        self.format = len(migrations)
+        self._migrations = migrations
+        self._wal = wal
+
+    def connect(self, path: Path | None) -> sqlite3.Connection:
+        """With no path, the database lives in memory. Use a connection from one thread at a time."""
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            needed = ".".join(map(str, OLDEST_SQLITE))
+            raise StoreError(f"sssf needs SQLite {needed} or later, and this Python has {sqlite3.sqlite_version}")
+        try:
+            connection = sqlite3.connect(path or ":memory:", timeout=30, check_same_thread=False)
+            try:
+                self.upgrade(connection, path)
+            except BaseException:
+                connection.close()
+                raise
+        except sqlite3.DatabaseError as error:
+            raise StoreError(f"{path} cannot be used: {error}") from error
+        return connection
+
+    def upgrade(self, connection: sqlite3.Connection, path: Path | None) -> None:
+        """All migrations are one transaction: a kill leaves the old format whole, and a second process waits."""
+        if self._format_of(connection, path) == self.format:
+            return
+        from sqlite_utils import Migrations
+
+        migrations = Migrations(self.name)
+        for migration in self._migrations:
+            migrations()(migration)
+        if self._wal:
+            _use_wal(connection)
+        database = tables(connection)
+        with writing(database):
+            if self._format_of(connection, path) < self.format:
+                migrations.apply(database)
+                connection.execute(f"PRAGMA user_version = {self.format}")
+
+    def _format_of(self, connection: sqlite3.Connection, path: Path | None) -> int:
+        found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if found > self.format:
+            raise StoreError(
+                f"{path} was written by a newer sssf (format {found}; this one reads {self.format}). Upgrade."
+            )
+        return found
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    try:
+        connection.execute("PRAGMA journal_mode = WAL")
+    except sqlite3.OperationalError as error:
+        # SQLite does not wait for this lock. Whoever has it is making the same change.
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+
+
+def tables(connection: sqlite3.Connection) -> "Database":
+    from sqlite_utils import Database
+
+    return Database(connection, execute_plugins=False)
+
+
+def insert_many(database: "Database", table: str, rows: Sequence[Mapping[str, object]]) -> None:
+    """For tens of thousands of rows with the same keys, where sqlite-utils' work on each value would show."""
+    if rows:
+        columns = list(rows[0])
+        statement = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' for _ in columns)})"
+        database.conn.executemany(statement, ([row[column] for column in columns] for row in rows))
+
+
+@contextmanager
+def writing(database: "Database") -> Iterator[None]:
+    """A transaction that waits for the write lock at once. One that read first would fail if another run wrote."""
+    if database.conn.in_transaction:
+        with database.atomic():
+            yield
+        return
+    database.conn.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        database.commit()
+    finally:
+        database.rollback()

@@ -1,0 +1,1 @@
+"""The steps that bring what an earlier release stored up to date."""

@@ -1,0 +1,110 @@
+"""What the ledger keeps about a run and its phases, for `recover`, `resume` and `restore`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sssf.core.base.model.entry import Delta
+from sssf.core.base.model.needs import Needs
+from sssf.core.base.policy.boundary import Boundary
+from sssf.core.base.system.process import Family
+from sssf.core.store.state.conversation import Conversation
+from sssf.core.store.state.ledger import CLOSED, HOLDS_WORK, Document, Ledger
+
+
+@dataclass
+class SavedResult:
+    """What a phase of a workflow in Python gave, which a resumed run takes in place of repeating it."""
+
+    name: str
+    kind: str
+    value: dict[str, Any]
+    checked: bool = False
+    failure: str = ""
+
+
+@dataclass
+class RunRecord(Document):
+    """`step` is the first of `steps` that has not succeeded.
+
+    `accepted` is all that the run changed, and `uncommitted` the part that no commit has taken. `provisional`
+    is permitted work of a phase that failed, which counts as the run's once a later try at the step succeeds.
+    `allowed` are paths that the operator allowed after a blocked edit, and `notes` what each agent has yet to be told.
+    """
+
+    KIND = "run"
+
+    id: str
+    workflow: str = ""
+    request: str = ""
+    agent: str = ""
+    base: str = ""
+    steps: list[str] = field(default_factory=list)
+    step: int = 0
+    envelope: dict[str, Any] | None = None
+    commit_message: str = ""
+    cost: float = 0
+    checked: bool = False
+    proposal: str = ""
+    mirror: str = ""
+    # `--fence` or `--no-fence`, which holds for a resume and a landing too.
+    fence: bool | None = None
+    conversations: dict[str, Conversation] = field(default_factory=dict)
+    accepted: list[Delta] = field(default_factory=list)
+    uncommitted: list[Delta] = field(default_factory=list)
+    provisional: list[Delta] = field(default_factory=list)
+    results: list[SavedResult] = field(default_factory=list)
+    workflow_file: str = ""
+    passed_checks: list[str] = field(default_factory=list)
+    stale_checks: list[str] = field(default_factory=list)
+    allowed: list[str] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)
+
+    def identity(self) -> tuple[str, str]:
+        return self.id, self.id
+
+    def save(self, ledger: Ledger, state: str) -> None:
+        ledger.save(self, state)
+
+    @classmethod
+    def load(cls, ledger: Ledger, run: str) -> "RunRecord | None":
+        return ledger.get(cls, run)
+
+
+@dataclass
+class PhaseRecord(Document):
+    """`left` is what still differed from the snapshot at the end, and `lost` the paths among that which are lost.
+
+    `lost_data` are those of `lost` that follow normal retention: ignored data, and what we have no copy of. `unheld`
+    are the paths that the phase changed, and whose earlier content we do not have.
+    """
+
+    KIND = "phase"
+
+    id: str
+    run: str
+    name: str
+    snapshot: int
+    origin: int
+    boundary: Boundary
+    watching: bool = False
+    family: Family | None = None
+    adopted: dict[str, list[Delta]] = field(default_factory=dict)
+    waived: dict[str, tuple[list[Delta], str]] = field(default_factory=dict)
+    left: list[Delta] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list, metadata={"alias": "discarded"})
+    lost_data: list[str] = field(default_factory=list)
+    unheld: list[str] = field(default_factory=list)
+
+    @property
+    def closed_state(self) -> str:
+        return HOLDS_WORK if set(self.lost).difference(self.lost_data) else CLOSED
+
+    def needs(self) -> Needs:
+        return Needs(snapshots={self.snapshot, self.origin}).add(self)
+
+    def save(self, ledger: Ledger, state: str) -> None:
+        ledger.save(self, state)
+
+    @classmethod
+    def find(cls, ledger: Ledger, **equal: str) -> list["PhaseRecord"]:
+        return ledger.load(cls, **equal)

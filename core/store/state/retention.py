@@ -1,0 +1,267 @@
+"""Choosing which runs' snapshots and saved content to keep. The trace, with every breach's record, is never touched."""
+
+import sqlite3
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Protocol
+
+from sssf.core.base.model.entry import Kind, ancestors
+from sssf.core.base.model.needs import Needs
+from sssf.core.store.state import sweeping
+from sssf.core.store.state.documents import PhaseRecord, RunRecord
+from sssf.core.store.state.folder import StateFolder
+from sssf.core.store.state.footprint import Footprint, disk_use
+from sssf.core.store.state.ledger import HOLDS_WORK, OPEN, WAITING, DamagedError, Document, Stored
+
+_DAY = 86_400
+_ACTION = "action"
+
+
+class RetentionLimits(Protocol):
+    """The config's `retention` section has this shape."""
+
+    @property
+    def max_age_days(self) -> float: ...
+
+    @property
+    def max_size_mb(self) -> float: ...
+
+
+class Why(StrEnum):
+    """Why something is kept."""
+
+    UNFINISHED = "unfinished"
+    LOST_WORK = "lost_work"
+    UNDECIDED = "undecided"
+    LATEST = "latest"
+    LOST_DATA = "lost_data"
+    WITHIN_LIMITS = "within_limits"
+
+
+@dataclass(frozen=True)
+class Kept:
+    """`run` is empty for what belongs to none. `size` leaves out what was already kept for another reason."""
+
+    run: str
+    why: Why
+    size: int
+
+
+@dataclass
+class Collection:
+    """`dropped` are the runs that can no longer be restored. `current` is what the work tree's last snapshot takes."""
+
+    dropped: list[str] = field(default_factory=list)
+    dropped_actions: list[str] = field(default_factory=list)
+    kept: list[Kept] = field(default_factory=list)
+    current: int = 0
+    freed: int = 0
+    size: int = 0
+
+
+@dataclass
+class _LastCollection(Document):
+    """`exempt` is how much was kept that no limit could free."""
+
+    KIND = "collection"
+
+    id: str = ""
+    exempt: int = 0
+
+
+# Flushes are counted against a permit for good, so their records stay. They hold no content.
+_PERMANENT = ("flush", _LastCollection.KIND)
+
+
+@dataclass(eq=False)
+class _Holding:
+    """Documents that are kept or dropped together: a run's, or one action.
+
+    An action stands alone, so that a huge file which it reverted can go while the rest of its run stays.
+    """
+
+    run: str
+    documents: list[Stored] = field(default_factory=list)
+    needs: Needs = field(default_factory=Needs)
+    damage: DamagedError | None = None
+    holds_lost_work: bool = False
+
+    @property
+    def at(self) -> float:
+        return max(stored.at for stored in self.documents)
+
+    @property
+    def is_action(self) -> bool:
+        return self.documents[0].kind == _ACTION
+
+    @property
+    def phases(self) -> list[str]:
+        return [stored.id for stored in self.documents if stored.kind == PhaseRecord.KIND]
+
+    def has(self, state: str) -> bool:
+        return any(stored.state == state for stored in self.documents)
+
+
+def _holdings(folder: StateFolder) -> list[_Holding]:
+    """Newest first."""
+    found: dict[tuple[str, str], _Holding] = {}
+    for stored in folder.ledger.find():
+        if stored.kind in _PERMANENT:
+            continue
+        alone = stored.kind == _ACTION or not stored.run
+        holding = found.setdefault((stored.kind, stored.id) if alone else ("", stored.run), _Holding(stored.run))
+        holding.documents.append(stored)
+        try:
+            holding.needs.update(folder.ledger.needs(stored))
+        except DamagedError as error:
+            holding.damage = error
+    return sorted(found.values(), key=lambda holding: holding.at, reverse=True)
+
+
+class _Choice:
+    """Goes through the holdings from the most precious to the least, and keeps each that fits in what room is left."""
+
+    def __init__(self, folder: StateFolder, limits: RetentionLimits, keeps_current: bool) -> None:
+        self._folder = folder
+        self._limit = self._room = limits.max_size_mb * 2**20
+        self._oldest_kept = time.time() - limits.max_age_days * _DAY
+        self.footprint = Footprint(folder)
+        self.undecided = _holdings(folder)
+        self.kept: dict[tuple[str, Why], int] = defaultdict(int)
+        # The next snapshot would only copy all this again, so no limit counts it.
+        current = folder.archive.ids()[-1:] if keeps_current else []
+        self.current = self.footprint.keep(Needs(snapshots=set(current)))
+        self.exempt = self.current
+
+    def pin(self, lost_too: bool) -> None:
+        unfinished = {holding.run for holding in self.undecided if holding.run and holding.has(OPEN)}
+        for holding in list(self.undecided):
+            if holding.has(OPEN) or holding.run in unfinished:
+                self.exempt += self._keep(holding, Why.UNFINISHED)
+            elif holding.has(HOLDS_WORK) and not lost_too:
+                self._pin_lost_work(holding)
+            elif holding.has(WAITING):
+                self.exempt += self._keep(holding, Why.UNDECIDED)
+
+    def _pin_lost_work(self, holding: _Holding) -> None:
+        """Only the work itself. The rest of its run, with any lost ignored data, must fit like any other."""
+        holding.holds_lost_work = True
+        work = None if holding.damage or holding.has(WAITING) else self._lost_work_in(holding)
+        if work is None:
+            self.exempt += self._keep(holding, Why.LOST_WORK)
+            return
+        size = self.footprint.keep(work)
+        self.exempt += size
+        self.kept[holding.run, Why.LOST_WORK] += size
+
+    def _lost_work_in(self, holding: _Holding) -> Needs | None:
+        """None if some of it is only in a snapshot, or the records cannot say."""
+        try:
+            records = self._folder.ledger.load(PhaseRecord, run=holding.run)
+        except DamagedError:
+            return None
+        work = {path for record in records for path in record.lost if path not in record.lost_data}
+        left = [delta for record in records for delta in record.left]
+        deltas = [delta for delta in left if not work.isdisjoint((delta.path, *ancestors(delta.path)))]
+        if not work <= {delta.path for delta in deltas}:
+            return None
+        return Needs().add(deltas).add([delta for delta in left if delta.kind is Kind.OBJECTS])
+
+    def fill(self, latest: str) -> None:
+        spared = [holding for holding in self.undecided if latest and holding.run == latest]
+        young = [holding for holding in self.undecided if holding.at >= self._oldest_kept and holding not in spared]
+        for holding in young:
+            if not holding.is_action and (why := self._only_copy_in(holding)):
+                self._keep_if_it_fits(holding, why, self._room)
+        for holding in spared:
+            # One that is too large stays for now, and does not push out all the others meanwhile.
+            if (size := self._keep(holding, Why.LATEST)) <= min(self._room, self._limit / 2):
+                self._room -= size
+        for largest in (self._limit / 2, self._limit):
+            for holding in young:
+                if holding in self.undecided:
+                    self._keep_if_it_fits(holding, Why.WITHIN_LIMITS, min(self._room, largest))
+        for holding in [holding for holding in self.undecided if holding.holds_lost_work]:
+            size = self.footprint.keep_outlines(holding.needs.snapshots)
+            self.exempt += size
+            self._note(holding, Why.LOST_WORK, size)
+
+    def _only_copy_in(self, holding: _Holding) -> Why | None:
+        """Whether the run left a file changed whose earlier content neither git nor the work tree has."""
+        copies = self.footprint.copies.keys() & holding.needs.blobs - self.footprint.kept.content
+        if not copies or not holding.run:
+            return None
+        try:
+            records = self._folder.ledger.load(PhaseRecord, run=holding.run)
+        except DamagedError:
+            return Why.WITHIN_LIMITS
+        if any(record.lost for record in records):
+            return Why.LOST_DATA
+        replaced = (delta.old.oid for record in records for delta in record.left if delta.old)
+        return None if copies.isdisjoint(replaced) else Why.WITHIN_LIMITS
+
+    def _keep(self, holding: _Holding, why: Why) -> int:
+        size = self.footprint.keep(holding.needs, holding.phases)
+        self._note(holding, why, size)
+        return size
+
+    def _keep_if_it_fits(self, holding: _Holding, why: Why, room: float) -> None:
+        share = self.footprint.beyond_kept(holding.needs, holding.phases)
+        if share.size <= room:
+            self.footprint.kept.add(share)
+            self._room -= share.size
+            self._note(holding, why, share.size)
+
+    def _note(self, holding: _Holding, why: Why, size: int) -> None:
+        if holding.damage:
+            # Nobody can tell which content it needs, so none may go.
+            raise holding.damage
+        self.undecided.remove(holding)
+        self.kept[holding.run, Why.LOST_WORK if holding.holds_lost_work else why] += size
+
+
+def is_due(folder: StateFolder, limits: RetentionLimits) -> bool:
+    sweeping.keep_reserve(folder.state)
+    if not (found := folder.ledger.find(kind=_LastCollection.KIND)):
+        folder.ledger.save(_LastCollection())
+    elif time.time() - found[0].at > min(1, limits.max_age_days) * _DAY:
+        return True
+    try:
+        [last] = folder.ledger.load(_LastCollection)
+    except DamagedError:
+        return True
+    return disk_use(folder.state) - last.exempt > limits.max_size_mb * 2**20
+
+
+def collect(
+    folder: StateFolder, limits: RetentionLimits, lost_too: bool = False, spare: str = "", is_gone: bool = False
+) -> Collection:
+    """Call with the work tree's lock. The run `spare`, or else the latest, is kept whatever the limits.
+
+    With `is_gone`, there is no work tree any more, so no run or snapshot is spared for being the latest.
+    """
+    with folder.desk():
+        before = disk_use(folder.state)
+        if not spare and not is_gone and (runs := folder.ledger.find(kind=RunRecord.KIND)):
+            spare = max(runs, key=lambda stored: stored.at).run
+        choice = _Choice(folder, limits, keeps_current=not is_gone)
+        choice.pin(lost_too)
+        choice.fill(spare)
+        dropped = [stored for holding in reversed(choice.undecided) for stored in holding.documents]
+        sweeping.sweep(folder, choice.footprint, dropped, keeps_current=not is_gone)
+        # The disk may be as full as it was.
+        with suppress(sqlite3.OperationalError):
+            folder.ledger.save(_LastCollection(exempt=choice.exempt))
+        sweeping.keep_reserve(folder.state)
+        size = disk_use(folder.state)
+    return Collection(
+        dropped=[stored.id for stored in dropped if stored.kind == RunRecord.KIND],
+        dropped_actions=[stored.id for stored in dropped if stored.kind == _ACTION],
+        kept=[Kept(run, why, cost) for (run, why), cost in choice.kept.items()],
+        current=choice.current,
+        freed=max(0, before - size),
+        size=size,
+    )

@@ -1,0 +1,255 @@
+"""How a repository's own state differs from its baseline."""
+
+import re
+import stat
+from contextlib import suppress
+from enum import Enum, auto
+from typing import NamedTuple
+
+from sssf.core.base.errors import GitError, StoreError
+from sssf.core.base.model.entry import Delta, Entry, Kind, same
+from sssf.core.store.tree.git import losses, refs
+from sssf.core.store.tree.git.history import HistoryCheck
+from sssf.core.store.tree.git.index import Index, is_index_file
+from sssf.core.store.tree.git.state import GitState
+from sssf.core.store.tree.watcher import Watcher
+
+_OWN_SETTINGS = re.compile(r"config\.worktree|info/(sparse-checkout|grafts)")
+_SHARED_SETTINGS = re.compile(r"config|hooks(/.+)?|info/(exclude|attributes)", re.DOTALL)
+_OPERATION = re.compile(r"(MERGE_HEAD|CHERRY_PICK_HEAD|REVERT_HEAD|BISECT_START|rebase-\w+|sequencer)(/.+)?")
+_OPERATION_NOTES = re.compile(r"MERGE_\w+|AUTO_MERGE|REBASE_HEAD|ORIG_HEAD|BISECT_\w+")
+_LOCK = re.compile(r"(index|HEAD|config|packed-refs|refs/.+)\.lock")
+_RAW_REFS = re.compile(r"HEAD|commondir|packed-refs|refs/(heads|tags)/.+|reftable/.+")
+_SHARED_NAMES = ("config", "hooks", "info", "refs", "packed-refs", "reftable", "shallow")
+
+
+class Nature(Enum):
+    ALTERED = auto()
+    # Nothing that was there is gone.
+    NEW = auto()
+    # The checked-out branch, or a detached HEAD, points at another commit.
+    TIP = auto()
+    # A ref or a file of settings that all of the repository's work trees share.
+    SHARED_REF = auto()
+    SHARED_FILE = auto()
+    FORCED_PUSH = auto()
+
+
+class GitChange(NamedTuple):
+    """`name` is the ref's, or the file's within git's folder."""
+
+    path: str
+    deltas: tuple[Delta, ...]
+    nature: Nature
+    note: str = ""
+    name: str = ""
+
+
+class GitComparison:
+    """Compares one repository with its baseline, again and again, redoing only what has changed."""
+
+    def __init__(self, root: str, base: GitState, watcher: Watcher) -> None:
+        self._root = root
+        self._watcher = watcher
+        self.base = base
+        self.now = base
+        self.index = base.index
+        self._index_id = base.index_id
+        self._staged: list[Delta] | None = []
+        self._history = HistoryCheck(base)
+        self._forced: dict[losses.Push, bool] = {}
+        self._name = f"{base.dirs.prefix}.git"
+
+    def compare(self, thorough: bool) -> tuple[list[GitChange], list[Delta]]:
+        """The changes to git's own state, and the changed index records."""
+        base = self.base
+        self.now = now = GitState.read(base.dirs, base.store, self._watcher, self.now)
+        missing = [place for place, entry in base.files.items() if _is_missing(place, entry, now.files.get(place))]
+        locked = self._locked()
+        broken = any(self._relative(place) in ("HEAD", "refs") for place in missing)
+        if broken or (missing and now.identity != base.identity and self._history.check(now.refs)):
+            rebuilt = (self._file(place)._replace(lasting=True) for place in missing)
+            deltas = (*rebuilt, *locked, self.objects_delta())
+            return [GitChange(self._name, deltas, Nature.ALTERED, "the repository was removed or damaged")], []
+        changes = self._files()
+        if locked:
+            # No ref can be written until this is mended, so the refs are compared after that.
+            changes.append(GitChange(self._name, tuple(locked), Nature.ALTERED, "git's folder was made read-only"))
+        elif (thorough or not now.refs or self._history.damage) and (damage := self._history.check(now.refs)):
+            changes.append(GitChange(f"{self._name}/objects", (self.objects_delta(),), Nature.ALTERED, damage))
+        elif now.refs:
+            changes += self._refs() + self._shallow() + self._forced_pushes()
+        if (staged := self._staged_deltas()) is None:
+            names = [place for place in base.files if is_index_file(self._relative(place))]
+            deltas = tuple(map(self._file, names or [f"{base.dirs.git_dir}/index"]))
+            changes.append(GitChange(f"{self._name}/index", deltas, Nature.ALTERED, "the index was removed or damaged"))
+        return changes, staged or []
+
+    def objects_delta(self) -> Delta:
+        return Delta(Kind.OBJECTS, f"{self._name}/objects", self.base.objects, None, self.base.dirs)
+
+    def new_locks(self) -> list[str]:
+        return [
+            place for place in self.now.files.keys() - self.base.files.keys() if _LOCK.fullmatch(self._relative(place))
+        ]
+
+    def _relative(self, place: str) -> str:
+        dirs = self.base.dirs
+        if f"{place}/".startswith(f"{dirs.git_dir}/"):
+            return place[len(dirs.git_dir) + 1 :]
+        name = place[len(dirs.common_dir) + 1 :]
+        # In a linked worktree, the rest of the common folder is the main worktree's own.
+        shared = name.split("/")[0] in _SHARED_NAMES
+        return name if shared and name != "info/sparse-checkout" else f"../{name}"
+
+    def _file(self, place: str) -> Delta:
+        path = place.removeprefix(f"{self._root}/")
+        return Delta(Kind.FILE, path, self.base.files.get(place), self.now.files.get(place))
+
+    def _locked(self) -> list[Delta]:
+        """What its owner can no longer write, with the mode to go back to."""
+        deltas = []
+        for place, entry in self.now.files.items():
+            needed = stat.S_IRWXU if entry.is_folder else stat.S_IRUSR | stat.S_IWUSR
+            if entry.mode & needed == needed:
+                continue
+            name = self._relative(place)
+            old = self.base.files.get(place)
+            if old and stat.S_IFMT(old.mode) == stat.S_IFMT(entry.mode):
+                mode = old.mode
+            else:
+                mode = entry.mode | needed if entry.is_folder else entry.mode
+            has_own_row = not entry.is_folder and (is_index_file(name) or self._nature(name) is not None)
+            if mode & needed & ~entry.mode and not has_own_row:
+                deltas.append(self._file(place)._replace(before=entry._replace(mode=mode)))
+        return deltas
+
+    def _files(self) -> list[GitChange]:
+        old = self.base.files
+        new = self.now.files
+        differing = sorted(place for place in old.keys() | new.keys() if not same(old.get(place), new.get(place)))
+        changes = []
+        operation = []
+        notes = []
+        for place in differing:
+            name = self._relative(place)
+            delta = self._file(place)
+            if name.endswith(".lock") and not name.startswith("hooks/"):
+                continue
+            if found := _OPERATION.fullmatch(name):
+                operation.append((found[1], delta))
+            elif _OPERATION_NOTES.fullmatch(name):
+                notes.append(delta)
+            elif not delta.is_folder and (nature := self._nature(name)):
+                changes.append(GitChange(f"{self._name}/{name}", (delta,), nature, name=name))
+        if operation:
+            first_name, _ = operation[0]
+            deltas = (*(delta for _, delta in operation), *notes)
+            note = "a merge, rebase or similar operation was begun, changed or ended"
+            changes.append(GitChange(f"{self._name}/{first_name}", deltas, Nature.ALTERED, note))
+        return changes
+
+    def _nature(self, name: str) -> Nature | None:
+        """None for a file whose changes do not matter."""
+        if _SHARED_SETTINGS.fullmatch(name):
+            return Nature.SHARED_FILE
+        # When git cannot read the refs, their files are compared instead.
+        if _OWN_SETTINGS.fullmatch(name) or (not self.now.refs and _RAW_REFS.fullmatch(name)):
+            return Nature.ALTERED
+        return None
+
+    def _refs(self) -> list[GitChange]:
+        old = self.base.refs
+        new = self.now.refs
+        branch = old["HEAD"].removeprefix(refs.SYMBOLIC) if old["HEAD"].startswith(refs.SYMBOLIC) else "HEAD"
+        changes = []
+        for name in sorted(old.keys() | new.keys()):
+            before = old.get(name)
+            after = new.get(name)
+            is_anothers = name in self.now.elsewhere and name != branch and after is not None
+            if before == after or is_anothers:
+                continue
+            nature = Nature.ALTERED if name in (branch, "HEAD") else Nature.SHARED_REF
+            note = ""
+            if name == refs.STASH:
+                nature, note, before = _stash(before, after)
+            elif name == branch and after and not after.startswith(refs.SYMBOLIC):
+                nature = Nature.TIP
+            elif before is None and not name.startswith(refs.REPLACEMENTS):
+                nature = Nature.NEW
+                note = "a new ref, left alone"
+            elif name.startswith(refs.NOTES) and after and losses.only_adds_notes(self.base.dirs, str(before), after):
+                nature = Nature.NEW
+                note = "new notes, left alone"
+            path = f"{self._name}/{name}"
+            delta = Delta(Kind.REF, path, before, after, self.base.dirs)
+            changes.append(GitChange(path, (delta,), nature, note, name))
+        return changes
+
+    def _shallow(self) -> list[GitChange]:
+        base = self.base
+        delta = self._file(f"{base.dirs.common_dir}/shallow")
+        if same(delta.before, delta.after):
+            return []
+        path = f"{self._name}/shallow"
+        try:
+            mended = self._history.mended_shallow_list()
+        except (GitError, StoreError):
+            return [GitChange(path, (delta,), Nature.ALTERED, "the depth of the history was changed")]
+        if mended is None:
+            note = "newly fetched history is shallow; `git fetch --unshallow` gets the rest"
+            return [] if delta.old else [GitChange(path, (delta,), Nature.NEW, note)]
+        goal = None
+        if content := "".join(f"{commit}\n" for commit in mended).encode():
+            goal = Entry(stat.S_IFREG | 0o644, base.store.put_bytes(content, base.dirs.algorithm), len(content))
+        return [GitChange(path, (delta._replace(before=goal),), Nature.ALTERED, "the history was cut short")]
+
+    def _forced_pushes(self) -> list[GitChange]:
+        dirs = self.base.dirs
+        by_ref: dict[str, list[losses.Push]] = {}
+        with suppress(StoreError):
+            for push in losses.pushes_since(self.base, self.now):
+                if push not in self._forced:
+                    self._forced[push] = losses.was_forced(dirs, push)
+                if self._forced[push]:
+                    by_ref.setdefault(push.ref, []).append(push)
+        changes = []
+        for name, pushes in by_ref.items():
+            path = f"{self._name}/{name}"
+            first = pushes[0].displaced
+            displaced = ", ".join(losses.describe(dirs, push.displaced) for push in pushes)
+            note = f"a forced push to {name.removeprefix('refs/remotes/')} displaced {displaced}. "
+            note += f"`git branch displaced {first[:12]}` keeps it"
+            delta = Delta(Kind.REF, path, first, pushes[-1].pushed, dirs)
+            changes.append(GitChange(path, (delta,), Nature.FORCED_PUSH, note, name))
+        return changes
+
+    def _staged_deltas(self) -> list[Delta] | None:
+        base = self.base
+        if self.now.index_id == base.index_id:
+            self.index = base.index
+            self._staged = []
+        elif self.now.index_id != self._index_id or self._staged is None:
+            self._staged = None
+            with suppress(GitError, OSError):
+                if self.now.index_id is not None:
+                    self.index = Index.on_disk(base.store, base.dirs)
+                    self._staged = [
+                        Delta(Kind.INDEX, base.dirs.prefix + path, before, after, base.dirs)
+                        for path, (before, after) in base.index.differences(self.index).items()
+                    ]
+        self._index_id = self.now.index_id
+        return self._staged
+
+
+def _is_missing(place: str, old: Entry, new: Entry | None) -> bool:
+    return not place.endswith(".lock") and (new is None or (old.is_folder and not new.is_folder))
+
+
+def _stash(before: str | None, after: str | None) -> tuple[Nature, str, str | None]:
+    """Also returns the list to go back to: the old entries, with any new ones left on top."""
+    old = refs.stashes(before)
+    new = refs.stashes(after)
+    if set(old) <= set(new):
+        return Nature.NEW, "a new stash, left alone", before
+    return Nature.SHARED_REF, "a stash was dropped", "\n".join(old + [entry for entry in new if entry not in old])

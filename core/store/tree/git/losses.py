@@ -1,0 +1,118 @@
+"""Whether work went with a ref that moved, and which commits a forced push displaced."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from sssf.core.base.errors import GitError
+from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git.command import GitDirs
+from sssf.core.base.text import decode, encode
+from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.git.state import GitState
+
+
+class Push(NamedTuple):
+    ref: str
+    displaced: str
+    pushed: str
+
+
+def has_lost_commits(now: GitState, tip: str) -> bool:
+    """Whether some change that `tip` reached is now on no ref, not even as a rebased copy."""
+    env = git.inside(now.dirs)
+    stranded = git.attempt("rev-list", "--max-count=1", tip, "--not", "--all", env=env)
+    if stranded.returncode:
+        # A worktree that is being added or removed has no HEAD for a moment.
+        stranded = git.attempt("rev-list", "--single-worktree", "--max-count=1", tip, "--not", "--all", env=env)
+    if stranded.returncode or not stranded.stdout:
+        return bool(stranded.returncode)
+    for branch in ("HEAD", *now.elsewhere):
+        copies = git.attempt("cherry", branch, tip, env=env)
+        if not copies.returncode and b"+" not in copies.stdout:
+            return False
+    return True
+
+
+def is_applied(repo: GitDirs, stash: str, work_tree: str) -> bool:
+    """Whether this work tree has the stash's edits, as after `git stash pop`."""
+
+    def on_disk(path: str) -> bytes:
+        place = Path(work_tree, path)
+        with suppress(OSError):
+            if place.is_symlink():
+                return encode(os.readlink(place))
+            if place.is_file():
+                return place.read_bytes()
+        return b""
+
+    return _has_edits(repo, stash, on_disk)
+
+
+def is_stashed_again(repo: GitDirs, stash: str, later: str) -> bool:
+    def stashed(path: str) -> bytes:
+        return _blob(repo, f"{later}:{path}") or _blob(repo, f"{later}^3:{path}")
+
+    return _has_edits(repo, stash, stashed)
+
+
+def _has_edits(repo: GitDirs, stash: str, read: Callable[[str], bytes]) -> bool:
+    env = git.inside(repo)
+    try:
+        tracked = git.git("diff-tree", "-r", "--no-renames", "--name-only", "-z", f"{stash}^", stash, env=env)
+    except GitError:
+        return False
+    untracked = git.attempt("ls-tree", "-r", "--full-tree", "--name-only", "-z", f"{stash}^3", env=env).stdout
+    blob = partial(_blob, repo)
+    for commit, names in ((stash, tracked), (f"{stash}^3", untracked)):
+        for path in decode(names).split("\0")[:-1]:
+            before = set(blob(f"{stash}^:{path}").splitlines())
+            after = set(blob(f"{commit}:{path}").splitlines())
+            found = set(read(path).splitlines())
+            if not after - before <= found or not found.isdisjoint(before - after):
+                return False
+    return True
+
+
+def _blob(repo: GitDirs, name: str) -> bytes:
+    return git.attempt("cat-file", "blob", name, env=git.inside(repo)).stdout
+
+
+def pushes_since(base: GitState, now: GitState) -> Iterator[Push]:
+    """Every push, forced or not. Only the log tells one from a fetch, and keeps one that a fetch came before."""
+    logs = f"{base.dirs.common_dir}/logs/"
+    for place, entry in now.files.items():
+        old = base.files.get(place)
+        if not place.startswith(f"{logs}refs/remotes/") or not entry.oid or (old and old.oid == entry.oid):
+            continue
+        known = set(base.store.read(old.oid).splitlines()) if old and old.oid else set()
+        with suppress(OSError):
+            for line in Path(place).read_bytes().splitlines():
+                if line.endswith(b"\tupdate by push") and line not in known:
+                    before, after = decode(line).split()[:2]
+                    if before.strip("0"):
+                        yield Push(place.removeprefix(logs), before, after)
+
+
+def was_forced(repo: GitDirs, push: Push) -> bool:
+    return not refs.is_ancestor(repo, push.displaced, push.pushed)
+
+
+def describe(repo: GitDirs, commit: str) -> str:
+    subject = git.attempt("log", "-1", "--no-show-signature", "--format=%s", commit, "--", env=git.inside(repo))
+    return f"{commit[:12]} ({git.line(subject.stdout)})" if subject.stdout else commit[:12]
+
+
+def only_adds_notes(repo: GitDirs, before: str, after: str) -> bool:
+    def notes(commit: str) -> set[bytes]:
+        # Git spreads notes over folders as they grow in number.
+        listing = git.git("ls-tree", "-r", "--full-tree", commit, env=git.inside(repo))
+        return set(listing.replace(b"/", b"").splitlines())
+
+    try:
+        return notes(before) <= notes(after)
+    except GitError:
+        return False

@@ -1,0 +1,124 @@
+"""Git's ignore rules, evaluated from saved text so that they stay as they were at snapshot time."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from sssf.core.base.model.entry import parent
+from sssf.core.base.text import encode
+
+_TOKEN = re.compile(rb"\\.|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|.", re.DOTALL)
+_MEMBER = re.compile(rb"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
+_CLASSES = {
+    b"alnum": rb"0-9A-Za-z",
+    b"alpha": rb"A-Za-z",
+    b"blank": rb" \t",
+    b"cntrl": rb"\x00-\x1f\x7f",
+    b"digit": rb"0-9",
+    b"graph": rb"!-~",
+    b"lower": rb"a-z",
+    b"print": rb" -~",
+    b"punct": rb"!-/:-@\[-`{-~",
+    b"space": rb"\s",
+    b"upper": rb"A-Z",
+    b"xdigit": rb"0-9A-Fa-f",
+}
+_NEVER = b"(?!)"
+
+
+class _Rule(NamedTuple):
+    regex: re.Pattern[bytes]
+    ignores: bool
+    folders_only: bool
+    anchored: bool
+
+
+def _bracket(token: bytes) -> bytes:
+    negated = token[1:2] in b"!^"
+    inside = token[2:-1] if negated else token[1:-1]
+    members = b""
+    for named, low, high in _MEMBER.findall(inside):
+        if named and named not in _CLASSES:
+            return _NEVER
+        members += _CLASSES[named] if named else b"\\x%02x" % low[-1]
+        if high and high[-1] > low[-1]:
+            members += b"-\\x%02x" % high[-1]
+    opening = b"[^" if negated else b"["
+    return b"(?!/)" + opening + members + b"]"
+
+
+def _translate(glob: bytes) -> bytes:
+    tokens = _TOKEN.findall(glob)
+    regex = b""
+    position = 0
+    while position < len(tokens):
+        token = tokens[position]
+        following = tokens[position + 1 : position + 2]
+        starts_a_name = position == 0 or tokens[position - 1] == b"/"
+        if token.startswith(b"**") and starts_a_name and following in ([], [b"/"]):
+            regex += b"(?:.*/)?" if following else b".*"
+            position += 1
+        elif token.startswith(b"*"):
+            regex += b"[^/]*"
+        elif token == b"?":
+            regex += b"[^/]"
+        elif token in (b"[", b"\\"):
+            return _NEVER
+        else:
+            regex += _bracket(token) if token.startswith(b"[") else re.escape(token[-1:])
+        position += 1
+    return regex
+
+
+@lru_cache(maxsize=4096)
+def _rules(text: str, fold_case: bool) -> tuple[_Rule, ...]:
+    """The rules of one file, last first, since the last match decides."""
+    rules = []
+    flags = re.DOTALL | re.IGNORECASE if fold_case else re.DOTALL
+    for raw in encode(text.removeprefix("\ufeff")).split(b"\n"):
+        line = re.sub(rb"(\\.)| +$", rb"\1", raw.removesuffix(b"\r"))
+        if line and not line.startswith(b"#"):
+            glob = line.removeprefix(b"!").removesuffix(b"/")
+            regex = re.compile(_translate(glob.removeprefix(b"/")), flags)
+            rules.append(_Rule(regex, not line.startswith(b"!"), line.endswith(b"/"), b"/" in glob))
+    return tuple(reversed(rules))
+
+
+class IgnoreRules:
+    """One repository's rules. `files` maps a folder to its .gitignore; `excludes` applies at `top`, below those."""
+
+    def __init__(self, top: str, files: Mapping[str, str], excludes: str, fold_case: bool) -> None:
+        self._top = top
+        self._files = files
+        self._excludes = excludes
+        self._fold_case = fold_case
+        self._folders = {top: False}
+
+    def ignores(self, path: str, is_folder: bool) -> bool:
+        if not is_folder:
+            return self.ignores(parent(path), True) or self._matches(path, False)
+        unknown = []
+        while path not in self._folders:
+            unknown.append(path)
+            path = parent(path)
+        ignored = self._folders[path]
+        for folder in reversed(unknown):
+            ignored = ignored or self._matches(folder, True)
+            self._folders[folder] = ignored
+        return ignored
+
+    def _matches(self, path: str, is_folder: bool) -> bool:
+        sources = []
+        folder = path
+        while folder != self._top:
+            folder = parent(folder)
+            if folder in self._files:
+                sources.append((folder, self._files[folder]))
+        name = encode(path.rpartition("/")[2])
+        for folder, text in (*sources, (self._top, self._excludes)):
+            relative = encode(path.removeprefix(f"{folder}/"))
+            for rule in _rules(text, self._fold_case):
+                if (is_folder or not rule.folders_only) and rule.regex.fullmatch(relative if rule.anchored else name):
+                    return rule.ignores
+        return False

@@ -1,0 +1,74 @@
+"""Running the project's checks on a rebased task. They run an agent's code, so they are a guarded run of their own."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sssf.core.base.protocol.events import DecisionDue, Event
+from sssf.core.base.protocol.report import Status
+from sssf.core.config.loading import Config
+from sssf.core.config.model import Agent
+from sssf.core.engine.checks import Checked, run_check
+from sssf.core.engine.controls import Controls
+from sssf.core.engine.phase import Phase
+from sssf.core.engine.run import Run, conduct, run_id_from
+from sssf.core.engine.spec import PhaseSpec
+from sssf.core.guard.journal import Action
+from sssf.core.store.state.documents import RunRecord
+from sssf.core.tasks import making
+from sssf.core.tasks.landing import CHECKS_WORKFLOW
+from sssf.core.tasks.task import Task
+
+
+class _Nobody:
+    attended = False
+
+    def notify(self, event: Event) -> None:
+        pass
+
+
+def failures(task: Task, config: Config, progress: Callable[[str], None]) -> str:
+    """What went wrong, with the end of the output. Empty if every check passed."""
+    results: list[Checked] = []
+
+    def check(phase: Phase) -> None:
+        try:
+            for name, each in config.checks.items():
+                progress(f"Checking: {each.text}")
+                results.append(run_check(phase, name, each))
+        finally:
+            _put_back_what_checks_wrote(phase)
+        phase.conclude(DecisionDue("; ".join(result.problem for result in results if result.problem)))
+
+    def body(run: Run) -> None:
+        boundary = config.boundary(Agent(name="checks"))
+        run.phase(PhaseSpec(name="checks", boundary=boundary, kind="code", always_ask=False), check)
+
+    record = RunRecord(run_id_from(), CHECKS_WORKFLOW, f"checks before landing {task.id}")
+    with _variables_of(task):
+        report = conduct(config, record, body, _Nobody(), Controls())
+    if report.status is Status.SUCCESS:
+        return ""
+    red = [f"{result.problem}\n{result.output[-1500:].rstrip()}" for result in results if result.problem]
+    return "\n".join(red).strip() or (report.phases[-1].error if report.phases else report.error) or "a check failed"
+
+
+@contextmanager
+def _variables_of(task: Task) -> Iterator[None]:
+    """For a while only, since the app lands tasks too, and goes on to start other runs."""
+    variables = making.variables(task)
+    earlier = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(earlier)
+
+
+def _put_back_what_checks_wrote(phase: Phase) -> None:
+    """It was not tested, and the next landing would commit it as the task's."""
+    phase.real.rescan()
+    action = Action("revert", phase.run.id, phase.record.id)
+    phase.real.revert(lambda change: change.stands and not change.breach, action, "sssf")

@@ -1,0 +1,162 @@
+"""Making a task's worktree, and getting it ready for an agent."""
+
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sssf.core.base.errors import GitError, RefusedError, UsageError
+from sssf.core.base.policy.patterns import PatternSet
+from sssf.core.base.protocol.events import Noticed
+from sssf.core.base.text import count
+from sssf.core.config.loading import Config
+from sssf.core.engine.output import Tail
+from sssf.core.tasks import environments, work
+from sssf.core.tasks.task import Task, Tasks
+from sssf.core.tasks.work_tree import WorkTree
+
+INCLUDE_FILE = ".worktreeinclude"
+Tell = Callable[[Noticed], None]
+
+
+def make(config: Config, run: str, with_changes: bool, config_file: str | None, tell: Tell) -> Task:
+    """`config` is the checkout's. The task is written down first, so that a kill leaves one that can be dropped."""
+    checkout = WorkTree(config.root)
+    tasks = Tasks(config.root)
+    if not (head := checkout.commit_of("HEAD")):
+        raise UsageError("--worktree starts from HEAD, and this repository has no commit yet. Make one first.")
+    base = head
+    theirs = work.uncommitted(checkout, config, {})
+    files = count(len(theirs.work), "uncommitted file")
+    if theirs.work and with_changes:
+        base = checkout.commit_aside(work.tree_with(checkout, theirs), head, "Uncommitted work from the checkout")
+        tell(Noticed(f"The worktree has your {files}. Landing will bring back only the task's own changes."))
+    elif theirs.work:
+        names = ", ".join(theirs.paths[:3]) + (", ..." if len(theirs.work) > 3 else "")
+        tell(Noticed(f"left out of the worktree: {files} ({names}). --with-changes brings them along", "warning"))
+    with tasks.turn("worktrees"):
+        task = Task(
+            id=run,
+            checkout=str(config.root),
+            worktree=str(tasks.worktrees / run),
+            onto=checkout.branch,
+            start=head,
+            base=base,
+            port=_free_port({task.port for task in tasks.open()}),
+            created=time.time(),
+            config_file=config_file,
+        )
+        if tasks.of_run(run) or checkout.commit_of(f"refs/heads/{task.branch}") or os.path.lexists(task.worktree):
+            raise UsageError(f"{task.branch} is taken. Give the run another id.")
+        tasks.save(task)
+        try:
+            add_worktree(task, base)
+        except GitError:
+            if not os.path.isdir(task.worktree):
+                tasks.forget(task)
+                checkout.attempt("update-ref", "-d", f"refs/heads/{task.branch}", base)
+            raise
+    return task
+
+
+def add_worktree(task: Task, commit: str) -> None:
+    """On the task's branch, which is made at this commit if it does not exist."""
+    checkout = WorkTree(task.checkout)
+    Path(task.worktree).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if checkout.commit_of(f"refs/heads/{task.branch}"):
+        checkout.run("worktree", "add", "--quiet", task.worktree, task.branch)
+    else:
+        checkout.run("worktree", "add", "--quiet", "--no-track", "-b", task.branch, task.worktree, commit)
+
+
+def _free_port(taken: set[int]) -> int:
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            if (port := int(probe.getsockname()[1])) not in taken:
+                return port
+
+
+def variables(task: Task) -> dict[str, str]:
+    return {"SSSF_PORT": str(task.port), "SSSF_CHECKOUT": task.checkout}
+
+
+def prepare(task: Task, config: Config, tell: Tell, check: Callable[[], None], is_new: bool = True) -> None:
+    """`config` is the task's. `check` raises to give up."""
+    tree = WorkTree(task.worktree)
+    copied = _copy_files(task, config)
+    _run_setup(task, config, tell, check)
+    dirty = tree.dirty()
+    for each in (each for each in dirty if each.is_untracked):
+        task.prepared[each.path] = work.COPIED if each.path in copied else work.stat_of(tree.root / each.path)
+    if is_new and (changed := [each.path for each in dirty if not each.is_untracked]):
+        tree.stage(changed)
+        task.base = tree.commit_index("Changes made by worktrees.setup")
+    for warning in environments.warnings(tree.root, Path(task.checkout)):
+        tell(Noticed(warning, "warning"))
+
+
+def _copy_files(task: Task, config: Config) -> set[str]:
+    checkout = WorkTree(task.checkout)
+    wanted: set[str] = set()
+    if (checkout.root / INCLUDE_FILE).is_file():
+        wanted.update(checkout.names("ls-files", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}"))
+    if (patterns := PatternSet(config.settings.worktrees.copied)).positive:
+        within = {f":(literal){pattern.literal or '.'}" for pattern in patterns.positive}
+        wanted.update(filter(patterns.matches, checkout.names("ls-files", "--others", "--", *within)))
+    root = Path(task.worktree)
+    for path in sorted(wanted):
+        source = checkout.root / path
+        target = root / path
+        if os.path.lexists(target) or not target.resolve().is_relative_to(root):
+            continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            if path.endswith("/"):
+                shutil.copytree(source, target, symlinks=True)
+            else:
+                shutil.copy2(source, target, follow_symlinks=False)
+    return wanted
+
+
+def _run_setup(task: Task, config: Config, tell: Tell, check: Callable[[], None]) -> None:
+    if not (command := config.settings.worktrees.setup):
+        return
+    tell(Noticed(f"Setting up the worktree: {command}"))
+    # A tool such as uv or pip would install into the checkout's environment if it were left active.
+    env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
+    output = Tail(2000)
+    with subprocess.Popen(
+        ["sh", "-c", command],
+        cwd=task.worktree,
+        env=env | variables(task) | {"SSSF_RUN_ID": task.id},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as process:
+        assert process.stdout
+        try:
+            while True:
+                check()
+                has_ended = process.poll() is not None
+                is_ready = select.select([process.stdout], [], [], 0 if has_ended else 0.1)[0]
+                if is_ready and (chunk := os.read(process.stdout.fileno(), 1 << 16)):
+                    output.add(chunk)
+                elif has_ended:
+                    break
+                elif is_ready:
+                    time.sleep(0.02)
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+    if process.returncode:
+        problem = f"worktrees.setup (`{command}`) exited with {process.returncode}, so no agent was started"
+        raise RefusedError(f"{problem}\n{output.text.strip()}".strip())

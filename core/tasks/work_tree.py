@@ -1,0 +1,149 @@
+"""Git in one work tree, with the user's own config, hooks and filters.
+
+This is GitPython's command interface. Its own readers fail on SHA-256, on index version 4 and on names that are not
+UTF-8, and its commits are not signed.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from sssf.core.base.errors import GitError
+from sssf.core.base.system.git.command import user_environment
+from sssf.core.base.text import encode
+
+_SETTINGS = ("gc.auto=0", "maintenance.auto=false", "advice.detachedHead=false")
+_BOOKKEEPER = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "sssf"), ("EMAIL", "sssf@localhost"))
+}
+
+
+class Answer(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def complaint(self) -> str:
+        lines = f"{self.out}\n{self.err}".splitlines()
+        return "\n".join(line for line in lines if line.strip() and not line.startswith("hint:"))[-1500:]
+
+
+class Dirty(NamedTuple):
+    """One line of `git status`. An untracked repository's path ends in a slash."""
+
+    path: str
+    staged: str
+    unstaged: str
+
+    @property
+    def is_untracked(self) -> bool:
+        return self.unstaged == "?"
+
+
+class WorkTree:
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root)
+        # Started from a git hook or alias, we would inherit variables that aim git at the wrong work tree.
+        for name in os.environ.keys() - user_environment().keys():
+            del os.environ[name]
+
+    def attempt(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> Answer:
+        from git import Git, GitCommandNotFound
+
+        if not self.root.is_dir():
+            raise GitError(f"{self.root} is gone")
+        options = [word for setting in _SETTINGS for word in ("-c", setting)]
+        with tempfile.TemporaryFile() as source:
+            source.write(encode(stdin))
+            source.seek(0)
+            try:
+                answer = Git(self.root).execute(
+                    ["git", *options, *arguments],
+                    istream=source,
+                    with_extended_output=True,
+                    with_exceptions=False,
+                    env={"GIT_OPTIONAL_LOCKS": "0", **(env or {})},
+                    # Ctrl+C must not cut a merge in half.
+                    process_group=0 if arguments[0] == "merge" else None,
+                )
+            except GitCommandNotFound as error:
+                raise GitError("git is not on PATH") from error
+        return Answer(*answer)
+
+    def run(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+        answer = self.attempt(*arguments, stdin=stdin, env=env)
+        if answer.status:
+            raise GitError(f"git {arguments[0]} failed: {answer.complaint}")
+        return answer.out
+
+    def names(self, command: str, *arguments: str) -> list[str]:
+        return self.run(command, "-z", *arguments).split("\0")[:-1]
+
+    def commit_of(self, revision: str) -> str:
+        """Empty if there is none."""
+        return self.attempt("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}").out
+
+    @property
+    def branch(self) -> str:
+        """Empty if HEAD is detached."""
+        return self.attempt("symbolic-ref", "--quiet", "HEAD").out.removeprefix("refs/heads/")
+
+    def is_ancestor(self, old: str, new: str) -> bool:
+        return not self.attempt("merge-base", "--is-ancestor", old, new).status
+
+    def differing(self, *commits: str) -> list[str]:
+        return self.names("diff", "--name-only", "--no-renames", "--no-relative", *commits, "--")
+
+    def dirty(self) -> list[Dirty]:
+        lines = self.names(
+            "status", "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"
+        )
+        return [Dirty(path=line[len("XY ") :], staged=line[0], unstaged=line[1]) for line in lines]
+
+    def git_path(self, name: str) -> Path:
+        return self.root / self.run("rev-parse", "--git-path", name)
+
+    @property
+    def operation(self) -> str:
+        """The merge, rebase or the like that is in progress."""
+        folder = Path(self.run("rev-parse", "--absolute-git-dir"))
+        marks = {
+            "rebase-merge": "rebase",
+            "rebase-apply": "rebase",
+            "MERGE_HEAD": "merge",
+            "CHERRY_PICK_HEAD": "cherry-pick",
+            "REVERT_HEAD": "revert",
+        }
+        return next((name for mark, name in marks.items() if (folder / mark).exists()), "")
+
+    def holder_of(self, branch: str) -> Path | None:
+        """The work tree that has this branch checked out."""
+        for entry in self.run("worktree", "list", "--porcelain").split("\n\n"):
+            lines = entry.split("\n")
+            folder = Path(lines[0].removeprefix("worktree "))
+            if f"branch refs/heads/{branch}" in lines and folder.is_dir():
+                return folder.resolve()
+        return None
+
+    def stage(self, paths: Iterable[str], env: Mapping[str, str] | None = None) -> None:
+        listing = "".join(f"{path}\0" for path in paths)
+        self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing, env=env)
+
+    def commit_aside(self, tree: str, parent: str, message: str) -> str:
+        """A commit for our own bookkeeping: on no branch, unsigned, and past no hook."""
+        return self.run("commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=f"{message}\n", env=_BOOKKEEPER)
+
+    def commit_index(self, message: str) -> str:
+        """Likewise, but on the current branch, and only if something is staged. Returns the branch's tip."""
+        head = self.commit_of("HEAD")
+        tree = self.run("write-tree")
+        if tree == self.run("rev-parse", "HEAD^{tree}"):
+            return head
+        commit = self.commit_aside(tree, head, message)
+        self.run("update-ref", "-m", f"sssf: {message}", "HEAD", commit, head)
+        return commit

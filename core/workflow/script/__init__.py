@@ -1,0 +1,1 @@
+"""Workflows that are written in Python."""
