@@ -11,6 +11,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import preloaded
 import psutil
 
 from sssf.core.engine.workspace import state_folder
@@ -108,14 +109,14 @@ class Repo:
         self.sh("git add sssf.config.yaml; git commit -qm config sssf.config.yaml")
 
     def sssf(self, *arguments, stdin=b"", cwd=".", env=None, prefix=()):
-        done = subprocess.run(
-            [*prefix, SSSF, *map(str, arguments)],
-            cwd=self.root / cwd,
-            input=stdin,
-            capture_output=True,
-            env={**os.environ, **(env or {})},
-        )
-        result = Result(done.returncode, done.stdout.decode(), done.stderr.decode())
+        argv = [*prefix, SSSF, *map(str, arguments)]
+        if env or prefix:
+            variables = {**os.environ, **(env or {})}
+            done = subprocess.run(argv, cwd=self.root / cwd, input=stdin, capture_output=True, env=variables)
+            status, out, err = done.returncode, done.stdout, done.stderr
+        else:
+            status, out, err = preloaded.run(argv, self.root / cwd, stdin)
+        result = Result(status, out.decode(), err.decode())
         assert "Traceback (most" not in result.err.replace('\nTraceback (most recent call last):\n  File "<', ""), (
             result.err
         )
