@@ -4,6 +4,7 @@ Paths are `str` decoded with surrogateescape, which keeps every byte, until they
 """
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 _SURROGATES = "\ud800-\udfff"
@@ -48,6 +49,10 @@ def visible_block(text: str) -> str:
 def count(number: int, noun: str) -> str:
     plural = "es" if noun.endswith("ch") else "s"
     return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def name_or_count(paths: Sequence[str]) -> str:
+    return paths[0] if len(paths) == 1 else count(len(paths), "path")
 
 
 def size(number: float) -> str:

@@ -8,18 +8,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
 from sssf.core.base.model.change import Change, Outcome
 from sssf.core.base.protocol import events
-from sssf.core.base.protocol.commands import Order, SendBack
+from sssf.core.base.protocol.commands import Approve, SendBack
 from sssf.core.base.protocol.events import DecisionDue, Noticed, State
 from sssf.core.base.protocol.report import PhaseReport, Status
 from sssf.core.base.system.process import Family, Input, ProcessTree
+from sssf.core.base.text import name_or_count
 from sssf.core.engine import closing
 from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
 from sssf.core.engine.confinement import Launch
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.failures import PhaseFailed
+from sssf.core.engine.live.actions import Actions
 from sssf.core.engine.live.checkpointer import Checkpointer
-from sssf.core.engine.live.decisions import Decisions, naming
-from sssf.core.engine.live.orders import Orders
+from sssf.core.engine.live.reverts import DecisionLog, Reverts
 from sssf.core.engine.live.view import LiveView
 from sssf.core.engine.notes import AgentNotes
 from sssf.core.engine.outcome import Ending, PhaseOutcome, outcome_of
@@ -56,8 +57,9 @@ class Phase:
         change_log = ChangeLog(run.trace, run.workspace.store, run.id, record.id, spec.name, spec.boundary)
         self.view = LiveView(guard, change_log, run.operator, self._note_change, self._warn_of_put_back)
         self.notes = AgentNotes(run.record, spec.boundary.agent)
-        self.decisions = Decisions(self.view, record, run.trace, lambda: run.workspace.actor, self.notes)
-        self.orders = Orders(run, record, self.view, self.processes, self.decisions)
+        self.decisions = DecisionLog(run, record, self.view, self.notes)
+        self._reverts = Reverts(self.view, self.decisions)
+        self.actions = Actions(run, self.view, self.processes, self._reverts)
         self._sidecars: list[Sidecar] = []
         self._settle_copy: Settle | None = None
 
@@ -205,7 +207,7 @@ class Phase:
         times = [time.monotonic() + longest]
         if self._is_looking:
             interests |= dict.fromkeys(self.view.descriptors, select.POLLIN)
-            times.append(0 if self.view.has_new_breaches and not self.decisions.is_editing else self.view.due)
+            times.append(0 if self.view.has_new_breaches and not self.actions.is_editing else self.view.due)
             if (settled := self._checkpointer.due) is not None:
                 times.append(settled)
         for sidecar in self._sidecars:
@@ -217,7 +219,7 @@ class Phase:
             poll.register(descriptor, wanted)
         return {descriptor for descriptor, _ in poll.poll(max(0, min(times) - time.monotonic()) * 1000)}
 
-    def _attend(self, ready: set[int], due: DecisionDue | None) -> Order | SendBack | None:
+    def _attend(self, ready: set[int], due: DecisionDue | None) -> Approve | SendBack | None:
         """One turn of watching and obeying. Returns the decision that ends a review, if one came."""
         self.run.controls.check()
         if self._is_looking:
@@ -225,12 +227,12 @@ class Phase:
         for sidecar in self._sidecars:
             sidecar.attend(ready)
         self.view.publish()
-        if self._is_looking and not self.decisions.is_editing:
+        if self._is_looking and not self.actions.is_editing:
             self._apply_policy()
         if self._is_looking:
             with self._checkpointing():
                 self._checkpointer.take_if_settled()
-        return self.orders.take(due)
+        return self.actions.take(due)
 
     def _apply_policy(self) -> None:
         policy, new = self.spec.on_breach, self.view.take_new_breaches()
@@ -244,14 +246,14 @@ class Phase:
             self.processes.pause()
             self.notify(Noticed("Paused at a breach. Decide on it, then resume.", "warning"))
         elif new and policy != "fail":
-            raise PhaseFailed(f"stopped at the breach of {naming([change.path for change in new])}")
+            raise PhaseFailed(f"stopped at the breach of {name_or_count([change.path for change in new])}")
 
     def _revert_by_policy(self, wanted: Callable[[Change], bool]) -> None:
         notice = None
         with self.processes.frozen(), suppress(RefusedError):
             self.guard.refresh()
-            notice = self.decisions.revert(lambda change: change.is_open_breach and wanted(change), "on_breach")
-        self.orders.announce(notice)
+            notice = self._reverts.revert(lambda change: change.is_open_breach and wanted(change), "on_breach")
+        self.actions.announce(notice)
 
     def after_process(self) -> None:
         """Judge the tree. Call it when no process is left."""

@@ -117,7 +117,7 @@ class _Program:
         tree = self._tree or self._start(phase)
         if self._turns:
             self._turns.move_to(phase)
-            phase.orders.handle(Remark, partial(self._pass_on, phase))
+            phase.actions.handle(Remark, partial(self._pass_on, phase))
         try:
             problem = self._follow(phase, tree)
             if problem is not None:

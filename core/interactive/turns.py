@@ -44,7 +44,7 @@ class TurnKeeper:
         self._phase = phase
         self._edits = UsersEdits(phase.real, phase.run.workspace.actor)
         phase.attach(self)
-        phase.orders.after_each(self._after_decision)
+        phase.actions.after_each(self._after_decision)
 
     def _after_decision(self, command: Command) -> None:
         self._edits.pass_over()
@@ -131,7 +131,7 @@ class TurnKeeper:
         for _ in range(_ROUNDS):
             if not (paths := self._edits.take(everything)):
                 return
-            self._phase.orders.save()
+            self._phase.decisions.save()
             self._phase.decisions.note("mine", paths)
             if self._is_quiet:
                 self._edits.notice()

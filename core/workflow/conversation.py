@@ -71,7 +71,7 @@ class Talk:
         self._calls = CallLog(phase, agent.name)
         self._hooks: Hooks | None = None
         self._is_working = False
-        phase.orders.handle(SendBack, self._pass_on)
+        phase.actions.handle(SendBack, self._pass_on)
         self.attempt = 0
         self.usage = Used()
         about = agent.model_dump(include={"model", "thinking", "color", "coding_agent", "purpose", "tools"})

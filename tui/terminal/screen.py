@@ -10,6 +10,7 @@ from sssf.core.api.runs import RunHandle
 from sssf.core.api.text import count, visible
 from sssf.core.base.protocol import terminal as wire
 from sssf.core.base.protocol.activity import AgentActivity, Turn
+from sssf.core.base.protocol.commands import Approve
 from sssf.core.base.protocol.events import DecisionDue, Event, PhaseEnded, State
 from sssf.core.base.protocol.interactive import DoubtChanged, ProgramExited, Remark, TerminalOpened
 from sssf.core.base.protocol.report import Status
@@ -303,9 +304,7 @@ class InteractiveScreen(RunScreen, inherit_bindings=False):
         state = self.state
         if (activity := state.latest(AgentActivity)) and activity.turn is not Turn.IDLE:
             return f"{wording.program(state)} is in the middle of a turn"
-        if state.open_breaches:
-            return f"revert or waive {count(state.open_breaches, 'breach')} first"
-        return "" if state.changes else "nothing has changed"
+        return self.handle.why_not(Approve, due=DecisionDue()) or ("" if state.changes else "nothing has changed")
 
     def comment_written(self) -> None:
         self.do_send_back()

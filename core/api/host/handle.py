@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
@@ -19,12 +19,13 @@ from sssf.core.base.model.change import Change
 from sssf.core.base.protocol import wire
 from sssf.core.base.protocol.commands import Command, Order, Refused, Reply
 from sssf.core.base.protocol.event_log import EventLog
-from sssf.core.base.protocol.events import Event, RunAborted, RunEnded, RunStarted
+from sssf.core.base.protocol.events import DecisionDue, Event, RunAborted, RunEnded, RunStarted
 from sssf.core.base.protocol.patches import Patcher
 from sssf.core.base.protocol.requests import RunRequest
 from sssf.core.base.protocol.run_state import RunState
 from sssf.core.base.protocol.wire import Channel, Frame, ProtocolError
 from sssf.core.base.system import sockets
+from sssf.core.engine.live.actions import CommandKind, Situation, why_not
 from sssf.core.guard.content import Content, describe
 from sssf.core.store.tree.store import Store
 
@@ -134,6 +135,13 @@ class RunHandle:
                 self._outgoing.put(lambda: {"call": call, "phase": phase, "command": wire.pack(command)})
         if parting is not None:
             then(Refused(parting))
+
+    def why_not(self, kind: CommandKind, chosen: Sequence[Change] = (), due: DecisionDue | None = None) -> str:
+        """Why the run would refuse this kind of command, as far as `state` shows. `due` stands in for the run's own."""
+        state = self.state
+        if not state.is_live:
+            return "the run is over" if state.is_over else "no phase is under way"
+        return why_not(kind, Situation(state.state, due or state.due, state.open_breaches, chosen))
 
     def send(self, command: Command, any_phase: bool = False) -> Reply:
         replies: SimpleQueue[Reply] = SimpleQueue()

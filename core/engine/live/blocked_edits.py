@@ -1,10 +1,8 @@
-"""Edits that are refused before they land, and allowing their paths."""
+"""Edits that are refused before they land."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
-from sssf.core.base.errors import RefusedError
 from sssf.core.base.model.change import Change, Outcome
 from sssf.core.base.model.entry import ancestors
 from sssf.core.base.policy.boundary import Rule, Verdict
@@ -60,17 +58,3 @@ def refusal(rows: list[Change], allowed: str) -> str:
     """For the model."""
     reasons = "; ".join(f"{row.path} ({row.verdict.reason})" for row in rows)
     return f"sssf blocked this edit to {reasons}. You may write: {allowed}. {_ADVICE}"
-
-
-def allow(view: LiveView, drawn: list[Change], by: str) -> list[str]:
-    """All of these paths or none, in this phase. Returns them."""
-    if view.copy:
-        raise RefusedError("this phase works in a throwaway copy, where only its permit or grant can allow a path")
-    rows = [view.blocked[change.key] for change in drawn]
-    for row in rows:
-        if row.verdict.rule in (Rule.FORBIDDEN, Rule.GIT):
-            raise RefusedError(f"{row.path} is {row.verdict.reason}, which nobody can allow")
-    for row in rows:
-        view.real.allow(row.path)
-    view.block([replace(row, note=f"{row.note} It is now allowed.", decided_by=by, blocked=False) for row in rows])
-    return [row.path for row in rows]

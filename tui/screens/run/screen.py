@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 from textual.events import Callback
 
-from sssf.core.api.changes import Change, Outcome
+from sssf.core.api.changes import Change
 from sssf.core.api.text import count, decode
 from sssf.core.base.protocol.commands import (
     Approve,
     ChangeRef,
     Command,
     Comment,
+    EditBegan,
     Mine,
     Order,
     Refused,
@@ -30,7 +31,20 @@ from sssf.tui.screens.run.wording import Span
 from sssf.tui.widgets.files import Fold, changes_in
 
 _ON_A_ROW = ("revert", "waive", "mine", "edit")
-_ON_THE_PHASE = ("revert_breaches", "revert_all", "undo", "redo", "approve", "fail", "pause", "comment", "send_back")
+_COMMANDS: dict[str, type[Command] | Order] = {
+    "revert": Revert,
+    "waive": Waive,
+    "mine": Mine,
+    "edit": EditBegan,
+    "revert_breaches": Order.REVERT_BREACHES,
+    "revert_all": Order.REVERT_ALL,
+    "undo": Order.UNDO,
+    "redo": Order.REDO,
+    "approve": Approve,
+    "fail": Order.FAIL,
+    "pause": Order.PAUSE,
+    "send_back": SendBack,
+}
 
 
 class RunScreen(RunView, inherit_bindings=False):
@@ -47,25 +61,18 @@ class RunScreen(RunView, inherit_bindings=False):
 
     def why_not(self, action: str) -> str:
         state = self.state
-        if action in (*_ON_A_ROW, *_ON_THE_PHASE) and not state.is_live:
-            return "the run is over" if state.is_over else "no phase is under way"
-        if action == "waive" and self._can_allow:
-            return ""
-        if action in _ON_A_ROW and (reason := self._why_not_on_this_row()):
+        if action in _ON_A_ROW and state.is_live and (reason := self._why_not_on_this_row()):
+            return reason
+        kind = Order.RESUME if action == "pause" and state.state is State.PAUSED else _COMMANDS.get(action)
+        if kind and (reason := self.handle.why_not(kind, self.chosen)):
             return reason
         match action:
-            case "waive" if not any(change.is_open_breach or change.is_open_loss for change in self.chosen):
-                return "only a breach or a loss can be waived"
-            case "edit" if not self._is_one_file():
-                return "that is not a file"
-            case "revert_breaches" if not state.open_breaches:
-                return "there is no open breach"
+            case "comment" if not state.is_live:
+                return "no phase is under way"
             case "next_breach" if not state.open_breaches and not state.tally.losses:
                 return "there is no open breach"
             case "revert_all" if not state.changes:
                 return "nothing has changed"
-            case "pause" if state.state not in (State.RUNNING, State.PAUSED):
-                return "no agent of ours is running"
             case "comment" if not state.steps:
                 return "only a workflow's agent can be sent comments"
             case "detach" if self.handle.is_tied:
@@ -78,10 +85,8 @@ class RunScreen(RunView, inherit_bindings=False):
                 return "select a file of the work tree"
             case "switch" | "solo":
                 return "this run's agent has no screen of its own"
-            case "approve":
-                return self._why_not_approve()
-            case "send_back":
-                return self._why_not_send_back()
+            case "send_back" if not self.comments:
+                return f"there are no comments; press {self.key('comment')} to write one"
         return super().why_not(action)
 
     def why_not_yet(self, action: str) -> str:
@@ -94,31 +99,9 @@ class RunScreen(RunView, inherit_bindings=False):
     def _why_not_on_this_row(self) -> str:
         if self._span is Span.RUN:
             return f"this is the whole run; press {self.key('whole_run')} to act on this phase"
-        if not (chosen := self.chosen):
-            return "no file is selected"
-        if self._span is Span.ROUND and not set(chosen).issubset(self.state.changes):
+        if self._span is Span.ROUND and not set(self.chosen).issubset(self.state.changes):
             return f"this is only part of its change; {self.key('timeline')} can take back just that"
-        if all(change.outcome not in (None, Outcome.WAIVED) for change in chosen):
-            return f"{chosen[0].path} is already {chosen[0].outcome}"
         return ""
-
-    def _is_one_file(self) -> bool:
-        file = self.chosen[0].file if len(self.chosen) == 1 else None
-        return bool(file and file.new and file.new.has_bytes)
-
-    def _why_not_approve(self) -> str:
-        if not (due := self.state.due):
-            return "the agent is still running"
-        if breaches := self.state.open_breaches:
-            return f"revert or waive {count(breaches, 'breach')} first"
-        return f"this phase cannot be approved: {due.problem}" if due.problem else ""
-
-    def _why_not_send_back(self) -> str:
-        if not self.comments:
-            return f"there are no comments; press {self.key('comment')} to write one"
-        if not (due := self.state.due):
-            return ""
-        return "" if due.can_send_back else "this phase has no agent conversation"
 
     def label(self, action: actions.Action) -> str:
         match action.id:
@@ -271,7 +254,7 @@ class RunScreen(RunView, inherit_bindings=False):
     def comment_written(self) -> None:
         self.load_diff()
         self.say(f"{count(len(self.comments), 'comment')} written. {self.key('send_back')} sends them back.")
-        if self.state.due and not self._why_not_send_back():
+        if self.state.due and not self.why_not("send_back"):
             self.offer_to_send()
 
     def offer_to_send(self) -> None:
