@@ -1,26 +1,34 @@
 """Path patterns: anchored at the root, with `*`, `?` and `**`, and brackets as plain text."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sssf.core.base.policy.names import comparable
+from sssf.core.base.policy import wildcards
 
 _WILDCARD = re.compile(r"[*?]")
-_TOKEN = re.compile(r"(?:\*\*+/)+|\*\*+|.", re.DOTALL)
-_MEANING = {"*": "[^/]*", "?": "[^/]"}
+_TOKEN = re.compile(r"(?<![^/])(?:\*\*++/)++|\*\*++|.", re.DOTALL)
+_MEANING = {"*": wildcards.WITHIN_A_NAME, "?": "[^/]"}
 # Stands for a name that only a wildcard can match.
 ANY_NAME = "\0"
+
+
+def comparable(name: str, fold_case: bool) -> str:
+    """An accent may be typed as one character and stored as two, so that never counts. Case may not either."""
+    if fold_case:
+        name = name.casefold()
+    return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 
 def _translate(glob: str) -> str:
     def part(token: str) -> str:
         if token.startswith("**"):
-            return "(?:.*/)?" if token.endswith("/") else ".*"
+            return wildcards.ANY_FOLDERS if token.endswith("/") else wildcards.ANYTHING
         return _MEANING.get(token) or re.escape(token)
 
-    return "".join(map(part, _TOKEN.findall(glob)))
+    return wildcards.regex_of(map(part, _TOKEN.findall(glob)))
 
 
 @dataclass(frozen=True)

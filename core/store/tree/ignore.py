@@ -6,9 +6,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sssf.core.base.model.entry import parent
+from sssf.core.base.policy import wildcards
 from sssf.core.base.text import encode
 
-_TOKEN = re.compile(rb"\\.|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|.", re.DOTALL)
+_BRACKET = re.compile(rb"\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]", re.DOTALL)
+_TOKEN = re.compile(rb"\\.|\*+|%b|\[.*|." % _BRACKET.pattern, re.DOTALL)
 _MEMBER = re.compile(rb"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _CLASSES = {
     b"alnum": rb"0-9A-Za-z",
@@ -50,25 +52,25 @@ def _bracket(token: bytes) -> bytes:
 
 def _translate(glob: bytes) -> bytes:
     tokens = _TOKEN.findall(glob)
-    regex = b""
+    parts = []
     position = 0
     while position < len(tokens):
         token = tokens[position]
         following = tokens[position + 1 : position + 2]
         starts_a_name = position == 0 or tokens[position - 1] == b"/"
         if token.startswith(b"**") and starts_a_name and following in ([], [b"/"]):
-            regex += b"(?:.*/)?" if following else b".*"
+            parts.append(wildcards.ANY_FOLDERS if following else wildcards.ANYTHING)
             position += 1
         elif token.startswith(b"*"):
-            regex += b"[^/]*"
+            parts.append(wildcards.WITHIN_A_NAME)
         elif token == b"?":
-            regex += b"[^/]"
-        elif token in (b"[", b"\\"):
+            parts.append("[^/]")
+        elif token == b"\\" or (token.startswith(b"[") and not _BRACKET.fullmatch(token)):
             return _NEVER
         else:
-            regex += _bracket(token) if token.startswith(b"[") else re.escape(token[-1:])
+            parts.append(_bracket(token).decode() if token.startswith(b"[") else f"\\x{token[-1]:02x}")
         position += 1
-    return regex
+    return wildcards.regex_of(parts).encode()
 
 
 @lru_cache(maxsize=4096)
@@ -77,7 +79,7 @@ def _rules(text: str, fold_case: bool) -> tuple[_Rule, ...]:
     rules = []
     flags = re.DOTALL | re.IGNORECASE if fold_case else re.DOTALL
     for raw in encode(text.removeprefix("\ufeff")).split(b"\n"):
-        line = re.sub(rb"(\\.)| +$", rb"\1", raw.removesuffix(b"\r"))
+        line = re.sub(rb"(\\.| ++(?!$))| +$", rb"\1", raw.removesuffix(b"\r"))
         if line and not line.startswith(b"#"):
             glob = line.removeprefix(b"!").removesuffix(b"/")
             regex = re.compile(_translate(glob.removeprefix(b"/")), flags)
