@@ -8,7 +8,7 @@ from pathlib import Path
 from sssf.core.api.history import Past, root_of, run_id
 from sssf.core.api.host.tree_writer import hands_on
 from sssf.core.api.paths import path_in
-from sssf.core.api.worktrees import settle_killed_landings, tasks
+from sssf.core.api.worktrees import recover_interrupted, tasks
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.protocol.report import RunReport, Status
 from sssf.core.config.model import Retention
@@ -65,7 +65,7 @@ def undoable(root: Path) -> list[Action]:
 
 
 def undo(root: Path, confirm: Confirm, action: str = "") -> Plan:
-    settle_killed_landings(root)
+    recover_interrupted(root)
     with repairing(root, "an undo", confirm) as repairer:
         return undoing.undo(repairer, action)
 
@@ -120,7 +120,7 @@ def recover(root: Path, confirm: crash.Confirm, keep: bool, run: str = "") -> Ru
         raise RefusedError(f"the work tree {there} is gone, so there is nothing to recover")
     with Workspace(there) as workspace:
         report = crash.recover(workspace, confirm, keep)
-    landings = [] if keep else settle_killed_landings(root)
+    landings = [] if keep else recover_interrupted(root)
     return report or (RunReport(landings[0], Status.INTERRUPTED) if landings else None)
 
 

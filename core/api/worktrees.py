@@ -1,7 +1,8 @@
 """Tasks that work in worktrees of their own. Listing them starts no git; the rest is imported when it is used."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,8 +28,8 @@ __all__ = [
     "land_plan",
     "overlaps",
     "patch",
+    "recover_interrupted",
     "reopen",
-    "settle_killed_landings",
     "task_json",
     "tasks",
 ]
@@ -66,43 +67,51 @@ def patch(task: Task) -> bytes:
     return encode(work.patch_of(task))
 
 
+@contextmanager
+def _recovered(task: Task) -> Iterator[Task]:
+    """Holds the landing lock, and yields the task once whatever was interrupted in it is finished or rolled back."""
+    from sssf.core.tasks import interrupted
+
+    with Tasks(Path(task.checkout)).locked(task) as current:
+        interrupted.recover(current)
+        yield current
+
+
 def land_plan(task: Task) -> "LandPlan":
     from sssf.core.tasks import landing
 
-    if task.is_landing:
-        store = Tasks(Path(task.checkout))
-        with store.turn("landing"):
-            task = store.of_run(task.id) or task
-            landing.settle(task)
-    return landing.plan(task)
+    if task.closing_as is Stage.LANDED and not os.path.isdir(task.worktree):
+        return landing.LandPlan(task)
+    if not task.is_unfinished:
+        return landing.plan(task)
+    with _recovered(task) as current:
+        return landing.plan(current)
 
 
-def settle_killed_landings(root: Path) -> list[str]:
-    """Each is then either whole and undoable, or absent from the checkout. Returns their tasks' ids."""
+def recover_interrupted(root: Path) -> list[str]:
+    """Finish or roll back each landing and drop that was cut short. Returns their tasks' ids."""
     store = Tasks(root)
-    if not any(task.is_landing for task in store.open()):
+    if not any(task.is_unfinished for task in store.open()):
         return []
-    from sssf.core.tasks import landing
+    from sssf.core.tasks import interrupted
 
-    # One that has the turn is alive.
-    with suppress(BlockingIOError), store.turn("landing", wait=False):
-        killed = [task for task in store.open() if task.is_landing]
-        for task in killed:
-            landing.settle(task)
-            task.is_landing = False
-            store.save(task)
-        return [task.id for task in killed]
+    # Whoever holds the lock is still at work.
+    with suppress(BlockingIOError), store.lock("landing", wait=False):
+        unfinished = [task for task in store.open() if task.is_unfinished]
+        for task in unfinished:
+            interrupted.recover(task)
+        return [task.id for task in unfinished]
     return []
 
 
 def land(task: Task, progress: "Callable[[str], None]" = lambda text: None) -> "Landed":
-    """Waits for its turn. A `RefusedError` has changed nothing in the checkout; it may have `cause` and `files`."""
+    """Waits its turn. A `RefusedError` has changed nothing in the checkout; it may have `cause` and `files`."""
     from sssf.core.api.live import refuse_if_agent
-    from sssf.core.tasks import checks as landing_checks
     from sssf.core.tasks import landing
 
     refuse_if_agent("land a task")
-    return landing.land(Tasks(Path(task.checkout)), task.id, landing_checks.failures, progress)
+    with Tasks(Path(task.checkout)).locked(task) as current:
+        return landing.land(current, progress)
 
 
 def _require_its_agent(task: Task, on_a_terminal: bool) -> None:
@@ -122,16 +131,13 @@ def _require_its_agent(task: Task, on_a_terminal: bool) -> None:
 def hand_back(task: Task, on_a_terminal: bool = True) -> "RunRequest":
     """For a task with a `problem`: lays the conflict out in its worktree, and returns the run to start there."""
     from sssf.core.base.protocol.requests import AgentChoice, Interactive, Workflow
-    from sssf.core.tasks import handing_back, landing
+    from sssf.core.tasks import rebase
 
-    store = Tasks(Path(task.checkout))
-    with store.turn("landing"):
-        task = store.of_run(task.id) or task
-        landing.settle(task)
+    with _recovered(task) as task:
         if task.conflicts:
             # Markers that nobody comes to resolve would leave the task worse than it was.
             _require_its_agent(task, on_a_terminal)
-        prompt = handing_back.prepare(task)
+        prompt = rebase.prepare_hand_back(task)
     if task.program and on_a_terminal:
         choice = AgentChoice(name="" if task.writes else task.agent, writes=tuple(task.writes))
         return Interactive(command=(task.program, prompt), cli=task.program, agent=choice, folder=task.worktree)
@@ -168,13 +174,10 @@ def drop_plan(task: Task) -> DropPlan:
 def drop(task: Task) -> bool:
     """Returns whether its branch was kept."""
     from sssf.core.api.live import refuse_if_agent
-    from sssf.core.tasks import landing, removal, work
+    from sssf.core.tasks import removal, work
 
     refuse_if_agent("drop a task")
-    store = Tasks(Path(task.checkout))
-    with store.turn("landing"):
-        task = store.of_run(task.id) or task
-        landing.settle(task)
+    with _recovered(task) as task:
         if task.stage is Stage.OPEN:
             removal.drop(task, work.config_of(task))
     return removal.has_unmerged_commits(task)
@@ -183,4 +186,5 @@ def drop(task: Task) -> bool:
 def reopen(task: Task, progress: "Callable[[str], None]" = lambda text: None) -> None:
     from sssf.core.tasks import removal, work
 
-    removal.reopen(task, work.config_of(task), lambda notice: progress(notice.text))
+    with _recovered(task) as task:
+        removal.reopen(task, work.config_of(task), lambda notice: progress(notice.text))

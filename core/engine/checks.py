@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from sssf.core.base.protocol.events import AgentActed
+from sssf.core.base.protocol.events import AgentActed, CheckEnded
 from sssf.core.config.model import Check
 from sssf.core.engine.data_folder import write_data
 from sssf.core.engine.failures import PhaseFailed
@@ -44,6 +44,7 @@ def run_check(phase: Phase, name: str, check: Check) -> Checked:
     except TimedOut as timeout:
         problem = f"`{check.text}` {timeout}"
     phase.attribute_to("")
+    phase.notify(CheckEnded(check.text, passed=not problem))
     folder = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:60]
     log = run.handoff / "quality" / f"{run.seq:02d}_{folder}" / "command.log"
     write_data(run.config, log, output.data)

@@ -1,8 +1,10 @@
 """Running the project's checks on a rebased task. They run an agent's code, so they are a guarded run of their own."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from sssf.core.base.protocol.events import DecisionDue, Event
 from sssf.core.base.protocol.report import Status
@@ -15,9 +17,8 @@ from sssf.core.engine.run import Run, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.guard.journal import Action
 from sssf.core.store.state.documents import RunRecord
-from sssf.core.tasks import making
-from sssf.core.tasks.landing import CHECKS_WORKFLOW
-from sssf.core.tasks.task import Task
+from sssf.core.tasks import creation
+from sssf.core.tasks.task import CHECKS_WORKFLOW, Task
 
 
 class _Nobody:
@@ -37,7 +38,7 @@ def failures(task: Task, config: Config, progress: Callable[[str], None]) -> str
                 progress(f"Checking: {each.text}")
                 results.append(run_check(phase, name, each))
         finally:
-            _put_back_what_checks_wrote(phase)
+            _revert_changes(task, phase)
         phase.conclude(DecisionDue("; ".join(result.problem for result in results if result.problem)))
 
     def body(run: Run) -> None:
@@ -56,7 +57,7 @@ def failures(task: Task, config: Config, progress: Callable[[str], None]) -> str
 @contextmanager
 def _variables_of(task: Task) -> Iterator[None]:
     """For a while only, since the app lands tasks too, and goes on to start other runs."""
-    variables = making.variables(task)
+    variables = creation.variables(task)
     earlier = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
     try:
@@ -67,8 +68,12 @@ def _variables_of(task: Task) -> Iterator[None]:
         os.environ.update(earlier)
 
 
-def _put_back_what_checks_wrote(phase: Phase) -> None:
-    """It was not tested, and the next landing would commit it as the task's."""
+def _revert_changes(task: Task, phase: Phase) -> None:
+    """What changed while the checks ran was not tested, so it must not land. A copy is kept: it may be the user's."""
     phase.real.rescan()
+    for change in phase.real.changes:
+        place = Path(task.worktree, change.path)
+        if change.stands and not change.breach and place.is_file():
+            shutil.copy2(place, task.place_aside(change.path), follow_symlinks=False)
     action = Action("revert", phase.run.id, phase.record.id)
     phase.real.revert(lambda change: change.stands and not change.breach, action, "sssf")

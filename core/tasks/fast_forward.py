@@ -1,30 +1,44 @@
-"""The last step of a landing: the fast-forward, in the work tree that has the branch checked out.
+"""The last step of a landing: moving the branch, and its files if it is checked out.
 
-Git makes the move, under its own locks, so a commit of the user's at the same moment is never overwritten. What it
-replaces is saved and written down first, so that the move can be undone, and taken back if it is cut short.
+Git makes the move under its own locks, so a commit that the user makes at the same moment is never overwritten.
+The files that it replaces are saved and recorded first. A finished move can then be undone, and a partial one is
+rolled back.
 """
 
 import os
-import stat
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from sssf.core.base.errors import EXPECTED, StoreError, explain
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors
 from sssf.core.base.system.git import command as git
+from sssf.core.base.text import encode
 from sssf.core.engine.commit.plan import files_of, index_record
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.store.state.ledger import CLOSED, WAITING, Document
 from sssf.core.store.tree.git import locks, objects
 from sssf.core.store.tree.git.index import Index
+from sssf.core.store.tree.hashing import hash_path
 from sssf.core.store.tree.restore import Restorer
 from sssf.core.tasks.task import Task
 from sssf.core.tasks.work_tree import WorkTree
 
+_MERGE_OPTIONS = ("--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
+_LOCK_WAIT_SECONDS = 2
+# A write that a full disk or a kill cuts short ends on a multiple of this.
+_BLOCK_SIZE = 512
+
 
 @dataclass
-class Arrival(Document):
-    """`id` and `run` are the task's. `files` has each path as it was, and `staged` each index record's change."""
+class FastForward(Document):
+    """A move that has begun. `id` and `run` are the task's id.
+
+    `files` has each path as it was before, and `staged` the change to each index entry. Both are empty if the branch
+    is not checked out.
+    """
 
     KIND = "arrival"
 
@@ -37,134 +51,158 @@ class Arrival(Document):
     staged: list[Delta]
 
 
-def in_the_way(tree: WorkTree, paths: list[str]) -> list[str]:
-    """The user's uncommitted and ignored files that writing these paths would overwrite."""
-    incoming = set(paths)
-    folders = {folder for path in paths for folder in ancestors(path)}
-    tracked = set(tree.names("ls-files"))
-    found = {each.path for each in tree.dirty() if each.path in incoming or each.path in folders}
-    for path in (incoming | folders) - tracked:
-        place = tree.root / path
-        if place.is_symlink() or place.is_file():
-            found.add(path)
-        elif path in incoming and place.is_dir():
-            found.update(tree.names("ls-files", "--others", "--", f":(literal){path}"))
-    return sorted(found)
-
-
-def fast_forward(workspace: Workspace, task: Task, before: str, after: str) -> str:
-    """Returns git's complaint, or nothing if the branch has moved. The caller holds the work tree's lock."""
-    tree = WorkTree(workspace.root)
+def move_checked_out_branch(workspace: Workspace, task: Task, before: str, after: str) -> str:
+    """Returns git's error, or nothing if the branch has moved. The caller holds the work tree's lock."""
     dirs = git.locate(str(workspace.root))
     old = files_of(workspace.root, before)
     new = files_of(workspace.root, after)
     paths = sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
-    places = sorted({*paths, *(folder for path in paths for folder in ancestors(path))})
-    arrival = Arrival(
-        id=task.id,
-        run=task.id,
-        ref=task.target,
-        before=before,
-        after=after,
-        files=[Delta(Kind.FILE, path, _held(workspace, path), None) for path in places],
-        staged=[Delta(Kind.INDEX, p, index_record(old.get(p)), index_record(new.get(p)), dirs) for p in paths],
-    )
+    with_folders = sorted({*paths, *(folder for path in paths for folder in ancestors(path))})
+    files = [Delta(Kind.FILE, path, _hold(workspace, path), None) for path in with_folders]
+    staged = [Delta(Kind.INDEX, path, index_record(old.get(path)), index_record(new.get(path)), dirs) for path in paths]
     workspace.store.sync()
-    workspace.ledger.save(arrival, WAITING)
+    move = FastForward(task.id, task.id, task.target, before, after, files, staged)
+    return _perform(workspace, move, "merge", *_MERGE_OPTIONS, after)
+
+
+def move_other_branch(workspace: Workspace, task: Task, before: str, after: str) -> str:
+    """The same for a branch that is not checked out anywhere."""
+    move = FastForward(task.id, task.id, task.target, before, after, files=[], staged=[])
+    return _perform(workspace, move, "update-ref", "-m", f"sssf land {task.id}", task.target, after, before)
+
+
+def _perform(workspace: Workspace, move: FastForward, *command: str) -> str:
+    if lock := _lasting_lock(workspace, move):
+        return f"git is locked by {lock}. If no git command is running, delete that file and land again."
+    workspace.ledger.save(move, WAITING)
     try:
-        options = ("--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
-        answer = tree.attempt("merge", *options, after, env={"GIT_REFLOG_ACTION": f"sssf land {task.id}"})
-    except BaseException:
-        settle(workspace)
-        raise
-    # Git that refuses has written nothing, and whatever differs then is the user's.
-    has_arrived = _settle(workspace, arrival, was_cut_short=False)
-    return "" if has_arrived else answer.complaint or "the branch did not move"
+        # Git has its own process group, so that it finishes the move even if our terminal is closed.
+        env = {"GIT_REFLOG_ACTION": f"sssf land {move.id}"}
+        result = WorkTree(workspace.root).attempt(*command, env=env, own_group=True)
+    finally:
+        has_moved = _finish_or_roll_back(workspace, move)
+    return "" if has_moved else result.error or "the branch did not move"
 
 
-def note_move(workspace: Workspace, task: Task, before: str, after: str) -> None:
-    """For a branch that is not checked out, where only the ref has moved."""
+def _lock_files(workspace: Workspace, move: FastForward) -> list[str]:
     dirs = git.locate(str(workspace.root))
-    step = Delta(Kind.REF, f".git/{task.target}", before, after, dirs)
-    workspace.ledger.save(Action("fast-forward", task.id, algorithm=dirs.algorithm, steps=[step]), CLOSED)
+    own = [f"{dirs.git_dir}/{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD")] if move.staged else []
+    return [*own, f"{dirs.common_dir}/{move.ref}.lock"]
 
 
-def settle(workspace: Workspace) -> None:
-    """After a kill: a move that was made becomes undoable, and one that was not is taken back."""
-    for arrival in workspace.ledger.load(Arrival):
-        dirs = git.locate(str(workspace.root))
-        for lock in (f"{dirs.git_dir}/index", f"{dirs.git_dir}/HEAD", f"{dirs.common_dir}/{arrival.ref}"):
-            locks.wait_for(f"{lock}.lock", dirs, str(workspace.root))
-        _settle(workspace, arrival, was_cut_short=True)
+def _lasting_lock(workspace: Workspace, move: FastForward) -> str:
+    """An editor's `git status` takes a lock for a moment. One that stays is not ours to remove."""
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    lock_files = _lock_files(workspace, move)
+    while (lock := next(filter(os.path.lexists, lock_files), "")) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return lock
 
 
-def _settle(workspace: Workspace, arrival: Arrival, was_cut_short: bool) -> bool:
-    has_arrived = WorkTree(workspace.root).is_ancestor(arrival.after, arrival.ref)
-    action = _as_action(workspace, arrival) if has_arrived else None
-    if not has_arrived:
-        _take_back(workspace, arrival, was_cut_short)
+def recover(workspace: Workspace) -> None:
+    """After a kill: a move that was made becomes undoable, and one that was not is rolled back."""
+    if not workspace.ledger.find(kind=FastForward.KIND):
+        return
+    with workspace.exclusive("a landing"):
+        for move in workspace.ledger.load(FastForward):
+            for lock in _lock_files(workspace, move):
+                locks.wait_for(lock, git.locate(str(workspace.root)), str(workspace.root))
+            _finish_or_roll_back(workspace, move)
+
+
+def _finish_or_roll_back(workspace: Workspace, move: FastForward) -> bool:
+    """Returns whether the branch has moved. If this raises, the record stays for `recover`."""
     ledger = workspace.ledger
-    with ledger.atomic():
-        if action:
-            ledger.save(action, CLOSED)
-        ledger.drop(ledger.find(kind=Arrival.KIND, id=arrival.id))
-    return has_arrived
+    has_moved = WorkTree(workspace.root).is_ancestor(move.after, move.ref)
+    try:
+        action = _undoable_action(workspace, move) if has_moved else None
+        if not has_moved:
+            _roll_back(workspace, move)
+        with ledger.atomic():
+            if action:
+                ledger.save(action, CLOSED)
+            ledger.drop(ledger.find(kind=FastForward.KIND, id=move.id))
+    except EXPECTED as error:
+        state = f"has not landed, but some of its files may be in {workspace.root}"
+        if has_moved:
+            state = "has landed, but cannot be undone yet"
+        raise StoreError(f"task {move.id} {state}: {explain(error)}. Mend that, then run `sssf recover`.") from error
+    return has_moved
 
 
-def _held(workspace: Workspace, path: str) -> Entry | None:
-    place = workspace.root / path
-    if not os.path.lexists(place) or place.parent.resolve() != place.parent:
-        return None
-    entry = Entry.of(place.lstat())
-    if not entry.has_bytes:
+def _entry_at(root: Path, path: str) -> Entry | None:
+    """None also for a path that is reached through a link."""
+    place = root / path
+    return Entry.of(place.lstat()) if os.path.lexists(place) and place.parent.resolve() == place.parent else None
+
+
+def _hold(workspace: Workspace, path: str) -> Entry | None:
+    entry = _entry_at(workspace.root, path)
+    if not entry or not entry.has_bytes:
         return entry
-    oid, size = workspace.store.put_path(str(place), workspace.algorithm)
+    oid, size = workspace.store.put_path(str(workspace.root / path), workspace.algorithm)
     return entry._replace(oid=oid, size=size)
 
 
-def _as_action(workspace: Workspace, arrival: Arrival) -> Action:
+def _undoable_action(workspace: Workspace, move: FastForward) -> Action:
     dirs = git.locate(str(workspace.root))
-    steps = [delta._replace(after=_held(workspace, delta.path)) for delta in arrival.files]
+    steps = [delta._replace(after=_hold(workspace, delta.path)) for delta in move.files]
     steps = [step for step in steps if not (step.is_folder and bool(step.old) == bool(step.new))]
-    steps += arrival.staged
-    steps.append(Delta(Kind.REF, f".git/{arrival.ref}", arrival.before, arrival.after, dirs))
-    # After an undo nothing else refers to the commits, and undoing that must find them.
+    steps += move.staged
+    steps.append(Delta(Kind.REF, f".git/{move.ref}", move.before, move.after, dirs))
+    # After an undo nothing else refers to the commits, and undoing that undo must find them.
     history = objects.hold(workspace.store, dirs)
     steps.append(Delta(Kind.OBJECTS, ".git/objects", history, history, dirs))
     workspace.store.sync()
-    return Action("land", arrival.run, algorithm=dirs.algorithm, steps=steps)
+    return Action("land" if move.files else "fast-forward", move.run, algorithm=dirs.algorithm, steps=steps)
 
 
-def _take_back(workspace: Workspace, arrival: Arrival, was_cut_short: bool) -> None:
-    """Only what is exactly as the move would leave it, and has not been committed since: the rest is the user's."""
-    tree = WorkTree(workspace.root)
-    dirs = git.locate(str(workspace.root))
-    committed = set(tree.differing(arrival.before, "HEAD"))
-    staged = {delta.path: delta for delta in arrival.staged if delta.path not in committed}
-    records = Index.on_disk(workspace.store, dirs).records()
-    written = {path for path, delta in staged.items() if records.get(path) == delta.after}
-    if not written and not was_cut_short:
+def _roll_back(workspace: Workspace, move: FastForward) -> None:
+    """Undo what git wrote. Any other change to these paths, committed or not, is the user's and stays."""
+    if not move.staged:
         return
-    wants = [staged[path].inverse() for path in written]
-    for delta in arrival.files:
-        if delta.path in staged and _is_as_landed(tree, staged[delta.path]):
-            wants.append(delta.inverse())
-        elif delta.old is None and delta.path not in staged and (tree.root / delta.path).is_dir():
-            # It goes only if it is empty by then.
-            wants.append(Delta(Kind.FILE, delta.path, Entry(stat.S_IFDIR), None))
-    restorer = Restorer(str(workspace.root), workspace.store, dirs.algorithm)
-    Journal(restorer, workspace.ledger).apply(Action("revert", arrival.run), wants)
+    root = workspace.root
+    tree = WorkTree(root)
+    dirs = git.locate(str(root))
+    committed = set(tree.differing(move.before, "HEAD"))
+    staged = {delta.path: delta for delta in move.staged if delta.path not in committed}
+    files = [delta for delta in move.files if delta.path not in committed]
+    # Git's files go first, and unsaved: the commit has them, and a full disk needs their room.
+    for delta in reversed(files):
+        found = _entry_at(root, delta.path)
+        if found and found.is_folder and not (delta.old and delta.old.is_folder):
+            with suppress(OSError):
+                (root / delta.path).rmdir()
+        elif found and not _is_unchanged(workspace, delta, found) and _git_wrote(tree, staged.get(delta.path), found):
+            (root / delta.path).unlink()
+    wants = [delta.inverse() for delta in files if delta.old and not _entry_at(root, delta.path)]
+    records = Index.on_disk(workspace.store, dirs).records()
+    wants += [delta.inverse() for path, delta in staged.items() if records.get(path) == delta.after]
+    # The move's own record lets this be repeated, and `sssf undo` must not bring half a landing back.
+    journal = Journal(Restorer(str(root), workspace.store, dirs.algorithm), ledger=None)
+    if failures := journal.apply(Action("revert", move.run), wants):
+        raise StoreError(next(iter(failures.values())))
 
 
-def _is_as_landed(tree: WorkTree, staged: Delta) -> bool:
-    """Git removes a file before it writes the new one, so one that is missing or empty counts too."""
-    place = Path(tree.root, staged.path)
-    if not os.path.lexists(place) or (place.is_file() and not place.stat().st_size):
-        return True
-    if staged.after is None or (place.is_dir() and not place.is_symlink()):
+def _is_unchanged(workspace: Workspace, delta: Delta, found: Entry) -> bool:
+    old = delta.old
+    if not old or not old.has_bytes or (old.mode, old.size) != (found.mode, found.size):
         return False
-    if place.is_symlink():
-        oid = tree.run("hash-object", "--stdin", stdin=os.readlink(place))
-    else:
-        oid = tree.run("hash-object", "--", staged.path)
-    return oid in str(staged.after).split()
+    return old.oid == hash_path(str(workspace.root / delta.path), found.size, workspace.algorithm)
+
+
+def _git_wrote(tree: WorkTree, staged: Delta | None, found: Entry) -> bool:
+    """Whether the file is the version that was being landed, or the first blocks of it."""
+    if not staged or staged.after is None or not found.has_bytes:
+        return False
+    _, _, oid, _ = str(staged.after).split()
+    place = tree.root / staged.path
+    if found.is_link:
+        return tree.blob_id(staged.path) == oid
+    if not found.size or tree.blob_id(staged.path) == oid:
+        return True
+    if found.size % _BLOCK_SIZE:
+        return False
+    content = place.read_bytes()
+    ways = (("blob",), ("--filters", f"--path={staged.path}"))
+    return any(encode(tree.attempt("cat-file", *way, oid).out).startswith(content) for way in ways)

@@ -9,7 +9,7 @@ from pathlib import Path
 from sssf.core.base.errors import EXPECTED, RefusedError, UsageError
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.events import Noticed, Operator
-from sssf.core.base.protocol.report import RunReport
+from sssf.core.base.protocol.report import PhaseReport, RunReport
 from sssf.core.base.protocol.requests import Exec, Interactive, RunRequest, Workflow
 from sssf.core.config.loading import Config
 from sssf.core.engine.commit.committer import listed
@@ -17,14 +17,15 @@ from sssf.core.engine.controls import Controls
 from sssf.core.engine.failures import Stopped
 from sssf.core.engine.run import Job, run_id_from
 from sssf.core.engine.workspace import Workspace
-from sssf.core.tasks import making, removal, work
-from sssf.core.tasks.task import Stage, Task, Tasks, overlaps
+from sssf.core.tasks import creation, interrupted, removal, work
+from sssf.core.tasks.task import Task, Tasks, overlaps
+from sssf.core.tasks.work_tree import WorkTree
 
 # Carries out a request, given the config of the tree that it is to work in.
 Perform = Callable[[RunRequest, Config, Operator, Controls], RunReport]
 
 
-class _Witness:
+class _TaskRecorder:
     """Keeps the task's record up with its run, and passes every event on."""
 
     def __init__(self, operator: Operator, task: Task, config: Config) -> None:
@@ -34,6 +35,7 @@ class _Witness:
         self._task = task
         self._config = config
         self._tasks = Tasks(Path(task.checkout))
+        self._passed_checks: list[str] = []
 
     def notify(self, event: events.Event) -> None:
         with suppress(*EXPECTED):
@@ -41,6 +43,10 @@ class _Witness:
                 self._started(event)
             elif isinstance(event, events.PhaseStarted):
                 self._phase_started(event)
+            elif isinstance(event, events.CheckEnded):
+                self._check_ended(event)
+            elif isinstance(event, events.PhaseEnded):
+                self._phase_ended(event.report)
             elif isinstance(event, events.RunEnded):
                 self._ended(event.report)
         self._operator.notify(event)
@@ -53,7 +59,7 @@ class _Witness:
         task.status = "running"
         task.problem = ""
         task.conflicts = []
-        self._tasks.save(task)
+        task.save()
         with Workspace(Path(task.checkout)) as checkout, closing(checkout.open_trace()) as trace:
             trace.started_from(event.run_id, checkout.checkout)
 
@@ -62,7 +68,20 @@ class _Witness:
         boundary = event.boundary
         if boundary.agent in self._config.agent_names and boundary.writes != ():
             self._task.agent = boundary.agent
-            self._tasks.save(self._task)
+            self._task.save()
+
+    def _check_ended(self, event: events.CheckEnded) -> None:
+        self._task.passed_checks.pop(event.command, None)
+        if event.passed:
+            self._passed_checks.append(event.command)
+
+    def _phase_ended(self, report: PhaseReport) -> None:
+        """Note the content that passed, unless it changed while the checks ran."""
+        passed, self._passed_checks = self._passed_checks, []
+        if passed and not report.changes:
+            tree = WorkTree(self._task.worktree)
+            content = work.tree_with(tree, work.uncommitted(tree, self._config, self._task.prepared))
+            self._task.passed_checks |= dict.fromkeys(passed, content)
 
     def _ended(self, report: RunReport) -> None:
         task = self._task
@@ -77,7 +96,7 @@ class _Witness:
         try:
             task.paths = work.changed_paths(task, self._config)
         finally:
-            self._tasks.save(task)
+            task.save()
         if shared := overlaps({each.id: each.paths for each in self._tasks.open()}).get(task.id):
             others = ", ".join(sorted({name for names in shared.values() for name in names}))
             self._operator.notify(Noticed(f"task {others} has also changed {listed(list(shared))}", "warning"))
@@ -95,7 +114,7 @@ def in_new_worktree(request: RunRequest, root: Path, perform: Perform) -> Job:
         run = run_id_from(request.run_id if isinstance(request, Workflow) else "")
         # The screen shows the latest notice, so warnings come last.
         notices: list[Noticed] = []
-        task = making.make(config, run, request.with_changes, request.config_file, notices.append)
+        task = creation.create(config, run, request.with_changes, request.config_file, notices.append)
         operator.notify(Noticed(f"Working on {task.branch}, in {task.worktree}"))
         task.fence = request.fence
         if isinstance(request, Workflow):
@@ -105,17 +124,17 @@ def in_new_worktree(request: RunRequest, root: Path, perform: Perform) -> Job:
         if isinstance(request, Interactive):
             task.program = request.cli
         config = replace(config, root=Path(task.worktree), checkout=root, fence=request.fence, run_id=run)
-        witness = _Witness(operator, task, config)
+        recorder = _TaskRecorder(operator, task, config)
         try:
-            making.prepare(task, config, operator.notify, controls.check)
+            creation.prepare(task, config, operator.notify, controls.check)
             for notice in notices:
                 operator.notify(notice)
-            Tasks(root).save(task)
+            task.save()
             folder = task.worktree / Path(request.folder).resolve().relative_to(root)
             folder.mkdir(parents=True, exist_ok=True)
-            return _perform(replace(request, folder=str(folder)), task, config, perform, witness, controls)
+            return _perform(replace(request, folder=str(folder)), task, config, perform, recorder, controls)
         except BaseException as error:
-            if not witness.has_started:
+            if not recorder.has_started:
                 with suppress(*EXPECTED):
                     removal.discard_unused(task)
             if isinstance(error, Stopped):
@@ -125,10 +144,13 @@ def in_new_worktree(request: RunRequest, root: Path, perform: Perform) -> Job:
     return job
 
 
-def in_existing_worktree(request: RunRequest, task: Task, perform: Perform) -> Job:
+def in_existing_worktree(request: RunRequest, found: Task, perform: Perform) -> Job:
     def job(operator: Operator, controls: Controls) -> RunReport:
-        if task.stage is not Stage.OPEN or not os.path.isdir(task.worktree):
-            raise RefusedError(f"the worktree of task {task.id} is gone. `sssf reopen {task.id}` brings it back.")
+        task = found
+        if task.is_unfinished:
+            with Tasks(Path(task.checkout)).locked(task) as task:
+                interrupted.recover(task)
+        task.require_worktree()
         with Workspace(Path(task.worktree)) as workspace:
             workspace.refuse_if_interrupted()
         config = work.config_of(task, request.config_file)
@@ -136,17 +158,17 @@ def in_existing_worktree(request: RunRequest, task: Task, perform: Perform) -> J
             config = replace(config, fence=request.fence)
         is_inside = Path(request.folder).resolve().is_relative_to(task.worktree)
         there = request if is_inside else replace(request, folder=task.worktree)
-        return _perform(there, task, config, perform, _Witness(operator, task, config), controls)
+        return _perform(there, task, config, perform, _TaskRecorder(operator, task, config), controls)
 
     return job
 
 
 def _perform(
-    request: RunRequest, task: Task, config: Config, perform: Perform, witness: _Witness, controls: Controls
+    request: RunRequest, task: Task, config: Config, perform: Perform, recorder: _TaskRecorder, controls: Controls
 ) -> RunReport:
     # The process is this run's own, and its commands, and a workflow in Python, inherit all this.
-    os.environ.update(making.variables(task), PWD=request.folder)
+    os.environ.update(creation.variables(task), PWD=request.folder)
     if isinstance(request, Workflow) and request.workflow.endswith(".py") and request.workflow not in config.workflows:
         request = replace(request, workflow=os.path.abspath(request.workflow))
     os.chdir(request.folder)
-    return perform(request, config, witness, controls)
+    return perform(request, config, recorder, controls)

@@ -3,18 +3,25 @@
 import fcntl
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sssf.core.base.errors import StoreError
+from sssf.core.base.errors import RefusedError, StoreError
 from sssf.core.base.system.git import command as git
 from sssf.core.base.system.own_files import state_home
 from sssf.core.store.state import places
 
+if TYPE_CHECKING:
+    from sssf.core.config.loading import Config
+
 VERSION = 1
+# The name of the run in which a landing's checks are made.
+CHECKS_WORKFLOW = "land"
 
 
 class Stage(StrEnum):
@@ -25,39 +32,48 @@ class Stage(StrEnum):
 
 @dataclass
 class Task:
-    """A worktree, its branch, and the runs that worked there. `id` is that of the first run.
-
-    `onto` is the branch that it came from, or empty for a detached HEAD, and `start` that branch's commit then.
-    Its own commits begin after `base`, which differs from `start` if work was brought along or set-up changed a file.
-    `prepared` are the untracked files that were there before the agent, each with its stat, or none if it was copied.
-    `problem` says why the last landing failed, and `conflicts` in which files. `unresolved` may hold conflict markers.
-    `replayed` are the files that handing it back left uncommitted, each with its stat.
-    `is_landing` and `is_rebasing` are set while those are under way, so that what a kill leaves is known as ours.
-    `tip` is the branch's last commit, once the worktree is gone, and `went_unsaved` says that others removed it.
-    The rest describes the latest run, for the board.
-    """
+    """A worktree, its branch, and the runs that worked there. `id` is the first run's id."""
 
     id: str
     checkout: str
     worktree: str
+    # The branch that the task came from, or empty for a detached HEAD, and that branch's commit at the time.
     onto: str
     start: str
+    # The task's own commits begin after this one. It is `start`, unless work was brought along or set-up edited a file.
     base: str
     port: int
     created: float
     config_file: str | None = None
     stage: Stage = Stage.OPEN
     runs: list[str] = field(default_factory=list)
+    # The uncommitted files that were there before the agent, each with its stat, or with none if it was copied.
     prepared: dict[str, str] = field(default_factory=dict)
+    # For each check's command, the id of the git tree on which it last passed.
+    passed_checks: dict[str, str] = field(default_factory=dict)
+
+    # These are set while a step is under way, so that the next command knows what a kill has left.
     is_landing: bool = False
     is_rebasing: bool = False
+    rebase_onto: str = ""
+    closing_as: Stage | None = None
+    modules_to_save: str = ""
+
+    # Why the last landing failed, and in which files. `unresolved` are the files that may hold conflict markers.
     problem: str = ""
     conflicts: list[str] = field(default_factory=list)
     unresolved: list[str] = field(default_factory=list)
+    # The files that a hand-back left uncommitted, each with its stat.
     replayed: dict[str, str] = field(default_factory=dict)
+    # The folder with the files that a rebase would have overwritten, or that changed while the checks ran.
+    moved_aside: str = ""
+
+    # Once the worktree is gone: the branch's last commit, whether someone else removed it, and when it was closed.
     tip: str = ""
     went_unsaved: bool = False
     closed: float = 0
+
+    # The rest describes the latest run, for the board.
     title: str = ""
     agent: str = ""
     program: str = ""
@@ -77,6 +93,43 @@ class Task:
     @property
     def target(self) -> str:
         return f"refs/heads/{self.onto}" if self.onto else "HEAD"
+
+    @property
+    def target_name(self) -> str:
+        return self.onto or "the detached HEAD"
+
+    @property
+    def staged_subject(self) -> str:
+        """The subject of the commit in which we keep staged work for the user."""
+        return f"Staged work of task {self.id}"
+
+    @property
+    def unstaged_subject(self) -> str:
+        return f"Uncommitted work of task {self.id}"
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether a landing, a drop or a hand-back has begun and not ended."""
+        return self.stage is Stage.OPEN and (self.is_landing or self.is_rebasing or self.closing_as is not None)
+
+    def has_passed(self, config: "Config", tree_id: str) -> bool:
+        return all(self.passed_checks.get(check.text) == tree_id for check in config.checks.values())
+
+    def require_worktree(self) -> None:
+        if self.stage is not Stage.OPEN or not os.path.isdir(self.worktree):
+            raise RefusedError(f"the worktree of task {self.id} is gone. `sssf reopen {self.id}` brings it back.")
+
+    def place_aside(self, path: str) -> Path:
+        """A free place for a file that must leave the worktree, but may be someone's work."""
+        if not self.moved_aside or os.path.lexists(Path(self.moved_aside, path)):
+            self.moved_aside = f"{self.saved}.{time.time_ns()}"
+            self.save()
+        place = Path(self.moved_aside, path)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        return place
+
+    def save(self) -> None:
+        Tasks(Path(self.checkout)).save(self)
 
     @property
     def saved(self) -> Path:
@@ -104,6 +157,7 @@ class Tasks:
                     raise StoreError(f"{file} was written by a newer sssf. Upgrade.")
                 task = Task(**{name: value for name, value in saved.items() if name in known})
                 task.stage = Stage(task.stage)
+                task.closing_as = task.closing_as and Stage(task.closing_as)
                 if not os.path.isdir(task.checkout):
                     # The repository was renamed, or that worktree removed.
                     task.checkout = places.look_at(self.root).home_of_repository.root
@@ -143,12 +197,18 @@ class Tasks:
         (self._folder / f"{task.id}.json").unlink(missing_ok=True)
 
     @contextmanager
-    def turn(self, name: str, wait: bool = True) -> Iterator[None]:
+    def lock(self, name: str, wait: bool = True) -> Iterator[None]:
         """One process at a time. `worktrees` orders adding and removing them, and `landing` the landings."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self._folder / f"{name}.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield
+
+    @contextmanager
+    def locked(self, task: Task) -> Iterator[Task]:
+        """The task as it is once the landing lock is ours."""
+        with self.lock("landing"):
+            yield self.of_run(task.id) or task
 
 
 def overlaps(paths_by_task: dict[str, list[str]]) -> dict[str, dict[str, list[str]]]:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,12 +23,13 @@ def config_of(task: Task, config_file: str | None = None) -> Config:
     given = config_file or task.config_file
     config = Config.load(Path(task.checkout), Path(given) if given else None)
     root = Path(task.worktree)
-    present = (path for path in task.replayed if os.path.lexists(root / path))
-    untouched = tuple(path for path in present if stat_of(root / path) == task.replayed[path])
+    untouched = tuple(path for path, stat in task.replayed.items() if stat_of(root / path) == stat)
     return replace(config, root=root, checkout=config.root, fence=task.fence, agent_made=untouched)
 
 
 def stat_of(place: Path) -> str:
+    if not os.path.lexists(place):
+        return "missing"
     status = place.lstat()
     return f"{status.st_size} {status.st_mtime_ns}"
 
@@ -60,25 +61,69 @@ def uncommitted(tree: WorkTree, config: Config, prepared: Mapping[str, str]) -> 
             return True
         if any((tree.root / folder / "pyvenv.cfg").exists() for folder in ancestors(path)):
             return True
+        # Such a link stands in for something that only the checkout has, such as node_modules.
+        if config.checkout and link_into(tree.root, path, config.checkout / path):
+            return True
         is_noise = boundary.judge(path, Facts()).rule in (Rule.IGNORED, Rule.RUNTIME)
         return is_noise or tools.owns(path, is_empty=not place.lstat().st_size)
 
     for each in tree.dirty():
-        if each.is_untracked and each.path.endswith("/"):
-            found.repositories.append(each.path)
-        elif not (each.is_untracked and is_litter(each.path)):
+        if each.is_untracked and is_litter(each.path):
+            continue
+        if not each.path.endswith("/"):
             found.work.append(each)
+        elif each.path not in prepared and os.listdir(tree.root / each.path) != [".git"]:
+            found.repositories.append(each.path)
     return found
 
 
-def submodules_with_work(tree: WorkTree) -> list[str]:
-    """Those with files or commits that cannot be fetched again."""
+def link_into(root: Path, path: str, *places: str | Path) -> bool:
+    """Whether this is a link that leaves the work tree, or is absolute, and leads into one of these places."""
+    if not (root / path).is_symlink():
+        return False
+    target = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(root / path)))
+    if not os.path.isabs(target) and target.split("/")[0] != "..":
+        return False
+    spellings = (Path(os.path.normpath(root / target)), Path(os.path.realpath(root / target)))
+    return any(spelling.is_relative_to(place) for spelling in spellings for place in places)
+
+
+def changes_in_submodules(tree: WorkTree, config: Config) -> dict[str, str]:
+    """The uncommitted work in submodules at any depth, with each path's stat."""
+    found: dict[str, str] = {}
+    for folder in tree.submodules():
+        submodule = WorkTree(tree.root / folder)
+        if (submodule.root / ".git").exists():
+            inner = changes_in_submodules(submodule, config)
+            paths = uncommitted(submodule, config, {}).paths
+        else:
+            # Git does not see files in a submodule that was never checked out.
+            inner = {}
+            paths = os.listdir(submodule.root) if submodule.root.is_dir() else []
+        inner |= {path: stat_of(submodule.root / path) for path in paths}
+        found |= {f"{folder}/{path}": stat for path, stat in inner.items()}
+    return found
+
+
+def has_work_in_submodules(tree: WorkTree) -> bool:
+    """Whether any of them has a file or a commit that cannot be fetched again, an ignored file included."""
     if not (tree.root / ".gitmodules").exists():
-        return []
-    own = "git status --porcelain --ignored; git rev-list -1 --all --not --remotes --tags"
-    script = f'test -z "$({own})" || printf "%s\\0" "$displaypath"'
-    answer = tree.attempt("submodule", "--quiet", "foreach", "--recursive", script)
-    return ["its submodules"] if answer.status else answer.out.split("\0")[:-1]
+        return False
+    script = "git status --porcelain --ignored; git rev-list -1 --all --not --remotes --tags"
+    result = tree.attempt("submodule", "--quiet", "foreach", "--recursive", script)
+    return bool(result.status or result.out)
+
+
+def rebuilt_folder_test(config: Config) -> Callable[[str], bool]:
+    """Tells whether a tool certainly makes a folder of the task's worktree again."""
+    boundary = config.boundary(Agent(name="git"))
+
+    def is_rebuilt(folder: str) -> bool:
+        place = config.root / folder
+        is_marked = any(os.path.exists(place / name) for name in ("pyvenv.cfg", "CACHEDIR.TAG"))
+        return is_marked or place.name == "__pycache__" or boundary.is_rebuildable_folder(folder, in_data=True)
+
+    return is_rebuilt
 
 
 def tree_with(tree: WorkTree, work: Uncommitted) -> str:
@@ -100,6 +145,11 @@ def fork_point(task: Task, tree: WorkTree, tip: str) -> str:
 
 def tip_of_target(task: Task) -> str:
     return WorkTree(task.checkout).commit_of(task.target)
+
+
+def checkout_of_target(task: Task) -> Path | None:
+    """The work tree that has the task's target branch checked out."""
+    return WorkTree(task.checkout).holder_of(task.onto) if task.onto else Path(task.checkout)
 
 
 def changed_paths(task: Task, config: Config) -> list[str]:

@@ -5,14 +5,17 @@ UTF-8, and its commits are not signed.
 """
 
 import os
-import tempfile
-from collections.abc import Iterable, Mapping
+import signal
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError
+from sssf.core.base.model.entry import ancestors
 from sssf.core.base.system.git.command import user_environment
-from sssf.core.base.text import encode
+from sssf.core.base.text import decode, encode
 
 _SETTINGS = ("gc.auto=0", "maintenance.auto=false", "advice.detachedHead=false")
 _BOOKKEEPER = {
@@ -22,13 +25,14 @@ _BOOKKEEPER = {
 }
 
 
-class Answer(NamedTuple):
+class Result(NamedTuple):
     status: int
     out: str
     err: str
 
     @property
-    def complaint(self) -> str:
+    def error(self) -> str:
+        """The end of what git said, without its hints."""
         lines = f"{self.out}\n{self.err}".splitlines()
         return "\n".join(line for line in lines if line.strip() and not line.startswith("hint:"))[-1500:]
 
@@ -52,34 +56,41 @@ class WorkTree:
         for name in os.environ.keys() - user_environment().keys():
             del os.environ[name]
 
-    def attempt(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> Answer:
+    def attempt(
+        self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None, own_group: bool = False
+    ) -> Result:
+        """With `own_group`, the terminal's signals do not reach git. Git has ended when this returns or raises."""
         from git import Git, GitCommandNotFound
 
         if not self.root.is_dir():
             raise GitError(f"{self.root} is gone")
         options = [word for setting in _SETTINGS for word in ("-c", setting)]
-        with tempfile.TemporaryFile() as source:
-            source.write(encode(stdin))
-            source.seek(0)
-            try:
-                answer = Git(self.root).execute(
-                    ["git", *options, *arguments],
-                    istream=source,
-                    with_extended_output=True,
-                    with_exceptions=False,
-                    env={"GIT_OPTIONAL_LOCKS": "0", **(env or {})},
-                    # Ctrl+C must not cut a merge in half.
-                    process_group=0 if arguments[0] == "merge" else None,
-                )
-            except GitCommandNotFound as error:
-                raise GitError("git is not on PATH") from error
-        return Answer(*answer)
+        try:
+            started = Git(self.root).execute(
+                ["git", *options, *arguments],
+                as_process=True,
+                istream=subprocess.PIPE,
+                env={"GIT_OPTIONAL_LOCKS": "0", **(env or {})},
+                process_group=0 if own_group else None,
+            )
+        except GitCommandNotFound as error:
+            raise GitError("git is not on PATH") from error
+        process = started.proc
+        assert process
+        try:
+            out, err = process.communicate(encode(stdin))
+        except BaseException:
+            with suppress(ProcessLookupError):
+                (os.killpg if own_group else os.kill)(process.pid, signal.SIGTERM)
+            process.wait()
+            raise
+        return Result(process.returncode, decode(out).removesuffix("\n"), decode(err).removesuffix("\n"))
 
     def run(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
-        answer = self.attempt(*arguments, stdin=stdin, env=env)
-        if answer.status:
-            raise GitError(f"git {arguments[0]} failed: {answer.complaint}")
-        return answer.out
+        result = self.attempt(*arguments, stdin=stdin, env=env)
+        if result.status:
+            raise GitError(f"git {arguments[0]} failed: {result.error}")
+        return result.out
 
     def names(self, command: str, *arguments: str) -> list[str]:
         return self.run(command, "-z", *arguments).split("\0")[:-1]
@@ -104,6 +115,16 @@ class WorkTree:
             "status", "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"
         )
         return [Dirty(path=line[len("XY ") :], staged=line[0], unstaged=line[1]) for line in lines]
+
+    def submodules(self) -> list[str]:
+        entries = (line.partition("\t") for line in self.names("ls-files", "--stage"))
+        return [path for entry, _, path in entries if entry.startswith("160000 ")]
+
+    def blob_id(self, path: str) -> str:
+        """The id that git would give this file or link, after its filters. Empty if one of those fails."""
+        if (self.root / path).is_symlink():
+            return self.run("hash-object", "--stdin", stdin=os.readlink(self.root / path))
+        return self.attempt("hash-object", "--", path).out
 
     def git_path(self, name: str) -> Path:
         return self.root / self.run("rev-parse", "--git-path", name)
@@ -130,20 +151,28 @@ class WorkTree:
                 return folder.resolve()
         return None
 
-    def stage(self, paths: Iterable[str], env: Mapping[str, str] | None = None) -> None:
-        listing = "".join(f"{path}\0" for path in paths)
-        self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing, env=env)
+    def stage(self, paths: list[str], env: Mapping[str, str] | None = None) -> None:
+        """Make the index agree with the disk at these paths."""
+        gone = {path for path in paths if any((self.root / folder).is_symlink() for folder in ancestors(path))}
+        present = [path for path in paths if path not in gone]
+        for options, chosen in ((["--force-remove"], gone), (["--add", "--remove", "--replace"], present)):
+            if chosen:
+                listing = "".join(f"{path}\0" for path in chosen)
+                self.run("update-index", *options, "-z", "--stdin", stdin=listing, env=env)
 
     def commit_aside(self, tree: str, parent: str, message: str) -> str:
         """A commit for our own bookkeeping: on no branch, unsigned, and past no hook."""
         return self.run("commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=f"{message}\n", env=_BOOKKEEPER)
 
+    def commit_aside_if_changed(self, tree: str, parent: str, message: str) -> str:
+        """The same, but returns the parent if it has this tree already."""
+        if tree == self.run("rev-parse", f"{parent}^{{tree}}"):
+            return self.commit_of(parent)
+        return self.commit_aside(tree, parent, message)
+
     def commit_index(self, message: str) -> str:
-        """Likewise, but on the current branch, and only if something is staged. Returns the branch's tip."""
+        """The same for what is staged, on the current branch. Returns the branch's tip."""
         head = self.commit_of("HEAD")
-        tree = self.run("write-tree")
-        if tree == self.run("rev-parse", "HEAD^{tree}"):
-            return head
-        commit = self.commit_aside(tree, head, message)
+        commit = self.commit_aside_if_changed(self.run("write-tree"), head, message)
         self.run("update-ref", "-m", f"sssf: {message}", "HEAD", commit, head)
         return commit

@@ -50,7 +50,7 @@ def land(run_id: str, yes: bool, as_json: bool) -> None:
             files = [storable(path) for path in getattr(refusal, "files", ())]
             about = {"status": "fail", "cause": cause, "files": files, "error": storable(str(refusal))}
             console.say_json(worktrees.task_json(task) | about)
-        if cause in ("conflict", "check", "commit"):
+        if cause and cause.agent_can_mend:
             advice = f"`sssf hand-back {task.id}` gives it to the agent. Or mend it in {task.worktree}, and land again."
             raise RefusedError(f"{refusal}\n{advice}") from refusal
         raise

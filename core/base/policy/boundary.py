@@ -5,8 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sssf.core.base.policy.patterns import comparable
-from sssf.core.base.policy.patterns import ANY_NAME, Pattern, PatternSet
+from sssf.core.base.policy.patterns import ANY_NAME, Pattern, PatternSet, comparable
 from sssf.core.base.policy.rebuildable import Rebuildable
 
 GUARD_IGNORED = ("**/.env", "**/.env.*", "**/*.pem", "**/*.key")

@@ -106,6 +106,13 @@ class AgentActed(Event):
 
 
 @dataclass(frozen=True)
+class CheckEnded(Event):
+    KEEP = Keep.RECENT
+    command: str
+    passed: bool
+
+
+@dataclass(frozen=True)
 class RoundBegan(Event):
     """The agent was given a prompt or comments. `before` is how the tree then differed from the phase's snapshot."""
 

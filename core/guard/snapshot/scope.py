@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from sssf.core.base.errors import GitError, StoreError, explain
 from sssf.core.base.model.entry import ancestors, join, parent
 from sssf.core.base.policy.boundary import Boundary, Facts, Rule
-from sssf.core.base.policy.patterns import comparable
-from sssf.core.base.policy.patterns import ANY_NAME
+from sssf.core.base.policy.patterns import ANY_NAME, comparable
 from sssf.core.base.system.folding import Spellings
 from sssf.core.base.system.git import command as git
 from sssf.core.store.tree import survey

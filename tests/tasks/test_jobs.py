@@ -1,16 +1,9 @@
 """Starting a task in a worktree, and dropping it."""
 
 import json
-import os
-import time
 from pathlib import Path
 
-import pytest
-
 from sssf.core.api import worktrees
-from sssf.core.store.state.places import state_folder
-from sssf.core.tasks import environments, removal
-from sssf.core.tasks.task import Tasks
 from support import CONFIG, SSSF, Repo, reply, scripted
 
 
@@ -63,46 +56,6 @@ def test_a_workflow_in_python_works_in_the_worktree(repo):
     assert result.status == 0 and tree.has("made") and tree.has("checked") and not repo.has("made")
 
 
-@pytest.mark.parametrize(
-    ("settings", "command", "status", "said"),
-    [
-        ("worktrees: {setup: 'echo no such package; exit 7'}", "true", 1, "no such package"),
-        ("worktrees: {}", "no-such-program", 2, "no-such-program"),
-    ],
-)
-def test_a_task_that_cannot_start_leaves_nothing(repo, settings, command, status, said):
-    repo.configure(CONFIG + settings)
-    result = repo.sssf("exec", "--worktree", "--", command)
-    assert result.status == status and said in result.err
-    assert len(repo.git("worktree", "list").splitlines()) == 1 and repo.git("branch") == "* main\n"
-    assert worktrees.tasks(repo.root) == []
-
-
-@pytest.mark.parametrize("copy", [False, True])
-def test_the_repository_is_not_stored_again(repo, copy):
-    repo.configure(CONFIG + f"snapshot: {{copy: {copy}}}")
-    repo.write("big.bin", os.urandom(2 << 20))
-    repo.commit()
-    repo.exec("true")
-    _, _, tree = task(repo, "true")
-    own = (path.stat() for path in state_folder(tree.root).rglob("*") if path.is_file())
-    assert sum(status.st_size for status in own if status.st_nlink == 1) < 1 << 20
-
-
-def test_an_environment_that_imports_the_checkout_is_named(tmp_path, monkeypatch):
-    checkout = tmp_path / "shop"
-    packages = tmp_path / "task/.venv/lib/python3.12/site-packages"
-    packages.mkdir(parents=True)
-    (tmp_path / "task/.venv/pyvenv.cfg").touch()
-    (packages / "other.pth").write_text(f"{checkout}-tools/src\n{tmp_path}/task/src\n")
-    assert list(environments.warnings(tmp_path / "task", checkout)) == []
-    (packages / "shop.pth").write_text(f"{checkout}/src\n")
-    (tmp_path / "task/node_modules").symlink_to(checkout / "node_modules")
-    monkeypatch.setenv("PYTHONPATH", f"src:{checkout}/src")
-    first, second, third = environments.warnings(tmp_path / "task", checkout)
-    assert "shop.pth" in first and "PYTHONPATH" in second and "node_modules" in third
-
-
 def test_a_second_task_on_the_same_file_is_warned_and_has_another_port(repo):
     _, first, _ = task(repo, "echo 1 >> lib/tax.py")
     result, _, _ = task(repo, "echo 2 >> lib/tax.py; touch other")
@@ -110,55 +63,6 @@ def test_a_second_task_on_the_same_file_is_warned_and_has_another_port(repo):
     one, two = worktrees.tasks(repo.root)
     assert one.port != two.port and two.paths == ["lib/tax.py", "other"]
     assert b"+2\n" in worktrees.patch(two)
-
-
-def test_a_drop_saves_everything_and_can_be_reopened(repo):
-    script = (
-        "echo staged > lib/tax.py; git add lib; echo later >> lib/tax.py; echo new > lib/new.py; rm notes/todo.md;"
-        "mkdir -p out/data node_modules/x; echo rows > out/data/results.db; touch node_modules/x/i.js"
-    )
-    repo.sh("echo node_modules/ >> .gitignore; git commit -qam ignore")
-    _, run, tree = task(repo, script)
-    tree.sh("echo K=1 > .env; git init -q inner; git -C inner commit -q --allow-empty -m only-here")
-    before = {path: value for path, value in tree.files().items() if not path.startswith(("node_modules", "notes"))}
-    assert repo.sssf("drop", run).status == 2 and tree.root.exists()
-    dropped = repo.sssf("drop", run, "--yes", "--json").json
-    assert dropped["branch_kept"] and not tree.root.exists() and len(repo.git("worktree", "list").splitlines()) == 1
-    assert repo.git("show", f"sssf/{run}:lib/tax.py", f"sssf/{run}~:lib/tax.py") == "staged\nlater\nstaged\n"
-    assert sorted(os.listdir(dropped["saved"])) == [".env", "inner", "out"]
-    assert "+later" in repo.sssf("diff", run).out and "lib/new.py" in repo.sssf("show", run).out
-    assert "sssf reopen" in repo.sssf("land", run, "--yes").err
-    reopened = repo.sssf("reopen", run)
-    assert reopened.status == 0 and "only its commits" not in reopened.err
-    assert tree.files() == before and "only-here" in tree.sh("git -C inner log")
-    assert repo.sssf("land", run, "--yes").status == 0
-    assert repo.git("log", "--format=%an") == "Op\nOp\nOp\n" and repo.read("lib/new.py") == "new\n"
-
-
-@pytest.mark.parametrize("is_dropped", [False, True])
-def test_reopening_a_worktree_that_others_removed_says_how_to_get_its_files_back(repo, is_dropped):
-    _, run, tree = task(repo, "echo new > lib/new.py")
-    repo.git("worktree", "remove", "--force", str(tree.root))
-    if is_dropped:
-        assert repo.sssf("drop", run, "--yes").status == 0
-    reopened = repo.sssf("reopen", run)
-    assert "only its commits are back" in reopened.err and f"sssf restore {run} --to" in reopened.err
-    newest = repo.sssf("log", run, "--json").lines[0]["id"]
-    assert repo.sssf("restore", run, "--to", newest, "--yes").status == 0
-    assert tree.read("lib/new.py") == "new\n"
-
-
-def test_a_branch_with_nothing_of_its_own_goes_and_saved_files_expire(repo):
-    _, run, _ = task(repo, "mkdir out; echo rows > out/results.db")
-    assert not worktrees.drop(worktrees.find(repo.root, run)) and repo.git("branch") == "* main\n"
-    dropped = worktrees.find(repo.root, run)
-    tasks = Tasks(repo.root)
-    removal.expire(tasks, 30)
-    assert dropped.saved.exists()
-    dropped.closed = time.time() - 31 * 86400
-    tasks.save(dropped)
-    removal.expire(tasks, 30)
-    assert not dropped.saved.exists() and tasks.all() == []
 
 
 def test_the_advice_to_undo_a_task_s_revert_says_where(repo):

@@ -1,19 +1,21 @@
-"""Making a task's worktree, and getting it ready for an agent."""
+"""Creating a task's worktree, and getting it ready for an agent."""
 
 import os
 import select
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
-from sssf.core.base.errors import GitError, RefusedError, UsageError
+from sssf.core.base.errors import EXPECTED, RefusedError, UsageError
 from sssf.core.base.policy.patterns import PatternSet
 from sssf.core.base.protocol.events import Noticed
+from sssf.core.base.system import open_files
 from sssf.core.base.text import count
 from sssf.core.config.loading import Config
 from sssf.core.engine.output import Tail
@@ -22,10 +24,10 @@ from sssf.core.tasks.task import Task, Tasks
 from sssf.core.tasks.work_tree import WorkTree
 
 INCLUDE_FILE = ".worktreeinclude"
-Tell = Callable[[Noticed], None]
+Notify = Callable[[Noticed], None]
 
 
-def make(config: Config, run: str, with_changes: bool, config_file: str | None, tell: Tell) -> Task:
+def create(config: Config, run: str, with_changes: bool, config_file: str | None, notify: Notify) -> Task:
     """`config` is the checkout's. The task is written down first, so that a kill leaves one that can be dropped."""
     checkout = WorkTree(config.root)
     tasks = Tasks(config.root)
@@ -36,11 +38,11 @@ def make(config: Config, run: str, with_changes: bool, config_file: str | None, 
     files = count(len(theirs.work), "uncommitted file")
     if theirs.work and with_changes:
         base = checkout.commit_aside(work.tree_with(checkout, theirs), head, "Uncommitted work from the checkout")
-        tell(Noticed(f"The worktree has your {files}. Landing will bring back only the task's own changes."))
+        notify(Noticed(f"The worktree has your {files}. Landing will bring back only the task's own changes."))
     elif theirs.work:
         names = ", ".join(theirs.paths[:3]) + (", ..." if len(theirs.work) > 3 else "")
-        tell(Noticed(f"left out of the worktree: {files} ({names}). --with-changes brings them along", "warning"))
-    with tasks.turn("worktrees"):
+        notify(Noticed(f"left out of the worktree: {files} ({names}). --with-changes brings them along", "warning"))
+    with tasks.lock("worktrees"):
         task = Task(
             id=run,
             checkout=str(config.root),
@@ -57,7 +59,7 @@ def make(config: Config, run: str, with_changes: bool, config_file: str | None, 
         tasks.save(task)
         try:
             add_worktree(task, base)
-        except GitError:
+        except EXPECTED:
             if not os.path.isdir(task.worktree):
                 tasks.forget(task)
                 checkout.attempt("update-ref", "-d", f"refs/heads/{task.branch}", base)
@@ -69,10 +71,20 @@ def add_worktree(task: Task, commit: str) -> None:
     """On the task's branch, which is made at this commit if it does not exist."""
     checkout = WorkTree(task.checkout)
     Path(task.worktree).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if checkout.commit_of(f"refs/heads/{task.branch}"):
-        checkout.run("worktree", "add", "--quiet", task.worktree, task.branch)
-    else:
-        checkout.run("worktree", "add", "--quiet", "--no-track", "-b", task.branch, task.worktree, commit)
+    is_new = not checkout.commit_of(f"refs/heads/{task.branch}")
+    place = ("--no-track", "-b", task.branch, task.worktree, commit) if is_new else (task.worktree, task.branch)
+    # git-crypt looks for its keys in each worktree's own git folder, so they must be there before the files are.
+    if not (keys := checkout.git_path("git-crypt/keys")).is_dir():
+        checkout.run("worktree", "add", "--quiet", *place)
+        return
+    checkout.run("worktree", "add", "--quiet", "--no-checkout", *place)
+    try:
+        tree = WorkTree(task.worktree)
+        shutil.copytree(keys, tree.git_path("git-crypt/keys"))
+        tree.run("checkout", "--quiet", "--force", "--no-recurse-submodules")
+    except EXPECTED:
+        checkout.attempt("worktree", "remove", "--force", task.worktree)
+        raise
 
 
 def _free_port(taken: set[int]) -> int:
@@ -87,19 +99,25 @@ def variables(task: Task) -> dict[str, str]:
     return {"SSSF_PORT": str(task.port), "SSSF_CHECKOUT": task.checkout}
 
 
-def prepare(task: Task, config: Config, tell: Tell, check: Callable[[], None], is_new: bool = True) -> None:
-    """`config` is the task's. `check` raises to give up."""
+def prepare(
+    task: Task, config: Config, notify: Notify, raise_if_stopped: Callable[[], None], is_new: bool = True
+) -> None:
+    """`config` is the task's."""
     tree = WorkTree(task.worktree)
     copied = _copy_files(task, config)
-    _run_setup(task, config, tell, check)
+    if is_new:
+        _copy_open_databases(task, tree.differing(task.start, task.base))
+    _run_setup(task, config, notify, raise_if_stopped)
     dirty = tree.dirty()
     for each in (each for each in dirty if each.is_untracked):
         task.prepared[each.path] = work.COPIED if each.path in copied else work.stat_of(tree.root / each.path)
+    if is_new:
+        task.prepared |= work.changes_in_submodules(tree, config)
     if is_new and (changed := [each.path for each in dirty if not each.is_untracked]):
         tree.stage(changed)
         task.base = tree.commit_index("Changes made by worktrees.setup")
     for warning in environments.warnings(tree.root, Path(task.checkout)):
-        tell(Noticed(warning, "warning"))
+        notify(Noticed(warning, "warning"))
 
 
 def _copy_files(task: Task, config: Config) -> set[str]:
@@ -119,16 +137,60 @@ def _copy_files(task: Task, config: Config) -> set[str]:
         target.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError):
             if path.endswith("/"):
-                shutil.copytree(source, target, symlinks=True)
+                shutil.copytree(source, target, symlinks=True, copy_function=_copy_file)
             else:
-                shutil.copy2(source, target, follow_symlinks=False)
+                _copy_file(str(source), str(target))
     return wanted
 
 
-def _run_setup(task: Task, config: Config, tell: Tell, check: Callable[[], None]) -> None:
+def _copy_open_databases(task: Task, brought_along: list[str]) -> None:
+    """Git has copied these files as they were on disk, which for a database that is in use is not all of it."""
+    for path in brought_along:
+        source = os.path.join(task.checkout, path)
+        target = os.path.join(task.worktree, path)
+        if _journals_of(source) and os.path.isfile(target):
+            for stale in open_files.with_companions(target):
+                Path(stale).unlink(missing_ok=True)
+            _copy_file(source, target)
+
+
+def _journals_of(file: str) -> list[str]:
+    """The files beside a SQLite database that hold its latest changes. Nothing for any other file."""
+    database, *companions = open_files.with_companions(file)
+    if database != file or os.path.islink(file) or not open_files.is_database(file):
+        return []
+    return list(filter(os.path.exists, companions))
+
+
+def _copy_file(source: str, target: str) -> None:
+    """A SQLite database is copied together with its journal, as of one moment."""
+    if source in _journals_of(open_files.database_of(source)):
+        return
+    if journals := _journals_of(source):
+        try:
+            _back_up_database(source, target)
+            return
+        except sqlite3.Error:
+            # Its owner lets nobody read it. SQLite recovers a copy of all of its files as it would after a crash.
+            for journal in journals:
+                with suppress(FileNotFoundError):
+                    shutil.copy2(journal, target + journal.removeprefix(source))
+    shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _back_up_database(source: str, target: str) -> None:
+    with closing(sqlite3.connect(f"{Path(source).as_uri()}?mode=ro", uri=True, timeout=1)) as original:
+        # `backup` would wait for a lock without end, so the lock is taken first.
+        original.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
+        with closing(sqlite3.connect(target)) as copy:
+            shutil.copymode(source, target)
+            original.backup(copy)
+
+
+def _run_setup(task: Task, config: Config, notify: Notify, raise_if_stopped: Callable[[], None]) -> None:
     if not (command := config.settings.worktrees.setup):
         return
-    tell(Noticed(f"Setting up the worktree: {command}"))
+    notify(Noticed(f"Setting up the worktree: {command}"))
     # A tool such as uv or pip would install into the checkout's environment if it were left active.
     env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
     output = Tail(2000)
@@ -144,7 +206,7 @@ def _run_setup(task: Task, config: Config, tell: Tell, check: Callable[[], None]
         assert process.stdout
         try:
             while True:
-                check()
+                raise_if_stopped()
                 has_ended = process.poll() is not None
                 is_ready = select.select([process.stdout], [], [], 0 if has_ended else 0.1)[0]
                 if is_ready and (chunk := os.read(process.stdout.fileno(), 1 << 16)):
