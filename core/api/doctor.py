@@ -16,7 +16,7 @@ from pathlib import Path
 
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.base.errors import EXPECTED, UsageError, explain
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.sockets import live_folder
 from sssf.core.config.loading import PROGRAMS, Config
 from sssf.core.config.model import Agent

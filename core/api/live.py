@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sssf.core.api.host.cards import Card, card_at, live_cards
 from sssf.core.base.errors import RefusedError, UsageError
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode, storable
 
 if TYPE_CHECKING:

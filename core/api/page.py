@@ -12,7 +12,7 @@ from sssf.core.api.story import story_of
 from sssf.core.base.errors import EXPECTED, StoreError, UsageError
 from sssf.core.base.model.entry import Entry, join
 from sssf.core.base.policy.boundary import Boundary
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import actions

@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 from sssf.core.base.protocol import events
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.config.loading import PLACES, Config
 from sssf.core.config.model import Agent, Check, Observability, PromptFiles
 from sssf.core.engine.controls import Controls

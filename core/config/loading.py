@@ -15,7 +15,7 @@ from sssf.core.base.policy.patterns import Pattern, PatternSet
 from sssf.core.base.policy.permits import Permit
 from sssf.core.base.policy.tools import hook_folders
 from sssf.core.base.system.folding import folds_case
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.config import keys
 from sssf.core.config.choices import OnLoss
 from sssf.core.config.document import Document

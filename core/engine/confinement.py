@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import Denial, DeniedError
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.sockets import live_folder
 from sssf.core.base.text import encode
 from sssf.core.config.loading import Config

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sssf.core.base.model.entry import join
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import encode
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.tree.archive import Snapshot

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sssf.core.base.model.change import Change, Outcome
 from sssf.core.base.policy.boundary import Boundary
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import user as user_git
 from sssf.core.engine.confinement import Launch
 from sssf.core.engine.copies import throwaway
 from sssf.core.engine.data_folder import data_folder
@@ -125,4 +125,4 @@ def launch_of(phase: Phase, command: Sequence[str], folder: Path, open_copy: Ope
     program, *arguments = command
     if "/" in program and not (cwd / program).exists():
         program = str(folder / program)
-    return Launch([program, *arguments], str(cwd), git.user_environment())
+    return Launch([program, *arguments], str(cwd), user_git.environment())

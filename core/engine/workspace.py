@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from sssf.core.base.errors import BusyError, UsageError
-from sssf.core.base.system.git import command as git
-from sssf.core.base.system.git.asking_git import ask_git
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.base.text import storable
 from sssf.core.history.rows import Checkout
 from sssf.core.history.shared_trace import shared_trace
@@ -62,7 +62,7 @@ class Workspace(StateFolder):
         """Who is deciding. This is attribution, not authentication."""
         if os.environ.get("CI", "").lower() not in ("", "0", "false"):
             return "ci"
-        return storable(ask_git(self.root, "config", "--get", "user.email") or getpass.getuser())
+        return storable(WorkTree(self.root).attempt("config", "--get", "user.email").out or getpass.getuser())
 
     def remember_actor(self) -> str:
         """Call before an agent starts, if a person will decide on its work: it could change git's settings."""

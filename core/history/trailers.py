@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sssf.core.base.system.git.asking_git import ask_git
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.base.text import storable
 
 _FORMAT = "%H%x00%cI%x00%s%x00%(trailers:only,unfold)"
@@ -12,7 +12,8 @@ _FIELDS = 4
 
 
 def commits_of(root: Path, path: str) -> Iterator[dict[str, Any]]:
-    log = ask_git(root, "log", "-z", "--no-show-signature", "--grep=^Sssf-Run: ", f"--format={_FORMAT}", "--", path)
+    options = ("-z", "--no-show-signature", "--grep=^Sssf-Run: ", f"--format={_FORMAT}")
+    log = WorkTree(root).attempt("log", *options, "--", path, env={"GIT_LITERAL_PATHSPECS": "1"}).out
     fields = storable(log).split("\0")
     for start in range(0, len(fields) - _FIELDS + 1, _FIELDS):
         commit, at, subject, block = fields[start : start + _FIELDS]

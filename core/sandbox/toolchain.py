@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _PROJECT_BINS = (".venv/bin", "venv/bin", "node_modules/.bin")

@@ -15,7 +15,7 @@ from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, sam
 from sssf.core.base.policy.boundary import Boundary, Facts, Rule, Verdict
 from sssf.core.base.policy.permits import unsafe_path
 from sssf.core.base.protocol.report import Status
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine.change_log import ChangeLog

@@ -11,11 +11,11 @@ from pathlib import Path
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.model.entry import ancestors
 from sssf.core.base.system import open_files
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.config.loading import Config
 from sssf.core.engine.commit.committer import listed
 from sssf.core.tasks import work
 from sssf.core.tasks.task import Task
-from sssf.core.tasks.work_tree import WorkTree
 
 _CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 # These may sit in a folder without working in it. Whatever a shell runs there is seen by itself.

@@ -1,9 +1,7 @@
 """Running the project's checks on a rebased task. They run an agent's code, so they are a guarded run of their own."""
 
-import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from sssf.core.base.protocol.events import DecisionDue, Event
@@ -46,26 +44,12 @@ def failures(task: Task, config: Config, progress: Callable[[str], None]) -> str
         run.phase(PhaseSpec(name="checks", boundary=boundary, kind="code", always_ask=False), check)
 
     record = RunRecord(run_id_from(), CHECKS_WORKFLOW, f"checks before landing {task.id}")
-    with _variables_of(task):
+    with creation.inheriting_variables(task):
         report = conduct(config, record, body, _Nobody(), Controls())
     if report.status is Status.SUCCESS:
         return ""
     red = [f"{result.problem}\n{result.output[-1500:].rstrip()}" for result in results if result.problem]
     return "\n".join(red).strip() or (report.phases[-1].error if report.phases else report.error) or "a check failed"
-
-
-@contextmanager
-def _variables_of(task: Task) -> Iterator[None]:
-    """For a while only, since the app lands tasks too, and goes on to start other runs."""
-    variables = creation.variables(task)
-    earlier = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(earlier)
 
 
 def _revert_changes(task: Task, phase: Phase) -> None:

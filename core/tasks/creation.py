@@ -8,20 +8,21 @@ import socket
 import sqlite3
 import subprocess
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, RefusedError, UsageError
 from sssf.core.base.policy.patterns import PatternSet
 from sssf.core.base.protocol.events import Noticed
 from sssf.core.base.system import open_files
+from sssf.core.base.system.git import user as user_git
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.base.text import count
 from sssf.core.config.loading import Config
 from sssf.core.engine.output import Tail
 from sssf.core.tasks import environments, work
 from sssf.core.tasks.task import Task, Tasks
-from sssf.core.tasks.work_tree import WorkTree
 
 INCLUDE_FILE = ".worktreeinclude"
 Notify = Callable[[Noticed], None]
@@ -96,7 +97,25 @@ def _free_port(taken: set[int]) -> int:
 
 
 def variables(task: Task) -> dict[str, str]:
-    return {"SSSF_PORT": str(task.port), "SSSF_CHECKOUT": task.checkout}
+    """The whole environment for the commands that run in the task's worktree."""
+    return user_git.environment() | {"SSSF_PORT": str(task.port), "SSSF_CHECKOUT": task.checkout}
+
+
+@contextmanager
+def inheriting_variables(task: Task) -> Iterator[None]:
+    """For a while only, since the app lands tasks too, and goes on to start other runs."""
+    earlier = dict(os.environ)
+    _set_environment(variables(task))
+    try:
+        yield
+    finally:
+        _set_environment(earlier)
+
+
+def _set_environment(wanted: dict[str, str]) -> None:
+    for name in os.environ.keys() - wanted.keys():
+        del os.environ[name]
+    os.environ.update(wanted)
 
 
 def prepare(
@@ -192,12 +211,12 @@ def _run_setup(task: Task, config: Config, notify: Notify, raise_if_stopped: Cal
         return
     notify(Noticed(f"Setting up the worktree: {command}"))
     # A tool such as uv or pip would install into the checkout's environment if it were left active.
-    env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
+    env = {name: value for name, value in variables(task).items() if name != "VIRTUAL_ENV"}
     output = Tail(2000)
     with subprocess.Popen(
         ["sh", "-c", command],
         cwd=task.worktree,
-        env=env | variables(task) | {"SSSF_RUN_ID": task.id},
+        env=env | {"SSSF_RUN_ID": task.id},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, StoreError, explain
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.base.text import encode
 from sssf.core.engine.commit.plan import files_of, index_record
 from sssf.core.engine.workspace import Workspace
@@ -24,7 +25,6 @@ from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.hashing import hash_path
 from sssf.core.store.tree.restore import Restorer
 from sssf.core.tasks.task import Task
-from sssf.core.tasks.work_tree import WorkTree
 
 _MERGE_OPTIONS = ("--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
 _LOCK_WAIT_SECONDS = 2

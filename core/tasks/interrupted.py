@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.engine.recovery import crash
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.documents import RunRecord
@@ -10,7 +11,6 @@ from sssf.core.store.state.ledger import OPEN
 from sssf.core.store.tree.git import locks
 from sssf.core.tasks import fast_forward, rebase, removal, work
 from sssf.core.tasks.task import CHECKS_WORKFLOW, Task
-from sssf.core.tasks.work_tree import WorkTree
 
 
 def recover(task: Task) -> None:

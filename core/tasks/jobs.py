@@ -11,6 +11,7 @@ from sssf.core.base.protocol import events
 from sssf.core.base.protocol.events import Noticed, Operator
 from sssf.core.base.protocol.report import PhaseReport, RunReport
 from sssf.core.base.protocol.requests import Exec, Interactive, RunRequest, Workflow
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.config.loading import Config
 from sssf.core.engine.commit.committer import listed
 from sssf.core.engine.controls import Controls
@@ -19,7 +20,6 @@ from sssf.core.engine.run import Job, run_id_from
 from sssf.core.engine.workspace import Workspace
 from sssf.core.tasks import creation, interrupted, removal, work
 from sssf.core.tasks.task import Task, Tasks, overlaps
-from sssf.core.tasks.work_tree import WorkTree
 
 # Carries out a request, given the config of the tree that it is to work in.
 Perform = Callable[[RunRequest, Config, Operator, Controls], RunReport]
@@ -166,9 +166,10 @@ def in_existing_worktree(request: RunRequest, found: Task, perform: Perform) -> 
 def _perform(
     request: RunRequest, task: Task, config: Config, perform: Perform, recorder: _TaskRecorder, controls: Controls
 ) -> RunReport:
-    # The process is this run's own, and its commands, and a workflow in Python, inherit all this.
-    os.environ.update(creation.variables(task), PWD=request.folder)
     if isinstance(request, Workflow) and request.workflow.endswith(".py") and request.workflow not in config.workflows:
         request = replace(request, workflow=os.path.abspath(request.workflow))
+    # The process is this run's own. Its commands, and a workflow in Python, inherit its folder and its variables.
     os.chdir(request.folder)
-    return perform(request, config, recorder, controls)
+    os.environ["PWD"] = request.folder
+    with creation.inheriting_variables(task):
+        return perform(request, config, recorder, controls)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, BusyError, RefusedError, explain
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.base.text import count, visible
 from sssf.core.config.loading import Config
 from sssf.core.engine.commit.committer import Message, listed
@@ -16,7 +17,6 @@ from sssf.core.store.state.ledger import WAITING
 from sssf.core.tasks import blockers, checks, fast_forward, interrupted, rebase, removal, work
 from sssf.core.tasks.blockers import Cause, LandingRefused
 from sssf.core.tasks.task import Stage, Task
-from sssf.core.tasks.work_tree import WorkTree
 
 Progress = Callable[[str], None]
 # The branch or the worktree may change again while the checks run.

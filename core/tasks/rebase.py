@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from sssf.core.base.errors import EXPECTED, RefusedError
 from sssf.core.base.model.entry import ancestors
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.engine.commit.committer import listed
 from sssf.core.engine.workspace import Workspace
 from sssf.core.tasks import blockers, work
 from sssf.core.tasks.blockers import Cause, LandingRefused
 from sssf.core.tasks.task import Task
-from sssf.core.tasks.work_tree import WorkTree
 
 _REBASE_OPTIONS = ("--quiet", "--merge", "--no-autostash", "--no-autosquash", "--empty=drop")
 

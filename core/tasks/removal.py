@@ -11,12 +11,12 @@ from pathlib import Path
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.model.entry import ancestors
 from sssf.core.base.protocol.events import Noticed
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.config.loading import Config
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.git import baseline as git_baseline
 from sssf.core.tasks import blockers, creation, work
 from sssf.core.tasks.task import Stage, Task, Tasks
-from sssf.core.tasks.work_tree import WorkTree
 
 _DAY = 86400
 _SAVED_MODULES = ".git-modules"

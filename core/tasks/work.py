@@ -10,10 +10,10 @@ from pathlib import Path
 from sssf.core.base.model.entry import ancestors
 from sssf.core.base.policy import tools
 from sssf.core.base.policy.boundary import Facts, Rule
+from sssf.core.base.system.git.user import StatusLine, WorkTree
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.tasks.task import Task
-from sssf.core.tasks.work_tree import Dirty, WorkTree
 
 COPIED = ""
 
@@ -38,7 +38,7 @@ def stat_of(place: Path) -> str:
 class Uncommitted:
     """`repositories` are nested ones, which no commit can take."""
 
-    work: list[Dirty] = field(default_factory=list)
+    work: list[StatusLine] = field(default_factory=list)
     repositories: list[str] = field(default_factory=list)
 
     @property

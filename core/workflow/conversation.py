@@ -16,7 +16,7 @@ from sssf.core.agents.registry import ADAPTERS
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.protocol.commands import SendBack
 from sssf.core.base.protocol.events import AgentActed, Noticed
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import user as user_git
 from sssf.core.base.text import storable
 from sssf.core.config.model import Agent
 from sssf.core.engine.data_folder import write_data
@@ -238,7 +238,7 @@ class Talk:
             ours["SSSF_TOOLS"] = ",".join(agent.tools)
         if self._hooks:
             ours |= self._hooks.env
-        inherited = git.user_environment() if self._phase.guard.in_copy else dict(os.environ)
+        inherited = user_git.environment() if self._phase.guard.in_copy else dict(os.environ)
         return inherited | ours
 
     def _follow(self, event: AgentEvent) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.sandbox import allowances, support
 from sssf.core.sandbox.fence import Fence
 from sssf.core.sandbox.refusals import Refusals

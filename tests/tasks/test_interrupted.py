@@ -11,12 +11,12 @@ import pytest
 from task_support import EDIT, MOVE, inside, refused, worked
 
 from sssf.core.api import worktrees
+from sssf.core.base.system.git.user import WorkTree
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import actions
 from sssf.core.store.state.ledger import Ledger
 from sssf.core.tasks import rebase
 from sssf.core.tasks.task import Tasks
-from sssf.core.tasks.work_tree import WorkTree
 from support import CONFIG, SSSF, wait_for
 
 WRITING_COMMANDS = {"update-index", "commit", "rebase", "merge", "update-ref", "checkout", "cherry-pick", "reset"}

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 
 CONTEXT = 3

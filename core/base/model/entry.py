@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from sssf.core.base.system.git.command import GitDirs
+from sssf.core.base.system.git.isolated import GitDirs
 
 
 class Entry(NamedTuple):

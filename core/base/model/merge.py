@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 
 
 def carry(before: bytes, after: bytes, onto: bytes) -> bytes | None:

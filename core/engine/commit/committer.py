@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from sssf.core.base.errors import Denial
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.protocol.events import AgentActed
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git import user as user_git
 from sssf.core.base.text import encode, storable, visible
 from sssf.core.engine.commit.journal import CommitJournal, PendingCommit, Settled, put_back_shelved_work
 from sssf.core.engine.commit.landings import TRAILER, Landing
@@ -111,7 +112,7 @@ class Committer:
             git.git("read-tree", self.plan.head or "--empty", cwd=root, env=own_index)
             git.git("update-index", "-z", "--index-info", cwd=root, env=own_index, stdin=self._index_info())
             argv = ["git", "commit", "--quiet", "--cleanup=whitespace", "--file=-"]
-            env = git.user_environment() | own_index
+            env = user_git.environment() | own_index
             status = phase.execute(argv, str(root), env, text.encode(), Limits(_TIME_FOR_HOOKS), listen)
         if status:
             raise CommitRefused(f"git commit failed, so nothing was committed: {output.text.strip()[-800:]}")

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, Kind
-from sssf.core.base.system.git import command as git
-from sssf.core.base.system.git.command import GitDirs
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.engine.commit.landings import Landing, branch_move, latest_commit_of
 from sssf.core.engine.commit.plan import Blob, CommitPlan, files_of, index_record
 from sssf.core.engine.workspace import Workspace

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.model.entry import Delta, Kind
-from sssf.core.base.system.git import command as git
-from sssf.core.base.system.git.command import GitDirs
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, actions, in_effect
 from sssf.core.store.state.ledger import Document, Ledger

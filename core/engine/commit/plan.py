@@ -13,7 +13,7 @@ from typing import NamedTuple
 from sssf.core.base.model.entry import Delta, Entry, Kind, same
 from sssf.core.base.model.merge import carry
 from sssf.core.base.system.folding import Spellings, folds_names
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode, encode
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.store.tree.archive import Snapshot

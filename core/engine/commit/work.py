@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from sssf.core.base.errors import StoreError
 from sssf.core.base.model.entry import Delta, Entry, Kind, Value, same
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.engine.context import RunContext
 from sssf.core.store.state.documents import PhaseRecord

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sssf.core.base.errors import RefusedError, UsageError
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, with_companions
 from sssf.core.engine.recovery.plans import Plan, Repairer
 from sssf.core.engine.workspace import Workspace

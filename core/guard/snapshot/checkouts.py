@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, parent
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.guard.snapshot.differences import Differences
 from sssf.core.guard.snapshot.scope import Knowledge, history_folder

@@ -10,7 +10,7 @@ from sssf.core.base.model.entry import ancestors, join, parent
 from sssf.core.base.policy.boundary import Boundary, Facts, Rule
 from sssf.core.base.policy.patterns import ANY_NAME, comparable
 from sssf.core.base.system.folding import Spellings
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.store.tree import survey
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git.index import Index

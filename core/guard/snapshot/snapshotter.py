@@ -9,7 +9,7 @@ from sssf.core.base.errors import StoreError
 from sssf.core.base.model.entry import join
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.system import open_files
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.guard.snapshot import home, ignored_data, unheld
 from sssf.core.guard.snapshot.limits import DefaultLimits, Limits, in_bytes
 from sssf.core.guard.snapshot.scope import Knowledge, SnapshotScope

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from sssf.core.base.model.entry import join
 from sssf.core.base.policy.boundary import Boundary
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import count, size
 from sssf.core.guard.snapshot import ignored_data
 from sssf.core.guard.snapshot.ignored_data import DataFile

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.base.errors import StoreError
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.store.state.folder import StateFolder
 from sssf.core.store.state.footprint import Footprint, Share
 from sssf.core.store.state.ledger import OPEN, Stored

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from sssf.core.base.errors import StoreError
 from sssf.core.base.model.entry import Entry, ancestors
-from sssf.core.base.system.git.command import GitDirs
+from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.text import decode, encode
 from sssf.core.store.database import Schema
 from sssf.core.store.tree.git.state import GitState

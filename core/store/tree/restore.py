@@ -10,7 +10,7 @@ from itertools import groupby
 
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
 from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, parent, same
-from sssf.core.base.system.git.command import GitDirs
+from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.store.tree.git import objects, refs
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.hashing import hash_bytes, hash_path

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sssf.core.base.errors import StoreError, explain
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.store.tree.hashing import CHUNK, READ_FLAGS, algorithm_of, blob_digest, hash_bytes, hash_path
 
 Sink = Callable[[bytes], object]

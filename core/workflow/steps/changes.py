@@ -4,7 +4,7 @@ from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, Entry, Kind, compose
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.protocol.events import DecisionDue
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import count, decode, encode
 from sssf.core.config.steps import ChangesStep
 from sssf.core.engine.data_folder import write_data

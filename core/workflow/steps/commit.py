@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sssf.core.base.model.entry import Delta, compose
 from sssf.core.base.protocol.events import DecisionDue, Noticed
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.config.steps import COMMAND_MARK, CheckStep, CommitStep
 from sssf.core.engine.commit.committer import CommitRefused, Committer, Message, listed

@@ -5,7 +5,7 @@ import os
 import pytest
 from git_support import breaches, guarding, is_sound, judged
 
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from support import MORTAL
 
 CLONE = (

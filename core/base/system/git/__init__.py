@@ -1,1 +1,1 @@
-"""Running git, either isolated from the user's config and hooks or as the user."""
+"""The two ways to run git: `isolated` from the user's hooks and environment, or as the `user` would."""

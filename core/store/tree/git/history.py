@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.base.errors import GitError, StoreError
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.store.tree.git import objects, refs
 from sssf.core.store.tree.git.state import GitState

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sssf.core.base.errors import GitError
-from sssf.core.base.system.git.command import GitDirs
+from sssf.core.base.system.git.isolated import GitDirs
 
 if TYPE_CHECKING:
     import psutil

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError
-from sssf.core.base.system.git import command as git
-from sssf.core.base.system.git.command import GitDirs
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.text import decode, encode
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.state import GitState

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sssf.core.base.system.git.command import GitDirs
+from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.store.tree.git.integrity import is_sound
 from sssf.core.store.tree.store import Store, is_whole_pack
 

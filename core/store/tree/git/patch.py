@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sssf.core.base.model.entry import Delta, Entry
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import encode
 from sssf.core.store.tree.hashing import algorithm_of
 from sssf.core.store.tree.store import Store

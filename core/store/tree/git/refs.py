@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sssf.core.base.errors import GitError
 from sssf.core.base.model.entry import Delta, Kind
-from sssf.core.base.system.git import command as git
-from sssf.core.base.system.git.command import GitDirs
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.text import decode
 from sssf.core.store.tree.git import locks
 

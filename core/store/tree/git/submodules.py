@@ -5,7 +5,7 @@ from functools import cached_property
 
 from sssf.core.base.errors import GitError
 from sssf.core.base.model.entry import Entry, ancestors
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.git.state import GitState

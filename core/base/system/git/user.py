@@ -1,7 +1,7 @@
-"""Git in one work tree, with the user's own config, hooks and filters.
+"""Running git as the user would, with their config, hooks and filters.
 
-This is GitPython's command interface. Its own readers fail on SHA-256, on index version 4 and on names that are not
-UTF-8, and its commits are not signed.
+This uses only GitPython's command interface. Its own readers fail on SHA-256, on index version 4 and on names that are
+not UTF-8, and its commits are not signed.
 """
 
 import os
@@ -13,16 +13,28 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError
-from sssf.core.base.model.entry import ancestors
-from sssf.core.base.system.git.command import user_environment
 from sssf.core.base.text import decode, encode
 
+# A command that is started from a git hook or alias inherits these, which would aim git at the wrong work tree.
+LOCATION_VARIABLES = {
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+}
 _SETTINGS = ("gc.auto=0", "maintenance.auto=false", "advice.detachedHead=false")
-_BOOKKEEPER = {
+_OUR_IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
     for field, value in (("NAME", "sssf"), ("EMAIL", "sssf@localhost"))
 }
+
+
+def environment() -> dict[str, str]:
+    """The user's own environment, less what would point git away from the current folder."""
+    return {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
 
 
 class Result(NamedTuple):
@@ -37,7 +49,7 @@ class Result(NamedTuple):
         return "\n".join(line for line in lines if line.strip() and not line.startswith("hint:"))[-1500:]
 
 
-class Dirty(NamedTuple):
+class StatusLine(NamedTuple):
     """One line of `git status`. An untracked repository's path ends in a slash."""
 
     path: str
@@ -50,31 +62,34 @@ class Dirty(NamedTuple):
 
 
 class WorkTree:
+    """Runs git in one work tree. `attempt` returns a failure, and `run` raises it."""
+
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root)
-        # Started from a git hook or alias, we would inherit variables that aim git at the wrong work tree.
-        for name in os.environ.keys() - user_environment().keys():
-            del os.environ[name]
 
     def attempt(
         self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None, own_group: bool = False
     ) -> Result:
         """With `own_group`, the terminal's signals do not reach git. Git has ended when this returns or raises."""
-        from git import Git, GitCommandNotFound
-
+        try:
+            from git import Git
+        except ImportError as error:
+            # GitPython looks for git when it is imported.
+            if error.name:
+                raise
+            raise GitError("git is not on PATH") from error
         if not self.root.is_dir():
             raise GitError(f"{self.root} is gone")
+        # GitPython can add to the environment, but not take from it.
+        unset = [f"-u{name}" for name in LOCATION_VARIABLES & os.environ.keys()]
         options = [word for setting in _SETTINGS for word in ("-c", setting)]
-        try:
-            started = Git(self.root).execute(
-                ["git", *options, *arguments],
-                as_process=True,
-                istream=subprocess.PIPE,
-                env={"GIT_OPTIONAL_LOCKS": "0", **(env or {})},
-                process_group=0 if own_group else None,
-            )
-        except GitCommandNotFound as error:
-            raise GitError("git is not on PATH") from error
+        started = Git(self.root).execute(
+            [*(["env", *unset] if unset else []), "git", *options, *arguments],
+            as_process=True,
+            istream=subprocess.PIPE,
+            env={"GIT_OPTIONAL_LOCKS": "0", **(env or {})},
+            process_group=0 if own_group else None,
+        )
         process = started.proc
         assert process
         try:
@@ -110,11 +125,11 @@ class WorkTree:
     def differing(self, *commits: str) -> list[str]:
         return self.names("diff", "--name-only", "--no-renames", "--no-relative", *commits, "--")
 
-    def dirty(self) -> list[Dirty]:
+    def dirty(self) -> list[StatusLine]:
         lines = self.names(
             "status", "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"
         )
-        return [Dirty(path=line[len("XY ") :], staged=line[0], unstaged=line[1]) for line in lines]
+        return [StatusLine(path=line[len("XY ") :], staged=line[0], unstaged=line[1]) for line in lines]
 
     def submodules(self) -> list[str]:
         entries = (line.partition("\t") for line in self.names("ls-files", "--stage"))
@@ -153,7 +168,7 @@ class WorkTree:
 
     def stage(self, paths: list[str], env: Mapping[str, str] | None = None) -> None:
         """Make the index agree with the disk at these paths."""
-        gone = {path for path in paths if any((self.root / folder).is_symlink() for folder in ancestors(path))}
+        gone = {path for path in paths if any((self.root / above).is_symlink() for above in Path(path).parents[:-1])}
         present = [path for path in paths if path not in gone]
         for options, chosen in ((["--force-remove"], gone), (["--add", "--remove", "--replace"], present)):
             if chosen:
@@ -162,7 +177,7 @@ class WorkTree:
 
     def commit_aside(self, tree: str, parent: str, message: str) -> str:
         """A commit for our own bookkeeping: on no branch, unsigned, and past no hook."""
-        return self.run("commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=f"{message}\n", env=_BOOKKEEPER)
+        return self.run("commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=f"{message}\n", env=_OUR_IDENTITY)
 
     def commit_aside_if_changed(self, tree: str, parent: str, message: str) -> str:
         """The same, but returns the parent if it has this tree already."""

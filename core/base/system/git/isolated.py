@@ -1,4 +1,4 @@
-"""Running git without touching the user's locks, hooks or fsmonitor."""
+"""Running git without the user's hooks, fsmonitor or `GIT_*` variables, and without taking optional locks."""
 
 import os
 import shlex
@@ -16,7 +16,6 @@ NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 # For check-ignore, which refuses any pathspec magic. Start its paths with "./".
 PLAIN_PATHS = {"GIT_LITERAL_PATHSPECS": "0"}
 _USER_SETTINGS = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
-_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
 
 
 class GitDirs(NamedTuple):
@@ -50,11 +49,6 @@ def _safe_directories() -> dict[str, str]:
         variables[f"GIT_CONFIG_KEY_{number}"] = "safe.directory"
         variables[f"GIT_CONFIG_VALUE_{number}"] = folder
     return variables
-
-
-def user_environment() -> dict[str, str]:
-    """The user's own environment, less what would point git away from the current folder."""
-    return {key: value for key, value in os.environ.items() if key not in _LOCATIONS}
 
 
 def attempt(
