@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from sssf.core.base.errors import ConfigError, UsageError, explain
-from sssf.core.base.system.own_files import state_home
+from sssf.core.base.state_home import state_home
 from sssf.core.history.queries import Breach, Filter, History, Row, Summary
 from sssf.core.history.rows import PathRow
 from sssf.core.history.shared_trace import shared_trace

@@ -1,7 +1,11 @@
 """Every failure that a user can cause or mend, with a message written for them."""
 
+import errno
+import os
 import sqlite3
 from enum import StrEnum
+
+from sssf.core.base.state_home import is_state_disk_full, state_home
 
 
 class SssfError(Exception):
@@ -58,7 +62,21 @@ class DeniedError(SssfError):
 EXPECTED = (SssfError, OSError, sqlite3.Error)
 
 
+def _is_for_want_of_room(error: BaseException) -> bool:
+    """Whether a full disk could be the cause. SQLite often calls that an I/O error, or a file that it cannot open."""
+    if isinstance(error, sqlite3.OperationalError):
+        return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN"))
+    return isinstance(error, OSError) and error.errno == errno.ENOSPC and not _is_elsewhere(error.filename)
+
+
+def _is_elsewhere(filename: object) -> bool:
+    return isinstance(filename, str) and os.path.isabs(filename) and not filename.startswith(str(state_home()))
+
+
 def explain(error: BaseException) -> str:
+    if _is_for_want_of_room(error) and is_state_disk_full():
+        advice = "Free some space there (`sssf gc` can), or point SSSF_STATE_DIR at another disk"
+        return f"the disk that holds the state folder {state_home()} is full. {advice}"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     if isinstance(error, sqlite3.Error):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.system.own_files import state_home
+from sssf.core.base.state_home import state_home
 from sssf.core.config.model import Retention
 from sssf.core.engine.workspace import Workspace
 from sssf.core.history.shared_trace import take_in

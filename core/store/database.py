@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sssf.core.base.errors import StoreError
+from sssf.core.base.errors import StoreError, explain
+from sssf.core.base.state_home import is_state_disk_full
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -42,7 +43,7 @@ class Schema:
                 connection.close()
                 raise
         except sqlite3.DatabaseError as error:
-            raise StoreError(f"{path} cannot be used: {error}") from error
+            raise StoreError(explain(error) if is_state_disk_full() else f"{path} cannot be used: {error}") from error
         return connection
 
     def upgrade(self, connection: sqlite3.Connection, path: Path | None) -> None:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sssf.core.base.errors import RefusedError, StoreError
+from sssf.core.base.state_home import state_home
 from sssf.core.base.system.git import isolated as git
-from sssf.core.base.system.own_files import state_home
 from sssf.core.store.state import places
 
 if TYPE_CHECKING:

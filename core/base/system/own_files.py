@@ -88,11 +88,3 @@ def read_start(place: str, limit: int) -> bytes:
     """At most `limit` bytes of a file. It follows no link, and waits for no pipe."""
     with open(os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return file.read(limit) or b""
-
-
-def state_home() -> Path:
-    if not (home := os.environ.get("SSSF_STATE_DIR")):
-        import platformdirs
-
-        home = platformdirs.user_state_dir("sssf")
-    return Path(home).expanduser().resolve()

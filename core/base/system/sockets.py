@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from sssf.core.base.system.own_files import state_home
+from sssf.core.base.state_home import state_home
 
 # The kernel's limit is 108 bytes on Linux, and 104 on macOS.
 _LONGEST_ADDRESS = 100

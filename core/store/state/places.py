@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import StoreError, UsageError
-from sssf.core.base.system.own_files import state_home
+from sssf.core.base.state_home import state_home
 
 _VERSION = 1
 _CHECKOUT = "."
