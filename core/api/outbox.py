@@ -1,5 +1,6 @@
 """The outbox: writes that wait for a flush."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -38,10 +39,11 @@ def listing(config: Config) -> Listing:
 
 def propose(config: Config, path: str, content: BinaryIO, agent: str = "") -> dict[str, Any]:
     """The new record, in its JSON form. From inside a fence it goes through the run."""
+    data = outbox_socket.read_proposal(content)
     if place := outbox_socket.socket_for(config.root):
-        return outbox_socket.propose_through(place, path, content, agent)
+        return outbox_socket.propose_through(place, path, data, agent)
     with Workspace(config.root) as workspace:
-        return Outbox(workspace, config).propose(path, content, agent).json()
+        return Outbox(workspace, config).propose(path, io.BytesIO(data), agent).json()
 
 
 def flush(config: Config, ids: Sequence[str] = (), everything: bool = False, run: str = "") -> Flushed:

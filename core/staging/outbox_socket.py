@@ -3,11 +3,10 @@
 A client sends one line of JSON and then the content, and gets one line back.
 """
 
+import io
 import json
 import os
-import shutil
 import socket
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,8 +20,15 @@ from sssf.core.engine.confinement import OUTBOX_SOCKET, outbox_socket
 from sssf.core.engine.workspace import Workspace, state_folder
 
 VERSION = 1
+LARGEST_PROPOSAL = 64 << 20
 _LONGEST_HEAD = 1 << 16
 _PATIENCE = 60
+
+
+def read_proposal(stream: BinaryIO) -> bytes:
+    if len(content := stream.read(LARGEST_PROPOSAL + 1)) > LARGEST_PROPOSAL:
+        raise UsageError(f"nothing was proposed: the content is over the limit of {LARGEST_PROPOSAL >> 20} MiB")
+    return content
 
 
 def _take(config: Config, stream: BinaryIO) -> dict[str, Any]:
@@ -38,12 +44,10 @@ def _take(config: Config, stream: BinaryIO) -> dict[str, Any]:
             raise UsageError("this run was started by another version of sssf")
         case {"path": str(path), "agent": str(agent), "size": int(size)}:
             # The outbox's lock is taken only once all has come, so that a stalled client holds nobody up.
-            with Workspace(config.root) as workspace, tempfile.TemporaryFile(dir=workspace.state) as content:
-                shutil.copyfileobj(stream, content)
-                if content.tell() != size:
-                    raise UsageError("the proposal was cut short")
-                content.seek(0)
-                return Outbox(workspace, config).propose(path, content, agent).json()
+            if len(content := read_proposal(stream)) != size:
+                raise UsageError("the proposal was cut short")
+            with Workspace(config.root) as workspace:
+                return Outbox(workspace, config).propose(path, io.BytesIO(content), agent).json()
     raise UsageError("this socket takes only outbox proposals")
 
 
@@ -91,8 +95,7 @@ def socket_for(root: Path) -> Path | None:
     return Path(named) if named and Path(named).is_relative_to(state_folder(root)) else None
 
 
-def propose_through(place: Path, path: str, content: BinaryIO, agent: str) -> dict[str, Any]:
-    data = content.read()
+def propose_through(place: Path, path: str, data: bytes, agent: str) -> dict[str, Any]:
     head = json.dumps({"version": VERSION, "path": path, "agent": agent, "size": len(data)})
     with sockets.connect(place) as connection, connection.makefile("rb") as stream:
         connection.sendall(head.encode() + b"\n" + data)

@@ -3,10 +3,14 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+LONGEST = 1 << 20
+MOST_OBJECTS = 5000
+_GOES_ON = re.compile(r"\s*[,\]}]")
 
 
 def _words(command: Any) -> Any:
@@ -137,24 +141,25 @@ def contract(model: type[Envelope]) -> str:
     return f"{text}\nThe same object also has these fields, given as JSON Schema:\n{json.dumps(further)}"
 
 
-def _objects(reply: str) -> Iterator[Any]:
-    """Each outermost JSON object in the text. Only the end of a very long reply is searched."""
+def find_in(reply: str) -> dict[str, Any] | str:
+    """The last outermost JSON object that has a status, since drafts come before the answer; or why there is none."""
     decoder = json.JSONDecoder(strict=False)
-    text = reply[-(1 << 20) :]
+    text = reply[-LONGEST:]
+    starts = [match.start() for match in re.finditer(r'\{\s*+"', text)]
+    is_cut = len(reply) > LONGEST or len(starts) > MOST_OBJECTS
+    envelope = None
     end = 0
-    for start in [match.start() for match in re.finditer(r'\{\s*"', text)][-5000:]:
+    for start in starts[-MOST_OBJECTS:]:
         if start >= end:
-            try:
+            with suppress(ValueError, RecursionError):
                 found, end = decoder.raw_decode(text, start)
-            except (ValueError, RecursionError):
-                continue
-            yield found
-
-
-def find_in(reply: str) -> dict[str, Any] | None:
-    """The last object that has a status, since examples and drafts come before the answer."""
-    found = [each for each in _objects(reply) if "status" in each]
-    return found[-1] if found else None
+                # Where the envelope's start was cut off, an object within it must not pass for it.
+                if "status" in found and not (is_cut and _GOES_ON.match(text, end)):
+                    envelope = found
+    if envelope is None and is_cut:
+        limit = f"{LONGEST >> 20} MiB and {MOST_OBJECTS:,} objects"
+        return f"the envelope is missing or over the limit of {limit}. Put long content in a file"
+    return envelope or 'the reply has no valid JSON object with a "status"'
 
 
 def problems_in(error: ValidationError) -> str:

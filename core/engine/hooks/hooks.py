@@ -3,6 +3,7 @@
 Hooks fail open, and the agent can reach their socket. So no verdict rests on them, and they carry no decision.
 """
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from sssf.core.base.protocol.activity import AgentActivity, Turn
 from sssf.core.base.protocol.events import Noticed
 from sssf.core.base.text import storable
 from sssf.core.engine.hooks.calls import PlacedCall
-from sssf.core.engine.hooks.socket import HookSocket
+from sssf.core.engine.hooks.socket import LONGEST_MESSAGE, HookSocket
 from sssf.core.engine.hooks.turns import Turns
 from sssf.core.engine.live import blocked_edits
 from sssf.core.engine.phase import Phase
@@ -126,6 +127,8 @@ class Hooks:
         self._attribute()
 
     def _answer(self, message: bytes) -> bytes:
+        if len(message) > LONGEST_MESSAGE:
+            return self._answer_unread(message)
         if not (event := HookEvent.parse(message)):
             return b""
         refusal = ""
@@ -153,6 +156,17 @@ class Hooks:
         # What a subagent is told never reaches the conversation that started it.
         can_tell = event.kind in self._kit.carries_notes and not event.subagent
         return event.answer(refusal, self._take_notes() if can_tell else "")
+
+    def _answer_unread(self, part: bytes) -> bytes:
+        """A call that is too long to read may be an edit outside the boundary, so `block_edits` refuses it."""
+        problem = f"over the limit of {LONGEST_MESSAGE >> 20} MiB"
+        if self._block_edits and re.search(rb'"hook_event_name"\s*:\s*"PreToolUse"', part):
+            self._phase.warn(f"refused a tool call whose hook message was {problem}")
+            call = HookEvent.parse(b'{"hook_event_name": "PreToolUse"}')
+            assert call
+            return call.answer(f"sssf refused this call, since it is {problem}. Write less at a time.", "")
+        self._phase.warn(f"a hook's message was {problem}, and was not read")
+        return b""
 
     def _begin_turn(self, event: HookEvent) -> None:
         self._turns.begin(event.text)

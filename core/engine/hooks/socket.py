@@ -13,6 +13,8 @@ from sssf.core.base.system import sockets
 
 LONGEST_MESSAGE = 32 << 20
 MOST_CONNECTIONS = 64
+_KEPT_END = 1 << 16
+_READS_PER_TURN = 256
 # The relay needs the socket's whole path, and the kernel allows about a hundred bytes.
 _LONGEST_TEMP_FOLDER = 70
 
@@ -21,6 +23,7 @@ class HookSocket:
     """No client can hold up the engine: nothing here waits."""
 
     def __init__(self, work_tree: Path, answer: Callable[[bytes], bytes]) -> None:
+        """Of a message that is over the limit, `answer` is given only a little more than the limit."""
         temp = Path(tempfile.gettempdir()).resolve()
         if len(bytes(temp)) > _LONGEST_TEMP_FOLDER or temp.is_relative_to(work_tree):
             temp = Path("/tmp")
@@ -61,10 +64,15 @@ class HookSocket:
         message = self._incoming[connection]
         is_whole = False
         try:
-            while not is_whole and len(message) <= LONGEST_MESSAGE:
-                chunk = connection.recv(1 << 20)
+            # One turn's reading is bounded, so that an endless message cannot hold up the engine.
+            for _ in range(_READS_PER_TURN):
+                if is_whole := not (chunk := connection.recv(1 << 20)):
+                    break
                 message += chunk
-                is_whole = not chunk
+                # The middle is dropped. The name of the event is near one end or the other.
+                del message[LONGEST_MESSAGE:-_KEPT_END]
+            else:
+                return
         except BlockingIOError:
             return
         except OSError:

@@ -185,8 +185,8 @@ class Exchange:
             text = self._talk.send(f"{prompt}\n\n{self._contract()}" if self._step.output else prompt)
             self._phase.after_process()
             given = envelopes.find_in(text) if self._step.output else _as_envelope(text)
-            parsed = self._judge.parse(given) if given else 'the reply has no valid JSON object with a "status"'
-            if given and not isinstance(parsed, str):
+            parsed = given if isinstance(given, str) else self._judge.parse(given)
+            if not isinstance(given, str) and not isinstance(parsed, str):
                 return Reply(given, parsed)
             self._store({"raw": text[-2000:]}, valid=False)
             if corrections_left:
