@@ -1,10 +1,12 @@
 """Every action, declared once. Bindings, the footer, help, the command palette and docs/keys.md all come from here."""
 
+import re
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from textual.binding import Binding, BindingType
-from textual.keys import format_key
+from textual.keys import Keys, format_key
 
 from sssf.tui.textual_private import key_of_character
 
@@ -17,6 +19,19 @@ START = "start"
 SUMMARY = "summary"
 _DIFFS = (RUN, HISTORY, OUTBOX, TIMELINE)
 _ALL = (*_DIFFS, BOARD, START, SUMMARY)
+_NAMED = {key.value for key in Keys if not key.value.startswith("<")}
+_CHARACTERS = set(map(key_of_character, string.ascii_lowercase + string.digits + string.punctuation))
+_SENT_AS = {"ctrl+h": "backspace", "ctrl+i": "tab", "ctrl+m": "enter", "ctrl+left_square_bracket": "escape"}
+_OTHER_WORDS = {
+    **dict.fromkeys(("^", "c", "control"), "ctrl"),
+    **dict.fromkeys(("m", "meta", "option"), "alt"),
+    "esc": "escape",
+    "return": "enter",
+    "del": "delete",
+    "ins": "insert",
+    "pgup": "pageup",
+    "pgdn": "pagedown",
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +46,23 @@ class Action:
 
 
 def key_name(typed: str) -> str:
-    return key_of_character(typed) if len(typed) == 1 else typed.lower()
+    """Textual's name for a key as people write it: `x`, `Ctrl-X`, `^x`, `shift+x`, `Esc`. Raises ValueError."""
+    if len(typed) == 1:
+        return key_of_character(typed)
+    found = re.fullmatch(r"((?:[a-z]+ ?[+-] ?|\^)*)(.+)", typed.strip(), re.IGNORECASE)
+    held = {_OTHER_WORDS.get(word, word) for word in re.findall(r"[a-z]+|\^", found[1].lower())} if found else set()
+    last = found[2].lower() if found else ""
+    key = key_of_character(last) if len(last) == 1 else _OTHER_WORDS.get(last.replace(" ", ""), last.replace(" ", ""))
+    if held == {"shift"} and len(last) == 1 and last.isalpha():
+        return last.upper()
+    name = "+".join([*sorted(held), key])
+    if name in _SENT_AS:
+        raise ValueError(f"a terminal sends {typed} as {_SENT_AS[name]}. Choose another key.")
+    is_plain = key in _CHARACTERS or (key in _NAMED and "+" not in key)
+    is_sendable = name in _NAMED or (is_plain and (not held or held & {"alt", "ctrl"}))
+    if not is_sendable or not held <= {"alt", "ctrl", "shift"}:
+        raise ValueError(f"{typed!r} is no key that a terminal sends. Write one such as x, X, ctrl+x, f5 or escape.")
+    return name
 
 
 def _action(name: str, keys: str, help: str, screens: tuple[str, ...] | str, label: str = "") -> Action:

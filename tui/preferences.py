@@ -29,13 +29,17 @@ class Preferences:
 
     @classmethod
     def load(cls) -> "Preferences":
-        themes = {path.stem: path for place in (BUILT_IN, folder() / "themes") for path in sorted(place.glob("*.yaml"))}
+        themes = {path.stem: path for place in (BUILT_IN, folder() / "themes") for path in sorted(place.glob("*.y*ml"))}
         chosen = os.environ.get("SSSF_THEME", "")
         if chosen and chosen not in themes:
             raise ConfigError(f"SSSF_THEME names {chosen!r}, which is no theme. Choose from {', '.join(themes)}.")
         with suppress(OSError, ValueError):
             chosen = chosen or (folder() / "theme").read_text().strip()
-        return cls(themes, chosen if chosen in themes else "dark", _keys(folder() / "keys.yaml"))
+        return cls(
+            themes,
+            chosen if chosen in themes else "dark",
+            _keys(min(folder().glob("keys.y*ml"), default=folder() / "keys.yaml")),
+        )
 
     def palette(self, name: str) -> Palette:
         return Palette.read(self.themes[name], BUILT_IN)
@@ -58,7 +62,10 @@ def _keys(path: Path) -> dict[str, tuple[str, ...]]:
         listed = value if isinstance(value, list) else [value]
         if not listed or not all(isinstance(key, str) and key for key in listed):
             raise document.error((name,), "should be a key, or a list of keys")
-        keys[name] = tuple(map(key_name, listed))
+        try:
+            keys[name] = tuple(map(key_name, listed))
+        except ValueError as error:
+            raise document.error((name,), str(error)) from error
     for action in (action for action in ACTIONS if action.id in chosen):
         for other in ACTIONS:
             shared = set(keys[action.id]) & set(keys[other.id])
