@@ -18,12 +18,13 @@ def on_patterns(config: Config) -> Iterator[str]:
         if texts and not PatternSet(texts).positive:
             yield f"{owner} only takes away, so it matches nothing. Add `.` for everything else."
         for text in texts:
-            if "," in text:
+            if "," in text and owner.endswith("writes"):
                 yield f"{owner}: {text!r} is one pattern; commas and braces are plain text. Write a list."
-            if owner == "forbidden_globs" and "/" not in text and not Pattern.parse(text).is_literal:
+            is_shallow = "/" not in text and not Pattern.parse(text).is_literal
+            if owner == "forbidden_globs" and is_shallow and not any(f'"{text}"' in told for told in config.warnings):
                 yield f"{owner}: {text!r} matches only at the root. Write '**/{text}' for every folder."
     for agent in config.settings.agents:
-        if "writes" in agent.model_fields_set and agent.writes is None:
+        if "writes" in agent.model_fields_set and config.agent(agent.name).writes is None:
             yield f"{agent.name}'s writes is blank, so it may write anything that is not protected. `[]` is read-only."
     for name, file in config.named_workflow_files.items():
         if not config.place(file).is_file():

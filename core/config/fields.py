@@ -1,5 +1,6 @@
 """The kinds of value that a config holds, each read in the forms that people type."""
 
+import difflib
 import re
 import shlex
 import unicodedata
@@ -8,6 +9,22 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from sssf.core.base.policy.patterns import Pattern
+
+VARIABLES = ("prompt", "previous_envelope", "context_handoff_dir")
+VARIABLE = re.compile(rf"\{{\{{\s*({'|'.join(VARIABLES)})\s*\}}\}}", re.IGNORECASE)
+
+
+def template(text: str, holds_the_request: bool = False) -> str:
+    """Refuses a prompt that lacks a variable but has a slip of it. Any other braces are the prompt's own text."""
+    lacking = set(VARIABLES) - set(map(str.lower, VARIABLE.findall(text)))
+    for found in re.finditer(r"\{(\{?)\s*+([\w .-]{4,30})\}\}?", text):
+        name = found[2].strip().lower()
+        # A system prompt may well quote code that has `{prompt}` or `{{ request }}` in it.
+        if holds_the_request and found[1] and name in ("request", "task", "input"):
+            name = "prompt"
+        if (found[1] or holds_the_request) and (meant := difflib.get_close_matches(name, lacking, 1, 0.8)):
+            raise ValueError(f"{found[0]} would not be filled in. Write {{{{{meant[0]}}}}}")
+    return text
 
 
 def composed(name: str) -> str:
@@ -66,6 +83,7 @@ def _words(value: Any) -> Any:
 Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(as_list)]
 Name = Annotated[str, AfterValidator(_name)]
+Template = Annotated[str, AfterValidator(lambda text: template(text))]
 Reference = Annotated[str, AfterValidator(composed)]
 Word = Annotated[str, BeforeValidator(lowered)]
 Tools = Annotated[tuple[str, ...] | None, BeforeValidator(_tools)]

@@ -18,10 +18,12 @@ from sssf.core.base.system.folding import folds_case
 from sssf.core.base.system.git import isolated as git
 from sssf.core.config import keys
 from sssf.core.config.choices import OnLoss
-from sssf.core.config.document import Document
+from sssf.core.config.document import Document, Key
+from sssf.core.config.encrypted import encrypted_patterns
 from sssf.core.config.fields import composed
-from sssf.core.config.files import PLACES as PLACES
-from sssf.core.config.model import Agent, Check, Inheritable, PermitFile, Roster, Settings
+from sssf.core.config.files import PLACES, find_config
+from sssf.core.config.model import Agent, Check, Defaults, Inheritable, PermitFile, Roster, Settings
+from sssf.core.config.protections import Protections
 from sssf.core.config.steps import COMMAND_MARK, Step, agents_of
 
 PERMIT_FILE = "permits.json"
@@ -82,12 +84,16 @@ class Config:
     run_id: str = ""
     # Uncommitted files there that an earlier run wrote, and so are not the user's work.
     agent_made: tuple[str, ...] = ()
+    # For each protection as it was typed: that, and its spelling with a slash if it can only mean folders.
+    with_folders: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Patterns for the files that git stores encrypted.
+    encrypted: tuple[str, ...] = ()
     # Where the folders that we write in led when this was read. A link that an agent leaves there is a breach.
     targets: dict[Path, Path] = field(default_factory=dict)
 
     @classmethod
     def load(cls, root: Path, given: Path | None = None) -> "Config":
-        path = given or next((root / place for place in PLACES if os.path.lexists(root / place)), None)
+        path = given or find_config(root)
         name = os.path.relpath(path, root) if path and not given else str(given or PLACES[0])
         document = Document.read(path, name) if path else Document(name)
         _agents_as_a_list(document)
@@ -97,14 +103,49 @@ class Config:
         settings = document.validate(Settings)
         if _drops_the_env_guard(settings.defaults.guard_ignored):
             warnings.append(f"{document.where(('defaults', 'guard_ignored'))}: {_ENV_UNGUARDED}")
-        permit = _permit(root, warnings)
+        permit, permit_document = _permit(root, warnings)
         hooks = git.setting(root, "core.hooksPath", "--type=path")
         config = cls(root, path.absolute() if path else None, document, settings, permit, hooks, tuple(warnings))
         config._check_names()
+        with_folders, doubts = config._review_protections(permit_document)
         folders = [config.data_dir]
         if config.mirror and not config.mirror.is_relative_to(config.data_dir):
             folders.append(config.mirror.parent)
-        return replace(config, targets={folder: folder.resolve() for folder in folders})
+        return replace(
+            config,
+            warnings=(*warnings, *doubts),
+            with_folders=with_folders,
+            encrypted=encrypted_patterns(root),
+            targets={folder: folder.resolve() for folder in folders},
+        )
+
+    def _review_protections(self, permit_document: Document) -> tuple[dict[str, tuple[str, ...]], list[str]]:
+        """Returns the spellings that each pattern stands for, and the warnings. Raises for a plain mistake."""
+        owners: list[tuple[Document, Key, Defaults | Agent | Permit]] = [
+            (self.document, ("defaults",), self.settings.defaults),
+            (permit_document, (), self.permit),
+            *((self.document, ("agents", position), agent) for position, agent in enumerate(self.settings.agents)),
+        ]
+        typed = [
+            (document, (*key, name, position), text)
+            for document, key, owner in owners
+            for name in ("protected_files", "forbidden_globs")
+            for position, text in enumerate(getattr(owner, name, ()))
+        ]
+        protections = Protections(self.root, self._folds_case)
+        for document, key, text in typed:
+            if mistake := protections.mistake_in(text):
+                raise document.error(key, mistake)
+        with_folders = {text: protections.with_folders(text) for _, _, text in typed}
+        shared = [each for _, key, text in typed if key[0] != "agents" for each in with_folders[text]]
+        doubts: list[str] = []
+        for document, key, text in typed:
+            beside = [each for _, other, text in typed if other[:2] == key[:2] for each in with_folders[text]]
+            doubts += (f"{document.where(key)}: {doubt}" for doubt in protections.doubts(text, shared + beside))
+        return with_folders, doubts
+
+    def _spelled_out(self, patterns: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each for text in patterns for each in self.with_folders.get(text, (text,))))
 
     def through_own_links(self, place: Path) -> Path:
         """The user's links on the way to it are followed, and no others."""
@@ -170,7 +211,7 @@ class Config:
         is_own = any(agent.name == name for agent in self.settings.agents)
         for agent in self.settings.agents if is_own else starter_agents():
             if agent.name == name:
-                return self.with_defaults(agent)
+                return self.with_defaults(_tuned(agent) if is_own else agent)
         raise _unknown("agent", name, self.agent_names)
 
     def chosen_agent(self, name: str, writes: tuple[str, ...], default_name: str = "agent") -> Agent:
@@ -233,10 +274,11 @@ class Config:
         return Boundary(
             agent=agent.name,
             writes=agent.writes,
-            protected=defaults.protected_files + agent.protected_files,
+            protected=self._spelled_out(defaults.protected_files + agent.protected_files),
             always_protected=tuple(text for text in self._inside(always) if not text.startswith(".git/")),
-            forbidden=defaults.forbidden_globs + agent.forbidden_globs + self.permit.forbidden_globs,
+            forbidden=self._spelled_out(defaults.forbidden_globs + agent.forbidden_globs + self.permit.forbidden_globs),
             guard_ignored=defaults.guard_ignored,
+            encrypted=self.encrypted,
             noise=defaults.noise,
             runtime=self._inside([self.data_dir, *databases]),
             may_commit=agent.may_commit,
@@ -311,6 +353,17 @@ class Config:
         return Grant(name, Role(settings.role), **settings.model_dump(include=rights))
 
 
+def _tuned(agent: Agent) -> Agent:
+    """An entry that keeps a built-in agent's prompt keeps its boundary too, unless it sets one."""
+    built_in = next((each for each in starter_agents() if each.name == agent.name), None)
+    if not built_in or agent.system_prompt or agent.prompt_engineering.system:
+        return agent
+    kept: dict[str, object] = {"purpose": agent.purpose or built_in.purpose}
+    if agent.writes is None and built_in.writes is not None:
+        kept["writes"] = built_in.writes
+    return agent.model_copy(update=kept)
+
+
 def _drops_the_env_guard(patterns: tuple[str, ...]) -> bool:
     """Whether the list says nothing of .env, for it or against it."""
     return not PatternSet(tuple(text.removeprefix("!") for text in patterns)).matches(".env")
@@ -330,12 +383,12 @@ def _agents_as_a_list(document: Document) -> None:
     ]
 
 
-def _permit(root: Path, warnings: list[str]) -> Permit:
+def _permit(root: Path, warnings: list[str]) -> tuple[Permit, Document]:
     if not os.path.lexists(root / PERMIT_FILE):
-        return Permit()
+        return Permit(), Document(PERMIT_FILE)
     document = Document.read(root / PERMIT_FILE, PERMIT_FILE)
     warnings += keys.review(document, PermitFile)
     permit = document.validate(PermitFile)
     if permit.version > 1:
         raise ConfigError(f"{document.where(('version',))}: is {permit.version}, and this sssf reads 1. Upgrade sssf.")
-    return Permit(permit.demo_id, permit.write_roots, permit.forbidden_globs, permit.max_flush)
+    return Permit(permit.demo_id, permit.write_roots, permit.forbidden_globs, permit.max_flush), document

@@ -14,6 +14,7 @@ from sssf.core.config.fields import (
     Name,
     Patterns,
     Section,
+    Template,
     Texts,
     Tools,
     Word,
@@ -74,7 +75,7 @@ class Agent(Inheritable):
     name: Name
     purpose: str = ""
     prompt_engineering: PromptFiles = Field(default_factory=PromptFiles)
-    system_prompt: str = ""
+    system_prompt: Template = ""
     protected_files: Patterns = ()
     forbidden_globs: Patterns = ()
 

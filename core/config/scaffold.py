@@ -1,6 +1,5 @@
 """A first config, fitted to what a repository holds."""
 
-import os
 import re
 import textwrap
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 import yaml
 
 from sssf.core.base.errors import UsageError
-from sssf.core.config.loading import PLACES
+from sssf.core.config.files import PLACES, existing_configs
 
 _WORTH_PROTECTING = (".github/", ".gitlab-ci.yml", ".ci/", "tests/acceptance/", ".pre-commit-config.yaml")
 _PYTEST_SETTINGS = ("pyproject.toml", "tox.ini", "setup.cfg")
@@ -128,9 +127,8 @@ def find_setup_command(root: Path) -> str:
 
 
 def refuse_if_configured(root: Path) -> None:
-    for place in PLACES:
-        if os.path.lexists(root / place):
-            raise UsageError(f"{place} already exists, and was left as it is")
+    if found := existing_configs(root):
+        raise UsageError(f"{found[0].relative_to(root)} already exists, and was left as it is")
 
 
 def _text(root: Path, choices: Choices) -> str:

@@ -1,5 +1,5 @@
 # The built-in agents and workflows, in the form that a user's config takes.
-# A user's agent or workflow of the same name replaces one of these.
+# A user's workflow of the same name replaces one of these. So does a user's agent, if it has a prompt of its own.
 agents:
   - name: scout
     purpose: Finds where things live, and changes nothing.

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema, TypeAdapter, model_validator
 from pydantic_core import core_schema
 
-from sssf.core.config.fields import Name, Patterns, Reference, Section, Texts, Word, as_list, lowered
+from sssf.core.config.fields import Name, Patterns, Reference, Section, Texts, Word, as_list, lowered, template
 
 GATES = ("artifacts_exist", "files_non_empty", "json_parses", "diff_matches_claims", "verdict_consistent", "tests_pass")
 Output = Literal["generic", "plan", "build", "scout", "review", "document", "proposal"]
@@ -127,6 +127,14 @@ def _step(data: Any) -> Step:
     return _KINDS[kinds[0]].model_validate(data)
 
 
+def _typed_step(data: Any) -> Step:
+    """In a config, a step's prompt is a template. From Python it is plain text."""
+    step = _step(data)
+    if isinstance(step, JudgingStep) and step.prompt:
+        template(step.prompt, holds_the_request=True)
+    return step
+
+
 def _read_by(function: Any) -> GetPydanticSchema:
     """In place of the annotation's own schema, which most commands would build and never use."""
     return GetPydanticSchema(lambda annotation, handler: core_schema.no_info_plain_validator_function(function))
@@ -134,7 +142,7 @@ def _read_by(function: Any) -> GetPydanticSchema:
 
 @cache
 def _steps() -> TypeAdapter[tuple[Step, ...]]:
-    return TypeAdapter(tuple[Annotated[Step, _read_by(_step)], ...])
+    return TypeAdapter(tuple[Annotated[Step, _read_by(_typed_step)], ...])
 
 
 def _workflow(data: Any) -> tuple[Step, ...] | str:

@@ -3,17 +3,19 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from sssf.core.agents.registry import ADAPTERS
-from sssf.core.base.errors import DeniedError
+from sssf.core.base.errors import DeniedError, UsageError
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.config import advice
 from sssf.core.config.loading import PROGRAMS, Config
 from sssf.core.config.model import Agent
 from sssf.core.guard.snapshot.unheld import will_not_hold
-from sssf.core.workflow.preflight import limits_of, missing_files
+from sssf.core.workflow.preflight import OMITS_THE_REQUEST, limits_of, missing_files
+from sssf.core.workflow.prompts import Templates
 
 _AGENT_FIELDS = {"name", "coding_agent", "model", "thinking", "tools", "writes", "may_commit", "on_breach"}
 
@@ -82,7 +84,12 @@ class Checkup:
 
 def _faults(config: Config, agent: Agent) -> Iterator[str]:
     """One of the usual CLIs may just not be installed here, which is no fault of the config."""
-    yield from missing_files(config, agent)
+    yield from (missing := list(missing_files(config, agent)))
+    if not missing:
+        try:
+            Templates.of(config, agent)
+        except UsageError as error:
+            yield str(error)
     if not (adapter := ADAPTERS.get(agent.coding_agent)):
         yield from limits_of(config, agent)
     elif agent.coding_agent not in PROGRAMS and (problem := adapter.problem(agent, config.root)):
@@ -92,6 +99,9 @@ def _faults(config: Config, agent: Agent) -> Iterator[str]:
 def _limits(config: Config, agent: Agent) -> Iterator[str]:
     if agent.coding_agent in ADAPTERS:
         yield from limits_of(config, agent)
+    with suppress(UsageError):
+        if Templates.of(config, agent).omits_the_request:
+            yield OMITS_THE_REQUEST
 
 
 def _not_installed(config: Config, agent: Agent) -> Iterator[str]:

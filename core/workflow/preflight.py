@@ -11,6 +11,8 @@ from sssf.core.config.steps import AgentStep, CheckStep, LandStep, RehearseStep,
 from sssf.core.workflow.gates import check_of
 from sssf.core.workflow.prompts import Templates
 
+OMITS_THE_REQUEST = "its prompt files have no {{prompt}}, so it is never given the request"
+
 
 def limits_of(config: Config, agent: Agent, shell: bool = True) -> Iterator[str]:
     if not (adapter := ADAPTERS.get(agent.coding_agent)):
@@ -73,6 +75,8 @@ class Cast:
         missing = list(missing_files(config, agent))
         if not missing and name not in self.templates:
             self.templates[name] = Templates.of(config, agent)
+            if self.templates[name].omits_the_request:
+                self._warnings[f"{name}: {OMITS_THE_REQUEST}"] = None
         return [*filter(None, [self._problems_by_program[program]]), *missing]
 
 

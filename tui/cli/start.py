@@ -1,16 +1,13 @@
 """Commands that run something under supervision."""
 
-import os
 from pathlib import Path
 
 import click
 
-from sssf.core.api.errors import UsageError
 from sssf.core.base.protocol.requests import CLIS, AgentChoice, Exec, Rehearse, Resume, Watch, Workflow
 from sssf.tui.cli import common, interactive
 from sssf.tui.cli.worktrees import worktree_options
 
-_LONGEST_REQUEST = 8 << 20
 _may_commit_option = click.option(
     "--may-commit/--no-may-commit", default=None, help="Whether it may move the current branch forward."
 )
@@ -89,17 +86,6 @@ def exec_command(
     common.launch(request, headless, as_json, detach)
 
 
-def _request(text: str) -> str:
-    if not os.path.isfile(text):
-        return text
-    if os.path.getsize(text) > _LONGEST_REQUEST:
-        raise UsageError(f"the request in {text} is larger than the limit of {_LONGEST_REQUEST >> 20} MiB")
-    try:
-        return Path(text).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"the request in {text} is not UTF-8 text") from error
-
-
 @click.command()
 @click.argument("workflow", shell_complete=common.complete_workflow)
 @click.argument("request")
@@ -124,10 +110,12 @@ def run(
     as_json: bool,
     headless: bool,
 ) -> None:
-    """Take a request through a workflow. REQUEST is text, or a file that holds it."""
+    """Take a request through a workflow. REQUEST is text, a file that holds it, or - for stdin."""
+    from sssf.core.api.runs import request_from
+
     asked = Workflow(
         workflow=workflow,
-        request=_request(request),
+        request=request_from(request),
         agent=agent,
         run_id=run_id,
         base=base,

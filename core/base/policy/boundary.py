@@ -84,6 +84,8 @@ class Boundary:
     rebuildable: tuple[str, ...] = ()
     loss_is_breach: bool = False
     fold_case: bool = False
+    # Patterns for the files that git stores encrypted.
+    encrypted: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Boundary":
@@ -120,7 +122,7 @@ class Boundary:
         if facts.is_data:
             return _RUNTIME if sets.runtime.matches(subject) else GIT_IGNORED
         protecting = sets.protected.matching(subject) + sets.always_protected.matching(subject)
-        if self.is_secret(path, facts):
+        if facts.ignored and not facts.tracked and not facts.is_folder:
             protecting += sets.guard_ignored.matching(path)
         forbidding = sets.forbidden.matching(subject)
         if not facts.tracked:
@@ -149,7 +151,21 @@ class Boundary:
         return Verdict(Rule.WRITES, True, f"outside {', '.join(self.writes)}" if self.writes else "read-only agent")
 
     def is_secret(self, path: str, facts: Facts) -> bool:
-        return facts.ignored and not facts.tracked and not facts.is_folder and self.looks_secret(path)
+        """Whether the file's content must be masked on screen, and kept out of the trace and of patches."""
+        is_guarded = facts.ignored and not facts.tracked and self.looks_secret(path)
+        return not facts.is_folder and (is_guarded or self.is_encrypted(path))
+
+    def is_encrypted(self, path: str) -> bool:
+        return self._encrypted.matches(path)
+
+    @cached_property
+    def _encrypted(self) -> PatternSet:
+        return self._set_of(*self.encrypted)
+
+    @cached_property
+    def secret_files(self) -> tuple[PatternSet, PatternSet]:
+        """What matches `guard_ignored`, and what git stores encrypted."""
+        return self._sets.guard_ignored, self._encrypted
 
     def looks_secret(self, path: str) -> bool:
         return self._sets.guard_ignored.matches(path)

@@ -123,6 +123,9 @@ class PatternSet:
     def matches(self, path: str) -> bool:
         return bool(self.matching(path))
 
+    def select(self, paths: Iterable[str]) -> list[str]:
+        return list(filter(self.matches, paths))
+
     def reaches(self, folder: str) -> bool:
         folder = comparable(folder, self._fold_case)
         barred = any(pattern.covers(folder) for pattern in self._negative)
