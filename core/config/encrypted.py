@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 
 _ATTRIBUTE_LINE = re.compile(r'\s*("[^"]+"|[^#\s]\S*)\s+(.*)')

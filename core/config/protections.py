@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sssf.core.base.policy.patterns import ANY_NAME, Pattern, PatternSet
-from sssf.core.base.system.git import command as git
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 
 

@@ -20,6 +20,6 @@ def test_it_takes_whole_proposals_and_nothing_else(repo):
                 connection.sendall(message)
                 connection.shutdown(1)
                 assert list(json.loads(connection.recv(1000))) == ["error"]
-        assert propose_through(place, "lib/a", io.BytesIO(b"\0\n"), "coder")["status"] == "queued"
+        assert propose_through(place, "lib/a", b"\0\n", "coder")["status"] == "queued"
         assert propose_through(place, "top", io.BytesIO(b""), "coder")["status"] == "rejected"
     assert [record.delta.path for record in outbox.listing(config).records] == ["lib/a", "top"] and not place.exists()
