@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from sssf.core.config.loading import Config
 from sssf.core.engine.workspace import Workspace
+from sssf.core.guard import reverting
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
@@ -25,7 +26,7 @@ def guarding(repo, agent="reader"):
 def roll_back(guard):
     """The verdict: every change by its path, once the breaches have been put back."""
     guard.rescan()
-    guard.revert(lambda change: change.is_open_breach, Action("revert"), "test")
+    reverting.revert(guard, lambda change: change.is_open_breach, Action("revert"), "test")
     assert not guard.breaches, [(change.path, change.problem) for change in guard.breaches]
     return {change.path: change for change in guard.changes}
 

@@ -98,7 +98,9 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
     for change in real:
         if change.lost or (change.outcome is Outcome.WAIVED and not change.verdict.breach):
             record.left += [want.inverse() for want in change.undoing]
-        elif not change.is_dim and change.verdict != MAY_COMMIT:
+        elif change.replaced_ignored and change.path in change.unheld:
+            continue
+        elif change.replaced_ignored or (not change.is_dim and change.verdict != MAY_COMMIT):
             wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE))
             record.left += [want.inverse() for want in wants if not want.lasting]
     record.lost = [change.path for change in real if change.lost]

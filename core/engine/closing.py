@@ -9,6 +9,7 @@ from sssf.core.base.protocol.report import PhaseReport
 from sssf.core.engine.change_log import ChangeLog, note_what_is_left
 from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.outcome import Ending
+from sssf.core.guard import reverting
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.history.writer import Trace
@@ -22,8 +23,8 @@ _MOST_PATHS_NAMED = 1000
 def settle_tree(guard: Guard, checkpointer: Checkpointer, ending: Ending, record: PhaseRecord, by: str) -> None:
     """Call after the full scan. A full disk must not keep a breach in place, so this comes before the record."""
     if ending.rolls_back:
-        guard.clear_stale_locks()
-        guard.revert(lambda change: change.is_open_breach, Action("revert", record.run, record.id), by)
+        guard.scanner.git.clear_stale_locks()
+        reverting.revert(guard, lambda change: change.is_open_breach, Action("revert", record.run, record.id), by)
     # This also holds what the agent left, which a later commit or restore needs: the next snapshot may never come.
     with suppress(*EXPECTED):
         checkpointer.take(Moment.END)

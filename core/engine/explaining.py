@@ -5,7 +5,7 @@ import os
 from sssf.core.base.model.entry import ancestors
 from sssf.core.base.policy.boundary import Boundary, Rule, Verdict
 from sssf.core.engine.workspace import Workspace
-from sssf.core.guard.snapshot.scope import Knowledge, repository_on_disk
+from sssf.core.guard.snapshot.scope import SnapshotFacts, repository_on_disk
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git.state import read_rules
 from sssf.core.store.tree.manifest import Closed, Manifest
@@ -21,7 +21,7 @@ def verdict_on(workspace: Workspace, boundary: Boundary, path: str, is_folder: b
     root = workspace.root
     if ".git" in path.split("/"):
         return Verdict(Rule.GIT, True, "git's own state, which no pattern unlocks")
-    knowledge = Knowledge(str(root), Snapshot(Manifest(), workspace.algorithm), boundary)
+    knowledge = SnapshotFacts(str(root), Snapshot(Manifest(), workspace.algorithm), boundary)
     for folder in ("", *reversed(list(ancestors(path)))):
         names = tuple(os.listdir(root / folder)) if (root / folder).is_dir() else ()
         if closed := knowledge.closed_by_rules(folder) or knowledge.closed_by_content(folder, names):

@@ -260,7 +260,7 @@ class Phase:
         self.view.scan()
         self.view.take_new_breaches()
         if not self.spec.watching:
-            self.real.clear_stale_locks()
+            self.real.scanner.git.clear_stale_locks()
         if self.view.breaches and self.spec.on_breach == "revert":
             self._revert_by_policy(lambda change: True)
 

@@ -29,6 +29,7 @@ from sssf.core.engine.phase import Phase
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec, Result
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.guard import Guard
+from sssf.core.guard.options import GuardOptions, Mode, UsersWork
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.history import mirror
 from sssf.core.store.state.documents import PhaseRecord, RunRecord
@@ -121,16 +122,11 @@ class Run(RunContext):
         )
         record = PhaseRecord(phase_id, self.id, spec.name, snapshot.id, self.origin.id, spec.boundary, spec.watching)
         record.save(self.workspace.ledger, OPEN)
-        guard = Guard(
-            self.snapshotter,
-            snapshot,
-            spec.boundary,
-            self.workspace.ledger,
-            self.origin,
-            agent_made=self.inherited,
-            users_versions=None if spec.watching else self.users_versions,
-            watching=spec.watching,
-        )
+        if spec.watching:
+            options = GuardOptions(Mode.WATCH, UsersWork(self.origin, self.inherited))
+        else:
+            options = GuardOptions(Mode.RUN, UsersWork(self.origin, self.inherited, self.users_versions))
+        guard = Guard(self.snapshotter, snapshot, spec.boundary, self.workspace.ledger, options)
         if not self._checkpointer:
             room = self.config.settings.retention.max_size_mb * 2**20
             self._checkpointer = Checkpointer(self.workspace, record, guard, room)

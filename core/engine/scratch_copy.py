@@ -14,6 +14,7 @@ from sssf.core.engine.copies import throwaway
 from sssf.core.engine.data_folder import data_folder
 from sssf.core.engine.phase import Phase, Settle
 from sssf.core.guard.guard import Guard
+from sssf.core.guard.options import GuardOptions, Mode
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.sandbox.copy_view import CopyView, holds_packages
 from sssf.core.sandbox.support import fence_problem
@@ -83,13 +84,12 @@ def watch_copy(phase: Phase, copy: Path, boundary: Boundary, settle: Settle) -> 
     phase.cleanup.callback(snapshotter.watcher.close)
 
     def hold_and_settle(changes: list[Change]) -> list[Change]:
-        # Nothing in a copy is the user's only version, and nothing ignored in it goes anywhere.
-        listed = [replace(c, lost=False) if c.in_copy else c for c in changes if not (c.in_copy and c.is_dim)]
-        listed = [held(change, snapshotter) for change in listed]
+        # Nothing that is ignored in a copy goes anywhere.
+        listed = [held(change, snapshotter) for change in changes if not (change.in_copy and change.is_dim)]
         snapshotter.store.sync()
         return settle(listed)
 
-    guard = Guard.of_copy(snapshotter, snapshotter.take(boundary, run.progress), boundary)
+    guard = Guard(snapshotter, snapshotter.take(boundary, run.progress), boundary, None, GuardOptions(Mode.COPY))
     phase.watch_copy(guard, hold_and_settle)
 
 

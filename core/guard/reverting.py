@@ -1,18 +1,104 @@
-"""From the changes to take back to all that the restorer must do for that."""
+"""Putting a guard's changes back, through its journal."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from sssf.core.base.model.change import Change
-from sssf.core.base.model.entry import Delta, Kind, ancestors
+from sssf.core.base.errors import EXPECTED, RefusedError, explain
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.diff import Span
+from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, compose
 from sssf.core.base.system.open_files import with_companions
-from sssf.core.guard.git.judge import GitJudge
-from sssf.core.guard.snapshot.differences import Differences
+from sssf.core.guard.content import describe
+from sssf.core.guard.guard import Guard
+from sssf.core.guard.journal import Action
 from sssf.core.store.tree.manifest import Closed
-from sssf.core.store.tree.restore import Restorer
+from sssf.core.store.tree.restore import Failures
+
+# Mending git's config or folder can bring further breaches to light.
+_ROUNDS = 5
 
 
-def inseparable_from(chosen: Iterable[Change], changes: Mapping[str, Change]) -> list[Change]:
-    """The other parts of a SQLite database, and the place that an only copy was moved from."""
+def revert(
+    guard: Guard, wanted: Callable[[Change], bool], action: Action, by: str, asked: bool = False
+) -> list[Change]:
+    """Put back the changes that are `wanted`, and return each with its outcome or its problem.
+
+    A file that another process is writing is replaced only if a person `asked` for these very paths.
+    """
+    results: dict[str, Change] = {}
+    if not guard.in_copy and any(change.file and wanted(change) for change in guard.open.values()):
+        guard.look_for_writers()
+    for _ in range(_ROUNDS):
+        untried = {path: change for path, change in guard.open.items() if path not in results}
+        if not (chosen := list(filter(wanted, untried.values()))):
+            break
+        for change in chosen:
+            if change.open_in and not asked:
+                results[change.path] = _note_problem(guard, change.path, f"it is in use by {change.open_in}")
+        chosen = [change for change in chosen if asked or not change.open_in]
+        chosen += [change for change in _inseparable_from(chosen, untried) if asked or not change.open_in]
+        failures = apply(guard, action, _wants_for(guard, chosen))
+        saved = {step.key: step.before for step in compose(action.steps)}
+        for change in chosen:
+            results[change.path] = _result_of(guard, change, failures, saved, by)
+    return list(results.values())
+
+
+def revert_hunk(guard: Guard, drawn: Change, hunk: Sequence[Span], action: Action, by: str) -> None:
+    guard.refresh()
+    change = guard.open.get(drawn.path)
+    store = guard.snapshotter.store
+    content = describe(change, store) if change and change.has_same_result(drawn.deltas) else None
+    if not (change and change.file and change.file.new and content and content.diff and content.exact):
+        raise RefusedError(f"{drawn.path} changed after it was drawn. Look again.")
+    if list(hunk) not in content.diff.hunks():
+        raise RefusedError(f"that hunk is not in {drawn.path} any more. Look again.")
+    goal = store.hold_bytes(content.diff.without(hunk), change.file.new.mode, guard.snapshot.algorithm)
+    if failures := apply(guard, action, [Delta(Kind.FILE, change.file.path, change.file.new, goal)]):
+        raise RefusedError(f"{drawn.path} was not changed: {next(iter(failures.values()))}")
+    if change.path not in guard.open:
+        settle_as_reverted(guard, change, by)
+
+
+def apply(guard: Guard, action: Action, wants: list[Delta]) -> Failures:
+    """Give each path the state that its want ends in, and judge the tree again."""
+    try:
+        failures = guard.journal.apply(action, wants)
+    except EXPECTED as error:
+        failures = {want.key: explain(error) for want in wants}
+    guard.finder.typed_work.forget(want.path for want in wants if want.key not in failures)
+    guard.scanner.git_is_stale = True
+    guard.refresh()
+    return failures
+
+
+def settle_as_reverted(guard: Guard, change: Change, by: str) -> Change:
+    outcome = Outcome.REMOVED if change.kind == "added" and change.file else Outcome.RESTORED
+    guard.settled[change.path] = replace(change, outcome=outcome, problem="", decided_by=by)
+    guard.updated.add(change.path)
+    return guard.settled[change.path]
+
+
+def _note_problem(guard: Guard, path: str, problem: str) -> Change:
+    guard.open[path] = replace(guard.open[path], problem=problem)
+    guard.updated.add(path)
+    return guard.open[path]
+
+
+def _result_of(guard: Guard, change: Change, failures: Failures, saved: dict[str, Value], by: str) -> Change:
+    problem = next((failures[want.key] for want in change.undoing if want.key in failures), "")
+    if change.path in guard.open and (problem or guard.open[change.path].deltas == change.deltas):
+        return _note_problem(guard, change.path, problem or "it still differs")
+    # The record shows the content that was saved, not that which was last seen.
+    file = change.file
+    deltas = tuple(d._replace(after=saved.get(d.key, d.after)) if d is file else d for d in change.deltas)
+    reverted = settle_as_reverted(guard, replace(change, deltas=deltas), by)
+    # A folder is back, and the files in it that were not held now have rows of their own.
+    return replace(reverted, problem=problem) if change.unheld else reverted
+
+
+def _inseparable_from(chosen: Iterable[Change], changes: Mapping[str, Change]) -> list[Change]:
+    """The other files of a SQLite database, and the path that an only copy was moved from."""
     paths = {change.path for change in chosen}
     parts = {part for path in paths for part in with_companions(path)}
     undecided = (change for change in changes.values() if change.path not in paths and change.outcome is None)
@@ -23,19 +109,21 @@ def inseparable_from(chosen: Iterable[Change], changes: Mapping[str, Change]) ->
     ]
 
 
-def wants_for(chosen: Iterable[Change], differences: Differences, git: GitJudge, restorer: Restorer) -> list[Delta]:
+def _wants_for(guard: Guard, chosen: Iterable[Change]) -> list[Delta]:
+    """All that the restorer must do to take these changes back."""
+    differences = guard.scanner.differences
     wants: dict[str, Delta] = {}
     ends: list[tuple[str, bool]] = []
     for want in (want for change in chosen for want in change.undoing):
         wants[want.key] = want
-        wants.update((needed.key, needed) for needed in git.needed_for(want))
+        wants.update((needed.key, needed) for needed in guard.scanner.git.needed_for(want))
         if want.kind is Kind.MOVE:
             ends += [(str(want.before), True), (str(want.after), True)]
         elif want.kind is Kind.FILE:
             ends.append((want.path, want.after is not None))
             folder = differences.live.get(want.path)
             if want.after is None and folder and folder.closed is Closed.UNREADABLE:
-                wants.update((inner.key, inner) for inner in restorer.removal_of(want.path))
+                wants.update((inner.key, inner) for inner in guard.journal.restorer.removal_of(want.path))
     for want in _folders_above(ends, differences.files):
         wants.setdefault(want.key, want)
     return list(wants.values())

@@ -8,6 +8,7 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, same
 from sssf.core.base.model.merge import carry
+from sssf.core.guard import rulings
 from sssf.core.guard.guard import Guard
 
 # An editor saves by way of an empty or a missing file, which must not be taken for the user's version.
@@ -80,9 +81,9 @@ class UsersEdits:
                 whole.append(path)
                 self._seen.pop(path, None)
         if parts:
-            self._guard.move_baselines(parts)
+            rulings.move_baselines(self._guard, parts)
         if whole := [path for path in whole if path in self._guard.open]:
-            self._guard.adopt(whole, self._user)
+            rulings.adopt(self._guard, whole, self._user)
         return [*parts, *whole]
 
     def _separate(self, agents: Change, change: Change) -> list[Delta]:

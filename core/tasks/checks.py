@@ -13,6 +13,7 @@ from sssf.core.engine.controls import Controls
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Run, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
+from sssf.core.guard import reverting
 from sssf.core.guard.journal import Action
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.tasks import creation
@@ -60,4 +61,4 @@ def _revert_changes(task: Task, phase: Phase) -> None:
         if change.stands and not change.breach and place.is_file():
             shutil.copy2(place, task.place_aside(change.path), follow_symlinks=False)
     action = Action("revert", phase.run.id, phase.record.id)
-    phase.real.revert(lambda change: change.stands and not change.breach, action, "sssf")
+    reverting.revert(phase.real, lambda change: change.stands and not change.breach, action, "sssf")

@@ -121,7 +121,7 @@ def rebuilt_folder_test(config: Config) -> Callable[[str], bool]:
     def is_rebuilt(folder: str) -> bool:
         place = config.root / folder
         is_marked = any(os.path.exists(place / name) for name in ("pyvenv.cfg", "CACHEDIR.TAG"))
-        return is_marked or place.name == "__pycache__" or boundary.is_rebuildable_folder(folder, in_data=True)
+        return is_marked or place.name == "__pycache__" or boundary.is_rebuildable_folder(folder)
 
     return is_rebuilt
 

@@ -8,6 +8,7 @@ import pytest
 from phases import in_a_phase, in_a_run, shell, spec_of
 
 from sssf.core.api.checkpoints import Timeline
+from sssf.core.guard import rulings
 from sssf.core.store.state.checkpoints import Moment
 from support import SSSF, Repo, files_of, wait_for
 
@@ -142,7 +143,7 @@ def test_going_back_keeps_the_edits_that_the_run_took_as_the_user_s(repo):
     def users(phase, script, *paths):
         repo.sh(script)
         phase.view.catch_up()
-        phase.real.adopt(list(paths), "op")
+        rulings.adopt(phase.real, list(paths), "op")
 
     def body(phase):
         users(phase, "echo early > notes/todo.md", "notes/todo.md")

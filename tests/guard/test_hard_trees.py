@@ -34,11 +34,12 @@ def test_a_protected_file_is_read_for_the_verdict_whatever_its_stat(repo):
         assert [change.path for change in guard.breaches] == ["exam/grade.py"]
 
 
-@pytest.mark.parametrize("path", ["draft", "out/data"])
+@pytest.mark.parametrize("path", ["draft", "data/rows"])
 def test_a_mapped_file_is_held_as_it_is_now_and_not_as_the_last_run_saw_it(repo, monkeypatch, path):
     if path == "draft":
         # Uncommitted work is read again even if whoever mapped it was out of sight.
         monkeypatch.setattr("sssf.core.base.system.open_files.writers_below", lambda root: {})
+    repo.sh("echo data/ >> .git/info/exclude")
     repo.write(path, "old work\n")
     with mapped(repo.root / path) as memory, guarded(repo):
         memory[:3] = b"new"
@@ -59,11 +60,11 @@ def shallow_stack():
         sys.setrecursionlimit(limit)
 
 
-@pytest.mark.parametrize("top", ["deep", "out"])
+@pytest.mark.parametrize("top", ["deep", "data"])
 @pytest.mark.parametrize("does", ["rm -r $TOP", "rm -r $TOP; echo x > $TOP", "rm lib/tax.py; mv $TOP/b lib/tax.py"])
 def test_depth_costs_no_recursion(repo, top, does):
     bottom = top + "/b" * 200
-    repo.sh(f"mkdir -p {bottom}; echo mine > {bottom}/a")
+    repo.sh(f"echo data/ >> .git/info/exclude; mkdir -p {bottom}; echo mine > {bottom}/a")
     before = repo.files()
     with guarded(repo, READER):
         pass

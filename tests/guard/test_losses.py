@@ -8,6 +8,7 @@ import pytest
 from guarding import ANYONE, READER, guarded, lost, revert
 
 from sssf.core.base.model.change import Outcome
+from sssf.core.guard import reverting, rulings
 from sssf.core.guard.journal import Action
 from sssf.core.guard.snapshot import scope
 from sssf.core.guard.snapshot.limits import DefaultLimits
@@ -196,7 +197,7 @@ def test_a_loss_inside_a_renamed_folder_is_seen_and_the_rollback_can_be_undone(r
         assert lost(guard) == ["data"] and [change.path for change in guard.breaches] == ["kept"]
         action, problems = revert(guard)
         assert problems == {} and repo.files() == before
-        assert guard.apply(Action("undo"), action.undoing) == {} and repo.files() == after
+        assert reverting.apply(guard, Action("undo"), action.undoing) == {} and repo.files() == after
 
 
 def test_on_loss_breach_and_a_loss_that_was_meant(repo):
@@ -205,7 +206,7 @@ def test_on_loss_breach_and_a_loss_that_was_meant(repo):
         repo.sh("rm -r data; git checkout -q lib")
         guard.rescan()
         assert sorted(change.path for change in guard.breaches) == ["data", "lib/tax.py"]
-        guard.waive("data", "op")
+        rulings.waive(guard, "data", "op")
         guard.rescan()
         assert (guard.open["data"].outcome, lost(guard)) == (Outcome.WAIVED, ["lib/tax.py"])
         revert(guard)
@@ -219,7 +220,7 @@ def test_data_that_the_user_calls_theirs_is_held_from_then_on(repo):
         repo.sh(DATA)
         guard.refresh(everywhere=True)
         assert list(guard.open) == ["data"]
-        guard.adopt(["data"], "op")
+        rulings.adopt(guard, ["data"], "op")
         before = repo.files()
         assert guard.open == {}
         repo.sh("rm data/a/1.csv")
@@ -258,19 +259,21 @@ def test_a_file_that_was_past_the_budget_is_held_once_it_is_no_longer_ignored(re
 
 def test_a_folder_with_too_many_files_is_named_and_its_removal_is_a_loss(repo, monkeypatch):
     monkeypatch.setattr(scope, "MOST_DATA_FILES", 3)
-    repo.sh("mkdir out; cd out; touch a b c d")
+    repo.sh(f"{IGNORING}mkdir data build; touch data/{{a,b,c,d}} build/{{a,b,c,d}}")
     with guarded(repo) as guard:
-        assert guard.snapshotter.not_held(guard.snapshot)[0].startswith("out/ (more than")
-        repo.sh("rm -r out")
+        [named] = guard.snapshotter.not_held(guard.snapshot)
+        assert named.startswith("data/ (more than")
+        repo.sh("rm -r data build")
         guard.rescan()
-        assert lost(guard) == ["out"] and guard.open["out"].unheld == ("out",)
+        assert lost(guard) == ["data"] and guard.open["data"].unheld == ("data",)
+        assert "too many files" in guard.open["build"].note
 
 
-@pytest.mark.parametrize(("patterns", "paths"), [((), ["out"]), (("out/",), []), (("!build/",), ["build", "out"])])
+@pytest.mark.parametrize(("patterns", "paths"), [((), ["data"]), (("data/",), []), (("!build/",), ["build", "data"])])
 def test_the_user_adds_to_the_rebuildable_table_and_takes_from_it(repo, patterns, paths):
-    repo.sh(f"{IGNORING}mkdir out build; echo x | tee out/a build/a")
+    repo.sh(f"{IGNORING}mkdir data build; echo x | tee data/a build/a")
     with guarded(repo, replace(ANYONE, rebuildable=patterns)) as guard:
-        repo.sh("rm -r out build")
+        repo.sh("rm -r data build")
         guard.rescan()
         assert lost(guard) == paths
 

@@ -17,6 +17,7 @@ from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.recovery.plans import Repairer, own_hands
 from sssf.core.engine.recovery.rewinding import go_to
 from sssf.core.engine.workspace import Workspace
+from sssf.core.guard import reverting
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
@@ -86,7 +87,7 @@ class Supervised(RuleBasedStateMachine):
         # A folder with a log's name is rebuildable, and is entered only because a pattern names it. data/ is not named.
         boundary = Boundary("agent", writes=(), forbidden=("**/x.log/", "**/.env/"))
         snapshot = self.snapshotter.take(boundary)
-        self.guard = Guard(self.snapshotter, snapshot, boundary, workspace.ledger, None)
+        self.guard = Guard(self.snapshotter, snapshot, boundary, workspace.ledger)
         record = PhaseRecord("r_01_p", "r", "p", snapshot.id, snapshot.id, boundary)
         workspace.ledger.save(record)
         self.checkpointer = Checkpointer(workspace, record, self.guard)
@@ -139,7 +140,7 @@ class Supervised(RuleBasedStateMachine):
             self.guard.refresh()
         elif then == "checkpoint":
             self.guard.refresh(git=False)
-            self.checkpointer.note(self.guard.take_news())
+            self.checkpointer.note(self.guard.take_updated())
             self.checkpointer.take(Moment.TOOL)
             self.moments.append(files_of(self.root))
         elif then == "check":
@@ -168,8 +169,8 @@ class Supervised(RuleBasedStateMachine):
 
         agents = self.observe()
         action = Action("revert")
-        results = guard.revert(
-            lambda change: not change.left_alone or change.verdict.rule is Rule.IGNORED, action, "test"
+        results = reverting.revert(
+            guard, lambda change: not change.left_alone or change.verdict.rule is Rule.IGNORED, action, "test"
         )
         assert [(change.path, change.problem) for change in results if change.problem] == []
         files, state, stashes = self.observe()
@@ -178,7 +179,7 @@ class Supervised(RuleBasedStateMachine):
         assert stashes[len(stashes) - len(self.before[2]) :] == self.before[2]
         assert guard.breaches == []
 
-        assert guard.apply(Action("undo"), action.undoing) == {}
+        assert reverting.apply(guard, Action("undo"), action.undoing) == {}
         assert self.observe() == agents
 
     def teardown(self):

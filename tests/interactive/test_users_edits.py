@@ -4,6 +4,7 @@ import pytest
 from phases import in_a_phase
 
 from sssf.core.engine.failures import PhaseFailed
+from sssf.core.guard import reverting
 from sssf.core.guard.journal import Action
 from sssf.core.interactive.edits import UsersEdits
 from sssf.core.store.state.checkpoints import Moment
@@ -48,7 +49,9 @@ def between_turns(repo, agent, *steps, settling=True):
         edits.take(everything=True)
         listed.extend(change.path for change in guard.changes)
         guard.rescan()
-        guard.revert(lambda change: not change.left_alone, Action("revert", phase.run.id, phase.record.id), "me")
+        reverting.revert(
+            guard, lambda change: not change.left_alone, Action("revert", phase.run.id, phase.record.id), "me"
+        )
         raise PhaseFailed("enough")
 
     in_a_phase(repo, body)

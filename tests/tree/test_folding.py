@@ -9,6 +9,7 @@ from guarding import ANYONE, READER, guarded, lost, revert
 
 from sssf.core.base.policy.boundary import Boundary, Facts
 from sssf.core.base.system.folding import Spellings, folds_case
+from sssf.core.guard import reverting
 from sssf.core.guard.journal import Action
 from support import Repo
 
@@ -46,7 +47,7 @@ def test_a_change_of_spelling_is_rolled_back_and_redone_exactly(repo, setup, doe
         guard.rescan()
         action, problems = revert(guard)
         assert problems == {} and repo.everything() == before
-        assert guard.apply(Action("undo"), action.undoing) == {} and repo.everything() == after
+        assert reverting.apply(guard, Action("undo"), action.undoing) == {} and repo.everything() == after
 
 
 def test_restoring_one_spelling_saves_the_other_that_is_in_its_place(repo):
@@ -56,7 +57,7 @@ def test_restoring_one_spelling_saves_the_other_that_is_in_its_place(repo):
         guard.rescan()
         action, problems = revert(guard, lambda change: change.path == "lib/tax.py")
         assert problems == {} and repo.files()["lib/tax.py"][1] == b"RATE = 1\n"
-        assert guard.apply(Action("undo"), action.undoing) == {} and repo.files() == after
+        assert reverting.apply(guard, Action("undo"), action.undoing) == {} and repo.files() == after
 
 
 def test_a_tracked_file_is_known_by_any_spelling(repo):

@@ -1,10 +1,10 @@
 """One changed path, judged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from sssf.core.base.model.entry import Delta, Kind, same
+from sssf.core.base.model.entry import Delta, Kind, file_among, same
 from sssf.core.base.policy.boundary import Rule, Verdict
 
 DISCARDED = "REVERTED-BY-AGENT"
@@ -23,34 +23,41 @@ class Outcome(StrEnum):
     BLOCKED = "blocked"
 
 
+def have_same_result(ours: Sequence[Delta], others: Sequence[Delta]) -> bool:
+    return len(ours) == len(others) and all(same(a.after, b.after) for a, b in zip(ours, others, strict=True))
+
+
 @dataclass(frozen=True, slots=True)
 class Change:
-    """`outcome` is None until something is decided. `problem` says why a revert failed.
-
-    `place` is where the new content can be read while it is not in the store. `left_alone` marks what even a
-    revert of everything leaves, such as new refs and new ignored folders.
-
-    `lost` says that the user's only copy of something was destroyed, and `note` says what. `unheld` are the paths
-    here whose earlier content we do not have. `open_in` names a process outside the run that has the file open for
-    writing. `moved_to` is where the only copy now is. An ignored folder that came or went whole is one change, whose
-    first delta is the folder's.
-    """
+    """One path that differs from the snapshot, with its verdict and what was decided about it."""
 
     path: str
+    # An ignored folder that came or went whole is one change, whose first delta is the folder's.
     deltas: tuple[Delta, ...]
     verdict: Verdict
+    # Where the new content can be read while it is not in the store.
     place: str = ""
     secret: bool = False
+    # The user's only copy of something was destroyed, and `note` says what.
     lost: bool = False
+    lost_outside_writes: bool = False
+    # Ignored content was deleted or rewritten in a way that is no loss. `restore` brings it back all the same.
+    replaced_ignored: bool = False
     in_copy: bool = False
+    # Even a revert of everything leaves it, as with new refs and new ignored folders.
     left_alone: bool = False
     note: str = ""
     tool: str = ""
+    # None until something is decided.
     outcome: Outcome | None = None
+    # Why a revert failed.
     problem: str = ""
     decided_by: str = ""
+    # The paths here whose earlier content we do not have.
     unheld: tuple[str, ...] = ()
+    # The process outside the run that has the file open for writing.
     open_in: str = ""
+    # The path that has the only copy now.
     moved_to: str = ""
     # An edit to this path was refused, and the operator may yet allow it.
     blocked: bool = False
@@ -61,10 +68,7 @@ class Change:
 
     @property
     def file(self) -> Delta | None:
-        for delta in self.deltas:
-            if delta.kind is Kind.FILE:
-                return delta
-        return None
+        return file_among(self.deltas)
 
     @property
     def kind(self) -> str:
@@ -123,8 +127,11 @@ class Change:
         return [delta.inverse() for delta in self.deltas if not (moved and delta.kind is Kind.FILE)]
 
     def has_same_result(self, others: Sequence[Delta]) -> bool:
-        ours = self.deltas
-        return len(ours) == len(others) and all(same(a.after, b.after) for a, b in zip(ours, others, strict=True))
+        return have_same_result(self.deltas, others)
+
+    def looks_like(self, other: "Change") -> bool:
+        """Whether the two differ in nothing but their files' times."""
+        return self == other or (self.has_same_result(other.deltas) and replace(self, deltas=other.deltas) == other)
 
     @property
     def rank(self) -> tuple[int, str]:

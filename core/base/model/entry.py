@@ -112,6 +112,14 @@ def compose(deltas: Iterable[Delta]) -> list[Delta]:
     return [delta for delta in net.values() if delta.kind is Kind.OBJECTS or not same(delta.before, delta.after)]
 
 
+def file_among(deltas: Iterable[Delta]) -> Delta | None:
+    """The first that is about a file or a folder, as opposed to git's state or a move."""
+    for delta in deltas:
+        if delta.kind is Kind.FILE:
+            return delta
+    return None
+
+
 def parent(path: str) -> str:
     return path.rpartition("/")[0]
 

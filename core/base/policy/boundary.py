@@ -150,6 +150,12 @@ class Boundary:
             return Verdict(Rule.WRITES, False, f"inside {allowing[0].text}" if allowing else "on the way to writes")
         return Verdict(Rule.WRITES, True, f"outside {', '.join(self.writes)}" if self.writes else "read-only agent")
 
+    def is_in_writes(self, path: str, is_folder: bool = False) -> bool:
+        """Whether `writes` and the permit cover this path, whatever else is said of it."""
+        subject = f"{path}/{ANY_NAME}" if is_folder else path
+        is_in_roots = self.roots is None or self._sets.roots.matches(subject)
+        return is_in_roots and (self.writes is None or self._sets.writes.matches(subject))
+
     def is_secret(self, path: str, facts: Facts) -> bool:
         """Whether the file's content must be masked on screen, and kept out of the trace and of patches."""
         is_guarded = facts.ignored and not facts.tracked and self.looks_secret(path)
@@ -189,13 +195,19 @@ class Boundary:
     def _rebuildable(self) -> Rebuildable:
         return Rebuildable(self.rebuildable, self.fold_case)
 
-    def is_rebuildable_folder(self, folder: str, in_data: bool = False) -> bool:
-        """For an ignored folder. `in_data` says that it lies within a folder of the user's data."""
-        return self._rebuildable.has_folder(folder, in_data)
+    def is_rebuildable_folder(self, folder: str) -> bool:
+        """Whether a tool certainly makes this ignored folder again."""
+        return self._rebuildable.is_certain(folder, is_folder=True)
 
     def is_rebuildable_file(self, path: str) -> bool:
-        """For an ignored file."""
-        return self._rebuildable.has_file(path) or self._noise.matches(path)
+        return self._rebuildable.is_certain(path, is_folder=False) or self._noise.matches(path)
+
+    def may_be_output_folder(self, folder: str) -> bool:
+        """Whether this ignored folder has a name like `build` or `logs`, which says nothing for certain."""
+        return self._rebuildable.is_likely(folder, is_folder=True)
+
+    def may_be_output_file(self, path: str) -> bool:
+        return self._rebuildable.is_likely(path, is_folder=False)
 
     @cached_property
     def _naming(self) -> list[Pattern]:

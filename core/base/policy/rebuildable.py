@@ -1,4 +1,7 @@
-"""What a tool can make again, among the things that git ignores. Everything else there is the user's data."""
+"""Which ignored things a tool certainly makes again, and which only have a name that suggests it.
+
+The first kind is not held. The second is held after the user's data, and is never marked LOST.
+"""
 
 import fnmatch
 import re
@@ -15,38 +18,42 @@ _TOOL_FOLDERS = """
     .cache .sass-cache .jekyll-cache .gradle .kotlin .dart_tool .build DerivedData Pods .terraform .serverless
     CMakeFiles cmake-build-* .ccls-cache .clangd .zig-cache zig-cache zig-out .stack-work dist-newstyle elm-stuff
 """
-# These are a project's output at its top, but could be anything inside a folder of data.
-_OUTPUT_FOLDERS = """
-    build _build dist target obj bin vendor deps venv coverage test-results _site generated __generated__ cache logs
-    lib lib64 es esm cjs umd types typings sdist wheels eggs develop-eggs site
+_TOOL_FILES = """
+    *.pid *.sock *.o *.class *.pyc *.pyo *.gcda *.gcno *.elc *.beam *.tsbuildinfo *.js.map *.css.map .pnp.*
+    .stylelintcache coverage.xml coverage.json lcov.info junit.xml compile_commands.json CMakeCache.txt
+    *.aux *.fls *.fdb_latexmk *.synctex.gz
 """
-_FILES = """
-    *.log *.log.? *.log.*.gz nohup.out *.pid *.sock *.tmp *.lock package-lock.json pnpm-lock.yaml
-    *.o *.a *.so *.so.? *.dylib *.dll *.exe *.d *.class *.pyc *.pyo *.pyd *.whl *.egg *.gcda *.gcno *.elc *.beam
-    *.tsbuildinfo *.js.map *.css.map *.min.js *.min.css *.d.ts .pnp.* .stylelintcache _version.py MANIFEST
-    coverage.xml coverage.json lcov.info junit.xml compile_commands.json CMakeCache.txt tags TAGS
-    *.aux *.toc *.fls *.fdb_latexmk *.synctex.gz
+# These usually are a project's output. Inside a folder of data they could be anything.
+_OUTPUT_FOLDERS = """
+    build _build dist out target obj bin vendor deps venv coverage test-results _site generated __generated__ cache
+    log logs lib lib64 es esm cjs umd types typings sdist wheels eggs develop-eggs site
+"""
+_OUTPUT_FILES = """
+    *.log *.log.? *.log.*.gz nohup.out *.tmp *.lock package-lock.json pnpm-lock.yaml
+    *.a *.so *.so.? *.dylib *.dll *.exe *.d *.pyd *.whl *.egg *.min.js *.min.css *.d.ts _version.py MANIFEST
+    tags TAGS *.toc
 """
 
 
 class Rebuildable:
-    """The table above, and the user's own patterns. Those add to it, or with `!` take from it."""
+    """The tables above, and the user's own patterns. Those name more that is certain, or with `!` name data."""
 
     def __init__(self, own: Sequence[str], fold_case: bool) -> None:
         self._fold_case = fold_case
         self._added = PatternSet(own, fold_case)
         self._taken = PatternSet((text[1:] for text in own if text.startswith("!")), fold_case)
 
-    def has_folder(self, folder: str, in_data: bool) -> bool:
-        listed = _TOOL_FOLDERS if in_data else _TOOL_FOLDERS + _OUTPUT_FOLDERS
-        return self._has(f"{folder}/{ANY_NAME}", folder, listed)
+    def is_certain(self, path: str, is_folder: bool) -> bool:
+        subject = f"{path}/{ANY_NAME}" if is_folder else path
+        return self._added.matches(subject) or self._is_listed(
+            subject, path, _TOOL_FOLDERS if is_folder else _TOOL_FILES
+        )
 
-    def has_file(self, path: str) -> bool:
-        return self._has(path, path, _FILES)
+    def is_likely(self, path: str, is_folder: bool) -> bool:
+        subject = f"{path}/{ANY_NAME}" if is_folder else path
+        return self._is_listed(subject, path, _OUTPUT_FOLDERS if is_folder else _OUTPUT_FILES)
 
-    def _has(self, subject: str, path: str, listed: str) -> bool:
-        if self._added.matches(subject):
-            return True
+    def _is_listed(self, subject: str, path: str, listed: str) -> bool:
         name = path.rpartition("/")[2]
         return bool(_names(listed, self._fold_case).match(name)) and not self._taken.matches(subject)
 

@@ -78,7 +78,7 @@ class Committer:
             if self.plan.goals:
                 self._run_git(message)
         except BaseException:
-            phase.real.clear_stale_locks()
+            phase.real.scanner.git.clear_stale_locks()
             self._note(journal.settle(), message)
             put_back_shelved_work(phase.real, run.id, phase.record.id)
             raise

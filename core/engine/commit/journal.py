@@ -14,6 +14,7 @@ from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.engine.commit.landings import Landing, branch_move, latest_commit_of
 from sssf.core.engine.commit.plan import Blob, CommitPlan, files_of, index_record
 from sssf.core.engine.workspace import Workspace
+from sssf.core.guard import reverting
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action, Journal, actions
 from sssf.core.store.state.ledger import OPEN, Document
@@ -167,14 +168,14 @@ def put_back_shelved_work(guard: Guard, run: str, phase: str) -> None:
         return change.lost and change.file is not None and guard.scope.facts(change.path).tracked
 
     guard.rescan()
-    guard.revert(was_shelved, Action("revert", run, phase), "sssf")
+    reverting.revert(guard, was_shelved, Action("revert", run, phase), "sssf")
 
 
 def settle_after_crash(workspace: Workspace, guard: Guard | None, rolling_back: bool) -> None:
     """For a recovery, once the run's processes have ended and its half-made actions are dealt with."""
     for pending in workspace.ledger.load(PendingCommit):
         if guard and rolling_back:
-            guard.clear_stale_locks()
+            guard.scanner.git.clear_stale_locks()
         CommitJournal(workspace, pending).settle(after_crash=True, may_undo=rolling_back)
         if guard and rolling_back:
             put_back_shelved_work(guard, pending.run, pending.id)

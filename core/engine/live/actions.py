@@ -35,6 +35,7 @@ from sssf.core.base.protocol.commands import (
 from sssf.core.base.protocol.events import DecisionDue, Noticed, State
 from sssf.core.base.text import count, name_or_count
 from sssf.core.engine.failures import PhaseFailed
+from sssf.core.guard import rulings
 
 if TYPE_CHECKING:
     from sssf.core.engine.context import RunContext
@@ -286,7 +287,7 @@ class Actions:
         waived = _waivable(chosen)
         paths = [change.path for change in waived]
         for path in paths:
-            self._view.real.waive(path, self._log.actor)
+            rulings.waive(self._view.real, path, self._log.actor)
         self._log.note("waive", paths)
         if any(change.breach for change in waived):
             return Noticed(f"Waived {name_or_count(paths)}.")
@@ -298,7 +299,7 @@ class Actions:
             raise RefusedError(reason)
         paths = [row.path for row in rows]
         for path in paths:
-            self._view.real.allow(path)
+            rulings.allow(self._view.real, path)
         by = self._log.actor
         self._view.block([replace(r, note=f"{r.note} It is now allowed.", decided_by=by, blocked=False) for r in rows])
         self._run.record.allowed += paths
@@ -310,7 +311,7 @@ class Actions:
         guard = self._view.real
         if not (paths := [change.path for change in chosen if change.deltas and change.path in guard.open]):
             raise RefusedError("that path does not differ from the snapshot")
-        guard.adopt(paths, self._log.actor)
+        rulings.adopt(guard, paths, self._log.actor)
         self._log.note("mine", paths)
         return Noticed(f"Took {name_or_count(paths)} as your own edit.")
 
@@ -349,7 +350,7 @@ class Actions:
         if Path(change.place).read_bytes() != unedited:
             self._view.guard_of(change).refresh(everywhere=True)
             if not change.in_copy:
-                self._view.real.adopt_edit(change, unedited, self._log.actor)
+                rulings.adopt_edit(self._view.real, change, unedited, self._log.actor)
             self._log.note("edit", [change.path])
             self._log.save()
 

@@ -12,6 +12,7 @@ from sssf.core.engine.change_log import note_what_is_left
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.live.view import LiveView
 from sssf.core.engine.notes import AgentNotes
+from sssf.core.guard import reverting, rulings
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.store.state.documents import PhaseRecord
@@ -73,7 +74,7 @@ class Reverts:
     def revert(self, wanted: Callable[[Change], bool], by: str = "", asked: bool = False) -> Noticed:
         actor = by or self.log.actor
         done = [(guard, self._action("revert")) for guard in self._view.guards]
-        results = [change for guard, action in done for change in guard.revert(wanted, action, actor, asked)]
+        results = [change for guard, action in done for change in reverting.revert(guard, wanted, action, actor, asked)]
         if not results:
             raise RefusedError("there is nothing to revert")
         self._did(done)
@@ -89,7 +90,7 @@ class Reverts:
     def revert_hunk(self, change: Change, hunk: tuple[Span, ...]) -> Noticed:
         guard = self._view.guard_of(change)
         action = self._action("revert")
-        guard.revert_hunk(change, hunk, action, self.log.actor)
+        reverting.revert_hunk(guard, change, hunk, action, self.log.actor)
         self._did([(guard, action)])
         self.log.note("revert_hunk", [change.path])
         return Noticed(f"Reverted one hunk of {change.path}.")
@@ -111,7 +112,7 @@ class Reverts:
             wants = earlier.undoing
             action = self._action("undo", earlier.id)
             overwritten += guard.journal.changed_since(wants)
-            problems += guard.apply(action, wants).values()
+            problems += reverting.apply(guard, action, wants).values()
             done.append((guard, action))
             paths += earlier.paths
         target.append(done)
@@ -131,16 +132,16 @@ class Reverts:
             raise RefusedError(f"{name_or_count(changed)} changed after the plan was made, so nothing was done.")
         before = dict(guard.open)
         action = Action(repair.verb, repair.run, repair.phase, repair.undoes, id=repair.id)
-        failures = guard.apply(action, steps)
+        failures = reverting.apply(guard, action, steps)
         paths = action.paths
         self.log.notes.tell_of("restore", paths)
         for path in paths:
             if path in before and path not in guard.open:
-                guard.settle_as_reverted(before[path], self.log.actor)
+                reverting.settle_as_reverted(guard, before[path], self.log.actor)
         # What comes from outside this phase is the person's doing. Its own agent's work stays the agent's.
         is_agents_work = repair.phase == self.log.record.id and not repair.yours and repair.undoes not in self._adopted
         if not is_agents_work and (differing := [path for path in paths if path in guard.open]):
-            guard.adopt(differing, self.log.actor)
+            rulings.adopt(guard, differing, self.log.actor)
             self._adopted.add(action.id)
         else:
             self._did([(guard, action)])

@@ -64,7 +64,7 @@ class ScanScheduler:
         times = [self._sweep, min(self._suspects.values(), default=self._sweep)]
         if self._rested > time.monotonic():
             times.append(self._rested)
-        return min(*times, self._git_rested) if self.guard.git_is_stale else min(times)
+        return min(*times, self._git_rested) if self.guard.has_work_left else min(times)
 
     @property
     def lasting_breaches(self) -> list[Change]:
@@ -76,10 +76,10 @@ class ScanScheduler:
         sweep = began >= self._sweep
         git = began >= self._git_rested
         ripe = began >= min(self._suspects.values(), default=began + 1)
-        if not (hinted or sweep or ripe or (git and self.guard.git_is_stale)):
+        if not (hinted or sweep or ripe or (git and self.guard.has_work_left)):
             return
         # Files first: a row should not wait for git.
-        asked_git = (git or ripe) and self.guard.git_is_stale
+        asked_git = (git or ripe) and self.guard.has_work_left
         self.guard.refresh(everywhere=sweep, git=sweep or asked_git)
         ended = time.monotonic()
         if sweep:
@@ -93,7 +93,7 @@ class ScanScheduler:
         """With `final`, no process is left to take a change back, so nothing needs time to settle."""
         guard = self.guard
         now = time.monotonic()
-        news = guard.take_news()
+        news = guard.take_updated()
         found = Findings(changed=news)
         for path in news:
             change = guard.open.get(path) or guard.settled.get(path)

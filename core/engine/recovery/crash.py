@@ -13,8 +13,10 @@ from sssf.core.engine.commit.journal import settle_after_crash
 from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.outcome import Ending, outcome_of
 from sssf.core.engine.workspace import Workspace
-from sssf.core.guard.guard import Guard, Rulings
+from sssf.core.guard import reverting
+from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Journal, actions
+from sssf.core.guard.options import GuardOptions, Mode, Rulings, UsersWork
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.history import mirror
 from sssf.core.history.writer import Trace
@@ -75,8 +77,8 @@ def _guard(workspace: Workspace, record: PhaseRecord, keep: bool) -> Guard | Non
     snapshotter = Snapshotter(
         str(workspace.root), workspace.store, None, watcher=Watcher(False), algorithm=snapshot.algorithm
     )
-    rulings = Rulings(record.adopted, record.waived)
-    guard = Guard(snapshotter, snapshot, record.boundary, workspace.ledger, origin, rulings=rulings)
+    options = GuardOptions(Mode.RUN, UsersWork(origin), Rulings(record.adopted, record.waived))
+    guard = Guard(snapshotter, snapshot, record.boundary, workspace.ledger, options)
     guard.rescan()
     return guard
 
@@ -91,7 +93,7 @@ def _close_phase(
         guard.rescan()
         # What the finished half of a revert put back.
         for path in seen.keys() - guard.open.keys():
-            guard.settle_as_reverted(seen[path], workspace.actor)
+            reverting.settle_as_reverted(guard, seen[path], workspace.actor)
         checkpointer = Checkpointer(workspace, record, guard)
         settle_tree(guard, checkpointer, ending, record, workspace.actor)
         changes = [finished(change, rolling_back) for change in guard.changes]

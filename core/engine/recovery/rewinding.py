@@ -11,6 +11,7 @@ from sssf.core.engine.recovery.plans import Plan, Repairer
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
+from sssf.core.guard.options import GuardOptions, Mode
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.store.state.checkpoints import Checkpoint, since_snapshot
 from sssf.core.store.state.documents import PhaseRecord
@@ -29,7 +30,7 @@ def to_now(workspace: Workspace, timeline: Sequence[Checkpoint], number: int) ->
     snapshotter = Snapshotter(
         str(workspace.root), workspace.store, None, watcher=Watcher(False), algorithm=snapshot.algorithm
     )
-    guard = Guard.of_files(snapshotter, snapshot, record.boundary)
+    guard = Guard(snapshotter, snapshot, record.boundary, None, GuardOptions(Mode.FILES_ONLY))
     guard.rescan()
     undone = [delta.inverse() for delta in since_snapshot(timeline, number)]
     return compose([*undone, *guard.differences]), guard

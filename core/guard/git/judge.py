@@ -1,19 +1,19 @@
 """Judging what happened to git's own state, in each repository of one tree."""
 
 import os
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, compose
-from sssf.core.base.policy.boundary import Rule
+from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.guard.git import baseline as git_baseline
 from sssf.core.guard.git.merges import concludes
-from sssf.core.guard.git.rules import GIT_BREACH as GIT_BREACH
-from sssf.core.guard.git.rules import MAY_COMMIT, GitRules, set_up_by
+from sssf.core.guard.git.new_history import NewHistory
+from sssf.core.guard.git.rules import MAY_COMMIT, GitRules
 from sssf.core.guard.git.setup import ToolSetup
-from sssf.core.guard.snapshot.scope import Knowledge
+from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git import locks, refs
 from sssf.core.store.tree.git.changes import GitChange, GitComparison, Nature
 from sssf.core.store.tree.git.index import Index
@@ -27,27 +27,28 @@ class GitJudge:
     `repos` is empty for a throwaway copy, whose git state does not matter.
     """
 
-    def __init__(self, base: Knowledge, repos: Mapping[str, GitState], watcher: Watcher) -> None:
+    def __init__(self, base: SnapshotFacts, repos: Mapping[str, GitState], watcher: Watcher) -> None:
         self._base = base
         self._tools = ToolSetup(base)
         self._comparisons = {prefix: GitComparison(base.root, state, watcher) for prefix, state in repos.items()}
         self._rules = {prefix: GitRules(base, each, self._tools) for prefix, each in self._comparisons.items()}
         self._breached: set[str] = set()
         self._asked_about: set[str] = set()
-        self._objects_added = lru_cache(maxsize=8)(refs.objects_added)
+        self._new_history = lru_cache(maxsize=8)(NewHistory)
         self.changes: dict[str, Change] = {}
         self.staged: dict[str, Delta] = {}
+        self._tips = self._lasting_tips()
 
-    def compare(self, thorough: bool, adopted: Mapping[str, list[Delta]], files: Container[str]) -> set[str]:
+    def compare(self, is_full_scan: bool, adopted: Mapping[str, list[Delta]], files: Container[str]) -> set[str]:
         """Look again, and return the paths to judge anew. `files` are the changed paths of the tree itself."""
         old_staged = self.staged
         old_changes = self.changes
-        old_tips = self._lasting_tips()
+        old_tips = self._tips
         self.staged = {}
         self.changes = {}
         found: dict[str, tuple[GitChange, GitRules]] = {}
         for prefix, comparison in self._comparisons.items():
-            changes, staged = comparison.compare(thorough)
+            changes, staged = comparison.compare(is_full_scan)
             found.update((change.path, (change, self._rules[prefix])) for change in changes)
             self.staged.update((delta.path, delta) for delta in staged)
         for path in adopted.keys() - found.keys():
@@ -62,22 +63,37 @@ class GitJudge:
         self._allow_what_commits_conclude()
         in_either = old_staged.keys() | self.staged.keys()
         restaged = {path for path in in_either if old_staged.get(path) != self.staged.get(path)}
-        # What `has_committed` said of these paths may no longer hold once HEAD has moved.
-        outdated = self._asked_about if self._lasting_tips() != old_tips else set()
+        self._tips = self._lasting_tips()
+        # What `has_kept` said of these paths may no longer hold once a ref has moved.
+        outdated = self._asked_about if self._tips != old_tips else set()
         return restaged | outdated | old_changes.keys() | self.changes.keys()
 
-    def _lasting_tips(self) -> dict[str, str | None]:
-        """Each repository's HEAD. While git's state is in breach, this phase's commits may be rolled back."""
+    def _lasting_tips(self) -> dict[str, frozenset[str]]:
+        """Each repository's commits and stashes that will stay. A rollback leaves only new refs and new stashes."""
         is_breached = any(change.verdict.breach for change in self.changes.values())
-        states = {prefix: each.base if is_breached else each.now for prefix, each in self._comparisons.items()}
-        return {prefix: refs.head_commit(state.refs) for prefix, state in states.items() if state.refs}
+        tips = {}
+        for prefix, each in self._comparisons.items():
+            lasting = each.now.refs
+            if is_breached:
+                lasting = lasting | each.base.refs | {refs.STASH: lasting.get(refs.STASH, "")}
+            tips[prefix] = frozenset(refs.tips(lasting))
+        return tips
 
-    def has_committed(self, path: str, oid: str, since: GitState) -> bool:
-        """Whether a commit that was made since then, and will stay, has this version of the file."""
+    def _kept_since(self, path: str, since: GitState) -> NewHistory:
         self._asked_about.add(path)
-        old = refs.head_commit(since.refs)
-        tip = self._lasting_tips().get(since.dirs.prefix)
-        return bool(tip and tip != old and oid in self._objects_added(since.dirs, old, tip))
+        tips = self._tips.get(since.dirs.prefix, frozenset()).difference(refs.tips(since.refs))
+        return self._new_history(since.dirs, refs.head_commit(since.refs), tips)
+
+    def has_kept(self, path: str, oid: str, since: GitState) -> bool:
+        """Whether a commit or a stash that was made since then, and will stay, has this content."""
+        return oid in self._kept_since(path, since).ids
+
+    def kept_versions(self, path: str, since: GitState) -> list[bytes]:
+        """The latest few versions of this file in those commits and stashes."""
+        return self._kept_since(path, since).versions_of(path.removeprefix(since.dirs.prefix))
+
+    def has_kept_removal(self, path: str, since: GitState) -> bool:
+        return self._kept_since(path, since).has_removed(path.removeprefix(since.dirs.prefix))
 
     def _allow_what_commits_conclude(self) -> None:
         """Putting MERGE_HEAD back under a commit that stays would leave the user in a merge that is over."""
@@ -95,11 +111,10 @@ class GitJudge:
                 change = replace(change, path=f"{change.path} (the rest)")
             self.changes[change.path] = change
 
-    def excuse(self, change: Change) -> Change | None:
-        """A judged path of the tree, judged again if it is only a tool setting itself up."""
-        if not (tool := self._tools.of_path(change)):
-            return change
-        return replace(change, verdict=set_up_by(tool, Rule.IGNORED), lost=False, left_alone=True, note="", unheld=())
+    def tool_that_made(self, deltas: Sequence[Delta], verdict: Verdict) -> str:
+        """The name of the tool that makes this change to the tree when it sets itself up, if any."""
+        tool = self._tools.of_path(deltas, verdict)
+        return tool.name if tool else ""
 
     def allow(self, change: Change) -> None:
         """A hook or a setting that a person lets stand is no breach in the other work trees either."""

@@ -10,7 +10,7 @@ from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.policy.tools import RUNS_CODE, Tool
 from sssf.core.guard.git import baseline as git_baseline
 from sssf.core.guard.git.setup import ToolSetup
-from sssf.core.guard.snapshot.scope import Knowledge
+from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git import losses, refs, settings
 from sssf.core.store.tree.git.changes import GitChange, GitComparison, Nature
 
@@ -21,12 +21,12 @@ _SHARED = Verdict(Rule.GIT, False, "shared with other worktrees, and left alone"
 _NEW = Verdict(Rule.GIT, False, "new, and left alone")
 
 
-def set_up_by(tool: Tool, rule: Rule = Rule.GIT) -> Verdict:
-    return Verdict(rule, False, f"{tool.name} setting itself up")
+def set_up_by(tool: Tool) -> Verdict:
+    return Verdict(Rule.GIT, False, f"{tool.name} setting itself up")
 
 
 class GitRules:
-    def __init__(self, knowledge: Knowledge, comparison: GitComparison, tools: ToolSetup) -> None:
+    def __init__(self, knowledge: SnapshotFacts, comparison: GitComparison, tools: ToolSetup) -> None:
         self._knowledge = knowledge
         self._comparison = comparison
         self._tools = tools

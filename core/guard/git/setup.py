@@ -1,18 +1,17 @@
 """Recognising a tool that sets itself up, by the table in policy/tools.py."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 
 from sssf.core.base.errors import StoreError
-from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, join
-from sssf.core.base.policy.boundary import Rule
+from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.policy.patterns import ANY_NAME, PatternSet
 from sssf.core.base.policy.tools import SUBMODULES, TOOLS, Declaration, Tool
 from sssf.core.base.text import decode
-from sssf.core.guard.snapshot.scope import Knowledge
+from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git.submodules import FreshSubmodules
 
 
@@ -29,30 +28,30 @@ def _is_empty(entry: Entry | None) -> bool:
 class ToolSetup:
     """Each method returns the tool that accounts for a change, or None. `prefix` is that of a repository."""
 
-    def __init__(self, base: Knowledge) -> None:
+    def __init__(self, base: SnapshotFacts) -> None:
         self._base = base
         self._declared: dict[tuple[Tool, str], list[str]] = {}
         self._submodules: dict[str, FreshSubmodules] = {}
         groups = ((tool.scratch, tool.records, tool.creates, tool.placeholders) for tool in TOOLS)
         self._any = _patterns(tuple(text for group in groups for texts in group for text in texts))
 
-    def of_path(self, change: Change) -> Tool | None:
-        if len(change.deltas) != 1:
+    def of_path(self, deltas: Sequence[Delta], verdict: Verdict) -> Tool | None:
+        if len(deltas) != 1:
             return None
-        delta = change.deltas[0]
+        delta = deltas[0]
         if delta.kind is Kind.INDEX and delta.repo:
             is_intention = all(record is None or str(record).startswith("I") for record in (delta.before, delta.after))
             return self.driver(delta.repo.prefix) if is_intention else None
         if delta.kind is not Kind.FILE:
             return None
-        return self._of_own_file(change, delta) or self._of_submodule_file(delta)
+        return self._of_own_file(delta, verdict) or self._of_submodule_file(delta)
 
-    def _of_own_file(self, change: Change, delta: Delta) -> Tool | None:
+    def _of_own_file(self, delta: Delta, verdict: Verdict) -> Tool | None:
         subject = f"{delta.path}/{ANY_NAME}" if delta.is_folder else delta.path
         is_named = self._any.matches(subject) or self._any.matches(delta.path)
         if not is_named or self._base.facts(delta.path, delta.is_folder).tracked:
             return None
-        is_guarded = change.verdict.rule in (Rule.PROTECTED, Rule.FORBIDDEN)
+        is_guarded = verdict.rule in (Rule.PROTECTED, Rule.FORBIDDEN)
         for tool in self._in_use(""):
             if _patterns(tool.scratch).matches(subject):
                 return tool

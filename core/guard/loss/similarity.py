@@ -1,77 +1,115 @@
-"""Whether what was in a file is still there after a change."""
+"""Whether what was in a file is still there after a change. Each measure has a budget."""
 
-import difflib
 import re
 import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from enum import IntEnum
+from itertools import groupby
 from pathlib import Path
 
 from sssf.core.base.model.diff import is_binary
 
-_NOT_A_WORD = re.compile(rb"[^\w\x80-\xff]+")
-_CONFLICT = re.compile(rb"^<{7} .*\n(?:(?![<>]{7} ).*\n)*+>{7} .*\n?", re.MULTILINE)
-# A line this alike another has been edited into it.
-_ALIKE = 0.7
-# Looking for edited lines is quadratic, so it is tried on a sample, against this many lines.
-_SAMPLE = 30
-_MOST_CANDIDATES = 400
+# A larger file is not compared line by line.
+LARGEST_TEXT = 8 << 20
+# A shorter line, or run of letters, could turn up anywhere by chance.
+DISTINCTIVE = 8
+# So many lines in a row are a block, such as a function.
+FEWEST_IN_A_BLOCK = 3
+# The budget for finding edited lines: a sample of the missing ones, each against the new lines nearest to it.
+_SAMPLE = 20
+_NEAREST = 80
 _LONGEST_COMPARED = 200
-# A shorter run of letters could turn up anywhere by chance.
-_TELLING = 8
-_DATABASE_PATIENCE = 1.0
+_MOST_BLOCKS = 10
+_DATABASE_SECONDS = 1.0
+
+_WORD = re.compile(rb"[\w\x80-\xff]+(?:\.\d+)?")
+_NOT_IN_WORDS = bytes(byte for byte in range(128) if not _WORD.match(bytes([byte])))
+_CONFLICT = re.compile(rb"^<{7} .*\n(?:(?![<>]{7} ).*\n)*+>{7} .*\n?", re.MULTILINE)
 
 
-def is_mostly_gone(work: bytes, now: bytes, committed: bytes = b"") -> bool:
-    """Whether under half of the lines that `work` added to `committed` are in `now`: intact, rewrapped or edited."""
+class Gone(IntEnum):
+    NOTHING = 0
+    A_BLOCK = 1
+    MOST = 2
+
+
+def what_is_gone(work: bytes, now: bytes, committed: bytes = b"") -> Gone:
+    """How much `now` lacks of the lines that `work` added to `committed`. A line that was edited is not gone."""
     if is_binary(work) or is_binary(now):
-        return not now.startswith(work)
-    common = _lines(committed)
-    own = _lines(work) - common
-    fresh = _lines(now) - common
-    missing = list((own - fresh).elements())
-    if 2 * len(missing) <= own.total():
-        return False
-    added = fresh - own
-    candidates = [line for line in map(bytes.strip, now.splitlines()) if line in added]
-    sample = missing[:: max(1, len(missing) // _SAMPLE)]
-    changed_beyond_recognition = len(missing) * (1 - _count_edited(sample, candidates) / len(sample))
-    return 2 * changed_beyond_recognition > own.total()
+        return Gone.NOTHING if now.startswith(work) else Gone.MOST
+    work_lines = lines_of(work)
+    now_lines = lines_of(now)
+    common = Counter(lines_of(committed))
+    own = Counter(work_lines) - common
+    present = Counter(now_lines) - common
+    if not (missing := own - present):
+        return Gone.NOTHING
+    added = present - own
+    new_lines = _NewLines([line for line in now_lines if line in added])
+    if 2 * missing.total() > own.total():
+        unrecognised = missing.total() * (1 - new_lines.share_edited(list(missing.elements())))
+        if 2 * unrecognised > own.total():
+            return Gone.MOST
+    vanished = [block for block in _blocks(work_lines, common) if 4 * sum(n in present for n in block) < len(block)]
+    largest = sorted(vanished, key=len)[-_MOST_BLOCKS:]
+    return Gone.A_BLOCK if any(4 * new_lines.share_edited(block) < 1 for block in largest) else Gone.NOTHING
+
+
+def lines_of(text: bytes) -> list[bytes]:
+    """Without indentation, line endings and empty lines."""
+    return list(filter(None, map(bytes.strip, text.splitlines())))
 
 
 def without_conflicts(text: bytes) -> bytes:
     """What is left when each of git's marked conflicts is cut out."""
-    return _CONFLICT.sub(b"", text)
+    return _CONFLICT.sub(b"", text) if b"<<<<<<< " in text else text
 
 
-def _lines(text: bytes) -> Counter[bytes]:
-    return Counter(filter(None, map(bytes.strip, text.splitlines())))
+def _blocks(lines: list[bytes], committed: Counter[bytes]) -> Iterator[list[bytes]]:
+    """Each run of uncommitted lines. Lines of mere punctuation, such as a closing brace, are passed over."""
+    for is_committed, run in groupby(filter(_WORD.search, lines) if committed else (), committed.__contains__):
+        if not is_committed and len(block := list(run)) >= FEWEST_IN_A_BLOCK:
+            yield block
 
 
-def telling_lines(text: bytes) -> set[bytes]:
-    """The lines that are too long to turn up elsewhere by chance."""
-    return {line for line in map(bytes.strip, text.splitlines()) if len(line) >= _TELLING}
+class _NewLines:
+    """The lines that a change brought, among which a missing line may live on in another form."""
+
+    def __init__(self, lines: list[bytes]) -> None:
+        self._lines = lines
+        self._letters = b"".join(lines).translate(None, _NOT_IN_WORDS)
+        self._words: dict[int, frozenset[bytes]] = {}
+
+    def share_edited(self, missing: list[bytes]) -> float:
+        """The share of these lines that were rewrapped or edited, estimated from a sample."""
+        sample = range(0, len(missing), -(-len(missing) // _SAMPLE))
+        taken: set[int] = set()
+        edited = 0
+        for position in sample:
+            letters = missing[position].translate(None, _NOT_IN_WORDS)
+            is_rewrapped = len(letters) >= DISTINCTIVE and letters in self._letters
+            edited += is_rewrapped or self._take_edit_of(missing[position], position / len(missing), taken)
+        return edited / len(sample)
+
+    def _take_edit_of(self, line: bytes, depth: float, taken: set[int]) -> bool:
+        """A new line is an edit of this one if it extends it, or if the two share half of their words."""
+        words = _words_in(line)
+        first = max(0, min(int(depth * len(self._lines)) - _NEAREST // 2, len(self._lines) - _NEAREST))
+        for number, candidate in enumerate(self._lines[first : first + _NEAREST], first):
+            if (others := self._words.get(number)) is None:
+                others = self._words[number] = _words_in(candidate)
+            is_alike = 4 * len(words & others) >= len(words) + len(others) > 0
+            if (is_alike or (len(line) > 3 and candidate.startswith(line))) and number not in taken:
+                taken.add(number)
+                return True
+        return False
 
 
-def _count_edited(lines: list[bytes], candidates: list[bytes]) -> int:
-    letters = _NOT_A_WORD.sub(b"", b"".join(candidates))
-    unused = [line[:_LONGEST_COMPARED] for line in candidates[:_MOST_CANDIDATES]]
-    edited = 0
-    for line in lines:
-        squeezed = _NOT_A_WORD.sub(b"", line)
-        if len(squeezed) >= _TELLING and squeezed in letters:
-            edited += 1
-        elif alike := _edited_into(line[:_LONGEST_COMPARED], unused):
-            unused.remove(alike)
-            edited += 1
-    return edited
-
-
-def _edited_into(line: bytes, candidates: list[bytes]) -> bytes | None:
-    extended = next((other for other in candidates if len(line) > 3 and other.startswith(line)), None)
-    return extended or next(iter(difflib.get_close_matches(line, candidates, 1, _ALIKE)), None)
+def _words_in(line: bytes) -> frozenset[bytes]:
+    return frozenset(_WORD.findall(line, 0, _LONGEST_COMPARED))
 
 
 def keeps_every_row(before: Path, now: Path) -> bool:
@@ -95,7 +133,7 @@ def lost_most_rows(before: Path, now: Path) -> bool:
 @contextmanager
 def _side_by_side(before: Path, now: Path) -> Iterator[sqlite3.Connection]:
     """Neither file is locked or written, so rows that are still in a write-ahead log are not seen."""
-    deadline = time.monotonic() + _DATABASE_PATIENCE
+    deadline = time.monotonic() + _DATABASE_SECONDS
     with closing(sqlite3.connect(f"{before.as_uri()}?immutable=1", uri=True)) as database:
         database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
         database.execute("ATTACH ? AS now", [f"{now.as_uri()}?immutable=1"])

@@ -8,14 +8,14 @@ from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, parent
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.guard.snapshot.differences import Differences
-from sssf.core.guard.snapshot.scope import Knowledge, history_folder
+from sssf.core.guard.snapshot.scope import SnapshotFacts, history_folder
 from sssf.core.store.tree.ignore import IgnoreRules
 from sssf.core.store.tree.store import Store
 from sssf.core.store.tree.walk import identity
 
 
 class Checkouts:
-    def __init__(self, base: Knowledge, differences: Differences, store: Store) -> None:
+    def __init__(self, base: SnapshotFacts, differences: Differences, store: Store) -> None:
         self._base = base
         self._manifest = base.snapshot.manifest
         self._differences = differences
@@ -34,7 +34,7 @@ class Checkouts:
                 break
         return ""
 
-    def is_in_use_elsewhere(self, path: str) -> bool:
+    def is_in_a_live_worktree(self, path: str) -> bool:
         """Whether this lies in a worktree that is still there, where somebody else may be working."""
         checkout = self.of(path)
         return bool(checkout) and self._is_worktree(checkout) and self._stands(f"{checkout}/.git")
@@ -52,7 +52,8 @@ class Checkouts:
         if history_folder(path):
             return False
         inner = path.removeprefix(f"{checkout}/")
-        outputs = filter(self._base.boundary.is_rebuildable_folder, ancestors(inner))
+        boundary = self._base.boundary
+        outputs = (f for f in ancestors(inner) if boundary.is_rebuildable_folder(f) or boundary.may_be_output_folder(f))
         is_built = any(self._rules_of(checkout).ignores(folder, True) for folder in outputs)
         return is_built or self._git_has(checkout, entry.oid)
 

@@ -14,7 +14,7 @@ class Differences:
     """`files` has a delta for each file and folder that differs, and `live` is the tree as last seen.
 
     `moves` has, under both its ends, each move of something that is undone by moving it back: an ignored folder, or a
-    file that is not held. A folder of ignored data that came or went whole speaks for all that is in it.
+    file that is not held. A folder of ignored data that came or went whole is listed for all that is in it.
     """
 
     def __init__(self, scope: LiveScope, store: Store, largest_held: int, adopted: Container[str]) -> None:
@@ -27,8 +27,8 @@ class Differences:
         self.files: dict[str, Delta] = {}
         self.moves: dict[str, Delta] = {}
         self._movable: set[str] = set()
-        self._speakers: dict[str, str] = {}
-        self._spoken_for: dict[str, set[str]] = defaultdict(set)
+        self._listed_under: dict[str, str] = {}
+        self._contents: dict[str, set[str]] = defaultdict(set)
         self._arrivals: dict[object, str] | None = None
 
     def update(self, touched: set[str], live: Manifest) -> set[str]:
@@ -50,17 +50,17 @@ class Differences:
                 regrouped = True
         moved = self._find_moves()
         paths = touched | moved
-        if regrouped or moved or any(path in self._adopted and self._spoken_for.get(path) for path in touched):
+        if regrouped or moved or any(path in self._adopted and self._contents.get(path) for path in touched):
             paths |= {path for path in self.files if self._scope.in_data(path)}
         return paths | self._group(paths)
 
-    def speaker_for(self, path: str) -> str:
+    def listed_under(self, path: str) -> str:
         """The path under which this one is listed."""
-        return self._speakers.get(path, path)
+        return self._listed_under.get(path, path)
 
     def inside(self, folder: str) -> list[Delta]:
-        """What a folder speaks for."""
-        return [self.files[path] for path in sorted(self._spoken_for.get(folder, ()))]
+        """The deltas that are listed under this folder."""
+        return [self.files[path] for path in sorted(self._contents.get(folder, ()))]
 
     def arrival_of(self, entry: Entry) -> str:
         """The changed path that now has this file, if any."""
@@ -80,16 +80,16 @@ class Differences:
         return delta is not None and path not in self._adopted and _is_folder(delta.old) != _is_folder(delta.new)
 
     def _group(self, paths: Iterable[str]) -> set[str]:
-        speakers = set()
+        folders = set()
         for path in paths:
-            if earlier := self._speakers.pop(path, None):
-                self._spoken_for[earlier].discard(path)
-                speakers.add(earlier)
-            if path in self.files and path not in self.moves and (speaker := self._whole_folder_above(path)):
-                self._speakers[path] = speaker
-                self._spoken_for[speaker].add(path)
-                speakers.add(speaker)
-        return speakers
+            if earlier := self._listed_under.pop(path, None):
+                self._contents[earlier].discard(path)
+                folders.add(earlier)
+            if path in self.files and path not in self.moves and (folder := self._whole_folder_above(path)):
+                self._listed_under[path] = folder
+                self._contents[folder].add(path)
+                folders.add(folder)
+        return folders
 
     def _whole_folder_above(self, path: str) -> str:
         top = self._scope.data_folder(parent(path))

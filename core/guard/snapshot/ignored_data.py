@@ -1,4 +1,4 @@
-"""Holding what git ignores and no tool can rebuild, smallest first, within a budget."""
+"""Holding what git ignores and no tool can rebuild, within a budget: the smallest first, and likely output last."""
 
 import hashlib
 import os
@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sssf.core.base.model.entry import Entry, join
-from sssf.core.guard.snapshot.scope import Knowledge
-from sssf.core.store.tree.hashing import SMALL, hash_path, is_settled
+from sssf.core.guard.snapshot.scope import SnapshotFacts
+from sssf.core.store.tree.hashing import SMALL, hash_path
 from sssf.core.store.tree.manifest import Folder
 from sssf.core.store.tree.store import Store
 from sssf.core.store.tree.walk import Progress
@@ -19,7 +19,7 @@ class DataFile(NamedTuple):
     entry: Entry
 
 
-def files_in(known: Knowledge, path: str, folder: Folder) -> Iterator[DataFile]:
+def files_in(known: SnapshotFacts, path: str, folder: Folder) -> Iterator[DataFile]:
     """Those that the budget is for. Outside the data folders, a small ignored file is held like any other."""
     in_data = known.in_data(path)
     if folder.closed or not (in_data or folder.largest > SMALL):
@@ -33,20 +33,18 @@ def files_in(known: Knowledge, path: str, folder: Folder) -> Iterator[DataFile]:
             yield DataFile(file, entry)
 
 
-def all_files(known: Knowledge) -> list[DataFile]:
-    return [file for path, folder in known.snapshot.manifest.items() for file in files_in(known, path, folder)]
+def past_the_budget(known: SnapshotFacts, budget: int) -> list[DataFile]:
+    files = [file for path, folder in known.snapshot.manifest.items() for file in files_in(known, path, folder)]
+    left_out = []
+    for file in sorted(files, key=lambda file: (known.may_be_output(file.path), file.entry.size, file.path)):
+        if file.entry.size <= budget:
+            budget -= file.entry.size
+        else:
+            left_out.append(file)
+    return left_out
 
 
-def past_the_budget(files: list[DataFile], budget: int) -> list[DataFile]:
-    files = sorted(files, key=lambda file: (file.entry.size, file.path))
-    for position, file in enumerate(files):
-        budget -= file.entry.size
-        if budget < 0:
-            return files[position:]
-    return []
-
-
-def choose_and_read(known: Knowledge, store: Store, budget: int, progress: Progress | None) -> None:
+def choose_and_read(known: SnapshotFacts, store: Store, budget: int, progress: Progress | None) -> None:
     """Afterwards a file has an id if it is to be held. Large ones are copied here, so that they are read once."""
     snapshot = known.snapshot
     manifest = snapshot.manifest
@@ -54,7 +52,7 @@ def choose_and_read(known: Knowledge, store: Store, budget: int, progress: Progr
     amended: dict[str, Entry] = {}
     left_out: set[str] = set()
     if sum(folder.size for folder in folders.values()) > budget:
-        for path, entry in past_the_budget(all_files(known), budget):
+        for path, entry in past_the_budget(known, budget):
             left_out.add(path)
             if entry.oid:
                 amended[path] = entry._replace(oid="")
@@ -85,7 +83,4 @@ def _is_read(entry: Entry, store: Store) -> bool:
 def _read(place: str, entry: Entry, store: Store, algorithm: str) -> Entry:
     if entry.size <= SMALL:
         return entry._replace(oid=hash_path(place, entry.size, algorithm))
-    entry = Entry.of(os.lstat(place))
-    ctime = entry.ctime if is_settled(entry.ctime) else 0
-    oid, size = store.put_path(place, algorithm)
-    return entry._replace(oid=oid, size=size, ctime=ctime)
+    return store.hold(place, algorithm)

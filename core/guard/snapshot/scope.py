@@ -38,8 +38,8 @@ def history_folder(path: str) -> str:
     return "/".join(names[:depth])
 
 
-class Knowledge:
-    """Tracked and ignored, as they were at snapshot time."""
+class SnapshotFacts:
+    """What git tracked and ignored when a snapshot was taken, and which folders hold ignored data."""
 
     def __init__(self, root: str, snapshot: Snapshot, boundary: Boundary) -> None:
         self.root = root
@@ -48,6 +48,7 @@ class Knowledge:
         self._rules: dict[str, IgnoreRules] = {}
         self._spellings: dict[str, Spellings] = {}
         self._data = snapshot.data
+        self._output_folders: dict[str, bool] = {}
         # Folders of data under new names. What is in one is still data, and its new name is judged.
         self.renamed: set[str] = set()
 
@@ -128,24 +129,33 @@ class Knowledge:
             return Closed.NOISE
         return Closed.NO
 
-    def is_rebuildable(self, folder: str) -> bool:
-        """For an ignored folder. A `vendor/` with a checkout in it may have the user's work."""
-        if self.boundary.is_rebuildable_folder(folder, in_data=True):
-            return True
-        if self.in_data(parent(folder)) or not self.boundary.is_rebuildable_folder(folder):
-            return False
-        return folder not in self._data and not survey.has_repository(f"{self.root}/{folder}")
+    def in_output_folder(self, path: str) -> bool:
+        """Whether this is or lies in a folder like `build/`. A `vendor/` with a checkout in it is data."""
+        top = self.data_folder(path)
+        if top not in self._output_folders:
+            manifest = self.snapshot.manifest
+            is_named_so = top in self.snapshot.data and self.boundary.may_be_output_folder(top)
+            near = [top, *(join(top, name) for name in manifest[top].subfolders)] if top in manifest else []
+            self._output_folders[top] = is_named_so and not any(manifest.entry(f"{each}/.git") for each in near)
+        return self._output_folders[top]
+
+    def may_be_output(self, path: str) -> bool:
+        """For an ignored path: whether its name, or its folder's, suggests that a tool made it."""
+        return self.in_output_folder(path) or (self.boundary.may_be_output_file(path) and not history_folder(path))
 
     def _closed_in_data(self, path: str) -> Closed:
         if history_folder(path):
             return Closed.NO
         if self.boundary.is_noise(path):
             return Closed.NOISE
-        return Closed.IGNORED if self.boundary.is_runtime(path) or self.is_rebuildable(path) else Closed.NO
+        return (
+            Closed.IGNORED if self.boundary.is_runtime(path) or self.boundary.is_rebuildable_folder(path) else Closed.NO
+        )
 
     def _may_be_data(self, path: str) -> bool:
         """For a folder that the rules close as ignored."""
-        return not self.boundary.is_runtime(path) and (bool(history_folder(path)) or not self.is_rebuildable(path))
+        is_rebuildable = self.boundary.is_rebuildable_folder(path) and not history_folder(path)
+        return not is_rebuildable and not self.boundary.is_runtime(path)
 
     def matters(self, path: str) -> bool:
         """Whether this file is judged, as opposed to merely listed or held."""
@@ -175,7 +185,7 @@ class Knowledge:
         return not history_folder(path) and self.boundary.is_rebuildable_file(path)
 
 
-class SnapshotScope(Knowledge):
+class SnapshotScope(SnapshotFacts):
     """Fills in the snapshot's repositories, ignore rules and data folders as the walk meets them.
 
     `earlier` is the last snapshot, which spares some reading. Without `enters_data`, ignored folders stay closed.
@@ -183,7 +193,7 @@ class SnapshotScope(Knowledge):
 
     def __init__(
         self,
-        known: Knowledge,
+        known: SnapshotFacts,
         store: Store,
         watcher: Watcher,
         earlier: Snapshot | None,
@@ -271,7 +281,7 @@ class SnapshotScope(Knowledge):
 class SurveyScope(SnapshotScope):
     """For learning what a snapshot would have, without reading or keeping any file."""
 
-    def __init__(self, known: Knowledge, store: Store) -> None:
+    def __init__(self, known: SnapshotFacts, store: Store) -> None:
         super().__init__(known, store, Watcher(enabled=False), None, copies_objects=False, enters_data=True)
 
     def _hold_repository(self, prefix: str) -> None:
@@ -289,7 +299,7 @@ def repository_on_disk(root: str, prefix: str, store: Store) -> GitState:
     return state
 
 
-class LiveScope(Knowledge):
+class LiveScope(SnapshotFacts):
     """A folder that the snapshot has stays as open or closed as it was. A new one is judged by the frozen rules."""
 
     def __init__(self, root: str, snapshot: Snapshot, boundary: Boundary, largest_held: int, enters_data: bool) -> None:
@@ -301,7 +311,8 @@ class LiveScope(Knowledge):
         self._ignored: set[str] = set()
         self._counted: dict[str, float] = {}
         self._crowded: set[str] = set()
-        self._thorough = False
+        # Set during the scan that gives the verdict, which may take its time and read large files.
+        self.is_full_scan = False
         kept_out = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
         identities = {path: folder.entry.oid for path, folder in self._base.items() if folder.closed in kept_out}
         identities |= {path: known for path, known in snapshot.data.items() if not snapshot.in_data(parent(path))}
@@ -309,15 +320,14 @@ class LiveScope(Knowledge):
         self._movable = {self._base[path].entry.inode: path for path in self._identities}
 
     @contextmanager
-    def thoroughly(self) -> Iterator[None]:
-        """For the verdict, which reads large files too."""
-        self._thorough = True
+    def full_scan(self) -> Iterator[None]:
+        self.is_full_scan = True
         self._counted.clear()
         self._crowded.clear()
         try:
             yield
         finally:
-            self._thorough = False
+            self.is_full_scan = False
 
     def closed(self, path: str) -> Closed:
         if known := self._base.get(path):
@@ -331,10 +341,12 @@ class LiveScope(Knowledge):
             self.renamed.add(path)
             self._data[path] = ""
             return Closed.NO
+        # A new folder of output has nothing of the user's in it, and a build must not swamp the live view.
         if self.in_data(parent(path)):
-            return self._closed_in_data(path)
+            return Closed.IGNORED if self.in_output_folder(path) else self._closed_in_data(path)
         closed = self.closed_by_rules(path)
-        if closed is Closed.IGNORED and self._enters_data and self._may_be_data(path):
+        is_data = closed is Closed.IGNORED and self._may_be_data(path) and not self.boundary.may_be_output_folder(path)
+        if is_data and self._enters_data:
             self._ignored.add(path)
             return Closed.NO
         return Closed.NO if closed is Closed.GIT else closed
@@ -377,4 +389,4 @@ class LiveScope(Knowledge):
     def worth_hashing(self, path: str, size: int) -> bool:
         if (old := self._base.entry(path)) and old.size == size:
             return bool(old.oid)
-        return size <= (self._largest_held if self._thorough else _LIVE_LIMIT) and self.matters(path)
+        return size <= (self._largest_held if self.is_full_scan else _LIVE_LIMIT) and self.matters(path)

@@ -12,7 +12,7 @@ from sssf.core.base.system import open_files
 from sssf.core.base.system.git import isolated as git
 from sssf.core.guard.snapshot import home, ignored_data, unheld
 from sssf.core.guard.snapshot.limits import DefaultLimits, Limits, in_bytes
-from sssf.core.guard.snapshot.scope import Knowledge, SnapshotScope
+from sssf.core.guard.snapshot.scope import SnapshotFacts, SnapshotScope
 from sssf.core.store.tree import inventory, rereading
 from sssf.core.store.tree.archive import Archive, Snapshot
 from sssf.core.store.tree.manifest import Folder, Manifest
@@ -54,7 +54,7 @@ class Snapshotter:
             self._start_from_the_last_run()
         snapshot = Snapshot(Manifest(self.live), self.algorithm, taken=time.time_ns())
         scope = SnapshotScope(
-            Knowledge(self.root, snapshot, boundary),
+            SnapshotFacts(self.root, snapshot, boundary),
             self.store,
             self.watcher,
             self._last,
@@ -103,7 +103,7 @@ class Snapshotter:
                     folders.append(path)
         return folders
 
-    def _hold_the_rest(self, known: Knowledge, first: bool, progress: Progress | None) -> None:
+    def _hold_the_rest(self, known: SnapshotFacts, first: bool, progress: Progress | None) -> None:
         """What only the real tree has: other processes' files, ignored data, and the start-up files."""
         snapshot = known.snapshot
         snapshot.in_use = open_files.writers_below(self.root)
@@ -147,7 +147,7 @@ class Snapshotter:
 
     def not_held(self, snapshot: Snapshot) -> list[str]:
         """Of the snapshot that was just taken: what is past a limit or cannot be read, each with its reason."""
-        return unheld.in_snapshot(Knowledge(self.root, snapshot, self._boundary), self.store, self.settings)
+        return unheld.in_snapshot(SnapshotFacts(self.root, snapshot, self._boundary), self.store, self.settings)
 
     def _start_from_the_last_run(self) -> None:
         """Its stats spare us the hashing. Its word that files are held counts only while the store is intact."""

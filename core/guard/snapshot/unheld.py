@@ -13,7 +13,7 @@ from sssf.core.base.text import count, size
 from sssf.core.guard.snapshot import ignored_data
 from sssf.core.guard.snapshot.ignored_data import DataFile
 from sssf.core.guard.snapshot.limits import Limits, in_bytes
-from sssf.core.guard.snapshot.scope import MOST_DATA_FILES, Knowledge, SurveyScope
+from sssf.core.guard.snapshot.scope import MOST_DATA_FILES, SnapshotFacts, SurveyScope
 from sssf.core.store.tree import survey
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.hashing import SMALL
@@ -26,8 +26,8 @@ _MOST_NAMED = 10
 _SURVEY_SECONDS = 0.5
 
 
-def in_snapshot(known: Knowledge, store: Store, limits: Limits) -> list[str]:
-    """Each path with its reason. What a tool can rebuild goes without saying."""
+def in_snapshot(known: SnapshotFacts, store: Store, limits: Limits) -> list[str]:
+    """Each path with its reason. What a tool can rebuild, or probably made, is left out."""
     snapshot = known.snapshot
     largest_held = in_bytes(limits.max_file_mb)
     large = {}
@@ -46,7 +46,9 @@ def in_snapshot(known: Knowledge, store: Store, limits: Limits) -> list[str]:
             left_out += (file for file in ignored_data.files_in(known, path, folder) if not file.entry.oid)
     large.pop("", None)
     found += (_too_large(large[oid], limits) for oid in store.missing(large.keys(), snapshot.algorithm))
-    return _first_few(found + _of_ignored_data(known, left_out, limits))
+    left_out = [file for file in left_out if not known.may_be_output(file.path)]
+    crowded = [path for path in snapshot.crowded if not known.boundary.may_be_output_folder(path)]
+    return _first_few(found + _of_ignored_data(known, crowded, left_out, limits))
 
 
 def will_not_hold(root: Path, boundary: Boundary, limits: Limits) -> list[str]:
@@ -57,7 +59,7 @@ def will_not_hold(root: Path, boundary: Boundary, limits: Limits) -> list[str]:
     largest_held = in_bytes(limits.max_file_mb)
     with TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
         snapshot = Snapshot(Manifest(), git.locate(str(root)).algorithm)
-        scope = SurveyScope(Knowledge(str(root), snapshot, boundary), store)
+        scope = SurveyScope(SnapshotFacts(str(root), snapshot, boundary), store)
         Walk(str(root), snapshot.manifest, scope, snapshot.algorithm, Watcher(enabled=False)).everything()
         found = []
         rebuildable = []
@@ -69,14 +71,14 @@ def will_not_hold(root: Path, boundary: Boundary, limits: Limits) -> list[str]:
             elif each.largest > largest_held:
                 large = (join(path, name) for name, e in each.files().items() if e.size > largest_held)
                 found += (_too_large(f, limits) for f in large if scope.matters(f) and not scope.facts(f).tracked)
-        left_out = ignored_data.past_the_budget(ignored_data.all_files(scope), in_bytes(limits.max_ignored_mb))
-        found = _first_few(found + _of_ignored_data(scope, left_out, limits))
+        left_out = ignored_data.past_the_budget(scope, in_bytes(limits.max_ignored_mb))
+        found = _first_few(found + _of_ignored_data(scope, snapshot.crowded, left_out, limits))
     if rebuildable:
         found.append(f"{', '.join(_first_few(rebuildable))} (rebuildable by a tool)")
     return found
 
 
-def is_rebuildable(known: Knowledge, path: str) -> bool:
+def is_rebuildable(known: SnapshotFacts, path: str) -> bool:
     """Whether a snapshot left this folder closed as a tool's output or an environment. Mere caches are not meant."""
     boundary = known.boundary
     if known.snapshot.manifest[path].closed not in (Closed.IGNORED, Closed.NOISE) or path in known.snapshot.crowded:
@@ -84,7 +86,7 @@ def is_rebuildable(known: Knowledge, path: str) -> bool:
     return not boundary.is_runtime(path) and not boundary.is_noise(path)
 
 
-def written_folders(known: Knowledge) -> dict[str, str]:
+def written_folders(known: SnapshotFacts) -> dict[str, str]:
     """The folders that are not entered and have been written to since the snapshot, each with an example."""
     snapshot = known.snapshot
     closed = [path for path, folder in snapshot.manifest.items() if folder.closed]
@@ -115,8 +117,8 @@ def _too_large(path: str, limits: Limits) -> str:
     return f"{path} (over snapshot.max_file_mb, {limits.max_file_mb:g})"
 
 
-def _of_ignored_data(known: Knowledge, left_out: list[DataFile], limits: Limits) -> list[str]:
-    found = [f"{path}/ (more than {MOST_DATA_FILES:,} files)" for path in sorted(known.snapshot.crowded)]
+def _of_ignored_data(known: SnapshotFacts, crowded: list[str], left_out: list[DataFile], limits: Limits) -> list[str]:
+    found = [f"{path}/ (more than {MOST_DATA_FILES:,} files)" for path in sorted(crowded)]
     by_folder: dict[str, list[DataFile]] = defaultdict(list)
     for file in left_out:
         by_folder[known.data_folder(file.path) or file.path].append(file)

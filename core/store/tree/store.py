@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sssf.core.base.errors import StoreError, explain
+from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
-from sssf.core.store.tree.hashing import CHUNK, READ_FLAGS, algorithm_of, blob_digest, hash_bytes, hash_path
+from sssf.core.store.tree.hashing import CHUNK, READ_FLAGS, algorithm_of, blob_digest, hash_bytes, hash_path, is_settled
 
 Sink = Callable[[bytes], object]
 # Past this many new files, one sync of everything is quicker than a sync of each.
@@ -87,6 +88,19 @@ class Store:
     def put_stream(self, source: BinaryIO, algorithm: str) -> tuple[str, int]:
         """Keep what can be read from `source`, and return its id and size."""
         return self._put(lambda copy: shutil.copyfileobj(source, copy, CHUNK), algorithm)
+
+    def hold(self, place: str, algorithm: str, seen: Entry | None = None) -> Entry:
+        """Keep a copy of this file or link, and return its entry. `seen` is the entry from an earlier look at it."""
+        if not seen:
+            seen = Entry.of(os.lstat(place))
+            seen = seen if is_settled(seen.ctime) else seen._replace(ctime=0)
+        oid, size = self.put_path(place, algorithm)
+        # If it has been written since it was seen, that stat cannot vouch for these bytes.
+        return seen._replace(oid=oid, size=size, ctime=seen.ctime if seen.oid in ("", oid) else 0)
+
+    def hold_bytes(self, data: bytes, mode: int, algorithm: str) -> Entry:
+        """Keep content that is in no file yet, and return the entry of a file that would have it."""
+        return Entry(mode, self.put_bytes(data, algorithm), len(data))
 
     def put_path(self, path: str, algorithm: str) -> tuple[str, int]:
         if os.path.islink(path):

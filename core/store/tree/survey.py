@@ -8,7 +8,6 @@ from contextlib import suppress
 
 # Merely running a package's code writes to these.
 _CACHES = ("__pycache__", ".cache", ".vite", ".vite-temp", ".tmp")
-_LOOKED_INTO = 200
 
 
 def has_more_than(place: str, limit: int) -> bool:
@@ -23,14 +22,6 @@ def has_more_than(place: str, limit: int) -> bool:
                 if item.is_dir(follow_symlinks=False) and item.name != "node_modules":
                     pending.append(item.path)
     return limit < 0
-
-
-def has_repository(place: str) -> bool:
-    """Whether a folder is a git checkout, or has one directly in it."""
-    with suppress(OSError):
-        names = os.listdir(place)
-        return ".git" in names or any(os.path.lexists(f"{place}/{name}/.git") for name in names[:_LOOKED_INTO])
-    return False
 
 
 def written_since(root: str, folders: Iterable[str], since: int, seconds: float) -> dict[str, str]:

@@ -3,6 +3,8 @@
 import pytest
 from git_support import breaches, guarding, lost, roll_back
 
+from sssf.core.guard import rulings
+
 SIDE = (
     "git switch -qc side; sed -i '1s/.*/theirs/' lib/cart.py; git commit -qam side;"
     "git switch -q main; sed -i '1s/.*/ours/' lib/cart.py; git commit -qam main"
@@ -53,7 +55,7 @@ def test_also_one_that_the_user_began_during_the_run(forked):
     with guarding(forked, "author") as guard:
         forked.sh(MERGE)
         guard.rescan()
-        guard.adopt(list(guard.open), "op")
+        rulings.adopt(guard, list(guard.open), "op")
         forked.sh(f"{RESOLVE}; {COMMIT}")
         changes = roll_back(guard)
     assert not breaches(changes) and not lost(changes) and not forked.has(".git/MERGE_HEAD")

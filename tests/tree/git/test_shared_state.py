@@ -3,6 +3,7 @@
 import pytest
 from git_support import breaches, guarding, judged, lost, roll_back
 
+from sssf.core.guard import rulings
 from support import Repo
 
 STASH = "echo theirs >> lib/tax.py; echo new > fresh; git stash -qu"
@@ -73,8 +74,8 @@ def test_a_hook_that_a_person_allows_stands_in_every_worktree(repo, other):
     with guarding(repo) as first, guarding(other) as second:
         repo.sh(PLANT)
         first.rescan()
-        first.waive(".git/hooks/pre-commit", "op")
-        first.adopt([".git/config"], "op")
+        rulings.waive(first, ".git/hooks/pre-commit", "op")
+        rulings.adopt(first, [".git/config"], "op")
         assert roll_back(second) == {}
     assert repo.has(".git/hooks/pre-commit")
 

@@ -141,7 +141,7 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
             except EXPECTED as error:
                 self._show_words(row, explain(error))
                 return
-            self._followed.on_news(lambda: self.post_message(Callback(self._take_news)))
+            self._followed.on_news(lambda: self.post_message(Callback(self._take_updated)))
         elif row and (task := row.task):
             self.show_later(lambda: preview.of_task(row, task))
         else:
@@ -155,13 +155,13 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
             self._followed.close()
             self._followed = None
 
-    def _take_news(self) -> None:
+    def _take_updated(self) -> None:
         handle = self._followed
         row = self.tasks.selected
         if not handle or not row:
             return
         if (rest := self._previewed_at + _BETWEEN_PREVIEWS - time.monotonic()) > 0.002:
-            self.set_timer(rest, self._take_news)
+            self.set_timer(rest, self._take_updated)
             return
         state = handle.state
         known = state.changes

@@ -116,12 +116,6 @@ def write(repo: GitDirs, name: str, value: str | None, work_tree: str) -> None:
         git.git("update-ref", "--no-deref", "--create-reflog", "-m", "sssf: restore", name, value, env=env)
 
 
-def objects_added(repo: GitDirs, old: str | None, new: str) -> frozenset[str]:
-    """The ids of all that the commits from `old` to `new` brought, or none if git cannot say."""
-    listed = git.attempt("rev-list", "--objects", f"{old}..{new}" if old else new, "--", env=git.inside(repo))
-    return frozenset(line.partition(" ")[0] for line in decode(listed.stdout).split("\n") if line)
-
-
 def paths_in_commits(repo: GitDirs, old: str | None, new: str) -> list[str] | None:
     """Every path that any commit from `old` to `new` touches; None unless that is a move forward."""
     env = git.inside(repo)

@@ -3,7 +3,7 @@
 import os
 
 from sssf.core.base.model.entry import Delta, Entry
-from sssf.core.guard.snapshot.scope import Knowledge
+from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.store.tree.hashing import SMALL
 
@@ -11,7 +11,7 @@ from sssf.core.store.tree.hashing import SMALL
 class Holder:
     """Large ignored files have a budget of their own for each phase, since a database may change all day."""
 
-    def __init__(self, snapshotter: Snapshotter, known: Knowledge) -> None:
+    def __init__(self, snapshotter: Snapshotter, known: SnapshotFacts) -> None:
         self._snapshotter = snapshotter
         self._known = known
         self._room = snapshotter.ignored_budget

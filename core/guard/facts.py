@@ -1,0 +1,203 @@
+"""Gathering the facts about one changed path, for the judge."""
+
+import os
+
+from sssf.core.base.model.change import Change, have_same_result
+from sssf.core.base.model.entry import Delta, Kind, file_among, parent, same
+from sssf.core.base.policy.boundary import GIT_IGNORED, Facts, Rule, Verdict
+from sssf.core.guard.authors.attribution import Attribution
+from sssf.core.guard.authors.in_use import InUse
+from sssf.core.guard.git.rules import GIT_BREACH
+from sssf.core.guard.judge import ChangeFacts
+from sssf.core.guard.loss.fate import Fate
+from sssf.core.guard.loss.losses import Losses
+from sssf.core.guard.loss.typed_work import TypedWork
+from sssf.core.guard.options import Mode, Rulings, UsersWork
+from sssf.core.guard.scanner import Scanner
+from sssf.core.store.tree.manifest import Closed
+
+_NOT_JUDGED = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
+_AT_HOME = Verdict(Rule.HOME, False, "outside the work tree")
+_AS_AT_BASELINE = Verdict(Rule.WRITES, False, "as it was at the baseline")
+_REDIRECTS = Verdict(Rule.PROTECTED, True, "a link that would redirect sssf's own writes")
+_UNREADABLE = Verdict(Rule.WRITES, True, "the folder cannot be read, so nothing in it can be checked")
+
+
+class FactFinder:
+    def __init__(self, scanner: Scanner, mode: Mode, users_work: UsersWork, rulings: Rulings) -> None:
+        self._scanner = scanner
+        self._scope = scope = scanner.scope
+        self._rulings = rulings
+        self._in_copy = mode is Mode.COPY
+        self.losses = Losses(scanner, users_work, rulings.adopted)
+        self.typed_work = TypedWork(scanner.differences, self.losses, is_watching=mode is Mode.WATCH)
+        self.in_use = InUse(scope.root, scope.snapshot, watching=mode is Mode.WATCH)
+        self.attribution = Attribution()
+
+    def facts_of(self, path: str, earlier: Change | None) -> ChangeFacts | None:
+        """None if there is nothing to list. `earlier` is this path's change as it was last judged."""
+        facts = self._what_changed(path)
+        open_in = self.in_use.process_of(path, self._scanner.differences.live) if facts else ""
+        if not open_in:
+            facts = self._with_typed_work(path, facts)
+        if not facts:
+            return None
+        self._add_who_changed_it(facts, open_in, earlier)
+        facts.in_copy = self._in_copy
+        facts.may_write = not facts.fate.lost or self._may_write(facts)
+        waived, by = self._rulings.waived.get(facts.path, ([], ""))
+        if have_same_result(facts.deltas, waived):
+            facts.waived_by = by
+        if earlier and have_same_result(facts.deltas, earlier.deltas):
+            facts.problem = earlier.problem
+        return facts
+
+    def _add_who_changed_it(self, facts: ChangeFacts, open_in: str, earlier: Change | None) -> None:
+        file = file_among(facts.deltas)
+        if open_in and file and not file.is_folder:
+            facts.open_in = open_in
+            facts.is_mostly_wiped = facts.fate.lost and self.losses.is_mostly_wiped(file)
+        # A call that only stages a file did not write it.
+        is_same_file = earlier and earlier.tool and earlier.file and file and same(earlier.file.after, file.after)
+        if earlier and (is_same_file or have_same_result(facts.deltas, earlier.deltas)):
+            facts.tool = earlier.tool
+        else:
+            facts.tool = self.attribution.of(facts.path)
+
+    def _what_changed(self, path: str) -> ChangeFacts | None:
+        scanner = self._scanner
+        if path in self._scope.snapshot.home:
+            return self._of_start_up_file(path)
+        of_git = scanner.git.changes.get(path)
+        if of_git and of_git.deltas:
+            return self._of_git(of_git)
+        if "/.git/" in f"/{path}" and path not in scanner.differences.files:
+            return None
+        if deltas := scanner.deltas_at(path):
+            if facts := self._of_tree(path, deltas):
+                return facts
+        elif example := scanner.written_folders.get(path):
+            note = f"Written to, for example at {example}. What is in this folder is not held."
+            return ChangeFacts(path, (), GIT_IGNORED, left_alone=True, fate=Fate(note=note, unheld=(path,)))
+        # A path that only one of the agent's commits changes.
+        return self._of_git(of_git) if of_git else None
+
+    def _of_start_up_file(self, path: str) -> ChangeFacts | None:
+        if not (deltas := self._scanner.deltas_at(path)):
+            return None
+        fate = self.losses.of_start_up_file(deltas[0])
+        return ChangeFacts(path, tuple(deltas), _AT_HOME, path, secret=True, left_alone=not fate.lost, fate=fate)
+
+    def _of_git(self, change: Change) -> ChangeFacts:
+        deltas = change.deltas
+        # In a submodule or a linked worktree, .git is also a file of the tree.
+        link = self._scanner.differences.files.get(change.path)
+        if deltas and link and link.old and link.old.has_bytes:
+            deltas = (link, *deltas)
+        return ChangeFacts(
+            change.path,
+            deltas,
+            change.verdict,
+            change.place,
+            change.note,
+            secret=change.secret,
+            left_alone=change.left_alone,
+            fate=Fate(change.note, lost=change.lost),
+        )
+
+    def _of_tree(self, path: str, deltas: list[Delta]) -> ChangeFacts | None:
+        if not (facts := self._by_the_boundary(path, deltas)):
+            return None
+        facts.set_up_by = self._scanner.git.tool_that_made(facts.deltas, facts.by_rule)
+        if self._in_copy or not file_among(facts.deltas):
+            return facts
+        checkouts = self.losses.checkouts
+        if checkouts.is_bookkeeping(path):
+            return None
+        facts.in_another_worktree = checkouts.is_in_a_live_worktree(path)
+        if not any(delta.kind is Kind.MOVE for delta in facts.deltas):
+            facts.fate = self.losses.fate_of(facts.deltas, facts.by_rule)
+            facts.deltas = self.losses.to_restore(facts.deltas, facts.fate)
+        return facts
+
+    def _by_the_boundary(self, path: str, deltas: list[Delta]) -> ChangeFacts | None:
+        """None for our own files, and for a folder whose files are listed in its place."""
+        scope = self._scope
+        differences = self._scanner.differences
+        before = scope.snapshot.manifest.get(path)
+        now = differences.live.get(path)
+        folders = [folder for folder in (before, now) if folder]
+        closed = {folder.closed for folder in folders}
+        file = file_among(deltas)
+        move = next((delta for delta in deltas if delta.kind is Kind.MOVE), None)
+        staged = [delta for delta in deltas if delta.kind is Kind.INDEX]
+        is_folder = file.is_folder if file else bool(move and folders)
+        if Closed.GIT in closed and (is_folder or not file):
+            return None
+        is_data = is_folder and scope.in_data(path)
+        came_or_went = is_folder and len(folders) == 1
+        if came_or_went and not is_data and not folders[0].closed and not folders[0].is_empty:
+            return self._by_the_boundary(path, staged) if staged else None
+        known = scope.facts(path, is_folder and not staged)
+        is_not_judged = is_folder and not closed.isdisjoint(_NOT_JUDGED)
+        if scope.repo_of(path)[1] == ".git" and not (is_folder and not before):
+            verdict = GIT_BREACH
+        elif before and not before.closed and now and now.closed is Closed.UNREADABLE and not is_data:
+            verdict = _UNREADABLE
+        elif file and file.new and file.new.is_link and scope.boundary.leads_to_runtime(path):
+            verdict = _REDIRECTS
+        elif is_folder and (path in scope.renamed or (move and path == move.after)):
+            verdict = self._verdict_on_moved_folder(path, known)
+        else:
+            verdict = scope.boundary.judge(path, known._replace(litter=is_not_judged))
+        if verdict.rule is Rule.RUNTIME:
+            return None
+        note = ""
+        if move:
+            note = f"Moved to {move.after}." if path == move.before else f"Moved here from {move.before}."
+        inside = [] if move or not file else differences.inside(path)
+        return ChangeFacts(
+            path or ".",
+            (*deltas, *filter(_can_be_put_back, inside)),
+            verdict,
+            os.path.join(scope.root, path),
+            note,
+            secret=scope.boundary.is_secret(path, known),
+            tracked=known.tracked,
+            left_alone=is_folder and (known.is_data or is_not_judged) and not move and not before,
+        )
+
+    def _verdict_on_moved_folder(self, path: str, known: Facts) -> Verdict:
+        """An ignored folder that moved because the folder above it was renamed is judged with that one."""
+        scope = self._scope
+        above = parent(path)
+        if known.ignored and above not in scope.snapshot.manifest:
+            return scope.boundary.judge(above, scope.facts(above, True))
+        return scope.boundary.judge(path, known)
+
+    def _with_typed_work(self, path: str, facts: ChangeFacts | None) -> ChangeFacts | None:
+        is_breach = bool(facts and facts.by_rule.breach)
+        is_as_at_baseline = not (facts and file_among(facts.deltas))
+        if not (wiped := self.typed_work.wiped_at(path, is_breach, is_as_at_baseline)):
+            return facts
+        facts = facts or ChangeFacts(path, (), _AS_AT_BASELINE, f"{self._scope.root}/{path}")
+        facts.deltas = (wiped, *(delta for delta in facts.deltas if delta.kind is not Kind.FILE))
+        facts.fate = Fate("What was written here since the baseline has been wiped.", lost=True)
+        return facts
+
+    def _may_write(self, facts: ChangeFacts) -> bool:
+        if facts.by_rule.rule in (Rule.GIT, Rule.HOME):
+            return False
+        boundary = self._scope.boundary
+        file = file_among(facts.deltas)
+        if boundary.is_in_writes(facts.path, is_folder=bool(file and file.old and file.old.is_folder)):
+            return True
+        files = [delta.path for delta in facts.deltas if delta.old and delta.old.has_bytes]
+        return bool(files) and all(map(boundary.is_in_writes, files))
+
+
+def _can_be_put_back(delta: Delta) -> bool:
+    """Restoring a folder of data must not fail for want of a cache or a socket in it."""
+    if delta.new and delta.new.is_folder and delta.new.oid:
+        return False
+    return not delta.old or delta.old.has_bytes or (delta.old.is_folder and not delta.old.oid)

@@ -1,0 +1,42 @@
+"""The content that new commits and stashes hold."""
+
+from functools import cached_property
+
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.isolated import GitDirs
+from sssf.core.base.text import decode
+
+_MOST_VERSIONS = 3
+
+
+class NewHistory:
+    """All that `tips` reach and the commit `old` does not. Where git cannot say, there is nothing."""
+
+    def __init__(self, repo: GitDirs, old: str | None, tips: frozenset[str]) -> None:
+        self._env = git.inside(repo)
+        self._old = old
+        self._tips = tips
+        self.ids: set[str] = set()
+        self._ids_by_path: dict[str, list[str]] = {}
+        if tips:
+            revisions = "\n".join([*tips, *([f"^{old}"] if old else [])]).encode()
+            listed = git.attempt("rev-list", "--objects", "--stdin", env=self._env, stdin=revisions).stdout
+            for line in filter(None, decode(listed).split("\n")):
+                oid, _, path = line.partition(" ")
+                self.ids.add(oid)
+                self._ids_by_path.setdefault(path, []).append(oid)
+
+    def versions_of(self, path: str) -> list[bytes]:
+        oids = self._ids_by_path.get(path, [])[:_MOST_VERSIONS]
+        return [git.attempt("cat-file", "blob", oid, env=self._env).stdout for oid in oids]
+
+    def has_removed(self, path: str) -> bool:
+        return path in self._removed
+
+    @cached_property
+    def _removed(self) -> set[str]:
+        options = ("-r", "-z", "--no-renames", "--name-only", "--diff-filter=D")
+        listings = (
+            git.attempt("diff-tree", *options, self._old, tip, env=self._env) for tip in self._tips if self._old
+        )
+        return {path for listing in listings for path in decode(listing.stdout).split("\0")}

@@ -1,0 +1,342 @@
+"""Telling when the user's only copy of something has been destroyed."""
+
+import os
+import time
+from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.diff import is_binary
+from sssf.core.base.model.entry import Delta, Entry, file_among
+from sssf.core.base.policy.boundary import NOISY, Rule, Verdict
+from sssf.core.base.system.open_files import database_of, is_database
+from sssf.core.base.system.own_files import read_start
+from sssf.core.base.text import count, size
+from sssf.core.guard.loss import similarity
+from sssf.core.guard.loss.fate import Fate
+from sssf.core.guard.loss.search import ContentSearch
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
+from sssf.core.guard.options import UsersWork
+from sssf.core.guard.scanner import Scanner
+from sssf.core.guard.snapshot.checkouts import Checkouts
+from sssf.core.guard.snapshot.scope import SnapshotFacts
+from sssf.core.store.tree.git.index import Index
+from sssf.core.store.tree.git.state import GitState
+from sssf.core.store.tree.hashing import hash_bytes, hash_path
+from sssf.core.store.tree.manifest import Closed
+
+# A live look spends this much processor time on losses, and postpones the rest, so that nothing else has to wait.
+_SECONDS_A_LOOK = 0.05
+# With more lost or moved files than this, only the full scan looks at them again.
+_MOST_REVIEWED = 200
+_MAY_BE_OUTPUT = "Its name suggests a tool's output, so it is not marked LOST."
+_REWRITTEN = {
+    Gone.MOST: "Most of your uncommitted work in this file is gone.",
+    Gone.A_BLOCK: "A block of your uncommitted lines in this file is gone.",
+}
+
+
+class Losses:
+    """`adopted` are the paths whose earlier content the user has called their own during this phase."""
+
+    def __init__(self, scanner: Scanner, users_work: UsersWork, adopted: Container[str]) -> None:
+        self._scope = scope = scanner.scope
+        self._origin = SnapshotFacts(scope.root, users_work.snapshot, scope.boundary)
+        self._users_work = users_work
+        self._adopted = adopted
+        self._differences = scanner.differences
+        self._git = scanner.git
+        self._store = scanner.snapshotter.store
+        self._search = ContentSearch(scanner, self._origin)
+        self.checkouts = Checkouts(scope, scanner.differences, self._store)
+        self._gone_from = lru_cache(4096)(self._measure_what_is_gone)
+        self._deadline = 0.0
+        self._last_fates: dict[str, Fate] = {}
+        # The paths that a look had no time for. Until the next one, each keeps the fate that it last had.
+        self.postponed: set[str] = set()
+
+    def begin_look(self, changes: Iterable[Change]) -> set[str]:
+        """Returns the paths to judge again: what looked lost may turn up, and what was moved may go from there."""
+        self._deadline = 0
+        self._search.forget_the_tree()
+        doubted = [change for change in changes if change.lost or change.moved_to]
+        if not self._scope.is_full_scan and sum(len(change.deltas) for change in doubted) > _MOST_REVIEWED:
+            doubted = []
+        paths, self.postponed = self.postponed, set()
+        return paths | {change.path for change in doubted}
+
+    def fate_of(self, deltas: tuple[Delta, ...], verdict: Verdict) -> Fate:
+        """For one listed path of the tree. The deltas of a folder of data include those of its files."""
+        file = file_among(deltas)
+        if not file or verdict.rule is Rule.GIT or self._had_nothing_at(file):
+            return Fate()
+        self._deadline = self._deadline or time.thread_time() + _SECONDS_A_LOOK
+        if not self._scope.is_full_scan and time.thread_time() > self._deadline:
+            self.postponed.add(file.path)
+            return self._last_fates.get(file.path, Fate())
+        if file.old and file.old.is_folder and file.old.oid:
+            fate = self._of_unentered_folder(file)
+        elif file.old and file.old.is_folder and self._scope.in_data(file.path):
+            fate = self._of_data_folder(deltas)
+        else:
+            fate = Fate() if file.is_folder else self._of_file(file, verdict)
+        self._last_fates[file.path] = fate
+        return fate
+
+    def to_restore(self, deltas: tuple[Delta, ...], fate: Fate) -> tuple[Delta, ...]:
+        """For a folder of data that is gone: drop the files that nobody misses, and add git's note of a worktree."""
+        first = deltas[0]
+        if not (fate.lost or fate.replaced_ignored) or not first.old or not first.old.is_folder:
+            return deltas
+        missed = set(fate.unheld) if fate.lost else ()
+        kept = [d for d in deltas if not (old := _file_in(d.old)) or d.path in missed or self._differences.is_held(old)]
+        return (*kept, *self.checkouts.registrations(kept))
+
+    def _had_nothing_at(self, file: Delta) -> bool:
+        """A quick test for the commonest case, a new file. One that HEAD has undoes the user's deletion of it."""
+        if file.old or database_of(file.path) != file.path or self._users_work.version_of(file.path):
+            return False
+        repo, inner = self._origin.as_tracked(file.path)
+        return not repo.committed(inner)
+
+    def _of_unentered_folder(self, file: Delta) -> Fate:
+        snapshot = self._scope.snapshot
+        boundary = self._scope.boundary
+        path = file.path
+        folder = snapshot.manifest[path]
+        is_replaced = not file.new or not file.new.is_folder or file.new.oid not in ("", folder.entry.oid)
+        if not is_replaced or boundary.is_noise(path):
+            return Fate()
+        # A snapshot with no time is from before ignored data was held.
+        is_data = path in snapshot.crowded or (not snapshot.taken and folder.closed is not Closed.NOISE)
+        if is_data and not boundary.may_be_output_folder(path):
+            return Fate("This ignored folder was removed. What it held is not in the snapshot.", True, unheld=(path,))
+        why = "it has too many files" if is_data else "a tool can rebuild it"
+        return Fate(f"Removed or made afresh. It is not held, since {why}.", unheld=(path,), is_rebuilt=file.is_folder)
+
+    def _of_data_folder(self, deltas: tuple[Delta, ...]) -> Fate:
+        files = [(delta, old) for delta in deltas if (old := _file_in(delta.old))]
+        moved_to = ""
+        is_lost = is_replaced = False
+        for delta, _ in files:
+            fate = self._of_ignored(delta)
+            moved_to = moved_to or fate.moved_to
+            is_lost |= fate.lost
+            is_replaced |= fate.replaced_ignored
+            if is_lost and (moved_to or not self._scope.is_full_scan):
+                break
+        if not is_lost and not is_replaced:
+            return Fate(moved_to=moved_to)
+        not_held = (delta.path for delta, old in files if not self._differences.is_held(old))
+        unheld = tuple(path for path in not_held if not self._scope.is_disposable(path))
+        total = size(sum(old.size for _, old in files))
+        note = f"This ignored folder was removed, with {count(len(files), 'file')} ({total})."
+        if not is_lost and self._scope.may_be_output(deltas[0].path):
+            note += f" {_MAY_BE_OUTPUT}"
+        return Fate(note, is_lost, moved_to, unheld, replaced_ignored=not is_lost)
+
+    def _of_file(self, file: Delta, verdict: Verdict) -> Fate:
+        fate = self._of_content(file, verdict)
+        database = self._differences.files.get(database_of(file.path))
+        # A database that comes back must not meet a write-ahead log from another time.
+        if not fate.lost and database and database.path != file.path and self._of_content(database, verdict).lost:
+            fate = Fate(f"It belongs with {database.path}, which was lost.", lost=True)
+        old = _file_in(file.old)
+        would_be_restored = fate.lost or fate.replaced_ignored or verdict.rule is not Rule.IGNORED
+        if old and would_be_restored and not fate.moved_to and not self._differences.is_held(old):
+            return fate._replace(unheld=(file.path,))
+        return fate
+
+    def _of_content(self, file: Delta, verdict: Verdict) -> Fate:
+        if self._scope.facts(file.path).ignored:
+            # One that a rule guards is a breach already, and is rolled back as such.
+            return Fate() if verdict == NOISY or verdict.breach else self._of_ignored(file)
+        if verdict.rule is Rule.IGNORED:
+            return Fate()
+        is_adopted = file.path in self._adopted
+        return self.of_work(file, file.old if is_adopted else self._users_work.version_of(file.path))
+
+    def of_work(self, file: Delta, users_version: Entry | None) -> Fate:
+        """For a file that git does not ignore."""
+        path = file.path
+        work = _file_in(users_version)
+        now = _file_in(file.new)
+        if _same_bytes(file.old, now) or _same_bytes(work, now):
+            return Fate()
+        if (work and (path, work.oid) in self._users_work.agent_made) or self._is_spent_companion(file):
+            return Fate()
+        repo, inner = self._origin.as_tracked(path)
+        committed = repo.committed(inner)
+        if _is_committed(repo, repo.index, inner, work, lambda: self._held(work)):
+            return Fate()
+        if not now:
+            loss = "Your uncommitted work was deleted."
+        elif self.is_back_to_git(path, now):
+            loss = "Your uncommitted work was put back to HEAD."
+        elif work and (gone := self._what_is_gone(file, work, committed)):
+            loss = _REWRITTEN[gone]
+        else:
+            return Fate()
+        if not work:
+            # The user's work was to delete the file.
+            return Fate() if self._git.has_kept_removal(path, repo) else Fate(loss, lost=True)
+        if now and self._is_resolved_conflict(path, work, committed):
+            return Fate()
+        return self._search.find(file, work, committed) or Fate(loss, lost=True)
+
+    def _of_ignored(self, file: Delta) -> Fate:
+        path = file.path
+        old = _file_in(file.old)
+        now = _file_in(file.new)
+        if not old or not old.size or _same_bytes(old, now):
+            return Fate()
+        if path not in self._adopted and not self._users_work.version_of(path):
+            return Fate()
+        if self._scope.is_disposable(path) or self._is_spent_companion(file):
+            return Fate()
+        in_checkout = bool(self.checkouts.of(path))
+        # In another checkout, as in ours, only uncommitted work can be lost.
+        if (in_checkout and self.checkouts.can_do_without(path, old)) or (now and self._was_added_to(path, old, now)):
+            return Fate()
+        happened = f"This ignored file was {'overwritten' if now else 'deleted'}."
+        if self._scope.may_be_output(path):
+            return Fate(f"{happened} {_MAY_BE_OUTPUT}", replaced_ignored=True)
+        was_reset = bool(now and in_checkout and self.checkouts.was_checked_out(path, now))
+        if now and not was_reset and not self._what_is_gone(file, old, None):
+            return Fate(replaced_ignored=not in_checkout)
+        if found := self._search.find(file, old, None):
+            return found._replace(replaced_ignored=not self._differences.arrival_of(old))
+        return Fate(happened, lost=True)
+
+    def of_start_up_file(self, file: Delta) -> Fate:
+        """Installers append to these, and `git config --global` edits a line."""
+        old = file.old
+        if not old or not old.size or _same_bytes(old, file.new):
+            return Fate()
+        if not file.new:
+            happened = "deleted"
+        elif old.is_link or file.new.is_link or not file.new.has_bytes:
+            happened = "replaced"
+        elif self._what_is_gone(file, old, None):
+            happened = "rewritten" if file.new.size else "emptied"
+        else:
+            return Fate()
+        return Fate(f"This start-up file was {happened}.", lost=True)
+
+    def is_mostly_wiped(self, file: Delta) -> bool:
+        """Whether over half of a file's bytes, or of a database's rows, have gone."""
+        if not file.old or not file.new or database_of(file.path) != file.path:
+            return False
+        if 2 * file.new.size < file.old.size:
+            return True
+        place = os.path.join(self._origin.root, file.path)
+        return is_database(place) and similarity.lost_most_rows(self._store.blobs / file.old.oid, Path(place))
+
+    def is_in_git(self, path: str, version: Entry) -> bool:
+        """Whether a stash or a commit that was made during the run has this version."""
+        return self._git.has_kept(path, version.oid, self._origin.as_tracked(path)[0])
+
+    def is_back_to_git(self, path: str, now: Entry | None) -> bool:
+        """Whether a file is as a checkout or a clean would leave it."""
+        repo, inner = self._origin.as_tracked(path)
+        return not now or _is_committed(repo, self._git.index_now(repo), inner, now, lambda: self._on_disk(path))
+
+    def _is_resolved_conflict(self, path: str, work: Entry, committed: str | None) -> bool:
+        """Git has both sides of a conflict. Only the lines around its markers can be the user's only copy."""
+        if not committed or work.size > LARGEST_TEXT:
+            return False
+        with suppress(*EXPECTED):
+            text = self._held(work)
+            around = similarity.without_conflicts(text)
+            return around != text and not what_is_gone(around, self._on_disk(path), self._store.read(committed))
+        return False
+
+    def _what_is_gone(self, file: Delta, work: Entry, committed: str | None) -> Gone:
+        """Of the user's lines, from a file that is still there. What is not text is gone unless it only grew."""
+        now = file.new
+        assert now
+        if not work.size:
+            return Gone.NOTHING
+        if work.is_link:
+            return Gone.NOTHING if committed or not self._scope.facts(file.path).ignored else Gone.MOST
+        is_comparable = max(work.size, now.size) <= LARGEST_TEXT and self._differences.is_held(work)
+        # An entry without a ctime may stand for other bytes by now, unless it has an id.
+        measure = self._gone_from if now.oid else self._measure_what_is_gone
+        gone = measure(file.path, work.oid, file.old and file.old.oid, now.oid, committed) if is_comparable else None
+        if gone is None:
+            return Gone.NOTHING if self._was_added_to(file.path, work, now) else Gone.MOST
+        return gone
+
+    def _measure_what_is_gone(
+        self, path: str, work: str, at_snapshot: str | None, now: str, committed: str | None
+    ) -> Gone | None:
+        """None unless both versions can be read as text. `now` is here for the cache's sake."""
+        with suppress(*EXPECTED):
+            text = self._store.read(work)
+            if is_binary(text):
+                return None
+            base = self._store.read(committed) if committed else b""
+            gone = what_is_gone(text, self._on_disk(path), base)
+            # If an earlier phase took the work away, this one did not.
+            if gone and at_snapshot and at_snapshot != work:
+                return gone if gone > what_is_gone(text, self._store.read(at_snapshot), base) else Gone.NOTHING
+            return gone
+        return None
+
+    def _was_added_to(self, path: str, old: Entry, now: Entry) -> bool:
+        place = os.path.join(self._origin.root, path)
+        if now.is_link or old.is_link or now.size < old.size:
+            return False
+        if not old.oid:
+            return now.inode == old.inode and now.size > old.size
+        if old.size > LARGEST_TEXT and not self._scope.is_full_scan:
+            # Reading it at every write would stall the live view.
+            return now.inode == old.inode
+        if hash_path(place, old.size, self._origin.snapshot.algorithm) == old.oid:
+            return True
+        return is_database(place) and similarity.keeps_every_row(self._store.blobs / old.oid, Path(place))
+
+    def _is_spent_companion(self, file: Delta) -> bool:
+        """SQLite's side files come and go. One is a loss by itself only if its rows never reached the database."""
+        database = database_of(file.path)
+        if database == file.path or not self._origin.snapshot.manifest.entry(database):
+            return False
+        has_rows = file.path.endswith("-wal") and bool(file.old and file.old.size)
+        return not (has_rows and file.new is None and database not in self._differences.files)
+
+    def _held(self, entry: Entry | None) -> bytes:
+        return self._store.read(entry.oid if entry else "")
+
+    def _on_disk(self, path: str) -> bytes:
+        return read_start(os.path.join(self._origin.root, path), LARGEST_TEXT)
+
+
+def _file_in(entry: Entry | None) -> Entry | None:
+    return entry if entry and entry.has_bytes else None
+
+
+def _same_bytes(one: Entry | None, other: Entry | None) -> bool:
+    if not one or not other:
+        return not one and not other
+    if one.oid and other.oid:
+        return one.oid == other.oid
+    return (one.size, one.mtime, one.inode) == (other.size, other.mtime, other.inode)
+
+
+def _is_committed(repo: GitState, index: Index, path: str, entry: Entry | None, read: Callable[[], bytes]) -> bool:
+    """Whether this is what HEAD has, allowing for line endings and filters without running any."""
+    committed = repo.committed(path)
+    if not entry or not committed:
+        return not entry and not committed
+    if entry.oid == committed:
+        return True
+    with suppress(*EXPECTED):
+        if entry.has_bytes and not entry.is_link and entry.size <= LARGEST_TEXT:
+            unix = read().replace(b"\r\n", b"\n")
+            if hash_bytes(unix, repo.dirs.algorithm) == committed:
+                return True
+        return index.vouches(path, entry, committed)
+    return False
