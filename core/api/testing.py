@@ -13,7 +13,7 @@ from unittest import mock
 from sssf.core.base.protocol import events
 from sssf.core.base.system.git import isolated as git
 from sssf.core.config.files import PLACES
-from sssf.core.config.loading import PLACES, Config
+from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent, Check, Observability, PromptFiles
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.run import Job, RunOver
