@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 
 from sssf.core.base.model.change import Change, Outcome
-from sssf.core.base.model.entry import Delta, Kind, compose
-from sssf.core.base.model.merge import carry
+from sssf.core.base.model.entry import Delta, Kind, compose, same
+from sssf.core.base.model.merge import Conflict, take_out
 from sssf.core.guard.guard import Guard
 
 
@@ -63,16 +62,20 @@ def adopt_edit(guard: Guard, earlier: Change, unedited: bytes, by: str) -> None:
     store = guard.snapshotter.store
     if not change or not (file := change.file) or not file.new or not file.new.has_bytes:
         return
-    if (edited := Path(change.place).read_bytes()) == unedited:
+    edited = store.hold(change.place, guard.snapshot.algorithm)
+    mode = earlier.file.new.mode if earlier.file and earlier.file.new else edited.mode
+    agents = store.hold_bytes(unedited, mode, guard.snapshot.algorithm)
+    if same(edited, agents):
         return
-    baseline = carry(unedited, edited, store.read(file.old.oid)) if file.old and file.old.has_bytes else None
-    if file.old and baseline is not None:
-        goal = store.hold_bytes(baseline, file.old.mode, guard.snapshot.algorithm)
-        store.sync()
-        move_baselines(guard, {change.path: [file._replace(after=goal)]})
-    elif change.verdict.breach:
+    try:
+        baseline = take_out(file.old, agents, edited, store)
+    except Conflict:
         # The two cannot be told apart, and a rollback must not take the operator's edit with it.
-        adopt(guard, [change.path], by)
+        if change.verdict.breach:
+            adopt(guard, [change.path], by)
+        return
+    store.sync()
+    move_baselines(guard, {change.path: [file._replace(after=baseline)]})
 
 
 def _tree_path(change: Change) -> str:

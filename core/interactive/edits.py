@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, same
-from sssf.core.base.model.merge import carry
+from sssf.core.base.model.merge import Conflict, take_out
 from sssf.core.guard import rulings
 from sssf.core.guard.guard import Guard
 
@@ -104,16 +104,11 @@ class UsersEdits:
 
     def _carry(self, agents: Delta, both: Delta, place: str) -> Delta | None:
         """The user's lines, put into the baseline's version of the file."""
-        base, unedited, edited = both.old, agents.new, both.new
-        if not (base and unedited and edited and base.has_bytes and unedited.has_bytes and edited.has_bytes):
+        if not (both.old and both.new and both.new.has_bytes):
             return None
         store, algorithm = self._guard.snapshotter.store, self._guard.snapshot.algorithm
-        with suppress(*EXPECTED):
-            edited_id, _ = store.put_path(place, algorithm)
-            data = carry(store.read(unedited.oid), store.read(edited_id), store.read(base.oid))
-            if data is not None:
-                mode = base.mode if edited.mode == unedited.mode else edited.mode
-                goal = base._replace(oid=store.put_bytes(data, algorithm), size=len(data), mode=mode)
-                store.sync()
-                return both._replace(after=goal)
+        with suppress(Conflict, *EXPECTED):
+            baseline = take_out(both.old, agents.new, store.hold(place, algorithm), store)
+            store.sync()
+            return both._replace(after=baseline)
         return None

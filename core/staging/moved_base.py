@@ -1,24 +1,10 @@
 """Carrying a proposal's edits over to the tree as it is now."""
 
 from sssf.core.base.errors import Denial, DeniedError
-from sssf.core.base.model.entry import Delta, Entry, Value, same
-from sssf.core.base.model.merge import carry
+from sssf.core.base.model.entry import Delta, same
+from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.store.tree.restore import Restorer
 from sssf.core.store.tree.store import Store
-
-
-def _merged(edit: Delta, current: Value, place: str, store: Store, algorithm: str) -> Delta | None:
-    if not (edit.old and edit.new and isinstance(current, Entry)):
-        return None
-    if any(entry.is_link or not entry.has_bytes for entry in (edit.old, edit.new, current)):
-        return None
-    oid, size = store.put_path(place, algorithm)
-    content = carry(store.read(edit.old.oid), store.read(edit.new.oid), store.read(oid))
-    if content is None:
-        return None
-    mode = current.mode if edit.new.mode == edit.old.mode else edit.new.mode
-    after = Entry(mode, store.put_bytes(content, algorithm), len(content))
-    return edit._replace(before=Entry(current.mode, oid, size), after=after)
 
 
 def carried_over(edits: list[Delta], restorer: Restorer, root: str, store: Store) -> list[Delta]:
@@ -28,12 +14,15 @@ def carried_over(edits: list[Delta], restorer: Restorer, root: str, store: Store
     for edit, current in zip(edits, restorer.current(edits), strict=True):
         if same(current, edit.before):
             carried.append(edit)
-        elif same(current, edit.after):
-            continue
-        elif merged := _merged(edit, current, f"{root}/{edit.path}", store, restorer.algorithm):
-            carried.append(merged)
-        else:
+        elif isinstance(current, str):
             clashes.append(edit.path)
+        elif not same(current, edit.after):
+            if current and current.has_bytes:
+                current = store.hold(f"{root}/{edit.path}", restorer.algorithm)
+            try:
+                carried.append(edit._replace(before=current, after=carry_over(edit.old, edit.new, current, store)))
+            except Conflict:
+                clashes.append(edit.path)
     if clashes:
         problem = f"{', '.join(clashes[:10])} changed since the proposal was drafted, in the same place as its edits"
         raise DeniedError(Denial.PROPOSAL_CHANGED, f"{problem}. Draft it again.")

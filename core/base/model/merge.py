@@ -1,13 +1,46 @@
-"""Carrying one edit over to another version of the same file."""
+"""The three-way merge: carrying a change over to another version of a file, or taking it out of one."""
 
 import tempfile
 from pathlib import Path
+from stat import S_ISREG
+from typing import Protocol
 
+from sssf.core.base.model.entry import Entry, same
 from sssf.core.base.system.git import isolated as git
 
 
-def carry(before: bytes, after: bytes, onto: bytes) -> bytes | None:
-    """`onto` with the edit from `before` to `after`, or None if the two touch the same lines."""
+class Blobs(Protocol):
+    """Where the versions' content is read, and the result's is written."""
+
+    def read(self, oid: str, /) -> bytes: ...
+
+    def put_bytes(self, data: bytes, algorithm: str, /) -> str: ...
+
+
+class Conflict(Exception):
+    """The two changes touch the same lines, or are of a kind that cannot be merged."""
+
+
+def carry_over(before: Entry | None, after: Entry | None, onto: Entry | None, blobs: Blobs) -> Entry | None:
+    """`onto` with the change from `before` to `after`, in both content and mode. None stands for no file."""
+    if same(onto, before) or same(onto, after):
+        return after
+    if same(before, after):
+        return onto
+    if not (before and after and onto) or not all(S_ISREG(each.mode) and each.oid for each in (before, after, onto)):
+        raise Conflict
+    mode = onto.mode if after.mode == before.mode else after.mode
+    content = _merge_content(blobs.read(before.oid), blobs.read(after.oid), blobs.read(onto.oid))
+    algorithm = "sha1" if len(onto.oid) == 40 else "sha256"
+    return Entry(mode, blobs.put_bytes(content, algorithm), len(content))
+
+
+def take_out(before: Entry | None, after: Entry | None, current: Entry | None, blobs: Blobs) -> Entry | None:
+    """`current` without the change from `before` to `after`, but with whatever else has changed since."""
+    return carry_over(after, before, current, blobs)
+
+
+def _merge_content(before: bytes, after: bytes, onto: bytes) -> bytes:
     if onto in (before, after):
         return after
     if before == after:
@@ -17,4 +50,6 @@ def carry(before: bytes, after: bytes, onto: bytes) -> bytes | None:
             Path(folder, name).write_bytes(data)
         env = {"GIT_DIR": folder, **git.NO_USER_CONFIG}
         merged = git.attempt("merge-file", "--stdout", "onto", "before", "after", cwd=folder, env=env)
-    return None if merged.returncode else merged.stdout
+    if merged.returncode:
+        raise Conflict
+    return merged.stdout

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.model.entry import Delta, Entry, Kind, same
-from sssf.core.base.model.merge import carry
+from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.system.folding import Spellings, folds_names
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode, encode
@@ -56,16 +56,13 @@ class CommitPlan:
     nested: list[str] = field(default_factory=list)
 
 
-class _Tangled(Exception):
-    """The run's change and the user's touch the same lines."""
-
-
 class Planner:
     """`origin` is the tree before the run, when all that was staged was the user's."""
 
     def __init__(self, root: Path, store: Store, snapshot: Snapshot, origin: Snapshot) -> None:
         self._root = root
         self._store = store
+        self._objects = _GitObjects(root)
         self._origin = origin
         self._repo = snapshot.repos[""].dirs
         self._inner_repos = tuple(prefix for prefix in snapshot.repos if prefix)
@@ -89,7 +86,7 @@ class Planner:
             try:
                 if path not in ignored:
                     self._add(plan, path, edits)
-            except _Tangled:
+            except Conflict:
                 tangled.append(path)
         if tangled:
             raise PhaseFailed(
@@ -142,7 +139,7 @@ class Planner:
             return None
         tag, mode, oid, stage, *further_stages = self._index[path].split()
         if further_stages or stage != "0":
-            raise _Tangled
+            raise Conflict
         return None if tag == "I" else Blob(mode, oid)
 
     @cached_property
@@ -186,25 +183,25 @@ class Planner:
         # Git leaves CRLF alone in a file that was committed with it.
         had_crlf = earlier and committed and earlier.oid == committed.oid and b"\r\n" in self._store.read(earlier.oid)
         how = "--no-filters" if entry.is_link or had_crlf else f"--path={path}"
-        return Blob(mode, self._write(self._store.read(entry.oid), how))
-
-    def _write(self, content: bytes, how: str) -> str:
-        return git.line(git.git("hash-object", "-w", how, "--stdin", cwd=self._root, stdin=content))
+        return Blob(mode, self._objects.write(self._store.read(entry.oid), how))
 
     def _carry(self, before: Blob | None, after: Blob | None, onto: Blob | None) -> Blob | None:
-        if onto in (before, after):
-            return after
-        if before == after:
-            return onto
-        if not (before and after and onto):
-            raise _Tangled
-        merged = carry(self._read(before), self._read(after), self._read(onto))
-        if merged is None:
-            raise _Tangled
-        return Blob(after.mode if after.mode != before.mode else onto.mode, self._write(merged, "--no-filters"))
+        old, new, target = (Entry(int(blob.mode, 8), blob.oid) if blob else None for blob in (before, after, onto))
+        merged = carry_over(old, new, target, self._objects)
+        return Blob(f"{merged.mode:o}", merged.oid) if merged else None
 
-    def _read(self, blob: Blob) -> bytes:
-        return git.git("cat-file", "blob", blob.oid, cwd=self._root)
+
+class _GitObjects(NamedTuple):
+    root: Path
+
+    def read(self, oid: str) -> bytes:
+        return git.git("cat-file", "blob", oid, cwd=self.root)
+
+    def put_bytes(self, data: bytes, algorithm: str) -> str:
+        return self.write(data, "--no-filters")
+
+    def write(self, data: bytes, filters: str) -> str:
+        return git.line(git.git("hash-object", "-w", filters, "--stdin", cwd=self.root, stdin=data))
 
 
 def _is_gone(edits: list[Delta]) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sssf.core.base.errors import StoreError, UsageError
 from sssf.core.base.model.entry import Delta, Kind, ancestors, compose, same
-from sssf.core.base.model.merge import carry
+from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.engine.recovery.plans import Plan, Repairer
 from sssf.core.engine.workspace import Workspace
@@ -84,15 +84,10 @@ def _sparing(deltas: list[Delta], edits: list[Delta], guard: Guard) -> tuple[lis
     for edit in edits:
         if not (delta := by_path.get(edit.path)) or same(delta.before, edit.after):
             continue
-        sides = [entry for entry in (edit.old, edit.new, delta.old) if entry and entry.has_bytes and entry.oid]
-        if same(delta.before, edit.before):
-            by_path[edit.path] = delta._replace(before=edit.after)
+        try:
+            by_path[edit.path] = delta._replace(before=carry_over(edit.old, edit.new, delta.old, store))
             notes.append(_KEPT.format(edit.path))
-        elif len(sides) == 3 and (merged := carry(*(store.read(entry.oid) for entry in sides))) is not None:
-            goal = sides[2]._replace(oid=store.put_bytes(merged, guard.snapshot.algorithm), size=len(merged))
-            by_path[edit.path] = delta._replace(before=goal)
-            notes.append(_KEPT.format(edit.path))
-        else:
+        except Conflict:
             del by_path[edit.path]
             notes.append(f"your own edit to {edit.path} cannot be separated, so it is left; name it to take it back")
     kept = {folder for edit in edits if edit.after for folder in ancestors(edit.path)}
