@@ -1,17 +1,17 @@
 """What is kept about a task: one small file each, so that the board can read them all without git."""
 
 import fcntl
-import json
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sssf.core.base.errors import RefusedError, StoreError
+from sssf.core.base.errors import RefusedError
+from sssf.core.base.json_file import JsonFile
 from sssf.core.base.state_home import state_home
 from sssf.core.base.system.git import isolated as git
 from sssf.core.store.state import places
@@ -19,7 +19,6 @@ from sssf.core.store.state import places
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config
 
-VERSION = 1
 # The name of the run in which a landing's checks are made.
 CHECKS_WORKFLOW = "land"
 
@@ -137,6 +136,9 @@ class Task:
         return Path(f"{self.worktree}.saved")
 
 
+_FILE = JsonFile(Task, durable=True)
+
+
 class Tasks:
     """Those of one repository. `root` is any of its work trees."""
 
@@ -148,21 +150,13 @@ class Tasks:
 
     def all(self) -> list[Task]:
         """Oldest first. One whose file is damaged is passed over; its worktree and branch are still git's."""
-        found = []
-        known = {each.name for each in fields(Task)}
-        for file in self._folder.glob("*.json"):
-            with suppress(OSError, ValueError, TypeError, KeyError):
-                saved = json.loads(file.read_bytes())
-                if saved["version"] > VERSION:
-                    raise StoreError(f"{file} was written by a newer sssf. Upgrade.")
-                task = Task(**{name: value for name, value in saved.items() if name in known})
-                task.stage = Stage(task.stage)
-                task.closing_as = task.closing_as and Stage(task.closing_as)
-                if not os.path.isdir(task.checkout):
-                    # The repository was renamed, or that worktree removed.
-                    task.checkout = places.look_at(self.root).home_of_repository.root
+        found = list(filter(None, map(_FILE.read, self._folder.glob("*.json"))))
+        for task in found:
+            if not os.path.isdir(task.checkout):
+                # The repository was renamed, or that worktree removed.
+                task.checkout = places.look_at(self.root).home_of_repository.root
+                with suppress(OSError):
                     self._reconnect(task)
-                found.append(task)
         return sorted(found, key=lambda task: task.created)
 
     def _reconnect(self, task: Task) -> None:
@@ -186,12 +180,7 @@ class Tasks:
 
     def save(self, task: Task) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = self._folder / f"{task.id}.{os.getpid()}"
-        with draft.open("w") as file:
-            json.dump({"version": VERSION, **asdict(task)}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._folder / f"{task.id}.json")
+        _FILE.write(self._folder / f"{task.id}.json", task)
 
     def forget(self, task: Task) -> None:
         (self._folder / f"{task.id}.json").unlink(missing_ok=True)

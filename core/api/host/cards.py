@@ -4,17 +4,14 @@ The run holds a lock beside its card. The kernel drops that when the process die
 """
 
 import fcntl
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from sssf.core.base.json_file import JsonFile
 from sssf.core.base.system.sockets import live_folder, own_file
-
-# Fields may be added to a card, and never changed: any version of sssf lists the runs of any other.
-VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -46,13 +43,14 @@ class Card:
         return live_folder() / f"{self.name}.sock"
 
     def write(self) -> None:
-        draft = live_folder() / f"{self.name}.draft"
-        draft.write_text(json.dumps({"version": VERSION, **asdict(self)}))
-        draft.replace(live_folder() / f"{self.name}.json")
+        _FILE.write(live_folder() / f"{self.name}.json", self)
 
     def wait_for_its_end(self) -> None:
         with suppress(FileNotFoundError), (live_folder() / f"{self.name}.lock").open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH)
+
+
+_FILE = JsonFile(Card)
 
 
 @contextmanager
@@ -87,15 +85,12 @@ def _is_alive(name: str) -> bool:
 
 def live_cards() -> list[Card]:
     """Oldest first. What a killed run left is cleared away."""
-    known = {each.name for each in fields(Card)}
     cards = []
     for path in live_folder().glob("*.json"):
         if not _is_alive(path.stem):
             _remove(path.stem)
-            continue
-        with suppress(OSError, ValueError, TypeError, AttributeError):
-            saved = json.loads(path.read_bytes())
-            cards.append(Card(**{name: value for name, value in saved.items() if name in known}))
+        elif card := _FILE.read(path):
+            cards.append(card)
     return sorted(cards, key=lambda card: card.started)
 
 

@@ -1,13 +1,11 @@
 """The reports of the latest runs, kept for `sssf wait`."""
 
-import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sssf.core.base.errors import StoreError
+from sssf.core.base.json_file import JsonFile
 from sssf.core.base.protocol.report import RunReport, Status
 
-VERSION = 1
 _KEPT = 100
 
 
@@ -18,6 +16,9 @@ class Ending(NamedTuple):
     report: dict[str, Any]
 
 
+_FILE = JsonFile(Ending)
+
+
 def forget(records: Path, run_id: str) -> None:
     """A run that is resumed has not ended."""
     (records / "endings" / f"{run_id}.json").unlink(missing_ok=True)
@@ -26,24 +27,15 @@ def forget(records: Path, run_id: str) -> None:
 def save(records: Path, report: RunReport) -> None:
     folder = records / "endings"
     folder.mkdir(exist_ok=True)
-    draft = folder / f"{report.run_id}.draft"
-    draft.write_text(json.dumps({"version": VERSION, "exit_status": report.exit_status, "report": report.json()}))
-    draft.replace(folder / f"{report.run_id}.json")
-    newest_first = sorted(folder.iterdir(), key=lambda path: path.stat().st_mtime, reverse=True)
+    _FILE.write(folder / f"{report.run_id}.json", Ending(report.exit_status, report.json()))
+    newest_first = sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime, reverse=True)
     for path in newest_first[_KEPT:]:
         path.unlink()
 
 
 def load(records: Path, run_id: str) -> Ending | None:
     """None if it is not kept, or is damaged. The history still tells how the run ended."""
-    path = records / "endings" / f"{run_id}.json"
-    try:
-        saved = json.loads(path.read_bytes())
-        if saved["version"] > VERSION:
-            raise StoreError(f"{path} was written by a newer sssf. Upgrade.")
-        return Ending(saved["exit_status"], saved["report"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return None
+    return _FILE.read(records / "endings" / f"{run_id}.json")
 
 
 def from_history(run: dict[str, Any]) -> Ending:

@@ -5,7 +5,6 @@ whatever a person allows there, is noted in the repository's state folder. Runs 
 """
 
 import hashlib
-import json
 import os
 import re
 import time
@@ -15,13 +14,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import EXPECTED, StoreError
+from sssf.core.base.json_file import JsonFile
 from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.text import decode, encode
 from sssf.core.store.state import places
 from sssf.core.store.tree.git.state import GitState
 from sssf.core.store.tree.store import Store
 
-_VERSION = 1
 _SHARED = re.compile(r"(.+)/(config|hooks/.+|info/exclude|info/attributes)", re.DOTALL)
 # A note is made just before its file is written, and a snapshot may fall between the two.
 _WRITTEN_WITHIN = 10.0
@@ -31,6 +30,18 @@ class Agreed(NamedTuple):
     """What a file should be. With no entry, it should not exist."""
 
     entry: Entry | None
+
+
+class _Note(NamedTuple):
+    """What the work tree `by` made of a file, and when. A `mode` of 0 means that it was removed."""
+
+    by: str
+    at: float
+    mode: int
+    content: str
+
+
+_FILE = JsonFile(_Note)
 
 
 def _digest(text: str) -> str:
@@ -61,32 +72,24 @@ def agree_on_removal(root: str, by: str, place: str) -> None:
 
 
 def _write_note(root: str, by: str, place: str, mode: int, content: bytes) -> None:
-    note = {"version": _VERSION, "by": by, "at": time.time(), "mode": mode, "content": decode(content)}
     file = _notes_on(root, place) / f"{_digest(by)}.json"
     file.parent.mkdir(parents=True, exist_ok=True)
-    beside = file.with_suffix(f".{os.getpid()}")
-    beside.write_text(json.dumps(note))
-    beside.replace(file)
+    _FILE.write(file, _Note(by, time.time(), mode, decode(content)))
 
 
 def agreed(root: str, base: GitState, place: str) -> Agreed | None:
     """What another work tree has made of this file since the snapshot, if anything."""
     if not base.is_shared and not os.path.isdir(f"{base.dirs.common_dir}/worktrees"):
         return None
-    notes = []
-    for file in _notes_on(root, place).glob("*.json"):
-        with suppress(OSError, ValueError):
-            notes.append(json.loads(file.read_bytes()))
-    if any(note["version"] > _VERSION for note in notes):
-        raise StoreError("a newer sssf has run in another work tree of this repository. Upgrade.")
-    recent = [note for note in notes if note["at"] > base.held_at - _WRITTEN_WITHIN]
-    if all(note["by"] == root for note in recent):
+    notes = filter(None, map(_FILE.read, _notes_on(root, place).glob("*.json")))
+    recent = [note for note in notes if note.at > base.held_at - _WRITTEN_WITHIN]
+    if all(note.by == root for note in recent):
         return None
-    note = max(recent, key=lambda note: note["at"])
-    if not note["mode"]:
+    note = max(recent, key=lambda note: note.at)
+    if not note.mode:
         return Agreed(None)
-    content = encode(note["content"])
-    return Agreed(Entry(note["mode"], base.store.put_bytes(content, base.dirs.algorithm), len(content)))
+    content = encode(note.content)
+    return Agreed(Entry(note.mode, base.store.put_bytes(content, base.dirs.algorithm), len(content)))
 
 
 def content_of(entry: Entry, place: str, store: Store) -> bytes:

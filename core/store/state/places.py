@@ -5,7 +5,6 @@ the work tree was last seen, and how to know it again.
 """
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -14,9 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import StoreError, UsageError
+from sssf.core.base.json_file import JsonFile
 from sssf.core.base.state_home import state_home
 
-_VERSION = 1
 _CHECKOUT = "."
 
 
@@ -44,6 +43,9 @@ class Place(NamedTuple):
         if str(root) == self.root:
             return self
         return Place(str(root), str(common), str(common), self.repository, member, _inode(root))
+
+
+_FILE = JsonFile(Place, key="place")
 
 
 def _inode(path: Path) -> int:
@@ -94,22 +96,11 @@ def linked_worktrees(place: Place) -> Iterator[Path]:
 
 def last_seen(folder: Path) -> Place | None:
     """None for a new folder, one that the first release made, and one whose note is damaged."""
-    try:
-        noted = json.loads((folder / "place.json").read_bytes())
-        if noted["version"] > _VERSION:
-            raise StoreError(f"{folder} was written by a newer sssf. Upgrade.")
-        return Place(**noted["place"])
-    except (OSError, ValueError, TypeError, KeyError):
-        return None
+    return _FILE.read(folder / "place.json")
 
 
 def note_seen(folder: Path, place: Place) -> None:
-    beside = folder / f"place.{os.getpid()}"
-    try:
-        beside.write_text(json.dumps({"version": _VERSION, "place": place._asdict()}))
-        beside.replace(folder / "place.json")
-    finally:
-        beside.unlink(missing_ok=True)
+    _FILE.write(folder / "place.json", place)
 
 
 def known_places() -> dict[Path, Place]:
