@@ -12,8 +12,8 @@ from statistics import median
 from benchmarks.snapshots import timed
 from sssf.core.api import filters
 from sssf.core.history.queries import Filter, History
-from sssf.core.history.schema import script
 from sssf.core.history.writer import PathRow, Trace
+from sssf.core.store.migrations.trace import script
 from sssf.tui.screens.history.screen import PAGE
 
 _EVENTS_PER_RUN = 100

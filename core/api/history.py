@@ -9,9 +9,8 @@ from sssf.core.base.errors import ConfigError, UsageError, explain
 from sssf.core.base.state_home import state_home
 from sssf.core.history.queries import Breach, Filter, History, Row, Summary
 from sssf.core.history.rows import PathRow
-from sssf.core.history.shared_trace import shared_trace
 from sssf.core.store.state import locks, places
-from sssf.core.store.state.places import find_root, repository_folder
+from sssf.core.store.state.places import find_root, repository_folder, shared_trace
 
 if TYPE_CHECKING:
     from sssf.core.config.loading import Config

@@ -9,7 +9,7 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.state_home import state_home
 from sssf.core.config.model import Retention
 from sssf.core.engine.workspace import Workspace
-from sssf.core.history.shared_trace import take_in
+from sssf.core.store.migrations.worktree_traces import move_into_shared
 from sssf.core.store.state import locks, places, retention, sweeping
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.store.state.folder import StateFolder
@@ -81,7 +81,7 @@ def _collect_ours(workspace: Workspace, gone: dict[Path, Place], limits: Retenti
     room = limits.max_size_mb
     for folder in sorted(gone, key=_last_used, reverse=True):
         with suppress(*EXPECTED):
-            take_in(folder, gone[folder].root, workspace.trace_path)
+            move_into_shared(folder, gone[folder].root, workspace.trace_path)
             share = limits.model_copy(update={"max_size_mb": room})
             orphans.append(_collect(folder, gone[folder], True, share, lost_too))
             room = max(0, room - orphans[-1].size / 2**20)

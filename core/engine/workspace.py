@@ -12,12 +12,12 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.user import WorkTree
 from sssf.core.base.text import storable
 from sssf.core.history.rows import Checkout
-from sssf.core.history.shared_trace import shared_trace
 from sssf.core.history.writer import Trace
 from sssf.core.store.state import locks, moving, places
 from sssf.core.store.state.folder import StateFolder
 from sssf.core.store.state.ledger import OPEN
 from sssf.core.store.state.places import find_root as find_root
+from sssf.core.store.state.places import shared_trace
 from sssf.core.store.state.places import state_folder as state_folder
 
 

@@ -13,9 +13,10 @@ from typing import Any
 
 from sssf.core.base.errors import UsageError
 from sssf.core.base.text import decode, encode, storable
-from sssf.core.history.schema import BREACH, SCHEMA
+from sssf.core.history.rows import BREACH
 from sssf.core.history.writer import Trace
 from sssf.core.store.database import insert_many
+from sssf.core.store.migrations.trace import SCHEMA
 
 _OUTCOME = r"rolled back|deleted|REVERTED-BY-AGENT|left as-is|could not|restored|removed"
 _USUAL = re.compile(rf"\s+[-*] (.+?) [—-] ((?:{_OUTCOME}).*)")

@@ -9,9 +9,9 @@ from sqlite_utils import Database
 
 from sssf.core.base.errors import StoreError, explain
 from sssf.core.base.system import own_files
-from sssf.core.history.schema import script
 from sssf.core.history.writer import Trace
 from sssf.core.store.database import tables, writing
+from sssf.core.store.migrations.trace import script
 
 # What tells one row from another, since the numbered ids of two databases have nothing in common.
 _KEYS = {

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from sssf.core.base.text import decode, encode, storable
 from sssf.core.history.rows import STILL_LOST, PathRow
-from sssf.core.history.schema import SCHEMA
 from sssf.core.store.database import tables
+from sssf.core.store.migrations.trace import SCHEMA
 
 if TYPE_CHECKING:
     from sssf.core.history.writer import Trace

@@ -6,6 +6,8 @@ from typing import NamedTuple
 # The outcome of a change that nobody has decided on yet.
 UNDECIDED = "open"
 
+BREACH = "permission_breach"
+
 
 @dataclass(frozen=True)
 class PathRow:

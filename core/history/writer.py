@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from sssf.core.base.text import decode, encode, now, storable
-from sssf.core.history.rows import UNDECIDED, Checkout
+from sssf.core.history.rows import BREACH, UNDECIDED, Checkout
 from sssf.core.history.rows import PathRow as PathRow
-from sssf.core.history.schema import BREACH, SCHEMA
 from sssf.core.store.database import insert_many, tables, writing
+from sssf.core.store.migrations.trace import SCHEMA
 
 _SEARCHED_PER_DIFF = 4000
 _SEARCHED_PATHS = 200

@@ -117,9 +117,7 @@ KILLED_AT_EACH_STATEMENT = """
 import os, signal, sqlite3, sys
 from pathlib import Path
 import sqlite_utils
-from sssf.core.history import schema
-from sssf.core.store.state import ledger
-from sssf.core.store.tree import archive
+from sssf.core.store.migrations import ledger, snapshots, trace
 
 connect = sqlite3.connect
 def migrate(writes_left):
@@ -134,7 +132,7 @@ def migrate(writes_left):
         connection.set_trace_callback(count)
         return connection
     sqlite3.connect = traced
-    for name, module in (("ledger.db", ledger), ("snapshots.db", archive), ("trace.db", schema)):
+    for name, module in (("ledger.db", ledger), ("snapshots.db", snapshots), ("trace.db", trace)):
         module.SCHEMA.connect(Path(sys.argv[1], name)).close()
 
 for kills in range(1000):

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 from sssf.core.base.errors import StoreError
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.plain_data import to_json
-from sssf.core.store.database import Schema, tables, writing
-from sssf.core.store.migrations import first_format
+from sssf.core.store.database import tables, writing
+from sssf.core.store.migrations import ledger as migrations
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
-    from sqlite_utils import Database
 
 # It was being worked on. With no live run, that means that one was killed.
 OPEN = "open"
@@ -24,23 +23,6 @@ CLOSED = "closed"
 HOLDS_WORK = "holds_work"
 # Somebody has yet to decide on it.
 WAITING = "waiting"
-
-
-def make_documents(database: "Database") -> None:
-    database.execute(
-        "CREATE TABLE IF NOT EXISTS documents (seq INTEGER PRIMARY KEY AUTOINCREMENT,"
-        " kind TEXT, id TEXT, run TEXT, state TEXT, at REAL, body TEXT, UNIQUE (kind, id))"
-    )
-
-
-def add_needs(database: "Database") -> None:
-    documents = database.table("documents")
-    documents.add_column("needs", str)
-    documents.create_index(["run"])
-    documents.create_index(["state"])
-
-
-SCHEMA = Schema("ledger", make_documents, add_needs)
 
 
 class Document:
@@ -100,7 +82,7 @@ def _row(document: Document, state: str) -> dict[str, Any]:
 class Ledger:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._database = tables(SCHEMA.connect(path))
+        self._database = tables(migrations.SCHEMA.connect(path))
         self._documents = self._database.table("documents")
 
     def save(self, document: Document, state: str = CLOSED) -> None:
@@ -148,7 +130,7 @@ class Ledger:
         [(text,)] = self._select("CAST(needs AS BLOB)", {"kind": stored.kind, "id": stored.id})
         with self._reading(stored.kind, stored.id):
             if text is None:
-                return first_format.needs_of(stored.kind, self.body(stored))
+                return migrations.needs_in_format_1(stored.kind, self.body(stored))
             saved = json.loads(text)
             return Needs(set(saved["blobs"]), set(saved["snapshots"]), set(saved["object_lists"]))
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from sssf.core.base.errors import StoreError, UsageError
 from sssf.core.base.json_file import JsonFile
 from sssf.core.base.state_home import state_home
+from sssf.core.store.migrations.worktree_traces import move_into_shared
 
 _CHECKOUT = "."
 
@@ -165,6 +166,21 @@ def repository_folder(root: Path) -> Path:
 def shared_folder(folder: Path, place: Place) -> Path:
     home = place.home_of_repository
     return folder if home == place else folder_of(home)
+
+
+def shared_trace(folder: Path, place: Place) -> Path:
+    """The trace for the work tree whose state folder this is. Any that its worktrees kept apart are moved into it."""
+    shared = shared_folder(folder, place)
+    if shared != folder and not (shared / "place.json").exists():
+        shared.mkdir(mode=0o700, parents=True, exist_ok=True)
+        note_seen(shared, place.home_of_repository)
+    others = {named_for(root): str(root) for root in linked_worktrees(place)}
+    # An unfinished run's trace stays until a command is given in its own work tree.
+    apart = {other: root for other, root in others.items() if not (other / "active").exists()} | {folder: place.root}
+    for other, root in apart.items():
+        if other != shared and (other == folder or not (other / "place.json").exists()):
+            move_into_shared(other, root, shared / "trace.db")
+    return shared / "trace.db"
 
 
 def find_root(start: Path | None = None) -> Path:

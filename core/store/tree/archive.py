@@ -8,20 +8,17 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sssf.core.base.errors import StoreError
 from sssf.core.base.model.entry import Entry, ancestors
 from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.text import decode, encode
-from sssf.core.store.database import Schema
+from sssf.core.store.migrations.snapshots import SCHEMA
 from sssf.core.store.tree.git.state import GitState
 from sssf.core.store.tree.hashing import STAT
 from sssf.core.store.tree.manifest import Closed, Folder, Manifest
 from sssf.core.store.tree.store import Store
-
-if TYPE_CHECKING:
-    from sqlite_utils import Database
 
 # Whether the folder is shaky, its largest file, and the length of its names. Then its stat, names, stats and ids.
 _HEAD = struct.Struct("<?QI")
@@ -52,19 +49,6 @@ class Snapshot:
     def in_data(self, path: str) -> bool:
         """Whether this is one of the `data` folders, or lies in one."""
         return bool(self.data) and (path in self.data or any(folder in self.data for folder in ancestors(path)))
-
-
-def make_tables(database: "Database") -> None:
-    key = "id INTEGER PRIMARY KEY AUTOINCREMENT"
-    database.execute(f"CREATE TABLE IF NOT EXISTS folders ({key}, crc INTEGER, record BLOB)")
-    database.execute(f"CREATE TABLE IF NOT EXISTS snapshots ({key}, folders BLOB, details BLOB)")
-
-
-def hold_more(database: "Database") -> None:
-    """The tables stay. Snapshots now hold ignored data, which a reader of the first format would take for changes."""
-
-
-SCHEMA = Schema("snapshots", make_tables, hold_more)
 
 
 class Archive:

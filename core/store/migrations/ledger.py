@@ -1,9 +1,30 @@
-"""What a document of the ledger's first format needs. That format did not store it, so it is read from the body."""
+"""The formats of ledger.db."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.model.needs import Needs
+from sssf.core.store.database import Schema
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+
+def make_documents(database: "Database") -> None:
+    database.execute(
+        "CREATE TABLE IF NOT EXISTS documents (seq INTEGER PRIMARY KEY AUTOINCREMENT,"
+        " kind TEXT, id TEXT, run TEXT, state TEXT, at REAL, body TEXT, UNIQUE (kind, id))"
+    )
+
+
+def add_needs(database: "Database") -> None:
+    documents = database.table("documents")
+    documents.add_column("needs", str)
+    documents.create_index(["run"])
+    documents.create_index(["state"])
+
+
+SCHEMA = Schema("ledger", make_documents, add_needs)
 
 
 def _deltas(kind: str, body: Any) -> list[Any]:
@@ -25,7 +46,8 @@ def _deltas(kind: str, body: Any) -> list[Any]:
     return [delta for deltas in lists for delta in deltas]
 
 
-def needs_of(kind: str, body: Any) -> Needs:
+def needs_in_format_1(kind: str, body: Any) -> Needs:
+    """That format did not store what a document needs, so it is read from the body."""
     needs = Needs().add([Delta.load(fields) for fields in _deltas(kind, body)])
     if kind == "phase":
         needs.snapshots = {int(body["snapshot"]), int(body["origin"])}

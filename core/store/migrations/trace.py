@@ -1,4 +1,4 @@
-"""The trace's tables, and the steps by which an older trace gets them."""
+"""The formats of trace.db. It begins with SSSF's own tables."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,8 +7,6 @@ from sssf.core.store.database import Schema
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
-
-BREACH = "permission_breach"
 
 
 def script(name: str) -> str:
