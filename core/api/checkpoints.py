@@ -9,7 +9,8 @@ from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, Kind, compose
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.policy.patterns import PatternSet
-from sssf.core.base.text import storable
+from sssf.core.base.text import decode, storable
+from sssf.core.engine import secret_files
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.checkpoints import Checkpoint, Moment, between, checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Checkpoint", "Moment", "Patch", "Rewound", "Timeline", "checkpoint_json"]
 
+_OVERLAP = 1 << 14
 # A prompt or a call is a checkpoint of the tree before it. What it did ends at the next one of these.
 _ENDS = {
     Moment.PROMPT: (Moment.PROMPT, Moment.TURN, Moment.END),
@@ -70,6 +72,9 @@ class Timeline:
         with Workspace(root) as workspace:
             self.checkpoints = checkpoints_of(workspace.ledger, run)
             self.store = Store(workspace.store.folder)
+            self.secrets = secret_files.known_to(workspace.ledger, run)
+        for checkpoint in self.checkpoints:
+            checkpoint.label = self.secrets.hide(checkpoint.label)
         self._secret = {path for checkpoint in self.checkpoints for path in checkpoint.secret}
         self._ignored = {path for checkpoint in self.checkpoints for path in checkpoint.ignored}
 
@@ -147,9 +152,36 @@ class Timeline:
                 left_out[delta.path] = "it may hold secrets"
             elif any(entry.oid in unheld for entry in sides):
                 left_out[delta.path] = "its content is not held"
+            elif self._would_show_a_secret(delta):
+                left_out[delta.path] = "it holds a secret"
             else:
                 deltas.append(delta)
         return Patch(patch_of(deltas, self.store), left_out)
+
+    def _would_show_a_secret(self, delta: Delta) -> bool:
+        from sssf.core.store.tree.git.patch import patch_of
+
+        if self.secrets.has_file_in(delta):
+            return True
+        sides = [entry for entry in (delta.old, delta.new) if entry and entry.has_bytes]
+        if not any(self._holds_a_secret(entry.oid) for entry in sides):
+            return False
+        patch = decode(patch_of([delta], self.store))
+        return "\nGIT binary patch\n" in patch or self.secrets.are_in(patch)
+
+    def _holds_a_secret(self, oid: str) -> bool:
+        """It is read a piece at a time, since it may be large. The pieces overlap by more than a secret's length."""
+        found = False
+        end = b""
+
+        def search(piece: bytes) -> None:
+            nonlocal found, end
+            found = found or self.secrets.are_in(decode(end + piece))
+            end = (end + piece)[-_OVERLAP:]
+
+        if self.secrets.fingerprints:
+            self.store.copy_to(oid, search)
+        return found
 
     def _net_change(self, first: str, last: str) -> list[Delta]:
         if self.checkpoints or first or last:

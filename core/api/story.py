@@ -29,7 +29,17 @@ def story_of(past: Past, history: History, run: str, patch: bool = False, output
         phase["prompts"] = prompts.get(key, [])
         if output:
             phase |= _output(history, root, run, key)
-    return {"version": VERSION, **past.runs(history, 1, run)[0], "phases": phases}
+    story = {"version": VERSION, **past.runs(history, 1, run)[0], "phases": phases}
+    # The trace was written without them, but output and prompts are kept elsewhere.
+    return _without_secrets(story, root, run) if root and (output or prompts) else story
+
+
+def _without_secrets(story: Row, root: Path, run: str) -> Row:
+    from sssf.core.engine.secret_files import known_to
+    from sssf.core.engine.workspace import Workspace
+
+    with Workspace(root) as workspace:
+        return dict(known_to(workspace.ledger, run).hide_within(story))
 
 
 def _change(row: PathRow) -> Row:

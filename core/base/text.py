@@ -46,6 +46,11 @@ def visible_block(text: str) -> str:
     return _IN_A_BLOCK.sub(_picture, text.replace("\r\n", "\n"))
 
 
+def without_controls(text: str) -> str:
+    """Valid Unicode in which line ends and tabs are the only control characters."""
+    return _IN_A_BLOCK.sub("", storable(text))
+
+
 def count(number: int, noun: str) -> str:
     plural = "es" if noun.endswith("ch") else "s"
     return f"{number:,} {noun}{'' if number == 1 else plural}"

@@ -154,7 +154,7 @@ class ChangeLog:
         words = [change.note]
         patch = b""
         added = removed = None
-        if change.secret:
+        if change.secret or (change.file and self._trace.secrets.has_file_in(change.file)):
             words.append("This file may hold secrets, so its diff is left out.")
         elif with_diff and change.verdict.rule not in (Rule.IGNORED, Rule.IN_USE):
             content = describe(change, self._store)

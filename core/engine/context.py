@@ -7,10 +7,12 @@ from sssf.core.base.model.entry import Entry
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.events import Operator
 from sssf.core.base.protocol.report import RunReport
+from sssf.core.base.secrets import Secrets
+from sssf.core.base.text import decode, encode
 from sssf.core.config.loading import Config
 from sssf.core.engine.confinement import Confinement
 from sssf.core.engine.controls import Controls
-from sssf.core.engine.data_folder import data_folder
+from sssf.core.engine.data_folder import data_folder, write_data
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.history.writer import Trace
@@ -52,7 +54,16 @@ class RunContext:
     def handoff(self) -> Path:
         return data_folder(self.config, "sessions", self.id, "context_handoff")
 
+    @property
+    def secrets(self) -> Secrets:
+        return self.trace.secrets
+
+    def write_data(self, path: Path, data: bytes, private: bool = False) -> None:
+        """Write a file in the data folder, with the run's secrets hidden."""
+        write_data(self.config, path, encode(self.secrets.hide(decode(data))), private)
+
     def save(self) -> None:
+        self.record.secrets = sorted(self.secrets.fingerprints)
         self.record.save(self.workspace.ledger, OPEN)
 
     def progress(self, done: int, total: int, unit: str) -> None:

@@ -17,16 +17,16 @@ def _places(config: Config) -> tuple[Path, Path]:
     return own_files.trusted_base(config.root, folder), folder
 
 
-def data_folder(config: Config, *names: str) -> Path:
+def data_folder(config: Config, *names: str, private: bool = False) -> Path:
     """Made again on each use, since an agent may have cleaned it away. Git is told to ignore what is ours."""
     base, top = _places(config)
-    own_files.make_folder(base, top.joinpath(*names), top)
+    own_files.make_folder(base, top.joinpath(*names), top, private)
     if not os.path.lexists(top / ".gitignore"):
         own_files.write_file(base, top / ".gitignore", _IGNORED, top)
     return config.data_dir.joinpath(*names)
 
 
-def write_data(config: Config, path: Path, data: bytes) -> None:
-    """Write a file in the data folder, with any folders that it lacks. No link on the way is followed."""
+def write_data(config: Config, path: Path, data: bytes, private: bool = False) -> None:
+    """Write a file in the data folder. No link on the way is followed. Only the user can read a `private` one."""
     base, top = _places(config)
-    own_files.write_file(base, top / path.relative_to(data_folder(config)), data, top)
+    own_files.write_file(base, top / path.relative_to(data_folder(config)), data, top, 0o600 if private else 0o666)

@@ -16,8 +16,9 @@ from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.events import Noticed, Operator
 from sssf.core.base.protocol.report import RunReport, Status
+from sssf.core.base.secrets import Secrets
 from sssf.core.config.loading import Config
-from sssf.core.engine import upkeep
+from sssf.core.engine import secret_files, upkeep
 from sssf.core.engine.closing import work_in
 from sssf.core.engine.confinement import Confinement
 from sssf.core.engine.context import RunContext
@@ -57,6 +58,7 @@ class Run(RunContext):
         except EXPECTED as error:
             raise StoreError(f"no snapshot could be taken, so the agent was not started: {explain(error)}") from error
         if not self.origin:
+            self._learn_secrets(snapshot, spec.boundary)
             self._open(snapshot)
         return snapshot
 
@@ -64,6 +66,11 @@ class Run(RunContext):
         """Put on record a run that has had no phase."""
         if not self.origin:
             self._snapshot(PhaseSpec(name="", boundary=boundary))
+
+    def _learn_secrets(self, origin: Snapshot, boundary: Boundary) -> None:
+        secret_files.learn(self.secrets, secret_files.files_in(origin.manifest, boundary), self.workspace.store)
+        if self.config.checkout:
+            secret_files.learn_from_top(self.secrets, self.config.checkout, boundary)
 
     def _open(self, origin: Snapshot) -> None:
         """Nothing is recorded until there is a snapshot, so a run that dies sooner leaves nothing to recover."""
@@ -143,11 +150,16 @@ class Run(RunContext):
     def _end(self, phase: Phase, ending: Ending, began: float) -> PhaseOutcome:
         try:
             outcome = phase.judge(ending)
+            written = [(c.path, c.file.new) for c in phase.report.changes if c.secret and c.file and c.file.new]
+            if written:
+                known = secret_files.files_in(phase.real.snapshot.manifest, phase.real.boundary)
+                secret_files.learn(self.secrets, [*written, *known], self.workspace.store)
             self._credit(work_in(phase.report.changes), outcome.credits_work)
             for deltas in phase.real.rulings.adopted.values():
                 self.users_versions.update((delta.path, delta.new) for delta in deltas if delta.kind is Kind.FILE)
             phase.write_down()
         finally:
+            phase.report.hide(self.secrets)
             phase.report.seconds = time.monotonic() - began
             self.operator.notify(events.PhaseEnded(phase.report))
         # Between phases, since the file may be in the tree. A failure is reported once, at the run's end.
@@ -196,6 +208,7 @@ def conduct(
         if operator.attended:
             workspace.remember_actor()
         trace = stack.enter_context(closing(workspace.open_trace()))
+        trace.secrets = Secrets(record.secrets).add_environment(os.environ)
         snapshotter = Snapshotter(str(config.root), workspace.store, workspace.archive, config.settings.snapshot)
         stack.callback(snapshotter.watcher.close)
         if config.fence is not None:
@@ -207,7 +220,7 @@ def conduct(
         operator.notify(
             events.RunStarted(
                 run_id=run.id,
-                title=title,
+                title=trace.secrets.hide(title),
                 steps=tuple(record.steps[record.step :]),
                 root=str(config.root),
                 config_file=str(config.path) if config.path else None,
@@ -232,6 +245,7 @@ def conduct(
             report.status, report.error = Status.FAIL, explain(error)
             if workspace.ledger.find(kind="phase", run=run.id, state=OPEN):
                 report.error += ". The phase could not be closed; mend that, then run `sssf recover`."
+        report.error = report.error and run.secrets.hide(report.error)
         try:
             if run.origin:
                 run.close()

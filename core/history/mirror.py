@@ -52,7 +52,9 @@ def update(trace: Trace, path: Path, run: str) -> None:
     try:
         own_files.make_folder(own_files.trusted_base(root, path), path.parent)
         _check_links(path)
-        is_new = not path.exists()
+        if is_new := not path.exists():
+            # It holds the requests.
+            path.touch(0o600)
         with tables(sqlite3.connect(path, timeout=_PATIENCE)) as mirror:
             if is_new:
                 mirror.enable_wal()

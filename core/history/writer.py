@@ -1,12 +1,14 @@
 """Writing the trace, as things happen."""
 
 import json
+import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sssf.core.base.secrets import Secrets
 from sssf.core.base.text import decode, encode, now, storable
 from sssf.core.history.rows import BREACH, UNDECIDED, Checkout
 from sssf.core.history.rows import PathRow as PathRow
@@ -38,6 +40,8 @@ class Trace:
         self.db = tables(SCHEMA.connect(path))
         self.db.execute("PRAGMA synchronous = NORMAL")
         self.checkout = checkout
+        # They are hidden as the trace is written, since it outlasts the run's record and is copied to other places.
+        self.secrets = Secrets().add_environment(os.environ)
         self._owner = path.parent.name if path else ""
 
     @contextmanager
@@ -61,6 +65,9 @@ class Trace:
         with self.atomic():
             self.db.table(table).upsert(_cleaned(row), pk=key)
 
+    def _json(self, data: object) -> str:
+        return json.dumps(self.secrets.hide_within(data))
+
     def _one(self, query: str, *values: Any) -> Any:
         """The first column of the first row, or None."""
         row = self.db.execute(query, list(map(_clean, values))).fetchone()
@@ -68,6 +75,7 @@ class Trace:
 
     def start_run(self, run: str, name: str, request: str, engineer: str) -> int:
         """Opens or rejoins a run, and returns the number of its last phase."""
+        request = self.secrets.hide_with_lookalikes(request)
         with self.atomic():
             names = self._one("SELECT adw_name FROM sessions WHERE adw_id = ?", run)
             if names is None:
@@ -105,8 +113,9 @@ class Trace:
 
     def event(self, run: str, phase: str, kind: str, name: str, payload: Any, **columns: Any) -> str:
         event_id = new_id("evt")
-        row = {"event_id": event_id, "adw_id": run, "phase_id": phase, "parent_id": "", "type": kind, "name": name}
-        self._insert("events", **row | {"payload_json": json.dumps(payload), "started_at": now()} | columns)
+        row = {"event_id": event_id, "adw_id": run, "phase_id": phase, "parent_id": "", "type": kind}
+        row["name"] = self.secrets.hide(name)
+        self._insert("events", **row | {"payload_json": self._json(payload), "started_at": now()} | columns)
         return event_id
 
     def start_phase(self, run: str, seq: int, name: str, kind: str, owner: str, description: str, retries: int) -> str:
@@ -122,7 +131,7 @@ class Trace:
         self._run("UPDATE phases SET attempt = ? WHERE phase_id = ?", attempt, phase)
 
     def end_phase(self, run: str, phase: str, name: str, status: str, error: str | None, **more: Any) -> None:
-        error = error[:1000] if error else None
+        error = self.secrets.hide(error)[:1000] if error else None
         with self.atomic():
             if error:
                 self.event(run, phase, "error", name, {"error": error})
@@ -132,6 +141,7 @@ class Trace:
 
     def start_process(self, run: str, kind: str, name: str, pid: int, command: str) -> None:
         """`kind` is "adw" for the supervisor, and "agent" for a command that it starts."""
+        command = self.secrets.hide_with_lookalikes(command)
         self._insert("processes", adw_id=run, kind=kind, name=name, pid=pid, command=command[:1000], started_at=now())
 
     def end_process(self, run: str, pid: int) -> None:
@@ -149,7 +159,7 @@ class Trace:
         self, run: str, phase: str, agent: str, output_type: str, payload: object, valid: bool, attempt: int
     ) -> None:
         place = {"envelope_id": new_id("env"), "adw_id": run, "phase_id": phase, "agent": agent, "attempt": attempt}
-        content = {"output_type": output_type, "payload_json": json.dumps(payload), "valid": valid}
+        content = {"output_type": output_type, "payload_json": self._json(payload), "valid": valid}
         self._insert("envelopes", **place, **content, created_at=now())
 
     def gate_result(
@@ -159,7 +169,7 @@ class Trace:
         checks = [{"item": item, "ok": True, "note": ""} for item in checked]
         checks += [{"item": violation, "ok": False, "note": ""} for violation in violations]
         place = {"adw_id": run, "phase_id": phase, "attempt": attempt, "gate": gate}
-        found = {"violations_json": json.dumps(violations), "checks_json": json.dumps(checks)}
+        found = {"violations_json": self._json(violations), "checks_json": self._json(checks)}
         payload = {"attempt": attempt, "violations": violations, "checks": checks}
         with self.atomic():
             self._insert("gate_results", **place, passed=not violations, **found, created_at=now())
@@ -181,6 +191,9 @@ class Trace:
             keys.append((row.path, row.in_copy))
             columns: dict[str, Any] = vars(row) | place | {"raw_path": encode(row.path)}
             columns.update((name, storable(columns[name])) for name in _FREE_TEXT if not columns[name].isascii())
+            columns.update((name, self.secrets.hide(columns[name])) for name in ("note", "tool_call") if columns[name])
+            if row.diff:
+                columns["diff"] = encode(self.secrets.hide(decode(row.diff)))
             columns["event_id"] = event_id if columns.pop("breach") else None
             added.append(columns)
         with self.atomic():
@@ -233,8 +246,8 @@ class Trace:
 
     def describe_breach(self, event_id: str, payload: dict[str, Any]) -> None:
         with self.atomic():
-            self._run("UPDATE events SET payload_json = ? WHERE event_id = ?", json.dumps(payload), event_id)
-            self._index_breach(event_id, str(payload.get("error", "")))
+            self._run("UPDATE events SET payload_json = ? WHERE event_id = ?", self._json(payload), event_id)
+            self._index_breach(event_id, self.secrets.hide(str(payload.get("error", ""))))
 
     def index_breaches(self) -> None:
         """Make every breach searchable, in a trace that was filled from another program's database."""

@@ -19,7 +19,7 @@ from sssf.core.base.protocol.events import AgentActed, Noticed
 from sssf.core.base.system.git import user as user_git
 from sssf.core.base.text import storable
 from sssf.core.config.model import Agent
-from sssf.core.engine.data_folder import write_data
+from sssf.core.engine.data_folder import data_folder
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.hooks.calls import PlacedCall
 from sssf.core.engine.hooks.hooks import Hooks
@@ -141,7 +141,7 @@ class Talk:
         agent = self._agent
         is_plain = isinstance(adapter, Command)
         stdout = Tail()
-        stderr = Tail(2000)
+        stderr = Tail(20_000)
         echo = Echo(self._phase.notify)
 
         def listen(chunk: bytes, is_error: bool) -> None:
@@ -173,7 +173,8 @@ class Talk:
             if not adapter.finished:
                 self._conversation.id = ""
             problem = adapter.error or exit_problem(Path(argv[0]).name, status) or "its output ended with no result"
-            raise AgentFailed(": ".join(filter(None, (agent.name, problem, stderr.text.strip()[-500:]))))
+            last_words = self._run.secrets.hide(stderr.text).strip()[-500:]
+            raise AgentFailed(": ".join(filter(None, (agent.name, problem, last_words))))
         if self._hooks and self._blocks_edits and not self._hooks.is_live:
             self._phase.warn(f"{agent.name}'s hooks did not run, so block_edits refused nothing. Are hooks disabled?")
         return stdout.text if is_plain else adapter.reply
@@ -199,9 +200,10 @@ class Talk:
 
     def _call(self, prompt: str) -> Call:
         run = self._run
-        folder = run.folder / self._agent.name
+        # It holds the prompts, and the CLI may keep its conversation there.
+        folder = data_folder(run.config, "sessions", run.id, self._agent.name, private=True)
         for name, text in (("system", self._system), ("user", prompt)):
-            write_data(run.config, folder / f"prompts/{name}.md", storable(text).encode())
+            run.write_data(folder / f"prompts/{name}.md", storable(text).encode(), private=True)
         extensions = []
         for name in self._agent.harness_engineering:
             place = run.config.place(name)

@@ -7,6 +7,7 @@ from typing import Any
 
 from sssf.core.base.errors import Denial
 from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.secrets import Secrets
 from sssf.core.base.text import encode, storable
 
 VERSION = 1
@@ -69,6 +70,13 @@ class PhaseReport:
     def failed_by_breach(self) -> bool:
         breached = any(change.breach and change.outcome is not Outcome.WAIVED for change in self.changes)
         return self.status is not Status.SUCCESS and (breached or self.denial is not None)
+
+    def hide(self, secrets: Secrets) -> None:
+        """In all that quotes an agent or a command."""
+        self.error = self.error and secrets.hide(self.error)
+        self.reason = secrets.hide(self.reason)
+        self.warnings = secrets.hide_within(self.warnings)
+        self.details = secrets.hide_within(self.details)
 
     def json(self) -> dict[str, Any]:
         return {

@@ -47,18 +47,19 @@ def _is_a_link(place: Path) -> str:
     return f"{place} is a link, and sssf does not write through one. Remove it, or name its target in the config."
 
 
-def make_folder(base: Path, folder: Path, ours: Path | None = None) -> None:
+def make_folder(base: Path, folder: Path, ours: Path | None = None, private: bool = False) -> None:
     """`base` is trusted. A link below the folder `ours` is replaced, and any other on the way is refused."""
-    with _entered(base, folder, ours):
-        pass
+    with _entered(base, folder, ours) as descriptor:
+        if private:
+            os.fchmod(descriptor, 0o700)
 
 
-def write_file(base: Path, path: Path, data: bytes, ours: Path | None = None) -> None:
+def write_file(base: Path, path: Path, data: bytes, ours: Path | None = None, mode: int = 0o666) -> None:
     """Written beside and renamed, so that a link at `path`, hard or symbolic, is replaced and not written through."""
     beside = f".{secrets.token_hex(8)}"
     with _entered(base, path.parent, ours) as folder:
         try:
-            with open(os.open(beside, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as file:
+            with open(os.open(beside, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
                 file.write(data)
             os.replace(beside, path.name, src_dir_fd=folder, dst_dir_fd=folder)
         except OSError as error:

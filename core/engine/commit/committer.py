@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from sssf.core.base.errors import Denial
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.protocol.events import AgentActed
+from sssf.core.base.secrets import Secrets
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git import user as user_git
-from sssf.core.base.text import encode, storable, visible
+from sssf.core.base.text import encode, visible, without_controls
 from sssf.core.engine.commit.journal import CommitJournal, PendingCommit, Settled, put_back_shelved_work
 from sssf.core.engine.commit.landings import TRAILER, Landing
 from sssf.core.engine.commit.plan import CommitPlan, Planner
@@ -34,11 +35,18 @@ class Message:
     text: str
     trailers: Sequence[tuple[str, str]] = ()
 
-    @property
-    def body(self) -> str:
-        """An agent wrote it, so it may not bring trailers of ours with it."""
-        text = storable(self.text).replace("\0", "")
-        return re.sub(rf"(?im)^\s*{TRAILER}.*$", "", text).strip() or "sssf: changes"
+    def for_git(self, secrets: Secrets) -> str:
+        """With no secret and no control character. An agent wrote the text, so it may bring no trailer of ours."""
+        text = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", self.text).replace("\r\n", "\n").replace("\r", "\n")
+        text = secrets.hide_with_lookalikes(without_controls(text))
+        text = re.sub(rf"(?im)^[^\S\n]*{TRAILER}.*$", "", text).strip() or "sssf: changes"
+        trailers = (f"{TRAILER}{name}: {visible(secrets.hide_with_lookalikes(v))}\n" for name, v in self.trailers)
+        return f"{text}\n\n{''.join(trailers)}"
+
+    @classmethod
+    def subject_from(cls, text: str, secrets: Secrets, longest: int) -> str:
+        """The secrets are hidden before the line is cut, or the start of one would stay."""
+        return secrets.hide_with_lookalikes(text).strip().partition("\n")[0][:longest]
 
 
 def listed(paths: Sequence[str]) -> str:
@@ -104,9 +112,8 @@ class Committer:
             output.add(chunk)
             echo(chunk, is_error)
 
-        trailers = "".join(f"{TRAILER}{name}: {visible(value)}\n" for name, value in message.trailers)
-        text = f"{message.body}\n\n{trailers}"
-        phase.notify(AgentActed("command", f"git commit: {message.body.splitlines()[0]}"))
+        text = message.for_git(phase.run.secrets)
+        phase.notify(AgentActed("command", f"git commit: {text.splitlines()[0]}"))
         with tempfile.TemporaryDirectory(dir=phase.run.workspace.store.scratch) as folder:
             own_index = {"GIT_INDEX_FILE": f"{folder}/index"}
             git.git("read-tree", self.plan.head or "--empty", cwd=root, env=own_index)

@@ -7,6 +7,7 @@ from pathlib import Path
 from sssf.core.base.errors import RefusedError, StoreError
 from sssf.core.base.model.change import Change, Outcome
 from sssf.core.base.protocol.report import PhaseReport, RunReport, Status
+from sssf.core.engine import secret_files
 from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
 from sssf.core.engine.closing import settle_tree, work_in, write_down
 from sssf.core.engine.commit.journal import settle_after_crash
@@ -36,6 +37,7 @@ def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunRe
         if not (unfinished := ledger.find(state=OPEN)):
             return None
         report = RunReport(unfinished[0].run, Status.INTERRUPTED)
+        trace.secrets = secret_files.known_to(ledger, report.run_id)
         record = next(iter(ledger.load(PhaseRecord, state=OPEN)), None)
         if record and record.family and (survivors := record.family.end()):
             raise RefusedError(f"process {', '.join(map(str, survivors))} of run {record.run} cannot be ended")

@@ -58,6 +58,8 @@ class RunRecord(Document):
     stale_checks: list[str] = field(default_factory=list)
     allowed: list[str] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=dict)
+    # Fingerprints of the secrets that the run knew of: see base/secrets.py.
+    secrets: list[str] = field(default_factory=list)
 
     def identity(self) -> tuple[str, str]:
         return self.id, self.id

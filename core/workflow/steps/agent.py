@@ -11,13 +11,13 @@ from sssf.core.config.model import Agent
 from sssf.core.config.steps import AgentStep
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.checks import run_check
-from sssf.core.engine.data_folder import write_data
+from sssf.core.engine.commit.committer import Message
+from sssf.core.engine.context import RunContext
 from sssf.core.engine.notes import about_boundary, about_comments
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import TimedOut
 from sssf.core.engine.run import RunOver
 from sssf.core.engine.spec import PhaseSpec
-from sssf.core.store.state.documents import RunRecord
 from sssf.core.workflow import envelopes, gates, prompts
 from sssf.core.workflow.calls import Call, Fields, Judge, PhaseError
 from sssf.core.workflow.conversation import AgentFailed, Talk
@@ -81,9 +81,9 @@ def ask_agent(context: StepContext, step: AgentStep, call: Call, judge: Judge, c
     standing = [change for change in closed.report.changes if change.stands]
     # A commit is named for the work, not for a fix to it or a review of it.
     if standing and not (call.fixing and run.record.commit_message):
-        run.record.commit_message = _commit_message(run.record, envelope)
+        run.record.commit_message = _commit_message(run, envelope)
     if is_drafting:
-        context.staging.end_draft(run, closed, _commit_message(run.record, envelope), envelope["commands"])
+        context.staging.end_draft(run, closed, _commit_message(run, envelope), envelope["commands"])
     changed = [change.path for change in standing if change.file and not change.file.is_folder]
     return {"envelope": envelope, "reply": closed.result.given, "changed": changed, "cost": closed.report.cost}
 
@@ -97,9 +97,11 @@ def _for_this_step(agent: Agent, step: AgentStep) -> Agent:
     return agent.model_copy(update=settings)
 
 
-def _commit_message(record: RunRecord, envelope: Fields) -> str:
-    summary = envelope["summary"].strip().partition("\n")[0][:100] or record.request.partition("\n")[0][:60]
-    return str(envelope.get("commit_message") or f"sssf({record.id}): {summary}")
+def _commit_message(run: RunContext, envelope: Fields) -> str:
+    if message := envelope.get("commit_message"):
+        return run.secrets.hide(str(message))
+    summary = Message.subject_from(envelope["summary"], run.secrets, 100)
+    return f"sssf({run.id}): {summary or Message.subject_from(run.record.request, run.secrets, 60)}"
 
 
 class Exchange:
@@ -159,7 +161,7 @@ class Exchange:
         name = self._agent.name
         usage = self._talk.usage
         self._store(envelope, valid=True)
-        write_data(self._run.config, self._run.folder / name / "envelope.json", json.dumps(envelope, indent=2).encode())
+        self._run.write_data(self._run.folder / name / "envelope.json", json.dumps(envelope, indent=2).encode())
         phase.event("handoff", name, {"artifacts": envelope["artifacts"], "summary": envelope["summary"]})
         phase.event("agent_end", name, {"cost": phase.report.cost, "usage": usage.json()}, tokens=usage.total_tokens)
         phase.describe(summary=envelope["summary"])

@@ -5,9 +5,8 @@ from sssf.core.base.model.entry import Delta, Entry, Kind, compose
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.protocol.events import DecisionDue
 from sssf.core.base.system.git import isolated as git
-from sssf.core.base.text import count, decode, encode
+from sssf.core.base.text import count, decode, encode, visible
 from sssf.core.config.steps import ChangesStep
-from sssf.core.engine.data_folder import write_data
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.phase import Phase
 from sssf.core.guard.content import describe, file_header
@@ -64,7 +63,9 @@ def _write_diff(phase: Phase) -> Fields:
     patch = bytearray()
     added = removed = 0
     for delta in deltas:
-        if phase.guard.boundary.is_secret(delta.path, phase.guard.scope.facts(delta.path)):
+        is_secret = phase.guard.boundary.is_secret(delta.path, phase.guard.scope.facts(delta.path))
+        if is_secret or run.secrets.has_file_in(delta):
+            patch += encode(f"{visible(delta.path)} is left out: it may hold secrets.\n")
             continue
         change = Change(delta.path, (delta,), Verdict(Rule.WRITES, False, ""), str(root / delta.path))
         content = describe(change, run.workspace.store)
@@ -76,7 +77,7 @@ def _write_diff(phase: Phase) -> Fields:
         else:
             patch += encode(" ".join(content.words) + "\n")
     target = run.handoff / "changes.diff"
-    write_data(run.config, target, bytes(patch))
+    run.write_data(target, bytes(patch))
     summary = f"{count(len(deltas), 'file')} changed, +{added} -{removed}"
     place = str(target.relative_to(root) if target.is_relative_to(root) else target)
     phase.describe(summary=summary)

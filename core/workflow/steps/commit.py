@@ -25,7 +25,8 @@ def commit_work(context: StepContext, step: CommitStep, message: str) -> Fields:
     context.take_later_edits(trust_stats=False)
     _check_again(context)
     work = list(record.uncommitted)
-    message = message or record.commit_message or f"sssf({run.id}): {record.request.strip().splitlines()[0][:60]}"
+    subject = Message.subject_from(record.request, run.secrets, 60)
+    message = message or record.commit_message or f"sssf({run.id}): {subject}"
     spec = context.code_spec(step, "git")
     boundary = replace(spec.boundary, may_commit=True, accepted=tuple({delta.path for delta in work}))
     refusals: list[str] = []
