@@ -1,6 +1,7 @@
 """Creating a task's worktree, and getting it ready for an agent."""
 
 import os
+import re
 import select
 import shutil
 import signal
@@ -8,6 +9,7 @@ import socket
 import sqlite3
 import subprocess
 import time
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -19,6 +21,7 @@ from sssf.core.base.system import open_files
 from sssf.core.base.system.git import user as user_git
 from sssf.core.base.system.git.user import WorkTree
 from sssf.core.base.text import count
+from sssf.core.config.files import read_text
 from sssf.core.config.loading import Config
 from sssf.core.engine.output import Tail
 from sssf.core.tasks import environments, work
@@ -139,11 +142,24 @@ def prepare(
         notify(Noticed(warning, "warning"))
 
 
+def include_rules(root: Path) -> list[str]:
+    """The lines of .worktreeinclude, as git must be given them to match what their author meant."""
+    lines = read_text(root / INCLUDE_FILE, INCLUDE_FILE).splitlines() if (root / INCLUDE_FILE).is_file() else []
+    rules: list[str] = []
+    for line in (line.strip() for line in lines):
+        if line and not line.startswith("#"):
+            # A comment after the rule, quotes around it, a Windows path, and a leading ./
+            rule = re.sub(r"(?<=\S)\s++#\s.*", "", line).strip("\"'")
+            rule = re.sub(r"^(!?)\./", r"\1/", re.sub(r"\\(?=[\w.]|$)", "/", rule))
+            rules += dict.fromkeys(os.fsdecode(unicodedata.normalize(form, rule).encode()) for form in ("NFC", "NFD"))
+    return rules
+
+
 def _copy_files(task: Task, config: Config) -> set[str]:
     checkout = WorkTree(task.checkout)
     wanted: set[str] = set()
-    if (checkout.root / INCLUDE_FILE).is_file():
-        wanted.update(checkout.names("ls-files", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}"))
+    if rules := include_rules(checkout.root):
+        wanted.update(checkout.names("ls-files", "--others", "--ignored", *(f"--exclude={rule}" for rule in rules)))
     if (patterns := PatternSet(config.settings.worktrees.copied)).positive:
         within = {f":(literal){pattern.literal or '.'}" for pattern in patterns.positive}
         wanted.update(filter(patterns.matches, checkout.names("ls-files", "--others", "--", *within)))

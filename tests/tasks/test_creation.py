@@ -10,8 +10,10 @@ import pytest
 from task_support import worked
 
 from sssf.core.api import worktrees
+from sssf.core.base.errors import UsageError
 from sssf.core.store.state.places import state_folder
 from sssf.core.tasks import environments
+from sssf.core.tasks.creation import include_rules
 from support import CONFIG, Repo
 
 
@@ -81,3 +83,13 @@ def test_an_open_database_is_copied_with_its_latest_rows(repo, copy, locking):
         )
         task = worked(repo, "", with_changes=copy == "[]")
         assert repo.query("SELECT n FROM t", database=f"{task.worktree}/app.db") == [(7,)]
+
+
+@pytest.mark.quick
+def test_worktreeinclude_is_read_as_people_save_and_type_it(tmp_path):
+    typed = '\ufeff# ours\r\n  .env\t\r./a.json  # local\n"my keys/"\nconfig\\local.json\n\\#b\n!./c\n'
+    (tmp_path / ".worktreeinclude").write_bytes(typed.encode())
+    assert include_rules(tmp_path) == [".env", "/a.json", "my keys/", "config/local.json", "\\#b", "!/c"]
+    (tmp_path / ".worktreeinclude").write_bytes(typed.encode("utf-16"))
+    with pytest.raises(UsageError, match="Save it as UTF-8"):
+        include_rules(tmp_path)
