@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from sssf.core.base.protocol.events import AgentActed, CheckEnded
 from sssf.core.config.model import Check
-from sssf.core.engine.data_folder import write_data
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
@@ -47,7 +46,7 @@ def run_check(phase: Phase, name: str, check: Check) -> Checked:
     phase.notify(CheckEnded(check.text, passed=not problem))
     folder = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:60]
     log = run.handoff / "quality" / f"{run.seq:02d}_{folder}" / "command.log"
-    write_data(run.config, log, output.data)
+    run.write_data(log, output.data)
     result = {"returncode": status, "passed": not problem, "output_artifact": os.path.relpath(log, run.config.root)}
     phase.event("tool_call", f"quality:{name}", {"operation": name, "command": check.text, **result})
     if status in _CANNOT_START:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, BusyError, RefusedError, explain
 from sssf.core.base.system.git.user import WorkTree
-from sssf.core.base.text import count, visible
+from sssf.core.base.text import count
 from sssf.core.config.loading import Config
+from sssf.core.engine import secret_files
 from sssf.core.engine.commit.committer import Message, listed
-from sssf.core.engine.commit.landings import TRAILER
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.store.state.ledger import WAITING
@@ -201,9 +201,11 @@ def _commit(task: Task, tree: WorkTree, config: Config, workspace: Workspace, ti
     if not tree.differing("--cached"):
         return
     records = filter(None, (RunRecord.load(workspace.ledger, run) for run in task.runs))
-    message = next((record.commit_message for record in records if record.commit_message), _message_from(task.title))
+    secrets = secret_files.known_to(workspace.ledger, *task.runs)
+    asked = _message_from(secrets.hide_with_lookalikes(task.title))
+    message = next((record.commit_message for record in records if record.commit_message), asked)
     trailers = [*(("Run", run) for run in task.runs or [task.id]), ("Actor", workspace.actor)]
-    text = Message(message).body + "\n\n" + "".join(f"{TRAILER}{name}: {visible(value)}\n" for name, value in trailers)
+    text = Message(message, trailers).for_git(secrets)
     result = tree.attempt("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=text)
     if result.status:
         reason = f"git would not commit {listed(pending.paths)}.\n{result.error}"
