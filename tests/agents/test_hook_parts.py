@@ -63,12 +63,6 @@ def test_the_socket_is_private_and_clients_that_stall_hold_up_nobody(server):
         connection.close()
 
 
-def test_an_oversized_message_gets_no_answer(server, monkeypatch):
-    monkeypatch.setattr(hook_socket, "LONGEST_MESSAGE", 10)
-    with client(server, b"x" * 11) as connection:
-        assert connection.recv(100) == b""
-
-
 def test_the_relay_fails_open(tmp_path):
     assert relay(str(tmp_path / "gone"), b"{}") == b""
 

@@ -148,3 +148,11 @@ def test_what_is_no_hook_event_gets_no_answer_and_decides_nothing(repo, claude):
     claude(f"""touch notes/a; {events}; hook Waive '"path": "notes/a"'; hook '{json.dumps("{")}'""")
     result = repo.sssf("run", "w", "go", "--json")
     assert (result.status, result.outcomes) == (3, {"notes/a": "removed"}), result.err
+
+
+def test_an_edit_whose_message_is_past_the_limit_is_refused(repo, claude):
+    start = '{"hook_event_name": "PreToolUse", "tool_name": "Write", "tool_input": {"file_path": "top", "content": "'
+    message = f"echo -n '{start}'; head -c 33M /dev/zero | tr '\\0' x; echo '\"}}}}'"
+    claude(f"({message}) | {sys.executable} -IS {relay.__file__} $SSSF_HOOK_FOLDER/socket > $OUT/answer")
+    result = repo.sssf("run", "w", "go", "--json")
+    assert '"deny"' in repo.read("../answer") and "over the limit of 32 MiB" in result.phase["warnings"][0]

@@ -59,6 +59,7 @@ BAD = {
     ),
     "near miss in a step": ("workflows: {w: [{name: a, check: t, write: []}]}", "Did you mean `writes`?"),
     "stray prompt": ("workflows: {w: [{name: a, commit: true, prompt: x}]}", "goes with `agent` or `fix`"),
+    "slip in a prompt": ("workflows: {w: [{name: a, agent: builder, prompt: '{{promt}}'}]}", "Write {{prompt}}"),
     "open bracket": ("defaults: {tools: 'Bash(git'}", "never closed"),
     "two jobs": ("workflows:\n  w:\n    - {name: a, agent: builder, commit: true}\n", "exactly one of"),
     "alias bomb": (BOMB, "limit of 50,000 values"),
@@ -204,3 +205,20 @@ def test_explain(repo):
 def test_this_repository_s_own_config(repo):
     result = repo.sssf("check", "--json", "--config", Path(__file__).parents[2] / "sssf.config.yaml")
     assert (result.status, result.json["warnings"]) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("entry", "writes"),
+    [
+        ("{name: scout, model: haiku}", ()),
+        ("{name: scout, writes: null}", ()),
+        ("{name: planner, model: opus}", ("specs/",)),
+        ("{name: scout, writes: [notes/]}", ("notes/",)),
+        ("{name: scout, system_prompt: Build it.}", ("lib/",)),
+        ("{name: builder, model: opus}", ("lib/",)),
+    ],
+)
+def test_an_entry_that_keeps_a_built_in_prompt_keeps_its_boundary(repo, entry, writes):
+    repo.write("sssf.config.yaml", f"defaults: {{writes: [lib/]}}\nagents: [{entry}]")
+    config = Config.load(repo.root)
+    assert config.agent(config.settings.agents[0].name).writes == writes

@@ -13,7 +13,6 @@ from sssf.core.api.story import story_of
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.engine.workspace import Workspace
 from sssf.core.history.markdown import NetFile, Page
-from sssf.core.history.redaction import Redactor, values_in
 from sssf.core.store.state.checkpoints import Checkpoint, Moment
 from support import reply, scripted
 
@@ -46,7 +45,7 @@ def test_a_workflow_s_story_and_page(repo):
     for words in ("raise the rate", "`lib/tax.py` +1 −1", "+RATE = 2", "`lib/draft.py` in `build`: **LOST**"):
         assert words in page
     assert "`test` in `test`: passed" in page and "The reviewer **approved**" in page
-    assert "hunter2" not in page and "+DB_PASSWORD=[secret]" in page
+    assert "hunter2" not in page and "`lib/settings.py` (not shown: it holds a secret)" in page
 
 
 @pytest.mark.quick
@@ -70,29 +69,6 @@ def test_nothing_that_an_agent_wrote_becomes_markup():
     assert not any(word in outside for word in ("Owned", "example.com", "@team", "<img"))
     assert not {token.type for token in tokens} & {"image", "link_open", "html_inline"}
     assert outside.count("</details>") == 1 and "$0.25, 1,200 tokens" in outside and "\x1b" not in page
-
-
-@pytest.mark.quick
-@pytest.mark.parametrize(
-    ("text", "hidden"),
-    [
-        ("curl -H 'Authorization: Bearer abcdef0123456789'", "abcdef0123456789"),
-        ("API_TOKEN=s3cr3t ./deploy", "s3cr3t"),
-        ("deploy --password s3cr3t", "s3cr3t"),
-        ('{"api_key": "0123456789"}', "0123456789"),
-        ("postgres://app:s3cr3t@db/app", "s3cr3t"),
-        ("it is ghp_" + "a" * 36, "a" * 20),
-        ("from the file: two words here", "two words"),
-        ("pin 4321", "4321"),
-    ],
-)
-def test_secrets_are_hidden(text, hidden):
-    redact = Redactor(
-        values_in('\ufeff# a comment\r\nexport GREETING="two words here"\r\nPIN_SECRET=4321 # old\r\nA=1\r\n')
-    )
-    assert hidden not in redact(text) and "[secret]" in redact(text)
-    plain = "token = lexer.next_token()  # a comment, A=1"
-    assert redact(plain) == plain
 
 
 @pytest.mark.quick

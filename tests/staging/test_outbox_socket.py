@@ -1,9 +1,9 @@
-import io
 import json
 
 import pytest
 
 from sssf.core.api import outbox
+from sssf.core.base.errors import UsageError
 from sssf.core.base.system import sockets
 from sssf.core.config.loading import Config
 from sssf.core.engine.confinement import outbox_socket
@@ -21,5 +21,13 @@ def test_it_takes_whole_proposals_and_nothing_else(repo):
                 connection.shutdown(1)
                 assert list(json.loads(connection.recv(1000))) == ["error"]
         assert propose_through(place, "lib/a", b"\0\n", "coder")["status"] == "queued"
-        assert propose_through(place, "top", io.BytesIO(b""), "coder")["status"] == "rejected"
+        assert propose_through(place, "top", b"", "coder")["status"] == "rejected"
     assert [record.delta.path for record in outbox.listing(config).records] == ["lib/a", "top"] and not place.exists()
+
+
+@pytest.mark.quick
+def test_an_endless_proposal_is_refused_at_the_limit(repo):
+    config = Config.load(repo.root)
+    with open("/dev/zero", "rb") as endless, pytest.raises(UsageError, match="limit of 64 MiB"):
+        outbox.propose(config, "lib/a", endless)
+    assert outbox.listing(config).records == []

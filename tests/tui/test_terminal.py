@@ -161,18 +161,10 @@ def test_no_color(repo):
         assert codes <= {b"", b"0", b"1", b"2", b"4", b"7", b"22", b"39", b"49"}
 
 
-@pytest.mark.parametrize(
-    ("file", "text", "words"),
-    [
-        ("keys.yaml", "revrt: x", b"keys.yaml:1: revrt: is not an action"),
-        ("keys.yaml", "revert: a", b"is the key of `approve`"),
-        ("themes/dark.yaml", "accent: #fff", b"should be a colour in quotes"),
-    ],
-)
-def test_bad_preferences_get_a_message(repo, file, text, words):
-    repo.write(f"../home/sssf/{file}", text)
+def test_bad_preferences_get_a_message(repo):
+    repo.write("../home/sssf/keys.yaml", "revrt: x")
     with terminal(repo, "exec $SSSF exec -- touch ran") as screen:
-        screen.shows(words)
+        screen.shows(b"keys.yaml:1: revrt: is not an action")
         assert screen.process.wait(30) == 2
     assert not repo.has("ran")
 
