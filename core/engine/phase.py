@@ -11,7 +11,7 @@ from sssf.core.base.protocol import events
 from sssf.core.base.protocol.commands import Approve, SendBack
 from sssf.core.base.protocol.events import DecisionDue, Noticed, State
 from sssf.core.base.protocol.report import PhaseReport, Status
-from sssf.core.base.system.process import Family, Input, ProcessTree
+from sssf.core.base.system.process import Input, ProcessTree, RunningCommand
 from sssf.core.base.text import name_or_count
 from sssf.core.engine import closing
 from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
@@ -149,24 +149,24 @@ class Phase:
 
     def start(
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: Input, is_sandboxed: bool = False
-    ) -> ProcessTree:
+    ) -> RunningCommand:
         """Every command starts here. Hand the tree to `follow` at once."""
         self.run.controls.check()
         launch = Launch(argv, cwd, env)
         if not is_sandboxed:
             launch = self.run.confinement.wrap(self.spec, launch)
-        self._remember(family := Family.new(gentle=self.spec.commits))
-        tree = ProcessTree(family, launch.argv, launch.cwd, launch.env, stdin)
+        self._remember(tree := ProcessTree.new(gentle=self.spec.commits))
+        running = RunningCommand(tree, launch.argv, launch.cwd, launch.env, stdin)
         try:
-            self.run.trace.start_process(self.run.id, "agent", self.report.agent, tree.family.keeper, " ".join(argv))
+            self.run.trace.start_process(self.run.id, "agent", self.report.agent, running.tree.keeper, " ".join(argv))
         except BaseException:
-            tree.end()
+            running.end()
             raise
-        return tree
+        return running
 
     def follow(
         self,
-        tree: ProcessTree,
+        running: RunningCommand,
         limits: Limits,
         listener: Listener | None = None,
         is_finished: Callable[[], bool] = never,
@@ -181,21 +181,21 @@ class Phase:
             return self._attend(ready, due()) is not None
 
         try:
-            self._remember(tree.family)
+            self._remember(running.tree)
         except BaseException:
-            tree.end()
+            running.end()
             raise
         with self.run.confinement.reporting(listener or Echo(self.notify), self.warn) as listen:
-            status = self.processes.follow(tree, limits, listen, is_finished, attend)
+            status = self.processes.follow(running, limits, listen, is_finished, attend)
         if status is not None:
             self.view.expect_writes()
-            self.run.trace.end_process(self.run.id, tree.family.keeper)
+            self.run.trace.end_process(self.run.id, running.tree.keeper)
         return status
 
-    def _remember(self, family: Family) -> None:
+    def _remember(self, tree: ProcessTree) -> None:
         """So that a recovery can end it. Session ids may have been reused by then, so none is kept."""
         self.view.expect_writes()
-        self.record.family = family._replace(sessions=())
+        self.record.processes = tree._replace(sessions=())
         self.record.save(self.run.workspace.ledger, OPEN)
 
     @property

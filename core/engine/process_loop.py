@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sssf.core.base.protocol.events import Event, State, StateChanged
 from sssf.core.base.system import process
-from sssf.core.base.system.process import ProcessTree
+from sssf.core.base.system.process import RunningCommand
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Tail
 
@@ -60,7 +60,7 @@ class ProcessLoop:
         self._wait = wait
         self._is_output_held = is_output_held
         self.log = Tail()
-        self._tree: ProcessTree | None = None
+        self._running: RunningCommand | None = None
         self._paused_at: float | None = None
         self._paused_for = 0.0
         self._ran_for = 0.0
@@ -68,40 +68,50 @@ class ProcessLoop:
 
     @property
     def is_running(self) -> bool:
-        return self._tree is not None
+        return self._running is not None
 
     @property
     def is_paused(self) -> bool:
         return self._paused_at is not None
 
     def follow(
-        self, tree: ProcessTree, limits: Limits, listener: Listener, is_finished: Callable[[], bool], attend: Attend
+        self,
+        running: RunningCommand,
+        limits: Limits,
+        listener: Listener,
+        is_finished: Callable[[], bool],
+        attend: Attend,
     ) -> int | None:
         """Returns the exit status, or None if `attend` let go of it. Only then is any of its processes left."""
-        self._tree = tree
+        self._running = running
         began = self._clock()
         let_go = False
         try:
             self._notify(StateChanged(State.RUNNING))
-            status = self._loop(tree, limits, listener, is_finished, attend)
+            status = self._loop(running, limits, listener, is_finished, attend)
             if let_go := status is None:
                 self.resume()
         finally:
-            survivors = [] if let_go else tree.family.end()
+            survivors = [] if let_go else running.tree.end()
             self._resume_clock()
-            self._tree = None
+            self._running = None
             if limits.shared:
                 self._ran_for += self._clock() - began
             if not let_go:
-                self._drain(tree, listener)
-                tree.close()
+                self._drain(running, listener)
+                running.close()
             self._notify(StateChanged(State.WORKING))
         if survivors:
             raise PhaseFailed(f"could not end process {', '.join(map(str, survivors))}, which may still be writing")
         return status
 
     def _loop(
-        self, tree: ProcessTree, limits: Limits, listener: Listener, is_finished: Callable[[], bool], attend: Attend
+        self,
+        running: RunningCommand,
+        limits: Limits,
+        listener: Listener,
+        is_finished: Callable[[], bool],
+        attend: Attend,
     ) -> int | None:
         self.note_activity()
         end = self._active + limits.total - (self._ran_for if limits.shared else 0)
@@ -117,19 +127,19 @@ class ProcessLoop:
             if not process.HAS_SUBREAPER:
                 wait = min(wait, _SESSIONS_EVERY)
                 if clock >= sessions_at:
-                    tree.follow_sessions()
+                    running.follow_sessions()
                     sessions_at = clock + _SESSIONS_EVERY
             is_held = self._is_output_held()
-            pipes = [] if is_held else list(tree.pipes)
-            ready = self._wait([*pipes, tree.report], max(wait, 0.05) if self.is_paused else wait)
+            pipes = [] if is_held else list(running.pipes)
+            ready = self._wait([*pipes, running.report], max(wait, 0.05) if self.is_paused else wait)
             if is_held:
                 self.note_activity()
-            for descriptor in ready & tree.pipes.keys():
-                self._read(tree, descriptor, listener)
+            for descriptor in ready & running.pipes.keys():
+                self._read(running, descriptor, listener)
             if attend(ready):
                 return None
-            if tree.report in ready:
-                return tree.exit_status()
+            if running.report in ready:
+                return running.exit_status()
 
     def _time_left(self, limits: Limits, end: float) -> float:
         """Until the nearest limit. Raises if one has passed."""
@@ -147,25 +157,25 @@ class ProcessLoop:
                 raise TimedOut(reason)
         return min([_LONGEST_WAIT, *left.values()])
 
-    def _read(self, tree: ProcessTree, descriptor: int, listener: Listener) -> bool:
+    def _read(self, running: RunningCommand, descriptor: int, listener: Listener) -> bool:
         try:
             chunk = os.read(descriptor, 1 << 16)
         except BlockingIOError:
             return False
         self.note_activity()
         self.log.add(chunk)
-        listener(chunk, tree.pipes[descriptor] if chunk else tree.pipes.pop(descriptor))
+        listener(chunk, running.pipes[descriptor] if chunk else running.pipes.pop(descriptor))
         return bool(chunk)
 
-    def _drain(self, tree: ProcessTree, listener: Listener) -> None:
+    def _drain(self, running: RunningCommand, listener: Listener) -> None:
         """What a pipe holds is all there is, unless a process that we could not end still writes."""
-        for descriptor in list(tree.pipes):
+        for descriptor in list(running.pipes):
             with suppress(PhaseFailed):
                 for _ in range(64):
-                    if not self._read(tree, descriptor, listener):
+                    if not self._read(running, descriptor, listener):
                         break
-                if descriptor in tree.pipes:
-                    listener(b"", tree.pipes.pop(descriptor))
+                if descriptor in running.pipes:
+                    listener(b"", running.pipes.pop(descriptor))
 
     def note_activity(self) -> None:
         self._active = self._clock()
@@ -178,8 +188,8 @@ class ProcessLoop:
         return (self._paused_at or time.monotonic()) - self._paused_for
 
     def pause(self) -> None:
-        if self._tree and not self.is_paused:
-            self._tree.family.freeze()
+        if self._running and not self.is_paused:
+            self._running.tree.freeze()
             self._paused_at = time.monotonic()
             self._notify(StateChanged(State.PAUSED))
 
@@ -189,19 +199,19 @@ class ProcessLoop:
             self._paused_at = None
 
     def resume(self) -> None:
-        if self._tree and self.is_paused:
-            self._tree.family.thaw()
+        if self._running and self.is_paused:
+            self._running.tree.thaw()
             self._resume_clock()
             self._notify(StateChanged(State.RUNNING))
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """So that the agent cannot write between our saving a file and our replacing it."""
-        tree = None if self.is_paused else self._tree
-        if tree:
-            tree.family.freeze()
+        running = None if self.is_paused else self._running
+        if running:
+            running.tree.freeze()
         try:
             yield
         finally:
-            if tree:
-                tree.family.thaw()
+            if running:
+                running.tree.thaw()

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from sssf.core.agents.hook_kits import SOCKET_NAME
-from sssf.core.base.system.process import Family
+from sssf.core.base.system.process import ProcessTree
 
 # The user's own hooks at the end of a turn may still be running, and are soon gone.
 _BRIEF = 1.0
@@ -24,10 +24,10 @@ class Doubt:
     """`last_active` is when the agent last drew, or was last sent a key. Our own hooks report to `hook_folder`."""
 
     def __init__(
-        self, family: Family, hook_folder: Path, last_active: Callable[[], float], has_arguments: bool
+        self, tree: ProcessTree, hook_folder: Path, last_active: Callable[[], float], has_arguments: bool
     ) -> None:
         self._hook_socket = str(hook_folder / SOCKET_NAME)
-        self._family = family
+        self._tree = tree
         self._last_active = last_active
         # An argument may be a prompt. So may any Enter, and if the hooks have failed, nothing says so.
         self._may_be_prompted = has_arguments
@@ -40,7 +40,7 @@ class Doubt:
 
     def turn_began(self) -> None:
         if self._helpers is None:
-            self._helpers = set(self._family.members())
+            self._helpers = set(self._tree.members())
 
     def turn_ended(self) -> None:
         self._may_be_prompted = False
@@ -49,7 +49,7 @@ class Doubt:
 
     def _find_leftovers(self) -> None:
         self._leftovers = {}
-        for process in sorted(set(self._family.members()) - (self._helpers or set()), key=lambda each: each.pid):
+        for process in sorted(set(self._tree.members()) - (self._helpers or set()), key=lambda each: each.pid):
             with suppress(psutil.Error, OSError):
                 is_our_hook = self._hook_socket in " ".join(process.cmdline())
                 if not is_our_hook and not self._is_helper(process):
@@ -57,7 +57,7 @@ class Doubt:
 
     def _is_helper(self, process: psutil.Process) -> bool:
         """Such as a language server. It stays in the CLI's session, as no command does, and listens on a pipe."""
-        if os.getsid(process.pid) != self._family.keeper:
+        if os.getsid(process.pid) != self._tree.keeper:
             return False
         return sys.platform != "linux" or os.readlink(f"/proc/{process.pid}/fd/0").startswith(("pipe:", "socket:"))
 

@@ -12,7 +12,7 @@ from sssf.core.base.protocol.activity import Turn
 from sssf.core.base.protocol.events import DecisionDue
 from sssf.core.base.protocol.interactive import ProgramExited, Remark, TerminalOpened
 from sssf.core.base.protocol.requests import CLIS, Interactive
-from sssf.core.base.system.process import ProcessTree, Terminal, cannot_run
+from sssf.core.base.system.process import RunningCommand, Terminal, cannot_run
 from sssf.core.base.system.sockets import own_file
 from sssf.core.base.text import encode
 from sssf.core.config.loading import Config
@@ -93,7 +93,7 @@ class _Program:
         self._lifetime = lifetime
         # The config's limits are for agents that nobody is talking to.
         self._timeout = request.agent.timeout_seconds or 0
-        self._tree: ProcessTree | None = None
+        self._running: RunningCommand | None = None
         self._hooks: Hooks | None = None
         self._turns: TurnKeeper | None = None
 
@@ -107,19 +107,19 @@ class _Program:
             description=run.record.request,
             on_breach=agent.on_breach,
             in_copy=agent.outbox,
-            continues=self._tree is not None,
+            continues=self._running is not None,
         )
 
     def supervise(self, phase: Phase) -> bool:
         """Returns whether the work so far was accepted with the program still alive."""
         if self._hooks:
             self._hooks.move_to(phase)
-        tree = self._tree or self._start(phase)
+        running = self._running or self._start(phase)
         if self._turns:
             self._turns.move_to(phase)
             phase.actions.handle(Remark, partial(self._pass_on, phase))
         try:
-            problem = self._follow(phase, tree)
+            problem = self._follow(phase, running)
             if problem is not None:
                 self._conclude(phase, problem)
             return problem is None
@@ -127,7 +127,7 @@ class _Program:
             if self._turns:
                 self._turns.settle()
 
-    def _start(self, phase: Phase) -> ProcessTree:
+    def _start(self, phase: Phase) -> RunningCommand:
         request, agent, terminal = self._request, self._agent, self._terminal
         argv, cwd, env = self._launch(phase)
         env = for_our_terminal(env) | {"SSSF_RUN_ID": phase.run.id, "SSSF_PHASE": self.name, "SSSF_ATTEMPT": "1"}
@@ -146,23 +146,23 @@ class _Program:
         # An agent asks about the terminal's colours and keys once, as it starts.
         if request.awaits_viewer:
             terminal.greeted.wait(_VIEWER_SECONDS)
-        self._tree = tree = phase.start(argv, cwd, env, Terminal(terminal.device))
-        self._lifetime.callback(tree.end)
+        self._running = running = phase.start(argv, cwd, env, Terminal(terminal.device))
+        self._lifetime.callback(running.end)
         if self._hooks:
             has_arguments = len(request.command) > 1
-            doubt = Doubt(tree.family, self._hooks.folder, lambda: terminal.last_active, has_arguments)
+            doubt = Doubt(running.tree, self._hooks.folder, lambda: terminal.last_active, has_arguments)
             self._turns = TurnKeeper(self._hooks, terminal, doubt, self._timeout)
-        return tree
+        return running
 
     def _on_turn(self, turn: Turn) -> None:
         if self._turns:
             self._turns.on_turn(turn)
 
-    def _follow(self, phase: Phase, tree: ProcessTree) -> str | None:
+    def _follow(self, phase: Phase, running: RunningCommand) -> str | None:
         """Returns what was wrong with its exit, or None if it lives on."""
         limits = Limits(total=0 if self._hooks else self._timeout)
         try:
-            status = phase.follow(tree, limits, due=self._between_turns)
+            status = phase.follow(running, limits, due=self._between_turns)
         except TimedOut as timeout:
             return str(timeout)
         return None if status is None else exit_problem(self.name, status)

@@ -51,13 +51,13 @@ def test_a_breach_made_again_at_once_is_reverted_again(repo, monkeypatch):
 
     def perform_and_overwrite(restorer, steps):
         failures = perform(restorer, steps)
-        monkeypatch.setattr(process.Family, "thaw", thaw_and_write)
+        monkeypatch.setattr(process.ProcessTree, "thaw", thaw_and_write)
         return failures
 
-    def thaw_and_write(family, thaw=process.Family.thaw):
+    def thaw_and_write(tree, thaw=process.ProcessTree.thaw):
         if again:
             repo.write("exam/grade.py", again.pop())
-        thaw(family)
+        thaw(tree)
 
     monkeypatch.setattr(Restorer, "perform", perform_and_overwrite)
     script = "echo bad > exam/grade.py; until grep -q False exam/grade.py; do sleep 0.1; done"
@@ -101,16 +101,16 @@ def test_an_approved_agent_lives_on_into_the_next_phase(repo, tmp_path):
 
     def body(run):
         def first(phase):
-            tree = phase.start(["bash", "-c", script], str(repo.root), os.environ, b"")
+            running = phase.start(["bash", "-c", script], str(repo.root), os.environ, b"")
             wait_for(lambda: (repo.root / "lib/a").exists() and repo.read("lib/a"))
             phase.view.scan()
             run.controls.send(Order.APPROVE)
-            assert phase.follow(tree, Limits(60), due=DecisionDue) is None
-            return tree
+            assert phase.follow(running, Limits(60), due=DecisionDue) is None
+            return running
 
-        tree = run.phase(spec_of(run, name="first"), first).result
+        running = run.phase(spec_of(run, name="first"), first).result
         (tmp_path / "go").touch()
-        run.phase(spec_of(run, name="second", continues=True), lambda phase: phase.follow(tree, Limits(60)))
+        run.phase(spec_of(run, name="second", continues=True), lambda phase: phase.follow(running, Limits(60)))
 
     report = in_a_run(repo, body)
     assert [[change.path for change in phase.changes] for phase in report.phases] == [["lib/a"], ["lib/b"]]
@@ -143,14 +143,14 @@ def test_orphans_are_found_by_their_session_where_there_is_no_subreaper_or_envir
 
     monkeypatch.setattr(process, "HAS_SUBREAPER", False)
     monkeypatch.setattr(psutil.Process, "environ", no_environment)
-    follow = process.ProcessTree.follow_sessions
+    follow = process.RunningCommand.follow_sessions
 
-    def follow_and_tell(tree):
-        follow(tree)
-        if len(tree.family.sessions) > 1:
+    def follow_and_tell(running):
+        follow(running)
+        if len(running.tree.sessions) > 1:
             (tmp_path / "seen").touch()
 
-    monkeypatch.setattr(process.ProcessTree, "follow_sessions", follow_and_tell)
+    monkeypatch.setattr(process.RunningCommand, "follow_sessions", follow_and_tell)
     detached = "sleep 100 & echo $! > $OUT/orphan; until [ -e $OUT/seen ]; do sleep 0.05; done"
 
     in_a_phase(repo, lambda phase: shell(phase, f"setsid -w sh -c '{detached}'; kill -9 $PPID", total=60))

@@ -5,15 +5,15 @@ import os
 import psutil
 import pytest
 
-from sssf.core.base.system.process import Family, ProcessTree
+from sssf.core.base.system.process import ProcessTree, RunningCommand
 
 pytestmark = pytest.mark.quick
 
 
 def test_the_command_can_be_found_as_soon_as_it_has_been_started(tmp_path):
-    tree = ProcessTree(Family.new(), ["sleep", "100"], str(tmp_path), os.environ, b"")
+    running = RunningCommand(ProcessTree.new(), ["sleep", "100"], str(tmp_path), os.environ, b"")
     try:
-        assert psutil.Process(tree.family.keeper).children()
+        assert psutil.Process(running.tree.keeper).children()
     finally:
-        tree.end()
-    assert not tree.family.members()
+        running.end()
+    assert not running.tree.members()

@@ -7,25 +7,25 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from sssf.core.base.system.process import Family, ProcessTree
+from sssf.core.base.system.process import ProcessTree, RunningCommand
 from support import wait_for
 
 
 @pytest.fixture(params=["", "set -m;"], ids=["plain", "job control"])
-def family(request, tmp_path):
+def tree(request, tmp_path):
     script = f"for i in $(seq 12); do bash -c '{request.param} sleep 100; touch after' & done; wait"
-    tree = ProcessTree(Family.new(), ["bash", "-c", script], str(tmp_path), os.environ, b"")
+    running = RunningCommand(ProcessTree.new(), ["bash", "-c", script], str(tmp_path), os.environ, b"")
 
     def sleepers():
         with suppress(psutil.Error):
-            return [each.name() for each in tree.family.members()].count("sleep")
+            return [each.name() for each in running.tree.members()].count("sleep")
 
     try:
         wait_for(lambda: sleepers() == 12)
-        yield tree.family
+        yield running.tree
     finally:
-        tree.family.end()
-        tree.close()
+        running.tree.end()
+        running.close()
 
 
 @pytest.fixture(params=[0, 0.02], ids=["idle", "busy"], autouse=True)
@@ -39,15 +39,15 @@ def machine(request, monkeypatch):
     monkeypatch.setattr(psutil.Process, "send_signal", send_late)
 
 
-def test_ending(family, tmp_path):
-    assert family.end() == []
+def test_ending(tree, tmp_path):
+    assert tree.end() == []
     assert not (tmp_path / "after").exists()
 
 
-def test_pausing_and_resuming(family, tmp_path):
-    before = family.freeze()
-    family.thaw()
+def test_pausing_and_resuming(tree, tmp_path):
+    before = tree.freeze()
+    tree.thaw()
     time.sleep(0.3)
     assert not (tmp_path / "after").exists()
-    assert set(family.members()) == before
+    assert set(tree.members()) == before
     assert psutil.STATUS_STOPPED not in {each.status() for each in before}

@@ -13,8 +13,6 @@ from sssf.core.base.text import decode
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
-# Each supervised command's environment has a variable that starts like this.
-_FAMILY = "SSSF_TREE_"
 _LSOF_PATIENCE = 10
 
 
@@ -114,14 +112,10 @@ def _name_if_outside(pid: int) -> str:
         return "sssf"
     import psutil
 
+    from sssf.core.base.system.process import is_supervised
+
     try:
         process = psutil.Process(pid)
-        if any(above.pid == os.getpid() for above in process.parents()):
-            return ""
-        # Where nothing adopts orphans, a detached process of the run is known only by its environment.
-        with suppress(psutil.AccessDenied, SystemError):
-            if any(name.startswith(_FAMILY) and name not in os.environ for name in process.environ()):
-                return ""
-        return process.name()
+        return "" if is_supervised(process, [os.getpid()]) else process.name()
     except (psutil.Error, OSError):
         return ""

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import psutil
 
+from sssf.core.base.system.process import is_supervised
 from sssf.core.base.system.sockets import live_folder
 
 # What the agent CLIs set for the commands that they run. Under `watch`, nothing else marks those.
@@ -38,7 +39,7 @@ def _live_runs() -> set[int]:
 
 def is_below_a_run() -> bool:
     """Whether a live run's agent started this very process."""
-    return bool(_live_runs().intersection(parent.pid for parent in psutil.Process().parents()))
+    return is_supervised(psutil.Process(), _live_runs())
 
 
 def is_agent(pid: int) -> bool:
@@ -50,10 +51,7 @@ def is_agent(pid: int) -> bool:
         return False
     try:
         process = psutil.Process(pid)
-        if _live_runs().intersection(parent.pid for parent in process.parents()):
-            return True
-        environment = process.environ()
+        added = process.environ().keys() - os.environ.keys()
+        return is_supervised(process, _live_runs()) or not added.isdisjoint(_AGENT_VARIABLES)
     except (psutil.Error, SystemError):
         return True
-    inherited = environment.keys() - os.environ.keys()
-    return any(name in _AGENT_VARIABLES or name.startswith("SSSF_TREE_") for name in inherited)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -22,9 +22,10 @@ _PATIENCE = 10.0
 _STOPPING = 0.25
 HAS_SUBREAPER = sys.platform == "linux"
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
+_TOKEN_PREFIX = "SSSF_TREE_"
 
 
-class Family(NamedTuple):
+class ProcessTree(NamedTuple):
     """Enough to find a tree from a later process. The start time tells the keeper from a reused id.
 
     A `gentle` tree is interrupted as by Ctrl+C, and given time: that is when hook managers put back the unstaged
@@ -38,8 +39,8 @@ class Family(NamedTuple):
     sessions: tuple[int, ...] = ()
 
     @classmethod
-    def new(cls, gentle: bool = False) -> "Family":
-        return cls(f"SSSF_TREE_{secrets.token_hex(8)}", gentle=gentle)
+    def new(cls, gentle: bool = False) -> "ProcessTree":
+        return cls(f"{_TOKEN_PREFIX}{secrets.token_hex(8)}", gentle=gentle)
 
     def members(self) -> list[psutil.Process]:
         """The keeper's descendants, and what still shows an orphan to be ours: the token, or its process session.
@@ -53,12 +54,12 @@ class Family(NamedTuple):
         for process in psutil.process_iter():
             if process in found or process.pid == self.keeper:
                 continue
-            if _session_of(process) in self.sessions or _carries(process, self.token):
+            if _session_of(process) in self.sessions or self.token in variables_of(process):
                 with suppress(psutil.Error):
                     found.update([process, *process.children(recursive=True)])
         return [process for process in found if _is_alive(process)]
 
-    def with_sessions(self) -> "Family":
+    def with_sessions(self) -> "ProcessTree":
         """Learns the sessions that members have started, and forgets those that have emptied, whose ids get reused."""
         members = self.members()
         ours = {*self.sessions, *(member.pid for member in members)}
@@ -96,12 +97,23 @@ class Family(NamedTuple):
         return [process.pid for process in members]
 
 
-def _carries(process: psutil.Process, token: str) -> bool:
+def variables_of(process: psutil.Process) -> set[str]:
+    """The names in a process's environment, or none if that cannot be read."""
     try:
-        return token in process.environ()
+        return set(process.environ())
     except (psutil.Error, OSError, SystemError):
         # psutil on macOS raises SystemError for some processes.
-        return False
+        return set()
+
+
+def is_supervised(process: psutil.Process, runs: Collection[int]) -> bool:
+    """Whether one of these runs, given by process id, started the process. Raises if the process has gone.
+
+    Where nothing adopts orphans, one that has detached is known only by the token in its environment.
+    """
+    if any(parent.pid in runs for parent in process.parents()):
+        return True
+    return any(name.startswith(_TOKEN_PREFIX) for name in variables_of(process) - os.environ.keys())
 
 
 def _session_of(process: psutil.Process) -> int | None:
@@ -180,13 +192,13 @@ def cannot_run(program: str, folder: Path) -> str | None:
 Input = bytes | int | Terminal
 
 
-class ProcessTree:
+class RunningCommand:
     """A running command. `report` becomes readable when it exits.
 
     `pipes` are the descriptors of its output, each with whether it is stderr. On a terminal there are none.
     """
 
-    def __init__(self, family: Family, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: Input) -> None:
+    def __init__(self, tree: ProcessTree, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: Input) -> None:
         self.report, report_end = os.pipe()
         lifeline_end, self._lifeline = os.pipe()
         if isinstance(stdin, Terminal):
@@ -194,12 +206,12 @@ class ProcessTree:
         else:
             source = subprocess.PIPE if isinstance(stdin, bytes) else stdin
             sink = subprocess.PIPE
-        manner = "gentle" if family.gentle else "firm"
+        manner = "gentle" if tree.gentle else "firm"
         try:
             self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", _KEEPER, str(report_end), str(lifeline_end), family.token, manner, *argv],
+                [sys.executable, "-I", "-S", _KEEPER, str(report_end), str(lifeline_end), tree.token, manner, *argv],
                 cwd=cwd,
-                env={**env, "PWD": cwd, family.token: "1"},
+                env={**env, "PWD": cwd, tree.token: "1"},
                 stdin=source,
                 stdout=sink,
                 stderr=sink,
@@ -215,7 +227,7 @@ class ProcessTree:
                 os.set_blocking(pipe.fileno(), False)
                 self.pipes[pipe.fileno()] = is_error
         keeper = self._keeper.pid
-        self.family = family._replace(keeper=keeper, started=_start_time(psutil.Process(keeper)), sessions=(keeper,))
+        self.tree = tree._replace(keeper=keeper, started=_start_time(psutil.Process(keeper)), sessions=(keeper,))
         self.is_closed = False
         # The keeper's first byte says that the command exists. Until then, ending or pausing the tree would miss it.
         os.read(self.report, 1)
@@ -224,7 +236,7 @@ class ProcessTree:
 
     def follow_sessions(self) -> None:
         """Call now and then where there is no subreaper."""
-        self.family = self.family.with_sessions()
+        self.tree = self.tree.with_sessions()
 
     def _feed(self, data: bytes) -> None:
         assert self._keeper.stdin
@@ -236,7 +248,7 @@ class ProcessTree:
         return int(os.read(self.report, 16) or -signal.SIGKILL)
 
     def close(self) -> None:
-        """Call once the family has ended."""
+        """Call once the tree has ended."""
         self._keeper.kill()
         self._keeper.wait()
         for pipe in (self._keeper.stdout, self._keeper.stderr):
@@ -249,9 +261,9 @@ class ProcessTree:
     def end(self) -> None:
         """For a tree that no phase is following. Does nothing to one that is closed."""
         if not self.is_closed:
-            self.family.end()
+            self.tree.end()
             self.close()
 
 
 if __name__ == "__main__":
-    Family(sys.argv[1], os.getpid(), _start_time(psutil.Process()), sys.argv[2] == "gentle", (os.getpid(),)).end()
+    ProcessTree(sys.argv[1], os.getpid(), _start_time(psutil.Process()), sys.argv[2] == "gentle", (os.getpid(),)).end()

@@ -39,7 +39,7 @@ def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunRe
         report = RunReport(unfinished[0].run, Status.INTERRUPTED)
         trace.secrets = secret_files.known_to(ledger, report.run_id)
         record = next(iter(ledger.load(PhaseRecord, state=OPEN)), None)
-        if record and record.family and (survivors := record.family.end()):
+        if record and record.processes and (survivors := record.processes.end()):
             raise RefusedError(f"process {', '.join(map(str, survivors))} of run {record.run} cannot be ended")
         guard = _guard(workspace, record, keep) if record else None
         halves = actions(ledger, state=OPEN)

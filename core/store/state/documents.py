@@ -6,7 +6,7 @@ from typing import Any
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.policy.boundary import Boundary
-from sssf.core.base.system.process import Family
+from sssf.core.base.system.process import ProcessTree
 from sssf.core.store.state.conversation import Conversation
 from sssf.core.store.state.ledger import CLOSED, HOLDS_WORK, Document, Ledger
 
@@ -89,7 +89,7 @@ class PhaseRecord(Document):
     origin: int
     boundary: Boundary
     watching: bool = False
-    family: Family | None = None
+    processes: ProcessTree | None = field(default=None, metadata={"alias": "family"})
     adopted: dict[str, list[Delta]] = field(default_factory=dict)
     waived: dict[str, tuple[list[Delta], str]] = field(default_factory=dict)
     left: list[Delta] = field(default_factory=list)

@@ -15,7 +15,7 @@ import psutil
 from sssf.core.base.errors import UsageError
 from sssf.core.base.protocol import commands
 from sssf.core.base.protocol.events import Operator
-from sssf.core.base.system.process import Family, ProcessTree
+from sssf.core.base.system.process import ProcessTree, RunningCommand
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.failures import PhaseFailed, Stopped
@@ -50,9 +50,9 @@ class Script:
         argv = [sys.executable, "-P", "-B", "-u", "-m", "sssf.core.workflow.script.process"]
         argv += [str(file), str(config.place("."))]
         with far_end:
-            self._tree = ProcessTree(Family.new(), argv, str(config.root), os.environ, far_end.fileno())
+            self._running = RunningCommand(ProcessTree.new(), argv, str(config.root), os.environ, far_end.fileno())
         self._is_waiting_for_us = False
-        self._pipes = dict(self._tree.pipes)
+        self._pipes = dict(self._running.pipes)
         # Until the run has started there is no pane to print to.
         self._held: list[tuple[bytes, bool]] | None = []
 
@@ -112,16 +112,16 @@ class Script:
 
     def _receive(self, between_phases: bool = False) -> Any:
         began = time.monotonic()
-        while self._channel.fileno() not in (ready := self._wait([self._channel.fileno(), self._tree.report])):
+        while self._channel.fileno() not in (ready := self._wait([self._channel.fileno(), self._running.report])):
             self._controls.check()
-            if self._tree.report in ready:
+            if self._running.report in ready:
                 raise self._gone()
             if between_phases and time.monotonic() > began + _PATIENCE:
                 self._refuse_commands()
         try:
             message = self._channel.recv()
         except (EOFError, ConnectionError):
-            while self._tree.report not in self._wait([self._tree.report]):
+            while self._running.report not in self._wait([self._running.report]):
                 self._controls.check()
             raise self._gone() from None
         self._is_waiting_for_us = True
@@ -135,7 +135,7 @@ class Script:
                 pending.answer(commands.Refused(f"{self._file.name} is running its own code, between two phases"))
 
     def _gone(self) -> ScriptCrashed:
-        how = exit_problem(self._file.name, self._tree.exit_status()) or f"{self._file.name} exited"
+        how = exit_problem(self._file.name, self._running.exit_status()) or f"{self._file.name} exited"
         return ScriptCrashed(f"{how} before its workflow had returned")
 
     def _wait(self, descriptors: list[int]) -> set[int]:
@@ -172,12 +172,12 @@ class Script:
             return
         self._channel.close()
         try:
-            for process in () if self._is_waiting_for_us else self._tree.family.members():
+            for process in () if self._is_waiting_for_us else self._running.tree.members():
                 with suppress(psutil.Error):
                     process.send_signal(signal.SIGINT)
             self._show_held()
             deadline = time.monotonic() + _TIME_TO_UNWIND
-            while self._tree.report not in self._wait([self._tree.report]) and time.monotonic() < deadline:
+            while self._running.report not in self._wait([self._running.report]) and time.monotonic() < deadline:
                 pass
         finally:
-            self._tree.end()
+            self._running.end()
