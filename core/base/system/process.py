@@ -1,7 +1,9 @@
 """Starting, pausing and ending a whole process tree."""
 
+import marshal
 import os
 import secrets
+import select
 import shutil
 import signal
 import subprocess
@@ -15,6 +17,8 @@ from typing import NamedTuple
 
 import psutil
 
+from sssf.core.base.errors import UsageError
+
 _GRACE = 1.5
 _GENTLE_GRACE = 20.0
 _PATIENCE = 10.0
@@ -22,6 +26,8 @@ _PATIENCE = 10.0
 _STOPPING = 0.25
 HAS_SUBREAPER = sys.platform == "linux"
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
+# The first byte of a keeper's report.
+_WITNESSED, _REFUSED = b"w", b"r"
 _TOKEN_PREFIX = "SSSF_TREE_"
 
 
@@ -57,7 +63,7 @@ class ProcessTree(NamedTuple):
             if _session_of(process) in self.sessions or self.token in variables_of(process):
                 with suppress(psutil.Error):
                     found.update([process, *process.children(recursive=True)])
-        return [process for process in found if _is_alive(process)]
+        return [process for process in found if process.pid != os.getpid() and _is_alive(process)]
 
     def with_sessions(self) -> "ProcessTree":
         """Learns the sessions that members have started, and forgets those that have emptied, whose ids get reused."""
@@ -192,13 +198,41 @@ def cannot_run(program: str, folder: Path) -> str | None:
 Input = bytes | int | Terminal
 
 
+class WitnessSettings(NamedTuple):
+    """The witness notes in the file `log` what is written in `trees`, and only roughly below a name in `bulk`.
+
+    If it `is_required` and does not work here, the command is not started.
+    """
+
+    log: str
+    trees: list[bytes]
+    bulk: set[bytes]
+    is_required: bool = False
+
+
+class NoWitness(UsageError):
+    def __init__(self) -> None:
+        super().__init__(
+            "the witness does not work here. It needs Linux 5.5 or later, on x86-64 or arm64, and no other seccomp"
+            " listener above it, such as another sssf. `--no-witness` runs without."
+        )
+
+
 class RunningCommand:
     """A running command. `report` becomes readable when it exits.
 
     `pipes` are the descriptors of its output, each with whether it is stderr. On a terminal there are none.
     """
 
-    def __init__(self, tree: ProcessTree, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: Input) -> None:
+    def __init__(
+        self,
+        tree: ProcessTree,
+        argv: Sequence[str],
+        cwd: str,
+        env: Mapping[str, str],
+        stdin: Input,
+        witness: WitnessSettings | None = None,
+    ) -> None:
         self.report, report_end = os.pipe()
         lifeline_end, self._lifeline = os.pipe()
         if isinstance(stdin, Terminal):
@@ -229,8 +263,15 @@ class RunningCommand:
         keeper = self._keeper.pid
         self.tree = tree._replace(keeper=keeper, started=_start_time(psutil.Process(keeper)), sessions=(keeper,))
         self.is_closed = False
+        settings = marshal.dumps(witness._asdict() if witness else None)
+        with suppress(BrokenPipeError):
+            os.write(self._lifeline, len(settings).to_bytes(4) + settings)
         # The keeper's first byte says that the command exists. Until then, ending or pausing the tree would miss it.
-        os.read(self.report, 1)
+        started = os.read(self.report, 1)
+        self.is_witnessed = started == _WITNESSED
+        if started == _REFUSED:
+            self.close()
+            raise NoWitness
         if isinstance(stdin, bytes):
             threading.Thread(target=self._feed, args=(stdin,), daemon=True).start()
 
@@ -249,6 +290,9 @@ class RunningCommand:
 
     def close(self) -> None:
         """Call once the tree has ended."""
+        # A witness first notes what its last writes have left. The keeper's end closes its report.
+        while self.is_witnessed and select.select([self.report], [], [], _PATIENCE)[0] and os.read(self.report, 16):
+            pass
         self._keeper.kill()
         self._keeper.wait()
         for pipe in (self._keeper.stdout, self._keeper.stderr):
@@ -266,4 +310,6 @@ class RunningCommand:
 
 
 if __name__ == "__main__":
-    ProcessTree(sys.argv[1], os.getpid(), _start_time(psutil.Process()), sys.argv[2] == "gentle", (os.getpid(),)).end()
+    # The keeper starts this when the supervisor has been killed.
+    parent = psutil.Process(os.getppid())
+    ProcessTree(sys.argv[1], parent.pid, _start_time(parent), sys.argv[2] == "gentle", (parent.pid,)).end()

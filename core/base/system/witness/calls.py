@@ -1,0 +1,83 @@
+"""The system calls that the witness hears, with their numbers and the meaning of their arguments."""
+
+import os
+
+# What a call does to the file that it names.
+WRITES = "writes"
+CHANGES_MODE = "changes mode"
+MAKES = "makes"
+REMOVES = "removes"
+RENAMES = "renames"
+# These take a socket's address, not a path.
+BINDS = "binds"
+CONNECTS = "connects"
+EXECUTES = "executes"
+# It writes to a file that it does not name.
+HIDES = "hides"
+
+WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+
+class Call:
+    """`folder`, `path` and `flags` are positions among the arguments. A call with no `path` acts on `folder` itself.
+
+    A rename's second folder and path follow its first.
+    """
+
+    def __init__(
+        self,
+        effect: str,
+        x86_64: int,
+        aarch64: int | None,
+        *,
+        folder: int | None = None,
+        path: int | None = None,
+        flags: int | None = None,
+    ) -> None:
+        self.effect = effect
+        self.numbers = {"x86_64": x86_64, "aarch64": aarch64}
+        self.folder = folder
+        self.path = path
+        self.flags = flags
+
+
+CALLS = {
+    "openat": Call(WRITES, 257, 56, folder=0, path=1, flags=2),
+    "open": Call(WRITES, 2, None, path=0, flags=1),
+    "openat2": Call(WRITES, 437, 437, folder=0, path=1),
+    "creat": Call(WRITES, 85, None, path=0),
+    "truncate": Call(WRITES, 76, 45, path=0),
+    "chmod": Call(CHANGES_MODE, 90, None, path=0),
+    "fchmod": Call(CHANGES_MODE, 91, 52, folder=0),
+    "fchmodat": Call(CHANGES_MODE, 268, 53, folder=0, path=1),
+    "fchmodat2": Call(CHANGES_MODE, 452, 452, folder=0, path=1),
+    # An access control list sets the mode, and a file that is too large to hash is compared by its time.
+    "setxattr": Call(CHANGES_MODE, 188, 5, path=0),
+    "lsetxattr": Call(CHANGES_MODE, 189, 6, path=0),
+    "fsetxattr": Call(CHANGES_MODE, 190, 7, folder=0),
+    "setxattrat": Call(CHANGES_MODE, 463, 463, folder=0, path=1),
+    "utimensat": Call(CHANGES_MODE, 280, 88, folder=0, path=1),
+    "mkdir": Call(MAKES, 83, None, path=0),
+    "mkdirat": Call(MAKES, 258, 34, folder=0, path=1),
+    "mknod": Call(MAKES, 133, None, path=0),
+    "mknodat": Call(MAKES, 259, 33, folder=0, path=1),
+    "link": Call(MAKES, 86, None, path=1),
+    "linkat": Call(MAKES, 265, 37, folder=2, path=3),
+    "symlink": Call(MAKES, 88, None, path=1),
+    "symlinkat": Call(MAKES, 266, 36, folder=1, path=2),
+    "unlink": Call(REMOVES, 87, None, path=0),
+    "unlinkat": Call(REMOVES, 263, 35, folder=0, path=1),
+    "rmdir": Call(REMOVES, 84, None, path=0),
+    "rename": Call(RENAMES, 82, None, path=0),
+    "renameat": Call(RENAMES, 264, 38, folder=0, path=1),
+    "renameat2": Call(RENAMES, 316, 276, folder=0, path=1),
+    "bind": Call(BINDS, 49, 200),
+    "connect": Call(CONNECTS, 42, 203),
+    "execve": Call(EXECUTES, 59, 221, path=0),
+    "execveat": Call(EXECUTES, 322, 281, folder=0, path=1),
+    "open_by_handle_at": Call(HIDES, 304, 265, flags=2),
+}
+
+
+def by_number(machine: str) -> dict[int, Call]:
+    return {number: call for call in CALLS.values() if (number := call.numbers[machine]) is not None}

@@ -1,0 +1,302 @@
+"""Hearing each call: finding the file that it means, and noting that before the call is let through."""
+
+import errno
+import os
+import select
+import stat
+import sys
+import time
+
+from . import calls, notes, paths, servers
+from .seccomp import Requests
+from .writes import Writes, read_proc, status_of
+
+_CURRENT_FOLDER = -100
+_UNIX, _INTERNET, _INTERNET_6 = 1, 2, 10
+_OPENAT2 = calls.CALLS["openat2"]
+_LOOK_EVERY = 0.005
+# Others can move a folder at any time, so what is known of folders is soon forgotten.
+_FOLDERS_LAST = 0.05
+_THREADS_LAST = 5.0
+_DEEPEST_ANCESTRY = 64
+# With these the call fails too, or its thread has gone. Any other error leaves us not knowing what it wrote.
+_CALL_FAILS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EFAULT, errno.ESRCH, errno.EBADF)
+
+# How closely the writes in a folder are followed.
+_UNWATCHED, _IN_BULK, _FOLLOWED = range(3)
+
+
+class Listener:
+    """`trees` are the folders that are watched. Below a name or a folder in `bulk`, only edits in place are followed."""
+
+    def __init__(self, requests: Requests, command: int, log: str, trees: list[bytes], bulk: set[bytes]) -> None:
+        self._requests = requests
+        self._command = command
+        self._trees = set(trees)
+        self._bulk = bulk
+        self._bulk_folders = [folder for folder in bulk if folder.startswith(b"/")]
+        self._log = notes.NoteWriter(log)
+        self._writes = Writes(self._log, os.fsencode(os.path.dirname(log)))
+        self._names = paths.RealNames(trees)
+        self._devices = {os.stat(tree).st_dev for tree in trees if os.path.exists(tree)}
+        self._folders: dict[tuple[bytes, int, int], tuple[bytes | None, int]] = {}
+        self._threads: set[int] = set()
+        self._unheard: dict[int, float] = {}
+        self._call: tuple[int, int, tuple[int, ...]] = (0, 0, ())
+
+    def listen(self, finished: int) -> None:
+        """Until the descriptor `finished` becomes readable, which says that no process is left."""
+        requests, writes = self._requests, self._writes
+        poll = select.poll()
+        for descriptor in (requests.listener, finished):
+            poll.register(descriptor, select.POLLIN)
+        looked_at = folders_at = threads_at = 0.0
+        while True:
+            ready = poll.poll(_LOOK_EVERY * 1000 if writes else None)
+            now = time.monotonic()
+            if now > folders_at + _FOLDERS_LAST:
+                folders_at = now
+                self._folders.clear()
+                self._names.forget_mounts()
+                if now > threads_at + _THREADS_LAST:
+                    threads_at = now
+                    self._threads.clear()
+                    self._unheard.clear()
+            if ready and ready[0] != (requests.listener, select.POLLIN):
+                return writes.end_all()
+            if ready:
+                self._hear_one()
+            if now > looked_at + _LOOK_EVERY:
+                writes.end_finished()
+                looked_at = time.monotonic()
+
+    def _hear_one(self) -> None:
+        try:
+            request, thread, number, call, arguments = self._requests.receive()
+        except OSError:
+            return
+        self._writes.next_call(thread)
+        self._call = (thread, number, arguments)
+        try:
+            if call and call.effect != calls.HIDES:
+                self._hear(thread, call, arguments)
+            else:
+                self._note_unheard(thread, b"")
+        except OSError as error:
+            if error.errno not in _CALL_FAILS:
+                self._note_unheard(thread, b"")
+        self._requests.let_through(request)
+
+    def _hear(self, thread: int, call: calls.Call, arguments: tuple[int, ...]) -> None:
+        effect = call.effect
+        if effect in (calls.BINDS, calls.CONNECTS):
+            return self._hear_socket(thread, effect, arguments)
+        start, path = self._named(thread, arguments, call.folder, call.path)
+        if effect == calls.EXECUTES:
+            return self._hear_start(thread, start, path)
+        if effect == calls.RENAMES:
+            second = (None, 1) if call.folder is None else (2, 3)
+            return self._hear_rename(thread, (start, path), self._named(thread, arguments, *second))
+        if effect == calls.WRITES:
+            flags = os.O_WRONLY if call.flags is None else arguments[call.flags]
+            if call is _OPENAT2:
+                flags = int.from_bytes(self._requests.bytes_at(thread, arguments[2], 8), sys.byteorder)
+            if not flags & calls.WRITE_FLAGS or flags & os.O_DIRECTORY:
+                return None
+            if flags & os.O_EXCL and flags & os.O_CREAT:
+                effect = calls.MAKES
+        if effect in (calls.MAKES, calls.REMOVES):
+            return self._hear_entry(thread, start, path, effect)
+        return self._hear_edit(thread, start, path)
+
+    def _named(
+        self, thread: int, arguments: tuple[int, ...], folder_at: int | None, path_at: int | None
+    ) -> tuple[bytes, bytes]:
+        """The entry in /proc from which a call's path begins, and that path."""
+        address = 0 if path_at is None else arguments[path_at]
+        path = self._requests.text_at(thread, address) if address else b""
+        if path.startswith(b"/"):
+            return b"/proc/%d/root" % thread, path
+        folder = _CURRENT_FOLDER if folder_at is None else (arguments[folder_at] + 2**31) % 2**32 - 2**31
+        return b"/proc/%d/cwd" % thread if folder == _CURRENT_FOLDER else b"/proc/%d/fd/%d" % (thread, folder), path
+
+    def _place(self, thread: int, start: bytes, path: bytes) -> tuple[bytes | None, int]:
+        """Where a path leads, without following its last name, and how closely that is watched."""
+        folder, _, name = path.rpartition(b"/")
+        key = None
+        if name not in (b"", b".", b"..") and not folder.startswith((b"/proc/", b"/dev")):
+            try:
+                status = os.stat(start + b"/" + folder)
+            except OSError:
+                # The path may pass through a link that means something else to us than to the thread.
+                status = None
+            key = (folder, status.st_dev, status.st_ino) if status else None
+        if not key or key not in self._folders:
+            descriptor, name = paths.follow(thread, start, path, follows_last=False)
+            try:
+                real = self._names.of(thread, descriptor)
+                found = os.fstat(descriptor)
+            finally:
+                os.close(descriptor)
+            known = real, self._watch_of(real)
+            if key == (folder, found.st_dev, found.st_ino):
+                self._folders[key] = known
+        else:
+            known = self._folders[key]
+        real, watch = known
+        return (real.rstrip(b"/") + b"/" + name if real and name else real), watch
+
+    def _watch_of(self, folder: bytes | None) -> int:
+        for tree in self._trees:
+            if folder and paths.is_within(folder, tree):
+                names = folder[len(tree) :].split(b"/")
+                is_bulk = not self._bulk.isdisjoint(names) or any(
+                    paths.is_within(folder, each) for each in self._bulk_folders
+                )
+                return _IN_BULK if is_bulk else _FOLLOWED
+        return _UNWATCHED
+
+    def _hear_entry(self, thread: int, start: bytes, path: bytes, effect: str) -> None:
+        """A call that makes or removes a name."""
+        place, watch = self._place(thread, start, path)
+        if not place or (watch == _UNWATCHED and effect == calls.MAKES and place not in self._trees):
+            return
+        status = status_of(place)
+        if status and effect == calls.REMOVES and not stat.S_ISREG(status.st_mode):
+            self._folders.clear()
+        if not status or effect == calls.REMOVES or self._writes.is_open(place):
+            self._begin(thread, place, watch, status, unlinks=True)
+
+    def _hear_edit(self, thread: int, start: bytes, path: bytes) -> None:
+        """A call that follows links, and changes a file in place or makes it."""
+        place, watch = self._place(thread, start, path)
+        status = status_of(place) if place else None
+        if not place or (status and not _has_one_name(status)) or place.startswith(b"/proc/"):
+            return self._hear_edit_by_another_name(thread, start, path)
+        if status and stat.S_ISREG(status.st_mode) and watch == _IN_BULK:
+            watch = _FOLLOWED
+        return self._begin(thread, place, watch, status)
+
+    def _hear_edit_by_another_name(self, thread: int, start: bytes, path: bytes) -> None:
+        """Through a symbolic link, a hard link, a descriptor or a mounted file."""
+        descriptor, name = paths.follow(thread, start, path, follows_last=True)
+        try:
+            try:
+                file = os.open(name, os.O_PATH, dir_fd=descriptor) if name else os.dup(descriptor)
+            except FileNotFoundError:
+                if folder := self._names.of(thread, descriptor):
+                    self._begin(thread, folder.rstrip(b"/") + b"/" + name, self._watch_of(folder), None)
+                return
+        finally:
+            os.close(descriptor)
+        try:
+            status = os.fstat(file)
+            if status.st_dev not in self._devices and not stat.S_ISREG(status.st_mode):
+                return
+            place = self._names.of(thread, file)
+            if place and _has_one_name(status):
+                self._begin(thread, place, _FOLLOWED if self._watch_of(place) else _UNWATCHED, status)
+            elif stat.S_ISREG(status.st_mode) and status.st_nlink and status.st_dev in self._devices:
+                self._introduce(thread)
+                self._writes.begin(b"", status, self._call, descriptor=os.dup(file))
+        finally:
+            os.close(file)
+
+    def _hear_rename(self, thread: int, old: tuple[bytes, bytes], new: tuple[bytes, bytes]) -> None:
+        """A folder's rename is a write to all that is in it, at both places. The two may also be exchanged."""
+        sides = [self._place(thread, *old), self._place(thread, *new)]
+        below: list[bytes] = []
+        for (place, watch), is_replaced in zip(sides, (False, True), strict=True):
+            status = status_of(place) if place else None
+            if place:
+                self._begin(thread, place, watch, status, unlinks=is_replaced)
+            if status and not stat.S_ISREG(status.st_mode):
+                self._folders.clear()
+            if place and status and stat.S_ISDIR(status.st_mode) and any(watch for _, watch in sides):
+                below += _everything_in(place)
+        for inner in [place + name for place, _ in sides if place for name in below]:
+            if watch := self._watch_of(inner.rpartition(b"/")[0]):
+                self._begin(thread, inner, watch, status_of(inner))
+
+    def _begin(
+        self, thread: int, place: bytes, watch: int, status: os.stat_result | None, unlinks: bool = False
+    ) -> None:
+        if watch == _UNWATCHED:
+            if place not in self._trees:
+                return
+            watch = _FOLLOWED
+        self._introduce(thread)
+        if watch == _FOLLOWED or self._writes.is_open(place):
+            self._writes.begin(place, status, self._call, unlinks=unlinks)
+        else:
+            self._log.add(notes.TOUCHED, place, thread)
+
+    def _hear_socket(self, thread: int, effect: str, arguments: tuple[int, ...]) -> None:
+        address = self._requests.bytes_at(thread, arguments[1], arguments[2] % 256)
+        family = int.from_bytes(address[:2], sys.byteorder)
+        name = address[2:].partition(b"\0")[0] if family == _UNIX else b""
+        if effect == calls.BINDS:
+            if name:
+                start = b"/proc/%d/root" if name.startswith(b"/") else b"/proc/%d/cwd"
+                self._hear_entry(thread, start % thread, name, calls.MAKES)
+        elif family == _UNIX or (family in (_INTERNET, _INTERNET_6) and _is_loopback(family, address)):
+            port = 0 if family == _UNIX else int.from_bytes(address[2:4])
+            if port != 53 and (server := servers.server_behind(read_proc(thread, b"cmdline"), name, port)):
+                self._note_unheard(thread, server)
+
+    def _hear_start(self, thread: int, start: bytes, path: bytes) -> None:
+        self._threads.discard(thread)
+        try:
+            status = os.stat(start + b"/" + path)
+        except OSError:
+            return
+        if status.st_mode & stat.S_ISUID and status.st_uid != os.geteuid():
+            self._log.add(notes.PRIVILEGED, thread, path)
+
+    def _note_unheard(self, thread: int, server: bytes) -> None:
+        now = time.monotonic()
+        if server or now > self._unheard.get(thread, 0) + _FOLDERS_LAST:
+            self._unheard[thread] = now
+            self._introduce(thread)
+            self._log.add(notes.UNHEARD, thread, server)
+
+    def _introduce(self, thread: int) -> None:
+        if thread not in self._threads:
+            self._threads.add(thread)
+            try:
+                line, starts = read_proc(thread, b"cmdline"), self._starts_up_to_the_command(thread)
+            except (OSError, IndexError):
+                line, starts = b"", ()
+            self._log.add(notes.COMMAND, thread, line, starts)
+
+    def _starts_up_to_the_command(self, process: int) -> tuple[int, ...]:
+        """When the process and its ancestors began, in clock ticks since boot. Nothing, for one that has detached."""
+        starts: list[int] = []
+        for _ in range(_DEEPEST_ANCESTRY):
+            if process == self._command:
+                return tuple(starts)
+            process = int(read_proc(process, b"status").partition(b"\nTgid:")[2].split()[0])
+            fields = read_proc(process, b"stat").rpartition(b")")[2].split()
+            starts.append(int(fields[19]))
+            if (process := int(fields[1])) == os.getpid():
+                break
+        return ()
+
+
+def _has_one_name(status: os.stat_result) -> bool:
+    return not stat.S_ISLNK(status.st_mode) and (status.st_nlink == 1 or not stat.S_ISREG(status.st_mode))
+
+
+def _is_loopback(family: int, address: bytes) -> bool:
+    if family == _INTERNET:
+        return address[4:5] in (b"\0", b"\x7f")
+    host = address[8:24]
+    return host[:15] == bytes(15) or host[:13] == bytes(10) + b"\xff\xff\x7f"
+
+
+def _everything_in(folder: bytes) -> list[bytes]:
+    """Each as what follows the folder's own path."""
+    found = []
+    for above, folders, files in os.walk(folder):
+        found += [above[len(folder) :] + b"/" + name for name in (*folders, *files)]
+    return found

@@ -1,0 +1,93 @@
+"""The file in which the witness notes what it hears, and the run what it learns in other ways.
+
+A note is a tuple: its kind, its time in nanoseconds, and the fields that are listed below. A file's bytes may follow
+it. Each is appended by one write, so several processes can share the file.
+"""
+
+import marshal
+import os
+import struct
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+FORMAT = 1
+
+# The first note: FORMAT, and the kernel's id for this boot.
+HEADER = "header"
+# A thread, its command line, and when it and each of its ancestors began, if they lead to the command itself.
+COMMAND = "command"
+# A write begins: the place, the thread, and the version that was there. A number for a place is an inode.
+BEGAN = "began"
+# A write is over: the place, and the version that it left.
+ENDED = "ended"
+# A write that is not followed to its end: the place and the thread.
+TOUCHED = "touched"
+# A thread may have caused writes that are not heard: the thread, and the server that it called, if that is why.
+UNHEARD = "unheard"
+# A thread starts a program that needs the privileges which the filter denies: the thread and the program.
+PRIVILEGED = "privileged"
+
+# A file's mode, size, times of writing and of change, and inode; whether its bytes follow the note; and the name
+# under which it is held beside the notes. None stands for no file.
+Version = tuple[int, int, int, int, int, bool, bytes] | None
+
+_LENGTHS = struct.Struct("<II")
+_CHUNK = 1 << 16
+
+
+class NoteWriter:
+    def __init__(self, path: str) -> None:
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+
+    def add(self, kind: str, *fields: "Any", content: bytes = b"") -> None:
+        note = marshal.dumps((kind, time.time_ns(), *fields))
+        whole = _LENGTHS.pack(len(note), len(content)) + note + content
+        try:
+            if os.write(self._descriptor, whole) == len(whole):
+                return
+        except OSError:
+            pass
+        # A full disk takes no note, but it does take a change of mode.
+        os.fchmod(self._descriptor, 0o400)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+class NoteReader:
+    def __init__(self, path: str) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+        self._offset = 0
+        self.has_gaps = False
+
+    def new_notes(self) -> "Iterator[tuple[tuple[Any, ...], int]]":
+        """Each note since the last call, with the offset of the bytes that follow it."""
+        status = os.fstat(self._descriptor)
+        self.has_gaps |= not status.st_mode & 0o200
+        chunk, chunk_at = b"", self._offset
+        while not self.has_gaps and self._offset + _LENGTHS.size <= status.st_size:
+            if self._offset + _LENGTHS.size > chunk_at + len(chunk):
+                chunk, chunk_at = os.pread(self._descriptor, _CHUNK, self._offset), self._offset
+            length, content_length = _LENGTHS.unpack_from(chunk, self._offset - chunk_at)
+            start = self._offset + _LENGTHS.size
+            if start + length + content_length > status.st_size:
+                return
+            if start + length > chunk_at + len(chunk):
+                chunk, chunk_at = os.pread(self._descriptor, max(length, _CHUNK), start), start
+            try:
+                note = marshal.loads(chunk[start - chunk_at : start - chunk_at + length])
+            except (ValueError, EOFError, TypeError):
+                self.has_gaps = True
+                return
+            self._offset = start + length + content_length
+            yield note, start + length
+
+    def content(self, offset: int, size: int) -> bytes:
+        return os.pread(self._descriptor, size, offset)
+
+    def close(self) -> None:
+        os.close(self._descriptor)

@@ -1,0 +1,228 @@
+"""Following each write to its end, and holding the file as it was before and after.
+
+The kernel reports an attempt to write, and never a close. A write is over once its call has returned and nobody has
+the file open for writing. The two versions then show what it changed, whoever edits the file before or afterwards.
+"""
+
+import fcntl
+import os
+import stat
+import time
+
+from . import notes
+
+# Larger files are not merged, so their bytes are held only where a hard link can do it.
+LARGEST_COPY = 1 << 20
+# A log that is appended to all day must not fill the disk with its versions.
+_COPY_BUDGET = 128 << 20
+_BUDGET_A_SECOND = 64 << 10
+_MOST_REMEMBERED = 20_000
+_LONGEST_REST = 0.1
+_READ = os.O_RDONLY | os.O_NONBLOCK
+
+
+class _Write:
+    """`name` leads to the file. A write that is known only by its inode keeps the file at hand as a `descriptor`."""
+
+    def __init__(self, name: bytes, descriptor: int | None) -> None:
+        self.name = name
+        self.descriptor = descriptor
+        self.began = self.next_look = time.monotonic()
+        self.threads: set[int] = set()
+        self.link = b""
+        self.last_seen: os.stat_result | None = None
+
+
+class _LastCall:
+    """A thread's latest call, which may not have returned yet. All its earlier ones have."""
+
+    def __init__(self, number: int, arguments: tuple[int, ...]) -> None:
+        self.number = number
+        self.arguments = arguments
+        self.writes: list[_Write] = []
+        self.user_time: int | None = None
+
+
+def _version(status: os.stat_result | None, is_copied: bool = False, link: bytes = b"") -> notes.Version:
+    if not status:
+        return None
+    return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, is_copied, link
+
+
+def status_of(place: bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(place)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+class Writes:
+    """`folder` takes the hard links to large files."""
+
+    def __init__(self, log: notes.NoteWriter, folder: bytes) -> None:
+        self._log = log
+        self._folder = folder
+        self._open: dict[bytes | int, _Write] = {}
+        self._last_calls: dict[int, _LastCall] = {}
+        self._copied: dict[bytes | int, notes.Version] = {}
+        self._budget_from = time.monotonic() - _COPY_BUDGET / _BUDGET_A_SECOND
+
+    def __bool__(self) -> bool:
+        return bool(self._open)
+
+    def next_call(self, thread: int) -> None:
+        if last := self._last_calls.pop(thread, None):
+            for write in last.writes:
+                write.threads.discard(thread)
+
+    def is_open(self, place: bytes) -> bool:
+        return place in self._open
+
+    def begin(
+        self,
+        place: bytes,
+        status: os.stat_result | None,
+        call: tuple[int, int, tuple[int, ...]],
+        *,
+        unlinks: bool = False,
+        descriptor: int | None = None,
+    ) -> None:
+        """Call before the thread is let through. With a `descriptor`, which this takes over, it goes by the inode."""
+        thread, number, arguments = call
+        key = status.st_ino if status and descriptor is not None else place
+        if not (write := self._open.get(key)):
+            name = place if descriptor is None else b"/proc/self/fd/%d" % descriptor
+            write = self._open[key] = _Write(name, descriptor)
+            self._note_before(key, write, status, thread, unlinks)
+        elif descriptor is not None:
+            os.close(descriptor)
+        write.last_seen = None
+        write.next_look = 0
+        write.threads.add(thread)
+        if thread not in self._last_calls:
+            self._last_calls[thread] = _LastCall(number, arguments)
+        self._last_calls[thread].writes.append(write)
+
+    def _note_before(
+        self, key: bytes | int, write: _Write, status: os.stat_result | None, thread: int, unlinks: bool
+    ) -> None:
+        content = None
+        if status and self._copied.pop(key, None) != _version(status):
+            content = self._copy(write.name, status)
+            if content is None and unlinks and stat.S_ISREG(status.st_mode):
+                write.link = self._link(write.name, status)
+        version = _version(status, content is not None, write.link)
+        self._log.add(notes.BEGAN, key, thread, version, content=content or b"")
+
+    def _copy(self, name: bytes, status: os.stat_result, descriptor: int | None = None) -> bytes | None:
+        try:
+            if stat.S_ISLNK(status.st_mode):
+                return os.readlink(name)
+            if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST_COPY or not self._afford(status.st_size):
+                return None
+            source = os.open(name, _READ) if descriptor is None else descriptor
+            try:
+                content = os.read(source, status.st_size + 1)
+            finally:
+                if descriptor is None:
+                    os.close(source)
+        except OSError:
+            return None
+        return content if len(content) == status.st_size else None
+
+    def _afford(self, size: int) -> bool:
+        now = time.monotonic()
+        spent_until = max(self._budget_from, now - _COPY_BUDGET / _BUDGET_A_SECOND) + size / _BUDGET_A_SECOND
+        if spent_until <= now:
+            self._budget_from = spent_until
+        return spent_until <= now
+
+    def _link(self, name: bytes, status: os.stat_result) -> bytes:
+        link = b"%d-%d" % (status.st_ino, time.monotonic_ns())
+        try:
+            os.link(name, self._folder + b"/" + link)
+        except OSError:
+            return b""
+        return link
+
+    def end_finished(self) -> None:
+        for thread in [thread for thread, call in self._last_calls.items() if _has_returned(thread, call)]:
+            self.next_call(thread)
+        now = time.monotonic()
+        for key, write in list(self._open.items()):
+            if not write.threads and write.next_look <= now and not self._end(key, write, by_force=False):
+                write.next_look = now + min(_LONGEST_REST, (now - write.began) / 4)
+
+    def end_all(self) -> None:
+        """Call once no process is left."""
+        for key, write in list(self._open.items()):
+            self._end(key, write, by_force=True)
+
+    def _end(self, key: bytes | int, write: _Write, by_force: bool) -> bool:
+        """Returns False if the write may still be going on."""
+        content = None
+        try:
+            status = status_of(write.name) if write.descriptor is None else os.fstat(write.descriptor)
+            if write.last_seen and not (status and status.st_ino == write.last_seen.st_ino):
+                # No call of ours did that, so someone else has replaced the file that was being written.
+                status = write.last_seen
+            elif status and stat.S_ISREG(status.st_mode) and not by_force:
+                write.last_seen = status
+                status, content = self._read_if_closed(write.name)
+            elif status:
+                content = self._copy(write.name, status)
+        except OSError:
+            if not by_force:
+                return False
+            status = write.last_seen
+        # Git never writes its index in place, so a link holds it. Each entry's author is read from those versions.
+        link = self._link(write.name, status) if status and content is None and write.name.endswith(b"/index") else b""
+        self._log.add(notes.ENDED, key, _version(status, content is not None, link), content=content or b"")
+        self._forget(key, write, status, content is not None)
+        return True
+
+    def _read_if_closed(self, name: bytes) -> tuple[os.stat_result, bytes | None]:
+        """The kernel grants a lease only while nobody has the file open for writing, nor mapped. Closing ends it."""
+        descriptor = os.open(name, _READ)
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            status = os.fstat(descriptor)
+            return status, self._copy(name, status, descriptor)
+        finally:
+            os.close(descriptor)
+
+    def _forget(self, key: bytes | int, write: _Write, status: os.stat_result | None, is_copied: bool) -> None:
+        del self._open[key]
+        if write.descriptor is not None:
+            os.close(write.descriptor)
+        if write.link and status and write.link.startswith(b"%d-" % status.st_ino):
+            # The file was not removed after all, and gzip refuses one that has another link.
+            os.unlink(self._folder + b"/" + write.link)
+        if len(self._copied) >= _MOST_REMEMBERED:
+            self._copied.clear()
+        if is_copied:
+            self._copied[key] = _version(status)
+
+
+def _has_returned(thread: int, call: _LastCall) -> bool:
+    """A thread that is running may be on its way into the call. It is past it once it has used time of its own."""
+    try:
+        doing = read_proc(thread, b"syscall").split()
+        if doing != [b"running"]:
+            return int(doing[0]) != call.number or [int(word, 16) for word in doing[1:7]] != list(call.arguments)
+        user_time = int(read_proc(thread, b"stat").rpartition(b")")[2].split()[11])
+    except PermissionError:
+        return False
+    except (OSError, IndexError):
+        return True
+    if call.user_time is None:
+        call.user_time = user_time
+    return user_time > call.user_time + 2
+
+
+def read_proc(thread: int, name: bytes) -> bytes:
+    descriptor = os.open(b"/proc/%d/task/%d/%s" % (thread, thread, name), os.O_RDONLY)
+    try:
+        return os.read(descriptor, 4096)
+    finally:
+        os.close(descriptor)
