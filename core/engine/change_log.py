@@ -8,7 +8,7 @@ from sssf.core.base.model.entry import Kind
 from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.base.text import count, visible
 from sssf.core.guard.content import describe
-from sssf.core.guard.git.rules import FORCED_PUSH, MAY_COMMIT
+from sssf.core.guard.git.rules import FORCED_PUSH, MAY_COMMIT, PUSHED_OVER_WORK
 from sssf.core.history.advice import restore_command
 from sssf.core.history.rows import UNDECIDED, PathRow
 from sssf.core.history.sssf_names import ALWAYS_BARRED
@@ -88,7 +88,7 @@ def warnings_for(changes: list[Change], run: str) -> Iterator[str]:
     if more := len(lost[_MOST_NAMED:]):
         advice = f"`sssf show {run}` lists them, and `sssf restore {run} --lost` brings back all that was held"
         yield f"LOST {count(more, 'more path')}. {advice}"
-    yield from (change.note for change in changes if change.verdict == FORCED_PUSH)
+    yield from (change.note for change in changes if change.verdict in (FORCED_PUSH, PUSHED_OVER_WORK))
 
 
 def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:

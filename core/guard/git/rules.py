@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Change
@@ -16,8 +17,10 @@ from sssf.core.store.tree.git.changes import GitChange, GitComparison, Nature
 
 GIT_BREACH = Verdict(Rule.GIT, True, "git's own state")
 FORCED_PUSH = Verdict(Rule.GIT, False, "a forced push")
+PUSHED_OVER_WORK = Verdict(Rule.GIT, False, "a forced push over changes that are carried nowhere")
 MAY_COMMIT = Verdict(Rule.GIT, False, "may_commit")
 _SHARED = Verdict(Rule.GIT, False, "shared with other worktrees, and left alone")
+_KEY = Verdict(Rule.GIT, False, "a tool's key")
 _NEW = Verdict(Rule.GIT, False, "new, and left alone")
 
 
@@ -43,6 +46,10 @@ class GitRules:
             yield self._listed(found, _NEW)
         elif found.nature is Nature.FORCED_PUSH:
             yield self._listed(found, FORCED_PUSH)
+        elif found.nature is Nature.PUSHED_OVER_WORK:
+            yield self._listed(found, PUSHED_OVER_WORK)
+        elif found.nature is Nature.KEY_DESTROYED:
+            yield replace(self._change(found, _KEY, lost=True), secret=True)
         elif found.nature is Nature.TIP:
             yield from self._commits(found, None if delta.before is None else str(delta.before))
         elif driver and found.name == "HEAD" and not str(delta.after).startswith(refs.SYMBOLIC):

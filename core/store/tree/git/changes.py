@@ -20,6 +20,10 @@ _OPERATION = re.compile(r"(MERGE_HEAD|CHERRY_PICK_HEAD|REVERT_HEAD|BISECT_START|
 _OPERATION_NOTES = re.compile(r"MERGE_\w+|AUTO_MERGE|REBASE_HEAD|ORIG_HEAD|BISECT_\w+")
 _LOCK = re.compile(r"(index|HEAD|config|packed-refs|refs/.+)\.lock")
 _RAW_REFS = re.compile(r"HEAD|commondir|packed-refs|refs/(heads|tags)/.+|reftable/.+")
+# Git's own folders are left out, since a branch or a worktree may have any name.
+_KEY = re.compile(
+    r"(?!(\.\./)?(refs|logs|worktrees|rr-cache)/).*(?<![a-z])(keys?|secrets?|credentials?|identit(y|ies)|pem)(?![a-z]).*"
+)
 _SHARED_NAMES = ("config", "hooks", "info", "refs", "packed-refs", "reftable", "shallow")
 
 
@@ -33,6 +37,10 @@ class Nature(Enum):
     SHARED_REF = auto()
     SHARED_FILE = auto()
     FORCED_PUSH = auto()
+    # The same, where the remote branch had changes from before the run that are now carried nowhere.
+    PUSHED_OVER_WORK = auto()
+    # A key that a tool such as git-crypt keeps in git's folder was deleted or overwritten.
+    KEY_DESTROYED = auto()
 
 
 class GitChange(NamedTuple):
@@ -58,6 +66,7 @@ class GitComparison:
         self._staged: list[Delta] | None = []
         self._history = HistoryCheck(base)
         self._forced: dict[losses.Push, bool] = {}
+        self._over_work: dict[object, bool] = {}
         self._name = f"{base.dirs.prefix}.git"
 
     def compare(self, thorough: bool) -> tuple[list[GitChange], list[Delta]]:
@@ -142,6 +151,9 @@ class GitComparison:
                 notes.append(delta)
             elif not delta.is_folder and (nature := self._nature(name)):
                 changes.append(GitChange(f"{self._name}/{name}", (delta,), nature, name=name))
+            elif _KEY.fullmatch(name) and delta.old and delta.old.has_bytes and not _has_same_bytes(delta):
+                note = f"a key in git's folder was {'overwritten' if delta.new else 'deleted'}"
+                changes.append(GitChange(delta.path, (delta,), Nature.KEY_DESTROYED, note, name))
         if operation:
             first_name, _ = operation[0]
             deltas = (*(delta for _, delta in operation), *notes)
@@ -207,8 +219,10 @@ class GitComparison:
     def _forced_pushes(self) -> list[GitChange]:
         dirs = self.base.dirs
         by_ref: dict[str, list[losses.Push]] = {}
+        every_push = []
         with suppress(StoreError):
-            for push in losses.pushes_since(self.base, self.now):
+            every_push = list(losses.pushes_since(self.base, self.now))
+            for push in every_push:
                 if push not in self._forced:
                     self._forced[push] = losses.was_forced(dirs, push)
                 if self._forced[push]:
@@ -221,8 +235,19 @@ class GitComparison:
             note = f"a forced push to {name.removeprefix('refs/remotes/')} displaced {displaced}. "
             note += f"`git branch displaced {first[:12]}` keeps it"
             delta = Delta(Kind.REF, path, first, pushes[-1].pushed, dirs)
-            changes.append(GitChange(path, (delta,), Nature.FORCED_PUSH, note, name))
+            is_over_work = self._pushed_over_work([push for push in every_push if push.ref == name])
+            nature = Nature.PUSHED_OVER_WORK if is_over_work else Nature.FORCED_PUSH
+            changes.append(GitChange(path, (delta,), nature, note, name))
         return changes
+
+    def _pushed_over_work(self, pushes: list[losses.Push]) -> bool:
+        """For all the pushes to one branch. What the agent itself pushed, it may replace."""
+        found_there = {push.displaced for push in pushes} - {"", *(push.pushed for push in pushes)}
+        question = (frozenset(found_there), pushes[-1].pushed, frozenset(self.now.refs.items()))
+        if question not in self._over_work:
+            answers = (losses.is_carried_nowhere(self.now, tip, pushes[-1].pushed) for tip in found_there)
+            self._over_work = {question: any(answers)}
+        return self._over_work[question]
 
     def _staged_deltas(self) -> list[Delta] | None:
         base = self.base
@@ -240,6 +265,10 @@ class GitComparison:
                     ]
         self._index_id = self.now.index_id
         return self._staged
+
+
+def _has_same_bytes(delta: Delta) -> bool:
+    return bool(delta.old and delta.new and delta.old.oid == delta.new.oid)
 
 
 def _is_missing(place: str, old: Entry, new: Entry | None) -> bool:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +13,12 @@ from sssf.core.base.text import decode, encode
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.state import GitState
 
+_MOST_COMPARED = 50
+
 
 class Push(NamedTuple):
+    """`displaced` is empty for the push that made the branch."""
+
     ref: str
     displaced: str
     pushed: str
@@ -66,15 +69,20 @@ def _has_edits(repo: GitDirs, stash: str, read: Callable[[str], bytes]) -> bool:
     except GitError:
         return False
     untracked = git.attempt("ls-tree", "-r", "--full-tree", "--name-only", "-z", f"{stash}^3", env=env).stdout
-    blob = partial(_blob, repo)
-    for commit, names in ((stash, tracked), (f"{stash}^3", untracked)):
-        for path in decode(names).split("\0")[:-1]:
-            before = set(blob(f"{stash}^:{path}").splitlines())
-            after = set(blob(f"{commit}:{path}").splitlines())
-            found = set(read(path).splitlines())
-            if not after - before <= found or not found.isdisjoint(before - after):
-                return False
-    return True
+    changed = (
+        (commit, path)
+        for commit, names in ((stash, tracked), (f"{stash}^3", untracked))
+        for path in decode(names).split("\0")[:-1]
+    )
+    return all(_has_edit(repo, f"{stash}^", commit, path, read(path)) for commit, path in changed)
+
+
+def _has_edit(repo: GitDirs, old: str, new: str, path: str, content: bytes) -> bool:
+    """Whether this content has the lines that a file gained between two commits, and lacks those that it lost."""
+    before = set(_blob(repo, f"{old}:{path}").splitlines())
+    after = set(_blob(repo, f"{new}:{path}").splitlines())
+    found = set(content.splitlines())
+    return after - before <= found and found.isdisjoint(before - after)
 
 
 def _blob(repo: GitDirs, name: str) -> bytes:
@@ -93,12 +101,26 @@ def pushes_since(base: GitState, now: GitState) -> Iterator[Push]:
             for line in Path(place).read_bytes().splitlines():
                 if line.endswith(b"\tupdate by push") and line not in known:
                     before, after = decode(line).split()[:2]
-                    if before.strip("0"):
-                        yield Push(place.removeprefix(logs), before, after)
+                    yield Push(place.removeprefix(logs), before if before.strip("0") else "", after)
 
 
 def was_forced(repo: GitDirs, push: Push) -> bool:
-    return not refs.is_ancestor(repo, push.displaced, push.pushed)
+    return bool(push.displaced) and not refs.is_ancestor(repo, push.displaced, push.pushed)
+
+
+def is_carried_nowhere(now: GitState, displaced: str, pushed: str) -> bool:
+    """Whether the changes that a forced push took off a branch are neither in what it pushed nor on a ref here."""
+    repo = now.dirs
+    if refs.is_ancestor(repo, displaced, pushed) or not has_lost_commits(now, displaced):
+        return False
+    env = git.inside(repo)
+    fork = git.line(git.attempt("merge-base", displaced, pushed, env=env).stdout)
+    names = git.attempt("diff-tree", "-r", "--no-renames", "--name-only", "-z", fork, displaced, env=env).stdout
+    paths = decode(names).split("\0")[:-1]
+    if not 0 < len(paths) <= _MOST_COMPARED:
+        return True
+    # An amended or squashed commit has another patch, but still has the lines.
+    return not all(_has_edit(repo, fork, displaced, path, _blob(repo, f"{pushed}:{path}")) for path in paths)
 
 
 def describe(repo: GitDirs, commit: str) -> str:
