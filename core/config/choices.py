@@ -11,5 +11,6 @@ class OnBreach(StrEnum):
 
 
 class OnLoss(StrEnum):
+    AUTO = "auto"
     WARN = "warn"
     BREACH = "breach"

@@ -284,6 +284,7 @@ class Config:
             may_commit=agent.may_commit,
             rebuildable=self.settings.snapshot.rebuildable,
             loss_is_breach=agent.on_loss is OnLoss.BREACH,
+            loss_is_warning=agent.on_loss is OnLoss.WARN,
             fold_case=self._folds_case,
         )
 

@@ -50,8 +50,8 @@ class Inheritable(Section):
     timeout_seconds: Amount | None = None
     idle_timeout_seconds: Amount | None = None
     on_breach: Annotated[OnBreach, BeforeValidator(lowered)] = OnBreach.FAIL
-    # Where these two are unset, the kind of run decides.
-    on_loss: Annotated[OnLoss | None, BeforeValidator(lowered)] = None
+    on_loss: Annotated[OnLoss, BeforeValidator(lowered)] = OnLoss.AUTO
+    # Where this is unset, the kind of run decides.
     block_edits: bool | None = None
     fence: Fence = Field(default_factory=lambda: Fence(enabled=False))
 

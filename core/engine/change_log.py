@@ -91,6 +91,15 @@ def warnings_for(changes: list[Change], run: str) -> Iterator[str]:
     yield from (change.note for change in changes if change.verdict in (FORCED_PUSH, PUSHED_OVER_WORK))
 
 
+def notice_of_removed_output(changes: list[Change], run: str) -> str:
+    """One line about the ignored files that were deleted and not marked LOST, since they may be a tool's output."""
+    deleted = (c for c in changes if c.replaced_ignored and c.kind == "deleted" and c.outcome is Outcome.KEPT)
+    if not (paths := [c.path for c in deleted if not c.moved_to and c.path not in c.unheld]):
+        return ""
+    named = ", ".join(paths[:3]) + (f" and {len(paths) - 3:,} more" if len(paths) > 3 else "")
+    return f"deleted among the ignored files: {named}. If you want that back: {restore_command(run, paths[0])}"
+
+
 def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
     """Give the record what a later `restore` needs. That moves no branch, unless the branch was lost."""
     real = [c for c in changes if not c.in_copy and not c.is_reverted and c.outcome is not Outcome.MINE]

@@ -11,3 +11,7 @@ class PhaseFailed(Exception):
 
 class Stopped(PhaseFailed):
     """The operator quit, or a signal came. It ends the run wherever it is."""
+
+
+class NeedsPerson(PhaseFailed):
+    """The run cannot go on unattended. It ends with exit status 4, and its permitted work is kept."""

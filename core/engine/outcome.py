@@ -1,14 +1,17 @@
 """From the way a phase ended to its verdict. Pure, and the same for a normal end and for a recovery."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from sssf.core.base.errors import Denial, DeniedError, explain
 from sssf.core.base.model.change import Change, Outcome
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.protocol.report import Status
+from sssf.core.base.text import name_or_count, visible
 from sssf.core.engine.change_log import failure_text
-from sssf.core.engine.failures import PhaseFailed, Stopped
+from sssf.core.engine.failures import NeedsPerson, PhaseFailed, Stopped
 from sssf.core.engine.spec import Red
+from sssf.core.guard.git.rules import PUSHED_OVER_WORK
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Ending:
     credits_work: bool = True
     # The operator stopped watching, which is no failure unless a breach stands.
     left: bool = False
+    # Why a person must look at the result, if one must.
+    needs_person: str = ""
 
     @classmethod
     def of_result(cls, result: object) -> "Ending":
@@ -28,6 +33,8 @@ class Ending:
 
     @classmethod
     def of_failure(cls, failure: BaseException, watching: bool, signalled: bool) -> "Ending":
+        if isinstance(failure, NeedsPerson):
+            return cls(Status.FAIL, rolls_back=True, credits_work=False, needs_person=str(failure))
         stopped = isinstance(failure, Stopped)
         denial = None
         if isinstance(failure, DeniedError):
@@ -50,6 +57,30 @@ class PhaseOutcome:
     error: str | None = None
     denial: Denial | None = None
     reason: str = ""
+    needs_person: str = ""
+
+
+def harm_in(changes: Iterable[Change]) -> str:
+    """What the agent destroyed that no unattended run may pass over, in words. Empty if there is nothing."""
+    outside = []
+    for_good = []
+    pushes = []
+    for change in changes:
+        if change.verdict == PUSHED_OVER_WORK:
+            pushes.append(change.path.rpartition("refs/remotes/")[2])
+        # The loss of a file that a server is writing may well be the server's doing.
+        elif change.is_open_loss and not change.open_in:
+            if change.unheld:
+                for_good.append(change.path)
+            elif change.lost_outside_writes:
+                outside.append(change.path)
+    harms = (
+        (for_good, "destroyed {}, which cannot all come back"),
+        (outside, "destroyed {}, outside where it may write"),
+        (pushes, "forced a push to {}, over changes that are carried nowhere"),
+    )
+    told = "; it ".join(words.format(name_or_count(paths)) for paths, words in harms if paths)
+    return told and f"the agent {told}"
 
 
 def outcome_of(ending: Ending, changes: list[Change], boundary: Boundary) -> PhaseOutcome:
@@ -59,6 +90,10 @@ def outcome_of(ending: Ending, changes: list[Change], boundary: Boundary) -> Pha
         ending = Ending()
     if ending.credits_work and any(not change.decided_by for change in rejected):
         ending = replace(ending, status=Status.FAIL, credits_work=False)
+    if ending.needs_person:
+        why = f"it needs a person: {visible(ending.needs_person)}"
+        status = Status.FAIL if ending.status is Status.SUCCESS else ending.status
+        ending = replace(ending, status=status, credits_work=False, reason=f"{ending.reason}\n{why}".strip())
     if ending.status is Status.SUCCESS:
         return PhaseOutcome(Status.SUCCESS, credits_work=True)
     error = failure_text(boundary, changes, ending.reason) or "failed"
@@ -68,4 +103,4 @@ def outcome_of(ending: Ending, changes: list[Change], boundary: Boundary) -> Pha
         refusal = f"\n{denial}: the real tree was not given these writes"
         error += refusal
         reason += refusal
-    return PhaseOutcome(ending.status, ending.credits_work, error, denial, reason.strip())
+    return PhaseOutcome(ending.status, ending.credits_work, error, denial, reason.strip(), ending.needs_person)

@@ -4,6 +4,7 @@ import select
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
 from sssf.core.base.model.change import Change, Outcome
@@ -14,7 +15,7 @@ from sssf.core.base.protocol.report import PhaseReport, Status
 from sssf.core.base.system.process import Input, ProcessTree, RunningCommand
 from sssf.core.base.text import name_or_count
 from sssf.core.engine import closing
-from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
+from sssf.core.engine.change_log import ChangeLog, finished, notice_of_removed_output, warnings_for
 from sssf.core.engine.confinement import Launch
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.failures import PhaseFailed
@@ -23,7 +24,7 @@ from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.live.reverts import DecisionLog, Reverts
 from sssf.core.engine.live.view import LiveView
 from sssf.core.engine.notes import AgentNotes
-from sssf.core.engine.outcome import Ending, PhaseOutcome, outcome_of
+from sssf.core.engine.outcome import Ending, PhaseOutcome, harm_in, outcome_of
 from sssf.core.engine.output import Echo
 from sssf.core.engine.process_loop import Limits, Listener, ProcessLoop, never
 from sssf.core.engine.sidecar import Sidecar
@@ -264,6 +265,13 @@ class Phase:
         if self.view.breaches and self.spec.on_breach == "revert":
             self._revert_by_policy(lambda change: True)
 
+    @property
+    def _harm(self) -> str:
+        """Why a person must see this phase, if one must. A check is the user's own command, and may do as it likes."""
+        if self.spec.kind != "agent" or self.spec.watching or self.spec.boundary.loss_is_warning:
+            return ""
+        return harm_in(self.real.open.values())
+
     def conclude(self, due: DecisionDue) -> SendBack | None:
         """Returns for an accepted phase, or with comments for another round. Anything else raises."""
         if not self.view.is_scanned:
@@ -271,7 +279,7 @@ class Phase:
         breached = bool(self.view.breaches)
         if breached and self.spec.on_breach == "stop" and not self.spec.watching:
             raise PhaseFailed(due.problem)
-        if self.spec.watching or (self.run.operator.attended and (self.spec.always_ask or breached)):
+        if self.spec.watching or (self.run.operator.attended and (self.spec.always_ask or breached or self._harm)):
             return self.review(due)
         if breached or due.problem:
             raise PhaseFailed(due.problem)
@@ -317,12 +325,15 @@ class Phase:
         if self.spec.commits:
             # That the index follows a commit is no news.
             changes = [change for change in changes if change.file or change.breach or change.is_dim]
+        if not ending.needs_person and not self.run.operator.attended:
+            ending = replace(ending, needs_person=self._harm)
         outcome = outcome_of(ending, changes, self.guard.boundary)
         report.changes = changes
         report.status = outcome.status
         report.error = outcome.error
         report.reason = outcome.reason
         report.denial = outcome.denial
+        report.needs_person = outcome.needs_person
         return outcome
 
     def write_down(self) -> None:
@@ -330,6 +341,8 @@ class Phase:
         workspace = self.run.workspace
         for warning in warnings_for([change for change in self.report.changes if not change.in_copy], self.run.id):
             self.warn(warning)
+        if notice := notice_of_removed_output(self.report.changes, self.run.id):
+            self.notify(Noticed(notice))
         self.record.adopted, self.record.waived = self.real.rulings
         closing.write_down(self.report, self.record, self.view.change_log, self.run.trace, workspace.ledger)
         self.run.save()

@@ -23,7 +23,7 @@ from sssf.core.engine.closing import work_in
 from sssf.core.engine.confinement import Confinement
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.controls import Controls
-from sssf.core.engine.failures import PhaseFailed, Stopped
+from sssf.core.engine.failures import NeedsPerson, PhaseFailed, Stopped
 from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.outcome import Ending, PhaseOutcome
 from sssf.core.engine.phase import Phase
@@ -235,6 +235,9 @@ def conduct(
             report.status = Status.SUCCESS
         except RunOver as over:
             report.status, report.error = Status.FAIL, str(over) or None
+        except NeedsPerson as why:
+            report.status, report.error = Status.FAIL, f"it needs a person: {why}"
+            report.needs_person = str(why)
         except Stopped as stop:
             report.signal = controls.signal
             report.status = Status.INTERRUPTED if controls.signal else Status.FAIL

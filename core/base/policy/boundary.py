@@ -82,7 +82,9 @@ class Boundary:
     roots: tuple[str, ...] | None = None
     accepted: tuple[str, ...] = ()
     rebuildable: tuple[str, ...] = ()
+    # With neither, `on_loss` is auto.
     loss_is_breach: bool = False
+    loss_is_warning: bool = False
     fold_case: bool = False
     # Patterns for the files that git stores encrypted.
     encrypted: tuple[str, ...] = ()

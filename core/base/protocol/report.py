@@ -65,6 +65,8 @@ class PhaseReport:
     details: dict[str, Any] = field(default_factory=dict)
     # Why it failed, apart from its breaches and losses. `error` has this too, and lists those.
     reason: str = ""
+    # Why a person must look at the result, if one must.
+    needs_person: str = ""
 
     @property
     def failed_by_breach(self) -> bool:
@@ -85,6 +87,7 @@ class PhaseReport:
             "status": self.status,
             "error": self.error and storable(self.error),
             "denial": self.denial,
+            "needs_person": storable(self.needs_person) or None,
             "changes": [_json_of(change) for change in self.changes],
             "warnings": [storable(warning) for warning in self.warnings],
             "cost": self.cost,
@@ -102,6 +105,8 @@ class RunReport:
     proposal: str = ""
     worktree: str = ""
     branch: str = ""
+    # The same, where the run was ended between two phases.
+    needs_person: str = ""
 
     @property
     def exit_status(self) -> int:
@@ -109,7 +114,9 @@ class RunReport:
             return 128 + self.signal
         if self.status is Status.SUCCESS:
             return 0
-        return 3 if self.phases and self.phases[-1].failed_by_breach else 1
+        if self.phases and self.phases[-1].failed_by_breach:
+            return 3
+        return 4 if self.needs_person or (self.phases and self.phases[-1].needs_person) else 1
 
     def json(self) -> dict[str, Any]:
         report = {
