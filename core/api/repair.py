@@ -19,6 +19,7 @@ from sssf.core.engine.recovery.plans import Confirm, Plan, Repairer
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, actions
 from sssf.core.store.state import retention
+from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.state.retention import Collection, Kept, Why
 
 __all__ = [
@@ -138,6 +139,11 @@ class CleanUp:
 def clean_up(root: Path, limits: Retention, lost: bool = False, gone: bool = False, damaged: bool = False) -> CleanUp:
     with Workspace(root) as workspace, workspace.exclusive("a clean-up", recovering=True):
         dropped = damage.drop_damaged(workspace.ledger) if damaged else []
+        pinning = workspace.ledger.load(PhaseRecord) if lost else []
         collection = retention.collect(workspace, limits, lost)
+        # What cannot come back any more must not go on being offered.
+        for record in pinning:
+            if record.lost and record.run in collection.dropped:
+                accept_losses(workspace, record.run, record.id, record.lost)
         found = orphans.collect(workspace, limits, gone, lost)
         return CleanUp(workspace.state, workspace.trace_path, collection, found, dropped)

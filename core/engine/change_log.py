@@ -113,7 +113,6 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
             wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE))
             record.left += [want.inverse() for want in wants if not want.lasting]
     record.lost = [change.path for change in real if change.lost]
-    record.lost_data = [c.path for c in real if c.lost and (not c.is_lost_work or c.path in c.unheld)]
     record.unheld = [path for change in real for path in change.unheld]
 
 

@@ -16,7 +16,7 @@ from sssf.core.guard.journal import Action
 from sssf.core.store.state import retention
 from sssf.core.store.state.documents import PhaseRecord, RunRecord
 from sssf.core.store.state.folder import StateFolder
-from sssf.core.store.state.ledger import OPEN, WAITING, DamagedError, Document
+from sssf.core.store.state.ledger import CLOSED, HOLDS_WORK, OPEN, WAITING, DamagedError, Document
 from sssf.core.store.state.retention import Why
 
 pytestmark = pytest.mark.quick
@@ -34,14 +34,13 @@ def held(folder, kilobytes):
     return Entry(stat.S_IFREG | 0o644, folder.store.put_bytes(os.urandom(kilobytes * KB), "sha1"), kilobytes * KB)
 
 
-def run(folder, name, overwrote=0, reverted=0, lost=False, ignored=False):
+def run(folder, name, overwrote=0, reverted=0, lost=False):
     """A run that overwrote so many kilobytes of the user's, and had so many of its own reverted. Returns the former."""
     record = PhaseRecord(f"{name}_01", name, "exec", 0, 0, Boundary("agent"))
     theirs = held(folder, overwrote) if overwrote else None
     if theirs:
         record.left = [Delta(Kind.FILE, "mine", theirs, None)]
         record.lost = ["mine"] if lost else []
-        record.lost_data = ["mine"] if ignored else []
     folder.ledger.save(record, record.closed_state)
     if reverted:
         step = Delta(Kind.FILE, "junk", held(folder, reverted), None)
@@ -76,7 +75,7 @@ def test_one_big_reverted_file_pushes_out_nothing_else(folder, kilobytes):
 
 
 def test_a_run_s_own_big_revert_does_not_take_its_only_copy_along(folder):
-    only_copy = run(folder, "both", overwrote=10, reverted=500, lost=True, ignored=True)
+    only_copy = run(folder, "both", overwrote=10, reverted=500)
     run(folder, "later")
     assert retention.collect(folder, LIMIT).dropped_actions == ["revert-both"]
     assert has(folder, only_copy)
@@ -99,23 +98,28 @@ def test_the_latest_run_is_spared_whatever_the_limits(folder):
     assert has(folder, latest)
 
 
-def test_lost_work_is_pinned_and_lost_ignored_data_is_not(folder):
-    work = run(folder, "work", overwrote=500, lost=True)
-    data = run(folder, "data", overwrote=10, lost=True, ignored=True)
+@pytest.mark.parametrize("state", [HOLDS_WORK, CLOSED], ids=["now", "as release 0.1 stored lost ignored data"])
+def test_what_is_still_lost_outlasts_every_limit(folder, state):
+    only_copy = run(folder, "losing", overwrote=500, lost=True)
+    folder.ledger.save(folder.ledger.get(PhaseRecord, "losing_01"), state)
     run(folder, "latest")
+    age(folder, "losing", 31)
     whys = {kept.run: kept.why for kept in retention.collect(folder, LIMIT).kept}
-    assert whys == {"work": Why.LOST_WORK, "data": Why.LOST_DATA, "latest": Why.LATEST}
-    age(folder, "work", 31)
-    age(folder, "data", 31)
-    assert retention.collect(folder, LIMIT).dropped == ["data"]
-    assert (has(folder, work), has(folder, data)) == (True, False)
-    assert retention.collect(folder, LIMIT, lost_too=True).dropped == ["work"]
+    assert whys == {"losing": Why.LOST_WORK, "latest": Why.LATEST} and has(folder, only_copy)
+    assert retention.collect(folder, LIMIT, lost_too=True).dropped == ["losing"] and not has(folder, only_copy)
+
+
+def test_a_loss_of_which_there_is_no_copy_pins_nothing(folder):
+    folder.ledger.save(PhaseRecord("p", "losing", "exec", 0, 0, Boundary("agent"), lost=["huge"], unheld=["huge"]))
+    run(folder, "losing", overwrote=500)
+    run(folder, "latest")
+    assert retention.collect(folder, LIMIT).dropped == ["losing"]
 
 
 def test_lost_work_pins_only_itself(folder):
     work = held(folder, 1)
     data = held(folder, 500)
-    record = PhaseRecord("p", "both", "exec", 0, 0, Boundary("agent"), lost=["draft", "data"], lost_data=["data"])
+    record = PhaseRecord("p", "both", "exec", 0, 0, Boundary("agent"), lost=["draft"])
     record.left = [Delta(Kind.FILE, "draft", work, None), Delta(Kind.FILE, "data/a", data, None)]
     folder.ledger.save(record, record.closed_state)
     run(folder, "latest")

@@ -225,10 +225,9 @@ def _kept_lines(kept: Sequence["Kept"]) -> Iterator[str]:
 
     reasons = {
         Why.UNFINISHED: "was interrupted. `sssf recover` finishes it",
-        Why.LOST_WORK: "holds the only copy of LOST work, until `sssf restore {run} --lost` or `sssf gc --lost`",
+        Why.LOST_WORK: "holds the only copy of something LOST, until `sssf restore {run} --lost` or `sssf gc --lost`",
         Why.UNDECIDED: "has an outbox record or a proposal that waits for a decision",
         Why.LATEST: "is the latest",
-        Why.LOST_DATA: "holds LOST data until it passes the limits. `sssf restore {run} --lost` brings that back",
     }
     for each in kept:
         if each.why in reasons:

@@ -108,7 +108,7 @@ class Change:
 
     @property
     def is_lost_work(self) -> bool:
-        """As opposed to lost ignored data, which follows normal retention."""
+        """As opposed to lost ignored data."""
         return self.lost and self.verdict.rule is not Rule.IGNORED
 
     @property

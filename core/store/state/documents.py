@@ -76,8 +76,7 @@ class RunRecord(Document):
 class PhaseRecord(Document):
     """`left` is what still differed from the snapshot at the end, and `lost` the paths among that which are lost.
 
-    `lost_data` are those of `lost` that follow normal retention: ignored data, and what we have no copy of. `unheld`
-    are the paths that the phase changed, and whose earlier content we do not have.
+    `unheld` are the paths that the phase changed, and whose earlier content we do not have.
     """
 
     KIND = "phase"
@@ -94,12 +93,16 @@ class PhaseRecord(Document):
     waived: dict[str, tuple[list[Delta], str]] = field(default_factory=dict)
     left: list[Delta] = field(default_factory=list)
     lost: list[str] = field(default_factory=list, metadata={"alias": "discarded"})
-    lost_data: list[str] = field(default_factory=list)
     unheld: list[str] = field(default_factory=list)
 
     @property
     def closed_state(self) -> str:
-        return HOLDS_WORK if set(self.lost).difference(self.lost_data) else CLOSED
+        return HOLDS_WORK if self.lost_and_held else CLOSED
+
+    @property
+    def lost_and_held(self) -> set[str]:
+        """The lost paths of which the store has the only copy."""
+        return set(self.lost).difference(self.unheld)
 
     def needs(self) -> Needs:
         return Needs(snapshots={self.snapshot, self.origin}).add(self)

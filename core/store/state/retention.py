@@ -37,7 +37,6 @@ class Why(StrEnum):
     LOST_WORK = "lost_work"
     UNDECIDED = "undecided"
     LATEST = "latest"
-    LOST_DATA = "lost_data"
     WITHIN_LIMITS = "within_limits"
 
 
@@ -94,10 +93,6 @@ class _Holding:
         return max(stored.at for stored in self.documents)
 
     @property
-    def is_action(self) -> bool:
-        return self.documents[0].kind == _ACTION
-
-    @property
     def phases(self) -> list[str]:
         return [stored.id for stored in self.documents if stored.kind == PhaseRecord.KIND]
 
@@ -141,13 +136,25 @@ class _Choice:
         for holding in list(self.undecided):
             if holding.has(OPEN) or holding.run in unfinished:
                 self.exempt += self._keep(holding, Why.UNFINISHED)
-            elif holding.has(HOLDS_WORK) and not lost_too:
+            elif not lost_too and (holding.has(HOLDS_WORK) or self._lost_in(holding)):
                 self._pin_lost_work(holding)
             elif holding.has(WAITING):
                 self.exempt += self._keep(holding, Why.UNDECIDED)
 
+    def _phases_in(self, holding: _Holding) -> list[PhaseRecord] | None:
+        """None if they cannot be read."""
+        try:
+            return self._folder.ledger.load(PhaseRecord, run=holding.run) if holding.phases else []
+        except DamagedError:
+            return None
+
+    def _lost_in(self, holding: _Holding) -> set[str]:
+        """Release 0.1 did not mark the state of a phase that lost only ignored data, so the records are read."""
+        records = self._phases_in(holding) if holding.needs.blobs else []
+        return {path for record in records or [] for path in record.lost_and_held}
+
     def _pin_lost_work(self, holding: _Holding) -> None:
-        """Only the work itself. The rest of its run, with any lost ignored data, must fit like any other."""
+        """Only what was lost. The rest of its run must fit like any other."""
         holding.holds_lost_work = True
         work = None if holding.damage or holding.has(WAITING) else self._lost_work_in(holding)
         if work is None:
@@ -159,11 +166,9 @@ class _Choice:
 
     def _lost_work_in(self, holding: _Holding) -> Needs | None:
         """None if some of it is only in a snapshot, or the records cannot say."""
-        try:
-            records = self._folder.ledger.load(PhaseRecord, run=holding.run)
-        except DamagedError:
+        if (records := self._phases_in(holding)) is None:
             return None
-        work = {path for record in records for path in record.lost if path not in record.lost_data}
+        work = {path for record in records for path in record.lost_and_held}
         left = [delta for record in records for delta in record.left]
         deltas = [delta for delta in left if not work.isdisjoint((delta.path, *ancestors(delta.path)))]
         if not work <= {delta.path for delta in deltas}:
@@ -174,8 +179,8 @@ class _Choice:
         spared = [holding for holding in self.undecided if latest and holding.run == latest]
         young = [holding for holding in self.undecided if holding.at >= self._oldest_kept and holding not in spared]
         for holding in young:
-            if not holding.is_action and (why := self._only_copy_in(holding)):
-                self._keep_if_it_fits(holding, why, self._room)
+            if self._has_an_only_copy(holding):
+                self._keep_if_it_fits(holding, Why.WITHIN_LIMITS, self._room)
         for holding in spared:
             # One that is too large stays for now, and does not push out all the others meanwhile.
             if (size := self._keep(holding, Why.LATEST)) <= min(self._room, self._limit / 2):
@@ -189,19 +194,12 @@ class _Choice:
             self.exempt += size
             self._note(holding, Why.LOST_WORK, size)
 
-    def _only_copy_in(self, holding: _Holding) -> Why | None:
+    def _has_an_only_copy(self, holding: _Holding) -> bool:
         """Whether the run left a file changed whose earlier content neither git nor the work tree has."""
         copies = self.footprint.copies.keys() & holding.needs.blobs - self.footprint.kept.content
-        if not copies or not holding.run:
-            return None
-        try:
-            records = self._folder.ledger.load(PhaseRecord, run=holding.run)
-        except DamagedError:
-            return Why.WITHIN_LIMITS
-        if any(record.lost for record in records):
-            return Why.LOST_DATA
-        replaced = (delta.old.oid for record in records for delta in record.left if delta.old)
-        return None if copies.isdisjoint(replaced) else Why.WITHIN_LIMITS
+        if (records := self._phases_in(holding) if copies else []) is None:
+            return True
+        return any(delta.old and delta.old.oid in copies for record in records for delta in record.left)
 
     def _keep(self, holding: _Holding, why: Why) -> int:
         size = self.footprint.keep(holding.needs, holding.phases)
