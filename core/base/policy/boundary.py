@@ -38,6 +38,7 @@ class Verdict(NamedTuple):
 
 NOISY = Verdict(Rule.IGNORED, False, "left by an editor or a test runner")
 GIT_IGNORED = Verdict(Rule.IGNORED, False, "ignored by git")
+_FIRST_SECRET = Verdict(Rule.IGNORED, False, "the first secret file in its folder")
 _RUNTIME = Verdict(Rule.RUNTIME, False, "in data_dir")
 
 
@@ -53,6 +54,8 @@ class Facts(NamedTuple):
     litter: bool = False
     is_folder: bool = False
     is_data: bool = False
+    # It looks like a secret file, is new, and has no other beside it that it could override.
+    is_first_secret: bool = False
 
 
 class _Sets(NamedTuple):
@@ -123,6 +126,8 @@ class Boundary:
         subject = f"{path}/{ANY_NAME}" if facts.is_folder else path
         if facts.is_data:
             return _RUNTIME if sets.runtime.matches(subject) else GIT_IGNORED
+        if facts.is_first_secret and not self.judge(path, Facts()).breach:
+            return _FIRST_SECRET
         protecting = sets.protected.matching(subject) + sets.always_protected.matching(subject)
         if facts.ignored and not facts.tracked and not facts.is_folder:
             protecting += sets.guard_ignored.matching(path)

@@ -96,7 +96,21 @@ class SnapshotFacts:
         repo, inner = self.as_tracked(path)
         if repo.index.tracks_below(inner) if is_folder else repo.index.tracks(inner):
             return Facts(tracked=True, is_folder=is_folder)
-        return Facts(ignored=self._ignores(join(path, ANY_NAME) if is_folder else path, False), is_folder=is_folder)
+        ignored = self._ignores(join(path, ANY_NAME) if is_folder else path, False)
+        is_first_secret = ignored and not is_folder and self._is_first_secret(path)
+        return Facts(ignored=ignored, is_folder=is_folder, is_first_secret=is_first_secret)
+
+    def _is_first_secret(self, path: str) -> bool:
+        if not self.boundary.looks_secret(path):
+            return False
+        above = parent(path)
+        folder = self.snapshot.manifest.get(above)
+        beside = (join(above, name) for name in (folder.names if folder else ()))
+        return not any(self.boundary.looks_secret(other) and self._is_ignored_file(other) for other in beside)
+
+    def _is_ignored_file(self, path: str) -> bool:
+        repo, inner = self.as_tracked(path)
+        return not repo.index.tracks(inner) and self._ignores(path, False)
 
     def _is_skipped(self, folder: str) -> bool:
         return self.boundary.is_runtime(folder) or self._ignores(folder, True)
@@ -159,7 +173,8 @@ class SnapshotFacts:
 
     def matters(self, path: str) -> bool:
         """Whether this file is judged, as opposed to merely listed or held."""
-        facts = self.facts(path)
+        # While a snapshot is being taken, every secret file looks new.
+        facts = self.facts(path)._replace(is_first_secret=False)
         return facts.tracked or self.boundary.judge(path, facts).rule not in (Rule.IGNORED, Rule.RUNTIME)
 
     def guarded_files(self) -> list[str]:
