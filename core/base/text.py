@@ -52,7 +52,7 @@ def without_controls(text: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    plural = "es" if noun.endswith("ch") else "s"
+    plural = "es" if noun.endswith(("ch", "sh")) else "s"
     return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 

@@ -75,6 +75,7 @@ class Page:
         sections = {
             "Request": [self._block(self._story["request"] or "")],
             "Lost": self._losses(),
+            "Ignored files that were deleted": self._with_notes(self._deleted_and_ignored()),
             "Breaches": self._breaches(),
             "Net change": self._net_change(),
             "Checks": self._checks(),
@@ -105,14 +106,35 @@ class Page:
     def _loss_count(self) -> str:
         if lost := self._story["lost"]:
             return f"**{lost:,} LOST**"
-        return "nothing still lost" if self._changes("discarded_work") else "no loss on record"
+        if pushes := self._forced_pushes():
+            return f"**{count(len(pushes), 'forced push')}**"
+        if self._changes("discarded_work"):
+            return "nothing still lost"
+        if deleted := self._deleted_and_ignored():
+            return f"{count(len(deleted), 'ignored path')} deleted"
+        return "no loss on record"
+
+    def _forced_pushes(self) -> list[tuple[Row, Row]]:
+        """Nothing else about a remote's branch is recorded."""
+        return [(phase, change) for phase, change in self._changes("path") if ".git/refs/remotes/" in change["path"]]
+
+    def _deleted_and_ignored(self) -> list[tuple[Row, Row]]:
+        deleted = ((phase, change) for phase, change in self._changes("note") if change["change"] == "deleted")
+        return [
+            (p, c) for p, c in deleted if c["rule"] == "ignored" and c["outcome"] == "kept" and not c["discarded_work"]
+        ]
 
     def _losses(self) -> list[str]:
         lines = []
         for phase, change in self._changes("discarded_work"):
             fate = "**LOST**" if change["lost"] else "meant" if change["outcome"] == "waived" else "brought back"
             lines.append(f"{self._code(change['path'])} in {self._code(phase['name'])}: {fate}")
-        return _listed(lines)
+        return _listed(lines) + self._with_notes(self._forced_pushes())
+
+    def _with_notes(self, changes: list[tuple[Row, Row]]) -> list[str]:
+        return _listed(
+            [f"{self._code(c['path'])} in {self._code(p['name'])}: {self._code(c['note'])}" for p, c in changes]
+        )
 
     def _breaches(self) -> list[str]:
         lines = []
