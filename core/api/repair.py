@@ -144,6 +144,6 @@ def clean_up(root: Path, limits: Retention, lost: bool = False, gone: bool = Fal
         # What cannot come back any more must not go on being offered.
         for record in pinning:
             if record.lost and record.run in collection.dropped:
-                accept_losses(workspace, record.run, record.id, record.lost)
+                losses.accept_losses(workspace, record.run, record.id, record.lost)
         found = orphans.collect(workspace, limits, gone, lost)
         return CleanUp(workspace.state, workspace.trace_path, collection, found, dropped)

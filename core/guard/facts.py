@@ -192,7 +192,8 @@ class FactFinder:
         file = file_among(facts.deltas)
         if boundary.is_in_writes(facts.path, is_folder=bool(file and file.old and file.old.is_folder)):
             return True
-        files = [delta.path for delta in facts.deltas if delta.old and delta.old.has_bytes]
+        held = (delta.path for delta in facts.deltas if delta.old and delta.old.has_bytes)
+        files = [path for path in held if not self._scope.is_disposable(path)]
         return bool(files) and all(map(boundary.is_in_writes, files))
 
 

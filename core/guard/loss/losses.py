@@ -73,8 +73,9 @@ class Losses:
         file = file_among(deltas)
         if not file or verdict.rule is Rule.GIT or self._had_nothing_at(file):
             return Fate()
-        self._deadline = self._deadline or time.thread_time() + _SECONDS_A_LOOK
-        if not self._scope.is_full_scan and time.thread_time() > self._deadline:
+        if not self._deadline:
+            self._deadline = time.thread_time() + _SECONDS_A_LOOK
+        elif not self._scope.is_full_scan and time.thread_time() > self._deadline:
             self.postponed.add(file.path)
             return self._last_fates.get(file.path, Fate())
         if file.old and file.old.is_folder and file.old.oid:

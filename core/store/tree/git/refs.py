@@ -87,7 +87,9 @@ def keeping_newer_stashes(want: Delta) -> Delta:
     now = read(want.repo).get(STASH)
     present = {entry.split()[0] for entry in stashes(now) + stashes(want.before)}
     dropped = [entry for entry in stashes(want.after) if entry.split()[0] not in present]
-    by_date = sorted(dropped + stashes(now), key=lambda entry: int(entry.split()[1]))
+    # Stashes of the same second keep the order that they had.
+    places = {entry: place for place, entry in enumerate(stashes(want.after))}
+    by_date = sorted(dropped + stashes(now), key=lambda entry: (int(entry.split()[1]), places.get(entry, len(places))))
     return want._replace(before=now, after="\n".join(by_date) or None)
 
 
