@@ -13,6 +13,11 @@ from sssf.core.guard.snapshot.snapshotter import Snapshotter
 
 ANYONE = Boundary("anyone")
 READER = Boundary("reader", writes=())
+IGNORING = (
+    "printf '%s\\n' '*.db' '*.db-*' '*.o' data/ vendor/ build/ logs/ node_modules/ plan.md >> .git/info/exclude\n"
+)
+DIRTY = "seq -f 'total_%g = price * 2' 40 >> lib/tax.py"
+DATA = "mkdir -p data/a/target; echo one > data/a/1.csv; echo two > data/a/target/2.csv; echo l > data/3.log"
 
 
 @contextmanager
@@ -40,3 +45,20 @@ def revert(guard, wanted=lambda change: change.is_open_breach, **more):
     action = Action("revert")
     results = reverting.revert(guard, wanted, action, "test", **more)
     return action, {change.path: change.problem for change in results if change.problem}
+
+
+def lost_after(repo, does, boundary=ANYONE):
+    """The paths that a script loses. The live view and the full scan must agree on them."""
+    with guarded(repo, boundary) as guard:
+        repo.sh(does)
+        refresh_fully(guard)
+        live = lost(guard)
+        guard.rescan()
+        assert lost(guard) == live
+        return live
+
+
+def refresh_fully(guard):
+    guard.refresh(everywhere=not guard.snapshotter.watcher.is_exact)
+    while guard.has_work_left:
+        guard.refresh()

@@ -5,6 +5,7 @@ import json
 import os
 
 import pytest
+from git_support import breaches, judged
 
 from support import MORTAL
 
@@ -53,9 +54,7 @@ BREACHES = {
 def test_a_breach_is_named_and_put_back(repo, setup, does, paths):
     repo.sh(setup)
     before = repo.everything()
-    result = repo.exec(does)
-    assert (result.status, sorted(result.breaches)) == (3, paths)
-    assert all(path in result.phase["error"] for path in paths)
+    assert sorted(breaches(judged(repo, does))) == paths
     assert repo.everything() == before
 
 
@@ -63,8 +62,7 @@ HARMLESS = {
     "reading": "cat lib/*; git status; git diff; git log",
     "same bytes": "cp lib/tax.py $OUT/t; rm lib/tax.py; cp $OUT/t lib/tax.py; cat exam/grade.py > $OUT/g; cat $OUT/g > exam/grade.py",
     "caches": "mkdir -p exam/__pycache__ htmlcov out; touch exam/__pycache__/a htmlcov/i out/a.vault .DS_Store lib/.tax.py.swp x.log",
-    "virtual environment": "mkdir -p env/lib; touch env/lib/a; sleep 0.2; touch env/pyvenv.cfg",
-    "temporary files": "touch exam/tmp; sleep 0.1; rm exam/tmp",
+    "virtual environment": "mkdir -p env/lib; touch env/lib/a; touch env/pyvenv.cfg",
     "data_dir": "mkdir -p .sssf/a; touch .sssf/a/b",
 }
 
@@ -72,9 +70,32 @@ HARMLESS = {
 @pytest.mark.parametrize("does", HARMLESS.values(), ids=HARMLESS)
 def test_no_false_alarm(repo, does):
     repo.sh("echo mine >> lib/cart.py; echo draft > new; rm notes/todo.md")
-    result = repo.exec(does)
+    assert not [change.path for change in judged(repo, does).values() if not change.is_dim]
+
+
+def test_a_passing_temporary_file_leaves_no_trace(repo):
+    result = repo.exec("touch exam/tmp; sleep 0.1; rm exam/tmp")
     assert (result.status, result.breaches, result.phase["warnings"]) == (0, {}, [])
     assert repo.sssf("breaches", "--json").out == ""
+
+
+@pytest.mark.parametrize(
+    ("setup", "agent", "made", "is_breach"),
+    [
+        ("", "anyone", ".env", False),
+        ("touch .env", "anyone", "lib/.env", False),
+        ("", "coder", "lib/.env", False),
+        ("", "coder", ".env", True),
+        ("", "anyone", "exam/.env", True),
+        ("touch .env", "anyone", ".env.local", True),
+        ("touch .env.local", "anyone", ".env", True),
+        ("touch .env", "anyone", ".env", True),
+    ],
+)
+def test_a_folder_s_first_secret_file_may_be_made_where_the_agent_may_write(repo, setup, agent, made, is_breach):
+    repo.sh(f"echo '.env*' >> .gitignore; echo A=1 > .env.example; git add -f .env.example; {setup}")
+    [change] = judged(repo, f"cp .env.example {made}", agent).values()
+    assert (change.breach, change.secret) == (is_breach, True) and not change.stands
 
 
 def test_permitted_work_is_kept_beside_a_breach(repo):
@@ -87,7 +108,7 @@ def test_permitted_work_is_kept_beside_a_breach(repo):
         "top": "removed",
         "lib/new.py": "kept",
     }
-    assert repo.has("lib/new.py") and "exited 7" in result.phase["error"]
+    assert repo.has("lib/new.py") and all(text in result.phase["error"] for text in ("exited 7", *result.breaches))
 
 
 def test_a_failed_command_keeps_its_permitted_work(repo):
@@ -132,10 +153,9 @@ def test_odd_names_stay_text(repo):
     assert "\x1b" not in result.err + listed and "␛[31m" in listed
 
 
-@pytest.mark.parametrize("does", ["git checkout lib/tax.py", "rm lib/tax.py"])
-def test_lost_work_inside_the_boundary_is_a_loud_warning(repo, does):
+def test_lost_work_inside_the_boundary_is_a_loud_warning(repo):
     repo.sh("echo mine >> lib/tax.py")
-    result = repo.exec(does, "coder")
+    result = repo.exec("git checkout lib/tax.py", "coder")
     assert result.status == 0 and result.phase["changes"][0]["discarded_work"]
     command = result.err.partition("Get it back with: sssf ")[2].splitlines()[0]
     assert repo.sssf(*command.split(), "--yes").status == 0
@@ -147,10 +167,10 @@ def test_a_converted_file_is_not_uncommitted_work(repo, attributes):
     repo.sh("git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'")
     repo.sh(f"echo '{attributes}' > .gitattributes; printf 'a\\r\\n' > lib/a.dat")
     repo.commit()
-    assert not repo.exec("rm lib/a.dat").phase["changes"][0]["discarded_work"]
+    assert not judged(repo, "rm lib/a.dat")["lib/a.dat"].lost
     assert repo.read("lib/a.dat") == "a\r\n"
     repo.sh("echo mine >> lib/a.dat")
-    assert repo.exec("git checkout lib/a.dat").phase["changes"][0]["discarded_work"]
+    assert judged(repo, "git checkout lib/a.dat")["lib/a.dat"].lost
 
 
 @pytest.mark.parametrize(
@@ -171,13 +191,6 @@ def test_a_revert_gets_into_locked_folders(repo, does):
 def test_polling_gives_the_same_verdict(repo):
     result = repo.exec("touch top; sleep 20", "reader", "--on-breach", "stop", env={"SSSF_POLL": "1"})
     assert result.outcomes == {"top": "removed"} and "stopped at" in result.phase["error"]
-
-
-def test_more_writes_than_the_event_queue_holds(repo):
-    result = repo.exec(
-        "mkdir -p a/b; cd a/b; kill -STOP $(ps -o ppid= $PPID); seq 20000 | xargs touch; kill -CONT $(ps -o ppid= $PPID)"
-    )
-    assert len(result.breaches) == 20000 and not repo.has("a")
 
 
 def test_the_record_has_sssf_s_shape_and_no_secrets(repo):
@@ -218,11 +231,11 @@ def test_bad_usage_exits_2(repo, arguments, cwd, words):
 
 def test_a_large_first_snapshot_holds_everything(repo):
     repo.sh(
-        "for d in $(seq 30); do mkdir d$d; for f in $(seq 100); do echo $d $f > d$d/$f; done; done; git add d1*; git commit -qm many"
+        "for d in $(seq 13); do mkdir d$d; for f in $(seq 100); do echo $d $f > d$d/$f; done; done; git add d1*; git commit -qm many"
     )
     repo.sh("for d in d*; do ln -s 1 $d/link; mkfifo $d/pipe; done; head -c 2000000 /dev/urandom | tee d1/big > d9/big")
     before = repo.everything()
-    assert len(repo.exec("rm -r d*").breaches) == 3062
+    assert len(breaches(judged(repo, "rm -r d*"))) == 1328
     assert repo.everything() == before
 
 

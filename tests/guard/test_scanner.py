@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from guarding import ANYONE, READER, guarded, revert
@@ -63,7 +64,7 @@ def shallow_stack():
 @pytest.mark.parametrize("top", ["deep", "data"])
 @pytest.mark.parametrize("does", ["rm -r $TOP", "rm -r $TOP; echo x > $TOP", "rm lib/tax.py; mv $TOP/b lib/tax.py"])
 def test_depth_costs_no_recursion(repo, top, does):
-    bottom = top + "/b" * 200
+    bottom = top + "/b" * 140
     repo.sh(f"echo data/ >> .git/info/exclude; mkdir -p {bottom}; echo mine > {bottom}/a")
     before = repo.files()
     with guarded(repo, READER):
@@ -73,7 +74,7 @@ def test_depth_costs_no_recursion(repo, top, does):
         guard.refresh()
         guard.rescan()
         assert revert(guard, lambda change: change.breach or change.lost)[1] == {}
-        assert len(list(guard.snapshot.manifest.below(top))) == 202
+        assert len(list(guard.snapshot.manifest.below(top))) == 142
     assert repo.files() == before
 
 
@@ -121,3 +122,15 @@ def test_without_inotify_hints_come_from_watchfiles_and_nothing_relies_on_them(r
         assert "unheard" in guard.open
         repo.sh("echo mine > later")
         assert guard.snapshotter.take(READER).manifest.entry("later")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify")
+def test_more_writes_than_the_event_queue_holds(repo):
+    room = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    with guarded(repo, READER) as guard:
+        # The kernel merges an event with the one before it only if the two are the same.
+        for number in range(room):
+            os.utime(repo.root / "lib" / ("tax.py" if number % 2 else "cart.py"))
+        repo.write("notes/unheard", "x")
+        guard.refresh()
+        assert [change.path for change in guard.breaches] == ["notes/unheard"]

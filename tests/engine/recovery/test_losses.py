@@ -75,15 +75,38 @@ async def test_one_key_restores_from_the_history(losing, size):
     assert losing.sssf("runs", "--json").json["lost"] == 0
 
 
-def test_lost_work_outlives_the_lost_data_of_its_run(losing):
+def test_what_is_lost_outlasts_retention_until_gc_is_told_to_drop_it(losing):
     repo = losing
     run = repo.sssf("runs", "--json").json["run_id"]
     repo.write("sssf.config.yaml", "retention: {max_age_days: 0}")
     repo.sssf("exec", "--", "true")
-    assert not any(blob.read_bytes() == b"only\n" for blob in (repo.state / "store/blobs").iterdir())
-    assert repo.sssf("restore", run, "draft", "--yes", cwd="lib").status == 0 and repo.read("draft") == "mine\n"
-    said = repo.sssf("restore", run, "--lost", "--yes")
-    assert said.status == 1 and "data/a.csv was not restored" in said.err
+    assert repo.sssf("restore", run, "data", "--yes").status == 0 and repo.read("data/a.csv") == "only\n"
+    repo.sssf("exec", "--", "true")
+    assert "1 run LOST" in repo.sssf("runs").out + repo.sssf("runs").err
+    assert repo.sssf("gc", "--lost").status == 0
+    said = repo.sssf("runs")
+    assert "LOST" not in said.out + said.err
+
+
+def test_ignored_files_that_may_be_output_are_mentioned_and_come_back(repo):
+    repo.sh(
+        "printf 'logs/\\nbin/\\n' >> .gitignore; mkdir -p logs/1 bin; echo weights | tee logs/1/model bin/a plan.log"
+    )
+    before = repo.files()
+    result = repo.exec("git clean -qfdX")
+    assert result.status == 0 and "LOST" not in result.err and "ignored files: bin, logs, plan.log" in result.err
+    assert "3 ignored paths deleted" in repo.sssf("show", "last", "--markdown").out
+    assert repo.sssf("restore", "last", "--yes").status == 0 and repo.files() == before
+
+
+def test_a_key_in_git_s_folder_comes_back_and_stays_out_of_the_trace(repo):
+    repo.write(".git/git-crypt/keys/default", "hunter2\n")
+    for does in ("rm -r .git/git-crypt", "echo other > .git/git-crypt/keys/default"):
+        assert repo.exec(does, "anyone").status == 4
+        assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+        assert repo.read(".git/git-crypt/keys/default") == "hunter2\n"
+        assert repo.sssf("runs", "--json").lines[0]["lost"] == 0
+    assert not any(b"hunter2" in path.read_bytes() for path in repo.state.glob("trace.db*"))
 
 
 def test_restore_names_what_it_did_not_hold(repo):

@@ -85,7 +85,7 @@ def test_a_lost_branch_and_stash_come_back_after_a_prune(repo, other):
     result = repo.exec(
         "git branch -qD old; git stash drop -q; git reflog expire --expire=now --all; git gc -q --prune=now"
     )
-    assert result.status == 0 and "refs/heads/old" in result.err
+    assert result.status == 4 and "refs/heads/old" in result.err
     other.sh("echo later >> lib/cart.py; git stash -q -m later")
     assert repo.sssf("restore", result.json["run_id"], "--yes").status == 0
     assert repo.git("show", "old:lib/old.py") == "o\n"
@@ -98,6 +98,6 @@ def test_a_forced_push_is_named_with_the_commit_that_it_displaced(repo):
     displaced = repo.sh("cd ../theirs; git commit -q --allow-empty -m colleague; git push -q; git rev-parse HEAD")
     # The tracking ref ends where it began.
     result = repo.exec("git fetch -q; git push -q --force origin main")
-    assert result.status == 0 and f"origin/main displaced {displaced[:12]} (colleague)" in result.err
+    assert result.status == 4 and f"origin/main displaced {displaced[:12]} (colleague)" in result.err
     changes = judged(repo, "git commit -q --allow-empty -m mine; git push -q origin main", "author")
     assert list(changes) == [".git/refs/heads/main"]
