@@ -14,7 +14,7 @@ from statistics import median
 
 import psutil
 
-from benchmarks import history, release, screen, snapshots, trees, working_day
+from benchmarks import history, losses, release, screen, snapshots, trees, working_day
 
 Figures = dict[str, float]
 
@@ -59,6 +59,7 @@ ROWS: dict[str, Cell] = {
     "small repository: `runs`, against release 1": _against("runs command", "release runs command"),
     "small repository: `ps`, against release 1's `runs`": _against("ps", "release ps"),
     "small repository: 5,000 files made and rolled back, against release 1": _against("rollback", "release rollback"),
+    "98 dirty files rewritten, against 98 clean ones": _against("dirty rewritten", "clean rewritten"),
     "small repository: CPU of eight quiet runs and the board": _share("eight cpu"),
     "small repository: memory of one of those runs": _megabytes("eight memory"),
     "tracked files": lambda figures: f"{figures['files']:,.0f}, {figures['bytes'] / 1e6:,.0f} MB",
@@ -175,6 +176,7 @@ def _measure(scratch: Path, options: argparse.Namespace) -> dict[str, Figures]:
     common_parts: dict[str, Callable[[], Figures]] = {
         "commands": lambda: release.times(first_release, small, options.rounds),
         "rollback": lambda: release.rollback(first_release, small, min(options.rounds, 3)),
+        "losses": lambda: losses.rewritten_files(scratch, options.rounds),
         "eight": lambda: working_day.quiet_runs(small, options.quiet_seconds),
         "history": lambda: history.times(scratch, 1_000_000, options.rounds),
     }
