@@ -85,13 +85,9 @@ def named(root: Path | None, typed: str) -> LiveRun | None:
 
 def stop(run: LiveRun) -> None:
     """Returns when it has ended."""
-    from sssf.core.api.host.handle import RunHandle
+    from sssf.core.api.host.handle import stop_run
 
-    with RunHandle.attach(run.card) as handle:
-        handle.stop()
-        if handle.state.aborted:
-            raise handle.state.aborted.error
-    run.card.wait_for_its_end()
+    stop_run(run.card)
 
 
 def ending_of(root: Path, run_id: str) -> "Ending":

@@ -1,28 +1,33 @@
-"""Proposing from inside the fence, where the state folder is read-only. This socket takes nothing but proposals.
-
-A client sends one line of JSON and then the content, and gets one line back.
-"""
+"""Proposing from inside the fence, where the state folder is read-only. This socket takes nothing but proposals."""
 
 import io
-import json
 import os
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from sssf.core.base.errors import EXPECTED, UsageError, explain
+from sssf.core.base.protocol import wire
 from sssf.core.base.system import sockets
 from sssf.core.config.loading import Config
 from sssf.core.engine.confinement import OUTBOX_SOCKET, outbox_socket
 from sssf.core.engine.workspace import Workspace, state_folder
 
-VERSION = 1
 LARGEST_PROPOSAL = 64 << 20
-_LONGEST_HEAD = 1 << 16
-_PATIENCE = 60
+# The content is sent as base64.
+_LARGEST_FRAME = LARGEST_PROPOSAL * 3 // 2
+_TIMEOUT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Propose:
+    path: str
+    content: bytes
+    agent: str
 
 
 def read_proposal(stream: BinaryIO) -> bytes:
@@ -31,34 +36,23 @@ def read_proposal(stream: BinaryIO) -> bytes:
     return content
 
 
-def _take(config: Config, stream: BinaryIO) -> dict[str, Any]:
+def _answer(config: Config, connection: socket.socket) -> None:
     # Every run listens, and few are ever spoken to.
     from sssf.core.staging.outbox import Outbox
 
-    try:
-        head = json.loads(stream.readline(_LONGEST_HEAD))
-    except (ValueError, RecursionError):
-        head = None
-    match head:
-        case {"version": version} if version != VERSION:
-            raise UsageError("this run was started by another version of sssf")
-        case {"path": str(path), "agent": str(agent), "size": int(size)}:
-            # The outbox's lock is taken only once all has come, so that a stalled client holds nobody up.
-            if len(content := read_proposal(stream)) != size:
-                raise UsageError("the proposal was cut short")
-            with Workspace(config.root) as workspace:
-                return Outbox(workspace, config).propose(path, io.BytesIO(content), agent).json()
-    raise UsageError("this socket takes only outbox proposals")
-
-
-def _answer(config: Config, connection: socket.socket) -> None:
-    connection.settimeout(_PATIENCE)
-    with connection, connection.makefile("rb") as stream, suppress(OSError):
+    connection.settimeout(_TIMEOUT_SECONDS)
+    with closing(wire.Channel(connection)) as channel, suppress(OSError, EOFError):
+        channel.greet()
         try:
-            reply: dict[str, Any] = {"record": _take(config, stream)}
+            if channel.read_greeting() != wire.VERSION:
+                return
+            # The outbox's lock is taken only once all has come, so that a stalled client holds nobody up.
+            asked: Propose = wire.unpack_one_of(channel.read(_LARGEST_FRAME), Propose)
+            content = io.BytesIO(read_proposal(io.BytesIO(asked.content)))
+            with Workspace(config.root) as workspace:
+                channel.write({"record": Outbox(workspace, config).propose(asked.path, content, asked.agent).json()})
         except (*EXPECTED, UnicodeError) as error:
-            reply = {"error": explain(error)}
-        connection.sendall(json.dumps(reply).encode() + b"\n")
+            channel.write({"error": explain(error)})
 
 
 def _serve(config: Config, listener: socket.socket) -> None:
@@ -96,11 +90,17 @@ def socket_for(root: Path) -> Path | None:
 
 
 def propose_through(place: Path, path: str, data: bytes, agent: str) -> dict[str, Any]:
-    head = json.dumps({"version": VERSION, "path": path, "agent": agent, "size": len(data)})
-    with sockets.connect(place) as connection, connection.makefile("rb") as stream:
-        connection.sendall(head.encode() + b"\n" + data)
-        connection.shutdown(socket.SHUT_WR)
-        reply = json.loads(stream.readline() or '{"error": "the run ended before it had taken the proposal"}')
+    with closing(wire.Channel(sockets.connect(place))) as channel:
+        try:
+            channel.greet()
+            if channel.read_greeting() != wire.VERSION:
+                raise wire.ProtocolError
+            channel.write(wire.pack(Propose(path, data, agent)))
+            reply = channel.read()
+        except wire.ProtocolError:
+            raise UsageError("this run was started by another version of sssf") from None
+        except EOFError:
+            raise UsageError("the run ended before it had taken the proposal") from None
     if "error" in reply:
         raise UsageError(reply["error"])
     return dict(reply["record"])

@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sssf.core.base.protocol import terminal as wire
+from sssf.core.base.protocol import terminal, wire
 from sssf.core.base.protocol.terminal import Effect, Frame, Meaning
 from sssf.core.base.system import sockets
 from sssf.core.base.system.peers import is_agent, peer_of
@@ -148,7 +148,7 @@ class TerminalServer:
     def _announce(self, effect: Effect) -> None:
         for viewer in self._viewers:
             if len(viewer.unsent) < _BACKLOG:
-                viewer.unsent += wire.encode(effect)
+                viewer.unsent += wire.to_line(effect)
 
     def _accept(self) -> None:
         with suppress(OSError):
@@ -179,35 +179,33 @@ class TerminalServer:
             if b"\n" in data:
                 *lines, viewer.received = viewer.received.split(b"\n")
                 for line in lines:
-                    self._obey(viewer, wire.decode_input(bytes(line)))
-        except (OSError, ValueError, KeyError, TypeError):
+                    self._obey(viewer, wire.from_line(bytes(line), terminal.Input))
+        except (OSError, ValueError):
             data = b""
         if not data:
             self._drop(viewer)
 
-    def _obey(self, viewer: _Viewer, message: wire.Input) -> None:
+    def _obey(self, viewer: _Viewer, message: terminal.Input) -> None:
         match message:
-            case wire.Hello(version=version) if version != wire.VERSION:
-                raise ValueError("the viewer is of another version")
-            case wire.Hello(has_kitty_keys, ink, paper):
+            case terminal.Hello(has_kitty_keys, ink, paper):
                 self._has_kitty_keys = has_kitty_keys
                 if ink and paper:
                     self._emulator.set_colours(ink, paper)
                 self.greeted.set()
-            case wire.Resized(width, height):
+            case terminal.Resized(width, height):
                 viewer.size = (min(max(width, 2), _LARGEST), min(max(height, 1), _LARGEST))
                 self._resize(*viewer.size)
-            case wire.Typed(text):
+            case terminal.Typed(text):
                 # Of two viewers, the one who types gets a screen that fits.
                 if viewer.size and viewer.size != self._emulator.size:
                     self._resize(*viewer.size)
                 if meaning := self._router.key(text):
                     self._note(meaning)
-            case wire.Pasted(text):
+            case terminal.Pasted(text):
                 self._router.paste(text)
-            case wire.Focused(has_focus):
+            case terminal.Focused(has_focus):
                 self._router.focus(has_focus)
-            case wire.Pointed():
+            case terminal.Pointed():
                 self._router.point(message)
         self._mark_stale()
 
@@ -243,7 +241,7 @@ class TerminalServer:
                 self._mark_stale()
             elif frame != viewer.shown:
                 rows = {y: row for y, row in frame.rows.items() if row != viewer.shown.rows.get(y)}
-                viewer.unsent += wire.encode(replace(frame, rows=rows))
+                viewer.unsent += wire.to_line(replace(frame, rows=rows))
                 viewer.shown = frame
 
     def _flush(self) -> None:

@@ -62,13 +62,14 @@ def test_bad_messages_are_refused_and_the_run_goes_on(repo):
         assert not repo.has("top")
 
 
-def test_another_version_of_sssf_gets_a_clear_message(repo, monkeypatch):
+def test_another_version_of_sssf_cannot_attach_but_can_stop_the_run(repo, monkeypatch):
     with executing(repo, HOLD) as run:
         monkeypatch.setattr(wire, "VERSION", wire.VERSION + 1)
         with attached(repo) as newer:
             reason = newer.send(Order.STOP).reason
-        assert "another version of sssf" in reason and f"kill {run.pid}" in reason
-        assert live.run_at(repo.root)
+        assert "another version of sssf" in reason and "sssf stop" in reason
+        live.stop(live.run_at(repo.root))
+        assert not live.run_at(repo.root) and until(run, lambda state: state.report)
 
 
 def test_a_client_that_never_reads_does_not_leave_the_agent_unwatched(repo):

@@ -7,6 +7,7 @@ import pytest
 
 from sssf.core.base.protocol import terminal as wire
 from sssf.core.base.protocol.terminal import Attribute, Cursor, Effect, Meaning, Pointed, Span, text_of
+from sssf.core.base.protocol.wire import from_line, to_line
 from sssf.core.terminal.emulator import Emulator
 from sssf.core.terminal.input import InputRouter
 
@@ -55,7 +56,7 @@ def test_a_frame_has_the_title_cursor_keys_and_links_and_survives_the_wire():
     frame = bench.emulator.frame()
     assert (frame.title, frame.key_flags, frame.cursor) == ("busy", 7, Cursor(4, 0, 5))
     assert frame.rows[0][0] == Span("here", 4, link="https://example.com")
-    assert wire.decode_output(wire.encode(frame)) == frame
+    assert from_line(to_line(frame), wire.Output) == frame
     bench.feed("\x1b[?25l")
     assert bench.emulator.frame().cursor is None
 
@@ -190,5 +191,5 @@ def test_no_output_and_no_input_upsets_it():
             bench.emulator.resize(chance.randint(2, 30), chance.randint(1, 8))
         frame = bench.emulator.frame()
         assert {sum(span.cells for span in row) for row in frame.rows.values()} == {bench.emulator.size[0]}
-        assert wire.decode_output(wire.encode(frame)) == frame
+        assert from_line(to_line(frame), wire.Output) == frame
         assert not any(re.search("[\x00-\x1f\x7f-\x9f]", text_of(row)) for row in frame.rows.values())

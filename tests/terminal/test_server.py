@@ -10,6 +10,7 @@ import pytest
 
 from sssf.core.base.protocol import terminal as wire
 from sssf.core.base.protocol.terminal import Meaning
+from sssf.core.base.protocol.wire import from_line, to_line
 from sssf.core.base.system import sockets
 from sssf.core.terminal.server import TerminalServer
 from support import wait_for
@@ -21,13 +22,13 @@ class Viewer:
         self.rows, self.received = {}, b""
 
     def send(self, *messages):
-        self.connection.sendall(b"".join(map(wire.encode, messages)))
+        self.connection.sendall(b"".join(map(to_line, messages)))
 
     @property
     def text(self):
         while select.select([self.connection], [], [], 0)[0] and (data := self.connection.recv(1 << 20)):
             *lines, self.received = (self.received + data).split(b"\n")
-            for message in map(wire.decode_output, lines):
+            for message in (from_line(line, wire.Output) for line in lines):
                 self.rows |= getattr(message, "rows", {})
         return "\n".join(wire.text_of(row) for _, row in sorted(self.rows.items()))
 
@@ -113,7 +114,8 @@ def test_kitty_keys_are_offered_only_if_the_users_terminal_has_them(bench, has_k
 def test_the_program_cannot_type_into_its_own_terminal(bench, tmp_path):
     (tmp_path / "typist.py").write_text(
         "import contextlib, pathlib\n"
-        "from sssf.core.base.protocol.terminal import Typed, encode\n"
+        "from sssf.core.base.protocol.terminal import Typed\n"
+        "from sssf.core.base.protocol.wire import to_line as encode\n"
         "from sssf.core.base.system.sockets import connect\n"
         f"connection = connect(pathlib.Path({str(bench.server.address)!r}))\n"
         "with contextlib.suppress(OSError):\n"

@@ -20,6 +20,7 @@ from textual.widget import Widget
 from sssf.core.api.interactive import connect_to_terminal
 from sssf.core.base.protocol import terminal as wire
 from sssf.core.base.protocol.terminal import Attribute, Colour, Effect, Frame, Pointed, Row, Span
+from sssf.core.base.protocol.wire import from_line, to_line
 
 _LONGEST_MESSAGE = 1 << 27
 _WHEEL = {events.MouseScrollUp: 4, events.MouseScrollDown: 5, events.MouseScrollLeft: 6, events.MouseScrollRight: 7}
@@ -88,7 +89,7 @@ class TerminalPane(Widget):
                 for message in self._early:
                     self.send(message)
                 while (line := await reader.readline()).endswith(b"\n"):
-                    self._take(wire.decode_output(line))
+                    self._take(from_line(line, wire.Output))
                     # Reading what is already buffered does not yield, and keys must get their turn.
                     await asyncio.sleep(0)
             finally:
@@ -98,7 +99,7 @@ class TerminalPane(Widget):
         if not self._writer:
             self._early.append(message)
         elif not self._writer.is_closing():
-            self._writer.write(wire.encode(message))
+            self._writer.write(to_line(message))
 
     def _take(self, message: wire.Output) -> None:
         if not isinstance(message, Effect):

@@ -1,15 +1,14 @@
 """The run's side: starting our ACP client, and reading what it reports."""
 
-import json
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from sssf.core.agents.acp import wire
+from sssf.core.agents.acp import messages
 from sssf.core.agents.base import Adapter, growth
 from sssf.core.agents.events import AgentEvent, Used, Warned
+from sssf.core.base.protocol import wire
 from sssf.core.base.system.process import cannot_run
 from sssf.core.config.model import Agent
 
@@ -25,7 +24,7 @@ class Acp(Adapter):
 
     def stdin(self, prompt: str) -> str:
         call = self.call
-        task = wire.Task(
+        request = messages.Request(
             command=list(call.command),
             conversation=self.conversation.id,
             opening="\n\n".join(filter(None, (call.system, *(call.history if self.remembers else ())))),
@@ -35,7 +34,7 @@ class Acp(Adapter):
             shell=call.shell,
             handoff=str(call.handoff),
         )
-        return json.dumps(asdict(task))
+        return wire.to_line(request).decode()
 
     @classmethod
     def limits(cls, agent: Agent, shell: bool) -> Iterator[str]:
@@ -56,23 +55,23 @@ class Acp(Adapter):
             yield Warned(f"{self.call.agent.name} reported no cost, so max_run_cost does not count it")
 
     def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
-        match message := wire.read(event):
-            case wire.Opened(conversation, is_resumed):
+        match message := wire.unpack_one_of(event, messages.Message):
+            case messages.Opened(conversation, is_resumed):
                 if not is_resumed:
                     self.conversation.cost = 0
                 self.conversation.id = conversation
-            case wire.Costs(total):
+            case messages.Costs(total):
                 cost = growth(total, self.conversation.cost)
                 self.conversation.cost = total
                 self._has_given_a_cost = True
                 yield Used(total_cost=cost)
-            case wire.Replied(text):
+            case messages.Replied(text):
                 self.finished = True
                 self.reply = text
-            case wire.Failed(reason, has_answered):
+            case messages.Failed(reason, has_answered):
                 self.finished = has_answered
                 self.error = reason
-            case wire.Alive():
+            case messages.Alive():
                 pass
             case _:
                 yield message

@@ -16,11 +16,12 @@ import acp
 from acp import schema
 from pydantic import ValidationError
 
-from sssf.core.agents.acp import wire
+from sssf.core.agents.acp import messages
 from sssf.core.agents.acp.listener import Listener, report
 from sssf.core.agents.acp.pipes import Pipes
 from sssf.core.agents.base import LONGEST_LINE
 from sssf.core.agents.events import Complained, Used, Warned
+from sssf.core.base.protocol import wire
 
 START_SECONDS = 90
 _EXIT_SECONDS = 1.0
@@ -47,24 +48,24 @@ def _describe(error: ValidationError) -> str:
 
 
 class Exchange:
-    def __init__(self, task: wire.Task, process: asyncio.subprocess.Process) -> None:
-        self._task = task
-        self._name = Path(task.command[0]).name
+    def __init__(self, request: messages.Request, process: asyncio.subprocess.Process) -> None:
+        self._request = request
+        self._name = Path(request.command[0]).name
         self._process = process
         self._pipes = Pipes(process)
-        self._listener = Listener(task)
+        self._listener = Listener(request)
         self._agent = acp.connect_to_agent(cast(acp.Client, self._listener), self._pipes, use_unstable_protocol=True)
         self._logins: list[str] = []
         self._conversation = ""
 
-    async def outcome(self) -> wire.Replied | wire.Failed:
+    async def outcome(self) -> messages.Replied | messages.Failed:
         talking = asyncio.create_task(self._talk())
         # A child of the agent may keep its stdout open after it has died.
         while not talking.done() and self._process.returncode is None:
             await asyncio.wait([talking], timeout=0.2)
         has_answered = False
         try:
-            return wire.Replied(await asyncio.wait_for(talking, _EXIT_SECONDS))
+            return messages.Replied(await asyncio.wait_for(talking, _EXIT_SECONDS))
         except GaveUp as error:
             reason = str(error)
             has_answered = bool(self._conversation)
@@ -76,7 +77,7 @@ class Exchange:
         except (ConnectionError, TimeoutError):
             reason = await self._explain_silence()
         self._listener.end_message()
-        return wire.Failed(f"{self._name} {reason}", has_answered)
+        return messages.Failed(f"{self._name} {reason}", has_answered)
 
     def _explain(self, error: acp.RequestError) -> str:
         said = f"{error} {json.dumps(error.data, default=str)[:500]}" if error.data else str(error)
@@ -106,10 +107,10 @@ class Exchange:
 
     async def _talk(self) -> str:
         is_resumed = await self._open(await self._greet())
-        text = self._task.prompt if is_resumed else f"{self._task.opening}\n\n{self._task.prompt}".strip()
+        text = self._request.prompt if is_resumed else f"{self._request.opening}\n\n{self._request.prompt}".strip()
         self._pipes.allows_banners = False
         self._listener.is_prompted = True
-        stop = await self._prompt(text, self._task.prompt)
+        stop = await self._prompt(text, self._request.prompt)
         # A refusal carries no reason, and some agents end their turn at one.
         for _ in range(_MOST_EXPLANATIONS):
             if not self._listener.refusals:
@@ -125,7 +126,7 @@ class Exchange:
         try:
             greeting = await asyncio.wait_for(self._agent.initialize(acp.PROTOCOL_VERSION), START_SECONDS)
         except TimeoutError:
-            command = shlex.join(self._task.command)
+            command = shlex.join(self._request.command)
             raise GaveUp(f"gave no answer in {START_SECONDS} s. Does `{command}` speak ACP?") from None
         if greeting.protocol_version != acp.PROTOCOL_VERSION:
             raise GaveUp(f"speaks ACP {greeting.protocol_version}, and sssf speaks {acp.PROTOCOL_VERSION}")
@@ -136,24 +137,26 @@ class Exchange:
         """Returns whether the earlier conversation was taken up."""
         can_resume = bool(can.session_capabilities and can.session_capabilities.resume)
         remembers = can_resume or bool(can.load_session)
-        options = await self._take_up(can_resume) if remembers and self._task.conversation else None
+        options = await self._take_up(can_resume) if remembers and self._request.conversation else None
         is_resumed = options is not None
         if options is None:
             opened = await self._agent.new_session(cwd=str(Path.cwd()), mcp_servers=[])
             self._conversation = opened.session_id
             options = opened.config_options or []
-        wire.send(wire.Opened(self._conversation if remembers else "", is_resumed))
-        options = await self._choose(options, "model", "model", self._task.model)
-        await self._choose(options, "thought_level", "thinking", self._task.thinking)
+        messages.send(messages.Opened(self._conversation if remembers else "", is_resumed))
+        options = await self._choose(options, "model", "model", self._request.model)
+        await self._choose(options, "thought_level", "thinking", self._request.thinking)
         return is_resumed
 
     async def _take_up(self, can_resume: bool) -> Options | None:
-        self._conversation = self._task.conversation
+        self._conversation = self._request.conversation
         method = self._agent.resume_session if can_resume else self._agent.load_session
         try:
             opened = await method(session_id=self._conversation, cwd=str(Path.cwd()), mcp_servers=[])
         except acp.RequestError as error:
-            wire.send(Complained(f"{self._name} could not take up its conversation ({error}), so it starts a new one"))
+            messages.send(
+                Complained(f"{self._name} could not take up its conversation ({error}), so it starts a new one")
+            )
             return None
         if not can_resume:
             # Some agents are still replaying it when they answer.
@@ -168,7 +171,7 @@ class Exchange:
             return options
         selects = (each for each in options if isinstance(each, schema.SessionConfigOptionSelect))
         if not (option := next((each for each in selects if each.category == category), None)):
-            wire.send(Warned(f"{self._name} offers no choice of `{key}` over ACP. Put its own flag in `command`."))
+            messages.send(Warned(f"{self._name} offers no choice of `{key}` over ACP. Put its own flag in `command`."))
             return options
         try:
             chosen = await self._agent.set_config_option(option.id, self._conversation, value)
@@ -192,7 +195,7 @@ class Exchange:
                 cache_write_tokens=usage.cached_write_tokens or 0,
                 reasoning_tokens=usage.thought_tokens or 0,
             )
-            wire.send(used)
+            messages.send(used)
         return answer.stop_reason
 
 
@@ -204,20 +207,20 @@ class _Complaints(logging.Handler):
         if isinstance(cause, ValidationError):
             # A kind of update that is newer than the SDK is no fault.
             if cause.errors()[0]["type"] != "union_tag_invalid":
-                wire.send(Complained(f"it sent {_describe(cause)}, which was passed over"))
+                messages.send(Complained(f"it sent {_describe(cause)}, which was passed over"))
         elif not isinstance(cause, (acp.RequestError, ConnectionError)):
-            wire.send(Complained(f"{record.getMessage()}: {cause}"))
+            messages.send(Complained(f"{record.getMessage()}: {cause}"))
 
 
-async def main(task: wire.Task) -> None:
+async def main(request: messages.Request) -> None:
     pipe = asyncio.subprocess.PIPE
     try:
-        process = await asyncio.create_subprocess_exec(*task.command, stdin=pipe, stdout=pipe, limit=LONGEST_LINE)
+        process = await asyncio.create_subprocess_exec(*request.command, stdin=pipe, stdout=pipe, limit=LONGEST_LINE)
     except OSError as error:
-        wire.send(wire.Failed(f"{task.command[0]} could not be started: {error.strerror}"))
+        messages.send(messages.Failed(f"{request.command[0]} could not be started: {error.strerror}"))
         return
-    exchange = Exchange(task, process)
-    wire.send(await exchange.outcome())
+    exchange = Exchange(request, process)
+    messages.send(await exchange.outcome())
     await exchange.close()
     # Closing the loop would wait for an agent that does not exit.
     os._exit(0)
@@ -225,4 +228,4 @@ async def main(task: wire.Task) -> None:
 
 if __name__ == "__main__":
     logging.getLogger().addHandler(_Complaints())
-    asyncio.run(main(wire.Task(**json.load(sys.stdin))))
+    asyncio.run(main(wire.from_line(sys.stdin.buffer.read(), messages.Request)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from acp import schema
 
-from sssf.core.agents.acp import wire
+from sssf.core.agents.acp import messages
 from sssf.core.agents.events import Complained, Said, ToolEnded, ToolStarted
 from sssf.core.agents.hook_kits import FOLDER_VARIABLE, SOCKET_NAME
 from sssf.core.agents.relay import relay
@@ -45,8 +45,8 @@ def _output_of(known: schema.ToolCallUpdate) -> str:
 class Listener:
     """The SDK's `Client`. It offers no files and no terminal, so the agent uses its own."""
 
-    def __init__(self, task: wire.Task) -> None:
-        self._task = task
+    def __init__(self, request: messages.Request) -> None:
+        self._request = request
         # Until then, what comes is the replay of an earlier conversation.
         self.is_prompted = False
         self.last_heard = time.monotonic()
@@ -67,19 +67,19 @@ class Listener:
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._follow(self._merge(update))
             case schema.UsageUpdate(cost=schema.Cost(amount=amount, currency="USD")):
-                wire.send(wire.Costs(amount))
+                messages.send(messages.Costs(amount))
 
     def _hear(self, text: str) -> None:
         self.reply = text if self._starts_anew else self.reply + text
         self._starts_anew = False
         lines, _, self._unshown = (self._unshown + text).rpartition("\n")
         if lines.strip():
-            wire.send(Said(lines))
+            messages.send(Said(lines))
 
     def end_message(self) -> None:
         """The reply is the last message, as it is for the other CLIs."""
         if self._unshown.strip():
-            wire.send(Said(self._unshown))
+            messages.send(Said(self._unshown))
         self._unshown = ""
         self._starts_anew = True
 
@@ -105,13 +105,13 @@ class Listener:
             self._report_call(call, has_begun=True)
         if known.status in ("completed", "failed"):
             report("PostToolUse", tool_use_id=call.id)
-            wire.send(ToolEnded(call.id, known.status == "completed", _output_of(known)))
+            messages.send(ToolEnded(call.id, known.status == "completed", _output_of(known)))
             del self._calls[call.id]
 
     def _start(self, call: ToolStarted) -> None:
         self._started.add(call.id)
         self.end_message()
-        wire.send(call)
+        messages.send(call)
 
     def _report_call(self, call: ToolStarted, has_begun: bool) -> str:
         """Returns the run's reason for refusing it, if it has one."""
@@ -127,21 +127,21 @@ class Listener:
         if refusal := self._own_refusal(call) or self._report_call(call, has_begun=False):
             self.refusals.append(refusal)
             report("PostToolUse", tool_use_id=call.id)
-            wire.send(ToolEnded(call.id, False, "refused"))
+            messages.send(ToolEnded(call.id, False, "refused"))
         # "Always" would stop it asking, and may be saved in the user's settings.
         wanted = "reject_once" if refusal else "allow_once"
         if chosen := next((option.option_id for option in options if option.kind == wanted), None):
             return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen))
         if not refusal:
-            wire.send(Complained("it offered no way to allow this call just once, so the call was cancelled"))
+            messages.send(Complained("it offered no way to allow this call just once, so the call was cancelled"))
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
     def _own_refusal(self, call: ToolStarted) -> str:
         """We answer in the user's place, so we approve nothing that the run could not see and put back."""
-        if call.tool == "execute" and not self._task.shell:
+        if call.tool == "execute" and not self._request.shell:
             return "sssf refused a command, since this phase must run nothing."
         for name in call.edits:
             place = Path(os.path.realpath(name))
-            if not (place.is_relative_to(Path.cwd()) or place.is_relative_to(os.path.realpath(self._task.handoff))):
+            if not (place.is_relative_to(Path.cwd()) or place.is_relative_to(os.path.realpath(self._request.handoff))):
                 return f"sssf refused an edit to {name}, which is outside the repository."
         return ""

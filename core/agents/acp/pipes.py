@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Any
 
-from sssf.core.agents.acp import wire
+from sssf.core.agents.acp import messages
 
 
 class Pipes:
@@ -35,7 +35,7 @@ class Pipes:
             except (ValueError, RecursionError):
                 message = None
             if isinstance(message, dict) and message.keys() & {"method", "result", "error"}:
-                wire.send(wire.Alive())
+                messages.send(messages.Alive())
                 return message
             self.malformed = f"a line that is not JSON-RPC: {text[:200]}"
             break

@@ -45,6 +45,10 @@ class Card:
     def write(self) -> None:
         _FILE.write(live_folder() / f"{self.name}.json", self)
 
+    @property
+    def is_live(self) -> bool:
+        return _is_alive(self.name)
+
     def wait_for_its_end(self) -> None:
         with suppress(FileNotFoundError), (live_folder() / f"{self.name}.lock").open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH)

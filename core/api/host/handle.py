@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Self
@@ -30,6 +30,33 @@ from sssf.core.guard.content import Content, describe
 from sssf.core.store.tree.store import Store
 
 _DIED = "the run's process has died. Run `sssf recover` to roll back what it left."
+
+
+# This frame is the same in every version of the protocol, so that any sssf can stop any run.
+_STOP = {"call": 1, "phase": None, "command": {"type": "commands.Order", "body": "stop"}}
+
+
+def _connect(card: Card) -> socket.socket:
+    try:
+        return sockets.connect(card.socket)
+    except BlockingIOError as error:
+        raise UsageError(f"run {card.run_id} is not answering. Its process is {card.pid}.") from error
+    except (FileNotFoundError, ConnectionRefusedError) as error:
+        raise UsageError(f"run {card.run_id} has ended. See `sssf show {card.run_id}`.") from error
+
+
+def stop_run(card: Card) -> None:
+    """Returns when it has ended. Its events are not decoded, since another version of sssf may have written them."""
+    with closing(Channel(_connect(card))) as channel, suppress(EOFError, ConnectionError):
+        channel.greet(channel.read_greeting())
+        with suppress(ConnectionError):
+            channel.write(_STOP)
+        while "reply" not in (frame := channel.read()):
+            if "refused" in frame:
+                raise RefusedError(frame["refused"])
+        card.wait_for_its_end()
+    if card.is_live:
+        raise UsageError(f"run {card.run_id} is not answering. Its process is {card.pid}.")
 
 
 class RunHandle:
@@ -93,12 +120,7 @@ class RunHandle:
 
     @classmethod
     def attach(cls, card: Card) -> Self:
-        try:
-            return cls(sockets.connect(card.socket), card.pid, card.kind)
-        except BlockingIOError as error:
-            raise UsageError(f"run {card.run_id} is not answering. Its process is {card.pid}.") from error
-        except (FileNotFoundError, ConnectionRefusedError) as error:
-            raise UsageError(f"run {card.run_id} has ended. See `sssf show {card.run_id}`.") from error
+        return cls(_connect(card), card.pid, card.kind)
 
     def begin(self) -> None:
         """It does nothing for a run that has begun."""
@@ -213,7 +235,7 @@ class RunHandle:
         if (version := self._channel.read_greeting()) != wire.VERSION:
             raise ProtocolError(
                 f"this run was started by another version of sssf (protocol {version}; this one speaks "
-                f"{wire.VERSION}). `sssf wait` still works, and `kill {self.pid}` ends it and rolls back its breaches."
+                f"{wire.VERSION}). `sssf wait` and `sssf stop` still work."
             )
 
     def _read_to_the_end(self) -> None:

@@ -1,14 +1,12 @@
 """What passes between an agent's terminal and those who view it: frames one way, keys and the mouse the other.
 
-Each message is one line of JSON on the terminal's own socket, so that a key never waits for the engine.
+Each message is one line on the terminal's own socket, so that a key never waits for the engine.
 """
 
-import json
 from dataclasses import dataclass, field
 from enum import Enum, IntFlag, auto
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-VERSION = 1
 # None is the terminal's default, a number is one of its palette, and a string is "#rrggbb".
 Colour = int | str | None
 
@@ -74,7 +72,6 @@ class Hello:
     has_kitty_keys: bool = False
     ink: str = ""
     paper: str = ""
-    version: int = VERSION
 
 
 @dataclass(frozen=True)
@@ -123,28 +120,6 @@ class Meaning(Enum):
 
 Input = Hello | Resized | Typed | Pasted | Focused | Pointed
 Output = Frame | Effect
-_INPUTS = {kind.__name__: kind for kind in (Hello, Resized, Typed, Pasted, Focused, Pointed)}
-
-
-def encode(message: Input | Output) -> bytes:
-    return json.dumps([type(message).__name__, vars(message)], separators=(",", ":")).encode() + b"\n"
-
-
-def decode_input(line: bytes) -> Input:
-    name, fields = json.loads(line)
-    message: Input = _INPUTS[name](**fields)
-    return message
-
-
-def decode_output(line: bytes) -> Output:
-    name, fields = json.loads(line)
-    return Effect(**fields) if name == Effect.__name__ else _frame(fields)
-
-
-def _frame(fields: dict[str, Any]) -> Frame:
-    rows = {int(y): tuple(Span(*span) for span in row) for y, row in fields.pop("rows").items()}
-    cursor = fields.pop("cursor")
-    return Frame(rows=rows, cursor=Cursor(*cursor) if cursor else None, **fields)
 
 
 def text_of(row: Row) -> str:

@@ -1,6 +1,7 @@
-"""The socket's format: a greeting that names the version, then frames of JSON, each after its length.
+"""The one way in which messages cross between our processes.
 
-A message names its own class, which must be in this package. So a new one needs no registration.
+A message is a dataclass, sent as JSON with its class's name, and checked by pydantic when it is read. A `Channel` sends
+a greeting with the version, and then frames, each after its length. A pipe or a non-blocking socket takes one a line.
 """
 
 import importlib
@@ -9,7 +10,8 @@ import re
 import socket
 import struct
 from functools import cache
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from types import UnionType
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast, get_args
 
 from sssf.core.base.errors import SssfError
 from sssf.core.base.plain_data import to_json
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 # Raise it when a message changes so that the other side would misread it.
-VERSION = 1
+VERSION = 2
 _LENGTH = struct.Struct("!I")
 _PACKAGE = "sssf.core.base.protocol"
 
@@ -26,7 +28,7 @@ Message = TypeVar("Message")
 Frame = dict[str, Any]
 
 
-class ProtocolError(SssfError):
+class ProtocolError(SssfError, ValueError):
     """The other side sent what this side cannot read."""
 
 
@@ -37,8 +39,8 @@ class Channel:
         self.socket = connection
         self._reader: BinaryIO = connection.makefile("rb")
 
-    def greet(self) -> None:
-        self.socket.sendall(b"sssf %d\n" % VERSION)
+    def greet(self, version: int | None = None) -> None:
+        self.socket.sendall(b"sssf %d\n" % (version or VERSION))
 
     def read_greeting(self) -> int:
         """The other side's version. This line is the same in every version."""
@@ -56,13 +58,7 @@ class Channel:
         (length,) = _LENGTH.unpack(self._exactly(_LENGTH.size))
         if largest is not None and length > largest:
             raise ProtocolError(f"a message of {length:,} bytes is over the limit of {largest:,}")
-        try:
-            frame = json.loads(self._exactly(length))
-        except (ValueError, RecursionError) as error:
-            raise ProtocolError("a message is not JSON") from error
-        if not isinstance(frame, dict):
-            raise ProtocolError("a message is not a JSON object")
-        return frame
+        return _parse(self._exactly(length))
 
     def _exactly(self, length: int) -> bytes:
         data = self._reader.read(length)
@@ -91,23 +87,58 @@ def adapter_for(kind: type) -> "TypeAdapter[list[Any]]":
     return TypeAdapter(list[kind], config={"val_json_bytes": "base64"})  # type: ignore[valid-type]
 
 
+def _parse(data: bytes) -> Frame:
+    try:
+        frame = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise ProtocolError("a message is not JSON") from error
+    if not isinstance(frame, dict):
+        raise ProtocolError("a message is not a JSON object")
+    return frame
+
+
+def _name_of(kind: type) -> str:
+    return f"{kind.__module__.rpartition('.')[2]}.{kind.__name__}"
+
+
 def pack(message: object) -> Frame:
-    kind: type = type(message)
-    return {"type": f"{kind.__module__.removeprefix(_PACKAGE + '.')}.{kind.__name__}", "body": message}
+    return {"type": _name_of(type(message)), "body": message}
 
 
 def unpack(packed: object, base: type[Message]) -> Message:
-    if not isinstance(packed, dict) or not (named := re.fullmatch(r"([a-z_]+)\.(\w+)", str(packed.get("type")))):
-        raise ProtocolError("a message has no type")
+    """Any subclass of `base` in this package, so a new event or command needs no registration."""
+    name = _type_of(packed)
+    module, _, class_name = name.partition(".")
     try:
-        kind = getattr(importlib.import_module(f"{_PACKAGE}.{named[1]}"), named[2], None)
+        kind = getattr(importlib.import_module(f"{_PACKAGE}.{module}"), class_name, None)
     except ModuleNotFoundError:
         kind = None
     if not isinstance(kind, type) or not issubclass(kind, base) or kind is base:
-        raise ProtocolError(f"{named[0][:80]} is not a known {base.__name__}")
-    known: type = kind
-    try:
-        message: Message = adapter_for(known).validate_python([packed.get("body")])[0]
-    except ValueError as error:
-        raise ProtocolError(f"a {named[0]} has the wrong fields") from error
+        raise ProtocolError(f"{name[:80]} is not a known {base.__name__}")
+    message: Message = unpack_one_of(packed, kind)
     return message
+
+
+def unpack_one_of(packed: Any, kinds: type | UnionType) -> Any:
+    """One of the classes in a union."""
+    name = _type_of(packed)
+    if not (kind := next((each for each in get_args(kinds) or [kinds] if _name_of(cast(type, each)) == name), None)):
+        raise ProtocolError(f"{name[:80]} is not taken here")
+    try:
+        return adapter_for(kind).validate_python([packed.get("body")])[0]
+    except ValueError as error:
+        raise ProtocolError(f"a {name} has the wrong fields") from error
+
+
+def _type_of(packed: object) -> str:
+    if not isinstance(packed, dict) or not re.fullmatch(r"[a-z_]+\.\w+", name := str(packed.get("type"))):
+        raise ProtocolError("a message has no type")
+    return name
+
+
+def to_line(message: object) -> bytes:
+    return f"{to_json(pack(message))}\n".encode()
+
+
+def from_line(line: bytes, kinds: type | UnionType) -> Any:
+    return unpack_one_of(_parse(line), kinds)

@@ -1,15 +1,14 @@
-"""What passes between the run and our ACP client: a task on its stdin, and events on its stdout."""
+"""What passes between the run and our ACP client: a request on its stdin, and events on its stdout."""
 
-import json
 import sys
-from dataclasses import asdict, dataclass
-from typing import Any, get_args
+from dataclasses import dataclass
 
 from sssf.core.agents.events import Complained, Said, ToolEnded, ToolStarted, Used, Warned
+from sssf.core.base.protocol import wire
 
 
 @dataclass(frozen=True)
-class Task:
+class Request:
     """`opening` goes before the prompt if `conversation` is empty or cannot be taken up again."""
 
     command: list[str]
@@ -56,15 +55,8 @@ class Failed:
 
 
 Message = Said | ToolStarted | ToolEnded | Used | Complained | Warned | Opened | Costs | Alive | Replied | Failed
-_KINDS = {kind.__name__: kind for kind in get_args(Message)}
 
 
 def send(message: Message) -> None:
-    line = json.dumps({"kind": type(message).__name__, **asdict(message)})
-    sys.stdout.write(f"{line}\n")
-    sys.stdout.flush()
-
-
-def read(fields: dict[str, Any]) -> Message:
-    message: Message = _KINDS[fields.pop("kind")](**fields)
-    return message
+    sys.stdout.buffer.write(wire.to_line(message))
+    sys.stdout.buffer.flush()
