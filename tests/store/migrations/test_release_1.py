@@ -3,38 +3,26 @@
 import sqlite3
 import subprocess
 import sys
-import tarfile
-import zlib
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from stored_releases import unpack
 
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state import places
 from support import Repo
 
-ARCHIVE = Path(__file__).parent.parent / "fixtures/release-1.tar.gz"
-WRITTEN_AT = "/tmp/sssf-release-1"
 DATABASES = ("ledger.db", "snapshots.db", "trace.db")
 
 
 @pytest.fixture
 def shop(tmp_path):
-    """The fixture as if the release had written it here: only the paths in it are changed."""
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="tar")
-    for pointer in ("linked/.git", "shop/.git/worktrees/linked/gitdir"):
-        (tmp_path / pointer).write_text((tmp_path / pointer).read_text().replace(WRITTEN_AT, str(tmp_path)))
+    shop = unpack(1, tmp_path)
+    # This release found a state folder by its name alone.
     for name in ("shop", "linked"):
-        folder = places.named_for(f"{WRITTEN_AT}/{name}").rename(places.named_for(tmp_path / name))
-        with closing(sqlite3.connect(folder / "ledger.db")) as ledger, ledger:
-            ledger.execute("UPDATE documents SET body = replace(body, ?, ?)", [WRITTEN_AT, str(tmp_path)])
-        with closing(sqlite3.connect(folder / "snapshots.db")) as snapshots, snapshots:
-            for number, details in snapshots.execute("SELECT id, details FROM snapshots").fetchall():
-                moved = zlib.decompress(details).replace(WRITTEN_AT.encode(), bytes(tmp_path))
-                snapshots.execute("UPDATE snapshots SET details = ? WHERE id = ?", [zlib.compress(moved), number])
-    return Repo(tmp_path / "shop")
+        places.named_for(f"/tmp/sssf-release-1/{name}").rename(places.named_for(tmp_path / name))
+    return shop
 
 
 @pytest.fixture
