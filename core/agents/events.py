@@ -49,8 +49,7 @@ class Used:
         return Used(**{name: amount + getattr(other, name) for name, amount in asdict(self).items()})
 
     def json(self) -> dict[str, float]:
-        # sssf 0.1.0 wrote only totalTokens, and queries may rely on it.
-        return {**asdict(self), "total_tokens": self.total_tokens, "totalTokens": self.total_tokens}
+        return {**asdict(self), "total_tokens": self.total_tokens}
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def test_retention_keeps_records_and_the_only_copy_of_discarded_work(repo):
     assert repo.sssf("restore", discarding, "--yes").status == 0 and repo.read("draft") == "precious\n"
     repo.sssf("undo", "--yes")
     assert repo.sssf("gc", "--json").json["dropped"] == []
-    assert repo.sssf("gc", "--discarded", "--json").json["dropped"] == [discarding]
+    assert repo.sssf("gc", "--lost", "--json").json["dropped"] == [discarding]
 
 
 def test_retention_by_size_drops_the_oldest(repo):
@@ -81,7 +81,7 @@ def test_gc_spares_an_unrecovered_run(repo):
     supervisor = repo.start("rm draft; touch $READY; sleep 100")
     supervisor.kill()
     supervisor.communicate()
-    assert repo.sssf("gc", "--discarded").status == 0
+    assert repo.sssf("gc", "--lost").status == 0
     assert repo.sssf("recover", "--yes").status == 0 and repo.read("draft") == "mine"
 
 

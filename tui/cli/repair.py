@@ -172,7 +172,7 @@ def recover(run_id: str, keep: bool, yes: bool, config_file: Path | None, as_jso
 
 
 @click.command()
-@click.option("--lost", "--discarded", "lost", is_flag=True, help="Let runs go that hold the only copy of lost work.")
+@click.option("--lost", is_flag=True, help="Let runs go that hold the only copy of lost work.")
 @click.option("--gone", is_flag=True, help="Remove the state of every work tree that is gone, in any repository.")
 @click.option("--damaged", is_flag=True, help="Drop records that cannot be read.")
 @common.config_option
