@@ -98,8 +98,8 @@ def held(change: Change, snapshotter: Snapshotter) -> Change:
     file = change.file
     if change.in_copy and change.place and not change.is_reverted and file and file.new and file.new.has_bytes:
         with suppress(FileNotFoundError):
-            oid, size = snapshotter.store.put_path(change.place, snapshotter.algorithm)
-            return replace(change, deltas=(file._replace(after=file.new._replace(oid=oid, size=size)),), place="")
+            new = snapshotter.store.hold(change.place, snapshotter.algorithm, file.new)
+            return replace(change, deltas=(file._replace(after=new),), place="")
     return change
 
 

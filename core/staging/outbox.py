@@ -111,8 +111,7 @@ class Outbox:
             if not reason and (target.is_symlink() or target.is_dir()):
                 reason = f"{path} is a {'symlink' if target.is_symlink() else 'folder'}"
             if not reason and target.is_file():
-                old_oid, old_size = workspace.store.put_path(str(target), workspace.algorithm)
-                old = Entry(target.stat().st_mode, old_oid, old_size)
+                old = workspace.store.hold(str(target), workspace.algorithm)
                 delta = delta._replace(before=old, after=Entry(old.mode, oid, size))
             workspace.store.sync()
             record = self._new(delta, boundary, reason, run="", masked=boundary.looks_secret(path))

@@ -140,8 +140,7 @@ def _hold(workspace: Workspace, path: str) -> Entry | None:
     entry = _entry_at(workspace.root, path)
     if not entry or not entry.has_bytes:
         return entry
-    oid, size = workspace.store.put_path(str(workspace.root / path), workspace.algorithm)
-    return entry._replace(oid=oid, size=size)
+    return workspace.store.hold(str(workspace.root / path), workspace.algorithm, entry)
 
 
 def _undoable_action(workspace: Workspace, move: FastForward) -> Action:

@@ -89,7 +89,7 @@ def agreed(root: str, base: GitState, place: str) -> Agreed | None:
     if not note.mode:
         return Agreed(None)
     content = encode(note.content)
-    return Agreed(Entry(note.mode, base.store.put_bytes(content, base.dirs.algorithm), len(content)))
+    return Agreed(base.store.hold_bytes(content, note.mode, base.dirs.algorithm))
 
 
 def content_of(entry: Entry, place: str, store: Store) -> bytes:

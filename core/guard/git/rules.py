@@ -200,7 +200,7 @@ class GitRules:
             if differing != set(breaches):
                 store = self._base.store
                 mended = settings.edited(content, {key: old.get(key, []) for key in breaches}, store)
-                goal = goal._replace(oid=store.put_bytes(mended, self._base.dirs.algorithm), size=len(mended))
+                goal = store.hold_bytes(mended, goal.mode, self._base.dirs.algorithm)
             note = f"changed: {', '.join(breaches)}"
             changes.append(self._change(found._replace(deltas=(delta._replace(before=goal),), note=note), GIT_BREACH))
             delta = delta._replace(after=goal)

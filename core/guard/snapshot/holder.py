@@ -39,8 +39,7 @@ class Holder:
         elif entry.size > snapshotter.largest_held:
             return entry._replace(oid="")
         try:
-            oid, size = snapshotter.store.put_path(os.path.join(snapshotter.root, path), self._known.snapshot.algorithm)
+            return snapshotter.store.hold(os.path.join(snapshotter.root, path), self._known.snapshot.algorithm, entry)
         except OSError:
             # It has gone or been locked since it was seen, and the next look will say so.
             return entry._replace(oid="")
-        return entry._replace(oid=oid, size=size)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from sssf.core.base.model.entry import Delta, Entry, Kind, same
-from sssf.core.store.tree.hashing import SMALL, hash_path, is_settled
+from sssf.core.store.tree.hashing import SMALL, hash_path
 from sssf.core.store.tree.store import Store
 
 _IN_HOME = (".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_aliases", ".cshrc", ".tcshrc", ".gitconfig")
@@ -33,8 +33,7 @@ def hold(root: str, store: Store, algorithm: str) -> dict[str, Entry]:
         with suppress(OSError):
             entry = Entry.of(os.lstat(place))
             if entry.has_bytes and entry.size <= SMALL and not place.startswith(f"{root}/"):
-                oid, size = store.put_path(place, algorithm)
-                held[place] = entry._replace(oid=oid, size=size, ctime=entry.ctime if is_settled(entry.ctime) else 0)
+                held[place] = store.hold(place, algorithm)
     return held
 
 

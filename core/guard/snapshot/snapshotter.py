@@ -134,13 +134,10 @@ class Snapshotter:
         for name, entry in list(files.items()):
             if entry.oid in lacking and entry.size <= self.largest_held:
                 try:
-                    oid, size = self.store.put_path(os.path.join(self.root, path, name), self.algorithm)
+                    files[name] = self.store.hold(os.path.join(self.root, path, name), self.algorithm, entry)
+                    lacking.discard(files[name].oid)
                 except FileNotFoundError:
                     del files[name]
-                    continue
-                lacking.discard(oid)
-                if oid != entry.oid:
-                    files[name] = entry._replace(oid=oid, size=size, ctime=0)
         held = replace(folder, row=0)
         held.fill(files, len(folder.oids) // len(folder.names))
         return held

@@ -172,8 +172,7 @@ class Restorer:
         entry = self._lstat(want.path)
         if entry and entry.has_bytes:
             with self._readable(want.path, entry) as place:
-                oid, size = self.store.put_path(place, self.algorithm)
-            entry = entry._replace(oid=oid, size=size)
+                entry = self.store.hold(place, self.algorithm, entry)
         return want._replace(before=entry)
 
     def _check_source(self, step: Delta) -> None:

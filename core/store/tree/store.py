@@ -94,7 +94,7 @@ class Store:
         if not seen:
             seen = Entry.of(os.lstat(place))
             seen = seen if is_settled(seen.ctime) else seen._replace(ctime=0)
-        oid, size = self.put_path(place, algorithm)
+        oid, size = self._put_path(place, algorithm)
         # If it has been written since it was seen, that stat cannot vouch for these bytes.
         return seen._replace(oid=oid, size=size, ctime=seen.ctime if seen.oid in ("", oid) else 0)
 
@@ -102,7 +102,7 @@ class Store:
         """Keep content that is in no file yet, and return the entry of a file that would have it."""
         return Entry(mode, self.put_bytes(data, algorithm), len(data))
 
-    def put_path(self, path: str, algorithm: str) -> tuple[str, int]:
+    def _put_path(self, path: str, algorithm: str) -> tuple[str, int]:
         if os.path.islink(path):
             data = os.fsencode(os.readlink(path))
             return self.put_bytes(data, algorithm), len(data)

@@ -213,7 +213,7 @@ class GitComparison:
             return [] if delta.old else [GitChange(path, (delta,), Nature.NEW, note)]
         goal = None
         if content := "".join(f"{commit}\n" for commit in mended).encode():
-            goal = Entry(stat.S_IFREG | 0o644, base.store.put_bytes(content, base.dirs.algorithm), len(content))
+            goal = base.store.hold_bytes(content, stat.S_IFREG | 0o644, base.dirs.algorithm)
         return [GitChange(path, (delta._replace(before=goal),), Nature.ALTERED, "the history was cut short")]
 
     def _forced_pushes(self) -> list[GitChange]:

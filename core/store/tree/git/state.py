@@ -84,8 +84,7 @@ class GitState:
         for place, entry in list(self.files.items()):
             if entry.oid and not (self.store.blobs / entry.oid).exists():
                 try:
-                    oid, size = self.store.put_path(place, dirs.algorithm)
-                    self.files[place] = entry if oid == entry.oid else entry._replace(oid=oid, size=size, ctime=0)
+                    self.files[place] = self.store.hold(place, dirs.algorithm, entry)
                 except FileNotFoundError:
                     del self.files[place]
         self.read_ignore_settings(root)
