@@ -95,7 +95,9 @@ class Headless:
 
     def phase_ended(self, report: PhaseReport) -> None:
         # A failed phase's error names each of its breaches.
-        listed = [c for c in report.changes if not c.is_dim and (c.is_open_loss or not (c.breach and report.error))]
+        listed = [
+            c for c in report.changes if not c.is_incidental and (c.is_open_loss or not (c.breach and report.error))
+        ]
         facts = [duration(report.seconds), dollars(report.cost)]
         colour = "green" if report.status is Status.SUCCESS else "red"
         if losses := sum(change.is_open_loss for change in report.changes):

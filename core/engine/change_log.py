@@ -62,6 +62,13 @@ def failure_text(boundary: Boundary, changes: list[Change], reason: str) -> str:
     return "\n".join(filter(None, [breach_text(boundary, rows) if rows else "", reason, *lost]))
 
 
+def _tool_call(calls: tuple[str, ...] | None) -> str:
+    """For the trace's column, which people read."""
+    if calls is None or len(calls) == 1:
+        return calls[0] if calls else ""
+    return f"cannot tell: {' or '.join(calls) or 'no call that could write it was running'}"
+
+
 def finished(change: Change, rolled_back: bool) -> Change:
     """The change with its final outcome."""
     if change.outcome:
@@ -109,7 +116,7 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
             record.left += [want.inverse() for want in change.undoing]
         elif change.replaced_ignored and change.path in change.unheld:
             continue
-        elif change.replaced_ignored or (not change.is_dim and change.verdict != MAY_COMMIT):
+        elif change.replaced_ignored or (not change.is_incidental and change.verdict != MAY_COMMIT):
             wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE))
             record.left += [want.inverse() for want in wants if not want.lasting]
     record.lost = [change.path for change in real if change.lost]
@@ -187,6 +194,6 @@ class ChangeLog:
             added=added,
             removed=removed,
             diff=patch,
-            tool_call=change.tool,
+            tool_call=_tool_call(change.calls),
             decided_by=change.decided_by,
         )

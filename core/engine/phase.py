@@ -324,7 +324,7 @@ class Phase:
             )
         if self.spec.commits:
             # That the index follows a commit is no news.
-            changes = [change for change in changes if change.file or change.breach or change.is_dim]
+            changes = [change for change in changes if change.file or change.breach or change.is_incidental]
         if not ending.needs_person and not self.run.operator.attended:
             ending = replace(ending, needs_person=self._harm)
         outcome = outcome_of(ending, changes, self.guard.boundary)

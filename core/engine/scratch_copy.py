@@ -85,7 +85,7 @@ def watch_copy(phase: Phase, copy: Path, boundary: Boundary, settle: Settle) -> 
 
     def hold_and_settle(changes: list[Change]) -> list[Change]:
         # Nothing that is ignored in a copy goes anywhere.
-        listed = [held(change, snapshotter) for change in changes if not (change.in_copy and change.is_dim)]
+        listed = [held(change, snapshotter) for change in changes if not (change.in_copy and change.is_incidental)]
         snapshotter.store.sync()
         return settle(listed)
 

@@ -58,11 +58,11 @@ class FactFinder:
             facts.open_in = open_in
             facts.is_mostly_wiped = facts.fate.lost and self.losses.is_mostly_wiped(file)
         # A call that only stages a file did not write it.
-        is_same_file = earlier and earlier.tool and earlier.file and file and same(earlier.file.after, file.after)
+        is_same_file = earlier and earlier.calls and earlier.file and file and same(earlier.file.after, file.after)
         if earlier and (is_same_file or have_same_result(facts.deltas, earlier.deltas)):
-            facts.tool = earlier.tool
+            facts.calls = earlier.calls
         else:
-            facts.tool = self.attribution.of(facts.path)
+            facts.calls = self.attribution.of(facts.path)
 
     def _what_changed(self, path: str) -> ChangeFacts | None:
         scanner = self._scanner

@@ -120,9 +120,9 @@ class Guard:
             calls = [OpenCall(calls)] if calls else []
         if attribution.calls and self.snapshotter.watcher.is_exact:
             self.refresh(git=False)
-        for path, label in attribution.announce(calls).items():
+        for path, labels in attribution.announce(calls).items():
             if path in self.open:
-                self.open[path] = replace(self.open[path], tool=label)
+                self.open[path] = replace(self.open[path], calls=labels)
                 self.updated.add(path)
 
     @property

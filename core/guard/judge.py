@@ -34,7 +34,8 @@ class ChangeFacts:
     # The process outside the run that has the file open for writing, and whether most of the file has gone even so.
     open_in: str = ""
     is_mostly_wiped: bool = False
-    tool: str = ""
+    # The tool calls that could have made it. None where that is not known.
+    calls: tuple[str, ...] | None = None
     # Who waived this very result.
     waived_by: str = ""
     # Why the last try to revert this very result failed.
@@ -69,7 +70,7 @@ def judge(facts: ChangeFacts, loss_is_breach: bool = False) -> Change | None:
         in_copy=facts.in_copy,
         left_alone=left_alone,
         note=" ".join(filter(None, notes)),
-        tool=facts.tool,
+        calls=facts.calls,
         outcome=Outcome.WAIVED if is_waived else None,
         problem=facts.problem,
         decided_by=facts.waived_by if is_waived else "",

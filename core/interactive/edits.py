@@ -55,7 +55,7 @@ class UsersEdits:
                 continue
             agents = self._unsettled[path].agents if path in self._unsettled else before
             wait = _SAVING_SECONDS if agents else 0
-            if change and change.is_dim and not change.lost:
+            if change and change.is_incidental and not change.lost:
                 wait = _IGNORED_SECONDS
             self._unsettled[path] = _Edit(agents, time.monotonic() + wait)
         self.pass_over()

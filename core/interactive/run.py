@@ -191,7 +191,7 @@ class _Program:
         phase.after_process()
         if self._turns:
             self._turns.exited()
-        if any(change.outcome is None and (change.lost or not change.is_dim) for change in phase.view.changes):
+        if any(change.outcome is None and (change.lost or not change.is_incidental) for change in phase.view.changes):
             phase.conclude(DecisionDue(problem))
         elif problem:
             raise PhaseFailed(problem)

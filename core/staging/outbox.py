@@ -139,7 +139,7 @@ class Outbox:
         records = []
         # Deletions come first in the queue, so that a file which replaces a folder finds it empty.
         for change in sorted(changes, key=lambda change: change.kind != "deleted"):
-            is_a_write = change.in_copy and not change.is_dim and (change.breach or not change.is_reverted)
+            is_a_write = change.in_copy and not change.is_incidental and (change.breach or not change.is_reverted)
             if is_a_write and (file := change.file):
                 reason = change.verdict.reason if change.breach else self._objection(file, boundary)
                 if reason and not change.breach:

@@ -70,7 +70,7 @@ HARMLESS = {
 @pytest.mark.parametrize("does", HARMLESS.values(), ids=HARMLESS)
 def test_no_false_alarm(repo, does):
     repo.sh("echo mine >> lib/cart.py; echo draft > new; rm notes/todo.md")
-    assert not [change.path for change in judged(repo, does).values() if not change.is_dim]
+    assert not [change.path for change in judged(repo, does).values() if not change.is_incidental]
 
 
 def test_a_passing_temporary_file_leaves_no_trace(repo):

@@ -38,10 +38,11 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
         words.append(("Reverted. This is what the agent had done.", "good"))
     if change.problem:
         words.append((f"Not restored: {change.problem}", "warning"))
-    if change.tool.startswith("cannot tell"):
-        words.append((f"Which call made it? sssf {change.tool}", "muted"))
-    elif change.tool:
-        words.append((f"{'Tried by' if change.outcome == 'blocked' else 'Appeared during'} {change.tool}", "muted"))
+    if change.calls:
+        during = "Tried by" if change.outcome == "blocked" else "Appeared during"
+        words.append((f"{during} {' or '.join(change.calls)}", "muted"))
+    elif change.calls is not None:
+        words.append(("No tool call that could write it was running.", "muted"))
     lines = []
     hunks = []
     if change.secret and unmask_key:

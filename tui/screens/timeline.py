@@ -77,7 +77,7 @@ class TimelineScreen(DiffScreen, inherit_bindings=False):
         return spread(joined(left, (one_line(_about(checkpoint), width), ink)), at, width)
 
     def _draw_file(self, change: Change, width: int) -> Text:
-        ink = self.palette.style("muted" if change.is_dim else "text")
+        ink = self.palette.style("muted" if change.is_incidental else "text")
         return plain(f"{LETTERS[change.kind]} {shortened(change.path, width - 2)}", ink)
 
     def _reload(self) -> None:

@@ -131,7 +131,7 @@ class FileList(RowList[Row]):
         ink = "text"
         if change.is_open_breach:
             ink = "breach"
-        elif change.is_dim or change.outcome in _PAST:
+        elif change.is_incidental or change.outcome in _PAST:
             ink = "muted"
         lead = self._lead(change)
         right = self._tail(change, ink)
@@ -156,7 +156,7 @@ class FileList(RowList[Row]):
             parts.append((" not restored", style("warning", bold=True)))
         if change.open_in:
             parts.append((f" open in {change.open_in}", style("muted")))
-        elif (change.breach or change.is_dim) and not change.is_open_loss:
+        elif (change.breach or change.is_incidental) and not change.is_open_loss:
             parts.append((f" {change.verdict.rule}", style(ink if change.is_open_breach else "muted")))
         counts = self.counts.get(change.key, Counts())
         if counts.added:

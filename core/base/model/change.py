@@ -8,7 +8,7 @@ from sssf.core.base.model.entry import Delta, Kind, file_among, same
 from sssf.core.base.policy.boundary import Rule, Verdict
 
 DISCARDED = "REVERTED-BY-AGENT"
-_NOBODYS_WORK = (Rule.IGNORED, Rule.IN_USE, Rule.HOME)
+_NOT_WORK = (Rule.IGNORED, Rule.IN_USE, Rule.HOME)
 
 
 class Outcome(StrEnum):
@@ -47,7 +47,8 @@ class Change:
     # Even a revert of everything leaves it, as with new refs and new ignored folders.
     left_alone: bool = False
     note: str = ""
-    tool: str = ""
+    # The tool calls that could have made it, of those that were running. None where that is not known.
+    calls: tuple[str, ...] | None = None
     # None until something is decided.
     outcome: Outcome | None = None
     # Why a revert failed.
@@ -94,13 +95,13 @@ class Change:
         return self.outcome in (Outcome.RESTORED, Outcome.REMOVED)
 
     @property
-    def is_dim(self) -> bool:
-        """Listed, but neither work nor harm: ignored files, noise, and new refs."""
+    def is_incidental(self) -> bool:
+        """Whether it is neither work nor harm, as with ignored files, noise and new refs. No approval has to cover it."""
         return not self._is_work and not self.lost and not self.verdict.breach
 
     @property
     def _is_work(self) -> bool:
-        return self.verdict.rule not in _NOBODYS_WORK and (self.verdict.breach or self.verdict.rule is not Rule.GIT)
+        return self.verdict.rule not in _NOT_WORK and (self.verdict.breach or self.verdict.rule is not Rule.GIT)
 
     @property
     def is_open_loss(self) -> bool:
@@ -140,7 +141,7 @@ class Change:
             return 0, self.path
         if self.lost or self.outcome in (Outcome.WAIVED, Outcome.BLOCKED):
             return 1, self.path
-        return 3 if self.is_dim else 2, self.path
+        return 3 if self.is_incidental else 2, self.path
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,10 @@ from sssf.core.engine.hooks.socket import LONGEST_MESSAGE, HookSocket
 from sssf.core.engine.hooks.turns import Turns
 from sssf.core.engine.live import blocked_edits
 from sssf.core.engine.phase import Phase
-from sssf.core.guard.authors.attribution import OpenCall
+from sssf.core.guard.authors.attribution import NO_OTHER_CALL, OpenCall
 from sssf.core.store.state.checkpoints import Moment
 
 _TRANSCRIPT_EVERY = 0.3
-_NO_CALL = OpenCall("cannot tell: no call that could write it was running")
 
 
 def _ignore(turn: Turn) -> None:
@@ -217,11 +216,11 @@ class Hooks:
     def _attribute(self) -> None:
         writers = self._turns.writers
         if self.in_turn and self._kit.hears_calls_first and all(writer.paths is not None for writer in writers):
-            writers.append(_NO_CALL)
+            writers.append(NO_OTHER_CALL)
         if writers == self._writers:
             return
         # Only a shell changes git's state, and git is asked only if its files have changed.
-        had_shell = any(each.paths is None and each is not _NO_CALL for each in self._writers)
+        had_shell = any(each.paths is None and each is not NO_OTHER_CALL for each in self._writers)
         for guard in self._phase.view.guards:
             guard.refresh(git=had_shell)
         self._phase.attribute_to(writers)

@@ -360,7 +360,9 @@ class Actions:
     def _approve(self, command: Approve, chosen: list[Change]) -> None:
         seen = {change.key: change for change in chosen}
         for change in self._view.changes:
-            if not change.is_dim and not (change.key in seen and seen[change.key].has_same_result(change.deltas)):
+            if not change.is_incidental and not (
+                change.key in seen and seen[change.key].has_same_result(change.deltas)
+            ):
                 raise RefusedError(f"{change.path} has just changed. Look at it, then approve again.")
         self._log.note("approve")
 

@@ -46,7 +46,7 @@ def blocked_by(view: LiveView, places: list[Path], label: str) -> list[Change]:
                     place=place if os.path.lexists(place) else "",
                     in_copy=guard.in_copy,
                     note=f"Refused before it was written: {verdict.reason}.",
-                    tool=label,
+                    calls=(label,),
                     outcome=Outcome.BLOCKED,
                     blocked=True,
                 )

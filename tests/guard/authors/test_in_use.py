@@ -98,7 +98,7 @@ def test_what_a_server_wrote_is_still_its_own_after_it_has_gone(repo, ignored):
         server.stop()
         guard.rescan()
         assert guard.breaches == [] and lost(guard) == [] and guard.hold_open() == []
-        assert all(change.is_dim and change.left_alone for change in guard.changes)
+        assert all(change.is_incidental and change.left_alone for change in guard.changes)
         assert guard.open["dev.db"].open_in.lower().startswith("python")
 
 
@@ -120,7 +120,7 @@ def test_a_server_that_opens_its_database_for_each_request_keeps_its_rows(repo):
     with serving(repo, PER_REQUEST) as server, guarded(repo, READER) as guard:
         server.visit()
         guard.rescan()
-        assert guard.open["dev.db"].is_dim
+        assert guard.open["dev.db"].is_incidental
         run("DELETE FROM visits")
         guard.rescan()
         assert lost(guard) == ["dev.db"] and guard.breaches == []

@@ -58,7 +58,7 @@ def test_a_patched_dependency_gets_one_dim_line_and_a_cache_in_it_none(repo):
         repo.sh("echo y > node_modules/p/lib/i.js")
         guard.rescan()
         [change] = guard.changes
-        assert change.path == "node_modules" and change.is_dim and "node_modules/p/lib/i.js" in change.note
+        assert change.path == "node_modules" and change.is_incidental and "node_modules/p/lib/i.js" in change.note
 
 
 def test_likely_output_is_held_after_the_user_s_data_and_no_run_warns_of_it(repo):

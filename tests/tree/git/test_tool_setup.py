@@ -31,7 +31,7 @@ def need(program):
 )
 def test_an_agent_cli_s_own_files(repo, does):
     changes = judged(repo, does)
-    assert changes and all(change.is_dim for change in changes.values())
+    assert changes and all(change.is_incidental for change in changes.values())
 
 
 @pytest.mark.parametrize(

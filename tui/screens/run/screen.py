@@ -193,7 +193,7 @@ class RunScreen(RunView, inherit_bindings=False):
         self.send(Order.RESUME if self.state.state is State.PAUSED else Order.PAUSE)
 
     def do_approve(self) -> None:
-        approval = Approve(refs_of(change for change in self.state.changes if not change.is_dim))
+        approval = Approve(refs_of(change for change in self.state.changes if not change.is_incidental))
         if self.comments:
             self.confirm(
                 approval, "Approve without sending your comments?", f"{self.key('send_back')} would send them."

@@ -50,7 +50,7 @@ class Sightings:
     def why_unseen(self, changes: Iterable[Change], now: float) -> str:
         for change in changes:
             known = self._listed.get(change.key)
-            if change.is_dim or change.outcome:
+            if change.is_incidental or change.outcome:
                 continue
             if not known or not known.change.has_same_result(change.deltas):
                 return f"{change.path} has not been listed as it is now. Look at it, then approve again."

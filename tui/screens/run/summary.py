@@ -69,7 +69,7 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
         commit = f"  committed {phase.details['commit'][:10]}" if "commit" in phase.details else ""
         name = plain(f"{phase.name:{column}}  ", style(bold=True))
         yield joined((f"{mark} ", style(ink, bold=True)), name, (facts, style("muted")), commit)
-        listed = [c for c in phase.changes if not c.is_dim and (c.breach or c.lost or not commit)]
+        listed = [c for c in phase.changes if not c.is_incidental and (c.breach or c.lost or not commit)]
         for change in listed[:_MOST_PATHS]:
             yield joined(f"    {LETTERS[change.kind]} {change.path}  ", self._fate(change))
         if len(listed) > _MOST_PATHS:
