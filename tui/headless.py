@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from sssf.core.api.changes import Change
-from sssf.core.api.text import count, encode, shown_error, visible
+from sssf.core.api.text import count, encode, visible
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.report import PhaseReport, RunReport, Status
 from sssf.tui import console
@@ -109,13 +109,13 @@ class Headless:
         if len(listed) > _MOST_LINES:
             self._write(f"  and {count(len(listed) - _MOST_LINES, 'more path')}; see `sssf show`\n")
         if report.error:
-            self._write(f"{shown_error(report.error)}\n", "red")
+            self._write(f"{report.error}\n", "red")
 
     def recap(self, report: RunReport) -> None:
         """What stays in the terminal once the app has closed."""
         for phase in report.phases:
             if phase is report.phases[-1] and phase.error:
-                self._write(f"{shown_error(phase.error)}\n", "red")
+                self._write(f"{phase.error}\n", "red")
             for warning in phase.warnings:
                 self.notify(events.Noticed(warning, "warning"))
         self.run_ended(report)

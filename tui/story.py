@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sssf.core.api.history import Row, workflow_name
-from sssf.core.api.text import count, shown_error, visible
+from sssf.core.api.text import count, visible
 from sssf.tui import console
 from sssf.tui.wording import LETTERS, dollars, duration, local_time, one_line, seconds_between
 
@@ -72,7 +72,7 @@ def decided_in(phase: Row) -> Words:
         # The rows say what is lost now, and this may have been mended since.
         if not warning.startswith(("LOST", "REVERTED-BY-AGENT")):
             yield from _lines(warning, "warning")
-    yield from _lines(shown_error(phase["error"] or ""), "warning")
+    yield from _lines(phase["error"] or "", "warning")
 
 
 def _fate(change: Row) -> str:

@@ -7,11 +7,11 @@ from sssf.core.base.model.change import DISCARDED, Change, Outcome
 from sssf.core.base.model.entry import Kind
 from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.base.text import count, visible
+from sssf.core.config.files import SSSF_PROTECTED
 from sssf.core.guard.content import describe
 from sssf.core.guard.git.rules import FORCED_PUSH, MAY_COMMIT, PUSHED_OVER_WORK
 from sssf.core.history.advice import restore_command
 from sssf.core.history.rows import UNDECIDED, PathRow
-from sssf.core.history.sssf_names import ALWAYS_BARRED
 from sssf.core.history.writer import Trace
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.store import Store
@@ -32,16 +32,17 @@ _WORDS = {
 }
 
 
-def _scope(boundary: Boundary) -> str:
+def _limits_of(boundary: Boundary, breached: list[PathRow]) -> str:
     allowed = boundary.roots if boundary.writes is None else boundary.writes
     if allowed is not None:
         return f"limited to {list(allowed)}" if allowed else "read-only"
-    if barred := [*boundary.protected, *boundary.forbidden]:
-        return f"barred from {barred}"
-    return f"barred from {ALWAYS_BARRED}"
+    # SSSF's places are protected by default, and mean nothing to most people until one of them is written.
+    names_sssf = any(row.path.startswith("adws") for row in breached)
+    barred = [text for text in (*boundary.protected, *boundary.forbidden) if names_sssf or text not in SSSF_PROTECTED]
+    return f"barred from {barred}" if barred else "barred from sssf's config, guarded files and git's own state"
 
 
-def breach_text(boundary: Boundary, rows: Iterable[PathRow]) -> str:
+def breach_text(boundary: Boundary, rows: list[PathRow]) -> str:
     lines = []
     for row in sorted(rows, key=lambda row: row.path):
         words = _WORDS.get(row.outcome, row.outcome)
@@ -51,7 +52,7 @@ def breach_text(boundary: Boundary, rows: Iterable[PathRow]) -> str:
             fate = "restored" if row.outcome == Outcome.RESTORED else f"lost; {words}"
             words = f"{DISCARDED} (uncommitted work {fate})"
         lines.append(f"  - {visible(row.path)} — {visible(words)}")
-    return "\n".join([f"{boundary.agent} is {_scope(boundary)} but modified {len(lines)} path(s):", *lines])
+    return "\n".join([f"{boundary.agent} is {_limits_of(boundary, rows)} but modified {len(lines)} path(s):", *lines])
 
 
 def failure_text(boundary: Boundary, changes: list[Change], reason: str) -> str:

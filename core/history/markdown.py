@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sssf.core.base.text import count, visible, visible_block
-from sssf.core.history.sssf_names import shown_error
 
 Row = dict[str, Any]
 _WIDTH = 100
@@ -181,7 +180,7 @@ class Page:
                 lines.append(f"{'met' if finding['met'] else '**not met**'}: {self._code(finding['requirement'])}")
             yield from _listed(lines)
         if phase["error"]:
-            yield self._block(shown_error(phase["error"]))
+            yield self._block(phase["error"])
         lines = [f"comment on {self._code(c.get('path'))}: {self._code(c.get('text'))}" for c in phase["comments"]]
         for decision in phase["decisions"]:
             words = [_DECISIONS.get(decision["action"]) or self._code(decision["action"])]

@@ -1,4 +1,4 @@
-"""SSSF's places stay in what is stored and in JSON, and are shown only for a breach among them."""
+"""SSSF's places stay in a breach's stored limits, and are shown only for a breach among them."""
 
 import pytest
 from driving import opened
@@ -29,9 +29,8 @@ def test_a_breach_elsewhere_does_not_name_them(repo, config, scope):
     repo.configure(config)
     for text in told_after(repo, "echo >> sssf.config.yaml"):
         assert scope in text and "adws" not in text
-    assert "'adws/adw_modules/'" in repo.sssf("wait", "last", "--json").phase["error"]
-    [(stored,)] = repo.query("SELECT error FROM phases WHERE error IS NOT NULL")
-    assert "'adws/adw_modules/'" in stored
+    [(stored,)] = repo.query("SELECT payload_json FROM events WHERE name = 'permission_breach'")
+    assert '"adws/adw_modules/"' in stored
 
 
 def test_a_breach_among_them_names_them(repo):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sssf.core.api.errors import UsageError
-from sssf.core.api.text import count, shown_error, visible
+from sssf.core.api.text import count, visible
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.wording import LETTERS, duration, one_line
@@ -125,7 +125,7 @@ def _tell(report: dict[str, Any]) -> None:
         if len(changes) > _MOST_PATHS:
             console.say(f"  and {count(len(changes) - _MOST_PATHS, 'more path')}; see `sssf show`")
         if phase["error"]:
-            console.say(shown_error(phase["error"]), colour="red")
+            console.say(phase["error"], colour="red")
         for warning in phase["warnings"]:
             console.say(visible(f"warning: {warning}"), colour="yellow")
     if report["error"]:
