@@ -1,6 +1,7 @@
-"""One changed path, judged."""
+"""One changed path with its verdict, and the list of them that people see."""
 
-from collections.abc import Sequence
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -8,6 +9,8 @@ from sssf.core.base.model.entry import Delta, Kind, file_among, same
 from sssf.core.base.policy.boundary import Rule, Verdict
 
 DISCARDED = "REVERTED-BY-AGENT"
+# Whether a change is in a throwaway copy, and its path.
+Key = tuple[bool, str]
 _NOT_WORK = (Rule.IGNORED, Rule.IN_USE, Rule.HOME)
 
 
@@ -64,7 +67,7 @@ class Change:
     blocked: bool = False
 
     @property
-    def key(self) -> tuple[bool, str]:
+    def key(self) -> Key:
         return self.in_copy, self.path
 
     @property
@@ -146,27 +149,76 @@ class Change:
 
 @dataclass(frozen=True)
 class Tally:
-    """What a list of changes comes to. `lost` is the first path whose loss is undecided, of `losses` in all.
-
-    `wiped` says that some such path is also a breach.
-    """
+    """What a list of changes comes to."""
 
     breaches: int = 0
     open_breaches: int = 0
     reverted: bool = False
+    # The first path whose loss is undecided, whether any such path is also a breach, and how many there are.
     lost: str = ""
     wiped: bool = False
     losses: int = 0
 
     @classmethod
-    def of(cls, changes: Sequence[Change]) -> "Tally":
-        breaches = [change for change in changes if change.breach]
-        lost = [change for change in changes if change.lost and not change.outcome]
-        return cls(
-            breaches=len(breaches),
-            open_breaches=sum(change.is_open_breach for change in breaches),
-            reverted=any(change.is_reverted for change in changes if change.outcome),
-            lost=lost[0].path if lost else "",
-            wiped=any(change.breach for change in lost),
-            losses=len(lost),
+    def of(cls, changes: Iterable[Change]) -> "Tally":
+        return ChangeList(changes).tally
+
+
+class ChangeList:
+    """Changes in the order in which they are shown, with their tally. An update costs only what it changes."""
+
+    def __init__(self, changes: Iterable[Change] = ()) -> None:
+        self._by_key: dict[Key, Change] = {}
+        self._ordered: list[Change] = []
+        self._breaches: set[Key] = set()
+        self._open_breaches: set[Key] = set()
+        self._reverted: set[Key] = set()
+        self._open_losses: set[Key] = set()
+        self.update(changes)
+
+    @property
+    def changes(self) -> list[Change]:
+        """A copy, which another thread may keep."""
+        return list(self._ordered)
+
+    @property
+    def tally(self) -> Tally:
+        first_loss = min((self._by_key[key] for key in self._open_losses), key=_position, default=None)
+        return Tally(
+            breaches=len(self._breaches),
+            open_breaches=len(self._open_breaches),
+            reverted=bool(self._reverted),
+            lost=first_loss.path if first_loss else "",
+            wiped=not self._open_losses.isdisjoint(self._breaches),
+            losses=len(self._open_losses),
         )
+
+    def update(self, changed: Iterable[Change], gone: Iterable[Key] = ()) -> None:
+        for key in gone:
+            self._remove(key)
+        for change in sorted(changed, key=_position):
+            key = change.key
+            self._remove(key)
+            self._by_key[key] = change
+            if self._ordered and _position(change) < _position(self._ordered[-1]):
+                insort(self._ordered, change, key=_position)
+            else:
+                self._ordered.append(change)
+            if change.breach:
+                self._breaches.add(key)
+            if change.is_open_breach:
+                self._open_breaches.add(key)
+            if change.is_reverted:
+                self._reverted.add(key)
+            if change.lost and not change.outcome:
+                self._open_losses.add(key)
+
+    def _remove(self, key: Key) -> None:
+        if change := self._by_key.pop(key, None):
+            del self._ordered[bisect_left(self._ordered, _position(change), key=_position)]
+            for keys in (self._breaches, self._open_breaches, self._reverted, self._open_losses):
+                keys.discard(key)
+
+
+def _position(change: Change) -> tuple[tuple[int, str], bool]:
+    return change.rank, change.in_copy

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from sssf.core.base.model.change import Change, Tally
+from sssf.core.base.model.change import Change, ChangeList, Key, Tally
 from sssf.core.base.protocol.events import ChangesUpdated, Event
-
-Key = tuple[bool, str]
 
 
 @dataclass(frozen=True)
@@ -19,20 +17,19 @@ class Patcher:
     """What one connection has carried so far. Each end has its own."""
 
     def __init__(self) -> None:
-        self._known: dict[Key, Change] = {}
+        self._sent: dict[Key, Change] = {}
+        self._received = ChangeList()
 
     def shrink(self, event: Event) -> Event:
         if not isinstance(event, ChangesUpdated):
             return event
-        before = self._known
-        self._known = {change.key: change for change in event.changes}
-        changed = [change for key, change in self._known.items() if before.get(key) is not change]
-        return ChangesPatched(changed, list(before.keys() - self._known.keys()), event.tally)
+        before = self._sent
+        self._sent = {change.key: change for change in event.changes}
+        changed = [change for key, change in self._sent.items() if before.get(key) is not change]
+        return ChangesPatched(changed, list(before.keys() - self._sent.keys()), event.tally)
 
     def expand(self, event: Event) -> Event:
         if not isinstance(event, ChangesPatched):
             return event
-        for key in event.gone:
-            del self._known[key]
-        self._known.update((change.key, change) for change in event.changed)
-        return ChangesUpdated(sorted(self._known.values(), key=lambda change: change.rank), event.tally)
+        self._received.update(event.changed, event.gone)
+        return ChangesUpdated(self._received.changes, event.tally)

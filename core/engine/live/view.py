@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from sssf.core.base.model.change import Change, Tally
+from sssf.core.base.model.change import Change, ChangeList, Key
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.events import Operator
 from sssf.core.engine.change_log import ChangeLog
@@ -35,8 +35,9 @@ class LiveView:
         self._on_put_back = on_put_back
         self._schedulers = [ScanScheduler(real)]
         # Edits that were refused, by key. Any real change to the same path is listed in their place.
-        self.blocked: dict[tuple[bool, str], Change] = {}
-        self._preview: list[Change] = []
+        self.blocked: dict[Key, Change] = {}
+        self._preview: dict[Key, Change] = {}
+        self._shown = ChangeList()
         self._unanswered: list[Change] = []
 
     def watch_copy(self, guard: Guard) -> None:
@@ -54,13 +55,19 @@ class LiveView:
 
     @property
     def changes(self) -> list[Change]:
-        found = self.blocked | {change.key: change for change in self._preview}
-        for guard in self.guards:
-            found.update((change.key, change) for change in (guard.settled | guard.open).values())
-        for key, row in self.blocked.items():
-            if found[key].is_reverted:
-                found[key] = replace(found[key], blocked=row.blocked)
-        return sorted(found.values(), key=lambda change: change.rank)
+        """As the guards have them now, which may be later than what has been shown."""
+        keys = {(guard.in_copy, path) for guard in self.guards for path in (*guard.open, *guard.settled)}
+        rows = map(self._row_at, keys.union(self.blocked, self._preview))
+        return sorted(filter(None, rows), key=lambda change: (change.rank, change.in_copy))
+
+    def _row_at(self, key: Key) -> Change | None:
+        in_copy, path = key
+        guard = self.copy if in_copy else self.real
+        change = (guard and (guard.open.get(path) or guard.settled.get(path))) or self._preview.get(key)
+        blocked = self.blocked.get(key)
+        if change and blocked and change.is_reverted:
+            return replace(change, blocked=blocked.blocked)
+        return change or blocked
 
     @property
     def breaches(self) -> list[Change]:
@@ -75,17 +82,18 @@ class LiveView:
         self.blocked.update((row.key, row) for row in rows)
         unchanged = [row for row in rows if row.path not in self.guard_of(row).open]
         self.change_log.record([row for row in unchanged if row.path not in self.guard_of(row).settled])
-        self.show()
+        self._show({row.key for row in rows})
 
     @contextmanager
     def previewing(self, changes: list[Change]) -> Iterator[None]:
         """Also list changes that no guard has, such as those of a proposal."""
-        self._preview = changes
-        self.show()
+        self._preview = {change.key: change for change in changes}
+        self._show(set(self._preview))
         try:
             yield
         finally:
-            self._preview = []
+            self._preview = {}
+            self._shown = ChangeList(self.changes)
 
     @property
     def descriptors(self) -> list[int]:
@@ -111,7 +119,8 @@ class LiveView:
         findings = [scheduler.findings(final) for scheduler in self._schedulers]
         if any(found.changed for found in findings):
             self._on_change(findings[0].changed)
-            self.show()
+            by_guard = zip(self.guards, findings, strict=True)
+            self._show({(guard.in_copy, path) for guard, found in by_guard for path in found.changed})
         for found in findings:
             self._unanswered += found.confirmed
             if found.confirmed:
@@ -132,8 +141,13 @@ class LiveView:
         return [change for change in now if change and change.is_open_breach]
 
     def show(self) -> None:
-        changes = self.changes
-        self._operator.notify(events.ChangesUpdated(changes, Tally.of(changes)))
+        """Tell the operator of every change, whether or not it has been published."""
+        self._show({(guard.in_copy, path) for guard in self.guards for path in guard.updated})
+
+    def _show(self, updated: set[Key]) -> None:
+        rows = {key: self._row_at(key) for key in updated}
+        self._shown.update(filter(None, rows.values()), [key for key, row in rows.items() if not row])
+        self._operator.notify(events.ChangesUpdated(self._shown.changes, self._shown.tally))
 
     def expect_writes(self) -> None:
         """The last full scan no longer speaks for the tree."""
