@@ -99,7 +99,7 @@ class Change:
 
     @property
     def is_incidental(self) -> bool:
-        """Whether it is neither work nor harm, as with ignored files, noise and new refs. No approval has to cover it."""
+        """Whether it is neither work nor harm, as with ignored files and new refs. No approval has to cover it."""
         return not self._is_work and not self.lost and not self.verdict.breach
 
     @property
