@@ -58,8 +58,8 @@ class FactFinder:
             facts.open_in = open_in
             facts.is_mostly_wiped = facts.fate.lost and self.losses.is_mostly_wiped(file)
         # A call that only stages a file did not write it.
-        is_same_file = earlier and earlier.calls and earlier.file and file and same(earlier.file.after, file.after)
-        if earlier and (is_same_file or have_same_result(facts.deltas, earlier.deltas)):
+        is_same_file = earlier and earlier.file and file and same(earlier.file.after, file.after)
+        if earlier and ((is_same_file and earlier.calls is not None) or have_same_result(facts.deltas, earlier.deltas)):
             facts.calls = earlier.calls
         else:
             facts.calls = self.attribution.of(facts.path)
