@@ -87,7 +87,7 @@ class Page:
         return "\n\n".join(parts) + "\n"
 
     def _changes(self, mark: str) -> list[tuple[Row, Row]]:
-        return [(phase, change) for phase in self._phases for change in phase["changes"] if change[mark]]
+        return [(phase, change) for phase in self._phases for change in phase["changes"] if change.get(mark)]
 
     def _heading(self) -> Iterator[str]:
         story = self._story
