@@ -10,7 +10,7 @@ from sssf.core.config.loading import Config
 from sssf.core.engine.workspace import Workspace
 from sssf.core.staging import outbox_socket
 from sssf.core.staging.outbox import Outbox
-from sssf.core.staging.outbox_records import Record, RecordStatus, left_behind
+from sssf.core.staging.outbox_records import Record, RecordStatus, partial_flush_warnings
 from sssf.core.store.tree.store import Store
 
 __all__ = ["Config", "Flushed", "Listing", "Record", "RecordStatus", "discard", "flush", "listing", "propose"]
@@ -51,7 +51,7 @@ def flush(config: Config, ids: Sequence[str] = (), everything: bool = False, run
     with Workspace(config.root) as workspace:
         outbox = Outbox(workspace, config)
         flushed = outbox.flush(ids, everything, run)
-        return Flushed(flushed, left_behind(flushed, outbox.records()))
+        return Flushed(flushed, partial_flush_warnings(flushed, outbox.records()))
 
 
 def discard(config: Config, ids: Sequence[str]) -> list[Record]:

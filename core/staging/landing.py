@@ -2,7 +2,9 @@
 
 import json
 import shlex
+from collections.abc import Iterable
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import partial
 
 from sssf.core.base.errors import Denial, DeniedError
@@ -23,8 +25,35 @@ from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action
 from sssf.core.staging.proposal_records import Proposal, ProposalStatus, find
 from sssf.core.staging.proposals import check_base
-from sssf.core.staging.stale_packages import stale_packages
 from sssf.core.store.state.documents import RunRecord
+
+_INSTALL = {
+    "package-lock.json": "npm ci",
+    "npm-shrinkwrap.json": "npm ci",
+    "pnpm-lock.yaml": "pnpm install",
+    "yarn.lock": "yarn install",
+    "bun.lock*": "bun install",
+    "uv.lock": "uv sync",
+    "poetry.lock": "poetry install",
+    "pdm.lock": "pdm sync",
+    "Pipfile.lock": "pipenv sync",
+    "requirements*.txt": "pip install -r {name}",
+    "requirements*.lock": "pip install -r {name}",
+    "Gemfile.lock": "bundle install",
+    "composer.lock": "composer install",
+}
+
+
+def stale_package_warnings(paths: Iterable[str]) -> list[str]:
+    """A warning for each lock file that has landed. Its packages were installed only in the throwaway copy."""
+    warnings = []
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        if command := next((text for pattern, text in _INSTALL.items() if fnmatchcase(name, pattern)), None):
+            where = f" in {folder}/" if folder else ""
+            advice = f"Run `{command.format(name=name)}`{where}."
+            warnings.append(f"{path} has changed, so the installed packages are stale. {advice}")
+    return warnings
 
 
 def _authorize_landing(run: Run, proposal: Proposal) -> None:
@@ -110,7 +139,7 @@ def _apply_and_commit(phase: Phase, proposal: Proposal) -> None:
     phase.event("log", "proposal", proposal.json())
     landed = f"landed as {proposal.commit[:10]}" if proposal.commit else "landed, with nothing to commit"
     phase.notify(Noticed(f"Proposal {proposal.id} {landed}."))
-    for warning in stale_packages(delta.path for delta in proposal.deltas):
+    for warning in stale_package_warnings(delta.path for delta in proposal.deltas):
         phase.warn(warning)
 
 

@@ -1,4 +1,4 @@
-"""The outbox: writes that wait for a flush. The ledger is the truth; the files in data_dir are only for reading."""
+"""The outbox: writes that wait for a flush. The records are in the ledger; the files in data_dir are only a report."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import BinaryIO
 
 from sssf.core.base.errors import EXPECTED, Denial, DeniedError, RefusedError, UsageError
@@ -18,11 +19,13 @@ from sssf.core.base.protocol.report import Status
 from sssf.core.base.system.git import isolated as git
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
+from sssf.core.engine import scratch_copy
 from sssf.core.engine.change_log import ChangeLog
 from sssf.core.engine.data_folder import write_data
+from sssf.core.engine.phase import Phase
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal, actions, in_effect
-from sssf.core.staging.outbox_records import Record, RecordStatus, SpentFlush
+from sssf.core.staging.outbox_records import Record, RecordStatus, UsedFlush
 from sssf.core.store.state.ledger import CLOSED
 from sssf.core.store.tree.restore import Restorer
 
@@ -54,29 +57,29 @@ class Outbox:
         self.config = config
 
     def records(self) -> list[Record]:
-        """A flush counts while its action is in effect, so a crash or an undo cannot leave the two at odds."""
-        standing = in_effect(self._ledger)
+        """A record counts as flushed while its journal action is in effect, so its status follows a crash or an undo."""
+        in_force = in_effect(self._ledger)
         known = {action.id for action in actions(self._ledger)}
 
-        def as_it_stands(record: Record) -> Record:
+        def with_current_status(record: Record) -> Record:
             if record.action not in known or record.status not in (RecordStatus.QUEUED, RecordStatus.FLUSHED):
                 return record
-            return replace(record, status=RecordStatus.FLUSHED if record.action in standing else RecordStatus.QUEUED)
+            return replace(record, status=RecordStatus.FLUSHED if record.action in in_force else RecordStatus.QUEUED)
 
-        return [as_it_stands(record) for record in self._ledger.load(Record)]
+        return [with_current_status(record) for record in self._ledger.load(Record)]
 
     def _save(self, records: Iterable[Record]) -> None:
         self._ledger.save_all((record, record.ledger_state) for record in records)
 
-    def _write_for_readers(self, name: str, text: str) -> None:
-        """What it tells of has happened already, so that must not fail because an agent left a link in the way."""
+    def _write_in_data_dir(self, name: str, text: str) -> None:
+        """These files only report what has happened, so failing to write one is no error."""
         with suppress(*EXPECTED):
             write_data(self.config, self.config.data_dir / name, text.encode())
 
     def publish(self) -> None:
-        self._write_for_readers("outbox.jsonl", "".join(json.dumps(record.json()) + "\n" for record in self.records()))
+        self._write_in_data_dir("outbox.jsonl", "".join(json.dumps(record.json()) + "\n" for record in self.records()))
 
-    def _objection(self, delta: Delta, boundary: Boundary) -> str:
+    def _refusal(self, delta: Delta, boundary: Boundary) -> str:
         """Why this write may not land, judged as strictly as if git tracked the path."""
         path = delta.path
         root = self._workspace.root
@@ -106,7 +109,7 @@ class Outbox:
         with workspace.desk():
             oid, size = workspace.store.put_stream(content, workspace.algorithm)
             delta = Delta(Kind.FILE, path, None, Entry(stat.S_IFREG | 0o644, oid, size))
-            reason = self._objection(delta, boundary)
+            reason = self._refusal(delta, boundary)
             target = workspace.root / path
             if not reason and (target.is_symlink() or target.is_dir()):
                 reason = f"{path} is a {'symlink' if target.is_symlink() else 'folder'}"
@@ -114,14 +117,14 @@ class Outbox:
                 old = workspace.store.hold(str(target), workspace.algorithm)
                 delta = delta._replace(before=old, after=Entry(old.mode, oid, size))
             workspace.store.sync()
-            record = self._new(delta, boundary, reason, run="", masked=boundary.looks_secret(path))
+            record = self._new_record(delta, boundary, reason, run="", masked=boundary.looks_secret(path))
             self._save([record])
             self.publish()
         if reason:
             self._trace("propose", [record], DeniedError(Denial.PATH_BLOCKED, reason), boundary)
         return record
 
-    def _new(self, delta: Delta, boundary: Boundary, reason: str, run: str, masked: bool) -> Record:
+    def _new_record(self, delta: Delta, boundary: Boundary, reason: str, run: str, masked: bool) -> Record:
         return Record(
             delta=delta,
             demo_id=self.config.permit.demo_id,
@@ -141,10 +144,10 @@ class Outbox:
         for change in sorted(changes, key=lambda change: change.kind != "deleted"):
             is_a_write = change.in_copy and not change.is_incidental and (change.breach or not change.is_reverted)
             if is_a_write and (file := change.file):
-                reason = change.verdict.reason if change.breach else self._objection(file, boundary)
+                reason = change.verdict.reason if change.breach else self._refusal(file, boundary)
                 if reason and not change.breach:
                     change = replace(change, verdict=Verdict(Rule.PERMIT, True, reason))
-                records.append(self._new(file, boundary, reason, run, change.secret))
+                records.append(self._new_record(file, boundary, reason, run, change.secret))
                 change = replace(change, outcome=Outcome.REJECTED if reason else Outcome.QUEUED)
             settled.append(change)
         with self._workspace.desk():
@@ -173,7 +176,7 @@ class Outbox:
         return chosen
 
     def used(self) -> int:
-        return len(self._ledger.find(kind=SpentFlush.KIND, run=self.config.permit.demo_id))
+        return len(self._ledger.find(kind=UsedFlush.KIND, run=self.config.permit.demo_id))
 
     def _choose(self, ids: Sequence[str], everything: bool, run: str) -> list[Record]:
         if ids:
@@ -196,20 +199,20 @@ class Outbox:
                 self._trace("flush", [], denial)
                 raise
             self._check_targets(chosen, journal.restorer)
-            flushed = self._land(chosen, journal)
+            flushed = self._write_files(chosen, journal)
             self._trace("flush", flushed)
             self.publish()
             self._write_receipt()
         return flushed
 
-    def _land(self, chosen: list[Record], journal: Journal) -> list[Record]:
+    def _write_files(self, chosen: list[Record], journal: Journal) -> list[Record]:
         action = Action("flush")
         self._save(replace(record, action=action.id) for record in chosen)
         # Counted before it lands: a crash may waste a flush, but can never give one too many.
-        self._ledger.save_all((SpentFlush(action.id, record.id, record.demo_id), CLOSED) for record in chosen)
+        self._ledger.save_all((UsedFlush(action.id, record.id, record.demo_id), CLOSED) for record in chosen)
         if failures := journal.apply(action, [record.delta for record in chosen], all_or_nothing=True):
             self._save(chosen)
-            spent = self._ledger.find(kind=SpentFlush.KIND)
+            spent = self._ledger.find(kind=UsedFlush.KIND)
             self._ledger.drop(stored for stored in spent if stored.id.startswith(action.id))
             paths = {record.delta.key: record.delta.path for record in chosen}
             key, reason = next(iter(failures.items()))
@@ -234,7 +237,7 @@ class Outbox:
                 raise DeniedError(Denial.PATH_BLOCKED, f"{path} was queued under another permit, {record.demo_id}")
             is_known = record.agent in self.config.agent_names
             agent = self.config.agent(record.agent) if is_known else Agent(name=record.agent, writes=record.writes)
-            if reason := self._objection(record.delta, permit_boundary(self.config, agent)):
+            if reason := self._refusal(record.delta, permit_boundary(self.config, agent)):
                 raise DeniedError(Denial.PATH_BLOCKED, f"{path}: {reason}")
 
     def _check_targets(self, chosen: list[Record], restorer: Restorer) -> None:
@@ -248,7 +251,7 @@ class Outbox:
             if in_the_way or not same(expected.get(path, current), record.delta.before):
                 advice = f"Discard it with `sssf outbox discard {record.id}`, and propose it again."
                 raise RefusedError(f"{in_the_way or path} has changed since record {record.id} was queued. {advice}")
-            # A file may take a folder's place only if all that the folder holds has been let go.
+            # A file may take a folder's place only if everything in the folder is being deleted too.
             inside = restorer.removal_of(path)
             for entry, found in zip(inside, restorer.current(inside), strict=True):
                 if not (isinstance(found, Entry) and found.is_folder) and entry.path not in deleted:
@@ -265,7 +268,7 @@ class Outbox:
             "count": self.used(),
             "flushed": [record.json() for record in flushed if record.demo_id == permit.demo_id],
         }
-        self._write_for_readers("flushed.json", json.dumps(receipt, indent=2) + "\n")
+        self._write_in_data_dir("flushed.json", json.dumps(receipt, indent=2) + "\n")
 
     def _trace(
         self, verb: str, records: list[Record], denial: DeniedError | None = None, boundary: Boundary | None = None
@@ -286,3 +289,14 @@ class Outbox:
                 trace.decision(run, phase, "approve", workspace.actor)
                 trace.end_phase(run, phase, verb, status, None)
             trace.end_run(run, status)
+
+
+def into_outbox(phase: Phase, agent: Agent) -> Path:
+    """Has the phase's agent work in a throwaway copy, whose writes become outbox records. Returns the copy."""
+    run = phase.run
+    boundary = permit_boundary(run.config, agent)
+
+    def settle(changes: list[Change]) -> list[Change]:
+        return Outbox(run.workspace, run.config).take_from_copy(scratch_copy.files_only(changes), boundary, run.id)
+
+    return scratch_copy.work_in_copy(phase, boundary, settle)

@@ -67,8 +67,8 @@ class Record(Document):
 
 
 @dataclass(frozen=True)
-class SpentFlush(Document):
-    """One record's landing, which counts against its permit's `max_flush` for good."""
+class UsedFlush(Document):
+    """One flush of one record. It counts against the permit's `max_flush` even if it is undone."""
 
     KIND = "flush"
 
@@ -80,7 +80,7 @@ class SpentFlush(Document):
         return f"{self.action}:{self.record}", self.demo_id
 
 
-def left_behind(flushed: list[Record], records: list[Record]) -> list[str]:
+def partial_flush_warnings(flushed: list[Record], records: list[Record]) -> list[str]:
     """A warning for each run of which only a part has landed, since that part may not work alone."""
     warnings = []
     for run in dict.fromkeys(record.run for record in flushed if record.run):

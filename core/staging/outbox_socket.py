@@ -37,7 +37,7 @@ def read_proposal(stream: BinaryIO) -> bytes:
 
 
 def _answer(config: Config, connection: socket.socket) -> None:
-    # Every run listens, and few are ever spoken to.
+    # Imported late, since every run listens and few ever get a proposal.
     from sssf.core.staging.outbox import Outbox
 
     connection.settimeout(_TIMEOUT_SECONDS)
@@ -69,8 +69,8 @@ def _stop(listener: socket.socket, path: Path) -> None:
 
 
 @contextmanager
-def taking_proposals(config: Config) -> Iterator[None]:
-    """For the life of a run. Most runs never use it, so one goes on without it if the socket cannot be made."""
+def serving_proposals(config: Config) -> Iterator[None]:
+    """Listens for the life of a run. Most runs never need the socket, so failing to make it is no error."""
     path = outbox_socket(config.root)
     with ExitStack() as stack:
         with suppress(OSError):
@@ -84,7 +84,7 @@ def taking_proposals(config: Config) -> Iterator[None]:
 
 
 def socket_for(root: Path) -> Path | None:
-    """That of the run which fences this process, if the run is in this work tree."""
+    """The socket of the run that fences this process, if that run is in this work tree."""
     named = os.environ.get(OUTBOX_SOCKET)
     return Path(named) if named and Path(named).is_relative_to(state_folder(root)) else None
 

@@ -33,7 +33,7 @@ class CommandResult:
     output: str
 
 
-def _identity(entry: Entry | None) -> tuple[int, str] | None:
+def _mode_and_id(entry: Entry | None) -> tuple[int, str] | None:
     return (entry.mode, entry.oid) if entry else None
 
 
@@ -73,7 +73,7 @@ class Proposal(Document):
         return [replace(change, outcome=Outcome.QUEUED) for change in listed]
 
     def digest(self) -> str:
-        files = sorted((delta.path, _identity(delta.old), _identity(delta.new)) for delta in self.deltas)
+        files = sorted((delta.path, _mode_and_id(delta.old), _mode_and_id(delta.new)) for delta in self.deltas)
         content = json.dumps([self.base, self.message, files, self.commands, self.grant], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()
 
@@ -111,7 +111,7 @@ def load_proposals(ledger: Ledger, **equal: str) -> list[Proposal]:
 
 
 def find(ledger: Ledger, name: str) -> Proposal:
-    """By its id, or the id of its run. `last` is the latest."""
+    """Finds a proposal by its id or its run's. `last` is the latest."""
     found = load_proposals(ledger, id=name) or load_proposals(ledger, run=name)
     if not found and name == "last":
         found = load_proposals(ledger)

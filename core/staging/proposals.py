@@ -7,7 +7,8 @@ from typing import Any
 
 from sssf.core.base.errors import Denial, DeniedError, RefusedError
 from sssf.core.base.model.change import Change, Outcome
-from sssf.core.base.model.entry import Delta
+from sssf.core.base.model.entry import Delta, same
+from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.policy.grants import Role
 from sssf.core.base.protocol.events import Noticed
 from sssf.core.config.loading import Config
@@ -17,11 +18,12 @@ from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec
 from sssf.core.engine.workspace import Workspace
-from sssf.core.staging.moved_base import carried_over
 from sssf.core.staging.proposal_records import Proposal, ProposalStatus, find
-from sssf.core.staging.rehearsal import Rehearsal, real_boundary
+from sssf.core.staging.rehearsal import Rehearsal, read_only_boundary
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.restore import Restorer
+from sssf.core.store.tree.store import Store
 
 
 def _queued(changes: list[Change]) -> list[Delta]:
@@ -39,10 +41,10 @@ def end_draft(run: Run, closed: ClosedPhase[Any], message: str, commands: list[l
     base = refs.head_commit(closed.snapshot.repos[""].refs)
     proposal = Proposal(run.id, closed.report.agent, base, message, _queued(changes), commands)
     proposal.masked = [change.path for change in changes if change.secret]
-    _seal(proposal, run, closed.id)
+    _save_with_hash(proposal, run, closed.id)
 
 
-def _seal(proposal: Proposal, run: Run, phase_id: str) -> None:
+def _save_with_hash(proposal: Proposal, run: Run, phase_id: str) -> None:
     proposal.hash = proposal.digest()
     proposal.save(run.workspace.ledger)
     run.record.proposal = run.report.proposal = proposal.id
@@ -70,10 +72,33 @@ def check_base(phase: Phase, proposal: Proposal, wants: list[Delta]) -> None:
         raise DeniedError(Denial.PROPOSAL_CHANGED, f"{', '.join(changed[:10])} changed since the rehearsal. {advice}")
 
 
-def _on_the_present_base(phase: Phase, proposal: Proposal) -> Proposal:
+def rebase_edits(edits: list[Delta], restorer: Restorer, root: str, store: Store) -> list[Delta]:
+    """An edit that the tree has already is dropped. Raises if one touches lines that have changed since."""
+    carried = []
+    clashes = []
+    for edit, current in zip(edits, restorer.current(edits), strict=True):
+        if same(current, edit.before):
+            carried.append(edit)
+        elif isinstance(current, str):
+            clashes.append(edit.path)
+        elif not same(current, edit.after):
+            if current and current.has_bytes:
+                current = store.hold(f"{root}/{edit.path}", restorer.algorithm)
+            try:
+                carried.append(edit._replace(before=current, after=carry_over(edit.old, edit.new, current, store)))
+            except Conflict:
+                clashes.append(edit.path)
+    if clashes:
+        problem = f"{', '.join(clashes[:10])} changed since the proposal was drafted, in the same place as its edits"
+        raise DeniedError(Denial.PROPOSAL_CHANGED, f"{problem}. Draft it again.")
+    store.sync()
+    return carried
+
+
+def _on_current_base(phase: Phase, proposal: Proposal) -> Proposal:
     _check_hash(proposal)
     workspace = phase.run.workspace
-    edits = carried_over(proposal.edits, phase.real.journal.restorer, str(workspace.root), workspace.store)
+    edits = rebase_edits(proposal.edits, phase.real.journal.restorer, str(workspace.root), workspace.store)
     moved = replace(proposal, base=_head(phase), edits=edits, produced=[])
     if (moved.base, moved.edits) != (proposal.base, proposal.edits):
         phase.notify(Noticed(f"The base of proposal {proposal.id} has moved, so it is rehearsed on the new one."))
@@ -84,12 +109,12 @@ def rehearse(run: Run, name: str, grant: str, always_ask: bool) -> None:
     drafted = find(run.workspace.ledger, run.record.proposal)
     if drafted.status in (ProposalStatus.LANDED, ProposalStatus.DISCARDED):
         raise RefusedError(f"proposal {drafted.id} is {drafted.status}, so there is nothing to rehearse")
-    boundary = real_boundary(run.config, run.config.grant_name(grant))
+    boundary = read_only_boundary(run.config, run.config.grant_name(grant))
     step = next(iter(run.record.steps[run.record.step :]), name)
     spec = PhaseSpec(name=name, boundary=boundary, kind="code", step=step, always_ask=always_ask, in_copy=True)
 
     def body(phase: Phase) -> Proposal:
-        proposal = _on_the_present_base(phase, drafted)
+        proposal = _on_current_base(phase, drafted)
         rehearsal = Rehearsal(phase, run.config.grant(grant), proposal.edits)
         with phase.view.previewing(proposal.changes):
             rehearsal.conclude(rehearsal.run(proposal.commands, Outcome.QUEUED))
@@ -103,11 +128,11 @@ def rehearse(run: Run, name: str, grant: str, always_ask: bool) -> None:
         grant=json.loads(json.dumps(asdict(run.config.grant(grant)))),
         status=ProposalStatus.REHEARSED,
     )
-    _seal(rehearsed, run, closed.id)
+    _save_with_hash(rehearsed, run, closed.id)
 
 
 def rehearse_again_job(config: Config, name: str, grant: str = "") -> Job:
-    """A run of its own, under the grant that it last had, if no other is named."""
+    """Rehearses a proposal in a new run, under its last grant unless another is named."""
     with Workspace(config.root) as workspace:
         proposal = find(workspace.ledger, name)
     grant = grant or proposal.grant.get("name") or Role.REHEARSAL

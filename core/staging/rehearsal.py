@@ -42,12 +42,12 @@ _CANNOT_EXECUTE = 126
 _MOST_NAMED = 20
 
 
-def real_boundary(config: Config, grant_name: str) -> Boundary:
+def read_only_boundary(config: Config, grant_name: str) -> Boundary:
     return scratch_copy.read_only(config.boundary(Agent(name=grant_name)))
 
 
 class Rehearsal:
-    """`results` has each command that ran."""
+    """Runs commands under one grant, on one copy. `results` has each command that ran."""
 
     def __init__(self, phase: Phase, grant: Grant, edits: Sequence[Delta] = (), folder: str = "") -> None:
         self._phase = phase
@@ -96,7 +96,7 @@ class Rehearsal:
             phase.warn(f"a command wrote {count(len(outside), 'path')}, outside the grant. {advice}")
         return problem
 
-    def _shows(self, path: str, is_folder: bool) -> bool:
+    def _is_visible(self, path: str, is_folder: bool) -> bool:
         if is_folder:
             return self._readable.reaches(path) or self._writable.reaches(path)
         guard = self._phase.real
@@ -105,22 +105,22 @@ class Rehearsal:
             return any(pattern.glob == path for pattern in matching)
         return bool(matching)
 
-    def _may_borrow(self, folder: str) -> bool:
+    def _may_mount(self, folder: str) -> bool:
         return holds_packages(self._root / folder) or self._readable.matches(f"{folder}/{ANY_NAME}")
 
     def _view(self) -> CopyView:
         real = self._phase.real
-        copy = scratch_copy.make_copy(self._phase, self._shows)
+        copy = scratch_copy.make_copy(self._phase, self._is_visible)
         journal = Journal(Restorer(str(copy), real.snapshotter.store, real.snapshot.algorithm), None)
         if failures := journal.apply(Action("rehearse"), self._edits):
             raise PhaseFailed(f"the edits could not be applied: {next(iter(failures.values()))}")
         view = CopyView(self._root, copy)
-        scratch_copy.borrow(self._phase, view, list(filter(self._may_borrow, scratch_copy.ignored_folders(real))))
+        scratch_copy.borrow(self._phase, view, list(filter(self._may_mount, scratch_copy.ignored_folders(real))))
         (copy / self._folder).mkdir(parents=True, exist_ok=True)
         return view
 
     def _history(self) -> str | None:
-        """It holds every file, so it is shown only to a grant that may read them all."""
+        """Git's objects folder. It holds every file, so it is shown only to a grant that may read them all."""
         has_exceptions = any(pattern.startswith("!") for pattern in self._grant.readable_paths)
         if has_exceptions or not self._readable.matches(ANY_NAME):
             return None
@@ -194,7 +194,7 @@ def rehearse_job(config: Config, grant_name: str, command: Sequence[str], folder
         rehearsal.conclude(rehearsal.run([command], Outcome.REMOVED))
 
     def body(run: Run) -> None:
-        boundary = real_boundary(config, name)
+        boundary = read_only_boundary(config, name)
         spec = PhaseSpec(name="rehearse", boundary=boundary, kind="code", description=run.record.request, in_copy=True)
         run.phase(spec, rehearse)
 

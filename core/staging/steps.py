@@ -2,7 +2,7 @@
 
 from sssf.core.engine.run import Run
 from sssf.core.staging import landing
-from sssf.core.staging.outbox_phase import into_outbox
+from sssf.core.staging.outbox import into_outbox
 from sssf.core.staging.proposal_records import ProposalStatus, find
 from sssf.core.staging.proposals import begin_draft, end_draft, rehearse
 

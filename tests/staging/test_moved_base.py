@@ -2,8 +2,8 @@ import pytest
 
 from sssf.core.base.errors import DeniedError
 from sssf.core.base.model.entry import Delta, Entry, Kind
-from sssf.core.staging.moved_base import carried_over
-from sssf.core.staging.stale_packages import stale_packages
+from sssf.core.staging.landing import stale_package_warnings
+from sssf.core.staging.proposals import rebase_edits
 from sssf.core.store.tree.restore import Restorer
 from sssf.core.store.tree.store import Store
 
@@ -17,7 +17,7 @@ def carry(tmp_path, now):
     (tmp_path / "file").write_bytes(now)
     mode = (tmp_path / "file").stat().st_mode
     old, new = (Entry(mode, store.put_bytes(data, "sha1"), len(data)) for data in (BEFORE, AFTER))
-    edits = carried_over(
+    edits = rebase_edits(
         [Delta(Kind.FILE, "file", old, new)], Restorer(str(tmp_path), store, "sha1"), str(tmp_path), store
     )
     return [(store.read(edit.old.oid), store.read(edit.new.oid)) for edit in edits]
@@ -32,5 +32,5 @@ def test_an_edit_is_carried_over_unless_its_lines_have_changed(tmp_path):
 
 
 def test_only_a_lock_file_makes_the_packages_stale():
-    [warning] = stale_packages(["web/package-lock.json", "web/package.json", "lib/uv.lock.md"])
+    [warning] = stale_package_warnings(["web/package-lock.json", "web/package.json", "lib/uv.lock.md"])
     assert warning.endswith("stale. Run `npm ci` in web/.")

@@ -9,14 +9,14 @@ from sssf.core.base.protocol.commands import Order
 from sssf.core.base.system import sockets
 from sssf.core.config.loading import Config
 from sssf.core.engine.confinement import outbox_socket
-from sssf.core.staging.outbox_socket import Propose, propose_through, taking_proposals
+from sssf.core.staging.outbox_socket import Propose, propose_through, serving_proposals
 
 
 @pytest.mark.quick
 def test_it_takes_whole_proposals_and_nothing_else(repo):
     config, place = Config.load(repo.root), outbox_socket(repo.root)
     proposal = wire.pack(Propose("lib/b", b"x", ""))
-    with taking_proposals(config), sockets.connect(place) as _stalled:
+    with serving_proposals(config), sockets.connect(place) as _stalled:
         for frame in ({}, wire.pack(Order.STOP), proposal | {"body": {"path": 7}}):
             with closing(wire.Channel(sockets.connect(place))) as channel:
                 channel.greet(channel.read_greeting())

@@ -21,7 +21,7 @@ from sssf.core.engine.run import Job
 from sssf.core.engine.scratch_copy import OpenCopy
 from sssf.core.engine.single import exec_job, watch_job
 from sssf.core.engine.workspace import Workspace, find_root
-from sssf.core.staging.outbox_socket import taking_proposals
+from sssf.core.staging.outbox_socket import serving_proposals
 from sssf.core.tasks.task import Tasks
 
 
@@ -57,7 +57,7 @@ def job_for(request: RunRequest) -> Job:
 def _perform(request: RunRequest, config: Config, operator: Operator, controls: Controls) -> RunReport:
     for warning in config.warnings:
         operator.notify(Noticed(warning, "warning"))
-    with taking_proposals(config):
+    with serving_proposals(config):
         return _job(request, config, operator)(operator, controls)
 
 
@@ -108,7 +108,7 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
 def _copy_for(agent: Agent) -> OpenCopy | None:
     if not agent.outbox:
         return None
-    from sssf.core.staging.outbox_phase import into_outbox
+    from sssf.core.staging.outbox import into_outbox
 
     return partial(into_outbox, agent=agent)
 
