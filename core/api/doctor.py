@@ -21,7 +21,7 @@ from sssf.core.base.system.sockets import live_folder
 from sssf.core.config.loading import PROGRAMS, Config
 from sssf.core.config.model import Agent
 from sssf.core.engine.workspace import Workspace, find_root
-from sssf.core.sandbox import bubblewrap, support
+from sssf.core.sandbox import availability, bubblewrap
 from sssf.core.store.database import Schema
 from sssf.core.store.tree.watcher import Watcher
 
@@ -86,9 +86,9 @@ def _repository(root: Path) -> Answer:
 def _config(root: Path, file: Path | None) -> Answer:
     config = Config.load(root, file)
     fenced = [name for name in config.agent_names if config.agent(name).fence.enabled]
-    if config.settings.defaults.fence.enabled and support.fence_problem():
+    if config.settings.defaults.fence.enabled and availability.fence_problem():
         return Health.BROKEN, f"{config.document.name} asks for the fence. Mend that, or set `fence: false`."
-    if fenced and support.fence_problem():
+    if fenced and availability.fence_problem():
         return Health.LIMITED, f"{', '.join(fenced)} cannot start without the fence."
     if config.warnings:
         return Health.LIMITED, " ".join(config.warnings)
@@ -127,15 +127,15 @@ def _agent(name: str, root: Path) -> Answer:
 
 
 def _fence() -> Answer:
-    problem = support.fence_problem()
+    problem = availability.fence_problem()
     return (Health.LIMITED, problem) if problem else (Health.OK, "`--fence` can refuse writes outside the work tree")
 
 
 def _copies() -> Answer:
-    if support.fence_problem():
+    if availability.fence_problem():
         return Health.LIMITED, "the outbox's copy lacks ignored folders, and is at another path. Mend the fence."
     scratch = live_folder().parent
-    if not scratch.is_dir() or not support.has_overlays(scratch):
+    if not scratch.is_dir() or not availability.has_overlays(scratch):
         needs = "Overlays need bubblewrap 0.11, and a state folder that is not itself on one."
         return Health.LIMITED, f"ignored folders are copied for the outbox, which is slow. {needs}"
     return Health.OK, "shown at the project's real path, with overlays"

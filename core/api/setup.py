@@ -49,8 +49,8 @@ class Survey:
 
 
 def survey(root: Path) -> Survey:
+    from sssf.core.sandbox.availability import fence_problem
     from sssf.core.sandbox.starter_grant import starter_grant
-    from sssf.core.sandbox.support import fence_problem
 
     scaffold.refuse_if_configured(root)
     return Survey(root, installed_agents(), scaffold.find_test_command(root), fence_problem(), starter_grant(root))

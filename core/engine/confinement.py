@@ -17,7 +17,7 @@ from sssf.core.engine.copies import history_of, remove_tree, scratch_folder
 from sssf.core.engine.process_loop import Listener
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.engine.workspace import Workspace, state_folder
-from sssf.core.sandbox import allowances, support
+from sssf.core.sandbox import availability, workarounds
 from sssf.core.sandbox.copy_view import CopyView
 from sssf.core.sandbox.fence import Fence
 from sssf.core.sandbox.mounts import Mounts, whole_machine
@@ -95,7 +95,7 @@ class Confinement:
             mounts.read_only(place, copy)
         if self._view:
             self._show_copy(self._view, mounts)
-        env |= allowances.package_manager_variables(self._config.root, self._fence.home, env)
+        env |= workarounds.package_manager_variables(self._config.root, self._fence.home, env)
         cwd = self.as_seen(Path(launch.cwd))
         if added is not None:
             self._begin_watching(mounts, cwd, added)
@@ -116,9 +116,9 @@ class Confinement:
 
     def _fence_mounts(self, added: Sequence[str], launch: Launch) -> Mounts:
         if not self._is_proven:
-            if problem := support.missing_bubblewrap():
+            if problem := availability.missing_bubblewrap():
                 raise _unavailable(problem)
-            allowances.ready_gpg(self._fence.home, self._fence.env)
+            workarounds.start_gpg_agent(self._fence.home, self._fence.env)
         self._fence.prepare(os.path.basename(launch.argv[0]))
         places = self._places(added)
         for place in places:
@@ -137,8 +137,8 @@ class Confinement:
     def _begin_watching(self, mounts: Mounts, cwd: Path, added: tuple[str, ...]) -> None:
         if not self._is_proven:
             # Otherwise a fence that cannot start would look like a command that failed.
-            if failure := support.failure_of(mounts.command_line([], Path("/"))):
-                raise _unavailable(support.fence_problem() or f"bubblewrap cannot build it ({failure}).")
+            if failure := availability.failure_of(mounts.command_line([], Path("/"))):
+                raise _unavailable(availability.fence_problem() or f"bubblewrap cannot build it ({failure}).")
             self._is_proven = True
         self._known = self._fence.unguarded()
         self._added = added
@@ -159,7 +159,7 @@ class Confinement:
 
     @cached_property
     def _stand_ins(self) -> dict[Path, Path]:
-        wanted = allowances.included_ssh_configs() | allowances.ssh_config_without_masters(self._fence.home)
+        wanted = workarounds.included_ssh_configs() | workarounds.ssh_config_without_masters(self._fence.home)
         copies = {place: self._scratch / f"ssh-{number}" for number, place in enumerate(wanted)}
         for place, copy in copies.items():
             copy.touch(0o600)

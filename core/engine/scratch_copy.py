@@ -16,8 +16,8 @@ from sssf.core.engine.phase import Phase, Settle
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.options import GuardOptions, Mode
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
+from sssf.core.sandbox.availability import fence_problem
 from sssf.core.sandbox.copy_view import CopyView, holds_packages
-from sssf.core.sandbox.support import fence_problem
 from sssf.core.store.tree.manifest import Closed
 
 # There can be hundreds, and each is made again when it is missing.

@@ -1,4 +1,4 @@
-"""The bubblewrap command line for one grant. This is the one seam for the sandbox; it denies by default."""
+"""The bubblewrap command line for one grant. It denies whatever the grant does not allow."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sssf.core.base.errors import Denial, DeniedError
-from sssf.core.sandbox import allowances, launcher, support
+from sssf.core.sandbox import availability, launcher, workarounds
 from sssf.core.sandbox.copy_view import CopyView
 from sssf.core.sandbox.mounts import Mounts
 from sssf.core.sandbox.toolchain import SYSTEM, Toolchain
@@ -46,14 +46,14 @@ class Sandbox:
 
     @property
     def env(self) -> dict[str, str]:
-        """All that bubblewrap is given. On its command line, other users could read a token."""
+        """The sandbox's whole environment. It is not passed as options, where other users could read a token."""
         address = f"http://127.0.0.1:{launcher.PROXY_PORT}"
         proxies = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), address)
-        usual = {"LANG": "C.UTF-8", **allowances.package_manager_variables(self.view.root, Path.home(), os.environ)}
+        usual = {"LANG": "C.UTF-8", **workarounds.package_manager_variables(self.view.root, Path.home(), os.environ)}
         return {**usual, **self.passed, "PATH": self.toolchain.path, "HOME": _HOME, **proxies}
 
     def _named_by_variables(self) -> Iterator[str]:
-        """A variable is of no use without the certificates that it names. None shows the project or a whole home."""
+        """The files that passed variables name, such as certificates. Never the project or a whole home folder."""
         for value in self.passed.values():
             if value.startswith("/") and os.path.exists(value):
                 place = Path(value).resolve()
@@ -63,9 +63,9 @@ class Sandbox:
 
     def _machine(self) -> list[str]:
         options = ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--dir", _HOME]
-        if allowances.uses_pnpm(self.view.root):
+        if workarounds.uses_pnpm(self.view.root):
             # pnpm refuses a node_modules/ that came from a store at another path. This one is empty.
-            options += ["--tmpfs", str(allowances.pnpm_store(Path.home(), os.environ))]
+            options += ["--tmpfs", str(workarounds.pnpm_store(Path.home(), os.environ))]
         for place in SYSTEM:
             if os.path.islink(place):
                 options += ["--symlink", os.readlink(place), place]
@@ -102,16 +102,18 @@ class Sandbox:
 
 
 def sandbox_problem() -> str:
-    """Tries every control that a grant needs. Empty if all work here, and else the cause and the cure."""
-    if missing := support.missing_bubblewrap():
+    """Tries every control that a grant needs. Empty if all work here, and else the cause and what to do."""
+    if missing := availability.missing_bubblewrap():
         return missing
     with tempfile.TemporaryDirectory() as folder:
         view = CopyView(Path(folder, "root"), Path(folder, "copy"))
         view.copy.mkdir()
-        failure = support.failure_of(Sandbox(view, Toolchain(view.root), {}).command_line(f"{folder}/none", "", []))
+        failure = availability.failure_of(
+            Sandbox(view, Toolchain(view.root), {}).command_line(f"{folder}/none", "", [])
+        )
     if not failure:
         return ""
-    return f"the sandbox does not start ({failure}). {_NO_LANDLOCK if 'Landlock' in failure else support.cure()}"
+    return f"the sandbox does not start ({failure}). {_NO_LANDLOCK if 'Landlock' in failure else availability.advice()}"
 
 
 def probe() -> None:

@@ -34,7 +34,7 @@ def _is_checkout(folder: Path) -> bool:
 
 
 def checkouts_near(folders: Iterable[Path]) -> list[Path]:
-    """Those one or two levels below these folders. The first folder is searched first."""
+    """The checkouts one or two levels below these folders. The first folder is searched first."""
 
     def candidates() -> Iterator[Path]:
         for folder in folders:

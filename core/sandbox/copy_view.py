@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sssf.core.base.errors import StoreError
 from sssf.core.base.text import decode
+from sssf.core.sandbox.availability import has_overlays
 from sssf.core.sandbox.mounts import Mounts
-from sssf.core.sandbox.support import has_overlays
 
 # Without overlays an ignored folder has to be copied. Installed packages always are, and the rest up to this.
 _MOST_KILOBYTES = 1_000_000
@@ -25,7 +25,7 @@ def _kilobytes(folder: Path) -> int:
 
 @dataclass
 class CopyView:
-    """The real tree's ignored folders are borrowed. Their changes last as long as the copy, in the folder above it."""
+    """The real tree's ignored folders are mounted in the copy. Writes to them are kept beside it, and go with it."""
 
     root: Path
     copy: Path
@@ -35,7 +35,7 @@ class CopyView:
 
     def share(self, name: str) -> None:
         """Show this real folder in the copy, and keep its changes."""
-        if self._is_plain(name):
+        if self._is_safe_mount_point(name):
             (self.copy / name).mkdir(parents=True, exist_ok=True)
             self._shared.append(name)
 
@@ -43,7 +43,7 @@ class CopyView:
         """Call before the copy's snapshot, since each needs an empty folder in the copy to be mounted on."""
         left = _MOST_KILOBYTES
         for name in folders:
-            if not self._is_plain(name):
+            if not self._is_safe_mount_point(name):
                 continue
             (self.copy / name).mkdir(parents=True, exist_ok=True)
             store = self.copy.with_name(f"{self.copy.name}.{len(self._borrowed)}")
@@ -64,7 +64,7 @@ class CopyView:
             if copied.returncode and holds_packages(self.root / name):
                 raise StoreError(f"{name} could not be copied: {decode(copied.stderr).strip()[-300:]}")
 
-    def _is_plain(self, name: str) -> bool:
+    def _is_safe_mount_point(self, name: str) -> bool:
         """A mount point must not be reached through a link that was made in the copy."""
         place = self.copy / name
         return os.path.realpath(place) == str(place) and (place.is_dir() or not place.exists())
@@ -72,11 +72,11 @@ class CopyView:
     def show_in(self, mounts: Mounts) -> None:
         mounts.drop_below(self.root)
         mounts.writable(self.root, self.copy)
-        for name in filter(self._is_plain, self._shared):
+        for name in filter(self._is_safe_mount_point, self._shared):
             mounts.writable(self.root / name)
         for name, store in self._borrowed.items():
             place = self.root / name
-            if not (self._is_plain(name) and (self.copy / name).is_dir() and place.is_dir()):
+            if not (self._is_safe_mount_point(name) and (self.copy / name).is_dir() and place.is_dir()):
                 continue
             if name in self.read_only:
                 mounts.read_only(place)

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from sssf.core.sandbox import allowances
+from sssf.core.sandbox import workarounds
 from sssf.core.sandbox.checkouts import checkouts_near, worktrees
 from sssf.core.sandbox.mounts import Mounts, read_only_machine
 from sssf.core.sandbox.tool_folders import REPLACED_AT_HOME, TOOL_FOLDERS, ToolFolder
@@ -22,15 +22,15 @@ def _is_replaced_by_a_cli(name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in REPLACED_AT_HOME)
 
 
-def _keep_as_it_is(mounts: Mounts, place: Path) -> None:
+def _make_read_only(mounts: Mounts, place: Path) -> None:
     if place.is_symlink():
         mounts.pin(place)
     else:
         mounts.read_only(place)
 
 
-def _open_wholly(mounts: Mounts, place: Path) -> None:
-    """With no mount of its own where it can do without, since a mount point cannot be replaced or removed."""
+def _make_writable(mounts: Mounts, place: Path) -> None:
+    """Makes it writable, with no mount of its own if possible, since a mount point cannot be replaced or removed."""
     mounts.drop_below(place)
     mounts.drop_below(real := place.resolve())
     if real == real.parent:
@@ -61,7 +61,7 @@ class Fence:
 
     @cached_property
     def _tools(self) -> list[tuple[ToolFolder, Path]]:
-        pnpm = ToolFolder("pnpm", str(allowances.pnpm_store(self.home, self.env)))
+        pnpm = ToolFolder("pnpm", str(workarounds.pnpm_store(self.home, self.env)))
         return [(tool, tool.place(self.home, self.env).resolve()) for tool in (*TOOL_FOLDERS, pnpm)]
 
     @cached_property
@@ -107,7 +107,7 @@ class Fence:
         return not tool.program or bool(shutil.which(tool.program, path=self.env.get("PATH")))
 
     def mounts(self, writable: Sequence[Path] = ()) -> Mounts:
-        """As the machine is now. `writable` are the places that the user adds."""
+        """The fence's mounts for the machine as it is now. `writable` are the places that the user adds."""
         mounts = read_only_machine()
         for place in self._temp_folders:
             mounts.writable(place)
@@ -117,12 +117,12 @@ class Fence:
                 if folder.exists() and folder == folder.resolve():
                     mounts.writable(folder)
         for place in self._settings():
-            _keep_as_it_is(mounts, place)
+            _make_read_only(mounts, place)
             if mounts.is_writable(target := place.resolve()) and not target.is_relative_to(self.root):
                 mounts.read_only(target)
         self._close_other_checkouts(mounts)
         for place in writable:
-            _open_wholly(mounts, place)
+            _make_writable(mounts, place)
         mounts.drop_below(self.root)
         for place in (self.root, self.common_dir, self.git_dir):
             mounts.writable(place)
@@ -137,8 +137,8 @@ class Fence:
         mounts.writable(self.home)
         for entry in self._home_entries():
             if entry not in self._temp_folders:
-                _keep_as_it_is(mounts, entry)
-        self._hold_in_place(mounts, self.home)
+                _make_read_only(mounts, entry)
+        self._prevent_renames_above(mounts, self.home)
         if self._claude_state.parent != self.home:
             mounts.writable(self._claude_state)
 
@@ -146,14 +146,14 @@ class Fence:
         for place in self._checkouts_in_temp:
             if mounts.is_writable(place) and place not in mounts:
                 mounts.read_only(place)
-                self._hold_in_place(mounts, place)
+                self._prevent_renames_above(mounts, place)
 
     def _close_worktrees(self, mounts: Mounts, writable: Sequence[Path]) -> None:
         """Their HEAD and index lie in the git folder that all share, and which must be writable."""
         for checkout, git_dir in worktrees(self.common_dir):
             if git_dir != self.git_dir and not any(checkout == place.resolve() for place in writable):
                 mounts.read_only(checkout)
-                self._hold_in_place(mounts, checkout)
+                self._prevent_renames_above(mounts, checkout)
                 for name in ("HEAD", "index"):
                     mounts.read_only(git_dir / name)
 
@@ -162,13 +162,13 @@ class Fence:
         for place in (*self.ours, *(place for place in installed if not place.is_relative_to(self.root))):
             if mounts.is_writable(place) and place not in (self.home, *self._temp_folders):
                 mounts.read_only(place)
-                self._hold_in_place(mounts, place)
+                self._prevent_renames_above(mounts, place)
         for place in self.hidden:
             if place.is_dir():
-                self._hold_in_place(mounts, place)
+                self._prevent_renames_above(mounts, place)
                 mounts.hidden(place)
 
-    def _hold_in_place(self, mounts: Mounts, place: Path) -> None:
+    def _prevent_renames_above(self, mounts: Mounts, place: Path) -> None:
         """A folder above it could be renamed, taking it along, unless that is a mount point too."""
         for folder in place.parents:
             if folder not in mounts and mounts.is_writable(folder) and not folder.is_relative_to(self.root):

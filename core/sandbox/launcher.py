@@ -20,16 +20,16 @@ _PATH_BENEATH, _NO_NEW_PRIVILEGES = 1, 38
 
 
 def splice(one: socket.socket, other: socket.socket) -> None:
-    def pour(source: socket.socket, sink: socket.socket) -> None:
+    def forward(source: socket.socket, sink: socket.socket) -> None:
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 sink.sendall(data)
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
 
-    back = threading.Thread(target=pour, args=(other, one), daemon=True)
+    back = threading.Thread(target=forward, args=(other, one), daemon=True)
     back.start()
-    pour(one, other)
+    forward(one, other)
     back.join()
 
 

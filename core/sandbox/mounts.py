@@ -21,7 +21,7 @@ class Mount:
 
 
 class Mounts:
-    """A deeper place overrides one above it, and for one place the last word counts. Places are real paths."""
+    """A deeper mount overrides one above it, and a later one replaces an earlier one. Places are real paths."""
 
     def __init__(self) -> None:
         self._mounts: dict[Path, Mount] = {}
@@ -50,16 +50,16 @@ class Mounts:
         """The link cannot be removed or replaced. What it leads to keeps its own rule."""
         self._links.add(link)
 
-    def holder_of(self, path: Path) -> Path:
+    def _deciding_mount(self, path: Path) -> Path:
         """The mount that decides for this path."""
         return next(place for place in (path, *path.parents) if place in self._mounts or place == place.parent)
 
     def is_writable(self, path: Path) -> bool:
-        mount = self._mounts.get(self.holder_of(path))
+        mount = self._mounts.get(self._deciding_mount(path))
         return bool(mount and mount.is_writable) and path not in self._links
 
     def drop_below(self, folder: Path) -> None:
-        """Forget all that was said of this place and what is in it."""
+        """Remove the mounts of this folder and of everything in it."""
         self._mounts = {place: mount for place, mount in self._mounts.items() if not place.is_relative_to(folder)}
         self._links = {link for link in self._links if not link.is_relative_to(folder)}
 

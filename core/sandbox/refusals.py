@@ -16,11 +16,11 @@ _BEFORE_A_COLON = r"(?<=: )(?P<spaced>(?:/|\.\./)[^:'\"\n]+)(?=: $)"
 _BARE = r"""(?<![^\s=(])(?P<bare>(?:/|\.\./)[^\s'"`:,)]+)"""
 _PATH = re.compile(f"{_QUOTED}|{_BEFORE_A_COLON}|{_BARE}")
 _NAMED_AFTERWARDS = re.compile(r"(?: \(os error \d+\))?(?::|,| at path)[ a-z]{0,12}")
-_REACH = 600
-_MOST = 10
+_CONTEXT_BYTES = 600
+_MOST_REFUSALS = 10
 
 
-def _plain(data: bytes) -> str:
+def _unescaped(data: bytes) -> str:
     text = _COLOURS.sub("", decode(data))
     for escaped, meant in _ESCAPES.items():
         text = text.replace(escaped, meant)
@@ -50,16 +50,16 @@ class Refusals:
     def feed(self, chunk: bytes, is_error: bool) -> list[Path]:
         """The paths that are new. An empty chunk ends a stream."""
         data = self._tails[is_error] + chunk
-        self._tails[is_error] = data[-2 * _REACH :]
+        self._tails[is_error] = data[-2 * _CONTEXT_BYTES :]
         found = []
         for match in _REFUSAL.finditer(data):
-            after = data[match.end() : match.end() + _REACH]
-            is_whole = not chunk or b"\n" in after or len(after) == _REACH
-            is_cut = match.start() < _REACH and len(data) - len(chunk) == 2 * _REACH
-            if len(self._seen) == _MOST or is_cut or not is_whole:
+            after = data[match.end() : match.end() + _CONTEXT_BYTES]
+            is_whole = not chunk or b"\n" in after or len(after) == _CONTEXT_BYTES
+            is_cut = match.start() < _CONTEXT_BYTES and len(data) - len(chunk) == 2 * _CONTEXT_BYTES
+            if len(self._seen) == _MOST_REFUSALS or is_cut or not is_whole:
                 continue
-            before = data[max(0, match.start() - _REACH) : match.start()]
-            path = self._refused(_plain(before), _plain(after), is_removal=b"busy" in match[0])
+            before = data[max(0, match.start() - _CONTEXT_BYTES) : match.start()]
+            path = self._refused(_unescaped(before), _unescaped(after), is_removal=b"busy" in match[0])
             if path and path not in self._seen:
                 self._seen.add(path)
                 found.append(path)

@@ -30,7 +30,7 @@ _TTL_SECONDS = 600
 
 @dataclass(frozen=True)
 class Manager:
-    """`sign` is a pattern for the file that shows it to be in use. `variable` tells it of another index."""
+    """A package manager. A file that matches `sign` shows that it is in use, and `variable` sets its index."""
 
     program: str
     sign: str
@@ -55,7 +55,7 @@ _INDEX_VARIABLES = {
 }
 
 
-def _answer(root: Path, command: Sequence[str]) -> str:
+def _output_of(root: Path, command: Sequence[str]) -> str:
     with suppress(OSError, subprocess.TimeoutExpired):
         asked = subprocess.run(command, cwd=root, input=b"", capture_output=True, timeout=20)
         return "" if asked.returncode else decode(asked.stdout).strip()
@@ -77,10 +77,10 @@ def _configured_index(manager: Manager, root: Path) -> str:
     if manager.program == "uv":
         return _index_of_uv(root)
     if manager.program == "pip":
-        settings = _answer(root, ["pip" if shutil.which("pip") else "pip3", "config", "list"]).splitlines()
+        settings = _output_of(root, ["pip" if shutil.which("pip") else "pip3", "config", "list"]).splitlines()
         named = [line.partition("=")[2].strip("'") for line in settings if ".index-url=" in line]
         return named[-1] if named else ""
-    return _answer(root, [manager.program, "config", "get", "registry"])
+    return _output_of(root, [manager.program, "config", "get", "registry"])
 
 
 def _default_hosts(manager: Manager, root: Path) -> list[str]:
@@ -91,7 +91,7 @@ def _default_hosts(manager: Manager, root: Path) -> list[str]:
         with suppress(OSError):
             if locked := _LOCKED_HOST.findall((root / manager.sign).read_bytes()):
                 return [decode(host) for host in dict.fromkeys(locked)]
-    answers = (_answer(root, [python, "-I", "-c", _ASK_PIP]) for python in (sys.executable, "python3"))
+    answers = (_output_of(root, [python, "-I", "-c", _ASK_PIP]) for python in (sys.executable, "python3"))
     return next(filter(None, answers), "").split()
 
 
@@ -113,7 +113,7 @@ def _in_use(manager: Manager, root: Path) -> bool:
 
 
 def starter_grant(root: Path) -> dict[str, Any] | None:
-    """As it goes under `grants` in the config. None for a project with no package manager that is known here."""
+    """An entry for `grants` in the config. None for a project with no package manager that is known here."""
     manager = next((manager for manager in _MANAGERS if _in_use(manager, root)), None)
     if not manager:
         return None

@@ -12,7 +12,7 @@ _SCRIPTS = ("*.sh", "*.py", "*.js", "*.mjs", "*.ts")
 
 @dataclass(frozen=True)
 class ToolFolder:
-    """`variable` names another place for it. `settings` are patterns for what in it later runs unfenced.
+    """`variable` can move it from its `usual` place. `settings` match the files in it that could run code unfenced.
 
     Only what exists can be made read-only, so each of `blanks` is first made with this content; None makes a folder.
     """

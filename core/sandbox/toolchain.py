@@ -50,7 +50,7 @@ class Toolchain:
         search = [*(str(self.root / folder) for folder in _PROJECT_BINS), os.environ.get("PATH", os.defpath)]
         path = shutil.which(name, path=os.pathsep.join(search))
         if path and Path(path).parent.name == "shims":
-            return self._behind_shim(path) or shutil.which(name, path=os.defpath)
+            return self._program_behind_shim(path) or shutil.which(name, path=os.defpath)
         return path
 
     def granted_name(self, program: str, folder: str) -> str:
@@ -67,7 +67,7 @@ class Toolchain:
     def may_run(self, path: str) -> bool:
         return any(Path(path).resolve().is_relative_to(os.path.realpath(place)) for place in self.executable)
 
-    def _behind_shim(self, shim: str) -> str | None:
+    def _program_behind_shim(self, shim: str) -> str | None:
         """A shim is a script that needs its whole version manager, so ask the manager for the real program."""
         for manager in _VERSION_MANAGERS:
             beside = Path(shim).parent.parent / "bin" / manager
@@ -95,7 +95,7 @@ class Toolchain:
 
     def show(self, path: str) -> None:
         """Make a program visible, with each link on the way to it."""
-        for hop in _hops(Path(path)):
+        for hop in _link_chain(Path(path)):
             if not hop.is_relative_to(self.root) and not any(map(hop.is_relative_to, SYSTEM)) and hop.exists():
                 installation = self._installation(hop)
                 if hop.is_symlink() and not installation:
@@ -112,7 +112,7 @@ class Toolchain:
         return prefix if program.parent.name == "bin" and is_toolchain and not personal else None
 
 
-def _hops(path: Path) -> Iterator[Path]:
+def _link_chain(path: Path) -> Iterator[Path]:
     yield Path(os.path.realpath(path))
     for _ in range(20):
         yield path

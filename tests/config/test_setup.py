@@ -70,7 +70,7 @@ def test_init_fits_the_repository_and_overwrites_nothing(fresh):
 
 @pytest.mark.parametrize(("problem", "fenced"), [("", True), ("bwrap is not installed", False)])
 def test_the_fence_is_on_only_where_it_works(fresh, monkeypatch, problem, fenced):
-    monkeypatch.setattr("sssf.core.sandbox.support.fence_problem", lambda: problem)
+    monkeypatch.setattr("sssf.core.sandbox.availability.fence_problem", lambda: problem)
     setup.init(setup.survey(fresh.root), "pi", with_grant=False)
     assert Config.load(fresh.root).agent("builder").fence.enabled == fenced
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from sssf.core.sandbox.support import fence_problem
+from sssf.core.sandbox.availability import fence_problem
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from sssf.core.base.system.git import isolated as git
-from sssf.core.sandbox import allowances, support
+from sssf.core.sandbox import availability, workarounds
 from sssf.core.sandbox.fence import Fence
 from sssf.core.sandbox.refusals import Refusals
 from support import Repo, files_of
@@ -151,9 +151,9 @@ def test_a_refused_path_is_learnt_from_the_output_however_it_is_cut(output, path
 
 @pytest.mark.quick
 def test_the_cure_fits_the_cause(tmp_path):
-    assert "Docker" in support.cure(tmp_path)
+    assert "Docker" in availability.advice(tmp_path)
     Repo(tmp_path).write("kernel/apparmor_restrict_unprivileged_userns", "1\n")
-    assert "{ userns, }" in support.cure(tmp_path)
+    assert "{ userns, }" in availability.advice(tmp_path)
 
 
 @pytest.mark.quick
@@ -162,7 +162,7 @@ def test_ssh_s_includes_are_followed(tmp_path):
     etc.write("ssh_config", "Include conf.d/*.conf\n")
     etc.write("conf.d/a.conf", f"  include {tmp_path}/policy\n")
     etc.write("policy", f"Include {tmp_path}/policy\n")
-    assert set(allowances.included_ssh_configs(tmp_path / "ssh_config")) == {
+    assert set(workarounds.included_ssh_configs(tmp_path / "ssh_config")) == {
         tmp_path / "conf.d/a.conf",
         tmp_path / "policy",
     }

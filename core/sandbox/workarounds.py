@@ -16,7 +16,7 @@ SSH_CONFIG = Path("/etc/ssh/ssh_config")
 _PNPM_STORE_VARIABLES = ("npm_config_store_dir", "pnpm_config_store_dir")
 
 
-def _text(file: Path) -> str:
+def _read_text(file: Path) -> str:
     try:
         return decode(file.read_bytes())
     except OSError:
@@ -24,13 +24,13 @@ def _text(file: Path) -> str:
 
 
 def included_ssh_configs(config: Path = SSH_CONFIG) -> dict[Path, str]:
-    """Each with its content. In a user namespace root's files look like nobody's, and ssh refuses to include them."""
+    """The files that ssh's config includes, with their content. In a user namespace ssh would refuse root's."""
     found: dict[Path, str] = {}
-    waiting = [_text(config)]
+    waiting = [_read_text(config)]
     while waiting:
         for patterns in re.findall(r"(?im)^\s*include[\s=]+(.+)$", waiting.pop()):
             for file in _matching(config.parent, patterns):
-                if file not in found and (text := _text(file)):
+                if file not in found and (text := _read_text(file)):
                     found[file] = text
                     waiting.append(text)
     return found
@@ -44,13 +44,13 @@ def _matching(folder: Path, patterns: str) -> Iterator[Path]:
 def ssh_config_without_masters(home: Path) -> dict[Path, str]:
     """ssh gives up when it cannot make a ControlMaster's socket in ~/.ssh. It still uses one that is there."""
     file = (home / ".ssh/config").resolve()
-    text = _text(file)
+    text = _read_text(file)
     if re.search(r"(?im)^\s*(controlmaster|include)\b", text):
         return {file: f"ControlMaster no\n{text}"}
     return {}
 
 
-def ready_gpg(home: Path, env: Mapping[str, str]) -> None:
+def start_gpg_agent(home: Path, env: Mapping[str, str]) -> None:
     """gpg would do these itself, but inside the fence it could make no socket, and not update its trust database."""
     folder = Path(env.get("GNUPGHOME") or home / ".gnupg")
     if not any(folder.glob("private-keys-v1.d/*")):
@@ -68,7 +68,7 @@ def pnpm_store(home: Path, env: Mapping[str, str]) -> Path:
     if chosen := next(filter(None, map(env.get, _PNPM_STORE_VARIABLES)), None):
         return Path(chosen)
     for settings in (home / ".npmrc", Path(env.get("XDG_CONFIG_HOME") or home / ".config", "pnpm/rc")):
-        if named := re.search(r"(?m)^store-dir\s*=\s*(.+?)\s*$", _text(settings)):
+        if named := re.search(r"(?m)^store-dir\s*=\s*(.+?)\s*$", _read_text(settings)):
             return Path(os.path.expanduser(named[1]))
     return Path(env["PNPM_HOME"], "store") if env.get("PNPM_HOME") else PNPM_STORE.place(home, env)
 
@@ -82,7 +82,7 @@ def package_manager_variables(root: Path, home: Path, env: Mapping[str, str]) ->
 
 
 def uses_pnpm(root: Path) -> bool:
-    """With the user's store, and not one that the project names."""
-    if re.search("store-dir|storeDir", _text(root / ".npmrc") + _text(root / "pnpm-workspace.yaml")):
+    """Whether the project uses pnpm with the user's store, not a store of its own."""
+    if re.search("store-dir|storeDir", _read_text(root / ".npmrc") + _read_text(root / "pnpm-workspace.yaml")):
         return False
-    return (root / "pnpm-lock.yaml").exists() or '"pnpm@' in _text(root / "package.json")
+    return (root / "pnpm-lock.yaml").exists() or '"pnpm@' in _read_text(root / "package.json")

@@ -1,4 +1,4 @@
-"""What this machine can enforce, and the cure where it cannot."""
+"""What this machine can enforce, and what to do where it cannot."""
 
 import shutil
 import subprocess
@@ -18,7 +18,7 @@ _APPARMOR = (
     " `echo 'abi <abi/4.0>, profile bwrap {bwrap} flags=(unconfined) {{ userns, }}' | sudo tee /etc/apparmor.d/bwrap"
     " && sudo apparmor_parser -r /etc/apparmor.d/bwrap`."
 )
-# A kernel setting, the value that stops bubblewrap, and the cure.
+# A kernel setting, the value that stops bubblewrap, and what to do.
 _SWITCHES = (
     ("kernel/apparmor_restrict_unprivileged_userns", "1", _APPARMOR),
     ("kernel/unprivileged_userns_clone", "0", "Run `sudo sysctl kernel.unprivileged_userns_clone=1`."),
@@ -36,17 +36,17 @@ def missing_bubblewrap() -> str:
     return "" if shutil.which("bwrap") else f"bwrap is not on PATH. {_INSTALL}"
 
 
-def cure(settings: Path = Path("/proc/sys")) -> str:
-    """For a bubblewrap that is there and does not start."""
-    for name, stopping, advice in _SWITCHES:
+def advice(settings: Path = Path("/proc/sys")) -> str:
+    """What to do about a bubblewrap that is installed but does not start."""
+    for name, stopping, text in _SWITCHES:
         with suppress(OSError):
             if (settings / name).read_text().strip() == stopping:
-                return advice.format(bwrap=Path(shutil.which("bwrap") or "bwrap").resolve())
+                return text.format(bwrap=Path(shutil.which("bwrap") or "bwrap").resolve())
     return _IN_A_CONTAINER
 
 
 def failure_of(argv: Sequence[str]) -> str:
-    """What a trial command said as it failed, or nothing."""
+    """Runs a trial command, and returns its error, or nothing if it succeeded."""
     tried = subprocess.run(argv, input=b"", capture_output=True, start_new_session=True)
     if not tried.returncode:
         return ""
@@ -54,11 +54,11 @@ def failure_of(argv: Sequence[str]) -> str:
 
 
 def fence_problem() -> str:
-    """Why there can be no fence here, with the cure. Empty where there can."""
+    """Why there can be no fence here, and what to do. Empty where there can."""
     if missing := missing_bubblewrap():
         return missing
     if failure := failure_of(read_only_machine().command_line([], Path("/"))):
-        return f"bubblewrap does not start ({failure}). {cure()}"
+        return f"bubblewrap does not start ({failure}). {advice()}"
     return ""
 
 
