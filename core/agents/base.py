@@ -13,7 +13,7 @@ from typing import Any, ClassVar, TypeVar
 
 from sssf.core.agents.events import AgentEvent, Complained, Said
 from sssf.core.config.model import Agent
-from sssf.core.store.state.conversation import Conversation
+from sssf.core.store.state.documents import Conversation
 
 # A longer line is dropped, which bounds our memory. The CLIs' longest are a few hundred kilobytes.
 LONGEST_LINE = 32 << 20

@@ -71,7 +71,7 @@ class Past(NamedTuple):
     def open(self) -> History:
         if not self.root:
             return History(None, self.other)
-        folder, place = places.best_known(self.root)
+        folder, place = places.folder_and_place(self.root)
         return History(shared_trace(folder, place), self.other, here=folder.name)
 
     def runs(

@@ -13,7 +13,7 @@ from sssf.core.base.text import count
 from sssf.core.config.model import Agent
 from sssf.core.engine.output import KEPT
 from sssf.core.history.readable import as_seen
-from sssf.core.store.state.conversation import Conversation
+from sssf.core.store.state.documents import Conversation
 
 _RESULT_LINES = 5
 _LONGEST_LINE = 200

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sssf.core.api.history import Past, root_of, run_id
-from sssf.core.api.host.tree_writer import hands_on
+from sssf.core.api.host.tree_writer import writer_for
 from sssf.core.api.paths import path_in
 from sssf.core.api.worktrees import recover_interrupted, tasks
 from sssf.core.base.errors import RefusedError
@@ -14,12 +14,13 @@ from sssf.core.base.protocol.report import RunReport, Status
 from sssf.core.config.model import Retention
 from sssf.core.engine import orphans
 from sssf.core.engine.orphans import Orphan
-from sssf.core.engine.recovery import crash, damage, losses, restoring, undoing
+from sssf.core.engine.recovery import crash, losses, restoring
 from sssf.core.engine.recovery.plans import Confirm, Plan, Repairer
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, actions
 from sssf.core.store.state import retention
 from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.state.ledger import drop_damaged
 from sssf.core.store.state.retention import Collection, Kept, Why
 
 __all__ = [
@@ -55,8 +56,8 @@ def repairing(root: Path, holder: str, confirm: Confirm, yours: bool = False) ->
             f"the work tree {root} is gone. `sssf diff` still prints what its runs changed. "
             "To restore from it, make it again at that path with `git worktree add`."
         )
-    with Workspace(root) as workspace, hands_on(workspace, holder, yours) as hands:
-        yield Repairer(workspace, hands, confirm)
+    with Workspace(root) as workspace, writer_for(workspace, holder, yours) as writer:
+        yield Repairer(workspace, writer, confirm)
 
 
 def undoable(root: Path) -> list[Action]:
@@ -68,7 +69,7 @@ def undoable(root: Path) -> list[Action]:
 def undo(root: Path, confirm: Confirm, action: str = "") -> Plan:
     recover_interrupted(root)
     with repairing(root, "an undo", confirm) as repairer:
-        return undoing.undo(repairer, action)
+        return restoring.undo(repairer, action)
 
 
 def paths_to_restore(root: Path, run: str, typed: Sequence[str]) -> list[str]:
@@ -95,7 +96,7 @@ def restore(root: Path, run: str, paths: Sequence[str], confirm: Confirm, only_l
 def bring_back(root: Path, run: str, phase: str, path: str, confirm: Confirm) -> Plan:
     """The agent's version of a path that was reverted."""
     with repairing(root_of(root, run), "a restore", confirm) as repairer:
-        return undoing.bring_back(repairer, phase, path)
+        return restoring.bring_back(repairer, phase, path)
 
 
 def accept_losses(root: Path, run: str, phase: str, paths: Sequence[str]) -> None:
@@ -138,7 +139,7 @@ class CleanUp:
 
 def clean_up(root: Path, limits: Retention, lost: bool = False, gone: bool = False, damaged: bool = False) -> CleanUp:
     with Workspace(root) as workspace, workspace.exclusive("a clean-up", recovering=True):
-        dropped = damage.drop_damaged(workspace.ledger) if damaged else []
+        dropped = drop_damaged(workspace.ledger) if damaged else []
         pinning = workspace.ledger.load(PhaseRecord) if lost else []
         collection = retention.collect(workspace, limits, lost)
         # What cannot come back any more must not go on being offered.

@@ -97,11 +97,11 @@ def _last_used(folder: Path) -> float:
 def _place_if_gone(folder: Path) -> Place | None:
     if seen := places.last_seen(folder):
         root = Path(seen.root)
-        if places.is_there(seen) or (root.is_dir() and places.state_folder(root) == folder):
+        if places.still_exists(seen) or (root.is_dir() and places.state_folder(root) == folder):
             return None
         # `git worktree move` leaves the worktree's own git folder where it is.
         moved = seen.git_dir != seen.common_dir and any(
-            seen.is_same_tree(places.look_at(other)) for other in places.linked_worktrees(seen)
+            seen.is_same_tree(places.identify(other)) for other in places.linked_worktrees(seen)
         )
         return None if moved else seen
     with StateFolder(folder) as state:

@@ -25,7 +25,7 @@ class Workspace(StateFolder):
     """`shared` is the state folder that all of the repository's work trees share. The trace is there."""
 
     def __init__(self, root: Path) -> None:
-        state, place = places.best_known(root)
+        state, place = places.folder_and_place(root)
         if state.is_relative_to(root):
             raise UsageError(f"the state folder {state} is inside the work tree. Point SSSF_STATE_DIR elsewhere.")
         super().__init__(state)
@@ -90,7 +90,7 @@ class Workspace(StateFolder):
 
     def _note_rebuilt_git(self) -> None:
         """A `.git` that a rollback has made anew is what the repository must be known by from now on."""
-        place = places.look_at(self.root)
+        place = places.identify(self.root)
         if place.repository and place != places.last_seen(self.state):
             with suppress(OSError):
                 places.note_seen(self.state, place)

@@ -106,7 +106,7 @@ class Outbox:
         agent = self.config.agent(agent_name) if agent_name else self.config.with_defaults(Agent(name=PROPOSER))
         boundary = permit_boundary(self.config, agent)
         path = path if unsafe_path(path) else os.path.normpath(path)
-        with workspace.desk():
+        with workspace.records_lock():
             oid, size = workspace.store.put_stream(content, workspace.algorithm)
             delta = Delta(Kind.FILE, path, None, Entry(stat.S_IFREG | 0o644, oid, size))
             reason = self._refusal(delta, boundary)
@@ -150,7 +150,7 @@ class Outbox:
                 records.append(self._new_record(file, boundary, reason, run, change.secret))
                 change = replace(change, outcome=Outcome.REJECTED if reason else Outcome.QUEUED)
             settled.append(change)
-        with self._workspace.desk():
+        with self._workspace.records_lock():
             self._save(records)
             self.publish()
         return sorted(settled, key=lambda change: change.rank)
@@ -169,7 +169,7 @@ class Outbox:
         return named
 
     def discard(self, ids: Iterable[str]) -> list[Record]:
-        with self._workspace.desk():
+        with self._workspace.records_lock():
             chosen = [replace(record, status=RecordStatus.DISCARDED) for record in self._named(ids)]
             self._save(chosen)
             self.publish()
@@ -190,7 +190,7 @@ class Outbox:
     def flush(self, ids: Sequence[str] = (), everything: bool = False, run: str = "") -> list[Record]:
         """Land the named records, or those of a run, or else the oldest that is queued: all of them or none."""
         workspace = self._workspace
-        with workspace.desk(), workspace.exclusive("an outbox flush"):
+        with workspace.records_lock(), workspace.exclusive("an outbox flush"):
             chosen = self._choose(ids, everything, run)
             journal = Journal(Restorer(str(workspace.root), workspace.store, workspace.algorithm), self._ledger)
             try:

@@ -154,7 +154,7 @@ class Tasks:
         for task in found:
             if not os.path.isdir(task.checkout):
                 # The repository was renamed, or that worktree removed.
-                task.checkout = places.look_at(self.root).home_of_repository.root
+                task.checkout = places.identify(self.root).main_checkout.root
                 with suppress(OSError):
                     self._reconnect(task)
         return sorted(found, key=lambda task: task.created)

@@ -27,7 +27,7 @@ from sssf.core.engine.notes import about_boundary, about_comments
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, exit_problem
-from sssf.core.store.state.conversation import Conversation
+from sssf.core.store.state.documents import Conversation
 from sssf.core.workflow.conversation_calls import CallLog
 
 TOTAL_SECONDS = 1800

@@ -11,7 +11,7 @@ from sssf.core.agents.base import Call
 from sssf.core.agents.events import Complained, Said, Used
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.model import Agent
-from sssf.core.store.state.conversation import Conversation
+from sssf.core.store.state.documents import Conversation
 
 pytestmark = pytest.mark.quick
 

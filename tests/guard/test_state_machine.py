@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.engine.live.checkpointer import Checkpointer
-from sssf.core.engine.recovery.plans import Repairer, own_hands
+from sssf.core.engine.recovery.plans import Repairer, direct_writer
 from sssf.core.engine.recovery.rewinding import go_to
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard import reverting
@@ -150,7 +150,7 @@ class Supervised(RuleBasedStateMachine):
         """Latest first, so that each is reached from a tree that is not the run's own."""
         timeline = checkpoints_of(self.workspace.ledger, "r")
         for number in range(len(timeline), 0, -1):
-            with own_hands(self.workspace, "a test") as hands:
+            with direct_writer(self.workspace, "a test") as hands:
                 plan = go_to(Repairer(self.workspace, hands, lambda plan: None), timeline, number, [])
             assert (plan.failures, plan.notes) == ({}, [])
             assert files_of(self.root) == self.moments[number - 1]

@@ -1,4 +1,4 @@
-"""The right to change a work tree: by taking its lock or, while a run holds that, by asking the run."""
+"""Changing a work tree: directly under its lock or, while a run holds that, by asking the run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,14 +9,14 @@ from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.protocol.commands import Command, Done, Order, Refused, Repair
-from sssf.core.engine.recovery.plans import Hands, own_hands
+from sssf.core.engine.recovery.plans import TreeWriter, direct_writer
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action
 from sssf.core.store.tree.restore import Failures
 
 
 @dataclass(frozen=True)
-class _RunsHands:
+class _WriterThroughRun:
     handle: RunHandle
     yours: bool
 
@@ -43,13 +43,13 @@ class _RunsHands:
 
 
 @contextmanager
-def hands_on(workspace: Workspace, holder: str, yours: bool = False) -> Iterator[Hands]:
+def writer_for(workspace: Workspace, holder: str, yours: bool = False) -> Iterator[TreeWriter]:
     """With `yours`, a live run takes the result as the person's own edit, even if the plan is about its own phase."""
     if not (card := card_at(workspace.root)):
-        with own_hands(workspace, holder) as hands:
-            yield hands
+        with direct_writer(workspace, holder) as writer:
+            yield writer
         return
     with RunHandle.attach(card) as handle:
-        through_the_run = _RunsHands(handle, yours)
+        through_the_run = _WriterThroughRun(handle, yours)
         through_the_run.ask(Order.SAVE)
         yield through_the_run

@@ -1,1 +1,1 @@
-"""Putting things right afterwards: after a crash, and by undo and restore."""
+"""Changing the tree outside a run: recovery after a crash, undo and restore."""

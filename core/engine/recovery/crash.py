@@ -42,11 +42,11 @@ def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunRe
         if record and record.processes and (survivors := record.processes.end()):
             raise RefusedError(f"process {', '.join(map(str, survivors))} of run {record.run} cannot be ended")
         guard = _guard(workspace, record, keep) if record else None
-        halves = actions(ledger, state=OPEN)
+        half_done = actions(ledger, state=OPEN)
         breaches = guard.breaches if guard and record and not record.watching else []
-        paths = [path for action in halves for path in action.paths]
+        paths = [path for action in half_done for path in action.paths]
         rolling_back = not keep and (not (paths or breaches) or confirm(paths, breaches))
-        for action in halves:
+        for action in half_done:
             journal = Journal(Restorer(str(workspace.root), workspace.store, action.algorithm), ledger)
             if rolling_back:
                 journal.finish(action)

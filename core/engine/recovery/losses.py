@@ -24,7 +24,7 @@ def review_losses(ledger: Ledger, trace: Trace, restorer: Restorer, run: str, to
     for position, record in enumerate(records):
         if record.id in live or not (paths := trace.lost_paths(record.id) & touched):
             continue
-        wants = _ways_back(ledger, record, paths)
+        wants = _restoring_steps(ledger, record, paths)
         # Outside `watch`, the user's version is the one from before the first phase that changed the file.
         earlier = [] if record.watching else [delta for each in records[:position] for delta in each.left]
         first = {delta.key: delta.before for delta in reversed(earlier)}
@@ -40,9 +40,9 @@ def review_losses(ledger: Ledger, trace: Trace, restorer: Restorer, run: str, to
 
 
 def accept_losses(workspace: Workspace, run: str, phase: str, paths: Sequence[str]) -> None:
-    """They were meant, so they are no longer loud, and follow normal retention. Until then they can still come back."""
+    """The user meant these losses, so they lose their mark. They can be restored until retention drops them."""
     ledger = workspace.ledger
-    with workspace.desk(), closing(workspace.open_trace()) as trace:
+    with workspace.records_lock(), closing(workspace.open_trace()) as trace:
         if ledger.find(kind=PhaseRecord.KIND, id=phase, state=OPEN):
             raise RefusedError(f"run {run} has not ended. Attach to it, or recover it, first.")
         if record := ledger.get(PhaseRecord, phase):
@@ -53,7 +53,7 @@ def accept_losses(workspace: Workspace, run: str, phase: str, paths: Sequence[st
             trace.decision(run, phase, "waive", workspace.actor, paths)
 
 
-def _ways_back(ledger: Ledger, record: PhaseRecord, paths: set[str]) -> list[tuple[str, Delta]]:
+def _restoring_steps(ledger: Ledger, record: PhaseRecord, paths: set[str]) -> list[tuple[str, Delta]]:
     """For each lost path, the wants that give the user's version: those still due, or those that a revert took."""
     wants = {delta.key: delta.inverse() for delta in record.left}
     for action in actions(ledger, run=record.run):

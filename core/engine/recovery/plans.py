@@ -1,4 +1,4 @@
-"""Changing the tree from what was kept: what would be done, showing that first, and doing it."""
+"""Planning a change to the tree from stored content, showing the plan, and carrying it out."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -65,15 +65,15 @@ def _verb(step: Delta) -> str:
 Confirm = Callable[[Plan], None]
 
 
-class Hands(Protocol):
-    """Whoever has the work tree's lock: this process, or a live run."""
+class TreeWriter(Protocol):
+    """Changes the tree under its lock, which this process or a live run holds."""
 
     def apply(self, action: Action, steps: list[Delta]) -> Failures:
         """Write the steps in the journal and take them. `action.algorithm` is set."""
 
 
 @dataclass(frozen=True)
-class _OwnHands:
+class _DirectWriter:
     workspace: Workspace
 
     def apply(self, action: Action, steps: list[Delta]) -> Failures:
@@ -84,15 +84,15 @@ class _OwnHands:
 
 
 @contextmanager
-def own_hands(workspace: Workspace, holder: str) -> Iterator[Hands]:
+def direct_writer(workspace: Workspace, holder: str) -> Iterator[TreeWriter]:
     with workspace.exclusive(holder):
-        yield _OwnHands(workspace)
+        yield _DirectWriter(workspace)
 
 
 @dataclass(frozen=True)
 class Repairer:
     workspace: Workspace
-    hands: Hands
+    writer: TreeWriter
     confirm: Confirm
 
     def carry_out(self, action: Action, title: str, wants: list[Delta], algorithm: str) -> Plan:
@@ -108,7 +108,7 @@ class Repairer:
             plan.in_use = {files[place]: process for place, process in writers(files).items()}
             self.confirm(plan)
             action.algorithm = algorithm
-            failures = self.hands.apply(action, plan.steps)
+            failures = self.writer.apply(action, plan.steps)
             plan.failures = {step.key: failures[step.key] for step in listed if step.key in failures}
         with closing(workspace.open_trace()) as trace:
             if action.run and (done := [step.path for step in listed if step.key not in plan.failures]):

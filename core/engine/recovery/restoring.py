@@ -1,4 +1,4 @@
-"""Putting paths back as they were before a run, and with them whatever it marked as lost."""
+"""Putting paths back as they were before a run, and undoing what sssf itself did to the tree."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -9,9 +9,10 @@ from sssf.core.base.errors import RefusedError, UsageError
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, with_companions
+from sssf.core.engine.commit.landings import refuse_partial_undo
 from sssf.core.engine.recovery.plans import Plan, Repairer
 from sssf.core.engine.workspace import Workspace
-from sssf.core.guard.journal import Action
+from sssf.core.guard.journal import Action, actions
 from sssf.core.guard.snapshot.unheld import unheld_below
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.archive import Snapshot
@@ -38,7 +39,7 @@ def restore(
             raise RefusedError(f"run {run} has nothing that is still lost" + (" in those paths" if paths else ""))
     snapshot = workspace.archive.load(records[0].snapshot)
     wants, unheld = _chosen(records, snapshot, workspace.root, named, lost)
-    wants = {want.key: want for want in _beside_databases(wants.values(), records, workspace)} | wants
+    wants = {want.key: want for want in _database_logs(wants.values(), records, workspace)} | wants
     wants = {want.key: want for want in _folders_above(wants.values(), snapshot, workspace.root)} | wants
     title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"
     if is_elsewhere:
@@ -58,7 +59,7 @@ def _chosen(
     """The wants by their keys, and the paths among those asked for that were not held."""
     wants = {
         want.key: want
-        for want in _ways_back(records, snapshot, root)
+        for want in _restoring_steps(records, snapshot, root)
         if not named or want.kind is Kind.OBJECTS or _is_within(want.path, named)
     }
     unheld = {path.rstrip("/") for record in records for path in record.unheld}
@@ -78,7 +79,7 @@ def _chosen(
     return unchanged | wants, unheld
 
 
-def _ways_back(records: list[PhaseRecord], snapshot: Snapshot, root: Path) -> list[Delta]:
+def _restoring_steps(records: list[PhaseRecord], snapshot: Snapshot, root: Path) -> list[Delta]:
     wants = {delta.key: delta.inverse() for delta in compose(delta for record in records for delta in record.left)}
     # Under `watch` the user works too, so what was lost is newer than the run's start.
     for record in records:
@@ -111,7 +112,7 @@ def _never_entered(snapshot: Snapshot, path: str) -> set[str]:
     return {folder if _is_within(folder, {path}) else path for folder in folders}
 
 
-def _beside_databases(wants: Iterable[Delta], records: list[PhaseRecord], workspace: Workspace) -> Iterator[Delta]:
+def _database_logs(wants: Iterable[Delta], records: list[PhaseRecord], workspace: Workspace) -> Iterator[Delta]:
     """SQLite would apply a later log to the old database, so the log goes back with it."""
     files = {want.path for want in wants if want.kind is Kind.FILE and want.new and want.new.has_bytes}
     logs = {log for path in files if database_of(path) == path for log in with_companions(path)} - files
@@ -131,7 +132,7 @@ def _is_sqlite_log(path: Path) -> bool:
 
 
 def _folders_above(wants: Iterable[Delta], snapshot: Snapshot, root: Path) -> Iterator[Delta]:
-    """One that the run made goes with its files if that empties it, and one that it removed comes back."""
+    """A folder that the run made is removed if it ends up empty, and one that the run removed comes back."""
     files = (want.path for want in wants if want.kind is Kind.FILE and not os.path.isabs(want.path))
     for folder in {folder for path in files for folder in ancestors(path)}:
         old = snapshot.manifest.entry(folder)
@@ -146,3 +147,28 @@ def _is_within(path: str, places: Collection[str]) -> bool:
     if "." in places and not os.path.isabs(path):
         return True
     return path in places or any(folder in places for folder in ancestors(path))
+
+
+def undo(repairer: Repairer, name: str = "") -> Plan:
+    """Takes back the last action, even if that was an undo, or the one that is named."""
+    ledger = repairer.workspace.ledger
+    if name and not (found := actions(ledger, id=name)):
+        raise UsageError(f"there is no action {name!r}")
+    if not name and not (found := actions(ledger)):
+        raise RefusedError("there is nothing to undo")
+    last = found[-1]
+    refuse_partial_undo(repairer.workspace, last)
+    title = f"Undo the {last.verb} of {last.at[:19].replace('T', ' ')} UTC"
+    if last.run:
+        title += f" in run {last.run}"
+    return repairer.carry_out(Action("undo", last.run, last.phase, last.id), title, last.undoing, last.algorithm)
+
+
+def bring_back(repairer: Repairer, phase: str, path: str) -> Plan:
+    """The agent's version of a path that was reverted in this phase."""
+    for action in reversed(actions(repairer.workspace.ledger)):
+        if action.phase == phase and action.verb == "revert" and path in action.paths:
+            wants = [want for want in action.undoing if want.path == path or want.kind is Kind.OBJECTS]
+            again = Action("restore", action.run, phase)
+            return repairer.carry_out(again, f"Bring back the agent's {path}", wants, action.algorithm)
+    raise RefusedError(f"no reverted version of {path} is held")

@@ -47,7 +47,7 @@ def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths
     wants = []
     notes: list[str] = []
     if not paths:
-        deltas, notes = _sparing(deltas, _adopted_since(repairer.workspace, timeline, checkpoint), guard)
+        deltas, notes = _keeping_users_edits(deltas, _adopted_since(repairer.workspace, timeline, checkpoint), guard)
     for delta in deltas:
         if paths and not _is_chosen(delta, paths):
             continue
@@ -76,7 +76,7 @@ def _adopted_since(workspace: Workspace, timeline: Sequence[Checkpoint], checkpo
     return [delta for delta in compose([*(each.inverse() for each in before), *in_all]) if delta.kind is Kind.FILE]
 
 
-def _sparing(deltas: list[Delta], edits: list[Delta], guard: Guard) -> tuple[list[Delta], list[str]]:
+def _keeping_users_edits(deltas: list[Delta], edits: list[Delta], guard: Guard) -> tuple[list[Delta], list[str]]:
     """The differences from a checkpoint as they would be had the user made these edits before it, and what to say."""
     store = guard.snapshotter.store
     by_path = {delta.path: delta for delta in deltas}

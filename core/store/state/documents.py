@@ -7,8 +7,21 @@ from sssf.core.base.model.entry import Delta
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.system.process import ProcessTree
-from sssf.core.store.state.conversation import Conversation
 from sssf.core.store.state.ledger import CLOSED, HOLDS_WORK, Document, Ledger
+
+
+@dataclass
+class Conversation:
+    """What a later phase needs to go on with an agent's conversation.
+
+    `id` is empty until the CLI has begun it. The totals are the last that the CLI reported.
+    """
+
+    key: str
+    id: str = ""
+    tokens: int = 0
+    cost: float = 0
+    usage: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass

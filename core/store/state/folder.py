@@ -45,7 +45,7 @@ class StateFolder:
     def is_busy(self) -> bool:
         return bool(locks.holder_of(self.state))
 
-    def desk(self) -> AbstractContextManager[None]:
+    def records_lock(self) -> AbstractContextManager[None]:
         """A short lock that is waited for. It orders outbox commands, and keeps clean-up away from them."""
         return locks.waiting_for(self.state / "desk.lock")
 

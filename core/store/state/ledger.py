@@ -16,7 +16,7 @@ from sssf.core.store.migrations import ledger as migrations
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-# It was being worked on. With no live run, that means that one was killed.
+# The states of a document. An open one is being worked on; with no live run, that means that a run was killed.
 OPEN = "open"
 CLOSED = "closed"
 # It holds the only copy of work that an agent destroyed.
@@ -48,7 +48,7 @@ Kept = TypeVar("Kept", bound=Document)
 
 
 class Stored(NamedTuple):
-    """Where a document stands, which is known without reading it."""
+    """A document's row, without its body."""
 
     kind: str
     id: str
@@ -105,7 +105,7 @@ class Ledger:
         return self._database.execute(query, list(equal.values())).fetchall()
 
     def find(self, **equal: str) -> list[Stored]:
-        """Where the documents with these values of kind, id, run and state stand, oldest first."""
+        """The rows with these values of kind, id, run and state, oldest first."""
         return [Stored._make(row) for row in self._select("kind, id, run, state, at", equal)]
 
     def load(self, kind: type[Kept], **equal: str) -> list[Kept]:
@@ -126,7 +126,7 @@ class Ledger:
             return json.loads(body)
 
     def needs(self, stored: Stored) -> Needs:
-        """As the document gave them when it was saved, so they are known even if its body is damaged."""
+        """The stored content that a document refers to. It is kept apart, so it is known even if the body is damaged."""
         [(text,)] = self._select("CAST(needs AS BLOB)", {"kind": stored.kind, "id": stored.id})
         with self._reading(stored.kind, stored.id):
             if text is None:
@@ -157,3 +157,21 @@ class Ledger:
 
     def close(self) -> None:
         self._database.close()
+
+
+def drop_damaged(ledger: Ledger) -> list[str]:
+    """Drops the records that cannot be read, and names them. A kind whose module is not loaded is only checked for being JSON."""
+    kinds = {kind.KIND: kind for kind in Document.__subclasses__()}
+    damaged = []
+    for stored in ledger.find():
+        try:
+            ledger.needs(stored)
+            # The first format's flushes have no body.
+            if stored.kind in kinds and stored.kind != "flush":
+                ledger.get(kinds[stored.kind], stored.id)
+            else:
+                ledger.body(stored)
+        except DamagedError:
+            damaged.append(stored)
+    ledger.drop(damaged)
+    return [f"{stored.kind} {stored.id}" for stored in damaged]

@@ -37,7 +37,7 @@ class Place(NamedTuple):
         return bool(self.repository) and (self.repository, self.member) == (other.repository, other.member)
 
     @property
-    def home_of_repository(self) -> "Place":
+    def main_checkout(self) -> "Place":
         """The main checkout or, where the git folder lies apart from any, that folder itself."""
         common = Path(self.common_dir or f"{self.root}/.git")
         root, member = (common.parent, _CHECKOUT) if common.name == ".git" else (common, "")
@@ -55,7 +55,7 @@ def _inode(path: Path) -> int:
     return 0
 
 
-def _written(*paths: Path) -> str:
+def _write_time(*paths: Path) -> str:
     """When the first of these that exists was written. A rename keeps that, and so does a move to another disk."""
     for path in paths:
         with suppress(OSError):
@@ -63,40 +63,40 @@ def _written(*paths: Path) -> str:
     return ""
 
 
-def _pointed_at(file: Path, prefix: str = "") -> Path | None:
+def _path_in(file: Path, prefix: str = "") -> Path | None:
     if not file.is_file():
         return None
     target = os.fsdecode(file.read_bytes()).removeprefix(prefix).rstrip("\r\n")
     return Path(os.path.realpath(file.parent / target))
 
 
-def look_at(root: Path) -> Place:
-    """Git writes a repository's `description`, and a linked worktree's `commondir`, once and never again."""
+def identify(root: Path) -> Place:
+    """A repository is known by the time of its `description`, and a worktree by `commondir`: git writes each once."""
     with suppress(OSError, ValueError):
-        git_dir = _pointed_at(root / ".git", "gitdir: ") or Path(os.path.realpath(root / ".git"))
-        common = _pointed_at(git_dir / "commondir") or git_dir
-        if repository := _written(common / "description", common / "objects/info"):
-            member = _CHECKOUT if git_dir == common else f"{git_dir.name} {_written(git_dir / 'commondir')}"
+        git_dir = _path_in(root / ".git", "gitdir: ") or Path(os.path.realpath(root / ".git"))
+        common = _path_in(git_dir / "commondir") or git_dir
+        if repository := _write_time(common / "description", common / "objects/info"):
+            member = _CHECKOUT if git_dir == common else f"{git_dir.name} {_write_time(git_dir / 'commondir')}"
             return Place(str(root), str(git_dir), str(common), repository, member, _inode(root))
     return Place(str(root), inode=_inode(root))
 
 
-def is_there(place: Place) -> bool:
+def still_exists(place: Place) -> bool:
     """Whether this work tree, or this git folder with none, still stands where it was seen."""
     if not place.member:
         return os.path.isdir(place.common_dir or place.root)
-    return place.is_same_tree(look_at(Path(place.root)))
+    return place.is_same_tree(identify(Path(place.root)))
 
 
 def linked_worktrees(place: Place) -> Iterator[Path]:
     for pointer in Path(place.common_dir).glob("worktrees/*/gitdir") if place.common_dir else ():
         with suppress(OSError, ValueError):
-            if link := _pointed_at(pointer):
+            if link := _path_in(pointer):
                 yield link.parent
 
 
 def last_seen(folder: Path) -> Place | None:
-    """None for a new folder, one that the first release made, and one whose note is damaged."""
+    """Where this state folder's work tree was last seen. None if that was never noted, or the note is damaged."""
     return _FILE.read(folder / "place.json")
 
 
@@ -105,7 +105,7 @@ def note_seen(folder: Path, place: Place) -> None:
 
 
 def known_places() -> dict[Path, Place]:
-    """By state folder."""
+    """Where each state folder's work tree was last seen."""
     found = {}
     for note in sorted(state_home().glob("*/place.json")):
         with suppress(StoreError):
@@ -128,7 +128,7 @@ def folder_of(place: Place) -> Path:
     same = {folder: old for folder, old in known.items() if old.is_same_tree(place)}
     for folder, old in sorted(same.items(), key=lambda item: item[1].root != place.root):
         # One that still stands at its old path has been copied, and the copy begins afresh.
-        if old.root == place.root or not is_there(old):
+        if old.root == place.root or not still_exists(old):
             return folder
     for folder, old in known.items():
         if old.root == place.root and _was_rebuilt(folder, old, place):
@@ -144,13 +144,13 @@ def _was_rebuilt(folder: Path, old: Place, now: Place) -> bool:
 
 
 def state_folder(root: Path) -> Path:
-    """The work tree's own. It may not exist yet."""
-    return folder_of(look_at(root))
+    """The work tree's own state folder. It may not exist yet."""
+    return folder_of(identify(root))
 
 
-def best_known(root: Path) -> tuple[Path, Place]:
+def folder_and_place(root: Path) -> tuple[Path, Place]:
     """The state folder, and the place. While a run is open its agent may have changed `.git`, so that is not asked."""
-    place = look_at(root)
+    place = identify(root)
     folder = folder_of(place)
     seen = last_seen(folder)
     if seen and not seen.is_same_tree(place) and (not place.repository or (folder / "active").exists()):
@@ -160,11 +160,11 @@ def best_known(root: Path) -> tuple[Path, Place]:
 
 def repository_folder(root: Path) -> Path:
     """The state folder that all of the repository's work trees share, which is the main checkout's own."""
-    return shared_folder(*best_known(root))
+    return shared_folder(*folder_and_place(root))
 
 
 def shared_folder(folder: Path, place: Place) -> Path:
-    home = place.home_of_repository
+    home = place.main_checkout
     return folder if home == place else folder_of(home)
 
 
@@ -173,7 +173,7 @@ def shared_trace(folder: Path, place: Place) -> Path:
     shared = shared_folder(folder, place)
     if shared != folder and not (shared / "place.json").exists():
         shared.mkdir(mode=0o700, parents=True, exist_ok=True)
-        note_seen(shared, place.home_of_repository)
+        note_seen(shared, place.main_checkout)
     others = {named_for(root): str(root) for root in linked_worktrees(place)}
     # An unfinished run's trace stays until a command is given in its own work tree.
     apart = {other: root for other, root in others.items() if not (other / "active").exists()} | {folder: place.root}

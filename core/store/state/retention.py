@@ -241,7 +241,7 @@ def collect(
 
     With `is_gone`, there is no work tree any more, so no run or snapshot is spared for being the latest.
     """
-    with folder.desk():
+    with folder.records_lock():
         before = disk_use(folder.state)
         if not spare and not is_gone and (runs := folder.ledger.find(kind=RunRecord.KIND)):
             spare = max(runs, key=lambda stored: stored.at).run

@@ -4,8 +4,8 @@ import pytest
 from stored_releases import unpack
 
 from sssf.core.api import worktrees
-from sssf.core.engine.recovery.damage import drop_damaged
 from sssf.core.engine.workspace import Workspace
+from sssf.core.store.state.ledger import drop_damaged
 from sssf.core.tasks.task import Tasks
 
 

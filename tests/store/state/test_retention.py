@@ -11,12 +11,11 @@ from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.config.model import Retention
-from sssf.core.engine.recovery.damage import drop_damaged
 from sssf.core.guard.journal import Action
 from sssf.core.store.state import retention
 from sssf.core.store.state.documents import PhaseRecord, RunRecord
 from sssf.core.store.state.folder import StateFolder
-from sssf.core.store.state.ledger import CLOSED, HOLDS_WORK, OPEN, WAITING, DamagedError, Document
+from sssf.core.store.state.ledger import CLOSED, HOLDS_WORK, OPEN, WAITING, DamagedError, Document, drop_damaged
 from sssf.core.store.state.retention import Why
 
 pytestmark = pytest.mark.quick
