@@ -64,7 +64,7 @@ async def opened(config, first, size=(120, 40)):
             yield Driver(app, pilot)
     finally:
         if app.handle:
-            app.handle.on_news(None)
+            app.handle.on_events(None)
             app.handle.stop()
             app.handle.close()
 

@@ -76,7 +76,7 @@ def _run(app: Supervisor) -> int:
 
 def _part_from(handle: RunHandle) -> int:
     """What stays in the terminal once the app has closed, and the exit status."""
-    handle.on_news(None)
+    handle.on_events(None)
     if handle.is_tied:
         handle.stop()
     list(handle.take())

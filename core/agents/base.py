@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from sssf.core.agents.events import AgentEvent, Complained, Said
+from sssf.core.agents.events import AgentEvent, ErrorReported, Said
 from sssf.core.config.model import Agent
 from sssf.core.store.state.documents import Conversation
 
@@ -67,7 +67,7 @@ class Adapter(ABC):
     def argv(self) -> list[str]: ...
 
     @abstractmethod
-    def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]: ...
+    def parse_event(self, event: dict[str, Any]) -> Iterator[AgentEvent]: ...
 
     @property
     def remembers(self) -> bool:
@@ -129,17 +129,17 @@ class Adapter(ABC):
         if len(self._line) > LONGEST_LINE:
             self._line.clear()
             self._skipping = True
-            yield Complained(f"a line of output was over {LONGEST_LINE >> 20} MiB, and was not read")
+            yield ErrorReported(f"a line of output was over {LONGEST_LINE >> 20} MiB, and was not read")
 
     def _parse(self, line: bytes) -> list[AgentEvent]:
         try:
-            return list(self.understand(json.loads(line)))
+            return list(self.parse_event(json.loads(line)))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             # Wrappers print banners, and newer versions have events of other shapes.
             return [Said(line[:2000].decode(errors="replace"))]
 
 
-def growth(total: Amount, earlier: Amount) -> Amount:
+def increase(total: Amount, earlier: Amount) -> Amount:
     """What is new in a running total. One that has shrunk has started again."""
     return total - earlier if total >= earlier else total
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sssf.core.agents.base import Adapter, growth, text_of
-from sssf.core.agents.events import AgentEvent, Complained, Denied, Said, ToolEnded, Used, Warned
+from sssf.core.agents.base import Adapter, increase, text_of
+from sssf.core.agents.events import AgentEvent, Denied, ErrorReported, Said, ToolEnded, Used, Warned
 from sssf.core.agents.tools import tool_call
 from sssf.core.config.model import Agent
 
@@ -83,7 +83,7 @@ class ClaudeCode(Adapter):
         if unknown := [name for name in agent.tools or () if not _tool(name)]:
             yield f"Claude Code has no tool named {', '.join(unknown)}"
 
-    def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
+    def parse_event(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
         if self._background and self.is_over:
             # We are ending it. What it says of the tasks that die meanwhile must not replace its result.
             return
@@ -95,10 +95,10 @@ class ClaudeCode(Adapter):
             case "system" if event.get("subtype") == "background_tasks_changed":
                 self._background = list(event["tasks"])
                 if self.finished:
-                    self._waits_until = self._patience() or time.monotonic() + _NEXT_TURN_SECONDS
+                    self._waits_until = self._background_deadline() or time.monotonic() + _NEXT_TURN_SECONDS
             case "system" if event.get("subtype") == "api_retry":
                 attempt = f"attempt {event.get('attempt')} of {event.get('max_retries')}"
-                yield Complained(f"API error {event.get('error_status')} {event.get('error')}; retrying ({attempt})")
+                yield ErrorReported(f"API error {event.get('error_status')} {event.get('error')}; retrying ({attempt})")
             case "assistant" | "user" if isinstance(event["message"]["content"], list):
                 yield from self._blocks(event["type"], event["message"]["content"])
             case "result":
@@ -108,7 +108,7 @@ class ClaudeCode(Adapter):
     def waits_until(self) -> float | None:
         return self._waits_until
 
-    def _patience(self) -> float | None:
+    def _background_deadline(self) -> float | None:
         if not self._background:
             return None
         if any(str(task.get("task_type")).endswith(("agent", "workflow")) for task in self._background):
@@ -139,7 +139,7 @@ class ClaudeCode(Adapter):
             return
         self.finished = True
         self.reply = str(event.get("result") or "")
-        self._waits_until = self._patience()
+        self._waits_until = self._background_deadline()
         self.error = ""
         # `subtype` says "success" even after an API error.
         if event.get("is_error"):
@@ -151,7 +151,7 @@ class ClaudeCode(Adapter):
     def _used(self, event: dict[str, Any]) -> Used:
         # The cost covers the whole conversation, and the tokens only this turn.
         total = float(event.get("total_cost_usd") or 0)
-        cost = growth(total, self.conversation.cost)
+        cost = increase(total, self.conversation.cost)
         self.conversation.cost = total or self.conversation.cost
         usage = event.get("usage") or {}
         return Used(

@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sssf.core.agents.base import Adapter, growth
-from sssf.core.agents.events import AgentEvent, Complained, Said, ToolEnded, ToolStarted, Used
+from sssf.core.agents.base import Adapter, increase
+from sssf.core.agents.events import AgentEvent, ErrorReported, Said, ToolEnded, ToolStarted, Used
 from sssf.core.base.text import storable
 from sssf.core.config.model import Agent
 
@@ -82,14 +82,14 @@ class Codex(Adapter):
         if not shell:
             yield "Codex reads files through its shell, so the shell cannot be taken away"
 
-    def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
+    def parse_event(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
         match event.get("type"):
             case "thread.started":
                 self.conversation.id = str(event["thread_id"])
             case "item.started" | "item.completed":
                 yield from self._item(event["item"], event["type"] == "item.completed")
             case "error":
-                yield Complained(str(event.get("message")))
+                yield ErrorReported(str(event.get("message")))
             case "turn.failed":
                 self.finished = True
                 self.error = str((event.get("error") or {}).get("message") or "the turn failed")
@@ -99,10 +99,10 @@ class Codex(Adapter):
 
     def _used(self, totals: dict[str, Any]) -> Used:
         """The totals cover the whole conversation, and their input includes what was cached."""
-        # sssf 0.1.0 kept only their sum.
+        # A conversation that the first release stored has only their sum.
         earlier = self.conversation.usage or {"input_tokens": self.conversation.tokens}
         self.conversation.usage = {name: int(totals.get(name) or 0) for name in _TOTALS}
-        new = {name: growth(total, earlier.get(name, 0)) for name, total in self.conversation.usage.items()}
+        new = {name: increase(total, earlier.get(name, 0)) for name, total in self.conversation.usage.items()}
         return Used(
             input_tokens=new["input_tokens"] - new["cached_input_tokens"] - new["cache_write_input_tokens"],
             output_tokens=new["output_tokens"],
@@ -117,7 +117,7 @@ class Codex(Adapter):
             self.reply = str(item["text"])
             yield Said(self.reply)
         elif kind == "error":
-            yield Complained(str(item.get("message")))
+            yield ErrorReported(str(item.get("message")))
         elif kind in ("command_execution", "file_change", "mcp_tool_call", "web_search"):
             arguments: dict[str, Any] = {
                 key: item[key] for key in ("command", "query", "server", "tool") if key in item

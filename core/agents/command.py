@@ -10,7 +10,7 @@ from sssf.core.base.system.process import cannot_run
 from sssf.core.config.model import Agent
 
 
-class Command(Adapter):
+class CommandAgent(Adapter):
     program = "command"
     reports_cost = False
 
@@ -32,5 +32,5 @@ class Command(Adapter):
             return "`coding_agent: command` needs `command: [program, arguments...]`"
         return cannot_run(agent.command[0], root)
 
-    def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
+    def parse_event(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
         return iter(())

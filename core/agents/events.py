@@ -53,7 +53,7 @@ class Used:
 
 
 @dataclass(frozen=True)
-class Complained:
+class ErrorReported:
     """An error that the CLI may yet recover from."""
 
     text: str
@@ -73,4 +73,4 @@ class Denied:
     call: ToolStarted
 
 
-AgentEvent = Said | ToolStarted | ToolEnded | Used | Complained | Warned | Denied
+AgentEvent = Said | ToolStarted | ToolEnded | Used | ErrorReported | Warned | Denied

@@ -98,7 +98,7 @@ class HookEvent:
         )
 
     def answer(self, refusal: str, notes: str) -> bytes:
-        """Nothing at all permits a call, and leaves the CLI's own permission prompts in force."""
+        """An empty answer permits a call, and leaves the CLI's own permission prompts in force."""
         if refusal:
             fields = {"permissionDecision": "deny", "permissionDecisionReason": f"{refusal}\n\n{notes}".strip()}
         elif notes:

@@ -1,4 +1,4 @@
-"""Per CLI: what adds our hooks to one launch, without touching any file of the user's."""
+"""Adding our hooks to one launch of each CLI, without touching any file of the user's."""
 
 import hashlib
 import json
@@ -23,14 +23,14 @@ _TIMEOUT_SECONDS = 3600
 class HookKit:
     """`folder` is private to the launch, and holds the socket. A kit may write further files there."""
 
-    # When a note reaches the model. The later the better, so that the least can happen unheard.
+    # The hooks whose answer can carry a note to the model. Later ones are better, since their notes are fresher.
     carries_notes: ClassVar[frozenset[HookKind]] = frozenset((HookKind.PROMPT, HookKind.AFTER_CALLS))
     # Whether nothing is said of an edit that fails. Edits then run one at a time, so the next call shows its end.
-    forgets_failed_edits: ClassVar[bool] = False
+    omits_failed_edits: ClassVar[bool] = False
     # Whether a long command goes back to the model, and is polled, with no hook to carry a note.
-    polls_unheard: ClassVar[bool] = False
-    # Whether every call waits for us to hear of it.
-    hears_calls_first: ClassVar[bool] = True
+    polls_without_hooks: ClassVar[bool] = False
+    # Whether every call is reported, and waits for our answer, before it runs.
+    reports_calls_first: ClassVar[bool] = True
 
     def __init__(self, folder: Path, interactive: bool) -> None:
         self.folder = folder
@@ -44,8 +44,8 @@ class HookKit:
         return list(command)
 
     def has_turn_ended(self, transcript: Transcript, turn_id: str) -> bool:
-        """For the endings that no hook reports. The transcript has been followed since the turn's prompt."""
-        return transcript.has_gained(lambda entry: self._ends_turn(entry, turn_id))
+        """Detects the endings that no hook reports. The transcript has been followed since the turn's prompt."""
+        return transcript.has_new_entry(lambda entry: self._ends_turn(entry, turn_id))
 
     def _ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
         return False
@@ -103,7 +103,7 @@ class ClaudeKit(HookKit):
         return False
 
     def _ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
-        """After Esc, or a permission that is refused."""
+        """Claude Code writes such an entry after Esc, or a refused permission."""
         if entry["type"] != "user" or entry.get("isSidechain") or entry.get("promptId", turn_id) != turn_id:
             return False
         return str(entry["message"]["content"][-1]["text"]).startswith("[Request interrupted by user")
@@ -113,8 +113,8 @@ class CodexKit(HookKit):
     """Codex runs only hooks that are trusted, so each of ours comes with its hash. Nobody else's gains any trust."""
 
     carries_notes = frozenset((HookKind.PROMPT, HookKind.BEFORE_CALL, HookKind.AFTER_CALL))
-    forgets_failed_edits = True
-    polls_unheard = True
+    omits_failed_edits = True
+    polls_without_hooks = True
     _EVENTS = (
         *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest"),
         *("PostToolUse", "SubagentStop", "Stop", "Interrupt"),
@@ -141,7 +141,7 @@ class CodexKit(HookKit):
         return f"sha256:{hashlib.sha256(identity.encode()).hexdigest()}"
 
     def _ends_turn(self, entry: dict[str, Any], turn_id: str) -> bool:
-        """After an error of the model's."""
+        """Codex writes such an entry after an error of the model's."""
         payload = entry["payload"]
         return payload["type"] in ("task_complete", "turn_aborted") and payload["turn_id"] == turn_id
 
@@ -155,7 +155,7 @@ class AcpKit(HookKit):
     """Our ACP client reports by itself. The protocol lets it speak to the model only in a prompt."""
 
     carries_notes = frozenset((HookKind.PROMPT,))
-    hears_calls_first = False
+    reports_calls_first = False
 
 
 KITS: dict[str, type[HookKit]] = {"claude_code": ClaudeKit, "codex": CodexKit, "pi": PiKit, "acp": AcpKit}

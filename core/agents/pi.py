@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sssf.core.agents.base import Adapter, text_of
-from sssf.core.agents.events import AgentEvent, Complained, Said, ToolEnded, Used
+from sssf.core.agents.events import AgentEvent, ErrorReported, Said, ToolEnded, Used
 from sssf.core.agents.tools import tool_call
 from sssf.core.config.model import Agent
 
@@ -70,7 +70,7 @@ class Pi(Adapter):
     def limits(cls, agent: Agent, shell: bool) -> Iterator[str]:
         return iter(())
 
-    def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
+    def parse_event(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
         match event.get("type"):
             case "session":
                 self.conversation.id = str(event["id"])
@@ -96,7 +96,7 @@ class Pi(Adapter):
         failed = message.get("stopReason") in ("error", "aborted")
         self.error = str(message.get("errorMessage") or message["stopReason"]) if failed else ""
         if failed:
-            yield Complained(self.error)
+            yield ErrorReported(self.error)
         if text := text_of(message.get("content")):
             self.reply = text
             yield Said(text)

@@ -4,7 +4,7 @@ from sssf.core.agents.acp.adapter import Acp
 from sssf.core.agents.base import Adapter
 from sssf.core.agents.claude import ClaudeCode
 from sssf.core.agents.codex import Codex
-from sssf.core.agents.command import Command
+from sssf.core.agents.command import CommandAgent
 from sssf.core.agents.pi import Pi
 
 ADAPTERS: dict[str, type[Adapter]] = {
@@ -12,5 +12,5 @@ ADAPTERS: dict[str, type[Adapter]] = {
     "claude_code": ClaudeCode,
     "codex": Codex,
     "acp": Acp,
-    "command": Command,
+    "command": CommandAgent,
 }

@@ -40,7 +40,7 @@ def only_reads(call: ToolStarted) -> bool:
     return call.tool.lower() in _READING
 
 
-def fit_to_keep(call: ToolStarted, root: str, looks_secret: Callable[[str], bool]) -> tuple[ToolStarted, str]:
+def for_storage(call: ToolStarted, root: str, looks_secret: Callable[[str], bool]) -> tuple[ToolStarted, str]:
     """The call with bounded arguments, and its label. One that names a secret file keeps only that name."""
     main = " ".join(call.edits) or next((str(call.arguments[k]) for k in _MAIN_ARGUMENTS if k in call.arguments), "")
     main = main.replace(f"{root}/", "")

@@ -21,7 +21,7 @@ class Transcript:
         with suppress(OSError, ValueError):
             self._offset = os.stat(path).st_size
 
-    def has_gained(self, wanted: Callable[[dict[str, Any]], bool]) -> bool:
+    def has_new_entry(self, wanted: Callable[[dict[str, Any]], bool]) -> bool:
         """`wanted` may take an entry's shape for granted: one of another shape is passed over."""
         for line in self._new_lines():
             with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):

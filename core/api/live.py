@@ -11,7 +11,7 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode, storable
 
 if TYPE_CHECKING:
-    from sssf.core.api.host.endings import Ending
+    from sssf.core.api.host.endings import SavedReport
 
 VERSION = 1
 LAST = "last"
@@ -90,7 +90,7 @@ def stop(run: LiveRun) -> None:
     stop_run(run.card)
 
 
-def ending_of(root: Path, run_id: str) -> "Ending":
+def ending_of(root: Path, run_id: str) -> "SavedReport":
     """How a run that is not live ended. The history stands in for a report that is not kept."""
     from sssf.core.api.history import Past
     from sssf.core.api.host import endings

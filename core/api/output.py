@@ -7,7 +7,7 @@ from typing import Any
 
 from sssf.core.agents import tools
 from sssf.core.agents.base import Call
-from sssf.core.agents.events import AgentEvent, Complained, Denied, Said, ToolEnded, ToolStarted, Warned
+from sssf.core.agents.events import AgentEvent, Denied, ErrorReported, Said, ToolEnded, ToolStarted, Warned
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.base.text import count
 from sssf.core.config.model import Agent
@@ -40,12 +40,12 @@ def _lines_of(
     match event:
         case Said(text) if text.strip():
             yield _prose(text.strip())
-        case Complained(text) | Warned(text):
+        case ErrorReported(text) | Warned(text):
             yield f"! {text}"
         case Denied(call):
-            yield f"! refused: {tools.fit_to_keep(call, root, looks_secret)[1]}"
+            yield f"! refused: {tools.for_storage(call, root, looks_secret)[1]}"
         case ToolStarted() if event.id not in masked:
-            kept, label = tools.fit_to_keep(event, root, looks_secret)
+            kept, label = tools.for_storage(event, root, looks_secret)
             masked[event.id] = bool(kept.arguments.get("masked"))
             yield f"> {label}"
         case ToolEnded():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sssf.core.base.protocol.activity import Turn
 from sssf.core.base.protocol.commands import Command
 from sssf.core.base.protocol.interactive import DoubtChanged
-from sssf.core.base.protocol.terminal import Meaning
+from sssf.core.base.protocol.terminal import KeyKind
 from sssf.core.engine.hooks.hooks import Hooks
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import TimedOut
@@ -70,10 +70,10 @@ class TurnKeeper:
         self._take_edits(everything=not self._is_quiet)
         self._keep_time()
 
-    def _hear_key(self, meaning: Meaning) -> None:
-        if meaning is Meaning.SUBMIT:
+    def _hear_key(self, meaning: KeyKind) -> None:
+        if meaning is KeyKind.SUBMIT:
             self._doubt.submitted()
-        if self._turn is Turn.PERMISSION and meaning is not Meaning.MOVE:
+        if self._turn is Turn.PERMISSION and meaning is not KeyKind.MOVE:
             self._hooks.answered()
 
     def _weigh_doubt(self) -> None:

@@ -48,7 +48,7 @@ class _Cell(NamedTuple):
     has_link: bool
 
 
-class _Look(NamedTuple):
+class _CellStyle(NamedTuple):
     ink: Colour = None
     paper: Colour = None
     attributes: int = 0
@@ -295,12 +295,12 @@ class Emulator:
         selected = range(0)
         if not lib.ghostty_render_state_row_get(row, lib.GHOSTTY_RENDER_STATE_ROW_DATA_SELECTION, selection):
             selected = range(selection.start_x, selection.end_x + 1)
-        looks = {0: _Look()}
+        looks = {0: _CellStyle()}
         pieces = []
         for x, cell in enumerate(map(_decode, ffi.unpack(view.ptr, view.len))):
             if not cell.cells:
                 continue
-            look = looks.get(cell.style_id) or looks.setdefault(cell.style_id, self._look(x))
+            look = looks.get(cell.style_id) or looks.setdefault(cell.style_id, self._cell_style(x))
             if cell.paper is not None:
                 look = look._replace(paper=cell.paper)
             if cell.has_link:
@@ -322,10 +322,10 @@ class Emulator:
         check(lib.ghostty_render_state_row_cells_get(self._cells[0], key, out), name)
         return out
 
-    def _look(self, x: int) -> _Look:
+    def _cell_style(self, x: int) -> _CellStyle:
         style = self._cell_data(x, "STYLE", ffi.new("GhosttyStyle*", {"size": ffi.sizeof("GhosttyStyle")}))
         attributes = sum(attribute.value for attribute, name in _ATTRIBUTES.items() if getattr(style, name))
-        return _Look(_colour(style.fg_color), _colour(style.bg_color), attributes)
+        return _CellStyle(_colour(style.fg_color), _colour(style.bg_color), attributes)
 
     def _cluster(self, x: int) -> str:
         length = self._cell_data(x, "GRAPHEMES_LEN", ffi.new("uint32_t*"))[0]

@@ -1,4 +1,4 @@
-"""The environment of a program on our terminal, which must not take that for the user's own."""
+"""The environment of a program on our terminal, without the variables that describe the user's own terminal."""
 
 from collections.abc import Mapping
 

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 
-from sssf.core.base.protocol.terminal import Effect, Meaning, Pointed
+from sssf.core.base.protocol.terminal import Effect, KeyKind, Pointed
 from sssf.core.terminal.emulator import Emulator
 
 _APPLICATION_CURSOR_KEYS = 1
@@ -23,7 +23,7 @@ _WHEEL = {4: -3, 5: 3}
 _DOUBLE_CLICK = 0.4
 
 
-def _plain(key: str) -> str:
+def _legacy_form(key: str) -> str:
     """A key as a terminal with no key protocol sends it, as far as it matters here. A release is nothing."""
     if not (match := _KITTY_KEY.fullmatch(key)):
         return key
@@ -46,7 +46,7 @@ class InputRouter:
         self._anchor: tuple[int, int] | None = None
         self._last_click = ((0, 0), 0.0)
 
-    def key(self, key: str) -> Meaning | None:
+    def key(self, key: str) -> KeyKind | None:
         """Returns None unless the program was sent a key press."""
         emulator = self._emulator
         # The agents ask for kitty's encoding, and read it even where the user's terminal has only xterm's.
@@ -54,7 +54,7 @@ class InputRouter:
             key = f"\x1b[{match[2]};{match[1]}u"
         elif match := _CURSOR_KEY.fullmatch(key):
             key = f"\x1bO{match[1]}" if emulator.mode(_APPLICATION_CURSOR_KEYS) else f"\x1b[{match[1]}"
-        plain = _plain(key)
+        plain = _legacy_form(key)
         if plain in ("\x1b[5;2~", "\x1b[6;2~") and not emulator.is_alternate:
             page = emulator.size[1] - 1
             emulator.scroll(-page if plain == "\x1b[5;2~" else page)
@@ -64,8 +64,8 @@ class InputRouter:
             return None
         self._return_to_the_prompt()
         if plain == "\r":
-            return Meaning.SUBMIT
-        return Meaning.MOVE if plain == "\t" or plain.startswith(("\x1b[", "\x1bO")) else Meaning.OTHER
+            return KeyKind.SUBMIT
+        return KeyKind.MOVE if plain == "\t" or plain.startswith(("\x1b[", "\x1bO")) else KeyKind.OTHER
 
     def paste(self, text: str) -> None:
         if self._emulator.mode(_BRACKETED_PASTE):

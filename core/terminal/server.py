@@ -19,7 +19,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sssf.core.base.protocol import terminal, wire
-from sssf.core.base.protocol.terminal import Effect, Frame, Meaning
+from sssf.core.base.protocol.terminal import Effect, Frame, KeyKind
 from sssf.core.base.system import sockets
 from sssf.core.base.system.peers import is_agent, peer_of
 from sssf.core.terminal.emulator import Emulator
@@ -49,7 +49,7 @@ class _Viewer:
 
 
 class TerminalServer:
-    """Give `device` to the program. `descriptor` is readable while `take_keys` has something to say."""
+    """Give `device` to the program. `descriptor` is readable while `take_keys` has keys to give."""
 
     def __init__(self, address: Path) -> None:
         self.address = address
@@ -58,14 +58,14 @@ class TerminalServer:
         self.last_active = 0.0
         self._listener = sockets.listen(address)
         self._master, self.device = os.openpty()
-        self.descriptor, self._bell = os.pipe()
-        self._stop, self._stopper = os.pipe()
-        for descriptor in (self._master, self.descriptor, self._bell):
+        self.descriptor, self._key_signal = os.pipe()
+        self._stop, self._stop_writer = os.pipe()
+        for descriptor in (self._master, self.descriptor, self._key_signal):
             os.set_blocking(descriptor, False)
-        self._emulator = Emulator(*_FIRST_SIZE, reply=self._reply, effect=self._announce)
-        self._router = InputRouter(self._emulator, self._write, self._announce)
+        self._emulator = Emulator(*_FIRST_SIZE, reply=self._reply, effect=self._send_effect)
+        self._router = InputRouter(self._emulator, self._write, self._send_effect)
         self._lock = threading.Lock()
-        self._keys: deque[Meaning] = deque(maxlen=_CHUNK)
+        self._keys: deque[KeyKind] = deque(maxlen=_CHUNK)
         self._unwritten = bytearray()
         self._viewers: list[_Viewer] = []
         self._has_kitty_keys = False
@@ -78,8 +78,8 @@ class TerminalServer:
         self._thread = threading.Thread(target=self._serve, name="terminal", daemon=True)
         self._thread.start()
 
-    def take_keys(self) -> Iterator[Meaning]:
-        """What the keys typed since the last call mean."""
+    def take_keys(self) -> Iterator[KeyKind]:
+        """The kind of each key that was typed since the last call."""
         with suppress(BlockingIOError):
             os.read(self.descriptor, _CHUNK)
         while self._keys:
@@ -92,14 +92,14 @@ class TerminalServer:
             return self._emulator.contents()
 
     def close(self) -> None:
-        os.write(self._stopper, b".")
+        os.write(self._stop_writer, b".")
         self._thread.join()
         for viewer in self._viewers:
             viewer.connection.close()
         self._selector.close()
         self._listener.close()
         self.address.unlink(missing_ok=True)
-        for descriptor in (self._master, self.device, self.descriptor, self._bell, self._stop, self._stopper):
+        for descriptor in (self._master, self.device, self.descriptor, self._key_signal, self._stop, self._stop_writer):
             os.close(descriptor)
 
     def _serve(self) -> None:
@@ -145,7 +145,7 @@ class TerminalServer:
         if len(self._unwritten) < _BACKLOG:
             self._write(data if self._has_kitty_keys else _KITTY_KEYS_REPLY.sub(b"", data))
 
-    def _announce(self, effect: Effect) -> None:
+    def _send_effect(self, effect: Effect) -> None:
         for viewer in self._viewers:
             if len(viewer.unsent) < _BACKLOG:
                 viewer.unsent += wire.to_line(effect)
@@ -179,13 +179,13 @@ class TerminalServer:
             if b"\n" in data:
                 *lines, viewer.received = viewer.received.split(b"\n")
                 for line in lines:
-                    self._obey(viewer, wire.from_line(bytes(line), terminal.Input))
+                    self._handle(viewer, wire.from_line(bytes(line), terminal.Input))
         except (OSError, ValueError):
             data = b""
         if not data:
             self._drop(viewer)
 
-    def _obey(self, viewer: _Viewer, message: terminal.Input) -> None:
+    def _handle(self, viewer: _Viewer, message: terminal.Input) -> None:
         match message:
             case terminal.Hello(has_kitty_keys, ink, paper):
                 self._has_kitty_keys = has_kitty_keys
@@ -199,8 +199,8 @@ class TerminalServer:
                 # Of two viewers, the one who types gets a screen that fits.
                 if viewer.size and viewer.size != self._emulator.size:
                     self._resize(*viewer.size)
-                if meaning := self._router.key(text):
-                    self._note(meaning)
+                if kind := self._router.key(text):
+                    self._record_key(kind)
             case terminal.Pasted(text):
                 self._router.paste(text)
             case terminal.Focused(has_focus):
@@ -209,11 +209,11 @@ class TerminalServer:
                 self._router.point(message)
         self._mark_stale()
 
-    def _note(self, meaning: Meaning) -> None:
+    def _record_key(self, kind: KeyKind) -> None:
         self.last_active = time.monotonic()
-        self._keys.append(meaning)
+        self._keys.append(kind)
         with suppress(BlockingIOError):
-            os.write(self._bell, b".")
+            os.write(self._key_signal, b".")
 
     def _resize(self, width: int, height: int) -> None:
         self._emulator.resize(width, height)

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sssf.core.agents.base import Adapter, Call
-from sssf.core.agents.command import Command
-from sssf.core.agents.events import AgentEvent, Complained, Denied, Said, ToolEnded, ToolStarted, Used, Warned
+from sssf.core.agents.command import CommandAgent
+from sssf.core.agents.events import AgentEvent, Denied, ErrorReported, Said, ToolEnded, ToolStarted, Used, Warned
 from sssf.core.agents.hook_kits import KITS
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.base.errors import RefusedError
@@ -139,7 +139,7 @@ class Talk:
 
     def _execute(self, adapter: Adapter, stdin: bytes) -> str:
         agent = self._agent
-        is_plain = isinstance(adapter, Command)
+        is_plain = isinstance(adapter, CommandAgent)
         stdout = Tail()
         stderr = Tail(20_000)
         echo = Echo(self._phase.notify)
@@ -184,7 +184,7 @@ class Talk:
         idle = self._agent.idle_timeout_seconds
         if idle is None:
             # A command may print nothing until it is done, so only a limit that the user chose applies to it.
-            idle = 0 if isinstance(adapter, Command) else IDLE_SECONDS
+            idle = 0 if isinstance(adapter, CommandAgent) else IDLE_SECONDS
         return Limits(
             total=TOTAL_SECONDS if total is None else total,
             idle=idle,
@@ -248,7 +248,7 @@ class Talk:
         match event:
             case Said(text):
                 phase.notify(AgentActed("text", text))
-            case Complained(text):
+            case ErrorReported(text):
                 phase.notify(AgentActed("error", text))
             case Warned(text):
                 phase.warn(text)

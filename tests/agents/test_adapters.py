@@ -8,7 +8,7 @@ import pytest
 
 from sssf.core.agents import base
 from sssf.core.agents.base import Call
-from sssf.core.agents.events import Complained, Said, Used
+from sssf.core.agents.events import ErrorReported, Said, Used
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.model import Agent
 from sssf.core.store.state.documents import Conversation
@@ -37,7 +37,7 @@ def test_long_lines_banners_and_odd_shapes():
 def test_a_line_past_the_bound_is_dropped_and_the_next_is_read(monkeypatch):
     monkeypatch.setattr(base, "LONGEST_LINE", 1000)
     _, events = fed("codex", Conversation(""), message("x" * 5000), message("next"), size=100)
-    assert [type(event) for event in events] == [Complained, Said] and events[1].text == "next"
+    assert [type(event) for event in events] == [ErrorReported, Said] and events[1].text == "next"
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_claude_code_that_is_too_old_is_refused(tmp_path, monkeypatch, version
     assert ("too old" in str(ADAPTERS["claude_code"].problem(Agent(name="a"), tmp_path))) == is_refused
 
 
-@pytest.mark.parametrize("costs", [[], [{"kind": "Costs", "total": 0.5}]])
+@pytest.mark.parametrize("costs", [[], [{"kind": "TotalCost", "total": 0.5}]])
 def test_an_acp_agent_that_gives_no_cost_is_not_counted_in_silence(costs):
     adapter, _ = fed("acp", Conversation(""), *costs, {"kind": "Replied", "text": "done"})
     adapter.call = replace(adapter.call, budget=1)

@@ -72,7 +72,7 @@ def event(call="", **fields):
 
 
 def test_a_background_command_may_write_until_its_end_is_reported():
-    turns = Turns(forgets_failed_edits=False)
+    turns = Turns(omits_failed_edits=False)
     turns.begin("go")
     turns.call_began(event("1"), OpenCall("server"))
     turns.call_ended(event("1", tool_response={"backgroundTaskId": "t"}))
@@ -85,7 +85,7 @@ def test_a_background_command_may_write_until_its_end_is_reported():
 
 
 def test_a_subagent_s_call_after_the_turn_is_not_idleness():
-    turns = Turns(forgets_failed_edits=False)
+    turns = Turns(omits_failed_edits=False)
     turns.call_began(event("1", agent_id="sub"), OpenCall("shell"))
     assert turns.state is Turn.WORKING
     turns.calls_ended("sub")
@@ -93,7 +93,7 @@ def test_a_subagent_s_call_after_the_turn_is_not_idleness():
 
 
 def test_calls_whose_end_is_never_reported_are_closed():
-    turns = Turns(forgets_failed_edits=True)
+    turns = Turns(omits_failed_edits=True)
     turns.call_began(event("1"), OpenCall("failed patch", frozenset("a")))
     turns.call_began(event("2"), OpenCall("shell"))
     assert turns.writers == [OpenCall("shell")]

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from sssf.core.base.protocol import terminal as wire
-from sssf.core.base.protocol.terminal import Attribute, Cursor, Effect, Meaning, Pointed, Span, text_of
+from sssf.core.base.protocol.terminal import Attribute, Cursor, Effect, KeyKind, Pointed, Span, text_of
 from sssf.core.base.protocol.wire import from_line, to_line
 from sssf.core.terminal.emulator import Emulator
 from sssf.core.terminal.input import InputRouter
@@ -106,15 +106,15 @@ def test_resizing_reflows():
 @pytest.mark.parametrize(
     ("modes", "key", "sent", "meaning"),
     [
-        ("", "é", "é", Meaning.OTHER),
-        ("", "\r", "\r", Meaning.SUBMIT),
-        ("", "\x1b\r", "\x1b\r", Meaning.OTHER),
-        ("", "\x1b[27;2;13~", "\x1b[13;2u", Meaning.MOVE),
-        ("", "\x1b[27u", "\x1b[27u", Meaning.OTHER),
+        ("", "é", "é", KeyKind.OTHER),
+        ("", "\r", "\r", KeyKind.SUBMIT),
+        ("", "\x1b\r", "\x1b\r", KeyKind.OTHER),
+        ("", "\x1b[27;2;13~", "\x1b[13;2u", KeyKind.MOVE),
+        ("", "\x1b[27u", "\x1b[27u", KeyKind.OTHER),
         ("", "\x1b[27;1:3u", "\x1b[27;1:3u", None),
-        ("", "\x1b[13;129:1u", "\x1b[13;129:1u", Meaning.SUBMIT),
-        ("", "\x1b[A", "\x1b[A", Meaning.MOVE),
-        ("\x1b[?1h", "\x1b[A", "\x1bOA", Meaning.MOVE),
+        ("", "\x1b[13;129:1u", "\x1b[13;129:1u", KeyKind.SUBMIT),
+        ("", "\x1b[A", "\x1b[A", KeyKind.MOVE),
+        ("\x1b[?1h", "\x1b[A", "\x1bOA", KeyKind.MOVE),
     ],
 )
 def test_keys(modes, key, sent, meaning):

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from sssf.core.base.protocol import terminal as wire
-from sssf.core.base.protocol.terminal import Meaning
+from sssf.core.base.protocol.terminal import KeyKind
 from sssf.core.base.protocol.wire import from_line, to_line
 from sssf.core.base.system import sockets
 from sssf.core.terminal.server import TerminalServer
@@ -69,7 +69,7 @@ def test_a_later_viewer_finds_the_screen_as_it_was(bench):
     first.sees("hello you")
     first.connection.close()
     bench.view().sees("you\nhello you")
-    assert list(bench.server.take_keys())[-2:] == [Meaning.OTHER, Meaning.SUBMIT]
+    assert list(bench.server.take_keys())[-2:] == [KeyKind.OTHER, KeyKind.SUBMIT]
 
 
 def test_the_program_hears_of_a_resize_and_of_ctrl_c(bench):

@@ -147,7 +147,7 @@ def wait(run_id: str, as_json: bool) -> None:
             console.say(f"sssf: run {run_id} waits for a person. `sssf attach {run_id}` opens it.", err=True)
         is_in_this_repository = root and run.card.root in live.worktrees_of(root)
         root = root if is_in_this_repository else Path(run.card.root)
-        run.card.wait_for_its_end()
+        run.card.wait_for_end()
     ending = live.ending_of(root or common.root(), run_id)
     if as_json:
         console.say_json(ending.report)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sssf.core.agents.acp import messages
-from sssf.core.agents.base import Adapter, growth
+from sssf.core.agents.base import Adapter, increase
 from sssf.core.agents.events import AgentEvent, Used, Warned
 from sssf.core.base.protocol import wire
 from sssf.core.base.system.process import cannot_run
@@ -24,7 +24,7 @@ class Acp(Adapter):
 
     def stdin(self, prompt: str) -> str:
         call = self.call
-        request = messages.Request(
+        request = messages.PromptRequest(
             command=list(call.command),
             conversation=self.conversation.id,
             opening="\n\n".join(filter(None, (call.system, *(call.history if self.remembers else ())))),
@@ -54,14 +54,14 @@ class Acp(Adapter):
         if self.call.budget is not None and self.reply and not self._has_given_a_cost:
             yield Warned(f"{self.call.agent.name} reported no cost, so max_run_cost does not count it")
 
-    def understand(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
+    def parse_event(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
         match message := wire.unpack_one_of(event, messages.Message):
             case messages.Opened(conversation, is_resumed):
                 if not is_resumed:
                     self.conversation.cost = 0
                 self.conversation.id = conversation
-            case messages.Costs(total):
-                cost = growth(total, self.conversation.cost)
+            case messages.TotalCost(total):
+                cost = increase(total, self.conversation.cost)
                 self.conversation.cost = total
                 self._has_given_a_cost = True
                 yield Used(total_cost=cost)
@@ -71,7 +71,7 @@ class Acp(Adapter):
             case messages.Failed(reason, has_answered):
                 self.finished = has_answered
                 self.error = reason
-            case messages.Alive():
+            case messages.Heartbeat():
                 pass
             case _:
                 yield message

@@ -20,7 +20,7 @@ from sssf.core.agents.acp import messages
 from sssf.core.agents.acp.listener import Listener, report
 from sssf.core.agents.acp.pipes import Pipes
 from sssf.core.agents.base import LONGEST_LINE
-from sssf.core.agents.events import Complained, Used, Warned
+from sssf.core.agents.events import ErrorReported, Used, Warned
 from sssf.core.base.protocol import wire
 
 START_SECONDS = 90
@@ -38,8 +38,8 @@ _STOPS = {
 Options = Sequence[schema.SessionConfigOptionSelect | schema.SessionConfigOptionBoolean]
 
 
-class GaveUp(Exception):
-    """The text follows the agent's name."""
+class PromptFailed(Exception):
+    """The message is a sentence without its subject, which is the agent's name."""
 
 
 def _describe(error: ValidationError) -> str:
@@ -48,7 +48,7 @@ def _describe(error: ValidationError) -> str:
 
 
 class Exchange:
-    def __init__(self, request: messages.Request, process: asyncio.subprocess.Process) -> None:
+    def __init__(self, request: messages.PromptRequest, process: asyncio.subprocess.Process) -> None:
         self._request = request
         self._name = Path(request.command[0]).name
         self._process = process
@@ -66,7 +66,7 @@ class Exchange:
         has_answered = False
         try:
             return messages.Replied(await asyncio.wait_for(talking, _EXIT_SECONDS))
-        except GaveUp as error:
+        except PromptFailed as error:
             reason = str(error)
             has_answered = bool(self._conversation)
         except acp.RequestError as error:
@@ -119,7 +119,7 @@ class Exchange:
             self._listener.refusals.clear()
             stop = await self._prompt(text, text)
         if stop in _STOPS:
-            raise GaveUp(_STOPS[stop])
+            raise PromptFailed(_STOPS[stop])
         return self._listener.reply
 
     async def _greet(self) -> schema.AgentCapabilities:
@@ -127,9 +127,9 @@ class Exchange:
             greeting = await asyncio.wait_for(self._agent.initialize(acp.PROTOCOL_VERSION), START_SECONDS)
         except TimeoutError:
             command = shlex.join(self._request.command)
-            raise GaveUp(f"gave no answer in {START_SECONDS} s. Does `{command}` speak ACP?") from None
+            raise PromptFailed(f"gave no answer in {START_SECONDS} s. Does `{command}` speak ACP?") from None
         if greeting.protocol_version != acp.PROTOCOL_VERSION:
-            raise GaveUp(f"speaks ACP {greeting.protocol_version}, and sssf speaks {acp.PROTOCOL_VERSION}")
+            raise PromptFailed(f"speaks ACP {greeting.protocol_version}, and sssf speaks {acp.PROTOCOL_VERSION}")
         self._logins = [method.name for method in greeting.auth_methods or ()]
         return greeting.agent_capabilities or schema.AgentCapabilities()
 
@@ -137,7 +137,7 @@ class Exchange:
         """Returns whether the earlier conversation was taken up."""
         can_resume = bool(can.session_capabilities and can.session_capabilities.resume)
         remembers = can_resume or bool(can.load_session)
-        options = await self._take_up(can_resume) if remembers and self._request.conversation else None
+        options = await self._resume(can_resume) if remembers and self._request.conversation else None
         is_resumed = options is not None
         if options is None:
             opened = await self._agent.new_session(cwd=str(Path.cwd()), mcp_servers=[])
@@ -148,20 +148,20 @@ class Exchange:
         await self._choose(options, "thought_level", "thinking", self._request.thinking)
         return is_resumed
 
-    async def _take_up(self, can_resume: bool) -> Options | None:
+    async def _resume(self, can_resume: bool) -> Options | None:
         self._conversation = self._request.conversation
         method = self._agent.resume_session if can_resume else self._agent.load_session
         try:
             opened = await method(session_id=self._conversation, cwd=str(Path.cwd()), mcp_servers=[])
         except acp.RequestError as error:
             messages.send(
-                Complained(f"{self._name} could not take up its conversation ({error}), so it starts a new one")
+                ErrorReported(f"{self._name} could not take up its conversation ({error}), so it starts a new one")
             )
             return None
         if not can_resume:
             # Some agents are still replaying it when they answer.
-            self._listener.last_heard = time.monotonic()
-            while time.monotonic() < self._listener.last_heard + _REPLAY_QUIET_SECONDS:
+            self._listener.last_update = time.monotonic()
+            while time.monotonic() < self._listener.last_update + _REPLAY_QUIET_SECONDS:
                 await asyncio.sleep(0.05)
         return opened.config_options or []
 
@@ -176,7 +176,7 @@ class Exchange:
         try:
             chosen = await self._agent.set_config_option(option.id, self._conversation, value)
         except acp.RequestError as error:
-            raise GaveUp(f"does not take `{key}: {value}`: {error}") from error
+            raise PromptFailed(f"does not take `{key}: {value}`: {error}") from error
         return chosen.config_options
 
     async def _prompt(self, text: str, label: str) -> str:
@@ -199,7 +199,7 @@ class Exchange:
         return answer.stop_reason
 
 
-class _Complaints(logging.Handler):
+class _SdkLogHandler(logging.Handler):
     """The SDK logs a notification that it cannot read, with a traceback."""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -207,12 +207,12 @@ class _Complaints(logging.Handler):
         if isinstance(cause, ValidationError):
             # A kind of update that is newer than the SDK is no fault.
             if cause.errors()[0]["type"] != "union_tag_invalid":
-                messages.send(Complained(f"it sent {_describe(cause)}, which was passed over"))
+                messages.send(ErrorReported(f"it sent {_describe(cause)}, which was passed over"))
         elif not isinstance(cause, (acp.RequestError, ConnectionError)):
-            messages.send(Complained(f"{record.getMessage()}: {cause}"))
+            messages.send(ErrorReported(f"{record.getMessage()}: {cause}"))
 
 
-async def main(request: messages.Request) -> None:
+async def main(request: messages.PromptRequest) -> None:
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(*request.command, stdin=pipe, stdout=pipe, limit=LONGEST_LINE)
@@ -227,5 +227,5 @@ async def main(request: messages.Request) -> None:
 
 
 if __name__ == "__main__":
-    logging.getLogger().addHandler(_Complaints())
-    asyncio.run(main(wire.from_line(sys.stdin.buffer.read(), messages.Request)))
+    logging.getLogger().addHandler(_SdkLogHandler())
+    asyncio.run(main(wire.from_line(sys.stdin.buffer.read(), messages.PromptRequest)))

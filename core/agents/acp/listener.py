@@ -1,4 +1,4 @@
-"""Hearing what an ACP agent says and does, and answering when it asks for permission."""
+"""Receiving an ACP agent's updates, and answering when it asks for permission."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from typing import Any
 from acp import schema
 
 from sssf.core.agents.acp import messages
-from sssf.core.agents.events import Complained, Said, ToolEnded, ToolStarted
+from sssf.core.agents.events import ErrorReported, Said, ToolEnded, ToolStarted
 from sssf.core.agents.hook_kits import FOLDER_VARIABLE, SOCKET_NAME
 from sssf.core.agents.relay import relay
 
@@ -45,11 +45,11 @@ def _output_of(known: schema.ToolCallUpdate) -> str:
 class Listener:
     """The SDK's `Client`. It offers no files and no terminal, so the agent uses its own."""
 
-    def __init__(self, request: messages.Request) -> None:
+    def __init__(self, request: messages.PromptRequest) -> None:
         self._request = request
         # Until then, what comes is the replay of an earlier conversation.
         self.is_prompted = False
-        self.last_heard = time.monotonic()
+        self.last_update = time.monotonic()
         self.reply = ""
         self.refusals: list[str] = []
         self._unshown = ""
@@ -58,18 +58,18 @@ class Listener:
         self._started: set[str] = set()
 
     async def session_update(self, session_id: str, update: object, **meta: Any) -> None:
-        self.last_heard = time.monotonic()
+        self.last_update = time.monotonic()
         if not self.is_prompted:
             return
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
-                self._hear(text)
+                self._add_text(text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._follow(self._merge(update))
             case schema.UsageUpdate(cost=schema.Cost(amount=amount, currency="USD")):
-                messages.send(messages.Costs(amount))
+                messages.send(messages.TotalCost(amount))
 
-    def _hear(self, text: str) -> None:
+    def _add_text(self, text: str) -> None:
         self.reply = text if self._starts_anew else self.reply + text
         self._starts_anew = False
         lines, _, self._unshown = (self._unshown + text).rpartition("\n")
@@ -133,7 +133,7 @@ class Listener:
         if chosen := next((option.option_id for option in options if option.kind == wanted), None):
             return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen))
         if not refusal:
-            messages.send(Complained("it offered no way to allow this call just once, so the call was cancelled"))
+            messages.send(ErrorReported("it offered no way to allow this call just once, so the call was cancelled"))
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
     def _own_refusal(self, call: ToolStarted) -> str:

@@ -3,12 +3,12 @@
 import sys
 from dataclasses import dataclass
 
-from sssf.core.agents.events import Complained, Said, ToolEnded, ToolStarted, Used, Warned
+from sssf.core.agents.events import ErrorReported, Said, ToolEnded, ToolStarted, Used, Warned
 from sssf.core.base.protocol import wire
 
 
 @dataclass(frozen=True)
-class Request:
+class PromptRequest:
     """`opening` goes before the prompt if `conversation` is empty or cannot be taken up again."""
 
     command: list[str]
@@ -30,14 +30,14 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Costs:
+class TotalCost:
     """The whole conversation's, in dollars."""
 
     total: float
 
 
 @dataclass(frozen=True)
-class Alive:
+class Heartbeat:
     """The agent has sent something that is not shown, such as a thought."""
 
 
@@ -54,7 +54,9 @@ class Failed:
     has_answered: bool = False
 
 
-Message = Said | ToolStarted | ToolEnded | Used | Complained | Warned | Opened | Costs | Alive | Replied | Failed
+Message = (
+    Said | ToolStarted | ToolEnded | Used | ErrorReported | Warned | Opened | TotalCost | Heartbeat | Replied | Failed
+)
 
 
 def send(message: Message) -> None:

@@ -35,7 +35,7 @@ class Pipes:
             except (ValueError, RecursionError):
                 message = None
             if isinstance(message, dict) and message.keys() & {"method", "result", "error"}:
-                messages.send(messages.Alive())
+                messages.send(messages.Heartbeat())
                 return message
             self.malformed = f"a line that is not JSON-RPC: {text[:200]}"
             break

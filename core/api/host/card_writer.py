@@ -12,7 +12,7 @@ from sssf.core.base.protocol.interactive import TerminalOpened
 from sssf.core.base.protocol.run_state import RunState, whole_run
 
 _MOST_PATHS = 2000
-_REST = 0.2
+_PAUSE_SECONDS = 0.2
 
 
 class CardWriter:
@@ -42,7 +42,7 @@ class CardWriter:
         while self._log.wait_for_more(self._reached) and not self._ended.is_set():
             began = time.monotonic()
             self._update()
-            self._ended.wait(max(_REST, 20 * (time.monotonic() - began)))
+            self._ended.wait(max(_PAUSE_SECONDS, 20 * (time.monotonic() - began)))
 
     def _update(self) -> None:
         for logged in self._log.after(self._reached):

@@ -1,4 +1,4 @@
-"""Each live run keeps a card beside its socket, so that listing runs needs no answer from any of them.
+"""Each live run keeps a card, a small file with its status, so that listing runs needs no answer from any of them.
 
 The run holds a lock beside its card. The kernel drops that when the process dies, which tells a stale card.
 """
@@ -49,7 +49,7 @@ class Card:
     def is_live(self) -> bool:
         return _is_alive(self.name)
 
-    def wait_for_its_end(self) -> None:
+    def wait_for_end(self) -> None:
         with suppress(FileNotFoundError), (live_folder() / f"{self.name}.lock").open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH)
 
@@ -99,5 +99,5 @@ def live_cards() -> list[Card]:
 
 
 def card_at(root: Path) -> Card | None:
-    """That of the run which holds this work tree."""
+    """The card of the run that holds this work tree."""
     return next((card for card in live_cards() if card.root == str(root)), None)

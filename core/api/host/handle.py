@@ -1,4 +1,4 @@
-"""A client's hold on a run: its events, its state, its diffs, and the way to send it commands."""
+"""A client's connection to a run: its events, its state, its diffs, and the way to send it commands."""
 
 import itertools
 import os
@@ -54,7 +54,7 @@ def stop_run(card: Card) -> None:
         while "reply" not in (frame := channel.read()):
             if "refused" in frame:
                 raise RefusedError(frame["refused"])
-        card.wait_for_its_end()
+        card.wait_for_end()
     if card.is_live:
         raise UsageError(f"run {card.run_id} is not answering. Its process is {card.pid}.")
 
@@ -79,7 +79,7 @@ class RunHandle:
         self._is_woken = False
         self._calls = itertools.count(1)
         self._unanswered: dict[int, Callable[[Reply], None]] = {}
-        self._parting: str | None = None
+        self._end_reason: str | None = None
         self._lock = threading.Lock()
         self._outgoing: SimpleQueue[Callable[[], Frame] | None] = SimpleQueue()
         self._store: Store | None = None
@@ -128,7 +128,7 @@ class RunHandle:
             self._outgoing.put(self._opening)
             self._opening = None
 
-    def on_news(self, wake: Callable[[], object] | None) -> None:
+    def on_events(self, wake: Callable[[], object] | None) -> None:
         """`wake` is called, from any thread, when there is something to `take`."""
         self._wake = wake
         if wake:
@@ -151,12 +151,12 @@ class RunHandle:
         """`then` is called once, from any thread. The command is for the phase that `state` shows."""
         phase = None if any_phase else len(self.state.phases)
         with self._lock:
-            if (parting := self._parting) is None:
+            if (end_reason := self._end_reason) is None:
                 call = next(self._calls)
                 self._unanswered[call] = then
                 self._outgoing.put(lambda: {"call": call, "phase": phase, "command": wire.pack(command)})
-        if parting is not None:
-            then(Refused(parting))
+        if end_reason is not None:
+            then(Refused(end_reason))
 
     def why_not(self, kind: CommandKind, chosen: Sequence[Change] = (), due: DecisionDue | None = None) -> str:
         """Why the run would refuse this kind of command, as far as `state` shows. `due` stands in for the run's own."""
@@ -206,24 +206,24 @@ class RunHandle:
                 self._channel.write(frame())
 
     def _read(self) -> None:
-        parting = "the run is over"
+        end_reason = "the run is over"
         try:
             self._check_version()
             self._read_to_the_end()
         except (EOFError, OSError, SssfError) as error:
-            failure = error if isinstance(error, SssfError) else self._why_it_hung_up()
-            parting = str(failure)
+            failure = error if isinstance(error, SssfError) else self._disconnect_error()
+            end_reason = str(failure)
             self._log.add(RunAborted.by(failure))
         with self._lock:
-            self._parting = parting
+            self._end_reason = end_reason
         self._outgoing.put(None)
         self._channel.close()
         self._log.close()
-        self._announce()
+        self._wake_client()
         for then in self._unanswered.values():
-            then(Refused(parting))
+            then(Refused(end_reason))
 
-    def _why_it_hung_up(self) -> SssfError:
+    def _disconnect_error(self) -> SssfError:
         started = next((each.event for each in self._log.after(0) if isinstance(each.event, RunStarted)), None)
         if not started or not (ending := endings.load(Path(started.records), started.run_id)):
             return RefusedError(_DIED)
@@ -251,9 +251,9 @@ class RunHandle:
             self._log.extend(news)
             if isinstance(news[-1][1], RunEnded | RunAborted):
                 return
-            self._announce()
+            self._wake_client()
 
-    def _announce(self) -> None:
+    def _wake_client(self) -> None:
         if (wake := self._wake) and not self._is_woken:
             self._is_woken = True
             wake()

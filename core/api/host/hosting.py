@@ -16,41 +16,41 @@ from sssf.core.base.system.sockets import own_file
 from sssf.core.engine.controls import Controls
 
 # How long the process stays after its run, in seconds, for a client that is stopped or slow. The tree is free by then.
-_PARTING = 24 * 3600
-_PARTING_IN_THE_FOREGROUND = 3
+_LINGER_SECONDS = 24 * 3600
+_FOREGROUND_LINGER_SECONDS = 3
 
 
 class Host:
     """The engine's operator. With `attended`, a review waits for a person, whether or not one is attached.
 
-    `witness` is told of every event too. It is how a headless run in the foreground prints.
+    `observer` is told of every event too. It is how a headless run in the foreground prints.
     """
 
-    def __init__(self, controls: Controls, attended: bool, witness: events.Operator | None = None) -> None:
+    def __init__(self, controls: Controls, attended: bool, observer: events.Operator | None = None) -> None:
         self.attended = attended
         self.controls = controls
-        self._witness = witness
+        self._observer = observer
         self._log = EventLog()
         self.server = Server(self._log, self.controls)
-        self._presence = ExitStack()
+        self._registration = ExitStack()
         self._records: Path | None = None
         self._kind = ""
 
     def notify(self, event: events.Event) -> None:
         """From any thread."""
-        if self._witness:
-            self._witness.notify(event)
+        if self._observer:
+            self._observer.notify(event)
         if isinstance(event, events.RunEnded):
             return
         self._log.add(event)
         if isinstance(event, events.RunStarted):
             self._records = Path(event.records)
             endings.forget(self._records, event.run_id)
-            self._appear()
+            self._register()
 
-    def _appear(self) -> None:
+    def _register(self) -> None:
         try:
-            name = self._presence.enter_context(cards.alive())
+            name = self._registration.enter_context(cards.alive())
             self.server.listen(own_file("sock"), stop_if_unreachable=self.attended)
         except OSError as error:
             if self.attended:
@@ -59,7 +59,7 @@ class Host:
             self.notify(events.Noticed(f"no other terminal can reach this run: {explain(error)}", "warning"))
             return
         writer = CardWriter(name, self._kind, self._log)
-        self._presence.callback(writer.stop)
+        self._registration.callback(writer.stop)
         writer.start()
 
     def perform(self, request: RunRequest) -> RunReport:
@@ -79,5 +79,5 @@ class Host:
     def _end(self, last: events.Event) -> None:
         self._log.add(last)
         self._log.close()
-        self._presence.close()
-        self.server.close(_PARTING_IN_THE_FOREGROUND if self._witness else _PARTING)
+        self._registration.close()
+        self.server.close(_FOREGROUND_LINGER_SECONDS if self._observer else _LINGER_SECONDS)

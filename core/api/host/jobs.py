@@ -1,4 +1,4 @@
-"""The work behind each kind of request."""
+"""Turning each kind of request into the job that carries it out."""
 
 import os
 import shutil

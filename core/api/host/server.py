@@ -34,7 +34,7 @@ class Client:
         self._log = log
         self._controls = controls
         self._answers: SimpleQueue[tuple[int, Reply] | None] = SimpleQueue()
-        self._room = threading.Semaphore(_MOST_UNANSWERED)
+        self._unanswered_slots = threading.Semaphore(_MOST_UNANSWERED)
         self._writing = threading.Lock()
         self._patcher = Patcher()
         self._sent = 0
@@ -68,7 +68,7 @@ class Client:
         if not isinstance(call, int) or not isinstance(phase, int | None):
             raise ProtocolError("a command has no number")
         command = wire.unpack(frame.get("command"), Command)
-        self._room.acquire()
+        self._unanswered_slots.acquire()
         answer = partial(self._answer, call)
         if command is Order.STOP:
             answer(Done())
@@ -88,23 +88,23 @@ class Client:
             call, reply = answer
             with suppress(OSError), self._writing:
                 # What a command did is seen before its answer.
-                self._write_news()
+                self._write_new_events()
                 self._channel.write({"call": call, "reply": wire.pack(reply)})
-            self._room.release()
+            self._unanswered_slots.release()
 
     def _write_events(self) -> None:
         with suppress(OSError):
             while not self._has_left and (self._sent < self._log.last or not self._log.is_closed):
                 began = time.monotonic()
                 with self._writing:
-                    self._write_news()
-                # Resting as long as it worked leaves the engine half of the interpreter, whatever a client asks.
+                    self._write_new_events()
+                # Sleeping as long as it worked leaves the engine half of the interpreter's time, whatever a client asks.
                 if not self._log.is_closed:
                     time.sleep(min(time.monotonic() - began, 0.25))
                 self._log.wait_for_more(self._sent, 60)
         self.is_served.set()
 
-    def _write_news(self) -> None:
+    def _write_new_events(self) -> None:
         if news := self._log.after(self._sent):
             self._sent = news[-1].number
             self._channel.write({"events": [[each.at, wire.pack(self._patcher.shrink(each.event))] for each in news]})
@@ -115,7 +115,7 @@ class Server:
         self._log = log
         self._controls = controls
         self._clients: set[Client] = set()
-        self._seats = threading.Semaphore(_MOST_CLIENTS)
+        self._client_slots = threading.Semaphore(_MOST_CLIENTS)
         self._closing, self._close = socket.socketpair()
 
     def listen(self, path: Path, stop_if_unreachable: bool) -> None:
@@ -139,7 +139,7 @@ class Server:
                 except OSError:
                     time.sleep(0.1)
                     continue
-                if self._seats.acquire(blocking=False):
+                if self._client_slots.acquire(blocking=False):
                     threading.Thread(target=self._admit, args=(connection,), name="client", daemon=True).start()
                 else:
                     connection.close()
@@ -157,14 +157,14 @@ class Server:
                     channel.write({"refused": _FROM_AN_AGENT})
                     return
                 connection.settimeout(None)
-                self._serve(self._seat(channel))
+                self._serve(self._add_client(channel))
         finally:
             channel.close()
-            self._seats.release()
+            self._client_slots.release()
 
     def adopt(self, channel: Channel, stop_with_it: bool) -> None:
         """Serve the client that started the run."""
-        client = self._seat(channel)
+        client = self._add_client(channel)
 
         def serve() -> None:
             self._serve(client)
@@ -173,7 +173,7 @@ class Server:
 
         threading.Thread(target=serve, name="client", daemon=True).start()
 
-    def _seat(self, channel: Channel) -> Client:
+    def _add_client(self, channel: Channel) -> Client:
         client = Client(channel, self._log, self._controls)
         self._clients.add(client)
         return client
@@ -184,9 +184,9 @@ class Server:
         finally:
             self._clients.discard(client)
 
-    def close(self, patience: float) -> None:
+    def close(self, seconds: float) -> None:
         """Call once the log is closed. It waits this many seconds for clients that have not yet read the end."""
         self._close.close()
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + seconds
         for client in self._clients.copy():
             client.is_served.wait(max(0, deadline - time.monotonic()))

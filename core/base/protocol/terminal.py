@@ -110,7 +110,7 @@ class Pointed:
     ctrl: bool = False
 
 
-class Meaning(Enum):
+class KeyKind(Enum):
     """What a key may do to an agent: send a prompt, move among the answers to a question, or anything else."""
 
     SUBMIT = auto()

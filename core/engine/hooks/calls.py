@@ -24,7 +24,7 @@ class PlacedCall:
         root = Path(guard.snapshotter.root)
         # An agent may see its throwaway copy at the path of the real tree.
         seen_root = confinement.as_seen(root)
-        self.kept, label = tools.fit_to_keep(call, str(seen_root), guard.boundary.looks_secret)
+        self.kept, label = tools.for_storage(call, str(seen_root), guard.boundary.looks_secret)
         self.label = storable(label)
         self.places = []
         for name in call.edits:

@@ -49,7 +49,7 @@ class Hooks:
     ) -> None:
         self._socket = HookSocket(Path(phase.real.snapshotter.root), self._answer)
         self._kit = KITS[coding_agent](self._socket.folder, interactive)
-        self._turns = Turns(self._kit.forgets_failed_edits)
+        self._turns = Turns(self._kit.omits_failed_edits)
         self._block_edits = block_edits
         self._introduction = introduction
         self._is_introduced = False
@@ -147,7 +147,7 @@ class Hooks:
                 self._turns.calls_ended(event.subagent)
             case HookKind.TURN_ENDED if not event.subagent:
                 # The model has made requests that no note could reach, so its reply may claim what is gone.
-                has_missed_notes = event.name == "Stop" and self._kit.polls_unheard and self._turns.writers
+                has_missed_notes = event.name == "Stop" and self._kit.polls_without_hooks and self._turns.writers
                 if has_missed_notes and (notes := self._take_notes()):
                     return keep_going(notes)
                 self._end_turn(event.tasks)
@@ -215,7 +215,7 @@ class Hooks:
 
     def _attribute(self) -> None:
         writers = self._turns.writers
-        if self.in_turn and self._kit.hears_calls_first and all(writer.paths is not None for writer in writers):
+        if self.in_turn and self._kit.reports_calls_first and all(writer.paths is not None for writer in writers):
             writers.append(NO_OTHER_CALL)
         if writers == self._writers:
             return

@@ -18,11 +18,11 @@ class _Call:
 
 
 class Turns:
-    def __init__(self, forgets_failed_edits: bool) -> None:
+    def __init__(self, omits_failed_edits: bool) -> None:
         self.count = 0
         self.is_asking = False
         self.is_open = False
-        self._forgets_failed_edits = forgets_failed_edits
+        self._forgets_failed_edits = omits_failed_edits
         self._calls: dict[str, _Call] = {}
 
     @property

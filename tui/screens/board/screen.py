@@ -141,7 +141,7 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
             except EXPECTED as error:
                 self._show_words(row, explain(error))
                 return
-            self._followed.on_news(lambda: self.post_message(Callback(self._take_updated)))
+            self._followed.on_events(lambda: self.post_message(Callback(self._take_updated)))
         elif row and (task := row.task):
             self.show_later(lambda: preview.of_task(row, task))
         else:

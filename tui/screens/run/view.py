@@ -77,7 +77,7 @@ class RunView(DiffScreen, inherit_bindings=False):
         self.result.display = False
         self.watch(self.files, "scroll_y", self._count, init=False)
         self.set_interval(1, self.update_bars)
-        self.call_after_refresh(self.handle.on_news, lambda: self.post_message(Callback(self._pump)))
+        self.call_after_refresh(self.handle.on_events, lambda: self.post_message(Callback(self._pump)))
 
     @property
     def lead(self) -> Lines:
