@@ -169,7 +169,7 @@ def _delete(saved: Path, paths: list[str], unless_changed_after: int) -> None:
 
 
 def discard_unused(task: Task) -> None:
-    """For a worktree in which no agent was ever started."""
+    """Removes a task in which no agent was ever started."""
     checkout = WorkTree(task.checkout)
     tasks = Tasks(checkout.root)
     with tasks.lock("worktrees"):

@@ -140,7 +140,7 @@ _FILE = JsonFile(Task, durable=True)
 
 
 class Tasks:
-    """Those of one repository. `root` is any of its work trees."""
+    """The tasks of one repository. `root` is any of its work trees."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -187,7 +187,7 @@ class Tasks:
 
     @contextmanager
     def lock(self, name: str, wait: bool = True) -> Iterator[None]:
-        """One process at a time. `worktrees` orders adding and removing them, and `landing` the landings."""
+        """A lock across processes. `worktrees` orders adding and removing them, and `landing` the landings."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self._folder / f"{name}.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""What in a task's worktree is the task's work."""
+"""Telling a task's own work from the other files in its worktree."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ COPIED = ""
 
 
 def config_of(task: Task, config_file: str | None = None) -> Config:
-    """The checkout's, committed or not, applied to the worktree."""
+    """The checkout's config, committed or not, applied to the worktree."""
     given = config_file or task.config_file
     config = Config.load(Path(task.checkout), Path(given) if given else None)
     root = Path(task.worktree)
@@ -51,11 +51,11 @@ class Uncommitted:
 
 
 def uncommitted(tree: WorkTree, config: Config, prepared: Mapping[str, str]) -> Uncommitted:
-    """All but what was there before the agent, and what tools leave lying about."""
+    """The uncommitted work. It leaves out what was there before the agent, and tools' own files."""
     boundary = config.boundary(Agent(name="git"))
     found = Uncommitted()
 
-    def is_litter(path: str) -> bool:
+    def is_left_out(path: str) -> bool:
         place = tree.root / path
         if not os.path.lexists(place) or (path in prepared and prepared[path] in (COPIED, stat_of(place))):
             return True
@@ -68,7 +68,7 @@ def uncommitted(tree: WorkTree, config: Config, prepared: Mapping[str, str]) -> 
         return is_noise or tools.owns(path, is_empty=not place.lstat().st_size)
 
     for each in tree.dirty():
-        if each.is_untracked and is_litter(each.path):
+        if each.is_untracked and is_left_out(each.path):
             continue
         if not each.path.endswith("/"):
             found.work.append(each)

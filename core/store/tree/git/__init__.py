@@ -1,1 +1,1 @@
-"""Git's own state: running git, and reading and writing its refs, index and objects."""
+"""Git's own state: reading and writing its refs, index and objects."""
