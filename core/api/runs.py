@@ -34,10 +34,10 @@ class Foreground:
 
         self.controls.submit(Pending(Order.PAUSE, stand_still, None))
 
-    def perform(self, request: RunRequest, witness: Operator) -> "RunReport":
+    def perform(self, request: RunRequest, observer: Operator) -> "RunReport":
         from sssf.core.api.host.hosting import Host
 
-        return Host(self.controls, attended=False, witness=witness).perform(request)
+        return Host(self.controls, attended=False, observer=observer).perform(request)
 
 
 def start_detached(request: RunRequest, attended: bool, tell: Callable[[Noticed], None]) -> str:

@@ -57,7 +57,7 @@ class Outbox:
         self.config = config
 
     def records(self) -> list[Record]:
-        """A record counts as flushed while its journal action is in effect, so its status follows a crash or an undo."""
+        """A record is flushed while its journal action is in effect, so its status follows a crash or an undo."""
         in_force = in_effect(self._ledger)
         known = {action.id for action in actions(self._ledger)}
 

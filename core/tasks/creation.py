@@ -106,7 +106,7 @@ def variables(task: Task) -> dict[str, str]:
 
 @contextmanager
 def inheriting_variables(task: Task) -> Iterator[None]:
-    """Puts the task's variables in our environment. For a while only, since the app lands tasks too, and goes on to start other runs."""
+    """Puts the task's variables in our environment for a while. The app goes on to start other runs."""
     earlier = dict(os.environ)
     _set_environment(variables(task))
     try:

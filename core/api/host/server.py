@@ -98,7 +98,7 @@ class Client:
                 began = time.monotonic()
                 with self._writing:
                     self._write_new_events()
-                # Sleeping as long as it worked leaves the engine half of the interpreter's time, whatever a client asks.
+                # Sleeping as long as it worked leaves the engine half of the time, whatever a client asks.
                 if not self._log.is_closed:
                     time.sleep(min(time.monotonic() - began, 0.25))
                 self._log.wait_for_more(self._sent, 60)

@@ -126,7 +126,7 @@ class Ledger:
             return json.loads(body)
 
     def needs(self, stored: Stored) -> Needs:
-        """The stored content that a document refers to. It is kept apart, so it is known even if the body is damaged."""
+        """The stored content that a document refers to. It is known even if the body is damaged."""
         [(text,)] = self._select("CAST(needs AS BLOB)", {"kind": stored.kind, "id": stored.id})
         with self._reading(stored.kind, stored.id):
             if text is None:
@@ -160,7 +160,7 @@ class Ledger:
 
 
 def drop_damaged(ledger: Ledger) -> list[str]:
-    """Drops the records that cannot be read, and names them. A kind whose module is not loaded is only checked for being JSON."""
+    """Drops unreadable records, and names them. A kind whose module is not loaded need only be JSON."""
     kinds = {kind.KIND: kind for kind in Document.__subclasses__()}
     damaged = []
     for stored in ledger.find():
