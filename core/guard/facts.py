@@ -5,6 +5,7 @@ import os
 from sssf.core.base.model.change import Change, have_same_result
 from sssf.core.base.model.entry import Delta, Kind, file_among, parent, same
 from sssf.core.base.policy.boundary import GIT_IGNORED, Facts, Rule, Verdict
+from sssf.core.base.text import count
 from sssf.core.guard.authors.attribution import Attribution
 from sssf.core.guard.authors.in_use import InUse
 from sssf.core.guard.git.rules import GIT_BREACH
@@ -17,6 +18,8 @@ from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.manifest import Closed
 
 _NOT_JUDGED = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
+# With more files than this written in a folder of output, only the full scan says which of them can be put back.
+_MOST_OUTPUT_FOLLOWED = 200
 _AT_HOME = Verdict(Rule.HOME, False, "outside the work tree")
 _AS_AT_BASELINE = Verdict(Rule.WRITES, False, "as it was at the baseline")
 _REDIRECTS = Verdict(Rule.PROTECTED, True, "a link that would redirect sssf's own writes")
@@ -76,6 +79,8 @@ class FactFinder:
         if deltas := scanner.deltas_at(path):
             if facts := self._of_tree(path, deltas):
                 return facts
+        elif written := scanner.differences.inside(path):
+            return self._of_output_folder(path, written)
         elif example := scanner.written_folders.get(path):
             note = f"Written to, for example at {example}. What is in this folder is not held."
             return ChangeFacts(path, (), GIT_IGNORED, left_alone=True, fate=Fate(note=note, unheld=(path,)))
@@ -87,6 +92,18 @@ class FactFinder:
             return None
         fate = self.losses.of_start_up_file(deltas[0])
         return ChangeFacts(path, tuple(deltas), _AT_HOME, path, secret=True, left_alone=not fate.lost, fate=fate)
+
+    def _of_output_folder(self, path: str, written: list[Delta]) -> ChangeFacts:
+        """One row for all that was written in a folder like `build/`."""
+        replaced = []
+        if self._scope.is_full_scan or len(written) <= _MOST_OUTPUT_FOLLOWED:
+            replaced = [delta for delta in written if self.losses.can_restore_output(delta)]
+        folder = Delta(
+            Kind.FILE, path, self._scope.snapshot.manifest.entry(path), self._scanner.differences.live.entry(path)
+        )
+        note = f"Written to: {count(len(written), 'path')}, such as {written[0].path}."
+        fate = Fate(note, replaced_ignored=bool(replaced))
+        return ChangeFacts(path, (folder, *replaced), GIT_IGNORED, left_alone=True, fate=fate)
 
     def _of_git(self, change: Change) -> ChangeFacts:
         deltas = change.deltas

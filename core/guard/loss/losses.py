@@ -212,6 +212,10 @@ class Losses:
             return found._replace(replaced_ignored=not self._differences.arrival_of(old))
         return Fate(happened, lost=True)
 
+    def can_restore_output(self, file: Delta) -> bool:
+        """Whether this rewrote a file in a folder of output, and its earlier content is held."""
+        return file.old is not None and self._differences.is_held(file.old) and self._of_ignored(file).replaced_ignored
+
     def of_start_up_file(self, file: Delta) -> Fate:
         """Installers append to these, and `git config --global` edits a line."""
         old = file.old
@@ -293,12 +297,15 @@ class Losses:
             return False
         if not old.oid:
             return now.inode == old.inode and now.size > old.size
-        if old.size > LARGEST_TEXT and not self._scope.is_full_scan:
+        if not self._scope.is_full_scan and (old.size > LARGEST_TEXT or self._is_ignored_output(path)):
             # Reading it at every write would stall the live view.
             return now.inode == old.inode
         if hash_path(place, old.size, self._origin.snapshot.algorithm) == old.oid:
             return True
         return is_database(place) and similarity.keeps_every_row(self._store.blobs / old.oid, Path(place))
+
+    def _is_ignored_output(self, path: str) -> bool:
+        return self._scope.may_be_output(path) and self._scope.facts(path).ignored
 
     def _is_spent_companion(self, file: Delta) -> bool:
         """SQLite's side files come and go. One is a loss by itself only if its rows never reached the database."""

@@ -14,7 +14,8 @@ class Differences:
     """`files` has a delta for each file and folder that differs, and `live` is the tree as last seen.
 
     `moves` has, under both its ends, each move of something that is undone by moving it back: an ignored folder, or a
-    file that is not held. A folder of ignored data that came or went whole is listed for all that is in it.
+    file that is not held. A folder of ignored data that came or went whole is listed for all that is in it, and a
+    folder of output for all that is written in it.
     """
 
     def __init__(self, scope: LiveScope, store: Store, largest_held: int, adopted: Container[str]) -> None:
@@ -85,13 +86,13 @@ class Differences:
             if earlier := self._listed_under.pop(path, None):
                 self._contents[earlier].discard(path)
                 folders.add(earlier)
-            if path in self.files and path not in self.moves and (folder := self._whole_folder_above(path)):
+            if path in self.files and path not in self.moves and (folder := self._folder_to_list_under(path)):
                 self._listed_under[path] = folder
                 self._contents[folder].add(path)
                 folders.add(folder)
         return folders
 
-    def _whole_folder_above(self, path: str) -> str:
+    def _folder_to_list_under(self, path: str) -> str:
         top = self._scope.data_folder(parent(path))
         outermost = ""
         for folder in ancestors(path) if top else ():
@@ -99,7 +100,14 @@ class Differences:
                 outermost = folder
             if folder == top:
                 break
-        return outermost
+        return top if self._is_written_output(path, top) and outermost not in self.moves else outermost
+
+    def _is_written_output(self, path: str, top: str) -> bool:
+        """What a build deletes is listed by itself, since it may have been the user's."""
+        if top in self.files or path in self._adopted or not self._scope.in_output_folder(top):
+            return False
+        delta = self.files[path]
+        return bool(delta.new) and not (delta.old and self._came_or_went(path))
 
     def _is_movable(self, path: str, entry: Entry) -> bool:
         if entry.is_folder:

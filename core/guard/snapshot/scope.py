@@ -148,10 +148,10 @@ class SnapshotFacts:
         top = self.data_folder(path)
         if top not in self._output_folders:
             manifest = self.snapshot.manifest
-            is_named_so = top in self.snapshot.data and self.boundary.may_be_output_folder(top)
+            is_named_so = bool(top) and self.boundary.may_be_output_folder(top)
             near = [top, *(join(top, name) for name in manifest[top].subfolders)] if top in manifest else []
             self._output_folders[top] = is_named_so and not any(manifest.entry(f"{each}/.git") for each in near)
-        return self._output_folders[top]
+        return self._output_folders[top] and top not in self.renamed
 
     def may_be_output(self, path: str) -> bool:
         """For an ignored path: whether its name, or its folder's, suggests that a tool made it."""
@@ -356,12 +356,10 @@ class LiveScope(SnapshotFacts):
             self.renamed.add(path)
             self._data[path] = ""
             return Closed.NO
-        # A new folder of output has nothing of the user's in it, and a build must not swamp the live view.
         if self.in_data(parent(path)):
-            return Closed.IGNORED if self.in_output_folder(path) else self._closed_in_data(path)
+            return self._closed_in_data(path)
         closed = self.closed_by_rules(path)
-        is_data = closed is Closed.IGNORED and self._may_be_data(path) and not self.boundary.may_be_output_folder(path)
-        if is_data and self._enters_data:
+        if closed is Closed.IGNORED and self._enters_data and self._may_be_data(path):
             self._ignored.add(path)
             return Closed.NO
         return Closed.NO if closed is Closed.GIT else closed

@@ -240,3 +240,16 @@ def test_a_live_look_postpones_what_it_has_no_time_for_and_the_full_scan_does_no
         repo.sh("rm draft*")
         guard.rescan()
         assert {change.note for change in guard.changes} == {"Your uncommitted work was deleted."}
+
+
+def test_a_build_is_one_row_and_what_it_deleted_or_rewrote_can_be_put_back(repo):
+    repo.sh("mkdir -p out/js; echo old | tee out/js/{a,b,stale}.js out/build.txt")
+    with guarded(repo, READER) as guard:
+        repo.sh(
+            "rm out/js/stale.js; mkdir out/css; echo new | tee out/js/{a,b,c}.js out/css/a; echo x >> out/build.txt"
+        )
+        guard.rescan()
+        assert [change.path for change in guard.changes if change.is_incidental] == ["out", "out/js/stale.js"]
+        assert "6 paths" in guard.open["out"].note and len(guard.changes) == 2
+        assert revert(guard, lambda change: True)[1] == {}
+    assert repo.sh("cd out; cat js/{a,b,stale,c}.js build.txt").split() == ["old", "old", "old", "new", "old", "x"]

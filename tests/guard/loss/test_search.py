@@ -18,6 +18,7 @@ ELSEWHERE = {
     "wiped, then stashed": (DIRTY, "echo agent > lib/tax.py; git stash -q", ["lib/tax.py"]),
     "stashed, then dropped": (DIRTY, "git stash -q; git stash drop -q", ["lib/tax.py"]),
     "committed on a new branch": (DIRTY, "git switch -qc wip; git commit -qam wip; git switch -q main", []),
+    "moved into a new folder of output": (DATA, "mkdir -p out/new; mv data/a/1.csv out/new", []),
     "compressed": (DATA, "gzip data/a/1.csv; python3 -m gzip data/a/target/2.csv; rm data/a/target/2.csv", []),
     "unpacked": (f"{DATA}; gzip data/a/1.csv", "gunzip data/a/1.csv.gz", []),
     "emptied, then compressed": (DATA, ": > data/a/1.csv; gzip data/a/1.csv", ["data/a/1.csv"]),
