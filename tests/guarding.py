@@ -3,12 +3,12 @@
 from contextlib import contextmanager
 
 from sssf.core.base.policy.boundary import Boundary
+from sssf.core.config.model import SnapshotSettings
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard import reverting
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.options import GuardOptions, Mode
-from sssf.core.guard.snapshot.limits import DefaultLimits
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 
 ANYONE = Boundary("anyone")
@@ -23,7 +23,7 @@ DATA = "mkdir -p data/a/target; echo one > data/a/1.csv; echo two > data/a/targe
 @contextmanager
 def guarded(repo, boundary=ANYONE, watching=False, **limits):
     with Workspace(repo.root) as workspace:
-        snapshotter = Snapshotter(str(repo.root), workspace.store, workspace.archive, DefaultLimits(**limits))
+        snapshotter = Snapshotter(str(repo.root), workspace.store, workspace.archive, SnapshotSettings(**limits))
         try:
             yield Guard(
                 snapshotter,

@@ -126,6 +126,14 @@ class SnapshotSettings(Section):
     max_ignored_mb: Amount = 1000
     rebuildable: Patterns = ()
 
+    @property
+    def largest_held(self) -> int:
+        return int(self.max_file_mb * 2**20)
+
+    @property
+    def ignored_budget(self) -> int:
+        return int(self.max_ignored_mb * 2**20)
+
 
 class WorktreeSettings(Section):
     setup: str = ""

@@ -21,7 +21,7 @@ _MOST_PATHS_NAMED = 1000
 
 
 def settle_tree(guard: Guard, checkpointer: Checkpointer, ending: Ending, record: PhaseRecord, by: str) -> None:
-    """Call after the full scan. A full disk must not keep a breach in place, so this comes before the record."""
+    """Roll breaches back after the full scan. This comes before the record, which a full disk could make fail."""
     if ending.rolls_back:
         guard.scanner.git.clear_stale_locks()
         reverting.revert(guard, lambda change: change.is_open_breach, Action("revert", record.run, record.id), by)

@@ -16,6 +16,8 @@ from sssf.core.guard.git.rules import PUSHED_OVER_WORK
 
 @dataclass(frozen=True)
 class Ending:
+    """How a phase's body ended, before its changes are taken into account."""
+
     status: Status = Status.SUCCESS
     reason: str = ""
     denial: Denial | None = None
@@ -23,7 +25,7 @@ class Ending:
     # Whether the permitted work counts as the run's. Otherwise it stays in the tree, for a later try.
     credits_work: bool = True
     # The operator stopped watching, which is no failure unless a breach stands.
-    left: bool = False
+    stopped_watching: bool = False
     # Why a person must look at the result, if one must.
     needs_person: str = ""
 
@@ -41,9 +43,16 @@ class Ending:
             denial = failure.code
         elif isinstance(failure, PhaseFailed):
             denial = failure.denial
-        left = stopped and watching
+        stopped_watching = stopped and watching
         status = Status.INTERRUPTED if stopped and signalled else Status.FAIL
-        return cls(status, explain(failure), denial, rolls_back=not left, credits_work=False, left=left)
+        return cls(
+            status,
+            explain(failure),
+            denial,
+            rolls_back=not stopped_watching,
+            credits_work=False,
+            stopped_watching=stopped_watching,
+        )
 
     @classmethod
     def of_crash(cls, rolls_back: bool) -> "Ending":
@@ -86,7 +95,7 @@ def harm_in(changes: Iterable[Change]) -> str:
 def outcome_of(ending: Ending, changes: list[Change], boundary: Boundary) -> PhaseOutcome:
     """`changes` have their final outcomes."""
     rejected = [change for change in changes if change.outcome is Outcome.REJECTED]
-    if ending.left and not any(change.breach and change.outcome is Outcome.KEPT for change in changes):
+    if ending.stopped_watching and not any(change.breach and change.outcome is Outcome.KEPT for change in changes):
         ending = Ending()
     if ending.credits_work and any(not change.decided_by for change in rejected):
         ending = replace(ending, status=Status.FAIL, credits_work=False)

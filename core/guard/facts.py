@@ -9,8 +9,7 @@ from sssf.core.base.text import count
 from sssf.core.guard.authors.attribution import Attribution
 from sssf.core.guard.authors.in_use import InUse
 from sssf.core.guard.git.rules import GIT_BREACH
-from sssf.core.guard.judge import ChangeFacts
-from sssf.core.guard.loss.fate import Fate
+from sssf.core.guard.judge import ChangeFacts, Fate
 from sssf.core.guard.loss.losses import Losses
 from sssf.core.guard.loss.typed_work import TypedWork
 from sssf.core.guard.options import Mode, Rulings, UsersWork
@@ -129,7 +128,7 @@ class FactFinder:
         if self._in_copy or not file_among(facts.deltas):
             return facts
         checkouts = self.losses.checkouts
-        if checkouts.is_bookkeeping(path):
+        if checkouts.is_in_history_folder(path):
             return None
         facts.in_another_worktree = checkouts.is_in_a_live_worktree(path)
         if not any(delta.kind is Kind.MOVE for delta in facts.deltas):
@@ -166,7 +165,7 @@ class FactFinder:
         elif is_folder and (path in scope.renamed or (move and path == move.after)):
             verdict = self._verdict_on_moved_folder(path, known)
         else:
-            verdict = scope.boundary.judge(path, known._replace(litter=is_not_judged))
+            verdict = scope.boundary.judge(path, known._replace(is_cache=is_not_judged))
         if verdict.rule is Rule.RUNTIME:
             return None
         note = ""

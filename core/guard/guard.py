@@ -141,7 +141,7 @@ class Guard:
             return change.verdict.rule is not Rule.IN_USE
         if path in self.rulings.adopted:
             return True
-        return delta.is_folder and not self.boundary.is_runtime(path) and not self.scope.is_anothers(path)
+        return delta.is_folder and not self.boundary.is_runtime(path) and not self.scope.is_in_another_checkout(path)
 
     def hold_open(self, leaving: Collection[str] = ()) -> list[Delta]:
         """Keep what is in each file that differs from the snapshot, and return those differences.

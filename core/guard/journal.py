@@ -33,7 +33,7 @@ class Action(Document):
 
     @property
     def paths(self) -> list[str]:
-        """What to call it by: its files and refs, or its folders if it has nothing else."""
+        """The paths to show for it: its files and refs, or its folders if it has nothing else."""
         steps = [step for step in self.steps + self.pending if step.kind is not Kind.OBJECTS and not step.lasting]
         named = [step for step in steps if not step.is_folder]
         return list(dict.fromkeys(step.path or "." for step in named or steps))

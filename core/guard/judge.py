@@ -1,11 +1,28 @@
 """From the facts about one changed path to its verdict. Nothing here reads the disk or keeps state."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sssf.core.base.model.change import Change, Outcome
 from sssf.core.base.model.entry import Delta, Kind
 from sssf.core.base.policy.boundary import Rule, Verdict
-from sssf.core.guard.loss.fate import Fate
+
+
+class Fate(NamedTuple):
+    """What became of the content that a changed path had. With no field set, nothing of the user's is gone."""
+
+    # What happened, in a sentence.
+    note: str = ""
+    # The user's only copy is gone.
+    lost: bool = False
+    # The path in the work tree that has the only copy now.
+    moved_to: str = ""
+    # The paths here whose earlier content we do not have.
+    unheld: tuple[str, ...] = ()
+    # Ignored content was deleted or rewritten in a way that is no loss. `restore` brings it back all the same.
+    replaced_ignored: bool = False
+    # A folder that a tool rebuilds was removed or made afresh.
+    is_rebuilt: bool = False
 
 
 @dataclass(slots=True)

@@ -32,7 +32,7 @@ class Scanner:
         self._snapshot = snapshot
         self._adopted = adopted
         self._guards_git = mode in (Mode.RUN, Mode.WATCH)
-        largest_held = snapshotter.largest_held
+        largest_held = snapshotter.settings.largest_held
         self.scope = LiveScope(snapshotter.root, snapshot, boundary, largest_held, enters_data=mode is not Mode.COPY)
         self.differences = Differences(self.scope, snapshotter.store, largest_held, adopted)
         self.git = GitJudge(self.scope, snapshot.repos if self._guards_git else {}, snapshotter.watcher)
@@ -64,7 +64,7 @@ class Scanner:
         snapshotter.watcher.take()
         snapshotter.live = Manifest(self._snapshot.manifest)
         walk = self._walk()
-        walk.everything(hurry=True)
+        walk.everything(in_parallel=True)
         protected = [path for path in self.scope.guarded_files() if path not in walk.touched]
         paths = walk.touched | reread(snapshotter.root, snapshotter.live, protected, self._snapshot.algorithm)
         paths |= self.differences.files.keys() | self._adopted.keys() | self.written_folders.keys()

@@ -45,13 +45,13 @@ _RUNTIME = Verdict(Rule.RUNTIME, False, "in data_dir")
 class Facts(NamedTuple):
     """What the snapshot knows about a path.
 
-    `litter` marks a cache or virtual environment. `is_data` marks what lies in an ignored folder that no pattern
+    `is_cache` marks a cache or virtual environment. `is_data` marks what lies in an ignored folder that no pattern
     names, which is entered only to hold it.
     """
 
     tracked: bool = False
     ignored: bool = False
-    litter: bool = False
+    is_cache: bool = False
     is_folder: bool = False
     is_data: bool = False
     # It looks like a secret file, is new, and has no other beside it that it could override.
@@ -135,7 +135,7 @@ class Boundary:
         if not facts.tracked:
             if not protecting and sets.runtime.matches(subject):
                 return _RUNTIME
-            if facts.litter or self._noise.matches(subject):
+            if facts.is_cache or self._noise.matches(subject):
                 return NOISY
             if facts.ignored and not protecting and not forbidding:
                 return GIT_IGNORED

@@ -64,7 +64,7 @@ class Checkpointer:
                 base = self._base or self._workspace.archive.load(self._last.snapshot).manifest
                 undone = [held.inverse() for held in self._held]
                 steps = compose([*undone, *_differences(base, guard.snapshot.manifest)])
-                steps = [step for step in steps if not guard.scope.is_anothers(step.path)]
+                steps = [step for step in steps if not guard.scope.is_in_another_checkout(step.path)]
         self._base = guard.snapshot.manifest
         self._held = []
         self._adopted = []

@@ -38,7 +38,7 @@ class LiveView:
         self.blocked: dict[Key, Change] = {}
         self._preview: dict[Key, Change] = {}
         self._shown = ChangeList()
-        self._unanswered: list[Change] = []
+        self._new_breaches: list[Change] = []
 
     def watch_copy(self, guard: Guard) -> None:
         self.copy = guard
@@ -75,7 +75,7 @@ class LiveView:
 
     @property
     def lasting_breaches(self) -> list[Change]:
-        """The open breaches that have outlived a temporary file's time."""
+        """The open breaches that have lasted too long to be temporary files."""
         return [change for scheduler in self._schedulers for change in scheduler.lasting_breaches]
 
     def block(self, rows: list[Change]) -> None:
@@ -122,7 +122,7 @@ class LiveView:
             by_guard = zip(self.guards, findings, strict=True)
             self._show({(guard.in_copy, path) for guard, found in by_guard for path in found.changed})
         for found in findings:
-            self._unanswered += found.confirmed
+            self._new_breaches += found.confirmed
             if found.confirmed:
                 self._operator.notify(events.BreachDetected(sorted(found.confirmed, key=lambda change: change.path)))
             if found.updated or found.vanished:
@@ -132,11 +132,11 @@ class LiveView:
 
     @property
     def has_new_breaches(self) -> bool:
-        return bool(self._unanswered)
+        return bool(self._new_breaches)
 
     def take_new_breaches(self) -> list[Change]:
         """Those confirmed since the last call that are still open, whoever's `publish` found them."""
-        taken, self._unanswered = self._unanswered, []
+        taken, self._new_breaches = self._new_breaches, []
         now = (self.guard_of(change).open.get(change.path) for change in taken)
         return [change for change in now if change and change.is_open_breach]
 
@@ -150,7 +150,7 @@ class LiveView:
         self._operator.notify(events.ChangesUpdated(self._shown.changes, self._shown.tally))
 
     def expect_writes(self) -> None:
-        """The last full scan no longer speaks for the tree."""
+        """Note that a process may write again, so that the verdict needs a new full scan."""
         self.is_scanned = False
 
     def rescan(self) -> None:

@@ -21,7 +21,7 @@ def _patterns(texts: tuple[str, ...]) -> PatternSet:
 
 
 def _is_empty(entry: Entry | None) -> bool:
-    # A folder is listed as a change only when no file in it speaks for it. One that is not entered has an id.
+    # A folder is listed as a change only when no file in it is. One that is not entered has an id.
     return entry is None or (not entry.oid if entry.is_folder else not entry.size)
 
 

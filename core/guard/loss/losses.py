@@ -15,8 +15,8 @@ from sssf.core.base.policy.boundary import NOISY, Rule, Verdict
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.text import count, size
+from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import similarity
-from sssf.core.guard.loss.fate import Fate
 from sssf.core.guard.loss.search import ContentSearch
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
 from sssf.core.guard.options import UsersWork
@@ -62,11 +62,11 @@ class Losses:
         """Returns the paths to judge again: what looked lost may turn up, and what was moved may go from there."""
         self._deadline = 0
         self._search.forget_the_tree()
-        doubted = [change for change in changes if change.lost or change.moved_to]
-        if not self._scope.is_full_scan and sum(len(change.deltas) for change in doubted) > _MOST_REVIEWED:
-            doubted = []
+        to_review = [change for change in changes if change.lost or change.moved_to]
+        if not self._scope.is_full_scan and sum(len(change.deltas) for change in to_review) > _MOST_REVIEWED:
+            to_review = []
         paths, self.postponed = self.postponed, set()
-        return paths | {change.path for change in doubted}
+        return paths | {change.path for change in to_review}
 
     def fate_of(self, deltas: tuple[Delta, ...], verdict: Verdict) -> Fate:
         """For one listed path of the tree. The deltas of a folder of data include those of its files."""
@@ -94,7 +94,7 @@ class Losses:
             return deltas
         missed = set(fate.unheld) if fate.lost else ()
         kept = [d for d in deltas if not (old := _file_in(d.old)) or d.path in missed or self._differences.is_held(old)]
-        return (*kept, *self.checkouts.registrations(kept))
+        return (*kept, *self.checkouts.worktree_records(kept))
 
     def _had_nothing_at(self, file: Delta) -> bool:
         """A quick test for the commonest case, a new file. One that HEAD has undoes the user's deletion of it."""
@@ -167,7 +167,7 @@ class Losses:
         now = _file_in(file.new)
         if _same_bytes(file.old, now) or _same_bytes(work, now):
             return Fate()
-        if (work and (path, work.oid) in self._users_work.agent_made) or self._is_spent_companion(file):
+        if (work and (path, work.oid) in self._users_work.agent_made) or self._is_harmless_side_file(file):
             return Fate()
         repo, inner = self._origin.as_tracked(path)
         committed = repo.committed(inner)
@@ -196,11 +196,11 @@ class Losses:
             return Fate()
         if path not in self._adopted and not self._users_work.version_of(path):
             return Fate()
-        if self._scope.is_disposable(path) or self._is_spent_companion(file):
+        if self._scope.is_disposable(path) or self._is_harmless_side_file(file):
             return Fate()
         in_checkout = bool(self.checkouts.of(path))
         # In another checkout, as in ours, only uncommitted work can be lost.
-        if (in_checkout and self.checkouts.can_do_without(path, old)) or (now and self._was_added_to(path, old, now)):
+        if (in_checkout and self.checkouts.is_recoverable(path, old)) or (now and self._was_added_to(path, old, now)):
             return Fate()
         happened = f"This ignored file was {'overwritten' if now else 'deleted'}."
         if self._scope.may_be_output(path):
@@ -209,7 +209,7 @@ class Losses:
         if now and not was_reset and not self._what_is_gone(file, old, None):
             return Fate(replaced_ignored=not in_checkout)
         if found := self._search.find(file, old, None):
-            return found._replace(replaced_ignored=not self._differences.arrival_of(old))
+            return found._replace(replaced_ignored=not self._differences.new_path_of(old))
         return Fate(happened, lost=True)
 
     def can_restore_output(self, file: Delta) -> bool:
@@ -307,7 +307,7 @@ class Losses:
     def _is_ignored_output(self, path: str) -> bool:
         return self._scope.may_be_output(path) and self._scope.facts(path).ignored
 
-    def _is_spent_companion(self, file: Delta) -> bool:
+    def _is_harmless_side_file(self, file: Delta) -> bool:
         """SQLite's side files come and go. One is a loss by itself only if its rows never reached the database."""
         database = database_of(file.path)
         if database == file.path or not self._origin.snapshot.manifest.entry(database):

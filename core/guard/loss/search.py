@@ -9,9 +9,9 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import is_binary
 from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.system.own_files import read_start
+from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import archives
 from sssf.core.guard.loss.archives import is_regular
-from sssf.core.guard.loss.fate import Fate
 from sssf.core.guard.loss.similarity import DISTINCTIVE, FEWEST_IN_A_BLOCK, LARGEST_TEXT, lines_of, what_is_gone
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.scope import SnapshotFacts
@@ -48,7 +48,7 @@ class ContentSearch:
     def find(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
         """`work` is the user's version of this changed file, and `committed` the id of HEAD's."""
         path = file.path
-        if work.size and (arrival := self._differences.arrival_of(work)) not in ("", path):
+        if work.size and (arrival := self._differences.new_path_of(work)) not in ("", path):
             return Fate(f"Moved to {arrival}.", moved_to=arrival)
         if self._git.has_kept(path, work.oid, self._origin.as_tracked(path)[0]):
             return _IN_GIT
@@ -158,7 +158,7 @@ class ContentSearch:
             is_its_new_name = not file.new and not self._differences.files[path].old and 2 * count >= len(distinct)
             # A backup or a log that git ignores is no new home for a part of a file.
             if path != file.path and (
-                is_its_new_name or (own[path] >= FEWEST_IN_A_BLOCK and self._scope.matters(path))
+                is_its_new_name or (own[path] >= FEWEST_IN_A_BLOCK and self._scope.is_judged(path))
             ):
                 takers.append(path)
         return takers

@@ -37,15 +37,15 @@ class Checkouts:
     def is_in_a_live_worktree(self, path: str) -> bool:
         """Whether this lies in a worktree that is still there, where somebody else may be working."""
         checkout = self.of(path)
-        return bool(checkout) and self._is_worktree(checkout) and self._stands(f"{checkout}/.git")
+        return bool(checkout) and self._is_worktree(checkout) and self._is_still_there(f"{checkout}/.git")
 
-    def is_bookkeeping(self, path: str) -> bool:
+    def is_in_history_folder(self, path: str) -> bool:
         """Whether this lies in the history folder of an ignored checkout, and that folder is still there."""
         folder = history_folder(path)
-        return bool(folder) and self._base.facts(path).ignored and self._stands(folder)
+        return bool(folder) and self._base.facts(path).ignored and self._is_still_there(folder)
 
-    def can_do_without(self, path: str, entry: Entry) -> bool:
-        """Whether git has this content, or a build makes it."""
+    def is_recoverable(self, path: str, entry: Entry) -> bool:
+        """Whether git has this content, or the checkout's own build makes it."""
         checkout = self.of(path)
         if path == f"{checkout}/.git":
             return True
@@ -64,7 +64,7 @@ class Checkouts:
             return self._pool_has(entry.oid)
         return self._git_has(checkout, entry.oid)
 
-    def registrations(self, deltas: list[Delta]) -> list[Delta]:
+    def worktree_records(self, deltas: list[Delta]) -> list[Delta]:
         """Git's own files about each worktree that these deltas remove. Without them it would come back dead."""
         found = []
         for link in (delta.old for delta in deltas if delta.path.endswith("/.git") and delta.new is None):
@@ -82,7 +82,7 @@ class Checkouts:
     def _is_worktree(self, checkout: str) -> bool:
         return ".git" not in self._manifest[checkout].subfolders
 
-    def _stands(self, path: str) -> bool:
+    def _is_still_there(self, path: str) -> bool:
         before = self._manifest.entry(path)
         now = self._differences.live.entry(path)
         if not before or not now or before.is_folder != now.is_folder:
@@ -93,7 +93,7 @@ class Checkouts:
         return not before.is_folder or before.inode == now.inode
 
     def _rules_of(self, checkout: str) -> IgnoreRules:
-        """From the .gitignore at its top, as that was held."""
+        """The ignore rules at a checkout's top, as the snapshot holds them."""
         if checkout not in self._rules:
             text = ""
             with suppress(*EXPECTED):
@@ -108,7 +108,7 @@ class Checkouts:
         return self._in_git.setdefault(("", oid), False)
 
     def _git_has(self, checkout: str, oid: str) -> bool:
-        if not self._stands(f"{checkout}/.git"):
+        if not self._is_still_there(f"{checkout}/.git"):
             return self._pool_has(oid)
         if (checkout, oid) not in self._in_git:
             self._ask(checkout, self._changed_ids(checkout))
@@ -120,7 +120,7 @@ class Checkouts:
         return [entry.oid for delta in deltas for entry in (delta.old, delta.new) if entry and entry.has_bytes]
 
     def _ask(self, checkout: str, names: list[str]) -> None:
-        """About all of them at once, since each question costs a process. With no checkout, the pool is asked."""
+        """Find out which of these ids a checkout has, in one process. With no checkout, the pool is asked."""
         names = [name for name in dict.fromkeys(names) if name and (checkout, name) not in self._in_git]
         self._in_git.update(((checkout, name), False) for name in names)
         if checkout:

@@ -30,12 +30,12 @@ class Differences:
         self._movable: set[str] = set()
         self._listed_under: dict[str, str] = {}
         self._contents: dict[str, set[str]] = defaultdict(set)
-        self._arrivals: dict[object, str] | None = None
+        self._paths_by_content: dict[object, str] | None = None
 
     def update(self, touched: set[str], live: Manifest) -> set[str]:
         """Returns the paths to judge anew."""
         self.live = live
-        self._arrivals = None
+        self._paths_by_content = None
         regrouped = False
         for path in touched:
             before = self._base.entry(path)
@@ -63,15 +63,15 @@ class Differences:
         """The deltas that are listed under this folder."""
         return [self.files[path] for path in sorted(self._contents.get(folder, ()))]
 
-    def arrival_of(self, entry: Entry) -> str:
+    def new_path_of(self, entry: Entry) -> str:
         """The changed path that now has this file, if any."""
-        if self._arrivals is None:
-            self._arrivals = {}
+        if self._paths_by_content is None:
+            self._paths_by_content = {}
             for path, delta in self.files.items():
                 if delta.new and delta.new.has_bytes:
-                    self._arrivals[delta.new.oid or None] = path
-                    self._arrivals[_fingerprint(delta.new)] = path
-        return self._arrivals.get(entry.oid) or self._arrivals.get(_fingerprint(entry), "")
+                    self._paths_by_content[delta.new.oid or None] = path
+                    self._paths_by_content[_fingerprint(delta.new)] = path
+        return self._paths_by_content.get(entry.oid) or self._paths_by_content.get(_fingerprint(entry), "")
 
     def is_held(self, entry: Entry) -> bool:
         return bool(entry.oid) and (entry.size <= self._largest_held or self._store.has_copy(entry.oid))

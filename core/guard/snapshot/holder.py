@@ -1,4 +1,4 @@
-"""Keeping the content that files have in mid-phase."""
+"""Copying changed files into the store during a phase, for its checkpoints."""
 
 import os
 
@@ -14,7 +14,7 @@ class Holder:
     def __init__(self, snapshotter: Snapshotter, known: SnapshotFacts) -> None:
         self._snapshotter = snapshotter
         self._known = known
-        self._room = snapshotter.ignored_budget
+        self._room = snapshotter.settings.ignored_budget
         self._held: dict[str, tuple[Entry, Entry]] = {}
 
     def held(self, delta: Delta) -> Delta:
@@ -32,11 +32,11 @@ class Holder:
         snapshotter = self._snapshotter
         if snapshotter.store.has_copy(entry.oid):
             return entry
-        if entry.size > SMALL and not self._known.matters(path):
+        if entry.size > SMALL and not self._known.is_judged(path):
             if entry.size > self._room or self._known.is_disposable(path):
                 return entry._replace(oid="")
             self._room -= entry.size
-        elif entry.size > snapshotter.largest_held:
+        elif entry.size > snapshotter.settings.largest_held:
             return entry._replace(oid="")
         try:
             return snapshotter.store.hold(os.path.join(snapshotter.root, path), self._known.snapshot.algorithm, entry)

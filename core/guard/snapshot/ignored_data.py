@@ -27,7 +27,7 @@ def files_in(known: SnapshotFacts, path: str, folder: Folder) -> Iterator[DataFi
     for name, entry in folder.files().items():
         file = join(path, name)
         if entry.size > SMALL:
-            if (in_data or not known.matters(file)) and not known.is_disposable(file):
+            if (in_data or not known.is_judged(file)) and not known.is_disposable(file):
                 yield DataFile(file, entry)
         elif in_data and entry.has_bytes:
             yield DataFile(file, entry)

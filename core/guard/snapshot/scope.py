@@ -116,7 +116,7 @@ class SnapshotFacts:
         return self.boundary.is_runtime(folder) or self._ignores(folder, True)
 
     def closed_by_rules(self, path: str) -> Closed:
-        """Whether a folder is outside what is judged. It may still be entered as data."""
+        """Why the files in this folder are not judged, if they are not. It may still be entered, to hold them."""
         if not path:
             return Closed.NO
         repo, inner = self.repo_of(path)
@@ -167,11 +167,11 @@ class SnapshotFacts:
         )
 
     def _may_be_data(self, path: str) -> bool:
-        """For a folder that the rules close as ignored."""
+        """Whether an ignored folder is to be entered and held."""
         is_rebuildable = self.boundary.is_rebuildable_folder(path) and not history_folder(path)
         return not is_rebuildable and not self.boundary.is_runtime(path)
 
-    def matters(self, path: str) -> bool:
+    def is_judged(self, path: str) -> bool:
         """Whether this file is judged, as opposed to merely listed or held."""
         # While a snapshot is being taken, every secret file looks new.
         facts = self.facts(path)._replace(is_first_secret=False)
@@ -185,7 +185,7 @@ class SnapshotFacts:
         )
         return [path for path in found if not self.in_data(path)]
 
-    def is_anothers(self, path: str) -> bool:
+    def is_in_another_checkout(self, path: str) -> bool:
         """Whether this is in another worktree, or among an ignored checkout's own history files."""
         if history_folder(path) and self.facts(path).ignored:
             return True
@@ -194,7 +194,7 @@ class SnapshotFacts:
         return self.in_data(path) and any(folder and folder.get(".git") for folder in folders)
 
     def is_disposable(self, path: str) -> bool:
-        """For an ignored file: whether nobody would miss it."""
+        """Whether this ignored file is our own, or one that a tool certainly makes again."""
         if self.boundary.judge(path, self.facts(path)).rule is Rule.RUNTIME:
             return True
         return not history_folder(path) and self.boundary.is_rebuildable_file(path)
@@ -203,7 +203,8 @@ class SnapshotFacts:
 class SnapshotScope(SnapshotFacts):
     """Fills in the snapshot's repositories, ignore rules and data folders as the walk meets them.
 
-    `earlier` is the last snapshot, which spares some reading. Without `enters_data`, ignored folders stay closed.
+    `earlier` is the last snapshot, from which unchanged state is reused.
+    Without `enters_data`, no ignored folder is entered.
     """
 
     def __init__(
@@ -244,7 +245,7 @@ class SnapshotScope(SnapshotFacts):
                 self._enter(path)
             return Closed.NO
         if is_ignored or closed:
-            if self._enters_data and not self._is_crowded(path):
+            if self._enters_data and not self._has_too_many_files(path):
                 self._enter(path)
                 return Closed.NO
             self.snapshot.crowded.append(path)
@@ -256,7 +257,7 @@ class SnapshotScope(SnapshotFacts):
         with suppress(FileNotFoundError, NotADirectoryError):
             self.snapshot.data[path] = identity(f"{self.root}/{path}")
 
-    def _is_crowded(self, path: str) -> bool:
+    def _has_too_many_files(self, path: str) -> bool:
         if self._earlier and path in self._earlier.data:
             files = sum(len(folder.names) for _, folder in self._earlier.manifest.folders_below(path))
             if files <= MOST_DATA_FILES:
@@ -290,7 +291,7 @@ class SnapshotScope(SnapshotFacts):
         return not self.in_data(folder)
 
     def worth_hashing(self, path: str, size: int) -> bool:
-        return self.matters(path)
+        return self.is_judged(path)
 
 
 class SurveyScope(SnapshotScope):
@@ -324,8 +325,8 @@ class LiveScope(SnapshotFacts):
         self._base = snapshot.manifest
         self._data = dict(snapshot.data)
         self._ignored: set[str] = set()
-        self._counted: dict[str, float] = {}
-        self._crowded: set[str] = set()
+        self._next_count: dict[str, float] = {}
+        self._too_large: set[str] = set()
         # Set during the scan that gives the verdict, which may take its time and read large files.
         self.is_full_scan = False
         kept_out = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
@@ -337,8 +338,8 @@ class LiveScope(SnapshotFacts):
     @contextmanager
     def full_scan(self) -> Iterator[None]:
         self.is_full_scan = True
-        self._counted.clear()
-        self._crowded.clear()
+        self._next_count.clear()
+        self._too_large.clear()
         try:
             yield
         finally:
@@ -379,22 +380,22 @@ class LiveScope(SnapshotFacts):
         if path in self._base:
             return Closed.NO
         if path in self.renamed:
-            return Closed.MOVED if self._is_crowded(path) else Closed.NO
+            return Closed.MOVED if self._has_too_many_files(path) else Closed.NO
         if closed := self.closed_by_content(path, names):
             return closed
         if path in self._ignored:
             self._data[path] = ""
-        return Closed.IGNORED if self.in_data(path) and self._is_crowded(path) else Closed.NO
+        return Closed.IGNORED if self.in_data(path) and self._has_too_many_files(path) else Closed.NO
 
-    def _is_crowded(self, path: str) -> bool:
-        """An unknown tool's output must not swamp the live view."""
+    def _has_too_many_files(self, path: str) -> bool:
+        """A new ignored folder with thousands of files is not entered, so that the live view stays quick."""
         while parent(path) not in self._base and self.in_data(parent(path)):
             path = parent(path)
-        if path not in self._crowded and time.monotonic() >= self._counted.get(path, 0):
+        if path not in self._too_large and time.monotonic() >= self._next_count.get(path, 0):
             if survey.has_more_than(f"{self.root}/{path}", _MOST_NEW_DATA_FILES):
-                self._crowded.add(path)
-            self._counted[path] = time.monotonic() + _RECOUNT_AFTER
-        return path in self._crowded
+                self._too_large.add(path)
+            self._next_count[path] = time.monotonic() + _RECOUNT_AFTER
+        return path in self._too_large
 
     def reads_files(self, folder: str) -> bool:
         return True
@@ -402,4 +403,4 @@ class LiveScope(SnapshotFacts):
     def worth_hashing(self, path: str, size: int) -> bool:
         if (old := self._base.entry(path)) and old.size == size:
             return bool(old.oid)
-        return size <= (self._largest_held if self.is_full_scan else _LIVE_LIMIT) and self.matters(path)
+        return size <= (self._largest_held if self.is_full_scan else _LIVE_LIMIT) and self.is_judged(path)

@@ -10,8 +10,8 @@ from sssf.core.base.model.entry import join
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.system import open_files
 from sssf.core.base.system.git import isolated as git
+from sssf.core.config.model import SnapshotSettings
 from sssf.core.guard.snapshot import home, ignored_data, unheld
-from sssf.core.guard.snapshot.limits import DefaultLimits, Limits, in_bytes
 from sssf.core.guard.snapshot.scope import SnapshotFacts, SnapshotScope
 from sssf.core.store.tree import inventory, rereading
 from sssf.core.store.tree.archive import Archive, Snapshot
@@ -23,7 +23,7 @@ from sssf.core.store.tree.watcher import Watcher
 
 @dataclass
 class Snapshotter:
-    """`live` is the latest knowledge of the disk, which a guard keeps fresh.
+    """`live` is the tree as it was last seen, which a guard keeps up to date.
 
     With no archive, as for a throwaway copy, no snapshot is kept, and nothing ignored or outside the tree is held.
     """
@@ -31,27 +31,19 @@ class Snapshotter:
     root: str
     store: Store
     archive: Archive | None
-    settings: Limits = field(default_factory=DefaultLimits)
+    settings: SnapshotSettings = field(default_factory=SnapshotSettings)
     watcher: Watcher = field(default_factory=Watcher)
     live: Manifest = field(default_factory=Manifest)
     algorithm: str = ""
     _last: Snapshot | None = field(default=None, init=False)
     _boundary: Boundary = field(default=Boundary(""), init=False)
 
-    @property
-    def largest_held(self) -> int:
-        return in_bytes(self.settings.max_file_mb)
-
-    @property
-    def ignored_budget(self) -> int:
-        return in_bytes(self.settings.max_ignored_mb)
-
     def take(self, boundary: Boundary, progress: Progress | None = None, as_judged: bool = False) -> Snapshot:
         """With `as_judged`, a later snapshot is the tree as last seen, and what came since is left to its guard."""
         first = not self.live
         if first:
             self.algorithm = git.locate(self.root).algorithm
-            self._start_from_the_last_run()
+            self._reuse_the_last_snapshot()
         snapshot = Snapshot(Manifest(self.live), self.algorithm, taken=time.time_ns())
         scope = SnapshotScope(
             SnapshotFacts(self.root, snapshot, boundary),
@@ -69,13 +61,13 @@ class Snapshotter:
         if "" not in snapshot.repos:
             raise StoreError(f"{self.root} cannot be read")
         if self._last:
-            walk.only(self._no_longer_data(self._last, snapshot), progress, again=True)
+            walk.only(self._folders_no_longer_ignored(self._last, snapshot), progress, again=True)
         if self.archive:
-            self._hold_the_rest(scope, first, progress)
+            self._hold_ignored_and_home_files(scope, first, progress)
         self.hold(snapshot.manifest, progress)
         self.store.sync()
         if self.archive:
-            inventory.note(self.store, self.largest_held)
+            inventory.note(self.store, self.settings.largest_held)
             self.archive.save(snapshot)
         self.live = Manifest(snapshot.manifest)
         self._last = snapshot
@@ -87,11 +79,11 @@ class Snapshotter:
         if not self.live:
             walk.from_nothing(progress)
         elif first or hints.overflowed or not self.watcher.is_exact:
-            walk.everything(progress, hurry=True)
+            walk.everything(progress, in_parallel=True)
         else:
             walk.rescope(with_descendants(self.live, hints.folders, hints.subtrees), progress)
 
-    def _no_longer_data(self, last: Snapshot, snapshot: Snapshot) -> list[str]:
+    def _folders_no_longer_ignored(self, last: Snapshot, snapshot: Snapshot) -> list[str]:
         """Folders with files that were past the budget, and must now be read like any others."""
         manifest = snapshot.manifest
         folders = []
@@ -103,18 +95,18 @@ class Snapshotter:
                     folders.append(path)
         return folders
 
-    def _hold_the_rest(self, known: SnapshotFacts, first: bool, progress: Progress | None) -> None:
-        """What only the real tree has: other processes' files, ignored data, and the start-up files."""
+    def _hold_ignored_and_home_files(self, known: SnapshotFacts, first: bool, progress: Progress | None) -> None:
+        """A throwaway copy needs none of this. Files that may have changed through mmap are also read again."""
         snapshot = known.snapshot
         snapshot.in_use = open_files.writers_below(self.root)
         if self._last:
-            doubted = {*self._last.in_use, *snapshot.in_use}
+            to_reread = {*self._last.in_use, *snapshot.in_use}
             if first:
                 folders = [path for path in snapshot.manifest if not snapshot.in_data(path)]
-                doubted.update(rereading.recent_uncommitted(snapshot.manifest, folders, self.store))
-                doubted.update(known.guarded_files())
-            rereading.reread(self.root, snapshot.manifest, doubted, self.algorithm)
-        ignored_data.choose_and_read(known, self.store, self.ignored_budget, progress)
+                to_reread.update(rereading.recent_uncommitted(snapshot.manifest, folders, self.store))
+                to_reread.update(known.guarded_files())
+            rereading.reread(self.root, snapshot.manifest, to_reread, self.algorithm)
+        ignored_data.choose_and_read(known, self.store, self.settings.ignored_budget, progress)
         snapshot.home = home.hold(self.root, self.store, self.algorithm)
 
     def hold(self, manifest: Manifest, progress: Progress | None = None) -> None:
@@ -132,7 +124,7 @@ class Snapshotter:
     def _copy(self, path: str, folder: Folder, lacking: set[str]) -> Folder:
         files = folder.files()
         for name, entry in list(files.items()):
-            if entry.oid in lacking and entry.size <= self.largest_held:
+            if entry.oid in lacking and entry.size <= self.settings.largest_held:
                 try:
                     files[name] = self.store.hold(os.path.join(self.root, path, name), self.algorithm, entry)
                     lacking.discard(files[name].oid)
@@ -146,8 +138,8 @@ class Snapshotter:
         """Of the snapshot that was just taken: what is past a limit or cannot be read, each with its reason."""
         return unheld.in_snapshot(SnapshotFacts(self.root, snapshot, self._boundary), self.store, self.settings)
 
-    def _start_from_the_last_run(self) -> None:
-        """Its stats spare us the hashing. Its word that files are held counts only while the store is intact."""
+    def _reuse_the_last_snapshot(self) -> None:
+        """A file whose stat is unchanged need not be hashed again, nor copied again if the store is still intact."""
         if not self.archive or not (ids := self.archive.ids()):
             return
         try:
@@ -158,7 +150,7 @@ class Snapshotter:
             return
         self.live = last.manifest
         self._last = last
-        if inventory.held_up_to(self.store) == self.largest_held:
+        if inventory.held_up_to(self.store) == self.settings.largest_held:
             return
         self.store.drop_damaged()
         for folder in self.live.values():

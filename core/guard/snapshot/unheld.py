@@ -10,9 +10,9 @@ from sssf.core.base.model.entry import join
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import count, size
+from sssf.core.config.model import SnapshotSettings
 from sssf.core.guard.snapshot import ignored_data
 from sssf.core.guard.snapshot.ignored_data import DataFile
-from sssf.core.guard.snapshot.limits import Limits, in_bytes
 from sssf.core.guard.snapshot.scope import MOST_DATA_FILES, SnapshotFacts, SurveyScope
 from sssf.core.store.tree import survey
 from sssf.core.store.tree.archive import Snapshot
@@ -26,10 +26,10 @@ _MOST_NAMED = 10
 _SURVEY_SECONDS = 0.5
 
 
-def in_snapshot(known: SnapshotFacts, store: Store, limits: Limits) -> list[str]:
+def in_snapshot(known: SnapshotFacts, store: Store, limits: SnapshotSettings) -> list[str]:
     """Each path with its reason. What a tool can rebuild, or probably made, is left out."""
     snapshot = known.snapshot
-    largest_held = in_bytes(limits.max_file_mb)
+    largest_held = limits.largest_held
     large = {}
     found = []
     left_out: list[DataFile] = []
@@ -39,10 +39,10 @@ def in_snapshot(known: SnapshotFacts, store: Store, limits: Limits) -> list[str]
         elif folder.largest > largest_held:
             large.update({e.oid: join(path, n) for n, e in folder.files().items() if e.size > largest_held})
         in_data = known.in_data(path)
-        if folder.shaky and not in_data:
+        if folder.has_unsure_stats and not in_data:
             unread = (name for name, e in folder.files().items() if e.has_bytes and not e.oid and e.size <= SMALL)
             found += (f"{join(path, name)} (cannot be read)" for name in unread)
-        if (in_data or folder.shaky or folder.largest > SMALL) and folder.has_unread:
+        if (in_data or folder.has_unsure_stats or folder.largest > SMALL) and folder.has_unread:
             left_out += (file for file in ignored_data.files_in(known, path, folder) if not file.entry.oid)
     large.pop("", None)
     found += (_too_large(large[oid], limits) for oid in store.missing(large.keys(), snapshot.algorithm))
@@ -51,12 +51,12 @@ def in_snapshot(known: SnapshotFacts, store: Store, limits: Limits) -> list[str]
     return _first_few(found + _of_ignored_data(known, crowded, left_out, limits))
 
 
-def will_not_hold(root: Path, boundary: Boundary, limits: Limits) -> list[str]:
+def will_not_hold(root: Path, boundary: Boundary, limits: SnapshotSettings) -> list[str]:
     """The same for a snapshot that has not been taken, and then the folders that a tool can rebuild.
 
     It reads no file, and keeps nothing.
     """
-    largest_held = in_bytes(limits.max_file_mb)
+    largest_held = limits.largest_held
     with TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
         snapshot = Snapshot(Manifest(), git.locate(str(root)).algorithm)
         scope = SurveyScope(SnapshotFacts(str(root), snapshot, boundary), store)
@@ -70,8 +70,8 @@ def will_not_hold(root: Path, boundary: Boundary, limits: Limits) -> list[str]:
                 rebuildable.append(f"{path}/")
             elif each.largest > largest_held:
                 large = (join(path, name) for name, e in each.files().items() if e.size > largest_held)
-                found += (_too_large(f, limits) for f in large if scope.matters(f) and not scope.facts(f).tracked)
-        left_out = ignored_data.past_the_budget(scope, in_bytes(limits.max_ignored_mb))
+                found += (_too_large(f, limits) for f in large if scope.is_judged(f) and not scope.facts(f).tracked)
+        left_out = ignored_data.past_the_budget(scope, limits.ignored_budget)
         found = _first_few(found + _of_ignored_data(scope, snapshot.crowded, left_out, limits))
     if rebuildable:
         found.append(f"{', '.join(_first_few(rebuildable))} (rebuildable by a tool)")
@@ -92,7 +92,7 @@ def written_folders(known: SnapshotFacts) -> dict[str, str]:
     closed = [path for path, folder in snapshot.manifest.items() if folder.closed]
     wanted = [path for path in closed if path in snapshot.crowded or is_rebuildable(known, path)]
     ours = [path for path in wanted if snapshot.manifest[path].closed is not Closed.WORKTREE]
-    ours = [path for path in ours if not known.is_anothers(path)]
+    ours = [path for path in ours if not known.is_in_another_checkout(path)]
     return survey.written_since(known.root, ours, snapshot.taken, _SURVEY_SECONDS) if snapshot.taken else {}
 
 
@@ -113,11 +113,13 @@ def unheld_below(snapshot: Snapshot, path: str) -> list[str]:
     return sorted(found)
 
 
-def _too_large(path: str, limits: Limits) -> str:
+def _too_large(path: str, limits: SnapshotSettings) -> str:
     return f"{path} (over snapshot.max_file_mb, {limits.max_file_mb:g})"
 
 
-def _of_ignored_data(known: SnapshotFacts, crowded: list[str], left_out: list[DataFile], limits: Limits) -> list[str]:
+def _of_ignored_data(
+    known: SnapshotFacts, crowded: list[str], left_out: list[DataFile], limits: SnapshotSettings
+) -> list[str]:
     found = [f"{path}/ (more than {MOST_DATA_FILES:,} files)" for path in sorted(crowded)]
     by_folder: dict[str, list[DataFile]] = defaultdict(list)
     for file in left_out:

@@ -31,7 +31,7 @@ class RetentionLimits(Protocol):
 
 
 class Why(StrEnum):
-    """Why something is kept."""
+    """The reason for which a run's stored content is kept."""
 
     UNFINISHED = "unfinished"
     LOST_WORK = "lost_work"
@@ -76,7 +76,7 @@ _PERMANENT = ("flush", _LastCollection.KIND)
 
 
 @dataclass(eq=False)
-class _Holding:
+class _Group:
     """Documents that are kept or dropped together: a run's, or one action.
 
     An action stands alone, so that a huge file which it reverted can go while the rest of its run stays.
@@ -100,31 +100,31 @@ class _Holding:
         return any(stored.state == state for stored in self.documents)
 
 
-def _holdings(folder: StateFolder) -> list[_Holding]:
+def _groups(folder: StateFolder) -> list[_Group]:
     """Newest first."""
-    found: dict[tuple[str, str], _Holding] = {}
+    found: dict[tuple[str, str], _Group] = {}
     for stored in folder.ledger.find():
         if stored.kind in _PERMANENT:
             continue
         alone = stored.kind == _ACTION or not stored.run
-        holding = found.setdefault((stored.kind, stored.id) if alone else ("", stored.run), _Holding(stored.run))
-        holding.documents.append(stored)
+        group = found.setdefault((stored.kind, stored.id) if alone else ("", stored.run), _Group(stored.run))
+        group.documents.append(stored)
         try:
-            holding.needs.update(folder.ledger.needs(stored))
+            group.needs.update(folder.ledger.needs(stored))
         except DamagedError as error:
-            holding.damage = error
-    return sorted(found.values(), key=lambda holding: holding.at, reverse=True)
+            group.damage = error
+    return sorted(found.values(), key=lambda group: group.at, reverse=True)
 
 
-class _Choice:
-    """Goes through the holdings from the most precious to the least, and keeps each that fits in what room is left."""
+class _Selection:
+    """Goes through the groups from the most precious to the least, and keeps each that fits in what room is left."""
 
     def __init__(self, folder: StateFolder, limits: RetentionLimits, keeps_current: bool) -> None:
         self._folder = folder
         self._limit = self._room = limits.max_size_mb * 2**20
         self._oldest_kept = time.time() - limits.max_age_days * _DAY
         self.footprint = Footprint(folder)
-        self.undecided = _holdings(folder)
+        self.undecided = _groups(folder)
         self.kept: dict[tuple[str, Why], int] = defaultdict(int)
         # The next snapshot would only copy all this again, so no limit counts it.
         current = folder.archive.ids()[-1:] if keeps_current else []
@@ -132,41 +132,42 @@ class _Choice:
         self.exempt = self.current
 
     def pin(self, lost_too: bool) -> None:
-        unfinished = {holding.run for holding in self.undecided if holding.run and holding.has(OPEN)}
-        for holding in list(self.undecided):
-            if holding.has(OPEN) or holding.run in unfinished:
-                self.exempt += self._keep(holding, Why.UNFINISHED)
-            elif not lost_too and (holding.has(HOLDS_WORK) or self._lost_in(holding)):
-                self._pin_lost_work(holding)
-            elif holding.has(WAITING):
-                self.exempt += self._keep(holding, Why.UNDECIDED)
+        """Keep what no limit may drop."""
+        unfinished = {group.run for group in self.undecided if group.run and group.has(OPEN)}
+        for group in list(self.undecided):
+            if group.has(OPEN) or group.run in unfinished:
+                self.exempt += self._keep(group, Why.UNFINISHED)
+            elif not lost_too and (group.has(HOLDS_WORK) or self._lost_in(group)):
+                self._pin_lost_work(group)
+            elif group.has(WAITING):
+                self.exempt += self._keep(group, Why.UNDECIDED)
 
-    def _phases_in(self, holding: _Holding) -> list[PhaseRecord] | None:
+    def _phases_in(self, group: _Group) -> list[PhaseRecord] | None:
         """None if they cannot be read."""
         try:
-            return self._folder.ledger.load(PhaseRecord, run=holding.run) if holding.phases else []
+            return self._folder.ledger.load(PhaseRecord, run=group.run) if group.phases else []
         except DamagedError:
             return None
 
-    def _lost_in(self, holding: _Holding) -> set[str]:
+    def _lost_in(self, group: _Group) -> set[str]:
         """Release 0.1 did not mark the state of a phase that lost only ignored data, so the records are read."""
-        records = self._phases_in(holding) if holding.needs.blobs else []
+        records = self._phases_in(group) if group.needs.blobs else []
         return {path for record in records or [] for path in record.lost_and_held}
 
-    def _pin_lost_work(self, holding: _Holding) -> None:
+    def _pin_lost_work(self, group: _Group) -> None:
         """Only what was lost. The rest of its run must fit like any other."""
-        holding.holds_lost_work = True
-        work = None if holding.damage or holding.has(WAITING) else self._lost_work_in(holding)
+        group.holds_lost_work = True
+        work = None if group.damage or group.has(WAITING) else self._lost_work_in(group)
         if work is None:
-            self.exempt += self._keep(holding, Why.LOST_WORK)
+            self.exempt += self._keep(group, Why.LOST_WORK)
             return
         size = self.footprint.keep(work)
         self.exempt += size
-        self.kept[holding.run, Why.LOST_WORK] += size
+        self.kept[group.run, Why.LOST_WORK] += size
 
-    def _lost_work_in(self, holding: _Holding) -> Needs | None:
+    def _lost_work_in(self, group: _Group) -> Needs | None:
         """None if some of it is only in a snapshot, or the records cannot say."""
-        if (records := self._phases_in(holding)) is None:
+        if (records := self._phases_in(group)) is None:
             return None
         work = {path for record in records for path in record.lost_and_held}
         left = [delta for record in records for delta in record.left]
@@ -176,49 +177,50 @@ class _Choice:
         return Needs().add(deltas).add([delta for delta in left if delta.kind is Kind.OBJECTS])
 
     def fill(self, latest: str) -> None:
-        spared = [holding for holding in self.undecided if latest and holding.run == latest]
-        young = [holding for holding in self.undecided if holding.at >= self._oldest_kept and holding not in spared]
-        for holding in young:
-            if self._has_an_only_copy(holding):
-                self._keep_if_it_fits(holding, Why.WITHIN_LIMITS, self._room)
-        for holding in spared:
+        """Keep the latest run, and then as much else as fits."""
+        spared = [group for group in self.undecided if latest and group.run == latest]
+        young = [group for group in self.undecided if group.at >= self._oldest_kept and group not in spared]
+        for group in young:
+            if self._has_an_only_copy(group):
+                self._keep_if_it_fits(group, Why.WITHIN_LIMITS, self._room)
+        for group in spared:
             # One that is too large stays for now, and does not push out all the others meanwhile.
-            if (size := self._keep(holding, Why.LATEST)) <= min(self._room, self._limit / 2):
+            if (size := self._keep(group, Why.LATEST)) <= min(self._room, self._limit / 2):
                 self._room -= size
         for largest in (self._limit / 2, self._limit):
-            for holding in young:
-                if holding in self.undecided:
-                    self._keep_if_it_fits(holding, Why.WITHIN_LIMITS, min(self._room, largest))
-        for holding in [holding for holding in self.undecided if holding.holds_lost_work]:
-            size = self.footprint.keep_outlines(holding.needs.snapshots)
+            for group in young:
+                if group in self.undecided:
+                    self._keep_if_it_fits(group, Why.WITHIN_LIMITS, min(self._room, largest))
+        for group in [group for group in self.undecided if group.holds_lost_work]:
+            size = self.footprint.keep_outlines(group.needs.snapshots)
             self.exempt += size
-            self._note(holding, Why.LOST_WORK, size)
+            self._note(group, Why.LOST_WORK, size)
 
-    def _has_an_only_copy(self, holding: _Holding) -> bool:
+    def _has_an_only_copy(self, group: _Group) -> bool:
         """Whether the run left a file changed whose earlier content neither git nor the work tree has."""
-        copies = self.footprint.copies.keys() & holding.needs.blobs - self.footprint.kept.content
-        if (records := self._phases_in(holding) if copies else []) is None:
+        copies = self.footprint.copies.keys() & group.needs.blobs - self.footprint.kept.content
+        if (records := self._phases_in(group) if copies else []) is None:
             return True
         return any(delta.old and delta.old.oid in copies for record in records for delta in record.left)
 
-    def _keep(self, holding: _Holding, why: Why) -> int:
-        size = self.footprint.keep(holding.needs, holding.phases)
-        self._note(holding, why, size)
+    def _keep(self, group: _Group, why: Why) -> int:
+        size = self.footprint.keep(group.needs, group.phases)
+        self._note(group, why, size)
         return size
 
-    def _keep_if_it_fits(self, holding: _Holding, why: Why, room: float) -> None:
-        share = self.footprint.beyond_kept(holding.needs, holding.phases)
+    def _keep_if_it_fits(self, group: _Group, why: Why, room: float) -> None:
+        share = self.footprint.beyond_kept(group.needs, group.phases)
         if share.size <= room:
             self.footprint.kept.add(share)
             self._room -= share.size
-            self._note(holding, why, share.size)
+            self._note(group, why, share.size)
 
-    def _note(self, holding: _Holding, why: Why, size: int) -> None:
-        if holding.damage:
+    def _note(self, group: _Group, why: Why, size: int) -> None:
+        if group.damage:
             # Nobody can tell which content it needs, so none may go.
-            raise holding.damage
-        self.undecided.remove(holding)
-        self.kept[holding.run, Why.LOST_WORK if holding.holds_lost_work else why] += size
+            raise group.damage
+        self.undecided.remove(group)
+        self.kept[group.run, Why.LOST_WORK if group.holds_lost_work else why] += size
 
 
 def is_due(folder: StateFolder, limits: RetentionLimits) -> bool:
@@ -245,21 +247,21 @@ def collect(
         before = disk_use(folder.state)
         if not spare and not is_gone and (runs := folder.ledger.find(kind=RunRecord.KIND)):
             spare = max(runs, key=lambda stored: stored.at).run
-        choice = _Choice(folder, limits, keeps_current=not is_gone)
-        choice.pin(lost_too)
-        choice.fill(spare)
-        dropped = [stored for holding in reversed(choice.undecided) for stored in holding.documents]
-        sweeping.sweep(folder, choice.footprint, dropped, keeps_current=not is_gone)
+        selection = _Selection(folder, limits, keeps_current=not is_gone)
+        selection.pin(lost_too)
+        selection.fill(spare)
+        dropped = [stored for group in reversed(selection.undecided) for stored in group.documents]
+        sweeping.sweep(folder, selection.footprint, dropped, keeps_current=not is_gone)
         # The disk may be as full as it was.
         with suppress(sqlite3.OperationalError):
-            folder.ledger.save(_LastCollection(exempt=choice.exempt))
+            folder.ledger.save(_LastCollection(exempt=selection.exempt))
         sweeping.keep_reserve(folder.state)
         size = disk_use(folder.state)
     return Collection(
         dropped=[stored.id for stored in dropped if stored.kind == RunRecord.KIND],
         dropped_actions=[stored.id for stored in dropped if stored.kind == _ACTION],
-        kept=[Kept(run, why, cost) for (run, why), cost in choice.kept.items()],
-        current=choice.current,
+        kept=[Kept(run, why, cost) for (run, why), cost in selection.kept.items()],
+        current=selection.current,
         freed=max(0, before - size),
         size=size,
     )

@@ -70,7 +70,7 @@ def sweep(folder: StateFolder, footprint: Footprint, dropped: list[Stored], keep
 
 
 def _sweep_pool(store: Store, pool: Path, kept: Share) -> None:
-    """A snapshot may lean on a pack that its repository has since dropped. Such content is copied out first."""
+    """A snapshot may need content from a pack that is about to be removed. Such content is copied out first."""
     algorithm = pool.name.removeprefix("pool-")
     present = objects.object_files(pool)
     if not (unwanted := present - kept.object_files):
@@ -79,8 +79,8 @@ def _sweep_pool(store: Store, pool: Path, kept: Share) -> None:
     with tempfile.TemporaryDirectory(dir=store.scratch) as trial:
         git.make_bare(Path(trial), algorithm)
         objects.share(present & kept.object_files, pool, trial)
-        endangered = store.missing(needed, algorithm, Path(trial))
-    for oid in endangered - store.missing(endangered, algorithm):
+        only_in_unwanted = store.missing(needed, algorithm, Path(trial))
+    for oid in only_in_unwanted - store.missing(only_in_unwanted, algorithm):
         with tempfile.TemporaryFile(dir=store.scratch) as copy:
             try:
                 store.copy_to(oid, copy.write)

@@ -20,7 +20,8 @@ from sssf.core.store.tree.hashing import STAT
 from sssf.core.store.tree.manifest import Closed, Folder, Manifest
 from sssf.core.store.tree.store import Store
 
-# Whether the folder is shaky, its largest file, and the length of its names. Then its stat, names, stats and ids.
+# Whether the folder has unsure stats, its largest file, and the length of its names. Then its stat, names,
+# stats and ids.
 _HEAD = struct.Struct("<?QI")
 _CLOSED = {reason.value: reason for reason in Closed}
 
@@ -83,7 +84,9 @@ class Archive:
         entry = folder.entry
         text = encode("\0".join((path, folder.closed, entry.oid, "/".join(folder.names), "/".join(folder.subfolders))))
         own = STAT.pack(entry.mode, entry.size, entry.mtime, entry.ctime, entry.inode)
-        record = b"".join((_HEAD.pack(folder.shaky, folder.largest, len(text)), own, text, folder.stats, folder.oids))
+        record = b"".join(
+            (_HEAD.pack(folder.has_unsure_stats, folder.largest, len(text)), own, text, folder.stats, folder.oids)
+        )
         added = self._database.execute("INSERT INTO folders VALUES (NULL, ?, ?)", (zlib.crc32(record), record))
         return added.lastrowid or 0
 
@@ -140,7 +143,7 @@ class Archive:
         for row, crc, record in self._database.execute(query, (json.dumps(list(rows)),)):
             if zlib.crc32(record) != crc:
                 continue
-            shaky, largest, length = _HEAD.unpack_from(record)
+            has_unsure_stats, largest, length = _HEAD.unpack_from(record)
             mode, size, mtime, ctime, inode = STAT.unpack_from(record, _HEAD.size)
             path, closed, oid, files, below = decode(record[start : start + length]).split("\0")
             names = tuple(files.split("/")) if files else ()
@@ -149,7 +152,7 @@ class Archive:
             entry = Entry(mode, oid, size, mtime, ctime, inode)
             stats = record[start + length : end]
             oids = record[end:]
-            yield path, Folder(entry, _CLOSED[closed], names, subfolders, stats, oids, shaky, largest, row)
+            yield path, Folder(entry, _CLOSED[closed], names, subfolders, stats, oids, has_unsure_stats, largest, row)
 
     def keep_only(self, snapshots: Collection[int], rows: Collection[int]) -> None:
         """Drop every other snapshot and folder."""

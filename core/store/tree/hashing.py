@@ -95,7 +95,7 @@ def packed_stats(folder: int, names: tuple[str, ...]) -> bytes:
 def _hash_small_files(folder: int, names: tuple[str, ...], algorithm: str) -> Reading:
     stats = []
     oids = []
-    shaky = False
+    has_unsure_stats = False
     largest = 0
     unread = "0" * len(hash_bytes(b"", algorithm))
     for name in names:
@@ -105,9 +105,9 @@ def _hash_small_files(folder: int, names: tuple[str, ...], algorithm: str) -> Re
         oid = hash_path(name, size, algorithm, folder) if has_bytes and size <= SMALL else ""
         stats.append(STAT.pack(mode, size, mtime, ctime if oid and settled else 0, inode))
         oids.append(oid or unread)
-        shaky = shaky or not oid or not settled
+        has_unsure_stats = has_unsure_stats or not oid or not settled
         largest = max(largest, size)
-    return b"".join(stats), bytes.fromhex("".join(oids)), shaky, largest
+    return b"".join(stats), bytes.fromhex("".join(oids)), has_unsure_stats, largest
 
 
 def read_folder(place: str, names: tuple[str, ...], algorithm: str) -> Reading | None:

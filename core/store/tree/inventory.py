@@ -1,4 +1,4 @@
-"""A note of what the store held at the last snapshot. While all of it is there, that snapshot's word is good."""
+"""A list of what the store held at the last snapshot. While all of it is there, nothing need be copied again."""
 
 import json
 import os

@@ -26,7 +26,8 @@ class Closed(StrEnum):
 class Folder:
     """`stats` and `oids` hold one fixed-width item for each of the sorted `names`. An unread id is all zeros.
 
-    `shaky` says that some stat here cannot be trusted. `row` is set once the folder is archived,
+    `has_unsure_stats` says that some file here was too new, or too large, for its stat to vouch for its bytes.
+    `row` is set once the folder is archived,
     which happens only after its files are held.
     """
 
@@ -36,7 +37,7 @@ class Folder:
     subfolders: tuple[str, ...] = ()
     stats: bytes = b""
     oids: bytes = b""
-    shaky: bool = False
+    has_unsure_stats: bool = False
     largest: int = 0
     row: int = 0
 
@@ -63,7 +64,7 @@ class Folder:
         self.stats = b"".join(STAT.pack(e.mode, e.size, e.mtime, e.ctime, e.inode) for e in entries)
         self.oids = b"".join(bytes.fromhex(entry.oid).ljust(width, b"\0") for entry in entries)
         self.largest = max((entry.size for entry in entries), default=0)
-        self.shaky = not all(entry.ctime for entry in (self.entry, *entries))
+        self.has_unsure_stats = not all(entry.ctime for entry in (self.entry, *entries))
 
     @property
     def size(self) -> int:

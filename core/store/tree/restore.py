@@ -19,13 +19,16 @@ from sssf.core.store.tree.store import Store
 
 # Why each step failed, by its key.
 Failures = dict[str, str]
-# A file this large is not copied for a step that would then prove to have nothing to put in its place.
-_WORTH_SPARING = 64 << 20
+# Saving a file this large is slow, so it is first checked that there is something to put in its place.
+_CHECK_BEFORE_SAVING = 64 << 20
 _NEW_FOLDER = Entry(stat.S_IFDIR | 0o755)
 
 
 class Restorer:
-    """A want is a delta whose `after` is the goal. `plan` turns wants into steps, and `perform` takes them."""
+    """A want is a delta whose `after` is the state that its path should get.
+
+    `plan` turns each want into steps, whose `before` is what is there now, and `perform` carries those out.
+    """
 
     def __init__(self, root: str, store: Store, algorithm: str) -> None:
         self.root = root
@@ -63,13 +66,13 @@ class Restorer:
         failures: Failures = {}
         with self._one_pass():
             for key, want in wanted.items():
-                with _noting(failures, want):
-                    if want.old and want.old.size > _WORTH_SPARING:
+                with _recording_failure(failures, want):
+                    if want.old and want.old.size > _CHECK_BEFORE_SAVING:
                         self._check_source(want)
-                    groups[key] = [self._saved(step) for step in (*self._in_the_way(want, wanted, moving), want)]
+                    groups[key] = [self._saved(step) for step in (*self._prerequisites(want, wanted, moving), want)]
             # Only now, since what was just saved may be the very content that another want lacks.
             for key, group in groups.items():
-                with _noting(failures, wanted[key]):
+                with _recording_failure(failures, wanted[key]):
                     self._check_source(group[-1])
         steps = {step.key: step for key, group in groups.items() if key not in failures for step in group}
         self.store.sync()
@@ -97,11 +100,11 @@ class Restorer:
             for action, chosen in stages:
                 for step in chosen:
                     if step.key not in failures:
-                        with _noting(failures, step):
+                        with _recording_failure(failures, step):
                             action(step)
             for repo, grouped in groupby(sorted(others[Kind.INDEX], key=_repo), _repo):
                 staged = list(grouped)
-                with _noting(failures, *staged):
+                with _recording_failure(failures, *staged):
                     records = {step.path[len(repo.prefix) :]: str(step.after or "") for step in staged}
                     Index.on_disk(self.store, repo).rewrite(records, self.place(repo.prefix))
             for step in folders:
@@ -110,7 +113,7 @@ class Restorer:
         with self._one_pass():
             for step in steps:
                 if step.key not in failures and step.kind is not Kind.OBJECTS:
-                    with _noting(failures, step):
+                    with _recording_failure(failures, step):
                         if not _is_done(step._replace(before=self._current(step))):
                             raise RefusedError("it did not read back as it was written")
         return failures
@@ -186,8 +189,8 @@ class Restorer:
         elif not goal.is_folder and not stat.S_ISFIFO(goal.mode):
             raise RefusedError("a socket or device cannot be made again")
 
-    def _in_the_way(self, want: Delta, wanted: dict[str, Delta], moving: set[str]) -> Iterator[Delta]:
-        """The further wants without which this one cannot be met."""
+    def _prerequisites(self, want: Delta, wanted: dict[str, Delta], moving: set[str]) -> Iterator[Delta]:
+        """What must be made or removed before this want can be met."""
         if want.kind is Kind.INDEX and want.after:
             yield from (want._replace(path=path, after=None) for path in self._staged_around(want))
         if want.after is None or want.kind not in (Kind.FILE, Kind.MOVE):
@@ -368,7 +371,7 @@ def _give_to_owner_of(folder: str, place: str) -> None:
 
 
 @contextmanager
-def _noting(failures: Failures, *steps: Delta) -> Iterator[None]:
+def _recording_failure(failures: Failures, *steps: Delta) -> Iterator[None]:
     try:
         yield
     except EXPECTED as error:

@@ -49,11 +49,11 @@ def _clone_or_copy(source: BinaryIO, copy: BinaryIO) -> None:
 
 
 class Store:
-    """`lenders` gives the stores of the repository's other work trees. What one of them has is linked, not copied."""
+    """`other_stores` gives those of the repository's other work trees. What one of them has is linked, not copied."""
 
-    def __init__(self, folder: Path, lenders: Callable[[], list[Path]] = list) -> None:
+    def __init__(self, folder: Path, other_stores: Callable[[], list[Path]] = list) -> None:
         self.folder = folder
-        self.lenders = lenders
+        self.other_stores = other_stores
         self.blobs = folder / "blobs"
         self.scratch = folder / "scratch"
         for place in (self.blobs, self.scratch):
@@ -165,14 +165,14 @@ class Store:
             stdin="\n".join(oids).encode() + b"\n",
         )
         absent = (line.split()[0] for line in answer.decode().splitlines() if line.endswith("missing"))
-        return self._borrow({oid for oid in absent if not self.has_copy(oid)})
+        return self._link_from_other_stores({oid for oid in absent if not self.has_copy(oid)})
 
-    def _borrow(self, oids: set[str]) -> set[str]:
-        """Returns those that no lender has whole."""
-        for lender in self.lenders() if oids else ():
+    def _link_from_other_stores(self, oids: set[str]) -> set[str]:
+        """Returns the ids of which no other store has an undamaged copy."""
+        for other in self.other_stores() if oids else ():
             with suppress(OSError):
-                for oid in oids.intersection(os.listdir(lender / "blobs")):
-                    theirs = lender / "blobs" / oid
+                for oid in oids.intersection(os.listdir(other / "blobs")):
+                    theirs = other / "blobs" / oid
                     if hash_path(str(theirs), theirs.stat().st_size, algorithm_of(oid)) == oid:
                         os.link(theirs, self.blobs / oid)
                         oids.remove(oid)

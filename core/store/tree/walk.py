@@ -38,16 +38,16 @@ class _Unhashed(NamedTuple):
 
 class Scope(Protocol):
     def closed(self, path: str) -> Closed:
-        """Decide from a folder's path."""
+        """Why this folder is not to be entered, as far as its path tells."""
 
     def listed(self, path: str, names: tuple[str, ...], subfolders: tuple[str, ...]) -> Closed:
-        """Decide from what it holds."""
+        """The same, once the names in it are known."""
 
     def reads_files(self, folder: str) -> bool:
         """Whether to hash any file in this folder. If not, their stats still stand for them."""
 
     def worth_hashing(self, path: str, size: int) -> bool:
-        """Decide about a file that is not small."""
+        """Whether to read this file, which is not small."""
 
 
 def identity(path: str) -> str:
@@ -83,10 +83,10 @@ class Walk:
         self._checkers: HashWorkers | None = None
         self.touched: set[str] = set()
 
-    def everything(self, progress: Progress | None = None, hurry: bool = False) -> None:
-        """With `hurry`, a large tree is given every processor."""
+    def everything(self, progress: Progress | None = None, in_parallel: bool = False) -> None:
+        """With `in_parallel`, a large tree is given every processor."""
         with closing(HashWorkers()) as workers:
-            self._checkers = workers if hurry and self._manifest.file_count > _MANY_TO_CHECK else None
+            self._checkers = workers if in_parallel and self._manifest.file_count > _MANY_TO_CHECK else None
             self._descend("", lambda path, old: True)
             readings = chain.from_iterable(workers.results())
             again = [place for (place, folder), reading in readings if not reading or reading[0] != folder.stats]
@@ -106,13 +106,13 @@ class Walk:
                 for (place, folder), reading in batch:
                     done += len(folder.names)
                     if reading:
-                        folder.stats, folder.oids, shaky, folder.largest = reading
-                        folder.shaky = shaky or not folder.entry.ctime
+                        folder.stats, folder.oids, has_unsure_stats, folder.largest = reading
+                        folder.has_unsure_stats = has_unsure_stats or not folder.entry.ctime
                     else:
                         folder.entry = folder.entry._replace(ctime=0)
                         folder.names = ()
-                        folder.shaky = True
-                    if folder.shaky:
+                        folder.has_unsure_stats = True
+                    if folder.has_unsure_stats:
                         again.append(place[len(self._root) + 1 :])
                 if progress and workers.files:
                     progress(done, workers.files, "files")
@@ -123,7 +123,7 @@ class Walk:
 
     def rescope(self, hinted: set[str], progress: Progress | None = None) -> None:
         """Ask the scope about every folder, but read the disk only where something happened."""
-        self._descend("", lambda path, old: path in hinted or old.shaky or bool(old.closed))
+        self._descend("", lambda path, old: path in hinted or old.has_unsure_stats or bool(old.closed))
         self._finish(progress)
 
     def as_known(self, progress: Progress | None = None) -> None:
@@ -176,8 +176,14 @@ class Walk:
         try:
             if closed:
                 return self._closed(place, old, closed)
-            if self._checkers and old and not old.closed and not old.shaky and old.entry == Entry.of(os.lstat(place)):
-                return self._hand_over(path, place, old, self._checkers)
+            if (
+                self._checkers
+                and old
+                and not old.closed
+                and not old.has_unsure_stats
+                and old.entry == Entry.of(os.lstat(place))
+            ):
+                return self._give_to_worker(path, place, old, self._checkers)
             return self._open(path, place, old)
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
@@ -202,7 +208,7 @@ class Walk:
             return old
         return Folder(_trusted(Entry.of(status, identity(place))), closed)
 
-    def _hand_over(self, path: str, place: str, known: Folder, checkers: HashWorkers) -> Folder | None:
+    def _give_to_worker(self, path: str, place: str, known: Folder, checkers: HashWorkers) -> Folder | None:
         """For a folder whose names have not changed. Only the worker that checks its files has to open it."""
         self._watcher.add(path, place, again=False)
         if closed := self._scope.listed(path, known.names, known.subfolders):
@@ -225,7 +231,7 @@ class Walk:
                 names, subfolders = _list(descriptor)
             if closed := self._scope.listed(path, names, subfolders):
                 return self._closed(place, old, closed)
-            if known and not known.shaky:
+            if known and not known.has_unsure_stats:
                 with suppress(FileNotFoundError):
                     if packed_stats(descriptor, names) == known.stats:
                         return known

@@ -4,8 +4,8 @@ import os
 
 from guarding import ANYONE, IGNORING, READER, guarded, lost, revert
 
+from sssf.core.config.model import SnapshotSettings
 from sssf.core.guard.snapshot import scope
-from sssf.core.guard.snapshot.limits import DefaultLimits
 from sssf.core.guard.snapshot.unheld import unheld_below, will_not_hold
 
 
@@ -14,7 +14,7 @@ def test_past_the_budget_the_smallest_are_held_and_the_rest_are_named_and_notice
         f"{IGNORING}mkdir data node_modules; cd data; for n in 1 3 2; do head -c ${{n}}00000 /dev/urandom > $n; done"
     )
     said = "data/3 (300 kB, past snapshot.max_ignored_mb, 0.4)"
-    limits = DefaultLimits(max_ignored_mb=0.4)
+    limits = SnapshotSettings(max_ignored_mb=0.4)
     assert will_not_hold(repo.root, ANYONE, limits) == [said, "node_modules/ (rebuildable by a tool)"]
     with guarded(repo, max_ignored_mb=0.4) as guard:
         assert guard.snapshotter.not_held(guard.snapshot) == [said]
@@ -66,4 +66,4 @@ def test_likely_output_is_held_after_the_user_s_data_and_no_run_warns_of_it(repo
     repo.sh("head -c 200000 /dev/urandom > logs/big")
     with guarded(repo, max_ignored_mb=0.4) as guard:
         assert unheld_below(guard.snapshot, ".") == ["logs/big"] and guard.snapshotter.not_held(guard.snapshot) == []
-    assert will_not_hold(repo.root, ANYONE, DefaultLimits(max_ignored_mb=0.4))[0].startswith("logs/big (200 kB")
+    assert will_not_hold(repo.root, ANYONE, SnapshotSettings(max_ignored_mb=0.4))[0].startswith("logs/big (200 kB")

@@ -67,11 +67,11 @@ def _is_same_file(one: str | Path, other: str | Path, name: str) -> bool:
     return False
 
 
-def _borrow(store: Store, repo: GitDirs, names: set[str]) -> set[str]:
+def _link_from_other_stores(store: Store, repo: GitDirs, names: set[str]) -> set[str]:
     """Where objects must be copied, the repository's work trees share one copy. Returns those that were had so."""
     pool = store.pool(repo.algorithm)
     borrowed: set[str] = set()
-    for lender in store.lenders():
+    for lender in store.other_stores():
         theirs = lender / pool.name
         found = (names - borrowed) & object_files(theirs)
         found = {name for name in found if not _is_same_file(theirs, repo.common_dir, name)}
@@ -88,7 +88,7 @@ def hold(store: Store, repo: GitDirs, copy: bool = False) -> str:
     linked = {name for name in names & pooled if _is_same_file(pool, repo.common_dir, name)} if copy else set()
     lacking = names - pooled
     if lacking and (copy or pool.stat().st_dev != os.stat(repo.common_dir).st_dev):
-        lacking -= _borrow(store, repo, lacking)
+        lacking -= _link_from_other_stores(store, repo, lacking)
     share(lacking | linked, repo.common_dir, pool, copy)
     return LIST_MARK + store.put_bytes("\n".join(sorted(names)).encode(), repo.algorithm)
 
