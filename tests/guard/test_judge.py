@@ -7,8 +7,7 @@ import pytest
 from sssf.core.base.model.change import Outcome
 from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.policy.boundary import Rule, Verdict
-from sssf.core.guard.judge import ChangeFacts, judge
-from sssf.core.guard.loss.fate import Fate
+from sssf.core.guard.judge import ChangeFacts, Fate, judge
 
 pytestmark = pytest.mark.quick
 FILE = Delta(Kind.FILE, "a", Entry(stat.S_IFREG, "1"), Entry(stat.S_IFREG, "2"))
@@ -98,3 +97,9 @@ def test_the_note_tells_of_the_loss_first_and_of_a_writer_last():
     assert judged(PERMITTED, note="Moved.", set_up_by="husky").note == ""
     change = judged(PERMITTED, note="Moved.", fate=LOST, open_in="server", is_mostly_wiped=True)
     assert change.note == "Gone. In use by server, which is not part of this run."
+
+
+def test_nothing_is_assumed_that_the_facts_do_not_say():
+    change = judge(ChangeFacts("a", (FILE,), PERMITTED, fate=LOST))
+    assert not any((change.secret, change.in_copy, change.breach))
+    assert judged(PERMITTED, secret=True).secret and judged(PERMITTED, in_copy=True).in_copy

@@ -33,7 +33,7 @@ def test_first_matching_rule_decides(writes, path, facts, rule, breach):
 
 def test_noise_that_the_user_lists_covers_tracked_files_unless_they_are_protected():
     boundary = Boundary("a", writes=(), protected=("exam/",), noise=("**/*.d.ts",))
-    assert boundary.judge("next-env.d.ts", Facts(tracked=True)).rule == "ignored"
+    assert boundary.judge("next-env.d.ts", Facts(tracked=True))[:2] == ("ignored", False)
     assert boundary.judge("exam/types.d.ts", Facts(tracked=True)).rule == "protected"
 
 
@@ -72,7 +72,7 @@ def test_a_permit_s_roots_and_writes_must_both_allow_a_path(path, facts, rule, b
         (".sssf/config", Facts(), "protected"),
         ("a.vault", Facts(ignored=True), "forbidden"),
         ("a.vault", Facts(tracked=True), "forbidden"),
-        ("env", Facts(litter=True, is_folder=True), "ignored"),
+        ("env", Facts(is_cache=True, is_folder=True), "ignored"),
         (".env", Facts(), "writes"),
         (".env", Facts(tracked=True, ignored=True), "writes"),
         (".env", Facts(ignored=True, is_first_secret=True), "ignored"),
@@ -120,3 +120,39 @@ def test_only_a_folder_on_the_way_to_sssf_s_own_files_leads_there():
         "adws/data",
     ]
     assert boundary.is_runtime("adws/data") and not boundary.is_runtime("adws")
+
+
+@pytest.mark.parametrize(
+    ("path", "facts", "is_secret"),
+    [
+        (".env", Facts(ignored=True), True),
+        (".env", Facts(), False),
+        (".env", Facts(ignored=True, tracked=True), False),
+        (".env", Facts(ignored=True, is_folder=True), False),
+        ("notes", Facts(ignored=True), False),
+    ],
+)
+def test_a_secret_is_an_ignored_file_with_a_guarded_name(path, facts, is_secret):
+    assert Boundary("a").is_secret(path, facts) == is_secret
+
+
+def test_a_breach_says_where_the_agent_may_write():
+    reasons = [
+        Boundary("a", **limit).judge("top", Facts()).reason
+        for limit in ({"writes": ("lib/",)}, {"writes": ()}, {"roots": ("src/",)})
+    ]
+    assert reasons == ["outside lib/", "read-only agent", "outside the permit's write_roots (src/)"]
+
+
+def test_a_pattern_for_files_puts_no_folder_in_writes():
+    boundary = Boundary("a", writes=("*.csv",))
+    assert boundary.is_in_writes("a.csv") and not boundary.is_in_writes("a.csv", is_folder=True)
+
+
+def test_a_pattern_that_covers_the_folder_above_does_not_name_an_ignored_folder_in_it():
+    assert not Boundary("a", protected=("lib/",)).names_folder("lib/out", "lib/out")
+
+
+def test_by_default_nothing_is_committed_folded_or_put_back():
+    boundary = Boundary.load({"agent": "a", "writes": ["lib/"]})
+    assert not any((boundary.may_commit, boundary.fold_case, boundary.loss_is_breach, boundary.loss_is_warning))

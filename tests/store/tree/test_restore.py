@@ -9,9 +9,11 @@ import pytest
 
 from sssf.core.base.errors import StoreError
 from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.system.git.isolated import locate
 from sssf.core.store.tree import inventory
 from sssf.core.store.tree.restore import Restorer
 from sssf.core.store.tree.store import Store
+from support import files_of
 
 pytestmark = pytest.mark.quick
 
@@ -128,3 +130,115 @@ def test_the_store_writes_through_no_link(store, tmp_path):
     store.scratch.symlink_to(tmp_path)
     with pytest.raises(StoreError, match="symlink"):
         Store(store.folder)
+
+
+def folder(path, mode=0o755, oid=""):
+    return Delta(Kind.FILE, path, None, Entry(stat.S_IFDIR | mode, oid))
+
+
+def removal(path):
+    return Delta(Kind.FILE, path, None, None)
+
+
+def test_folders_links_and_pipes_are_made_with_their_modes_and_can_be_taken_back(root, store, restorer):
+    before = files_of(root)
+    link = Delta(Kind.FILE, "link", None, store.hold_bytes(b"lib", stat.S_IFLNK | 0o777, "sha1"))
+    pipe = Delta(Kind.FILE, "pipe", None, Entry(stat.S_IFIFO | 0o600))
+    steps = planned(restorer, want(store, "new/deep/er/b", b"mine\n"), folder("new", 0o550), link, pipe)
+    assert restorer.perform(steps) == {}
+    made = {path: found for path, found in files_of(root).items() if path not in before}
+    assert made == {
+        "new": ("0o40550", None),
+        "new/deep": ("0o40755", None),
+        "new/deep/er": ("0o40755", None),
+        "new/deep/er/b": ("0o100640", b"mine\n"),
+        "link": ("0o120777", "lib"),
+        "pipe": ("0o10600", None),
+    }
+    assert restorer.perform(planned(restorer, *(step.inverse() for step in steps))) == {} and files_of(root) == before
+
+
+def test_a_file_replaces_a_folder_and_the_reverse_with_all_that_was_there_saved(root, store, restorer):
+    (root / "lib/deep").mkdir()
+    (root / "lib/deep/b").write_text("more\n")
+    before = files_of(root)
+    steps = planned(restorer, want(store, "lib", b"mine\n"))
+    assert restorer.perform(steps) == {} and (root / "lib").read_text() == "mine\n"
+    assert restorer.perform(planned(restorer, *(step.inverse() for step in steps))) == {} and files_of(root) == before
+
+
+def test_what_is_already_as_wanted_needs_no_step(root, store, restorer):
+    mode = (root / "lib/a").stat().st_mode
+    assert planned(restorer, want(store, "lib/a", b"agent\n", mode), removal("nothing/here")) == []
+
+
+def test_a_folder_that_holds_other_files_is_left(root, restorer):
+    assert "holds other files" in restorer.perform(planned(restorer, removal("lib")))["file:lib"]
+    assert restorer.perform(planned(restorer, removal("lib"), *restorer.removal_of("lib"))) == {}
+    assert os.listdir(root) == []
+
+
+@pytest.mark.parametrize(
+    ("goal", "words"),
+    [
+        (Entry(stat.S_IFDIR | 0o755, "12:34"), "not in the snapshot"),
+        (Entry(stat.S_IFSOCK | 0o755), "socket or device"),
+        (Entry(stat.S_IFREG | 0o644, size=9), "not held"),
+    ],
+)
+def test_nothing_is_removed_for_what_cannot_be_made_again(restorer, goal, words):
+    steps, failures = restorer.plan([Delta(Kind.FILE, "lib/a", None, goal)])
+    assert steps == [] and words in failures["file:lib/a"]
+
+
+def test_a_folder_that_was_not_entered_still_gets_its_mode_back(root, restorer):
+    assert restorer.perform(planned(restorer, folder("lib", 0o700, "12:34"))) == {}
+    assert files_of(root)["lib"][0] == "0o40700" and (root / "lib/a").exists()
+
+
+@pytest.mark.parametrize("in_the_way", ["nothing", "an empty folder", "a file", "a full folder"])
+def test_a_move_back_overwrites_nothing(root, restorer, in_the_way):
+    home = root / "was/here"
+    if in_the_way != "nothing":
+        home.mkdir(parents=True)
+    if in_the_way == "a file":
+        home.rmdir()
+        home.write_text("new\n")
+    elif in_the_way == "a full folder":
+        (home / "other").write_text("new\n")
+    steps = planned(restorer, Delta(Kind.MOVE, "was/here", "lib", "was/here"))
+    failures = restorer.perform(steps)
+    if in_the_way in ("a file", "a full folder"):
+        assert "exists again" in failures["move:was/here"] and (root / "lib/a").exists()
+    else:
+        assert failures == {} and (home / "a").exists() and restorer.perform(steps) == {}
+
+
+def test_what_is_to_be_moved_out_of_a_folder_is_not_removed_with_it(root, store, restorer):
+    inode = (root / "lib/a").stat().st_ino
+    steps = planned(restorer, want(store, "lib", b"mine\n"), Delta(Kind.MOVE, "home", "lib/a", "home"))
+    assert restorer.perform(steps) == {} and (root / "home").stat().st_ino == inode
+
+
+def test_refs_and_index_records_are_saved_written_and_taken_back(root, restorer):
+    def git(script):
+        return subprocess.check_output(["sh", "-ec", script], cwd=root, text=True)
+
+    git("git init -qb main; git add -A; git -c user.name=Op -c user.email=op@example.com commit -qm a; git branch x/y")
+    look = "git for-each-ref; git ls-files -s"
+    before = git(look)
+    repo = locate(str(root))
+    [record] = restorer.current([Delta(Kind.INDEX, "lib/a", None, None, repo)])
+    commit = git("git rev-parse HEAD").strip()
+    # Each new name clashes with one that is there: x with x/y, and lib with lib/a.
+    steps = planned(
+        restorer,
+        Delta(Kind.REF, ".git/refs/heads/x", None, commit, repo),
+        Delta(Kind.REF, ".git/refs/heads/x/y", None, None, repo),
+        Delta(Kind.INDEX, "lib", None, record, repo),
+    )
+    assert (
+        restorer.perform(steps) == {}
+        and git("git branch --format='%(refname:short)'; git ls-files") == "main\nx\nlib\n"
+    )
+    assert restorer.perform(planned(restorer, *(step.inverse() for step in steps))) == {} and git(look) == before
