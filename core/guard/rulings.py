@@ -1,12 +1,18 @@
 """A person's decisions that change how a guard judges: waive a change, allow a path, or call an edit their own."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from sssf.core.base.model.change import Change, Outcome
 from sssf.core.base.model.entry import Delta, Kind, compose, same
 from sssf.core.base.model.merge import Conflict, take_out
-from sssf.core.guard.guard import Guard
+
+# A screen imports this through the list of actions, and should not load a guard.
+if TYPE_CHECKING:
+    from sssf.core.guard.guard import Guard
 
 
 def waive(guard: Guard, path: str, by: str) -> None:
