@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
-from sssf.core.api.runs import RunHandle
+from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.protocol.requests import AgentChoice, Exec, Workflow
 from sssf.tui.app import Supervisor
 from sssf.tui.textual_private import drawn_lines

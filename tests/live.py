@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from sssf.core.api import live
-from sssf.core.api.runs import RunHandle
+from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.protocol.requests import AgentChoice, Exec
 from support import wait_for
 

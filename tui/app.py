@@ -4,18 +4,24 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from textual import on
+from textual.message import Message
 from textual.screen import Screen
 
-from sssf.core.api.errors import EXPECTED, explain
-from sssf.core.api.runs import RunHandle
-from sssf.core.base.protocol.requests import Interactive, RunRequest
+from sssf.core.api.host.handle import RunHandle
+from sssf.core.base.errors import EXPECTED, explain
+from sssf.core.base.protocol.requests import RunRequest
 from sssf.tui.screens.base import ActionScreen
 from sssf.tui.shell import Shell
-from sssf.tui.terminal.driver import TappedDriver
+from sssf.tui.terminal.driver import InputTapped, TappedDriver
 
 if TYPE_CHECKING:
-    from sssf.core.api.checkout import Config
     from sssf.core.api.live import LiveRun
+    from sssf.core.config.loading import Config
+
+
+class Signalled(Message):
+    """A signal has asked the app to close."""
 
 
 class Supervisor(Shell, inherit_bindings=False):
@@ -33,6 +39,14 @@ class Supervisor(Shell, inherit_bindings=False):
     def on_mount(self) -> None:
         self._first(self)
 
+    @on(InputTapped)
+    async def _pass_on_input(self, tapped: InputTapped) -> None:
+        await tapped.tap(tapped.piece)
+
+    @on(Signalled)
+    def _close(self) -> None:
+        self.exit()
+
     def start(self, request: RunRequest) -> None:
         if not self.handle:
             self.show_run(RunHandle.start(request, attended=True))
@@ -46,12 +60,7 @@ class Supervisor(Shell, inherit_bindings=False):
 
         self.handle = handle
         handle.begin()
-        if handle.kind == Interactive.__name__:
-            from sssf.tui.terminal.screen import InteractiveScreen
-
-            self._run_screen = InteractiveScreen(handle, hint)
-        else:
-            self._run_screen = RunScreen(handle, hint)
+        self._run_screen = RunScreen(handle, hint)
         self.push_screen(self._run_screen)
 
     def leave_run(self) -> None:
@@ -99,7 +108,7 @@ class Supervisor(Shell, inherit_bindings=False):
         self.push_screen(BoardScreen(root))
 
     def _open(self, screen_for: Callable[["Config"], Screen[None]]) -> None:
-        from sssf.core.api.checkout import Config
+        from sssf.core.config.loading import Config
 
         try:
             if checkout := self._checkout or self._checkout_of_the_run():
@@ -111,8 +120,8 @@ class Supervisor(Shell, inherit_bindings=False):
 
     def open_history(self) -> None:
         """It is most wanted just when an agent has broken something, so it does without the config if it must."""
-        from sssf.core.api.checkout import Config
         from sssf.core.api.history import Past
+        from sssf.core.config.loading import Config
         from sssf.tui.screens.history.screen import HistoryScreen
 
         past = Past.of(self.config) if self.config else None

@@ -2,46 +2,57 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from textual.events import Callback
+from textual.message import Message
 from textual.message_pump import MessagePump
-
-from sssf.core.api.errors import EXPECTED, explain
 
 Result = TypeVar("Result")
 
 
-class Background:
-    """One thread. A request replaces a waiting one of the same name."""
+@dataclass
+class WorkDone(Message, bubble=False):
+    """The screen hands `result` to `receiver`, on the UI thread."""
 
-    def __init__(self, owner: MessagePump, complain: Callable[[str], None]) -> None:
-        self._owner = owner
-        self._complain = complain
+    receiver: Callable[[Any], None]
+    result: object
+
+
+@dataclass
+class WorkFailed(Message, bubble=False):
+    error: Exception
+
+
+class Background:
+    """One thread that works for a screen. A request replaces a waiting one of the same name."""
+
+    def __init__(self, screen: MessagePump) -> None:
+        self._screen = screen
         self._waiting: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {}
         self._lock = threading.Lock()
-        self._forgotten: dict[str, int] = {}
+        self._times_cancelled: dict[str, int] = {}
         self._working = False
 
     def ask(self, name: str, work: Callable[[], Result], then: Callable[[Result], None]) -> None:
-        asked_after = self._forgotten.get(name)
+        times_cancelled = self._times_cancelled.get(name)
 
-        def unless_forgotten(result: Result) -> None:
-            if self._forgotten.get(name) == asked_after:
+        def unless_cancelled(result: Result) -> None:
+            if self._times_cancelled.get(name) == times_cancelled:
                 then(result)
 
         with self._lock:
-            self._waiting[name] = (work, unless_forgotten)
+            self._waiting[name] = (work, unless_cancelled)
             if not self._working:
                 self._working = True
                 threading.Thread(target=self._work, daemon=True).start()
 
-    def forget(self, *names: str) -> None:
-        """What was asked for under these names is not wanted any more, even if it is under way."""
+    def cancel(self, *names: str) -> None:
+        """Drop what was asked for under these names, even if it is under way."""
         with self._lock:
             for name in names:
                 self._waiting.pop(name, None)
-                self._forgotten[name] = self._forgotten.get(name, 0) + 1
+                self._times_cancelled[name] = self._times_cancelled.get(name, 0) + 1
 
     @property
     def is_idle(self) -> bool:
@@ -55,15 +66,6 @@ class Background:
                     return
                 work, then = self._waiting.pop(next(iter(self._waiting)))
             try:
-                self._deliver(then, work())
-            except EXPECTED as error:
-                self._deliver(self._complain, explain(error))
+                self._screen.post_message(WorkDone(then, work()))
             except Exception as error:
-                self._deliver(_raise, error)
-
-    def _deliver(self, receiver: Callable[[Any], None], value: object) -> None:
-        self._owner.post_message(Callback(lambda: receiver(value)))
-
-
-def _raise(error: Exception) -> None:
-    raise error
+                self._screen.post_message(WorkFailed(error))

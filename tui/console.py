@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from sssf.core.api.text import visible, visible_block
+from sssf.core.base.text import visible, visible_block
 
 STDOUT = 1
 STDERR = 2

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable
 
-from sssf.core.api.changes import Change
-from sssf.core.api.text import count, encode, visible
+from sssf.core.base.model.change import Change
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.report import PhaseReport, RunReport, Status
+from sssf.core.base.text import count, encode, visible
 from sssf.tui import console
 from sssf.tui.console import STDERR, STDOUT
 from sssf.tui.wording import LETTERS, dollars, duration, fate

@@ -9,18 +9,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from textual.events import Callback
-
-from sssf.core.api.runs import RunHandle
+from sssf.core.api.host.handle import RunHandle
 from sssf.tui import console
-from sssf.tui.app import Supervisor
+from sssf.tui.app import Signalled, Supervisor
 from sssf.tui.headless import Headless
 from sssf.tui.signals import SIGNALS
 from sssf.tui.textual_private import paint_sooner
 
 if TYPE_CHECKING:
-    from sssf.core.api.checkout import Config
     from sssf.core.api.history import Past
+    from sssf.core.config.loading import Config
 
 
 def open_run(handle: RunHandle, hint: str = "") -> int:
@@ -94,7 +92,7 @@ def _part_from(handle: RunHandle) -> int:
 
 def _leave(app: Supervisor, number: int) -> None:
     """With the terminal gone, the app may never finish closing, so it is not waited for."""
-    app.post_message(Callback(app.exit))
+    app.post_message(Signalled())
     if number != signal.SIGHUP:
         time.sleep(3)
     os._exit(128 + number)

@@ -9,7 +9,7 @@ from rich.style import Style
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
-from sssf.core.api.documents import Document
+from sssf.core.config.document import Document
 
 NO_COLOUR = bool(os.environ.get("NO_COLOR"))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
-from sssf.core.api.documents import Document
-from sssf.core.api.errors import ConfigError
+from sssf.core.base.errors import ConfigError
+from sssf.core.config.document import Document
 from sssf.tui.actions import ACTIONS, key_name
 from sssf.tui.palette import Palette
 

@@ -8,17 +8,17 @@ from textual.driver import Driver
 from textual.message_pump import MessagePump
 from textual.screen import ModalScreen
 
-from sssf.core.api.text import visible
+from sssf.core.base.text import visible
 from sssf.tui.actions import ACTIONS
 from sssf.tui.palette import NO_COLOUR
 from sssf.tui.preferences import Preferences
 from sssf.tui.textual_private import PrivateApp
 
 if TYPE_CHECKING:
-    from sssf.core.api.checkout import Config
+    from sssf.core.api.host.handle import RunHandle
     from sssf.core.api.live import LiveRun
-    from sssf.core.api.runs import RunHandle
     from sssf.core.base.protocol.requests import RunRequest
+    from sssf.core.config.loading import Config
 
 _SAVE_TITLE = "\x1b[22;0t"
 _RESTORE_TITLE = "\x1b[23;0t"

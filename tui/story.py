@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sssf.core.api.history import Row, workflow_name
-from sssf.core.api.text import count, visible
+from sssf.core.base.text import count, visible
 from sssf.tui import console
 from sssf.tui.wording import LETTERS, dollars, duration, local_time, one_line, seconds_between
 

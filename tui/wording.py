@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sssf.core.api.changes import Change
+    from sssf.core.base.model.change import Change
 
 LETTERS = {"added": "A", "modified": "M", "deleted": "D"}
 

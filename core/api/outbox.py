@@ -13,7 +13,7 @@ from sssf.core.staging.outbox import Outbox
 from sssf.core.staging.outbox_records import Record, RecordStatus, partial_flush_warnings
 from sssf.core.store.tree.store import Store
 
-__all__ = ["Config", "Flushed", "Listing", "Record", "RecordStatus", "discard", "flush", "listing", "propose"]
+__all__ = ["Flushed", "Listing", "Record", "RecordStatus", "discard", "flush", "listing", "propose"]
 
 
 @dataclass(frozen=True)

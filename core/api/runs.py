@@ -9,13 +9,10 @@ from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.protocol.commands import Done, Order, Reply
 from sssf.core.base.protocol.events import Noticed, Operator, PhaseStarted, RunAborted
 from sssf.core.base.protocol.requests import RunRequest
-from sssf.core.config.files import request_from
 from sssf.core.engine.controls import Controls, Pending
 
 if TYPE_CHECKING:
     from sssf.core.base.protocol.report import RunReport
-
-__all__ = ["Foreground", "RunHandle", "request_from", "start_detached"]
 
 
 class Foreground:

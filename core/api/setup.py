@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from sssf.core.workflow.checkup import Checkup
 
 __all__ = [
-    "Config",
     "Explained",
     "Survey",
     "WorkflowOutline",

@@ -7,8 +7,8 @@ from driving import HOLD, executing, go, in_workflow, running
 
 from sssf.core.base.protocol.commands import ChangeRef, RevertHunk
 from sssf.core.base.protocol.requests import AgentChoice, Watch
-from sssf.tui.screens import base
-from sssf.tui.screens.run import sightings
+from sssf.tui.screens.run import seen
+from sssf.tui.widgets import footer
 from support import is_running, reply, scripted
 
 BREACH = "echo x > lib/new.py; echo pass > exam/grade.py"
@@ -147,10 +147,10 @@ async def test_a_hunk_revert_is_exact_and_never_stale(repo):
     async with executing(repo, "cp $OUT/new lib/odd") as ui:
         await ui.sees("REVIEW", "caf\\xe9␍", "no newline")
         await ui.press("n", "n", "N", "n", sees="revert hunk")
-        drawn = ui.app.screen.diff.document
+        drawn = ui.app.screen.browser.panel.view.document
         await ui.press("r", sees="Reverted one hunk")
         assert path.read_bytes() == content(b"A", b"z")
-        ui.app.screen.send(RevertHunk(ChangeRef.of(drawn.change), tuple(drawn.hunks[0])))
+        ui.app.screen.commands.send(RevertHunk(ChangeRef.of(drawn.change), tuple(drawn.hunks[0])))
         await ui.sees("changed after it was drawn")
         await ui.press("u", sees="Undid")
         assert path.read_bytes() == content(b"A", b"Z")
@@ -174,7 +174,7 @@ async def test_ways_of_looking_at_a_diff(repo):
         await ui.press("s", "enter", "slash")
         await ui.enter("line 2")
         await ui.press("full_stop")
-        assert ui.app.screen.diff.current.text == b"line 26\n"
+        assert ui.app.screen.browser.panel.view.current.text == b"line 26\n"
         await ui.press("z")
         await ui.misses("Output")
         await ui.press("right", "right", "right", "right", sees="TAIL")
@@ -182,9 +182,9 @@ async def test_ways_of_looking_at_a_diff(repo):
         await ui.press("tab")
         assert ui.app.screen.feed.has_focus
         await ui.press("shift+tab", "g", "pagedown")
-        assert ui.app.screen.diff.cursor > 10
+        assert ui.app.screen.browser.panel.view.cursor > 10
         await ui.press("pageup", "j", "k")
-        assert ui.app.screen.diff.cursor == 0
+        assert ui.app.screen.browser.panel.view.cursor == 0
 
 
 async def test_secrets_binaries_modes_and_links_are_put_in_words(repo):
@@ -225,7 +225,12 @@ async def test_thousands_of_files_fold_and_the_view_stays_put(repo):
 async def test_comments_go_back_for_another_round_under_the_same_snapshot(repo):
     build = f'echo "$PROMPT" > $OUT/prompt; echo round $SSSF_ATTEMPT >> lib/tax.py\n{reply(summary="Did it", changed_files=["lib/tax.py"])}'
     repo.configure(
-        {"agents": [{"name": "planner", **scripted("touch plan\n" + reply())}, {"name": "builder", **scripted(build)}]}
+        {
+            "agents": [
+                {"name": "planner", "writes": ["."], **scripted("touch plan\n" + reply())},
+                {"name": "builder", **scripted(build)},
+            ]
+        }
     )
     async with in_workflow(repo, "plan_build") as ui:
         await ui.sees("REVIEW", "● plan", "○ commit")
@@ -263,8 +268,8 @@ async def test_watch_starts_a_new_baseline_and_never_reverts_on_quit(repo):
 
 
 async def test_a_key_for_a_row_that_has_gone_does_not_hit_the_one_that_took_its_place(repo, monkeypatch):
-    monkeypatch.setattr(sightings, "REACTION", 1000)
-    monkeypatch.setattr(sightings, "_GLIMPSE", 0)
+    monkeypatch.setattr(seen, "REACTION", 1000)
+    monkeypatch.setattr(seen, "_GLIMPSE", 0)
     async with executing(repo, f"touch a.tmp; {HOLD}; chmod +x exam/grade.py; {HOLD}; rm a.tmp; sleep 100") as ui:
         await ui.sees("▌ BREACH  A a.tmp")
         go(repo)
@@ -279,7 +284,7 @@ async def test_a_key_for_a_row_that_has_gone_does_not_hit_the_one_that_took_its_
 
 
 async def test_a_refusal_is_not_wiped_by_the_alarm_for_a_breach(repo, monkeypatch):
-    monkeypatch.setattr(base, "TIME_TO_READ", 1000)
+    monkeypatch.setattr(footer, "TIME_TO_READ", 1000)
     async with executing(repo, f"{HOLD}; echo pass > exam/grade.py; {HOLD}") as ui:
         await ui.sees("RUNNING")
         alerts = []

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sssf.core.api.text import count, decode, visible
+from sssf.core.base.text import count, decode, visible
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.wording import local_time, one_line

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from sssf.core.api.errors import EXPECTED, BusyError, UsageError
-from sssf.core.api.text import visible
+from sssf.core.base.errors import EXPECTED, BusyError, UsageError
+from sssf.core.base.text import visible
 from sssf.tui import console
 from sssf.tui.signals import SIGNALS as SIGNALS
 
 if TYPE_CHECKING:
-    from sssf.core.api.checkout import Config, Workspace
     from sssf.core.base.protocol.events import Noticed
     from sssf.core.base.protocol.requests import RunRequest
+    from sssf.core.config.loading import Config
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -59,19 +59,13 @@ def run_options(command: Function) -> Function:
 
 
 def root() -> Path:
-    from sssf.core.api.places import find_root
+    from sssf.core.store.state.places import find_root
 
     return find_root()
 
 
-def workspace() -> "Workspace":
-    from sssf.core.api.checkout import Workspace
-
-    return Workspace(root())
-
-
 def load_config(file: Path | None, quiet: bool = False) -> "Config":
-    from sssf.core.api.checkout import Config
+    from sssf.core.config.loading import Config
 
     config = Config.load(root(), file)
     for warning in () if quiet else config.warnings:
@@ -146,7 +140,7 @@ def perform(request: "RunRequest", headless: bool, as_json: bool, hint: str = ""
     """A `tied` run cannot be detached from: it ends with the app."""
     if headless or as_json or not has_terminal():
         return _perform_here(request, as_json)
-    from sssf.core.api.runs import RunHandle
+    from sssf.core.api.host.handle import RunHandle
 
     # The run's process starts while this one loads the app.
     handle = RunHandle.prepare(request, attended=True, tied=tied, pass_stdin=True)
@@ -160,7 +154,7 @@ def perform(request: "RunRequest", headless: bool, as_json: bool, hint: str = ""
 
 def _offer_to_attach(error: BusyError) -> int:
     from sssf.core.api import live
-    from sssf.core.api.runs import RunHandle
+    from sssf.core.api.host.handle import RunHandle
     from sssf.tui.launching import open_run
 
     holder = live.run_at(root())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from sssf.core.api.text import visible
+from sssf.core.base.text import visible
 from sssf.tui import console
 from sssf.tui.cli import common
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sssf.core.api.errors import UsageError
-from sssf.core.api.text import count, visible
+from sssf.core.base.errors import UsageError
+from sssf.core.base.text import count, visible
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.wording import local_time, one_line

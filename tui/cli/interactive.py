@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import click
 
-from sssf.core.api.errors import UsageError
+from sssf.core.base.errors import UsageError
 from sssf.core.base.protocol.requests import CLIS, Exec, Interactive
 from sssf.tui import console
 from sssf.tui.cli import common
@@ -35,7 +35,7 @@ def launch(plain: Exec, cli: str, headless: bool, as_json: bool, detach: bool) -
 
 
 def _perform_and_print(request: Interactive) -> int:
-    from sssf.core.api.runs import RunHandle
+    from sssf.core.api.host.handle import RunHandle
     from sssf.tui.launching import open_run
 
     handle = RunHandle.start(request, attended=True)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sssf.core.api.errors import UsageError
-from sssf.core.api.text import count, visible
+from sssf.core.base.errors import UsageError
+from sssf.core.base.text import count, visible
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.wording import LETTERS, duration, one_line
@@ -95,7 +95,7 @@ def _only_live_run() -> "LiveRun":
 @click.argument("run_id", metavar="[RUN]", default="")
 def attach(run_id: str) -> None:
     """Open a live run: the one named, or the one in this work tree."""
-    from sssf.core.api.runs import RunHandle
+    from sssf.core.api.host.handle import RunHandle
 
     run, run_id = _find(run_id) if run_id else (_only_live_run(), "")
     if not run:

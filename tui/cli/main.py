@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from sssf.core.api.errors import EXPECTED, DeniedError, SssfError, explain
+from sssf.core.base.errors import EXPECTED, DeniedError, SssfError, explain
 from sssf.tui import console
 from sssf.tui.cli import checkpoints, common, doctor, history, live, outbox, proposals, repair, setup, start, worktrees
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from sssf.core.api.errors import Denial, UsageError
-from sssf.core.api.text import size, visible
+from sssf.core.base.errors import Denial, UsageError
+from sssf.core.base.text import size, visible
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.wording import LETTERS

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from sssf.core.api.text import visible
 from sssf.core.base.protocol.requests import LandProposal, RehearseProposal
+from sssf.core.base.text import visible
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.wording import local_time, one_line

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from sssf.core.api.errors import RefusedError, UsageError
-from sssf.core.api.text import count, size, visible
+from sssf.core.base.errors import RefusedError, UsageError
+from sssf.core.base.text import count, size, visible
 from sssf.tui import console
 from sssf.tui.cli import common
 from sssf.tui.cli.checkpoints import timeline_of
 from sssf.tui.wording import local_time
 
 if TYPE_CHECKING:
-    from sssf.core.api.changes import Change
     from sssf.core.api.repair import CleanUp, Confirm, Kept, Orphan, Plan
+    from sssf.core.base.model.change import Change
 
 _MOST_ROWS = 100
 _MOST_NAMED = 10

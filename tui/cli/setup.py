@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from sssf.core.api.errors import UsageError
-from sssf.core.api.text import visible
+from sssf.core.base.errors import UsageError
 from sssf.core.base.protocol.requests import CLIS
+from sssf.core.base.text import visible
 from sssf.tui import console
 from sssf.tui.cli import common
 

@@ -111,7 +111,7 @@ def run(
     headless: bool,
 ) -> None:
     """Take a request through a workflow. REQUEST is text, a file that holds it, or - for stdin."""
-    from sssf.core.api.runs import request_from
+    from sssf.core.config.files import request_from
 
     asked = Workflow(
         workflow=workflow,

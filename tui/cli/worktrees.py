@@ -4,8 +4,8 @@ import sys
 
 import click
 
-from sssf.core.api.errors import RefusedError
-from sssf.core.api.text import count, storable, visible
+from sssf.core.base.errors import RefusedError
+from sssf.core.base.text import count, storable, visible
 from sssf.tui import console
 from sssf.tui.cli import common
 

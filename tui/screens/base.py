@@ -1,41 +1,65 @@
-"""What every screen shares: actions, the footer, the status line, and moving about."""
+"""What every screen has: a handler for each of its keys, a footer, and a thread for slow work."""
 
-from collections.abc import Iterable
-from functools import partial
-from typing import ClassVar
+import sys
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
+from textual import on
 from textual.screen import Screen
 from textual.widget import Widget
 
-from sssf.core.api.errors import EXPECTED, explain
+from sssf.core.base.errors import EXPECTED, explain
 from sssf.tui import actions
-from sssf.tui.background import Background
+from sssf.tui.background import Background, WorkDone, WorkFailed
 from sssf.tui.palette import Palette
 from sssf.tui.shell import Shell, shell_of
 from sssf.tui.widgets.bars import Bar
-from sssf.tui.widgets.lines import Lines, joined, spread
+from sssf.tui.widgets.footer import KeyBar, ShownKey, StatusLine
+from sssf.tui.widgets.lines import Lines
 
-_INKS = {"info": "good", "warning": "warning", "refusal": "warning"}
-_ALWAYS_IN_THE_FOOTER = ("detach", "help", "quit")
 _WIDE = 110
 _TALL = 30
-TIME_TO_READ = 4.0
+Reason = Callable[[], str]
+
+
+class Handler(NamedTuple):
+    """What one action does on one screen.
+
+    While `why_not` gives a reason, the key leaves the footer, and pressing it shows that reason. `why_not_yet` is for a
+    reason that passes within a moment, so the key stays. `label` can replace the usual one; an empty one hides the key.
+    """
+
+    do: Callable[[], object]
+    why_not: Reason = lambda: ""
+    label: Callable[[], str | None] = lambda: None
+    why_not_yet: Reason = lambda: ""
+
+
+Handlers = dict[str, Handler]
+
+
+def needs(condition: Callable[[], object], reason: str) -> Reason:
+    return lambda: "" if condition() else reason
+
+
+def first_of(*reasons: Reason) -> Reason:
+    return lambda: next(filter(None, (reason() for reason in reasons)), "")
 
 
 class ActionScreen(Screen[None], inherit_bindings=False):
-    """The action `x` calls `do_x`, unless `why_not` gives a reason, which is then shown."""
+    """A subclass names its `SCOPE` in `actions`, and gives the handlers of that scope's own actions."""
 
     SCOPE: ClassVar[str]
+    ALLOW_IN_MAXIMIZED_VIEW = "#header, #status, #keys"
+    ESCAPE_TO_MINIMIZE = False
 
     def __init__(self) -> None:
         super().__init__()
-        self.background = Background(self, partial(self.say, level="warning"))
-        self._said: tuple[str, str] | None = None
-        self._status = Bar("status", self._write_status, "background")
-        self._keys = Bar("keys", self._write_keys)
-        self._keys_text = Text()
-        self._keys_written_for: object = None
+        self.background = Background(self)
+        self.status = StatusLine(self.advice, self.update_bars)
+        self._key_bar = KeyBar(self.footer_keys, self.action_do)
 
     @property
     def supervisor(self) -> Shell:
@@ -51,110 +75,94 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         return self in self.app.screen_stack[2:]
 
     def footer(self) -> Iterable[Widget]:
-        return self._status, self._keys
-
-    def why_not(self, action: str) -> str:
-        return ""
-
-    def why_not_yet(self, action: str) -> str:
-        """A reason that passes within a moment. The action stays in the footer."""
-        return ""
-
-    def label(self, action: actions.Action) -> str:
-        return "back" if action.id == "quit" and self.was_opened_from_another else action.label
+        return self.status, self._key_bar
 
     def advice(self) -> Text:
         """What the status line says when there is no news."""
         return Text()
 
+    def own_handlers(self) -> Handlers:
+        raise NotImplementedError
+
+    @cached_property
+    def handlers(self) -> Handlers:
+        shared = {
+            "down": Handler(partial(self._move, lines=1)),
+            "up": Handler(partial(self._move, lines=-1)),
+            "page_down": Handler(partial(self._move, pages=1)),
+            "page_up": Handler(partial(self._move, pages=-1)),
+            "top": Handler(partial(self._move, lines=-sys.maxsize)),
+            "bottom": Handler(partial(self._move, lines=sys.maxsize)),
+            "next_pane": Handler(self.focus_next),
+            "previous_pane": Handler(self.focus_previous),
+            "back": Handler(self.close),
+            "quit": Handler(self.close_or_exit, label=lambda: "back" if self.was_opened_from_another else None),
+            "help": Handler(self._show_help),
+            "theme": Handler(self._choose_theme),
+            "commands": Handler(self._choose_action),
+            "history": Handler(self.supervisor.open_history),
+            "outbox": Handler(self.supervisor.open_outbox),
+        }
+        found = shared | self.own_handlers()
+        return {action.id: found[action.id] for action in actions.of(self.SCOPE)}
+
     def key(self, action: str) -> str:
         return actions.shown(self.supervisor.preferences.keys[action])[0]
 
     def action_do(self, action: str) -> None:
-        self._said = None
-        if reason := self.why_not(action) or self.why_not_yet(action):
+        self.status.news = None
+        handler = self.handlers[action]
+        if reason := handler.why_not() or handler.why_not_yet():
             self.say(reason, "refusal")
         else:
-            getattr(self, f"do_{action}")()
+            handler.do()
         self.update_bars()
+
+    def footer_keys(self) -> tuple[Text, list[ShownKey]]:
+        """What stands before the keys, and those that apply now."""
+        keys = []
+        for action in actions.of(self.SCOPE):
+            handler = self.handlers[action.id]
+            label = handler.label()
+            if (label := action.label if label is None else label) and not handler.why_not():
+                keys.append(ShownKey(action.id, self.key(action.id), label))
+        return Text(), keys
 
     def say(self, text: str, level: str = "info") -> None:
-        text = " ".join(text.split("\n"))
-        self._said = said = (f"Refused: {text}" if level == "refusal" else text, _INKS[level])
-        # A refusal stays until the next key or the next news, so that a key never seems to have done nothing.
-        if level != "refusal":
-            self.set_timer(TIME_TO_READ if level == "info" else 12, lambda: self._unsay(said))
-        self.update_bars()
+        self.status.say(text, level)
 
-    def _unsay(self, said: tuple[str, str] | None) -> None:
-        if self._said is said:
-            self._said = None
-            self.update_bars()
+    def confirm(self, question: str, details: Iterable[str], then: Callable[[], object]) -> None:
+        from sssf.tui.screens.dialogs import Confirm
 
-    @property
-    def _shows_a_refusal(self) -> bool:
-        return bool(self._said and self._said[0].startswith("Refused: "))
+        def answered(yes: bool | None) -> None:
+            if yes:
+                then()
 
-    def clear_refusal(self) -> None:
-        if self._shows_a_refusal:
-            self._unsay(self._said)
+        self.app.push_screen(Confirm(question, *details), answered)
 
-    def make_way_for_advice(self) -> None:
-        """A refusal may have come only this instant, so it gets time to be read."""
-        if self._shows_a_refusal:
-            self.set_timer(TIME_TO_READ, partial(self._unsay, self._said))
-        else:
-            self._unsay(self._said)
+    def ask(self, title: str, hint: str, value: str, then: Callable[[str], None]) -> None:
+        """`then` is not called if the person cancels."""
+        from sssf.tui.screens.dialogs import Ask
+
+        self.app.push_screen(Ask(title, hint, value), lambda text: None if text is None else then(text))
 
     def update_bars(self) -> None:
         if self.is_mounted:
-            needed = 1
-            if self._said:
-                # Wrapping at spaces takes about a tenth more room.
-                needed = min(3, 1 + self._write_status(0).cell_len * 11 // 10 // max(20, self.room))
-            if self._status.size.height != needed:
-                self._status.styles.height = needed
+            self.status.fit(self.room)
             for bar in self.query(Bar):
                 bar.update()
 
-    def _write_status(self, width: int) -> Text:
-        if not self._said:
-            return joined(" ", self.advice())
-        text, ink = self._said
-        return joined(" ", (text, self.palette.style(ink, bold=True)))
+    @on(WorkDone)
+    def _deliver(self, done: WorkDone) -> None:
+        if self.is_attached:
+            done.receiver(done.result)
 
-    def _write_keys(self, width: int) -> Text:
-        """It is asked for at every change to the tree, and seldom differs."""
-        usable = [action for action in actions.of(self.SCOPE) if self.label(action) and not self.why_not(action.id)]
-        wanted = (width, self.palette, [(self.key(action.id), self.label(action)) for action in usable])
-        if wanted != self._keys_written_for:
-            self._keys_written_for = wanted
-            self._keys_text = self._lay_out_keys(usable, width)
-        return self._keys_text
-
-    def _lay_out_keys(self, usable: list[actions.Action], width: int) -> Text:
-        def item(action: actions.Action) -> Text:
-            return joined(
-                " ", (self.key(action.id), self.palette.style("accent", bold=True)), f" {self.label(action)} "
-            )
-
-        def place(action: actions.Action, column: int) -> Text:
-            text = item(action)
-            self._keys.targets.append((range(column, column + text.cell_len), partial(self.action_do, action.id)))
-            return text
-
-        self._keys.targets = []
-        pinned = [action for action in usable if action.id in _ALWAYS_IN_THE_FOOTER]
-        room = width - sum(item(action).cell_len for action in pinned)
-        left = Text()
-        for action in usable:
-            if action in pinned or left.cell_len + item(action).cell_len > room:
-                break
-            left.append_text(place(action, left.cell_len))
-        right = Text()
-        for action in pinned:
-            right.append_text(place(action, room + right.cell_len))
-        return spread(left, right, width)
+    @on(WorkFailed)
+    def _report_failure(self, failed: WorkFailed) -> None:
+        if not isinstance(failed.error, EXPECTED):
+            raise failed.error
+        if self.is_attached:
+            self.say(explain(failed.error), "warning")
 
     @property
     def room(self) -> int:
@@ -174,50 +182,26 @@ class ActionScreen(Screen[None], inherit_bindings=False):
     def on_screen_resume(self) -> None:
         self.update_bars()
 
-    def _move(self, lines: float, pages: int = 0) -> None:
+    def _move(self, lines: int = 0, pages: int = 0) -> None:
         if isinstance(pane := self.focused, Lines):
-            pane.move(int(lines) + pages * max(1, pane.room - 1))
+            pane.move(lines + pages * max(1, pane.room - 1))
 
-    def do_down(self) -> None:
-        self._move(1)
-
-    def do_up(self) -> None:
-        self._move(-1)
-
-    def do_page_down(self) -> None:
-        self._move(0, 1)
-
-    def do_page_up(self) -> None:
-        self._move(0, -1)
-
-    def do_top(self) -> None:
-        self._move(-1e9)
-
-    def do_bottom(self) -> None:
-        self._move(1e9)
-
-    def do_next_pane(self) -> None:
-        self.focus_next()
-
-    def do_previous_pane(self) -> None:
-        self.focus_previous()
-
-    def do_back(self) -> None:
+    def close(self) -> None:
         if self.supervisor.has_screen_below:
             self.app.pop_screen()
 
-    def do_quit(self) -> None:
+    def close_or_exit(self) -> None:
         if self.supervisor.has_screen_below:
             self.app.pop_screen()
         else:
             self.app.exit()
 
-    def do_help(self) -> None:
+    def _show_help(self) -> None:
         from sssf.tui.screens.dialogs import Help
 
         self.app.push_screen(Help(self.SCOPE))
 
-    def do_theme(self) -> None:
+    def _choose_theme(self) -> None:
         from sssf.tui.screens.dialogs import Choose
 
         names = list(self.supervisor.preferences.themes)
@@ -231,17 +215,9 @@ class ActionScreen(Screen[None], inherit_bindings=False):
         except EXPECTED as error:
             self.say(explain(error), "warning")
 
-    def do_commands(self) -> None:
+    def _choose_action(self) -> None:
         from sssf.tui.screens.dialogs import Choose
 
-        usable = [
-            action for action in actions.of(self.SCOPE) if action.id != "commands" and not self.why_not(action.id)
-        ]
+        usable = [a for a in actions.of(self.SCOPE) if a.id != "commands" and not self.handlers[a.id].why_not()]
         chooser = Choose("Actions", [(action.help, self.key(action.id), action.id) for action in usable])
         self.app.push_screen(chooser, lambda name: self.action_do(name) if name else None)
-
-    def do_history(self) -> None:
-        self.supervisor.open_history()
-
-    def do_outbox(self) -> None:
-        self.supervisor.open_outbox()

@@ -1,11 +1,17 @@
-"""What the screens that have a list and a diff share."""
+"""The part of a screen that has lists and a diff, and the keys for moving about in it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
-from sssf.core.api.changes import CONTEXT, Change, Span, Store, describe
+from textual.containers import Container
+
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.diff import CONTEXT, Span
+from sssf.core.guard.content import describe
+from sssf.core.store.tree.store import Store
 from sssf.tui.background import Background
-from sssf.tui.screens.base import ActionScreen
+from sssf.tui.screens.base import ActionScreen, Handler, Handlers, needs
 from sssf.tui.widgets import syntax
 from sssf.tui.widgets.diffview import DiffView, Document
 from sssf.tui.widgets.lines import Lines
@@ -59,133 +65,124 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
     return document
 
 
-class DiffScreen(ActionScreen, inherit_bindings=False):
-    """Subclasses give `lead`, the list that drives the diff; `load_diff`; and `filter`."""
+class DiffPanel(Container):
+    """The middle of a screen: its lists, and the diff of what is selected in them.
 
-    ALLOW_IN_MAXIMIZED_VIEW = "#header, #status, #keys"
-    ESCAPE_TO_MINIMIZE = False
+    `load` is called when the diff must be built again, and answers with `show`. `on_shown` hears of each that is drawn.
+    """
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.diff = DiffView()
-        self.context = CONTEXT
-        self.unmasked = False
-        self._lexing = Background(self, self.say)
+    def __init__(
+        self,
+        screen: ActionScreen,
+        *lists: Lines,
+        load: Callable[[], None],
+        on_shown: Callable[[Document], None] = lambda document: None,
+    ) -> None:
+        self.view = DiffView()
+        super().__init__(Container(*lists, id="lists") if lists[1:] else lists[0], self.view, id="main")
+        self._screen = screen
+        self._first_list = lists[0]
+        self._load = load
+        self._on_shown = on_shown
+        self._context_lines = CONTEXT
+        self.is_unmasked = False
+        self._lexing = Background(screen)
         self._lexers: dict[str, Lexer | None] = {}
 
-    @property
-    def lead(self) -> Lines:
-        raise NotImplementedError
+    def handlers(self, filter: Callable[[], None] = lambda: None, leave: Callable[[], None] | None = None) -> Handlers:
+        """`filter` is for the search key in a list, and `leave` for going back from the lists."""
+        has_lines = needs(lambda: self.view.document.lines, "no diff is shown")
+        return {
+            "open": Handler(partial(self.focus_on, self.view)),
+            "back": Handler(partial(self._go_back, leave or self._screen.close)),
+            "search": Handler(lambda: self._search() if self.view.has_focus else filter()),
+            "next_match": Handler(self._find_next, needs(lambda: self.view.needle, "nothing has been searched for")),
+            "next_hunk": Handler(partial(self._go_to_hunk, 1), has_lines),
+            "previous_hunk": Handler(partial(self._go_to_hunk, -1), has_lines),
+            "side_by_side": Handler(self.view.toggle_sides, has_lines),
+            "left": Handler(partial(self.view.shift, -16)),
+            "right": Handler(partial(self.view.shift, 16)),
+            "more_context": Handler(partial(self._step_context, 1)),
+            "less_context": Handler(partial(self._step_context, -1)),
+            "unmask": Handler(self._toggle_mask),
+            "zoom": Handler(self._zoom),
+        }
 
-    def load_diff(self) -> None:
-        raise NotImplementedError
+    def show(self, build: Callable[[], Document] = Document) -> None:
+        """`build` runs off the UI thread."""
+        self._screen.background.ask("diff", build, self._draw)
 
-    def filter(self) -> None:
-        raise NotImplementedError
+    def show_change(self, change: Change, store: Store) -> None:
+        is_unmasked = self.is_unmasked and self.view.document.key == change.key
+        unmask_key = None if is_unmasked else self._screen.key("unmask")
+        self.show(partial(document_of, change, store, self._context_lines, unmask_key))
 
-    def show_later(self, build: Callable[[], Document]) -> None:
-        self.background.ask("diff", build, self.show_now)
-
-    def show_now(self, document: Document) -> None:
+    def _draw(self, document: Document) -> None:
         """The diff does not wait for its colours."""
         kind = syntax.kind_of(document.path)
-        self.diff.show(document, self._lexers.get(kind))
-        self.update_bars()
+        self.view.show(document, self._lexers.get(kind))
+        self._screen.update_bars()
+        self._on_shown(document)
 
         def colour(lexer: "Lexer | None") -> None:
             self._lexers[kind] = lexer
-            if syntax.kind_of(self.diff.document.path) == kind:
-                self.diff.colour_with(lexer)
+            if syntax.kind_of(self.view.document.path) == kind:
+                self.view.colour_with(lexer)
 
         if document.lines and kind not in self._lexers:
-            self.call_after_refresh(self._lexing.ask, "lexer", lambda: syntax.lexer_for(kind), colour)
+            self._screen.call_after_refresh(self._lexing.ask, "lexer", lambda: syntax.lexer_for(kind), colour)
 
-    def why_not(self, action: str) -> str:
-        if action in ("next_hunk", "previous_hunk", "side_by_side") and not self.diff.document.lines:
-            return "no diff is shown"
-        return "nothing has been searched for" if action == "next_match" and not self.diff.needle else ""
+    def focus_on(self, pane: Lines) -> None:
+        if self._screen.maximized and self._screen.maximized is not pane:
+            self._screen.minimize()
+        self._screen.set_focus(pane)
 
     def _go_to_hunk(self, step: int) -> None:
-        line = self.diff.current
+        view = self.view
+        line = view.current
         # From the list, or from above a hunk's changes, the next stop is that same hunk.
-        arriving = step > 0 and (not self.diff.has_focus or not line or line.sign == "@")
-        if not self.diff.go_to_hunk((self.diff.hunk or 0) + step * (not arriving)):
-            self.say(f"This is the {'last' if step > 0 else 'first'} hunk.")
-        self._focus(self.diff)
-
-    def _focus(self, pane: Lines) -> None:
-        if self.maximized and self.maximized is not pane:
-            self.minimize()
-        self.set_focus(pane)
-
-    def do_next_hunk(self) -> None:
-        self._go_to_hunk(1)
-
-    def do_previous_hunk(self) -> None:
-        self._go_to_hunk(-1)
-
-    def do_side_by_side(self) -> None:
-        self.diff.toggle_sides()
-
-    def do_left(self) -> None:
-        self.diff.shift(-16)
-
-    def do_right(self) -> None:
-        self.diff.shift(16)
+        arriving = step > 0 and (not view.has_focus or not line or line.sign == "@")
+        if not view.go_to_hunk((view.hunk or 0) + step * (not arriving)):
+            self._screen.say(f"This is the {'last' if step > 0 else 'first'} hunk.")
+        self.focus_on(view)
 
     def _step_context(self, step: int) -> None:
-        self.context = _CONTEXTS[max(0, min(_CONTEXTS.index(self.context) + step, len(_CONTEXTS) - 1))]
-        self.say("Showing the whole file." if self.context == _CONTEXTS[-1] else f"{self.context} lines of context.")
-        self.load_diff()
+        position = max(0, min(_CONTEXTS.index(self._context_lines) + step, len(_CONTEXTS) - 1))
+        self._context_lines = lines = _CONTEXTS[position]
+        self._screen.say("Showing the whole file." if lines == _CONTEXTS[-1] else f"{lines} lines of context.")
+        self._load()
 
-    def do_more_context(self) -> None:
-        self._step_context(1)
+    def _toggle_mask(self) -> None:
+        self.is_unmasked = not self.is_unmasked
+        self._load()
 
-    def do_less_context(self) -> None:
-        self._step_context(-1)
+    def _zoom(self) -> None:
+        screen = self._screen
+        if screen.maximized:
+            screen.minimize()
+        elif screen.focused:
+            screen.maximize(screen.focused, container=False)
 
-    def do_unmask(self) -> None:
-        self.unmasked = not self.unmasked
-        self.load_diff()
-
-    def do_zoom(self) -> None:
-        if self.maximized:
-            self.minimize()
-        elif self.focused:
-            self.maximize(self.focused, container=False)
-
-    def do_open(self) -> None:
-        self._focus(self.diff)
-
-    def do_back(self) -> None:
-        if self.maximized:
-            self.minimize()
-        elif self.diff.has_focus:
-            self.diff.needle = ""
-            self._focus(self.lead)
+    def _go_back(self, leave: Callable[[], None]) -> None:
+        if self._screen.maximized:
+            self._screen.minimize()
+        elif self.view.has_focus:
+            self.view.needle = ""
+            self.focus_on(self._first_list)
         else:
-            self.leave()
+            leave()
 
-    def leave(self) -> None:
-        super().do_back()
-
-    def do_search(self) -> None:
-        from sssf.tui.screens.dialogs import Ask
-
-        def search(needle: str | None) -> None:
-            self.diff.needle = needle or ""
-            self.diff.refresh()
+    def _search(self) -> None:
+        def search(needle: str) -> None:
+            self.view.needle = needle
+            self.view.refresh()
             if needle:
-                self.do_next_match()
+                self._find_next()
 
-        if self.diff.has_focus:
-            self.app.push_screen(
-                Ask("Search the diff", f"{self.key('next_match')} goes to the next match.", self.diff.needle), search
-            )
-        else:
-            self.filter()
+        hint = f"{self._screen.key('next_match')} goes to the next match."
+        self._screen.ask("Search the diff", hint, self.view.needle, search)
 
-    def do_next_match(self) -> None:
-        self._focus(self.diff)
-        if not self.diff.find_next():
-            self.say(f"{self.diff.needle} is not in this diff.", "warning")
+    def _find_next(self) -> None:
+        self.focus_on(self.view)
+        if not self.view.find_next():
+            self._screen.say(f"{self.view.needle} is not in this diff.", "warning")

@@ -1,20 +1,21 @@
 """The outbox: each record's diff, with keys to flush or discard it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container
 
 from sssf.core.api import outbox
-from sssf.core.api.changes import Store
-from sssf.core.api.outbox import Config, Listing, Record, RecordStatus
-from sssf.core.api.text import count
+from sssf.core.api.outbox import Listing, Record, RecordStatus
+from sssf.core.base.text import count
+from sssf.core.config.loading import Config
+from sssf.core.store.tree.store import Store
 from sssf.tui import actions
-from sssf.tui.screens.dialogs import Ask, Confirm
-from sssf.tui.screens.diffs import DiffScreen, document_of
+from sssf.tui.screens.base import ActionScreen, Handler, Handlers, first_of, needs
+from sssf.tui.screens.diffs import DiffPanel
 from sssf.tui.widgets.bars import Bar
-from sssf.tui.widgets.diffview import Document
 from sssf.tui.widgets.files import shortened
 from sssf.tui.widgets.lines import Lines, joined, plain, spread
 from sssf.tui.widgets.rows import RowList
@@ -24,7 +25,7 @@ _INKS = {RecordStatus.QUEUED: "accent", RecordStatus.REJECTED: "breach", RecordS
 _EMPTY = "The outbox is empty. Fill it with `sssf exec --outbox -- COMMAND`, or with `sssf outbox propose PATH`."
 
 
-class OutboxScreen(DiffScreen, inherit_bindings=False):
+class OutboxScreen(ActionScreen, inherit_bindings=False):
     SCOPE = actions.OUTBOX
     BINDINGS = actions.bindings(SCOPE)
 
@@ -35,20 +36,17 @@ class OutboxScreen(DiffScreen, inherit_bindings=False):
         self._store: Store | None = None
         self._filter = ""
         self.records = RowList[Record]("files", "Records", lambda record: record.id, self._draw, "Reading the outbox.")
+        self._panel = DiffPanel(self, self.records, load=self._load_diff)
 
     def compose(self) -> ComposeResult:
         yield Bar("header", self._header)
-        yield Container(self.records, self.diff, id="main")
+        yield self._panel
         yield from self.footer()
 
     def on_mount(self) -> None:
         self.records.focus()
         self._work()
         self.set_interval(2, self._work)
-
-    @property
-    def lead(self) -> Lines:
-        return self.records
 
     def _header(self, width: int) -> Text:
         permit = self._config.permit
@@ -67,14 +65,14 @@ class OutboxScreen(DiffScreen, inherit_bindings=False):
         path = f"{LETTERS[record.change.kind]} {shortened(record.delta.path, width - 21)}"
         return spread(joined(status, path), plain(f" {record.id}", style("muted")), width)
 
-    def _work(self, deed: Callable[[Config], str] | None = None, about: str = "list") -> None:
-        """`deed` returns what to say of it."""
+    def _work(self, change: Callable[[Config], str] | None = None, about: str = "list") -> None:
+        """Read the outbox again, after making a `change` to it. That returns what to tell the person."""
         known = self._config
 
         def work() -> tuple[Config, str, Listing]:
             # A flush goes by the permit as it is now.
-            config = Config.load(known.root, known.path) if deed else known
-            return config, deed(config) if deed else "", outbox.listing(config)
+            config = Config.load(known.root, known.path) if change else known
+            return config, change(config) if change else "", outbox.listing(config)
 
         def show(found: tuple[Config, str, Listing]) -> None:
             self._config, done, self._listing = found
@@ -97,29 +95,39 @@ class OutboxScreen(DiffScreen, inherit_bindings=False):
         if is_first:
             self.records.go_to(next((index for index, record in enumerate(shown) if record.is_queued), 0))
         if self.records.selected != before:
-            self.load_diff()
+            self._load_diff()
 
-    def on_lines_moved(self, event: Lines.Moved) -> None:
+    @on(Lines.Moved)
+    def _cursor_moved(self, event: Lines.Moved) -> None:
         if event.pane is self.records:
-            self.unmasked = False
-            self.load_diff()
+            self._panel.is_unmasked = False
+            self._load_diff()
 
-    def load_diff(self) -> None:
+    def _load_diff(self) -> None:
         record = self.records.selected
         store = self._store
-        key = None if self.unmasked else self.key("unmask")
         if record and store:
-            self.show_later(lambda: document_of(record.change, store, self.context, key))
+            self._panel.show_change(record.change, store)
         else:
-            self.show_later(Document)
+            self._panel.show()
 
-    def why_not(self, action: str) -> str:
-        record = self.records.selected
-        if action in ("flush", "flush_run", "discard") and not (record and record.is_queued):
-            return f"this record is {record.status}" if record else "no record is selected"
-        if action == "flush_run" and record and not record.run:
-            return "this record was proposed by itself, not by a run"
-        return super().why_not(action)
+    def own_handlers(self) -> Handlers:
+        is_of_a_run = needs(lambda: self._record.run, "this record was proposed by itself, not by a run")
+        return self._panel.handlers(self._ask_for_filter) | {
+            "flush": Handler(lambda: self._flush(self._record.delta.path, [self._record.id]), self._why_not_queued),
+            "flush_run": Handler(self._flush_run, first_of(self._why_not_queued, is_of_a_run)),
+            "discard": Handler(self._discard, self._why_not_queued),
+        }
+
+    def _why_not_queued(self) -> str:
+        if not (record := self.records.selected):
+            return "no record is selected"
+        return "" if record.is_queued else f"this record is {record.status}"
+
+    @property
+    def _record(self) -> Record:
+        assert self.records.selected
+        return self.records.selected
 
     def _flush(self, what: str, ids: list[str]) -> None:
         def flush(config: Config) -> str:
@@ -129,37 +137,26 @@ class OutboxScreen(DiffScreen, inherit_bindings=False):
 
         self._work(flush, f"flush {ids}")
 
-    def do_flush(self) -> None:
-        if record := self.records.selected:
-            self._flush(record.delta.path, [record.id])
+    def _flush_run(self) -> None:
+        assert self._listing
+        run = self._record.run
+        ids = [each.id for each in self._listing.records if each.is_queued and each.run == run]
+        what = f"{count(len(ids), 'record')} of run {run}"
+        self.confirm(f"Flush {what}?", ["All of them land, or none."], partial(self._flush, what, ids))
 
-    def do_flush_run(self) -> None:
-        if (record := self.records.selected) and self._listing:
-            ids = [each.id for each in self._listing.records if each.is_queued and each.run == record.run]
-            what = f"{count(len(ids), 'record')} of run {record.run}"
+    def _discard(self) -> None:
+        record = self._record
 
-            def answered(yes: bool | None) -> None:
-                if yes:
-                    self._flush(what, ids)
+        def discard(config: Config) -> str:
+            outbox.discard(config, [record.id])
+            return f"Discarded {record.delta.path}."
 
-            self.app.push_screen(Confirm(f"Flush {what}?", "All of them land, or none."), answered)
+        details = [f"{record.delta.path} will not be written."]
+        self.confirm("Discard this record?", details, partial(self._work, discard, f"discard {record.id}"))
 
-    def do_discard(self) -> None:
-        if record := self.records.selected:
-
-            def discard(config: Config) -> str:
-                outbox.discard(config, [record.id])
-                return f"Discarded {record.delta.path}."
-
-            def answered(yes: bool | None) -> None:
-                if yes:
-                    self._work(discard, f"discard {record.id}")
-
-            self.app.push_screen(Confirm("Discard this record?", f"{record.delta.path} will not be written."), answered)
-
-    def filter(self) -> None:
-        def apply(text: str | None) -> None:
-            self._filter = self._filter if text is None else text.lower()
+    def _ask_for_filter(self) -> None:
+        def apply(text: str) -> None:
+            self._filter = text.lower()
             self._work()
 
-        self.app.push_screen(Ask("Filter the records", "Any part of a path.", self._filter), apply)
+        self.ask("Filter the records", "Any part of a path.", self._filter, apply)

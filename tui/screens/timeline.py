@@ -1,19 +1,19 @@
 """A run's checkpoints, what changed in each, and keys that go back to one."""
 
+from functools import partial
 from pathlib import Path
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container
 
-from sssf.core.api.changes import Change
 from sssf.core.api.checkpoints import Checkpoint, Moment, Rewound, Timeline
-from sssf.core.api.text import count
+from sssf.core.base.model.change import Change
+from sssf.core.base.text import count
 from sssf.tui import actions
-from sssf.tui.screens.dialogs import Ask
-from sssf.tui.screens.diffs import DiffScreen, document_of
+from sssf.tui.screens.base import ActionScreen, Handler, Handlers, first_of, needs
+from sssf.tui.screens.diffs import DiffPanel
 from sssf.tui.widgets.bars import Bar
-from sssf.tui.widgets.diffview import Document
 from sssf.tui.widgets.files import shortened
 from sssf.tui.widgets.lines import Lines, joined, plain, spread
 from sssf.tui.widgets.rows import RowList
@@ -23,7 +23,7 @@ _INKS = {Moment.PROMPT: "accent", Moment.TOOL: "text", Moment.SETTLED: "text"}
 _BEFORE = (Moment.PROMPT, Moment.TOOL)
 
 
-class TimelineScreen(DiffScreen, inherit_bindings=False):
+class TimelineScreen(ActionScreen, inherit_bindings=False):
     """With a `path`, it opens at that file's latest version."""
 
     SCOPE = actions.TIMELINE
@@ -41,29 +41,28 @@ class TimelineScreen(DiffScreen, inherit_bindings=False):
         # The checkpoint whose files are listed, which lags behind the cursor while they load.
         self._listed = 0
         self._rewinds: list[Rewound] = []
-        self.moments = RowList[Checkpoint]("entries", "Checkpoints", lambda each: each.number, self._draw_checkpoint)
+        self.checkpoints = RowList[Checkpoint](
+            "entries", "Checkpoints", lambda each: each.number, self._draw_checkpoint
+        )
         self.files = RowList[Change]("items", "Files", lambda change: change.path, self._draw_file)
+        self._panel = DiffPanel(self, self.checkpoints, self.files, load=self._load_diff)
 
     def compose(self) -> ComposeResult:
         yield Bar("header", self._header)
-        yield Container(Container(self.moments, self.files, id="lists"), self.diff, id="main")
+        yield self._panel
         yield from self.footer()
 
     def on_mount(self) -> None:
-        self.moments.focus()
+        self.checkpoints.focus()
         self._reload()
         self.set_interval(1, self._reload)
-
-    @property
-    def lead(self) -> Lines:
-        return self.moments
 
     def _header(self, width: int) -> Text:
         left = joined((" TIMELINE ", self.palette.badge("accent")), f" run {self._run}")
         return spread(left, plain(f" {self._root.name} ", self.palette.style("muted")), width)
 
     def advice(self) -> Text:
-        if not (checkpoint := self.moments.selected):
+        if not (checkpoint := self.checkpoints.selected):
             return Text()
         when = "just before this" if checkpoint.moment in _BEFORE else "at this"
         words = f"{self.key('restore_tree')} takes the tree back to how it was {when} {_noun(checkpoint)}."
@@ -104,22 +103,24 @@ class TimelineScreen(DiffScreen, inherit_bindings=False):
         everything = self._timeline.checkpoints[::-1] if self._timeline else []
         needle = self._filter.lower()
         if needle:
-            self.moments.empty = "Nothing matches."
+            self.checkpoints.empty = "Nothing matches."
             rows = [each for each in everything if needle in " ".join([each.label, *each.paths]).lower()]
         else:
-            self.moments.empty = "This run has no checkpoints: retention has dropped them, or it took none."
+            self.checkpoints.empty = "This run has no checkpoints: retention has dropped them, or it took none."
             rows = everything
-        self.moments.set_title(f"Checkpoints ({len(rows):,})")
-        self.moments.set_rows(rows)
+        self.checkpoints.set_title(f"Checkpoints ({len(rows):,})")
+        self.checkpoints.set_rows(rows)
 
     def _select(self, number: int) -> None:
-        self.moments.go_to(next((row for row, each in enumerate(self.moments.rows) if each.number == number), 0))
+        self.checkpoints.go_to(
+            next((row for row, each in enumerate(self.checkpoints.rows) if each.number == number), 0)
+        )
 
     def _list_files(self) -> None:
-        timeline, checkpoint = self._timeline, self.moments.selected
+        timeline, checkpoint = self._timeline, self.checkpoints.selected
         if not (timeline and checkpoint):
             self.files.set_rows([])
-            self.load_diff()
+            self._load_diff()
             return
         number = checkpoint.number
         if self._to_now:
@@ -137,56 +138,51 @@ class TimelineScreen(DiffScreen, inherit_bindings=False):
             for row, change in enumerate(changes):
                 if change.path == self._following:
                     self.files.go_to(row)
-            self.load_diff()
+            self._load_diff()
 
         self.background.ask("files", lambda: find(number), show)
 
-    def on_lines_moved(self, event: Lines.Moved) -> None:
-        self.unmasked = False
-        if event.pane is self.moments:
+    @on(Lines.Moved)
+    def _cursor_moved(self, event: Lines.Moved) -> None:
+        self._panel.is_unmasked = False
+        if event.pane is self.checkpoints:
             self._list_files()
         elif event.pane is self.files:
             if self.files.selected and self.files.selected.path != self._following:
                 self._following = ""
-            self.load_diff()
+            self._load_diff()
 
-    def load_diff(self) -> None:
+    def _load_diff(self) -> None:
         timeline, change = self._timeline, self.files.selected
-        key = None if self.unmasked else self.key("unmask")
         if timeline and change:
-            self.show_later(lambda: document_of(change, timeline.store, self.context, key))
+            self._panel.show_change(change, timeline.store)
         else:
-            self.show_later(Document)
+            self._panel.show()
 
-    def why_not(self, action: str) -> str:
-        checkpoint = self.moments.selected
-        if action in ("restore_file", "restore_tree", "to_now") and not checkpoint:
-            return "no checkpoint is selected"
-        if action in ("restore_file", "older_version", "newer_version") and not self.files.selected:
-            return "no file is selected"
-        if action == "restore_file" and checkpoint and checkpoint.number != self._listed:
-            return "this checkpoint's files are still being listed"
-        if action == "undo" and not self._rewinds:
-            return "nothing has been taken back here"
-        return super().why_not(action)
+    def own_handlers(self) -> Handlers:
+        has_checkpoint = needs(lambda: self.checkpoints.selected, "no checkpoint is selected")
+        has_file = needs(lambda: self.files.selected, "no file is selected")
+        is_listed = needs(self._are_its_files_listed, "this checkpoint's files are still being listed")
+        return self._panel.handlers(self._ask_for_filter) | {
+            "restore_file": Handler(self._restore_file, first_of(has_checkpoint, has_file, is_listed)),
+            "restore_tree": Handler(partial(self._go_back, []), has_checkpoint),
+            "undo": Handler(self._undo, needs(lambda: self._rewinds, "nothing has been taken back here")),
+            "to_now": Handler(self._toggle_to_now, has_checkpoint, lambda: "in it" if self._to_now else None),
+            "older_version": Handler(partial(self._step_version, older=True), has_file),
+            "newer_version": Handler(partial(self._step_version, older=False), has_file),
+        }
 
-    def label(self, action: actions.Action) -> str:
-        return "in it" if action.id == "to_now" and self._to_now else super().label(action)
+    def _are_its_files_listed(self) -> bool:
+        return bool(self.checkpoints.selected and self.checkpoints.selected.number == self._listed)
 
-    def do_to_now(self) -> None:
+    def _toggle_to_now(self) -> None:
         self._to_now = not self._to_now
         self._list_files()
-
-    def do_older_version(self) -> None:
-        self._step_version(older=True)
-
-    def do_newer_version(self) -> None:
-        self._step_version(older=False)
 
     def _step_version(self, older: bool) -> None:
         assert self._timeline and self.files.selected
         self._following = self.files.selected.path
-        here = self.moments.selected.number if self.moments.selected else 0
+        here = self.checkpoints.selected.number if self.checkpoints.selected else 0
         versions = self._timeline.versions(self._following)
         further = [number for number in versions if (number < here if older else number > here)]
         if not further:
@@ -199,15 +195,12 @@ class TimelineScreen(DiffScreen, inherit_bindings=False):
         self._select(number)
         self.say(f"Version {versions.index(number) + 1} of {len(versions)} of {self._following}.")
 
-    def do_restore_file(self) -> None:
+    def _restore_file(self) -> None:
         assert self.files.selected
         self._go_back([self.files.selected.path])
 
-    def do_restore_tree(self) -> None:
-        self._go_back([])
-
     def _go_back(self, paths: list[str]) -> None:
-        timeline, checkpoint = self._timeline, self.moments.selected
+        timeline, checkpoint = self._timeline, self.checkpoints.selected
         assert timeline and checkpoint
         what = paths[0] if paths else "The tree"
 
@@ -224,7 +217,7 @@ class TimelineScreen(DiffScreen, inherit_bindings=False):
             f"back {checkpoint.number} {paths}", lambda: timeline.take_back(checkpoint.number, paths), show
         )
 
-    def do_undo(self) -> None:
+    def _undo(self) -> None:
         timeline, last = self._timeline, self._rewinds.pop()
         assert timeline
 
@@ -241,14 +234,13 @@ class TimelineScreen(DiffScreen, inherit_bindings=False):
             self.say(success)
         self._list_files()
 
-    def filter(self) -> None:
-        def apply(text: str | None) -> None:
-            if text is not None:
-                self._filter = text
-                self._list_checkpoints()
-                self._list_files()
+    def _ask_for_filter(self) -> None:
+        def apply(text: str) -> None:
+            self._filter = text
+            self._list_checkpoints()
+            self._list_files()
 
-        self.app.push_screen(Ask("Filter the checkpoints", "Any part of a path or a label.", self._filter), apply)
+        self.ask("Filter the checkpoints", "Any part of a path or a label.", self._filter, apply)
 
 
 def _noun(checkpoint: Checkpoint) -> str:

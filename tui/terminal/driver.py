@@ -8,10 +8,11 @@ import re
 import select
 from codecs import getincrementaldecoder
 from collections.abc import Awaitable, Callable
-from functools import partial
+from dataclasses import dataclass
 
 from textual import events
 from textual.drivers.linux_driver import LinuxDriver
+from textual.message import Message
 
 from sssf.tui.terminal.sequences import Kind, Piece, Splitter
 from sssf.tui.textual_private import XTermParser, keys_of_sequence
@@ -36,6 +37,14 @@ def key_events(key: str) -> list[events.Key]:
     if not found and len(key) == 2:
         return keys_of_sequence(_KEY_NAMES, key[1], alt=True)
     return found
+
+
+@dataclass
+class InputTapped(Message):
+    """The app calls `tap` with the piece, in its turn among the keys."""
+
+    tap: Tap
+    piece: Piece
 
 
 class TappedDriver(LinuxDriver):
@@ -83,7 +92,7 @@ class TappedDriver(LinuxDriver):
 
     def _deliver(self, piece: Piece, parser: XTermParser) -> None:
         if (tap := self.tap) and piece.kind is not Kind.REPORT:
-            self.send_message(events.Callback(partial(tap, piece)))
+            self.send_message(InputTapped(tap, piece))
         elif piece.text:
             for event in parser.feed(piece.text):
                 self.process_message(event)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Literal
 
 from rich.cells import cell_len, set_cell_size
@@ -17,10 +18,10 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from sssf.core.api.interactive import connect_to_terminal
 from sssf.core.base.protocol import terminal as wire
 from sssf.core.base.protocol.terminal import Attribute, Colour, Effect, Frame, Pointed, Row, Span
 from sssf.core.base.protocol.wire import from_line, to_line
+from sssf.core.base.system import sockets
 
 _LONGEST_MESSAGE = 1 << 27
 _WHEEL = {events.MouseScrollUp: 4, events.MouseScrollDown: 5, events.MouseScrollLeft: 6, events.MouseScrollRight: 7}
@@ -83,7 +84,7 @@ class TerminalPane(Widget):
     async def follow(self, address: str) -> None:
         """Show the terminal until it closes."""
         with suppress(OSError):
-            connection = connect_to_terminal(address)
+            connection = sockets.connect(Path(address))
             reader, self._writer = await asyncio.open_unix_connection(sock=connection, limit=_LONGEST_MESSAGE)
             try:
                 for message in self._early:

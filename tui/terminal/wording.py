@@ -2,11 +2,11 @@
 
 from rich.text import Text
 
-from sssf.core.api.text import count
 from sssf.core.base.protocol.activity import AgentActivity, Turn
 from sssf.core.base.protocol.events import State
 from sssf.core.base.protocol.interactive import DoubtChanged, ProgramExited, TerminalOpened
 from sssf.core.base.protocol.run_state import RunState
+from sssf.core.base.text import count
 from sssf.tui.palette import Palette
 from sssf.tui.widgets.lines import joined, plain
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from rich.style import Style
 from rich.text import Text
 
-from sssf.core.api.changes import Line
-from sssf.core.api.text import decode, encode, visible
+from sssf.core.base.model.diff import Line
+from sssf.core.base.text import decode, encode, visible
 from sssf.tui.palette import NO_COLOUR
 from sssf.tui.widgets import syntax
 from sssf.tui.widgets.lines import Lines, joined, plain

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from rich.cells import cell_len
 from rich.text import Text
 
-from sssf.core.api.changes import Change, Outcome, Store, describe
-from sssf.core.api.text import visible
+from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.text import visible
+from sssf.core.guard.content import describe
+from sssf.core.store.tree.store import Store
 from sssf.tui.widgets.lines import joined, spread
 from sssf.tui.widgets.rows import RowList
 from sssf.tui.wording import LETTERS

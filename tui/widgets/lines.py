@@ -10,7 +10,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from sssf.core.api.text import visible
+from sssf.core.base.text import visible
 from sssf.tui.palette import Palette
 from sssf.tui.shell import shell_of
 

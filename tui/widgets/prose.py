@@ -9,7 +9,7 @@ from rich.cells import cell_len, chop_cells
 from rich.style import Style
 from rich.text import Text
 
-from sssf.core.api.text import visible
+from sssf.core.base.text import visible
 from sssf.tui.widgets.lines import Lines, joined, plain
 
 _KEPT_LINES = 2000

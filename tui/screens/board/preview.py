@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from sssf.core.api import worktrees
 from sssf.core.api.board import BoardRow
-from sssf.core.api.changes import Change, Line, parse_patch
-from sssf.core.api.runs import RunHandle
-from sssf.core.api.text import count, decode, encode, visible
+from sssf.core.api.host.handle import RunHandle
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.diff import Line, parse_patch
+from sssf.core.base.text import count, decode, encode, visible
 from sssf.tui.widgets.diffview import Document
 from sssf.tui.wording import LETTERS
 

@@ -2,56 +2,68 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container
-from textual.events import Callback
+from textual.message import Message
 
 from sssf.core.api import worktrees
 from sssf.core.api.board import Board, BoardRow
-from sssf.core.api.errors import EXPECTED, explain
-from sssf.core.api.runs import RunHandle
-from sssf.core.api.text import count
+from sssf.core.api.host.handle import RunHandle
+from sssf.core.base.errors import EXPECTED, explain
 from sssf.core.base.protocol.run_state import whole_run
+from sssf.core.base.text import count
 from sssf.tui import actions
 from sssf.tui.background import Background
+from sssf.tui.screens.base import ActionScreen, Handler, Handlers, first_of, needs
 from sssf.tui.screens.board import preview
 from sssf.tui.screens.board.tasks import TaskList
-from sssf.tui.screens.dialogs import Confirm
-from sssf.tui.screens.diffs import DiffScreen
+from sssf.tui.screens.diffs import DiffPanel
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.diffview import Document
 from sssf.tui.widgets.lines import Lines, joined, plain, spread
 from sssf.tui.wording import one_line
 
 Result = TypeVar("Result")
-_ON_A_TASK = ("land", "drop", "hand_back")
 _BETWEEN_PREVIEWS = 0.3
 
 
-class BoardScreen(DiffScreen, inherit_bindings=False):
+class FollowedRunChanged(Message, bubble=False):
+    """The selected run has new events."""
+
+
+@dataclass
+class JobAdvanced(Message, bubble=False):
+    """A landing says what it is doing now."""
+
+    text: str
+
+
+class BoardScreen(ActionScreen, inherit_bindings=False):
     SCOPE = actions.BOARD
     BINDINGS = actions.bindings(SCOPE)
 
     def __init__(self, root: Path) -> None:
         super().__init__()
         self.tasks = TaskList()
+        self._panel = DiffPanel(self, self.tasks, load=self._load_diff)
         self._board = Board(root)
-        self._reading = Background(self, self.say)
-        self._chores = Background(self, self.say)
+        self._reading = Background(self)
+        self._jobs = Background(self)
         # What a landing or a drop is doing now.
-        self._chore = ""
-        self._rung: dict[str, str] | None = None
+        self._doing = ""
+        self._alerted: dict[str, str] | None = None
         # The selected run, if it is live. It is followed only while the board is on the screen.
         self._followed: RunHandle | None = None
         self._previewed_at = 0.0
 
     def compose(self) -> ComposeResult:
         yield Bar("header", self._header)
-        yield Container(self.tasks, self.diff, id="main")
+        yield self._panel
         yield from self.footer()
 
     def on_mount(self) -> None:
@@ -63,17 +75,13 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
 
     def on_screen_resume(self) -> None:
         self._read()
-        self.load_diff()
+        self._load_diff()
 
     def on_screen_suspend(self) -> None:
         self._unfollow()
 
     def on_unmount(self) -> None:
         self._unfollow()
-
-    @property
-    def lead(self) -> Lines:
-        return self.tasks
 
     def _header(self, width: int) -> Text:
         left = joined((" sssf ", self.palette.badge("accent")), f" {self._board.root.name}")
@@ -89,11 +97,11 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
 
     def advice(self) -> Text:
         style = self.palette.style
-        if self._chore:
-            return plain(self._chore, style("accent"))
+        if self._doing:
+            return plain(self._doing, style("accent"))
         if not (row := self.tasks.selected):
             return Text()
-        if not self.why_not("hand_back"):
+        if not self.handlers["hand_back"].why_not():
             return plain(
                 f"It did not land. {self.key('hand_back')} hands it back to its agent.", style("warning", bold=True)
             )
@@ -110,29 +118,30 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
     def _show_rows(self, rows: list[BoardRow]) -> None:
         before = self.tasks.selected
         self.tasks.set_rows(rows)
-        self._ring(rows)
+        self._alert_for(rows)
         if not self.is_current:
             return
         self.supervisor.set_window_title(f"{self._waiting} for you" if self._waiting else "board")
         if _previewed(self.tasks.selected) != _previewed(before):
-            self.load_diff()
+            self._load_diff()
         self.update_bars()
 
-    def _ring(self, rows: list[BoardRow]) -> None:
+    def _alert_for(self, rows: list[BoardRow]) -> None:
         """Once each time that a run begins to wait, also while another run is on the screen."""
-        rung = self._rung
-        self._rung = {row.id: row.needs for row in rows}
+        alerted = self._alerted
+        self._alerted = {row.id: row.needs for row in rows}
         shown = self.supervisor.handle
-        for row in rows if rung is not None else ():
+        for row in rows if alerted is not None else ():
             is_on_screen = shown and shown.state.run_id in (row.id, *(row.task.runs if row.task else ()))
-            if row.needs and row.needs != (rung or {}).get(row.id) and not is_on_screen:
+            if row.needs and row.needs != (alerted or {}).get(row.id) and not is_on_screen:
                 self.supervisor.alert(f"{one_line(row.title, 60)}: {row.needs}")
 
-    def on_lines_moved(self, event: Lines.Moved) -> None:
+    @on(Lines.Moved)
+    def _cursor_moved(self, event: Lines.Moved) -> None:
         if event.pane is self.tasks:
-            self.load_diff()
+            self._load_diff()
 
-    def load_diff(self) -> None:
+    def _load_diff(self) -> None:
         self._unfollow()
         row = self.tasks.selected
         if row and row.run:
@@ -141,27 +150,28 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
             except EXPECTED as error:
                 self._show_words(row, explain(error))
                 return
-            self._followed.on_events(lambda: self.post_message(Callback(self._take_updated)))
+            self._followed.on_events(lambda: self.post_message(FollowedRunChanged()))
         elif row and (task := row.task):
-            self.show_later(lambda: preview.of_task(row, task))
+            self._panel.show(lambda: preview.of_task(row, task))
         else:
-            self.show_later(Document)
+            self._panel.show()
 
     def _show_words(self, row: BoardRow, text: str) -> None:
-        self.show_later(lambda: Document(row.id, f"Changes of {row.id}", words=[(text, "muted")]))
+        self._panel.show(lambda: Document(row.id, f"Changes of {row.id}", words=[(text, "muted")]))
 
     def _unfollow(self) -> None:
         if self._followed:
             self._followed.close()
             self._followed = None
 
-    def _take_updated(self) -> None:
+    @on(FollowedRunChanged)
+    def _update_preview(self) -> None:
         handle = self._followed
         row = self.tasks.selected
-        if not handle or not row:
+        if not handle or not row or not self.is_attached:
             return
         if (rest := self._previewed_at + _BETWEEN_PREVIEWS - time.monotonic()) > 0.002:
-            self.set_timer(rest, self._take_updated)
+            self.set_timer(rest, self._update_preview)
             return
         state = handle.state
         known = state.changes
@@ -174,42 +184,42 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
             self._previewed_at = time.monotonic()
             earlier = state.earlier_changes
             changes = state.changes
-            self.show_later(lambda: preview.of_live_run(row, whole_run(earlier, changes), handle))
+            self._panel.show(lambda: preview.of_live_run(row, whole_run(earlier, changes), handle))
 
-    def why_not(self, action: str) -> str:
-        row = self.tasks.selected
-        if action in (*_ON_A_TASK, "quit") and self._chore:
-            return "wait until that is done"
-        if action in (*_ON_A_TASK, "open", "timeline") and not row:
-            return "no run is selected"
-        if action in _ON_A_TASK and row:
-            if not row.task:
-                return "that run works in a checkout, not in a worktree of its own"
-            if row.run:
-                return "its run is still live"
-            if action == "hand_back" and not row.task.problem:
-                return "no landing of it has failed"
-        return super().why_not(action)
+    def own_handlers(self) -> Handlers:
+        is_idle = needs(lambda: not self._doing, "wait until that is done")
+        has_row = needs(lambda: self.tasks.selected, "no run is selected")
+        is_finished_task = first_of(is_idle, has_row, self._why_no_finished_task)
+        has_failed = needs(lambda: self._selected_task.problem, "no landing of it has failed")
+        return self._panel.handlers() | {
+            "open": Handler(self._open, has_row, self._label_of_open),
+            "timeline": Handler(self._open_timeline, has_row, lambda: ""),
+            "new_task": Handler(self.supervisor.open_start),
+            "land": Handler(self._land, is_finished_task),
+            "drop": Handler(self._drop, is_finished_task),
+            "hand_back": Handler(self._hand_back, first_of(is_finished_task, has_failed)),
+            "quit": Handler(self.close_or_exit, is_idle),
+        }
 
-    def label(self, action: actions.Action) -> str:
-        if action.id == "open":
-            return "attach" if self.tasks.selected and self.tasks.selected.run else "diff"
-        return "" if action.id == "timeline" else action.label
+    def _label_of_open(self) -> str:
+        return "attach" if self.tasks.selected and self.tasks.selected.run else "diff"
 
-    def do_open(self) -> None:
+    def _why_no_finished_task(self) -> str:
+        if not (row := self.tasks.selected) or not row.task:
+            return "that run works in a checkout, not in a worktree of its own"
+        return "its run is still live" if row.run else ""
+
+    def _open(self) -> None:
         row = self.tasks.selected
         if not (row and row.run):
-            super().do_open()
+            self._panel.focus_on(self._panel.view)
             return
         try:
             self.supervisor.attach(row.run)
         except EXPECTED as error:
             self.say(explain(error), "warning")
 
-    def do_new_task(self) -> None:
-        self.supervisor.open_start()
-
-    def do_timeline(self) -> None:
+    def _open_timeline(self) -> None:
         row = self.tasks.selected
         if row and row.run:
             self.supervisor.open_timeline(Path(row.run.card.root), row.run.card.run_id)
@@ -221,7 +231,7 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
         assert self.tasks.selected and self.tasks.selected.task
         return self.tasks.selected.task
 
-    def _do_chore(self, doing: str, work: Callable[[], Result], then: Callable[[Result], None]) -> None:
+    def _run_job(self, doing: str, work: Callable[[], Result], then: Callable[[Result], None]) -> None:
         def attempt() -> Callable[[], None]:
             try:
                 result = work()
@@ -231,33 +241,34 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
             return lambda: then(result)
 
         def finish(tell: Callable[[], None]) -> None:
-            self._set_chore("")
+            self._set_doing("")
             self._read()
             tell()
 
-        self._set_chore(doing)
-        self._chores.ask("chore", attempt, finish)
+        self._set_doing(doing)
+        self._jobs.ask("job", attempt, finish)
 
-    def _set_chore(self, text: str) -> None:
-        self._chore = text
+    def _set_doing(self, text: str) -> None:
+        self._doing = text
         self.update_bars()
 
     def _report_progress(self, text: str) -> None:
-        self.post_message(Callback(lambda: self._set_chore(text)))
+        self.post_message(JobAdvanced(text))
 
-    def _ask(self, question: str, lines: list[str], go_ahead: Callable[[], None]) -> None:
-        self.app.push_screen(Confirm(question, *lines), lambda yes: go_ahead() if yes else None)
+    @on(JobAdvanced)
+    def _show_progress(self, advanced: JobAdvanced) -> None:
+        self._set_doing(advanced.text)
 
     def _plan_then_do(self, plan: Callable[[], tuple[str, list[str]]], doing: str, work: Callable[[], str]) -> None:
         """`plan` gives a question and its details, and `work` what to say afterwards."""
 
         def ask(planned: tuple[str, list[str]]) -> None:
             question, lines = planned
-            self._ask(question, lines, lambda: self._do_chore(doing, work, self.say))
+            self.confirm(question, lines, lambda: self._run_job(doing, work, self.say))
 
-        self._do_chore("Working out what that would do…", plan, ask)
+        self._run_job("Working out what that would do…", plan, ask)
 
-    def do_land(self) -> None:
+    def _land(self) -> None:
         task = self._selected_task
 
         def plan() -> tuple[str, list[str]]:
@@ -273,7 +284,7 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
 
         self._plan_then_do(plan, f"Landing {task.id}…", land)
 
-    def do_drop(self) -> None:
+    def _drop(self) -> None:
         task = self._selected_task
 
         def plan() -> tuple[str, list[str]]:
@@ -285,14 +296,14 @@ class BoardScreen(DiffScreen, inherit_bindings=False):
 
         self._plan_then_do(plan, f"Dropping {task.id}…", drop)
 
-    def do_hand_back(self) -> None:
+    def _hand_back(self) -> None:
         task = self._selected_task
 
         def hand_back() -> None:
-            self._do_chore("Preparing its worktree…", lambda: worktrees.hand_back(task), self.supervisor.start)
+            self._run_job("Preparing its worktree…", lambda: worktrees.hand_back(task), self.supervisor.start)
 
         lines = [*task.problem.splitlines()[:8], "The agent mends it in the task's worktree. Then land it again."]
-        self._ask(f"Hand {task.id} back to its agent?", lines, hand_back)
+        self.confirm(f"Hand {task.id} back to its agent?", lines, hand_back)
 
 
 def _previewed(row: BoardRow | None) -> object:

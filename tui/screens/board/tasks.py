@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from sssf.core.api.board import BoardRow
-from sssf.core.api.text import count
+from sssf.core.base.text import count
 from sssf.tui.widgets.lines import Lines, joined, plain, spread
 from sssf.tui.wording import dollars, duration, one_line
 

@@ -9,7 +9,7 @@ from rich.cells import set_cell_size
 from rich.text import Text
 
 from sssf.core.api.history import Summary
-from sssf.core.api.text import count
+from sssf.core.base.text import count
 from sssf.tui.palette import Palette
 from sssf.tui.widgets.files import shortened
 from sssf.tui.widgets.lines import joined, plain

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from sssf.core.api.changes import parse_patch
 from sssf.core.api.history import Breach, History, PathRow, Row, workflow_name
 from sssf.core.api.story import of_phase
-from sssf.core.api.text import count, shown_protections
+from sssf.core.base.model.diff import parse_patch
 from sssf.core.base.protocol.report import Status
+from sssf.core.base.text import count
+from sssf.core.history.sssf_names import shown_protections
 from sssf.tui import story
 from sssf.tui.palette import Palette
 from sssf.tui.screens.run.wording import MARKS

@@ -10,16 +10,16 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container
 
 from sssf.core.api import filters
-from sssf.core.api.errors import RefusedError, SssfError
 from sssf.core.api.history import Breach, History, Past, Row, Summary, root_of
-from sssf.core.api.text import count
+from sssf.core.base.errors import RefusedError, SssfError
+from sssf.core.base.text import count
 from sssf.tui import actions
-from sssf.tui.screens.dialogs import Ask
-from sssf.tui.screens.diffs import DiffScreen
+from sssf.tui.screens.base import ActionScreen, Handler, Handlers, first_of, needs
+from sssf.tui.screens.diffs import DiffPanel
 from sssf.tui.screens.history import rows
 from sssf.tui.screens.history.charts import charts
 from sssf.tui.screens.history.rows import Item
@@ -51,11 +51,10 @@ _SYNTAX = (
     "Words to search for, and any of agent:scout path:src/ rule:protected outcome:waived since:7d until:2026-03-01"
 )
 _RUN_SYNTAX = f"Any part of a run's request, workflow, status or id, and {filters.IS_LOST} for those with a loss."
-_REPAIRS = ("bring_back", "restore_lost", "waive")
-_LIST_ACTIONS = (*_REPAIRS, "search", "open", "next_hunk", "previous_hunk", "side_by_side", "zoom")
+_FOR_THE_LISTS = ("search", "open", "next_hunk", "previous_hunk", "side_by_side", "zoom")
 
 
-class HistoryScreen(DiffScreen, inherit_bindings=False):
+class HistoryScreen(ActionScreen, inherit_bindings=False):
     SCOPE = actions.HISTORY
     BINDINGS = actions.bindings(SCOPE)
 
@@ -75,6 +74,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         self.items = RowList[Item](
             "items", "Paths", lambda item: item.key, lambda row, width: rows.draw_item(row, self.palette, width)
         )
+        self._panel = DiffPanel(self, self.entries, self.items, load=self._load_diff)
         self._charts = Page("page", "Summary")
         self._header = Bar("header", self._write_header)
 
@@ -84,7 +84,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         yield self._header
-        yield Container(Container(self.entries, self.items, id="lists"), self.diff, id="main")
+        yield self._panel
         yield self._charts
         yield from self.footer()
 
@@ -100,10 +100,6 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         if version != self._version:
             self._version = version
             self._load()
-
-    @property
-    def lead(self) -> Lines:
-        return self.entries
 
     def _write_header(self, width: int) -> Text:
         line = Text()
@@ -131,7 +127,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         self._listed = None
         self.minimize()
         self._charts.display = tab is Tab.CHARTS
-        self.query_one("#main").display = tab is not Tab.CHARTS
+        self._panel.display = tab is not Tab.CHARTS
         self.set_class(tab is Tab.RUNS, "runs")
         self.items.set_title("Phases" if tab is Tab.RUNS else "Paths")
         (self._charts if tab is Tab.CHARTS else self.entries).focus()
@@ -181,18 +177,19 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
         def show(items: list[Item]) -> None:
             self._listed = rows.key_of(entry) if entry else None
             self.items.set_rows(items, keep)
-            self.load_diff()
+            self._load_diff()
 
         self.background.ask("items", lambda: rows.items_of(entry, self._history) if entry else [], show)
 
-    def load_diff(self) -> None:
+    def _load_diff(self) -> None:
         item = self.items.selected
         key = self.key("restore_lost")
-        self.show_later(lambda: rows.document_of(item, self._history, key) if item else Document())
+        self._panel.show(lambda: rows.document_of(item, self._history, key) if item else Document())
 
-    def on_lines_moved(self, event: Lines.Moved) -> None:
+    @on(Lines.Moved)
+    def _cursor_moved(self, event: Lines.Moved) -> None:
         if event.pane is self.items:
-            self.load_diff()
+            self._load_diff()
         elif event.pane is self.entries:
             self._load_items(keep=False)
             if self.entries.length >= self._limit and self.entries.cursor > self._limit - 50:
@@ -208,50 +205,46 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
             return [item for item in self.items.rows if item.is_lost and item.phase_id == selected.phase_id]
         return [selected] if selected.is_lost else []
 
-    def why_not(self, action: str) -> str:
-        if action in _LIST_ACTIONS and self._tab is Tab.CHARTS:
-            return "that is for the lists"
-        if action in _REPAIRS:
-            entry = self.entries.selected
-            if not self._past.root:
-                return "this is only a database, with no work tree"
-            if entry and rows.key_of(entry) != self._listed:
-                return "its paths have not been drawn yet"
-        item = self.items.selected
-        if action == "bring_back" and not (item and item.path and item.path.outcome in ("restored", "removed")):
-            return "select a path that sssf reverted"
-        if action in ("restore_lost", "waive") and not self._chosen_losses():
-            return "select something that is LOST"
-        if action == "timeline" and not (self.entries.selected and self._past.root and self._tab is not Tab.CHARTS):
-            return "select a run of this repository"
-        return super().why_not(action)
+    def own_handlers(self) -> Handlers:
+        on_a_list = needs(lambda: self._tab is not Tab.CHARTS, "that is for the lists")
+        can_repair = first_of(
+            on_a_list,
+            needs(lambda: self._past.root, "this is only a database, with no work tree"),
+            needs(self._are_its_paths_listed, "its paths have not been drawn yet"),
+        )
+        has_losses = first_of(can_repair, needs(self._chosen_losses, "select something that is LOST"))
+        is_reverted = first_of(can_repair, needs(self._is_on_a_reverted_path, "select a path that sssf reverted"))
+        has_run = needs(lambda: self.entries.selected and self._past.root, "select a run of this repository")
+        handlers = self._panel.handlers(self._ask_for_filter, self._leave) | {"open": Handler(self._open)}
+        for action in _FOR_THE_LISTS:
+            handlers[action] = handlers[action]._replace(why_not=first_of(on_a_list, handlers[action].why_not))
+        return handlers | {
+            "bring_back": Handler(self._bring_back, is_reverted),
+            "restore_lost": Handler(self._restore_lost, has_losses),
+            "waive": Handler(self._waive, has_losses, lambda: "meant"),
+            "timeline": Handler(self._open_timeline, first_of(on_a_list, has_run)),
+            **{f"show_{tab}": Handler(partial(self._show, tab)) for tab in Tab},
+        }
 
-    def do_timeline(self) -> None:
+    def _are_its_paths_listed(self) -> bool:
+        return not self.entries.selected or rows.key_of(self.entries.selected) == self._listed
+
+    def _is_on_a_reverted_path(self) -> bool:
+        item = self.items.selected
+        return bool(item and item.path and item.path.outcome in ("restored", "removed"))
+
+    def _open_timeline(self) -> None:
         entry = self.entries.selected
         root = self._past.root
         assert entry and root
         run = entry.run_id if isinstance(entry, Breach) else entry["run_id"]
         self.background.ask("root", lambda: root_of(root, run), lambda there: self.supervisor.open_timeline(there, run))
 
-    def do_show_breaches(self) -> None:
-        self._show(Tab.BREACHES)
+    def _open(self) -> None:
+        self._panel.focus_on(self.items if self.entries.has_focus else self._panel.view)
 
-    def do_show_runs(self) -> None:
-        self._show(Tab.RUNS)
-
-    def do_show_charts(self) -> None:
-        self._show(Tab.CHARTS)
-
-    def do_show_losses(self) -> None:
-        self._show(Tab.LOSSES)
-
-    def do_open(self) -> None:
-        self._focus(self.items if self.entries.has_focus else self.diff)
-
-    def filter(self) -> None:
-        def apply(text: str | None) -> None:
-            if text is None:
-                return
+    def _ask_for_filter(self) -> None:
+        def apply(text: str) -> None:
             try:
                 filters.parse(text)
             except SssfError as error:
@@ -266,18 +259,18 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
                 self._load(keep=False)
 
         hint = _RUN_SYNTAX if self._tab is Tab.RUNS else _SYNTAX
-        self.app.push_screen(Ask(f"Filter the {self._tab}", hint, self._query), apply)
+        self.ask(f"Filter the {self._tab}", hint, self._query, apply)
 
-    def leave(self) -> None:
+    def _leave(self) -> None:
         if self.items.has_focus:
-            self._focus(self.entries)
+            self._panel.focus_on(self.entries)
         elif self._query:
             self._query = ""
             self._load()
         else:
-            super().leave()
+            self.close()
 
-    def do_bring_back(self) -> None:
+    def _bring_back(self) -> None:
         item = self.items.selected
         root = self._past.root
         assert item and item.path and root
@@ -290,7 +283,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
 
         self._repair(bring_back, path)
 
-    def do_restore_lost(self) -> None:
+    def _restore_lost(self) -> None:
         chosen = self._chosen_losses()
         paths = list(dict.fromkeys(item.path.path for item in chosen if item.path))
         root = self._past.root
@@ -303,10 +296,7 @@ class HistoryScreen(DiffScreen, inherit_bindings=False):
 
         self._repair(restore, paths[0] if len(paths) == 1 else count(len(paths), "lost path"))
 
-    def label(self, action: actions.Action) -> str:
-        return "meant" if action.id == "waive" else super().label(action)
-
-    def do_waive(self) -> None:
+    def _waive(self) -> None:
         chosen = self._chosen_losses()
         root = self._past.root
         assert root

@@ -1,282 +1,298 @@
-"""The run screen's keys, as commands to the run, each with the reason that it may not apply."""
+"""The run screen. It follows a run's events, and puts together the changes, the feed and an agent's terminal."""
 
 import time
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from textual.events import Callback
+from rich.text import Text
+from textual import events as terminal_events
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Container
+from textual.message import Message
 
-from sssf.core.api.changes import Change
-from sssf.core.api.text import count, decode
-from sssf.core.base.protocol.commands import (
-    Approve,
-    ChangeRef,
-    Command,
-    Comment,
-    EditBegan,
-    Mine,
-    Order,
-    Refused,
-    Reply,
-    Revert,
-    RevertHunk,
-    SendBack,
-    Waive,
-    refs_of,
-)
-from sssf.core.base.protocol.events import State
+from sssf.core.api.host.handle import RunHandle
+from sssf.core.base.protocol import events
+from sssf.core.base.protocol.commands import Order, Refused
+from sssf.core.base.protocol.requests import Interactive
 from sssf.tui import actions
-from sssf.tui.screens.diffs import ChangeDocument
-from sssf.tui.screens.run.view import RunView
-from sssf.tui.screens.run.wording import Span
-from sssf.tui.widgets.files import Fold, changes_in
+from sssf.tui.screens.base import ActionScreen, Handler, Handlers, first_of, needs
+from sssf.tui.screens.run import wording
+from sssf.tui.screens.run.changes import ChangeBrowser
+from sssf.tui.screens.run.commands import CommandAnswered, CommentsSent, RunCommands
+from sssf.tui.screens.run.summary import SummaryScreen
+from sssf.tui.screens.run.wording import Stretch
+from sssf.tui.widgets.bars import Bar
+from sssf.tui.widgets.footer import ShownKey
+from sssf.tui.widgets.lines import Lines
+from sssf.tui.widgets.prose import Feed, Page
 
-_ON_A_ROW = ("revert", "waive", "mine", "edit")
-_COMMANDS: dict[str, type[Command] | Order] = {
-    "revert": Revert,
-    "waive": Waive,
-    "mine": Mine,
-    "edit": EditBegan,
-    "revert_breaches": Order.REVERT_BREACHES,
-    "revert_all": Order.REVERT_ALL,
-    "undo": Order.UNDO,
-    "redo": Order.REDO,
-    "approve": Approve,
-    "fail": Order.FAIL,
-    "pause": Order.PAUSE,
-    "send_back": SendBack,
+if TYPE_CHECKING:
+    from sssf.tui.screens.run.agent import AgentPanel
+
+# The prefix and colour of each kind of thing that an agent does.
+_FEED = {
+    "text": ("", "text"),
+    "tool": ("▸ ", "accent"),
+    "command": ("$ ", "accent"),
+    "failed": ("  ✗ ", "warning"),
+    "error": ("! ", "warning"),
 }
+# A file that is being rewritten is empty for a moment, and that must not ring the bell.
+_LOSS_LASTS = 1.0
 
 
-class RunScreen(RunView, inherit_bindings=False):
+class EventsArrived(Message, bubble=False):
+    pass
+
+
+class RunScreen(ActionScreen, inherit_bindings=False):
+    """`agent` is the terminal of an interactive run."""
+
     SCOPE = actions.RUN
     BINDINGS = actions.bindings(SCOPE)
 
-    @property
-    def chosen(self) -> tuple[Change, ...]:
-        return changes_in(self.files.selected)
+    def __init__(self, handle: RunHandle, hint: str = "") -> None:
+        super().__init__()
+        self.handle = handle
+        self.state = handle.state
+        self.browser = ChangeBrowser(self, handle)
+        self.commands = RunCommands(self, handle, self.browser)
+        self.result = Page("result", "Result")
+        self.feed = Feed("feed", "Output", "No output yet.")
+        self.agent: AgentPanel | None = None
+        if handle.kind == Interactive.__name__:
+            from sssf.tui.screens.run import agent
+
+            self.agent = agent.AgentPanel(self, handle, self.commands)
+        # While the run's past is being taken in, nothing rings or is announced.
+        self._is_catching_up = handle.is_attached_late
+        self._hint = hint
+        self._is_quitting = False
+        self._has_ended = False
+        self._losses = 0
+        self._rest_until = 0.0
+
+    def compose(self) -> ComposeResult:
+        if self.agent:
+            yield self.agent
+        yield Bar("header", lambda width: wording.header(self.state, self.palette, width))
+        yield Bar("strip", lambda width: wording.strip(self.state, self.palette, width))
+        if self.agent:
+            yield self.agent.warning
+        yield self.browser.panel
+        yield Container(self.feed, self.result, id="below")
+        yield from self.footer()
+
+    def on_mount(self) -> None:
+        self.add_class("run")
+        self.browser.files.focus()
+        self.result.display = False
+        self.watch(self.browser.files, "scroll_y", self.browser.count_lines, init=False)
+        self.set_interval(1, self.update_bars)
+        self.call_after_refresh(self.handle.on_events, lambda: self.post_message(EventsArrived()))
+        if self.agent:
+            self.agent.open()
+
+    def own_handlers(self) -> Handlers:
+        can_detach = first_of(
+            needs(lambda: not self.handle.is_tied, "this run ends with the app"),
+            needs(lambda: not self.state.is_over, "the run is over"),
+        )
+        lacks_a_terminal = Handler(lambda: None, lambda: "this run's agent has no screen of its own")
+        handlers = self.browser.handlers(self._leave) | self.commands.handlers()
+        handlers |= {
+            "detach": Handler(
+                self.supervisor.leave_run, can_detach, lambda: "board" if self.was_opened_from_another else None
+            ),
+            "quit": Handler(self._quit, label=lambda: "back" if self.was_opened_from_another else None),
+            "switch": lacks_a_terminal,
+            "solo": lacks_a_terminal,
+        }
+        return handlers | self.agent.handlers(handlers["approve"]) if self.agent else handlers
 
     @property
-    def _can_allow(self) -> bool:
-        return self._span is not Span.RUN and bool(self.chosen) and all(change.blocked for change in self.chosen)
+    def is_steady(self) -> bool:
+        """Whether nothing has moved too recently for a key to be meant for it."""
+        steady_at = max(self.browser.seen.steady_at, self.browser.selected_row.steady_at)
+        return self.background.is_idle and time.monotonic() >= steady_at
 
-    def why_not(self, action: str) -> str:
+    @property
+    def room(self) -> int:
+        return self.app.size.width // 2 if self.agent and not self.agent.is_solo else self.app.size.width
+
+    def advice(self) -> Text:
+        advice = wording.advice(self.state, self.palette, self.key, self._hint)
+        return self.agent.advice() if self.agent and not advice else advice
+
+    def footer_keys(self) -> tuple[Text, list[ShownKey]]:
+        if self.agent and self.agent.has_keyboard:
+            return self.agent.footer_prefix(), []
+        prefix, keys = super().footer_keys()
+        return self.agent.footer_prefix() if self.agent else prefix, keys
+
+    @on(Lines.Moved)
+    def _cursor_moved(self, moved: Lines.Moved) -> None:
+        self.browser.cursor_moved(moved.pane)
+
+    @on(CommandAnswered)
+    def _command_answered(self, answered: CommandAnswered) -> None:
+        if not self.is_attached:
+            return
+        self._take_events()
+        if isinstance(answered.reply, Refused) and not self.state.is_over:
+            self.say(answered.reply.reason, "refusal")
+        elif answered.when_done:
+            answered.when_done()
+
+    @on(CommentsSent)
+    def _show_comments(self, sent: CommentsSent) -> None:
+        for comment in sent.comments:
+            place = f"{comment.path}:{comment.line}" if comment.line else comment.path
+            self.feed.add(f"✎ {place}: {comment.text}", "warning")
+
+    @on(EventsArrived)
+    def _take_events_or_rest(self) -> None:
+        """After a heavy batch it rests, so that keys are served in between."""
+        began = time.monotonic()
+        if (rest := self._rest_until - began) > 0.002:
+            self.set_timer(rest, self._take_events_or_rest)
+        elif self.is_attached:
+            self._take_events()
+            self._rest_until = time.monotonic() + 4 * (time.monotonic() - began)
+
+    def _take_events(self) -> None:
         state = self.state
-        if action in _ON_A_ROW and state.is_live and (reason := self._why_not_on_this_row()):
-            return reason
-        kind = Order.RESUME if action == "pause" and state.state is State.PAUSED else _COMMANDS.get(action)
-        if kind and (reason := self.handle.why_not(kind, self.chosen)):
-            return reason
-        match action:
-            case "comment" if not state.is_live:
-                return "no phase is under way"
-            case "next_breach" if not state.open_breaches and not state.tally.losses:
-                return "there is no open breach"
-            case "revert_all" if not state.changes:
-                return "nothing has changed"
-            case "comment" if not state.steps:
-                return "only a workflow's agent can be sent comments"
-            case "detach" if self.handle.is_tied:
-                return "this run ends with the app"
-            case "detach" if state.is_over:
-                return "the run is over"
-            case "timeline" if not state.phases:
-                return "no phase has started"
-            case "older_version" if len(self.chosen) != 1 or not self.chosen[0].file or self.chosen[0].in_copy:
-                return "select a file of the work tree"
-            case "switch" | "solo":
-                return "this run's agent has no screen of its own"
-            case "send_back" if not self.comments:
-                return f"there are no comments; press {self.key('comment')} to write one"
-        return super().why_not(action)
+        changes = state.changes
+        due = state.due
+        for event in self.handle.take():
+            self._react(event)
+            if self.agent:
+                self.agent.react(event, self._is_catching_up)
+        self.feed.settle()
+        review_began = state.due is not None and state.due is not due
+        if review_began and not state.watching:
+            self.status.clear_refusal()
+        if review_began or state.changes is not changes:
+            to_the_top = review_began and not self.browser.has_moved_cursor and not state.watching
+            self.browser.relist(to_the_top, during_review=state.due is not None and not review_began)
+        self._show_state()
+        self._notice_losses()
+        if state.run_id:
+            self._is_catching_up = False
+        if state.is_over and not self._has_ended:
+            self._has_ended = True
+            self._end()
+        # Nobody is moving about in the review, so it shows the latest change.
+        if self.agent and self.agent.has_keyboard and state.changes is not changes:
+            self.browser.go_to_newest(changes)
 
-    def why_not_yet(self, action: str) -> str:
-        if action in _ON_A_ROW:
-            return self.selection.why_unsteady(time.monotonic())
-        if action == "approve":
-            return self.sightings.why_unseen(self.state.changes, time.monotonic())
-        return ""
+    def _react(self, event: events.Event) -> None:
+        match event:
+            case events.OutputArrived(text, is_error):
+                self.feed.stream(text, is_error)
+            case events.AgentActed(kind, text):
+                prefix, ink = _FEED.get(kind, _FEED["error"])
+                self.feed.add(prefix + text, ink)
+            case events.PhaseStarted():
+                self.browser.start_phase()
+                self.set_class(event.watching, "watching")
+                if self.state.steps:
+                    self.feed.add(f"── {event.name} ──", "muted")
+            case events.RoundBegan() if self.browser.stretch is Stretch.ROUND:
+                self.browser.relist()
+            case events.PhaseEnded():
+                self.feed.end_lines()
+            case events.Noticed(text, level):
+                if level == "warning":
+                    self.feed.add(f"! {text}", "warning")
+                if not self._is_catching_up:
+                    self.say(text, level)
+            case events.BreachDetected(changes):
+                self.status.make_way_for_advice()
+                others = f" and {len(changes) - 1} more" if len(changes) > 1 else ""
+                self._alert(f"Breach: {changes[0].path}{others}")
+            case events.DecisionDue() if self.state.phase and not self.state.watching:
+                self.feed.end_lines()
+                if event.envelope:
+                    self.feed.drop_final_json()
+                self.result.show(lambda width: wording.result(event, self.palette))
+                self._alert(f"{self.state.phase.started.name} needs your decision")
 
-    def _why_not_on_this_row(self) -> str:
-        if self._span is Span.RUN:
-            return f"this is the whole run; press {self.key('whole_run')} to act on this phase"
-        if self._span is Span.ROUND and not set(self.chosen).issubset(self.state.changes):
-            return f"this is only part of its change; {self.key('timeline')} can take back just that"
-        return ""
+    def _alert(self, text: str) -> None:
+        if not self._is_catching_up:
+            self.supervisor.alert(text)
 
-    def label(self, action: actions.Action) -> str:
-        match action.id:
-            case "revert" if self._hunk():
-                return "revert hunk"
-            case "waive" if self._can_allow:
-                return "allow"
-            case "waive" if not any(change.is_open_breach for change in self.chosen):
-                return "it was meant"
-            case "next_breach" if not self.state.open_breaches:
-                return "next loss"
-            case "pause" if self.state.state is State.PAUSED:
-                return "resume"
-            case "undo" if not (self._has_reverted_a_hunk or self.state.tally.reverted):
-                return ""
-            case "open":
-                return "unfold" if isinstance(self.files.selected, Fold) else ""
-            case "detach" if self.was_opened_from_another:
-                return "board"
-        return action.label
+    def _notice_losses(self) -> None:
+        known = self._losses
+        self._losses = self.state.tally.losses
 
-    _has_reverted_a_hunk = False
+        def ring_if_it_lasted() -> None:
+            if self.state.is_live and self.state.tally.losses > known:
+                self._alert(f"LOST: {self.state.tally.lost}")
 
-    def send(self, command: Command, when_done: Callable[[], None] | None = None) -> None:
-        """A command is always answered, and a refusal is always shown."""
+        if self._losses > known and not self._is_catching_up:
+            self.set_timer(_LOSS_LASTS, ring_if_it_lasted)
 
-        def answered(reply: Reply) -> None:
-            self.catch_up()
-            if isinstance(reply, Refused) and not self.state.is_over:
-                self.say(reply.reason, "refusal")
-            elif when_done:
-                when_done()
+    def _show_state(self) -> None:
+        self.result.display = wording.has_result(self.state.due)
+        self.set_class(self.result.display, "with-result")
+        self.set_class(not self.feed.length, "silent")
+        if self.focused is None or not self.focused.display:
+            self.browser.files.focus()
+        self.supervisor.set_window_title(self.agent.window_title if self.agent else wording.window_title(self.state))
+        self.update_bars()
 
-        def post(reply: Reply) -> None:
-            self.post_message(Callback(lambda: answered(reply)))
-
-        self.handle.submit(command, post)
-
-    def confirm(self, command: Command, question: str, *details: str) -> None:
-        from sssf.tui.screens.dialogs import Confirm
-
-        phase = self.state.phase
-
-        def answered(yes: bool | None) -> None:
-            if yes and self.state.phase is not phase:
-                self.say("that question was about a phase which has ended", "refusal")
-            elif yes:
-                self.send(command)
-
-        self.app.push_screen(Confirm(question, *details), answered)
-
-    def _hunk(self) -> RevertHunk | None:
-        document = self.diff.document
-        number = self.diff.hunk
-        if self.diff.has_focus and isinstance(document, ChangeDocument) and number is not None and document.hunks:
-            return RevertHunk(ChangeRef.of(document.change), tuple(document.hunks[number]))
-        return None
-
-    def do_revert(self) -> None:
-        first = self.chosen[0]
-        if hunk := self._hunk():
-            self._has_reverted_a_hunk = True
-            self.send(hunk)
-        elif self.diff.has_focus and self.diff.document.lines and first.kind == "modified" and first.file:
-            self.say("this file is changing; go back to the list to revert all of it", "refusal")
+    def _end(self) -> None:
+        if self.agent:
+            self.agent.end()
+        if not (report := self.state.report):
+            self.supervisor.run_aborted(self.handle)
+        elif self._is_quitting or (self.agent and not self.agent.was_reviewed):
+            self.supervisor.leave_run()
         else:
-            self.send(Revert(refs_of(self.chosen)))
+            self.browser.stretch = Stretch.RUN
+            self.browser.relist()
+            self.supervisor.close_dialogs()
+            self._alert(f"Run {report.run_id}: {wording.window_title(self.state)}")
+            self.app.push_screen(SummaryScreen(self.state))
 
-    def do_revert_breaches(self) -> None:
-        self.send(Order.REVERT_BREACHES)
+    def _leave(self) -> None:
+        if self.state.report:
+            self.app.push_screen(SummaryScreen(self.state))
+        elif self.supervisor.has_screen_below:
+            self.supervisor.leave_run()
 
-    def do_revert_all(self) -> None:
-        details = ("Every change goes back, permitted ones too.", f"{self.key('undo')} undoes it.")
-        self.confirm(Order.REVERT_ALL, "Revert the whole phase?", *details)
-
-    def do_undo(self) -> None:
-        self.send(Order.UNDO)
-
-    def do_redo(self) -> None:
-        self.send(Order.REDO)
-
-    def do_waive(self) -> None:
-        self.send(Waive(refs_of(self.chosen)))
-
-    def do_mine(self) -> None:
-        self.send(Mine(refs_of(self.chosen)))
-
-    def do_pause(self) -> None:
-        self.send(Order.RESUME if self.state.state is State.PAUSED else Order.PAUSE)
-
-    def do_approve(self) -> None:
-        approval = Approve(refs_of(change for change in self.state.changes if not change.is_incidental))
-        if self.comments:
-            self.confirm(
-                approval, "Approve without sending your comments?", f"{self.key('send_back')} would send them."
-            )
-        else:
-            self.send(approval)
-
-    def do_fail(self) -> None:
-        self.confirm(Order.FAIL, "Fail this phase?", "Its breaches are rolled back, and its permitted work is kept.")
-
-    def do_detach(self) -> None:
-        self.supervisor.leave_run()
-
-    def do_quit(self) -> None:
+    def _quit(self) -> None:
         from sssf.tui.screens.dialogs import Quit
 
-        state = self.state
-        if state.is_over:
-            self.supervisor.leave_run()
-        elif not state.phases:
-            self._stop()
+        if self.state.is_over or not self.state.phases:
+            self._quit_as_chosen("end")
         else:
-            dialog = Quit(state.watching, can_detach=not self.handle.is_tied)
-            self.app.push_screen(dialog, self._quit_as_chosen)
+            self.app.push_screen(Quit(self.state.watching, can_detach=not self.handle.is_tied), self._quit_as_chosen)
 
     def _quit_as_chosen(self, choice: str | None) -> None:
         if choice == "detach" or (choice and self.state.is_over):
             self.supervisor.leave_run()
         elif choice:
-            self._stop()
+            self._is_quitting = True
+            self.commands.send(Order.STOP)
+            self.say("Stopping…")
 
-    def _stop(self) -> None:
-        self._quitting = True
-        self.send(Order.STOP)
-        self.say("Stopping…")
+    def fit(self) -> None:
+        super().fit()
+        if self.agent:
+            self.agent.lay_out()
 
-    def do_comment(self) -> None:
-        from sssf.tui.screens.dialogs import Ask
+    @on(terminal_events.ScreenSuspend)
+    @on(terminal_events.ScreenResume)
+    def _hand_over_the_terminal(self) -> None:
+        if self.agent:
+            self.agent.mirror()
 
-        row = self.files.selected
-        path = ""
-        if row:
-            path = row.path if isinstance(row, Change) else f"{row.folder}/"
-        number = 0
-        quoted = ""
-        if self.diff.has_focus and (line := self.diff.current) and line.sign != "@":
-            number = line.new or line.old
-            quoted = decode(line.text).strip()[:300]
+    def on_mouse_down(self, event: terminal_events.MouseDown) -> None:
+        if self.agent and self.agent.has_keyboard and event.widget is not self.agent.line:
+            self.agent.give_keyboard(to_agent=False)
 
-        def add(text: str | None) -> None:
-            if text:
-                self.comments.append(Comment(path, text, number, quoted))
-                self.comment_written()
-
-        place = f"{path}:{number}" if number else path or "this phase"
-        self.app.push_screen(Ask(f"Comment on {place}", quoted or "Enter keeps it, and esc drops it."), add)
-
-    def comment_written(self) -> None:
-        self.load_diff()
-        self.say(f"{count(len(self.comments), 'comment')} written. {self.key('send_back')} sends them back.")
-        if self.state.due and not self.why_not("send_back"):
-            self.offer_to_send()
-
-    def offer_to_send(self) -> None:
-        from sssf.tui.screens.dialogs import Confirm
-
-        question = Confirm(f"Send {count(len(self.comments), 'comment')} back now?", "Answer no to write more first.")
-        self.app.push_screen(question, lambda yes: self.action_do("send_back") if yes else None)
-
-    def do_send_back(self) -> None:
-        comments = tuple(self.comments)
-
-        def forget() -> None:
-            self.comments = [comment for comment in self.comments if comment not in comments]
-            self.load_diff()
-
-        for comment in comments:
-            place = f"{comment.path}:{comment.line}" if comment.line else comment.path
-            self.feed.add(f"✎ {place}: {comment.text}", "warning")
-        self.send(SendBack(comments), forget)
-
-    def do_edit(self) -> None:
-        from sssf.tui.screens.run.editor import edit
-
-        line = self.diff.current if self.diff.has_focus else None
-        self.run_worker(edit(self, self.handle, self.chosen[0], line.new if line else 0))
+    def on_key(self, event: terminal_events.Key) -> None:
+        if self.agent:
+            self.agent.take_untapped(event)

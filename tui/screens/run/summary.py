@@ -1,17 +1,18 @@
 """How the run ended."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from rich.text import Text
 from textual.app import ComposeResult
 
-from sssf.core.api.changes import Change, Outcome
-from sssf.core.api.text import count
+from sssf.core.base.model.change import Change, Outcome
 from sssf.core.base.protocol.report import PhaseReport, Status
 from sssf.core.base.protocol.run_state import RunState
+from sssf.core.base.text import count
 from sssf.tui import actions
-from sssf.tui.screens.base import ActionScreen
+from sssf.tui.screens.base import ActionScreen, Handler, Handlers
 from sssf.tui.screens.run.wording import losses_in, phase_mark, verdict
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.lines import joined, plain
@@ -33,8 +34,12 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
         self._report = state.report
         self._page = Page("page", "Summary")
 
-    def do_timeline(self) -> None:
-        self.supervisor.open_timeline(Path(self._state.root), self._state.run_id)
+    def own_handlers(self) -> Handlers:
+        """Here `q` leaves the run, although its screen is below."""
+        return {
+            "timeline": Handler(partial(self.supervisor.open_timeline, Path(self._state.root), self._state.run_id)),
+            "quit": Handler(self.supervisor.leave_run),
+        }
 
     def compose(self) -> ComposeResult:
         yield Bar("header", self._header)
@@ -92,10 +97,3 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
         changed = any(change.stands and not change.in_copy for phase in report.phases for change in phase.changes)
         if changed or losses_in(*report.phases):
             yield f"sssf restore {report.run_id}", "put the files back as they were"
-
-    def label(self, action: actions.Action) -> str:
-        """Here `q` leaves the run, though its screen is below."""
-        return action.label
-
-    def do_quit(self) -> None:
-        self.supervisor.leave_run()

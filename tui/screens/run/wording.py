@@ -6,11 +6,11 @@ from enum import Enum
 
 from rich.text import Text
 
-from sssf.core.api.text import count
 from sssf.core.base.protocol.activity import AgentActivity
 from sssf.core.base.protocol.events import DecisionDue, SnapshotAdvanced, State
 from sssf.core.base.protocol.report import PhaseReport, RunReport, Status
 from sssf.core.base.protocol.run_state import PhaseState, RunState
+from sssf.core.base.text import count
 from sssf.tui.palette import Palette
 from sssf.tui.widgets.lines import joined, plain, spread
 from sssf.tui.wording import dollars, duration, one_line
@@ -61,8 +61,8 @@ def _tally(state: RunState, palette: Palette) -> Text:
     if tally.open_breaches:
         breaches = plain(f" {count(tally.open_breaches, 'breach')} ", palette.badge("breach"))
     else:
-        settled = ", settled" if tally.breaches else ""
-        breaches = plain(f" {count(tally.breaches, 'breach')}{settled} ", palette.style("muted"))
+        dealt_with = " dealt with" if tally.breaches else ""
+        breaches = plain(f" {count(tally.breaches, 'breach')}{dealt_with} ", palette.style("muted"))
     return breaches if state.report else joined(breaches, _loss_badge(tally.losses, palette))
 
 
@@ -111,18 +111,18 @@ def window_title(state: RunState) -> str:
     return f"{name}: review" if state.due else name
 
 
-class Span(Enum):
-    """The stretch of the run whose changes are listed."""
+class Stretch(Enum):
+    """The part of the run whose changes are listed."""
 
     PHASE = "this phase"
     ROUND = "since the last prompt"
     RUN = "whole run"
 
 
-def list_title(total: int, span: Span, only_breaches: bool, needle: str) -> str:
+def list_title(total: int, stretch: Stretch, only_breaches: bool, needle: str) -> str:
     parts = [f"Files ({total:,})"]
-    if span is not Span.PHASE:
-        parts.append(span.value)
+    if stretch is not Stretch.PHASE:
+        parts.append(stretch.value)
     if only_breaches:
         parts.append("breaches only")
     if needle:
@@ -197,7 +197,7 @@ def advice(state: RunState, palette: Palette, key: Callable[[str], str], hint: s
     if state.due and state.due.problem:
         return plain(f"{key('fail')} fails the phase: {one_line(state.due.problem)}", style("warning", bold=True))
     if state.watching:
-        return plain(f"{key('approve')} accepts these changes and starts a new baseline.", style("muted"))
+        return plain(f"{key('approve')} accepts these changes, and watches on from here.", style("muted"))
     if state.due:
         return plain(f"Ready for you: {key('approve')} approves, {key('fail')} fails.", style("good", bold=True))
     return plain(f"Paused. {key('pause')} resumes." if state.state is State.PAUSED else hint, style("muted"))

@@ -5,7 +5,7 @@ import pytest
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.policy.boundary import Rule, Verdict
-from sssf.tui.screens.run.sightings import Selection, Sightings
+from sssf.tui.screens.run.seen import SeenChanges, SelectedRow
 
 pytestmark = pytest.mark.quick
 
@@ -15,7 +15,7 @@ def change(path, oid="1"):
 
 
 def test_what_comes_with_the_review_is_seen_and_a_late_arrival_needs_time():
-    seen, first, late = Sightings(), change("first"), change("late")
+    seen, first, late = SeenChanges(), change("first"), change("late")
     seen.listed([first], 0, during_review=False)
     assert not seen.why_unseen([first], 0)
     assert "has not been listed" in seen.why_unseen([first, late], 5)
@@ -25,7 +25,7 @@ def test_what_comes_with_the_review_is_seen_and_a_late_arrival_needs_time():
 
 
 def test_a_drawn_diff_vouches_for_a_new_file_and_not_for_a_rewrite():
-    seen = Sightings()
+    seen = SeenChanges()
     for now, version, refused in ((0, change("a"), False), (5, change("a", "2"), True)):
         seen.listed([version], now, during_review=True)
         seen.diff_drawn(version, now)
@@ -34,7 +34,7 @@ def test_a_drawn_diff_vouches_for_a_new_file_and_not_for_a_rewrite():
 
 @pytest.mark.parametrize("between", [[], [None], ["brief"]])
 def test_a_row_that_slides_under_the_cursor_takes_no_key_at_first(between):
-    selection = Selection()
+    selection = SelectedRow()
     selection.redrawn("a", change("a"), 0)
     assert not selection.why_unsteady(0)
     for key in (*between, "b"):
@@ -44,9 +44,9 @@ def test_a_row_that_slides_under_the_cursor_takes_no_key_at_first(between):
 
 
 def test_the_person_s_own_move_needs_no_wait_and_a_rewrite_does():
-    selection = Selection()
+    selection = SelectedRow()
     selection.redrawn("a", change("a"), 0)
     selection.redrawn("a", change("a", "2"), 5)
     assert "only just changed" in selection.why_unsteady(5.1)
-    selection.steered("b", change("b"), 5.2)
+    selection.moved_by_a_key("b", change("b"), 5.2)
     assert not selection.why_unsteady(5.2)

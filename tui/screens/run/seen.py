@@ -6,7 +6,7 @@ A key arrives some tenths of a second after the look that it answers. Whatever m
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from sssf.core.api.changes import Change
+from sssf.core.base.model.change import Change
 from sssf.core.base.protocol.commands import ChangeRef
 
 REACTION = 0.8
@@ -14,7 +14,7 @@ REACTION = 0.8
 _GLIMPSE = 0.25
 
 
-class _Sighting(NamedTuple):
+class _Listed(NamedTuple):
     """It counts as seen from `seen_at`. `is_rewrite` says that it took the place of a version that had been seen."""
 
     change: Change
@@ -23,11 +23,11 @@ class _Sighting(NamedTuple):
     is_rewrite: bool = False
 
 
-class Sightings:
+class SeenChanges:
     """One phase's changes, each in the last version that was listed."""
 
     def __init__(self) -> None:
-        self._listed: dict[Hashable, _Sighting] = {}
+        self._listed: dict[Hashable, _Listed] = {}
         self.steady_at = 0.0
 
     def listed(self, changes: Iterable[Change], now: float, during_review: bool) -> None:
@@ -38,7 +38,7 @@ class Sightings:
             if known and (known.change is change or known.change.has_same_result(change.deltas)):
                 continue
             is_rewrite = bool(known and (known.is_rewrite or now - known.listed_at > _GLIMPSE))
-            self._listed[change.key] = _Sighting(change, now, seen_at, is_rewrite)
+            self._listed[change.key] = _Listed(change, now, seen_at, is_rewrite)
             self.steady_at = seen_at
 
     def diff_drawn(self, change: Change, now: float) -> None:
@@ -59,7 +59,7 @@ class Sightings:
         return ""
 
 
-class Selection:
+class SelectedRow:
     """The row under the cursor, and whether it got there by itself."""
 
     def __init__(self) -> None:
@@ -68,8 +68,7 @@ class Selection:
         self._has_slid = False
         self.steady_at = 0.0
 
-    def steered(self, key: Hashable, change: Change | None, now: float) -> None:
-        """The person moved the cursor."""
+    def moved_by_a_key(self, key: Hashable, change: Change | None, now: float) -> None:
         self._set(key, change, now)
         self.steady_at = 0
 
