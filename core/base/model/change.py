@@ -11,7 +11,15 @@ from sssf.core.base.policy.boundary import Rule, Verdict
 DISCARDED = "REVERTED-BY-AGENT"
 # Whether a change is in a throwaway copy, and its path.
 Key = tuple[bool, str]
-_NOT_WORK = (Rule.IGNORED, Rule.IN_USE, Rule.HOME)
+_NOT_WORK = (Rule.IGNORED, Rule.IN_USE, Rule.HOME, Rule.OTHERS)
+
+
+class Author(StrEnum):
+    AGENT = "agent"
+    # Not the agent's. It may be a person's, or any other program's.
+    OTHER = "other"
+    # It counts as the agent's.
+    UNSURE = "unsure"
 
 
 class Outcome(StrEnum):
@@ -50,6 +58,13 @@ class Change:
     # Even a revert of everything leaves it, as with new refs and new ignored folders.
     left_alone: bool = False
     note: str = ""
+    author: Author = Author.AGENT
+    # The line of the program that wrote it, where the witness heard that.
+    command: str = ""
+    # Someone else's edit overlaps the agent's, so a revert would take both.
+    is_tangled: bool = False
+    # Someone else changed a path that is protected or forbidden, so the checks may have been graded by it.
+    others_changed_protected: bool = False
     # The tool calls that could have made it, of those that were running. None where that is not known.
     calls: tuple[str, ...] | None = None
     # None until something is decided.
@@ -100,7 +115,7 @@ class Change:
     @property
     def is_incidental(self) -> bool:
         """Whether it is neither work nor harm, as with ignored files and new refs. No approval has to cover it."""
-        return not self._is_work and not self.lost and not self.verdict.breach
+        return not (self._is_work or self.lost or self.verdict.breach or self.others_changed_protected)
 
     @property
     def _is_work(self) -> bool:
@@ -142,8 +157,10 @@ class Change:
         """Breaches first. A decision leaves a row where it is."""
         if self.verdict.breach:
             return 0, self.path
-        if self.lost or self.outcome in (Outcome.WAIVED, Outcome.BLOCKED):
+        if self.lost or self.others_changed_protected or self.outcome in (Outcome.WAIVED, Outcome.BLOCKED):
             return 1, self.path
+        if self.author is Author.OTHER:
+            return 4, self.path
         return 3 if self.is_incidental else 2, self.path
 
 

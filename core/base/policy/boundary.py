@@ -27,6 +27,7 @@ class Rule(StrEnum):
     GIT = "git"
     IN_USE = "in_use"
     HOME = "home"
+    OTHERS = "not_the_agents"
 
 
 class Verdict(NamedTuple):

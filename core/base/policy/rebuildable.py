@@ -35,6 +35,10 @@ _OUTPUT_FILES = """
 """
 
 
+def names_of_tool_folders() -> set[str]:
+    return {name for name in _TOOL_FOLDERS.split() if "*" not in name} | {"__pycache__"}
+
+
 class Rebuildable:
     """The tables above, and the user's own patterns. Those name more that is certain, or with `!` name data."""
 

@@ -1,0 +1,116 @@
+"""Separating the agent's part of a change from everyone else's. Nothing here reads the disk.
+
+A path's history is a chain: its baseline, the steps that are known, and what is there now. Wherever one link does
+not meet the next, someone changed the path unheard.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+from sssf.core.base.model.change import Author
+from sssf.core.base.model.entry import Entry, Value, same
+from sssf.core.base.model.merge import Conflict
+
+
+class Unknown(Enum):
+    VALUE = auto()
+
+
+# As a step's `before`, it is what the step before left. As its `after`, it is what comes next.
+UNKNOWN: Literal[Unknown.VALUE] = Unknown.VALUE
+
+
+class Command(NamedTuple):
+    """`starts` are when its process and each of that one's ancestors below the agent began, youngest first."""
+
+    line: str = ""
+    starts: tuple[int, ...] = ()
+
+
+@dataclass(slots=True)
+class Step:
+    """A known change to one path. `unheard` made whatever changed between the step before and this one."""
+
+    order: int
+    before: Value | Unknown
+    after: Value | Unknown
+    unheard: Author
+    command: Command = field(default_factory=Command)
+    # When it ended, in nanoseconds. 0 while it goes on.
+    ended: int = 0
+
+
+class Part(NamedTuple):
+    author: Author
+    before: Value
+    after: Value
+    command: str = ""
+
+
+@dataclass
+class Separation:
+    """`without_agent` is what the path would hold had the agent done nothing. `author` is OTHER if that is all.
+
+    It `is_tangled` if someone else's edit overlaps the agent's. `covered` is what the agent changed before someone
+    else gave the path a value that cannot be merged, such as a branch's.
+    """
+
+    without_agent: Value
+    author: Author = Author.OTHER
+    command: str = ""
+    is_tangled: bool = False
+    covered: list[Part] = field(default_factory=list)
+
+
+def is_same_version(one: Value, other: Value) -> bool:
+    """By content where both are known, and else by what `stat` says."""
+    if isinstance(one, Entry) and isinstance(other, Entry) and not one.has_bytes:
+        return one.mode == other.mode
+    return same(one, other)
+
+
+def parts_of(
+    base: Value, steps: Sequence[Step], now: Value, unheard: Author, author_of: Callable[[Command], Author]
+) -> Iterator[Part]:
+    """Every change from `base` to `now`, in order. `unheard` made whatever came after the last step."""
+    last = base
+    for position, step in enumerate(steps):
+        before = last if step.before is UNKNOWN else step.before
+        if not is_same_version(last, before):
+            yield Part(step.unheard, last, before)
+        if step.after is UNKNOWN:
+            later = (value for each in steps[position + 1 :] for value in (each.before, each.after))
+            last = next((value for value in later if value is not UNKNOWN), now)
+        else:
+            last = step.after
+        if step.before is not step.after or step.after is UNKNOWN:
+            yield Part(author_of(step.command), before, last, step.command.line)
+    if not is_same_version(last, now):
+        yield Part(unheard, last, now)
+
+
+def separate(base: Value, parts: Sequence[Part], merge: Callable[[Value, Value, Value], Value]) -> Separation:
+    """`merge` carries the change from its first value to its second over to its third, or raises Conflict."""
+    result = Separation(base)
+    for part in parts:
+        if part.author is not Author.OTHER:
+            result.author = Author.UNSURE if Author.UNSURE in (result.author, part.author) else Author.AGENT
+            result.command = part.command or result.command
+        elif result.author is Author.OTHER or is_same_version(part.after, result.without_agent):
+            result = Separation(part.after, covered=result.covered)
+        elif _can_hold_both(part):
+            try:
+                result.without_agent = merge(part.before, part.after, result.without_agent)
+            except Conflict:
+                result.is_tangled = True
+        else:
+            covered = Part(result.author, result.without_agent, part.before, result.command)
+            result = Separation(part.after, covered=[*result.covered, covered])
+    return result
+
+
+def _can_hold_both(part: Part) -> bool:
+    """Only a file that was edited can still have some of the agent's work in it."""
+    return all(isinstance(value, Entry) and value.has_bytes for value in (part.before, part.after))
