@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sssf.core.api.history import History, Past, PathRow, Row, root_of
 from sssf.core.base.errors import StoreError
+from sssf.core.base.model.change import Author, Outcome
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.protocol.report import VERSION, change_json, path_fields
 from sssf.core.guard.content import file_header
@@ -45,6 +46,7 @@ def _without_secrets(story: Row, root: Path, run: str) -> Row:
 def _change(row: PathRow) -> Row:
     change = change_json(row.path, row.change, row.breach, row.rule, row.discarded_work, row.outcome)
     change |= {"added": row.added, "removed": row.removed, "note": row.note, "tool_call": row.tool_call}
+    change |= {"author": Author.OTHER if row.outcome == Outcome.MINE else row.author, "command": row.command or None}
     change |= {"lost": row.is_lost and not row.in_copy, "reason": row.reason}
     if row.diff:
         change["patch"] = (file_header(row.path, row.change) + row.diff).decode(errors="backslashreplace")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 _PATH_COLUMNS = (
     "outcome, change, rule, reason, event_id IS NOT NULL AS breach, in_copy, discarded_work, note, added, removed,"
-    " tool_call, decided_by, brought_back, raw_path"
+    " tool_call, decided_by, brought_back, author, command, raw_path"
 )
 _IS_LOST = f"discarded_work AND NOT brought_back AND NOT in_copy AND outcome IN {STILL_LOST}"
 # A run with no checkout is from the time when each work tree had a trace of its own, and is that work tree's.

@@ -28,6 +28,9 @@ class PathRow:
     tool_call: str = ""
     decided_by: str = ""
     brought_back: bool = False
+    # A release before the witness noted no author.
+    author: str = "unsure"
+    command: str = ""
 
     @property
     def is_lost(self) -> bool:

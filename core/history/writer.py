@@ -191,7 +191,9 @@ class Trace:
             keys.append((row.path, row.in_copy))
             columns: dict[str, Any] = vars(row) | place | {"raw_path": encode(row.path)}
             columns.update((name, storable(columns[name])) for name in _FREE_TEXT if not columns[name].isascii())
-            columns.update((name, self.secrets.hide(columns[name])) for name in ("note", "tool_call") if columns[name])
+            columns.update(
+                (name, self.secrets.hide(columns[name])) for name in ("note", "tool_call", "command") if columns[name]
+            )
             if row.diff:
                 columns["diff"] = encode(self.secrets.hide(decode(row.diff)))
             columns["event_id"] = event_id if columns.pop("breach") else None

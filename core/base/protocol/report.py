@@ -1,12 +1,12 @@
 """How a run ended, in the shape that `--json` prints."""
 
 import base64
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
 from sssf.core.base.errors import Denial
-from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.secrets import Secrets
 from sssf.core.base.text import encode, storable
 
@@ -46,6 +46,8 @@ def change_json(path: str, change: str, breach: bool, rule: str, lost: bool, out
 def _json_of(change: Change) -> dict[str, Any]:
     outcome = change.outcome or Outcome.KEPT
     row = change_json(change.path, change.kind, change.verdict.breach, change.verdict.rule, change.lost, outcome)
+    row["author"] = Author.OTHER if outcome is Outcome.MINE else change.author
+    row["command"] = change.command or None
     if note := change.problem or change.note:
         row["note"] = storable(note)
     return row
@@ -78,6 +80,10 @@ class PhaseReport:
         self.error = self.error and secrets.hide(self.error)
         self.reason = secrets.hide(self.reason)
         self.warnings = secrets.hide_within(self.warnings)
+        self.changes = [
+            replace(each, command=secrets.hide_with_lookalikes(each.command)) if each.command else each
+            for each in self.changes
+        ]
         self.details = secrets.hide_within(self.details)
 
     def json(self) -> dict[str, Any]:
@@ -105,6 +111,8 @@ class RunReport:
     proposal: str = ""
     worktree: str = ""
     branch: str = ""
+    # Whether the witness heard every command of the run.
+    witness: bool = False
     # The same, where the run was ended between two phases.
     needs_person: str = ""
 
@@ -123,6 +131,7 @@ class RunReport:
             "version": VERSION,
             "run_id": self.run_id,
             "status": self.status,
+            "witness": self.witness,
             "phases": [phase.json() for phase in self.phases],
             "error": self.error and storable(self.error),
         }

@@ -28,4 +28,9 @@ def index_words_and_note_checkouts(database: "Database") -> None:
     database.table("changes").add_column("brought_back", int, not_null_default=0)
 
 
-SCHEMA = Schema("trace", make_tables, index_words_and_note_checkouts, wal=True)
+def note_authors(database: "Database") -> None:
+    database.table("changes").add_column("author", str, not_null_default="unsure")
+    database.execute("ALTER TABLE changes ADD COLUMN command TEXT NOT NULL DEFAULT ''")
+
+
+SCHEMA = Schema("trace", make_tables, index_words_and_note_checkouts, note_authors, wal=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from sssf.core.base.model.entry import Delta
+from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.system.process import ProcessTree
@@ -61,6 +61,8 @@ class RunRecord(Document):
     mirror: str = ""
     # `--fence` or `--no-fence`, which holds for a resume and a landing too.
     fence: bool | None = None
+    # Likewise `--witness` or `--no-witness`.
+    witness: bool | None = None
     conversations: dict[str, Conversation] = field(default_factory=dict)
     accepted: list[Delta] = field(default_factory=list)
     uncommitted: list[Delta] = field(default_factory=list)
@@ -71,6 +73,9 @@ class RunRecord(Document):
     stale_checks: list[str] = field(default_factory=list)
     allowed: list[str] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=dict)
+    # The run's files as others last left them, and those in which others' edits overlap the run's.
+    others_versions: dict[str, Entry | None] = field(default_factory=dict)
+    tangled: list[str] = field(default_factory=list)
     # Fingerprints of the secrets that the run knew of: see base/secrets.py.
     secrets: list[str] = field(default_factory=list)
 
@@ -104,6 +109,9 @@ class PhaseRecord(Document):
     processes: ProcessTree | None = field(default=None, metadata={"alias": "family"})
     adopted: dict[str, list[Delta]] = field(default_factory=dict)
     waived: dict[str, tuple[list[Delta], str]] = field(default_factory=dict)
+    # What others changed in files during the phase, and where that overlaps the agent's work.
+    others: list[Delta] = field(default_factory=list)
+    tangled: list[str] = field(default_factory=list)
     left: list[Delta] = field(default_factory=list)
     lost: list[str] = field(default_factory=list, metadata={"alias": "discarded"})
     unheld: list[str] = field(default_factory=list)
