@@ -200,3 +200,18 @@ class Operator(Protocol):
 
     def notify(self, event: Event) -> None:
         """Called on the engine's thread. It must not raise."""
+
+
+NO_WITNESS = "there is no witness"
+CALL_IS_OPEN = "a tool call is open"
+
+
+@dataclass(frozen=True)
+class AuthorsKnown(Event):
+    """How the run knows who wrote a file. `doubt` says why a change that it did not hear counts as the agent's.
+
+    `by_witness` is None before any command has started.
+    """
+
+    by_witness: bool | None
+    doubt: str

@@ -103,6 +103,15 @@ def _start_witnessed(command: list[str], on_terminal: bool) -> "tuple[int, Reque
     return None
 
 
+def _note_absence(log: str) -> None:
+    if TYPE_CHECKING:
+        from sssf.core.base.system.witness import notes
+    else:
+        from witness import notes
+
+    notes.NoteWriter(log).add(notes.ABSENT)
+
+
 def _reap(child: int, report: int, on_terminal: bool) -> None:
     """Returns when no process is left."""
     while True:
@@ -138,6 +147,8 @@ def main(report: int, lifeline: int, token: str, manner: str, command: list[str]
     if settings and not witnessed and settings["is_required"]:
         os.write(report, REFUSED)
         return
+    if settings and not witnessed:
+        _note_absence(settings["log"])
     child = witnessed[0] if witnessed else _start(command, on_terminal)
     os.close(0)
     _thread.start_new_thread(_end_if_orphaned, (lifeline, token, manner))

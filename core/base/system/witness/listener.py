@@ -27,7 +27,7 @@ _UNWATCHED, _IN_BULK, _FOLLOWED = range(3)
 
 
 class Listener:
-    """`trees` are the folders that are watched. Below a name or a folder in `bulk`, only edits in place are followed."""
+    """`trees` are the folders that are watched. Below a name or folder in `bulk`, only edits in place are followed."""
 
     def __init__(self, requests: Requests, command: int, log: str, trees: list[bytes], bulk: set[bytes]) -> None:
         self._requests = requests

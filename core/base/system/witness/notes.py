@@ -28,6 +28,8 @@ ENDED = "ended"
 TOUCHED = "touched"
 # A thread may have caused writes that are not heard: the thread, and the server that it called, if that is why.
 UNHEARD = "unheard"
+# The witness does not work here, and the command starts without it.
+ABSENT = "absent"
 # A thread starts a program that needs the privileges which the filter denies: the thread and the program.
 PRIVILEGED = "privileged"
 

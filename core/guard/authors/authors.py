@@ -1,0 +1,293 @@
+"""The one question: whose is this change? Nothing else in sssf guesses."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.change import Author
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, parent, same
+from sssf.core.base.model.merge import Conflict, carry_over
+from sssf.core.base.policy.patterns import comparable
+from sssf.core.base.system.witness.writes import LARGEST_COPY
+from sssf.core.guard.authors.evidence import Cause, Evidence
+from sssf.core.guard.authors.git_steps import GitSteps
+from sssf.core.guard.authors.steps import UNKNOWN, Part, Step, is_same_version, parts_of, separate
+from sssf.core.store.tree.archive import Snapshot
+from sssf.core.store.tree.git import settings
+from sssf.core.store.tree.store import Store
+
+
+@dataclass
+class Shares:
+    """Some deltas, shared out. `others` lead from the baseline to where `agents` begin.
+
+    `author` is that of `agents`, or OTHER if there are none. For `is_tangled` and `covered`, see `Separation`.
+    """
+
+    agents: list[Delta] = field(default_factory=list)
+    others: list[Delta] = field(default_factory=list)
+    author: Author = Author.OTHER
+    command: str = ""
+    is_tangled: bool = False
+    covered: list[Delta] = field(default_factory=list)
+
+
+class Authors:
+    """For one guard. With no `evidence`, every change is taken for the agent's, and its author is `assumed`."""
+
+    def __init__(
+        self,
+        root: str,
+        snapshot: Snapshot,
+        store: Store,
+        evidence: Evidence | None,
+        assumed: Author,
+        folds_case: bool = False,
+    ) -> None:
+        self._root = root
+        self._store = store
+        self._algorithm = snapshot.algorithm
+        self._assumed = assumed
+        self._folds_case = folds_case
+        self._spellings: dict[str, str] = {}
+        self.evidence = evidence
+        repos = snapshot.repos.items() if evidence else ()
+        self._git = {prefix: GitSteps(evidence, root, state) for prefix, state in repos if evidence}
+        self._merged = lru_cache(1024)(self._merge)
+        # By key: what was last seen, where that is not what the last step left; when; and who is taken to have made it.
+        self._unexplained: dict[str, tuple[Delta, int, Author]] = {}
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether some write is still going on, so that a later look may learn more."""
+        return bool(self.evidence and self.evidence.unfinished)
+
+    def listen(self) -> None:
+        """A write is noted before it is made, so this hears of all that has been seen so far."""
+        if evidence := self.evidence:
+            had_doubts = bool(evidence.doubts)
+            evidence.catch_up()
+            if evidence.doubts and not had_doubts:
+                self._settle()
+
+    def take_news(self) -> set[str]:
+        """The paths of which something has been heard since the last call."""
+        self.listen()
+        news = self.evidence.take_changed() if self.evidence else set()
+        if self._folds_case:
+            self._spellings.update((comparable(path, True), path) for path in news)
+        return news
+
+    def has_heard_of(self, path: str) -> bool:
+        """Whether the agent may have changed this path, even if it is as the snapshot has it."""
+        evidence = self.evidence
+        return bool(evidence and not self._folds_case and (path in evidence.heard or f"file:{path}" in evidence.noted))
+
+    def shares(self, deltas: Iterable[Delta]) -> Shares:
+        """Each delta runs from its baseline to now. One with no difference may still hide another's work."""
+        self.listen()
+        found = Shares()
+        for delta in deltas:
+            self._share(delta, found)
+        return found
+
+    def of_folder(self, folder: str) -> tuple[Author, str]:
+        """The author and the command, for a folder that was written to and is not looked into."""
+        if not self.evidence:
+            return self._assumed, ""
+        if command := self.evidence.written_below.get(folder):
+            return self.evidence.author_of(command), command.line
+        return Author.UNSURE if self.evidence.has_doubted else Author.OTHER, ""
+
+    def set_doubt(self, cause: Cause, reason: str, named: Iterable[str] = ()) -> None:
+        """Begin to doubt unheard changes, or with no `reason`, stop. Look at the tree first."""
+        if self.evidence:
+            self._settle()
+            self.evidence.note_doubt(cause, reason, list(named))
+            self.evidence.catch_up()
+
+    def note_ours(self, steps: Iterable[Delta]) -> None:
+        """A revert or an undo only moves within the agent's work, so it counts with that."""
+        if not (evidence := self.evidence):
+            return
+        self.listen()
+        for step in steps:
+            if step.kind in (Kind.FILE, Kind.INDEX, Kind.REF):
+                unheard = evidence.unheard_author(step.path, step.before)
+                evidence.note_step(step.key, evidence.order + 1, step.before, self._as_written(step), unheard)
+                self._unexplained.pop(step.key, None)
+        evidence.catch_up()
+
+    def note_persons(self, edit: Delta) -> None:
+        """An edit that is known to be a person's, though it was made in a time of doubt."""
+        if evidence := self.evidence:
+            self.listen()
+            unheard = evidence.unheard_author(edit.path, edit.before)
+            evidence.note_step(edit.key, evidence.order + 1, edit.before, edit.before, unheard)
+            evidence.note_step(edit.key, evidence.order + 1, edit.after, edit.after, Author.OTHER)
+            self._unexplained.pop(edit.key, None)
+            evidence.catch_up()
+
+    def note_claimed(self, deltas: Iterable[Delta]) -> None:
+        """A person has called these their own, so their baselines have moved, and what led there is history."""
+        if self.evidence:
+            for delta in deltas:
+                self.evidence.note_claim(delta.key)
+                self._unexplained.pop(delta.key, None)
+            self.evidence.catch_up()
+
+    def _as_written(self, step: Delta) -> Value:
+        with suppress(OSError):
+            if step.new and step.new.has_bytes:
+                return Entry.of(os.lstat(os.path.join(self._root, step.path)), step.new.oid)
+        return step.after
+
+    def _settle(self) -> None:
+        """Put on record who made what has been seen so far, before the doubts change."""
+        assert self.evidence
+        for key, (delta, order, author) in self._unexplained.items():
+            new = delta.new
+            if new and new.has_bytes and new.oid and new.size <= LARGEST_COPY and not self._store.has_copy(new.oid):
+                with suppress(*EXPECTED):
+                    self._store.hold(os.path.join(self._root, delta.path), self._algorithm)
+            self.evidence.note_step(key, order, delta.after, delta.after, author)
+        self._unexplained.clear()
+        self.evidence.catch_up()
+
+    def _share(self, delta: Delta, found: Shares) -> None:
+        parts = self._parts(delta)
+        result = separate(delta.before, parts, partial(self._merged, delta.path.endswith(".git/config")))
+        without = result.without_agent
+        if result.author is Author.OTHER:
+            without = delta.after
+        elif not same(without, delta.after):
+            found.agents.append(delta._replace(before=without))
+            found.author = Author.UNSURE if Author.UNSURE in (found.author, result.author) else result.author
+            found.command = found.command or result.command
+            found.is_tangled |= result.is_tangled
+        if without is not delta.before and not same(delta.before, without):
+            found.others.append(delta._replace(after=without))
+        found.covered += (delta._replace(before=part.before, after=part.after) for part in result.covered)
+
+    def _parts(self, delta: Delta) -> list[Part]:
+        if not (evidence := self.evidence):
+            return [Part(self._assumed, delta.before, delta.after)]
+        if delta.kind is Kind.MOVE:
+            steps = self._steps_of(Delta(Kind.FILE, delta.path, None, None))
+            moved_by = (
+                step.unheard if step.before is step.after else evidence.author_of(step.command) for step in steps
+            )
+            return [Part([evidence.unheard_author(delta.path), *moved_by][-1], delta.before, delta.after)]
+        steps = self._steps_of(delta)
+        unheard = evidence.unheard_author(delta.path, delta.after)
+        if steps and self._was_seen_too_soon(delta, steps[-1]):
+            steps[-1] = replace(steps[-1], after=UNKNOWN)
+        parts = list(parts_of(delta.before, steps, delta.after, unheard, evidence.author_of))
+        last = steps[-1].after if steps else delta.before
+        if last is UNKNOWN or is_same_version(last, delta.after):
+            self._unexplained.pop(delta.key, None)
+        else:
+            self._unexplained[delta.key] = (delta, evidence.order + 1, unheard)
+        if not parts and not same(delta.before, delta.after):
+            # A folder that is not looked into was removed and made again, unheard.
+            return [Part(unheard, delta.before, delta.after)]
+        if len({part.author is Author.OTHER for part in parts}) == 1:
+            return parts
+        return self._with_contents(delta, parts)
+
+    def _steps_of(self, delta: Delta) -> list[Step]:
+        evidence = self.evidence
+        assert evidence
+        if delta.kind is Kind.OBJECTS:
+            command = evidence.written_below.get(
+                f"{delta.repo and delta.repo.common_dir}/objects".removeprefix(f"{self._root}/")
+            )
+            heard = [Step(evidence.order + 1, UNKNOWN, UNKNOWN, Author.OTHER, command)] if command else []
+        elif delta.repo and (git := self._git.get(delta.repo.prefix)):
+            name = delta.path.removeprefix(f"{delta.repo.prefix}.git/")
+            heard = git.of_index_entry(delta.path) if delta.kind is Kind.INDEX else git.of_ref(name)
+        else:
+            heard = self._heard_of_file(delta)
+        claimed = evidence.claimed.get(delta.key, 0)
+        steps = [
+            step if step.order > claimed else replace(step, before=UNKNOWN)
+            for step in (*evidence.noted.get(delta.key, ()), *heard)
+            if step.order > claimed or not step.ended
+        ]
+        # What goes on, and what is known only as a whole, takes in all that comes after it.
+        steps.sort(key=lambda step: step.order)
+        return next((steps[: position + 1] for position, step in enumerate(steps) if not step.ended), steps)
+
+    def _heard_of_file(self, delta: Delta) -> list[Step]:
+        evidence = self.evidence
+        assert evidence
+        if command := evidence.touched.get(parent(delta.path)):
+            return [Step(evidence.order + 1, UNKNOWN, UNKNOWN, Author.OTHER, command)]
+        if self._folds_case:
+            # Two spellings of one name may be written at once, so their versions cannot be put in order.
+            steps = evidence.heard.get(self._spellings.get(comparable(delta.path, True), delta.path), [])
+            return [replace(step, before=UNKNOWN, after=UNKNOWN, ended=0) for step in steps[-1:]]
+        steps = evidence.heard.get(delta.path, [])
+        own = [value for step in steps for value in (step.before, step.after)]
+        versions = [value for value in (delta.old, delta.new, *own) if isinstance(value, Entry)]
+        for inode in {version.inode for version in versions} & evidence.heard.keys():
+            # The file was written by another of its names. An inode's number is used again once it is free.
+            shared = evidence.heard[inode]
+            ends = [value for step in shared for value in (step.before, step.after) if value is not UNKNOWN]
+            if not shared[-1].ended or any(is_same_version(end, version) for end in ends for version in versions):
+                steps = [*steps, *shared]
+        return steps
+
+    def _was_seen_too_soon(self, delta: Delta, last: Step) -> bool:
+        """Whether the path was looked at before the last step had left what is there now."""
+        if delta.kind is not Kind.FILE or last.after is UNKNOWN or is_same_version(last.after, delta.after):
+            return False
+        try:
+            on_disk = Entry.of(os.lstat(os.path.join(self._root, delta.path)))
+        except OSError:
+            on_disk = None
+        return is_same_version(last.after, on_disk)
+
+    def _with_contents(self, delta: Delta, parts: list[Part]) -> list[Part]:
+        """Only where authors differ is it worth reading what the witness held. A part may then prove to be none."""
+        values = [delta.before, delta.after, *(value for part in parts for value in (part.before, part.after))]
+        versions = [value for value in dict.fromkeys(values) if isinstance(value, Entry) and value.has_bytes]
+        assert self.evidence
+        with suppress(*EXPECTED):
+            versions = [self.evidence.with_content(version) for version in versions]
+            if delta.new and delta.new.has_bytes and delta.new.size <= LARGEST_COPY:
+                self._store.hold(os.path.join(self._root, delta.path), self._algorithm)
+
+        def known(value: Value) -> Value:
+            if not isinstance(value, Entry) or value.oid or not value.has_bytes:
+                return value
+            exact = (each for each in versions if each.oid and each._replace(oid="") == value)
+            return next(exact, None) or next((each for each in versions if each.oid and same(each, value)), value)
+
+        filled = (part._replace(before=known(part.before), after=known(part.after)) for part in parts)
+        return [part for part in filled if not _changes_nothing(part)]
+
+    def _merge(self, is_config: bool, before: Value, after: Value, onto: Value) -> Value:
+        sides = [side for side in (before, after, onto) if isinstance(side, Entry) and side.has_bytes and side.oid]
+        if len(sides) < 3:
+            raise Conflict
+        try:
+            if not is_config:
+                return carry_over(sides[0], sides[1], sides[2], self._store)
+            old, new = (settings.parse(self._store.read(side.oid)) for side in sides[:2])
+            keys = {key: new.get(key, []) for key in settings.differing(old, new)}
+            content = settings.edited(self._store.read(sides[2].oid), keys, self._store)
+            return self._store.hold_bytes(content, sides[2].mode, self._algorithm)
+        except EXPECTED as error:
+            raise Conflict from error
+
+
+def _changes_nothing(part: Part) -> bool:
+    """Without their content, two versions are one only if even their times of change agree."""
+    before, after = part.before, part.after
+    if isinstance(before, Entry) and isinstance(after, Entry) and before.has_bytes and not (before.oid and after.oid):
+        return before == after
+    return is_same_version(before, after)

@@ -1,0 +1,319 @@
+"""All that one run learns about who wrote what: from the witness, from hooks, and from its own writes.
+
+All of it goes through the witness's notes, so that a recovery comes to the same answers.
+"""
+
+import os
+import shlex
+import time
+from bisect import bisect_right, insort
+from collections.abc import Collection
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sssf.core.base.errors import StoreError
+from sssf.core.base.model.change import Author
+from sssf.core.base.model.entry import Entry, Value, ancestors, parent
+from sssf.core.base.protocol.events import NO_WITNESS
+from sssf.core.base.system.witness import notes
+from sssf.core.base.text import decode, storable
+from sssf.core.guard.authors.steps import UNKNOWN, Command, Step, is_same_version
+from sssf.core.store.tree.store import Store
+
+# The run's own notes. A new baseline was taken at this time.
+_BASELINE = "baseline"
+# A cause of doubt, its words or nothing once it is over, and the paths that an edit tool has named.
+_DOUBT = "doubt"
+# A delta's key, the order in which it was seen, its value before and after, and who changed it unheard until then.
+_STEP = "step"
+# A delta's key, whose value a person has called their own.
+_CLAIM = "claim"
+# A time in clock ticks since boot, and whose a process is that begins then: the agent's, the person's or nobody's.
+_STARTS = "starts"
+
+WATCHING = "the agent runs elsewhere"
+_LONGEST_COMMAND = 300
+_PERSONS_SECONDS = 3
+# A file's times come from a clock that can be this far behind, in nanoseconds.
+_CLOCK_STEP = 10_000_000
+
+
+class Cause(StrEnum):
+    """Why a change that the witness did not hear may still be the agent's."""
+
+    NO_WITNESS = "no witness"
+    HANDED_OVER = "handed over"
+    OWN_CODE = "own code"
+
+
+class Doubt(NamedTuple):
+    reason: str
+    named: frozenset[str] = frozenset()
+
+
+def _boot() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text()
+    return ""
+
+
+def _ticks(moment: float) -> int:
+    """A `time.monotonic` value, as /proc gives the start of a process."""
+    since_boot = time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+    return int((since_boot - time.monotonic() + moment) * os.sysconf("SC_CLK_TCK"))
+
+
+def _value(noted: Any) -> Value:
+    return Entry(*noted) if isinstance(noted, tuple) else noted
+
+
+class Evidence:
+    """`folder` is the run's own. Paths are relative to `root` if they lie in it, as a delta's are."""
+
+    def __init__(self, folder: Path, root: str, store: Store, algorithm: str) -> None:
+        self.folder = folder
+        self.log = str(folder / "notes")
+        self._prefix = os.path.join(root, "")
+        self._store = store
+        self._algorithm = algorithm
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        is_new = not os.path.exists(self.log)
+        self._writer = notes.NoteWriter(self.log) if is_new or os.stat(self.log).st_mode & 0o200 else None
+        self._reader = notes.NoteReader(self.log)
+        self._order = 0
+        # Steps up to this one are never merged with later ones.
+        self._settled = 0
+        self._commands: dict[int, Command] = {}
+        self._starts: list[tuple[int, Author | None]] = []
+        self._contents: dict[Entry, int | bytes] = {}
+        self._doubted_since: int | None = None
+        self._doubted_times: list[tuple[int, int]] = []
+        self._changed: set[str] = set()
+        # What the witness heard, by path or inode, and what the run noted itself, by a delta's key.
+        self.heard: dict[str | int, list[Step]] = {}
+        self.noted: dict[str, list[Step]] = {}
+        self.claimed: dict[str, int] = {}
+        self.unfinished: set[str | int] = set()
+        # The folders in which writes are heard only roughly, and those with any write below them.
+        self.touched: dict[str, Command] = {}
+        self.written_below: dict[str, Command] = {}
+        self.doubts: dict[Cause, Doubt] = {}
+        self.privileged: list[str] = []
+        if is_new:
+            self._note(notes.HEADER, notes.FORMAT, _boot())
+
+    def close(self) -> None:
+        self._reader.close()
+        if self._writer:
+            self._writer.close()
+
+    @property
+    def order(self) -> int:
+        return self._order
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether notes may be missing, as after a full disk or a power cut."""
+        return self._reader.has_gaps
+
+    @property
+    def has_doubted(self) -> bool:
+        return bool(self.doubts or self._doubted_times) or self.has_gaps
+
+    def _note(self, kind: str, *fields: object) -> None:
+        if self._writer:
+            self._writer.add(kind, *fields)
+
+    def note_baseline(self, taken: int) -> None:
+        """`taken` is a `time.time_ns` from before the tree was read for it."""
+        self._note(_BASELINE, taken)
+
+    def note_doubt(self, cause: Cause, reason: str, named: Collection[str] = ()) -> None:
+        self._note(_DOUBT, str(cause), reason, tuple(named))
+
+    def note_step(self, key: str, order: int, before: Value, after: Value, unheard: Author) -> None:
+        values = (tuple(value) if isinstance(value, Entry) else value for value in (before, after))
+        self._note(_STEP, key, order, *values, str(unheard))
+
+    def note_claim(self, key: str) -> None:
+        self._note(_CLAIM, key)
+
+    def note_calls(self, is_open: bool) -> None:
+        """Whether any tool call is open from now on."""
+        # A process's start is rounded down to a tick, so the call is given the whole of its last one.
+        self._note(_STARTS, _ticks(time.monotonic()) + (not is_open), str(Author.AGENT) if is_open else None)
+
+    def note_key(self, pressed: float) -> None:
+        """The person pressed a key while no tool call was open. What the CLI starts next, it starts for them."""
+        self._note(_STARTS, _ticks(pressed), str(Author.OTHER))
+
+    def author_of(self, command: Command) -> Author:
+        """The eldest process that is known to be someone's decides for all that it starts."""
+        for start in reversed(command.starts):
+            position = bisect_right(self._starts, start, key=lambda each: each[0])
+            since, author = self._starts[position - 1] if position else (0, None)
+            if author is Author.AGENT or (author and start <= since + _PERSONS_SECONDS * os.sysconf("SC_CLK_TCK")):
+                return author
+        return Author.AGENT
+
+    def unheard_author(self, path: str, value: Value = None) -> Author:
+        """Who has changed this path, if the witness did not hear it. A write through mmap may be seen late."""
+        if any(path in doubt.named for doubt in self.doubts.values()):
+            return Author.AGENT
+        if self.doubts or self.has_gaps:
+            return Author.UNSURE
+        written = max(value.mtime, value.ctime) if isinstance(value, Entry) and value.has_bytes else 0
+        position = bisect_right(self._doubted_times, written, key=lambda times: times[0])
+        return Author.UNSURE if position and written <= self._doubted_times[position - 1][1] else Author.OTHER
+
+    def with_content(self, entry: Entry) -> Entry:
+        """A version that the witness held, now in the store. Any other comes back as it is."""
+        source = self._contents.get(entry)
+        if isinstance(source, int):
+            return entry._replace(oid=self._store.put_bytes(self._reader.content(source, entry.size), self._algorithm))
+        if source:
+            with suppress(OSError):
+                link = self.folder / os.fsdecode(source)
+                # Whoever had the file open could still write to it.
+                if is_same_version(Entry.of(link.lstat()), entry):
+                    return entry._replace(oid=self._store.hold(str(link), self._algorithm).oid)
+        return entry
+
+    def catch_up(self) -> None:
+        for note, content_at in self._reader.new_notes():
+            self._order += 1
+            self._take(note, content_at)
+
+    def take_changed(self) -> set[str]:
+        """The paths of which something has been heard since the last call."""
+        changed, self._changed = self._changed, set()
+        return changed
+
+    def _take(self, note: tuple[Any, ...], content_at: int) -> None:
+        match note:
+            case (notes.BEGAN, _, place, thread, version):
+                self._begin(self._path(place), self._commands[thread], self._entry(version, content_at))
+            case (notes.ENDED, at, place, version):
+                self._end(self._path(place), self._entry(version, content_at), at)
+            case (notes.TOUCHED, _, place, thread):
+                folder = parent(str(self._path(place)))
+                self.touched[folder] = self._commands[thread]
+                self._note_below(folder, self._commands[thread])
+            case (notes.COMMAND, _, thread, line, starts):
+                words = [decode(word) for word in line.removesuffix(b"\0").split(b"\0")] if line else []
+                self._commands[thread] = Command(storable(shlex.join(words)[:_LONGEST_COMMAND]), starts)
+            case (notes.UNHEARD, at, thread, server) if self.author_of(self._commands[thread]) is Author.AGENT:
+                reason = f"it handed work to {decode(server)}" if server else "one of its writes could not be read"
+                self._set_doubt(Cause.HANDED_OVER, Doubt(reason), at)
+            case (notes.ABSENT, at):
+                self._set_doubt(Cause.NO_WITNESS, Doubt(NO_WITNESS), at)
+            case (notes.PRIVILEGED, _, _, program):
+                self.privileged.append(storable(os.path.basename(decode(program))))
+            case (notes.HEADER, _, version, boot):
+                if version > notes.FORMAT:
+                    raise StoreError(f"{self.log} was written by a newer sssf. Upgrade.")
+                self._reader.has_gaps |= boot != _boot()
+            case (kind, at, *fields):
+                self._take_own(kind, at, fields)
+
+    def _take_own(self, kind: str, at: int, fields: list[Any]) -> None:
+        if kind == _DOUBT:
+            self._set_doubt(Cause(fields[0]), Doubt(fields[1], frozenset(fields[2])), at)
+        elif kind == _STARTS:
+            insort(self._starts, (fields[0], Author(fields[1]) if fields[1] else None), key=lambda each: each[0])
+        elif kind == _BASELINE:
+            self._forget_before(fields[0])
+        elif kind == _CLAIM:
+            self._settled = self.claimed[fields[0]] = self._order
+        elif kind == _STEP:
+            key, order, before, after, unheard = fields
+            self._settled = self._order
+            before = _value(before)
+            step = Step(order, before, before if fields[2] == after else _value(after), Author(unheard), ended=at)
+            self.noted.setdefault(key, []).append(step)
+
+    def _path(self, place: bytes | int) -> str | int:
+        if isinstance(place, int):
+            return place
+        path = decode(place)
+        return "" if f"{path}/" == self._prefix else path.removeprefix(self._prefix)
+
+    def _entry(self, version: notes.Version, content_at: int) -> Entry | None:
+        if not version:
+            return None
+        mode, size, mtime, ctime, inode, is_copied, link = version
+        entry = Entry(mode, "", size, mtime, ctime, inode)
+        if is_copied or link:
+            self._contents[entry] = link or content_at
+        return entry
+
+    def _begin(self, path: str | int, command: Command, before: Entry | None) -> None:
+        unheard = self.unheard_author(str(path), before)
+        self.heard.setdefault(path, []).append(Step(self._order, before, UNKNOWN, unheard, command))
+        self.unfinished.add(path)
+        if isinstance(path, str):
+            self._changed.add(path)
+            self._note_below(parent(path), command)
+
+    def _end(self, path: str | int, after: Entry | None, at: int) -> None:
+        if path not in self.unfinished:
+            return
+        self.unfinished.remove(path)
+        steps = self.heard[path]
+        last = steps[-1]
+        last.after, last.ended = after, at
+        if len(steps) > 1 and self._follows_on(steps[-2], last):
+            for version in (steps[-2].after, last.before):
+                if isinstance(version, Entry) and version not in (steps[-2].before, after):
+                    self._drop_content(version)
+            last.before, last.unheard = steps[-2].before, steps[-2].unheard
+            del steps[-2]
+        if last.before is None and after is None and len(steps) == 1:
+            del self.heard[path]
+        if isinstance(path, str):
+            self._changed.add(path)
+
+    def _follows_on(self, earlier: Step, later: Step) -> bool:
+        """Whether two steps can be kept as one. Outside a tool call, word of a person's key may be still to come."""
+        if earlier.order <= self._settled or earlier.after is UNKNOWN or later.before is UNKNOWN:
+            return False
+        is_known = not self._starts or self._starts[-1][1] is Author.AGENT or earlier.command == later.command
+        is_one_author = is_known and self.author_of(earlier.command) is self.author_of(later.command)
+        return is_one_author and is_same_version(earlier.after, later.before)
+
+    def _drop_content(self, entry: Entry) -> None:
+        if isinstance(link := self._contents.pop(entry, None), bytes):
+            (self.folder / os.fsdecode(link)).unlink(missing_ok=True)
+
+    def _note_below(self, folder: str, command: Command) -> None:
+        for above in (folder, *ancestors(folder)):
+            if self.written_below.get(above) is command:
+                return
+            self.written_below[above] = command
+
+    def _set_doubt(self, cause: Cause, doubt: Doubt, at: int) -> None:
+        if doubt.reason:
+            self.doubts[cause] = doubt
+            self._doubted_since = self._doubted_since or at
+        elif self.doubts.pop(cause, None) and not self.doubts and self._doubted_since:
+            self._doubted_times.append((self._doubted_since - _CLOCK_STEP, at - _CLOCK_STEP))
+            self._doubted_since = None
+
+    def _forget_before(self, baseline: int) -> None:
+        """A step that was going on as the baseline was taken begins from there."""
+        self.heard = {
+            path: kept
+            for path, steps in self.heard.items()
+            if (kept := [step for step in steps if not step.ended or step.ended >= baseline])
+        }
+        for steps in self.heard.values():
+            if not steps[0].ended:
+                steps[0].before = UNKNOWN
+        self._changed = {path for path in self.heard if isinstance(path, str)}
+        self.noted = {}
+        self.claimed = {}
+        self.touched = {}
+        self.written_below = {}
+        self._settled = self._order

@@ -1,0 +1,166 @@
+"""From the writes to git's files to the steps of one ref or one index entry.
+
+Git's files have many writers. An agent's `git status` rewrites the whole index, and owns none of it.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from sssf.core.base.errors import EXPECTED, StoreError
+from sssf.core.base.model.change import Author
+from sssf.core.base.model.entry import Entry, Value
+from sssf.core.base.text import decode
+from sssf.core.guard.authors.evidence import Evidence
+from sssf.core.guard.authors.steps import UNKNOWN, Step, Unknown, is_same_version
+from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.git.index import Index, is_index_file
+from sssf.core.store.tree.git.state import GitState
+
+# What happened to each entry or ref between two versions of a file.
+Differences = dict[str, tuple[str | None, str | None]]
+# A value that no ref or index entry has, so that a step which begins with it leaves a gap before it.
+_ANYTHING = "?"
+
+
+def _packed(text: str) -> dict[str, str]:
+    lines = (line.split(" ", 1) for line in text.splitlines() if not line.startswith(("#", "^")) and " " in line)
+    return {name: value for value, name in lines}
+
+
+def _on_disk(place: str) -> Entry | None:
+    with suppress(OSError):
+        return Entry.of(os.lstat(place))
+    return None
+
+
+class GitSteps:
+    """For one repository. `base` is its state at the snapshot."""
+
+    def __init__(self, evidence: Evidence, root: str, base: GitState) -> None:
+        self._evidence = evidence
+        self._root = root
+        self._base = base
+        self._dirs = base.dirs
+        self._index_changes = lru_cache(256)(self._compare_indexes)
+        self._packed_changes = lru_cache(256)(self._compare_packed_refs)
+        self._packed_on_disk = lru_cache(1)(self._read_packed_refs)
+
+    def _heard(self, place: str) -> list[Step]:
+        return self._evidence.heard.get(place.removeprefix(f"{self._root}/"), [])
+
+    def of_index_entry(self, path: str) -> list[Step]:
+        place = f"{self._dirs.git_dir}/index"
+        if not (steps := self._heard(place)) or self._has_one_writer(place):
+            return self._as_a_whole(place)
+        found = []
+        for step in steps:
+            before = self._base.files.get(place) if step.before is UNKNOWN else step.before
+            changes = self._index_changes(before, _on_disk(place) if step.after is UNKNOWN else step.after)
+            if changes is None:
+                return self._as_a_whole(place)
+            if change := changes.get(path.removeprefix(self._dirs.prefix)):
+                found.append(replace(step, before=change[0], after=change[1]))
+        return found
+
+    def of_ref(self, name: str) -> list[Step]:
+        tables = f"{self._dirs.git_dir if name == 'HEAD' else self._dirs.common_dir}/reftable/tables.list"
+        if tables in self._base.files:
+            return self._as_a_whole(tables)
+        if name == refs.STASH:
+            return self._as_a_whole(f"{self._dirs.common_dir}/logs/{name}")
+        folder = self._dirs.git_dir if name == "HEAD" else self._dirs.common_dir
+        # Packing removes a ref's own file, and changes nothing.
+        loose = [step for step in self._heard(f"{folder}/{name}") if "pack-refs" not in step.command.line]
+        steps = [self._of_loose_ref(name, step) for step in loose]
+        return steps if any(step.after is None for step in steps) else [*steps, *self._of_packed_ref(name)]
+
+    def _has_one_writer(self, place: str) -> bool:
+        """Whether the agent's steps lead all the way from the snapshot's version of this file to the present one."""
+        last: Value | Unknown = self._base.files.get(place)
+        for step in self._heard(place):
+            if not _meets(last, step.before) or self._evidence.author_of(step.command) is Author.OTHER:
+                return False
+            last = step.after
+        return _meets(last, _on_disk(place))
+
+    def _as_a_whole(self, place: str) -> list[Step]:
+        """For a file that is not read key by key. If others wrote it too, nobody can say whose a key is."""
+        steps = [step for step in self._heard(place) if self._evidence.author_of(step.command) is Author.AGENT]
+        if not steps:
+            return []
+        if self._has_one_writer(place):
+            return [replace(steps[-1], before=UNKNOWN, after=UNKNOWN, ended=0)]
+        return [replace(steps[-1], before=_ANYTHING, after=UNKNOWN, unheard=Author.UNSURE, ended=0)]
+
+    def _text(self, version: Value) -> str:
+        if not isinstance(version, Entry):
+            return ""
+        return decode(self._base.store.read(version.oid or self._evidence.with_content(version).oid))
+
+    def _of_loose_ref(self, name: str, step: Step) -> Step:
+        def value(version: Value | Unknown) -> Value | Unknown:
+            with suppress(*EXPECTED):
+                if isinstance(version, Entry):
+                    return self._text(version).strip()
+            return UNKNOWN
+
+        after = None if step.after is None else value(step.after)
+        before = value(step.before)
+        packed_refs = _on_disk(f"{self._dirs.common_dir}/packed-refs")
+        if packed_refs and (not step.ended or packed_refs.mtime < step.ended):
+            # Without a file of its own, a ref has its packed value.
+            packed = self._packed_on_disk(packed_refs).get(name)
+            if step.after is None:
+                after = packed
+            if step.before is None and packed not in (None, after):
+                before = packed
+        return replace(step, before=before, after=after)
+
+    def _of_packed_ref(self, name: str) -> Iterator[Step]:
+        for step in self._heard(f"{self._dirs.common_dir}/packed-refs"):
+            if step.before is UNKNOWN or step.after is UNKNOWN or "pack-refs" in step.command.line:
+                continue
+            changes = self._packed_changes(step.before, step.after)
+            if changes is None:
+                yield replace(step, before=_ANYTHING, after=UNKNOWN, unheard=Author.UNSURE)
+            elif name in changes:
+                yield replace(step, before=UNKNOWN, after=changes[name][1])
+
+    def _read_packed_refs(self, version: Entry) -> dict[str, str]:
+        with suppress(OSError):
+            return _packed(decode(Path(self._dirs.common_dir, "packed-refs").read_bytes()))
+        return {}
+
+    def _compare_packed_refs(self, before: Value, after: Value) -> Differences | None:
+        try:
+            old, new = _packed(self._text(before)), _packed(self._text(after))
+        except EXPECTED:
+            return None
+        return {name: (old.get(name), new.get(name)) for name, _ in old.items() ^ new.items()}
+
+    def _compare_indexes(self, before: Value, after: Value) -> Differences | None:
+        try:
+            return self._index(before).differences(self._index(after))
+        except EXPECTED:
+            return None
+
+    def _index(self, version: Value) -> Index:
+        git_dir, store = self._dirs.git_dir, self._base.store
+        if not isinstance(version, Entry):
+            return Index(store, self._dirs, {})
+        if is_same_version(version, self._base.files.get(f"{git_dir}/index")):
+            return self._base.index
+        if oid := self._evidence.with_content(version).oid:
+            shared = {name: f"{git_dir}/{name}" for name in filter(is_index_file, os.listdir(git_dir))}
+            return Index(store, self._dirs, shared | {"index": str(store.blobs / oid)})
+        if is_same_version(version, _on_disk(f"{git_dir}/index")):
+            return Index.on_disk(store, self._dirs)
+        raise StoreError("that version of the index was not held")
+
+
+def _meets(one: Value | Unknown, other: Value | Unknown) -> bool:
+    return one is UNKNOWN or other is UNKNOWN or is_same_version(one, other)
