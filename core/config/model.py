@@ -51,6 +51,7 @@ class Inheritable(Section):
     idle_timeout_seconds: Amount | None = None
     on_breach: Annotated[OnBreach, BeforeValidator(lowered)] = OnBreach.FAIL
     on_loss: Annotated[OnLoss, BeforeValidator(lowered)] = OnLoss.AUTO
+    witness: bool = True
     # Where this is unset, the kind of run decides.
     block_edits: bool | None = None
     fence: Fence = Field(default_factory=lambda: Fence(enabled=False))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from sssf.core.base.model.change import DISCARDED, Change, Outcome
+from sssf.core.base.model.change import DISCARDED, Author, Change, Outcome
 from sssf.core.base.model.entry import Kind
 from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.base.text import count, visible
@@ -111,6 +111,8 @@ def notice_of_removed_output(changes: list[Change], run: str) -> str:
 def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
     """Give the record what a later `restore` needs. That moves no branch, unless the branch was lost."""
     real = [c for c in changes if not c.in_copy and not c.is_reverted and c.outcome is not Outcome.MINE]
+    real = [change for change in real if change.author is not Author.OTHER]
+    record.tangled = [change.path for change in real if change.is_tangled]
     record.left = []
     for change in real:
         if change.lost or (change.outcome is Outcome.WAIVED and not change.verdict.breach):
@@ -172,7 +174,7 @@ class ChangeLog:
         added = removed = None
         if change.secret or (change.file and self._trace.secrets.has_file_in(change.file)):
             words.append("This file may hold secrets, so its diff is left out.")
-        elif with_diff and change.verdict.rule not in (Rule.IGNORED, Rule.IN_USE):
+        elif with_diff and change.verdict.rule not in (Rule.IGNORED, Rule.IN_USE, Rule.OTHERS):
             content = describe(change, self._store)
             words = content.words
             if content.diff:
@@ -195,6 +197,8 @@ class ChangeLog:
             added=added,
             removed=removed,
             diff=patch,
+            author=change.author,
+            command=change.command,
             tool_call=_tool_call(change.calls),
             decided_by=change.decided_by,
         )

@@ -13,6 +13,7 @@ from sssf.core.config.loading import Config
 from sssf.core.engine.confinement import Confinement
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.data_folder import data_folder, write_data
+from sssf.core.engine.witnessing import Witnessing
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.history.writer import Trace
@@ -34,6 +35,7 @@ class RunContext:
     record: RunRecord
     report: RunReport
     confinement: Confinement
+    witnessing: Witnessing
     origin: Snapshot | None = None
     seq: int = 0
     # Paths and content ids that an earlier process of this run left uncommitted. They are not the user's work.

@@ -92,6 +92,15 @@ def harm_in(changes: Iterable[Change]) -> str:
     return told and f"the agent {told}"
 
 
+def protected_by_others(changes: Iterable[Change]) -> str:
+    paths = [change.path for change in changes if change.others_changed_protected and change.outcome is None]
+    return (
+        f"someone else changed {name_or_count(paths)}, which is protected, and checks may depend on that"
+        if paths
+        else ""
+    )
+
+
 def outcome_of(ending: Ending, changes: list[Change], boundary: Boundary) -> PhaseOutcome:
     """`changes` have their final outcomes."""
     rejected = [change for change in changes if change.outcome is Outcome.REJECTED]

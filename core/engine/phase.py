@@ -2,12 +2,12 @@
 
 import select
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
-from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.commands import Approve, SendBack
 from sssf.core.base.protocol.events import DecisionDue, Noticed, State
@@ -24,12 +24,14 @@ from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.live.reverts import DecisionLog, Reverts
 from sssf.core.engine.live.view import LiveView
 from sssf.core.engine.notes import AgentNotes
-from sssf.core.engine.outcome import Ending, PhaseOutcome, harm_in, outcome_of
+from sssf.core.engine.outcome import Ending, PhaseOutcome, harm_in, outcome_of, protected_by_others
 from sssf.core.engine.output import Echo
 from sssf.core.engine.process_loop import Limits, Listener, ProcessLoop, never
 from sssf.core.engine.sidecar import Sidecar
 from sssf.core.engine.spec import PhaseSpec
+from sssf.core.engine.witnessing import PRIVILEGES_DENIED
 from sssf.core.guard.authors.attribution import OpenCall
+from sssf.core.guard.authors.evidence import Cause, Doubt
 from sssf.core.guard.guard import Guard
 from sssf.core.store.state.checkpoints import Moment
 from sssf.core.store.state.documents import PhaseRecord
@@ -62,6 +64,7 @@ class Phase:
         self._reverts = Reverts(self.view, self.decisions)
         self.actions = Actions(run, self.view, self.processes, self._reverts)
         self._sidecars: list[Sidecar] = []
+        self._authors_known = events.AuthorsKnown(None, "")
         self._settle_copy: Settle | None = None
 
     @property
@@ -84,6 +87,30 @@ class Phase:
     def attribute_to(self, calls: Sequence[OpenCall] | str) -> None:
         for guard in self.view.guards:
             guard.attribute_to(calls)
+
+    def doubt(self, cause: Cause, reason: str, named: Collection[str] = ()) -> None:
+        """From now on, a change that the witness did not hear counts as the agent's. No `reason` ends that."""
+        evidence = self.real.authors.evidence
+        earlier = evidence.doubts.get(cause) if evidence else None
+        if evidence and earlier != (Doubt(reason, frozenset(named)) if reason else None):
+            if not self.view.is_scanned:
+                self.real.refresh()
+            self.real.authors.set_doubt(cause, reason, named)
+
+    def hear_witness(self) -> None:
+        """Pass on what the witness has learned that is no change to a file."""
+        if not (evidence := self.real.authors.evidence):
+            return
+        self.real.authors.listen()
+        while evidence.privileged:
+            text = PRIVILEGES_DENIED.format(evidence.privileged.pop())
+            self.warn(text, "privileges_denied")
+            self.notes.tell(text)
+        reasons = [doubt.reason for doubt in evidence.doubts.values()]
+        news = events.AuthorsKnown(self.run.witnessing.heard_all, reasons[-1] if reasons else "")
+        if news != self._authors_known:
+            self._authors_known = news
+            self.notify(news)
 
     def _note_change(self, paths: set[str]) -> None:
         self.processes.note_activity()
@@ -157,7 +184,10 @@ class Phase:
         if not is_sandboxed:
             launch = self.run.confinement.wrap(self.spec, launch)
         self._remember(tree := ProcessTree.new(gentle=self.spec.commits))
-        running = RunningCommand(tree, launch.argv, launch.cwd, launch.env, stdin)
+        if not (witness := self.run.witnessing.settings(self.real.snapshot, argv[0], cwd, env)):
+            self.doubt(Cause.NO_WITNESS, events.NO_WITNESS)
+        running = RunningCommand(tree, launch.argv, launch.cwd, launch.env, stdin, witness)
+        self.run.witnessing.note_started(running)
         try:
             self.run.trace.start_process(self.run.id, "agent", self.report.agent, running.tree.keeper, " ".join(argv))
         except BaseException:
@@ -227,6 +257,7 @@ class Phase:
             self.view.look(ready)
         for sidecar in self._sidecars:
             sidecar.attend(ready)
+        self.hear_witness()
         self.view.publish()
         if self._is_looking and not self.actions.is_editing:
             self._apply_policy()
@@ -259,8 +290,10 @@ class Phase:
     def after_process(self) -> None:
         """Judge the tree. Call it when no process is left."""
         self.view.scan()
+        self.hear_witness()
         self.view.take_new_breaches()
         if not self.spec.watching:
+            self.doubt(Cause.NO_WITNESS, "")
             self.real.scanner.git.clear_stale_locks()
         if self.view.breaches and self.spec.on_breach == "revert":
             self._revert_by_policy(lambda change: True)
@@ -268,9 +301,9 @@ class Phase:
     @property
     def _harm(self) -> str:
         """Why a person must see this phase, if one must. A check is the user's own command, and may do as it likes."""
-        if self.spec.kind != "agent" or self.spec.watching or self.spec.boundary.loss_is_warning:
-            return ""
-        return harm_in(self.real.open.values())
+        changes = self.real.open.values()
+        may_harm = self.spec.kind == "agent" and not self.spec.watching and not self.spec.boundary.loss_is_warning
+        return "; ".join(filter(None, (harm_in(changes) if may_harm else "", protected_by_others(changes))))
 
     def conclude(self, due: DecisionDue) -> SendBack | None:
         """Returns for an accepted phase, or with comments for another round. Anything else raises."""
@@ -279,7 +312,9 @@ class Phase:
         breached = bool(self.view.breaches)
         if breached and self.spec.on_breach == "stop" and not self.spec.watching:
             raise PhaseFailed(due.problem)
-        if self.spec.watching or (self.run.operator.attended and (self.spec.always_ask or breached or self._harm)):
+        is_tangled = any(change.is_tangled for change in self.real.open.values())
+        must_ask = self.spec.always_ask or breached or is_tangled or self._harm
+        if self.spec.watching or (self.run.operator.attended and must_ask):
             return self.review(due)
         if breached or due.problem:
             raise PhaseFailed(due.problem)
@@ -324,7 +359,7 @@ class Phase:
             )
         if self.spec.commits:
             # That the index follows a commit is no news.
-            changes = [change for change in changes if change.file or change.breach or change.is_incidental]
+            changes = [c for c in changes if c.file or c.breach or (c.is_incidental and c.author is not Author.OTHER)]
         if not ending.needs_person and not self.run.operator.attended:
             ending = replace(ending, needs_person=self._harm)
         outcome = outcome_of(ending, changes, self.guard.boundary)
@@ -344,6 +379,7 @@ class Phase:
         if notice := notice_of_removed_output(self.report.changes, self.run.id):
             self.notify(Noticed(notice))
         self.record.adopted, self.record.waived = self.real.rulings
+        self.record.others = self.real.others_edits
         closing.write_down(self.report, self.record, self.view.change_log, self.run.trace, workspace.ledger)
         self.run.save()
         if self.processes.log.data:

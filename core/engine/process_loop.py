@@ -71,6 +71,10 @@ class ProcessLoop:
         return self._running is not None
 
     @property
+    def running(self) -> RunningCommand | None:
+        return self._running
+
+    @property
     def is_paused(self) -> bool:
         return self._paused_at is not None
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, StoreError, UsageError, explain
-from sssf.core.base.model.entry import Delta, Kind
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.events import Noticed, Operator
@@ -28,7 +29,9 @@ from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.outcome import Ending, PhaseOutcome
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec, Result
+from sssf.core.engine.witnessing import Witnessing
 from sssf.core.engine.workspace import Workspace
+from sssf.core.guard.authors.evidence import WATCHING, Cause
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.options import GuardOptions, Mode, UsersWork
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
@@ -48,6 +51,8 @@ class RunOver(Exception):
 
 class Run(RunContext):
     _checkpointer: Checkpointer | None = None
+    # When the full scan for the last verdict began, as a `time.time_ns` value.
+    _judged_at = 0
 
     def _snapshot(self, spec: PhaseSpec) -> Snapshot:
         self.progress(0, 0, "")
@@ -118,7 +123,14 @@ class Run(RunContext):
         if self.record.allowed and not spec.in_copy:
             accepted = (*spec.boundary.accepted, *self.record.allowed)
             spec = replace(spec, boundary=replace(spec.boundary, accepted=accepted))
+        taken = self._judged_at if spec.continues else time.time_ns()
         snapshot = self._snapshot(spec)
+        evidence = self.witnessing.evidence(snapshot)
+        evidence.note_baseline(taken)
+        if not spec.continues:
+            evidence.note_doubt(Cause.HANDED_OVER, "")
+            evidence.note_doubt(Cause.NO_WITNESS, WATCHING if spec.watching else "")
+        evidence.catch_up()
         # Under `watch`, all that stands at a new baseline is the user's.
         if spec.watching or not self.origin:
             self.origin = snapshot
@@ -130,9 +142,11 @@ class Run(RunContext):
         record = PhaseRecord(phase_id, self.id, spec.name, snapshot.id, self.origin.id, spec.boundary, spec.watching)
         record.save(self.workspace.ledger, OPEN)
         if spec.watching:
-            options = GuardOptions(Mode.WATCH, UsersWork(self.origin, self.inherited))
+            options = GuardOptions(Mode.WATCH, UsersWork(self.origin, self.inherited), evidence=evidence)
         else:
-            options = GuardOptions(Mode.RUN, UsersWork(self.origin, self.inherited, self.users_versions))
+            options = GuardOptions(
+                Mode.RUN, UsersWork(self.origin, self.inherited, self.users_versions), evidence=evidence
+            )
         guard = Guard(self.snapshotter, snapshot, spec.boundary, self.workspace.ledger, options)
         if not self._checkpointer:
             room = self.config.settings.retention.max_size_mb * 2**20
@@ -154,9 +168,12 @@ class Run(RunContext):
             if written:
                 known = secret_files.files_in(phase.real.snapshot.manifest, phase.real.boundary)
                 secret_files.learn(self.secrets, [*written, *known], self.workspace.store)
+            self._judged_at = phase.view.scanned_at
+            self.report.witness = bool(self.witnessing.heard_all)
+            others = {delta.path: delta.new for delta in phase.real.others_edits}
+            self.users_versions.update(others)
+            self._note_others(others, phase.report.changes)
             self._credit(work_in(phase.report.changes), outcome.credits_work)
-            for deltas in phase.real.rulings.adopted.values():
-                self.users_versions.update((delta.path, delta.new) for delta in deltas if delta.kind is Kind.FILE)
             phase.write_down()
         finally:
             phase.report.hide(self.secrets)
@@ -167,6 +184,16 @@ class Run(RunContext):
             with suppress(StoreError):
                 mirror.update(self.trace, self.config.mirror, self.id)
         return outcome
+
+    def _note_others(self, others: dict[str, Entry | None], changes: list[Change]) -> None:
+        """So that a commit does not take their edits to the run's files for a fix by hand."""
+        record = self.record
+        ours = {delta.path for delta in record.uncommitted + record.provisional}
+        record.others_versions.update((path, others[path]) for path in others.keys() & ours)
+        for delta in work_in(changes):
+            record.others_versions.pop(delta.path, None)
+        if not self.operator.attended:
+            record.tangled += (change.path for change in changes if change.is_tangled and change.stands)
 
     def _credit(self, work: list[Delta], accepted: bool) -> None:
         record = self.record
@@ -214,7 +241,22 @@ def conduct(
         if config.fence is not None:
             record.fence = config.fence
         confinement = stack.enter_context(closing(Confinement(workspace, config, record.fence)))
-        run = Run(workspace, config, operator, controls, trace, snapshotter, record, RunReport(record.id), confinement)
+        if config.witness is not None:
+            record.witness = config.witness
+        witnessing = Witnessing(workspace, record.id, record.witness, config.settings.defaults.witness)
+        stack.callback(lambda: witnessing.close(bool(workspace.ledger.find(kind="phase", run=record.id, state=OPEN))))
+        run = Run(
+            workspace,
+            config,
+            operator,
+            controls,
+            trace,
+            snapshotter,
+            record,
+            RunReport(record.id),
+            confinement,
+            witnessing,
+        )
         report = run.report
         title = f"{record.workflow}: {record.request}" if record.steps else record.request
         operator.notify(

@@ -1,12 +1,15 @@
 """Gathering the facts about one changed path, for the judge."""
 
 import os
+from collections import ChainMap
+from dataclasses import replace
 
 from sssf.core.base.model.change import Change, have_same_result
-from sssf.core.base.model.entry import Delta, Kind, file_among, parent, same
+from sssf.core.base.model.entry import Delta, Kind, ancestors, file_among, parent, same
 from sssf.core.base.policy.boundary import GIT_IGNORED, Facts, Rule, Verdict
 from sssf.core.base.text import count
 from sssf.core.guard.authors.attribution import Attribution
+from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.authors.in_use import InUse
 from sssf.core.guard.git.rules import GIT_BREACH
 from sssf.core.guard.judge import ChangeFacts, Fate
@@ -31,13 +34,16 @@ class FactFinder:
         self._scope = scope = scanner.scope
         self._rulings = rulings
         self._in_copy = mode is Mode.COPY
-        self.losses = Losses(scanner, users_work, rulings.adopted)
+        # By path: how others' changes have moved its baseline.
+        self.others: dict[str, list[Delta]] = {}
+        self.losses = Losses(scanner, users_work, ChainMap(rulings.adopted, self.others))
         self.typed_work = TypedWork(scanner.differences, self.losses, is_watching=mode is Mode.WATCH)
         self.in_use = InUse(scope.root, scope.snapshot, watching=mode is Mode.WATCH)
         self.attribution = Attribution()
 
     def facts_of(self, path: str, earlier: Change | None) -> ChangeFacts | None:
         """None if there is nothing to list. `earlier` is this path's change as it was last judged."""
+        self.others.pop(path, None)
         facts = self._what_changed(path)
         open_in = self.in_use.process_of(path, self._scanner.differences.live) if facts else ""
         if not open_in:
@@ -75,34 +81,66 @@ class FactFinder:
             return self._of_git(of_git)
         if "/.git/" in f"/{path}" and path not in scanner.differences.files:
             return None
-        if deltas := scanner.deltas_at(path):
+        if deltas := self._deltas_at(path):
             if facts := self._of_tree(path, deltas):
                 return facts
         elif written := scanner.differences.inside(path):
             return self._of_output_folder(path, written)
         elif example := scanner.written_folders.get(path):
             note = f"Written to, for example at {example}. What is in this folder is not held."
-            return ChangeFacts(path, (), GIT_IGNORED, left_alone=True, fate=Fate(note=note, unheld=(path,)))
+            facts = ChangeFacts(path, (), GIT_IGNORED, left_alone=True, fate=Fate(note=note, unheld=(path,)))
+            facts.author, facts.command = scanner.authors.of_folder(path)
+            return facts
         # A path that only one of the agent's commits changes.
         return self._of_git(of_git) if of_git else None
 
+    def _deltas_at(self, path: str) -> list[Delta]:
+        """A file that is as at its baseline may be so because the agent wiped what someone else had written."""
+        scanner = self._scanner
+        deltas = scanner.deltas_at(path)
+        if file_among(deltas) or path in scanner.differences.files or not scanner.authors.has_heard_of(path):
+            return deltas
+        live = scanner.differences.live
+        for folder in reversed(list(ancestors(path))):
+            if live[folder].closed if folder in live else self._scope.closed_by_rules(folder):
+                return deltas
+        if os.path.isabs(path) or self._scope.in_output_folder(path):
+            return deltas
+        return [Delta(Kind.FILE, path, live.entry(path), live.entry(path)), *deltas]
+
+    def _shares(self, path: str, deltas: list[Delta]) -> Shares:
+        shares = self._scanner.authors.shares(deltas)
+        if shares.others:
+            self.others.setdefault(path, []).extend(shares.others)
+        return shares
+
     def _of_start_up_file(self, path: str) -> ChangeFacts | None:
-        if not (deltas := self._scanner.deltas_at(path)):
+        shares = self._shares(path, self._scanner.deltas_at(path))
+        # Outside the work tree, what others do is no concern of this run.
+        if not shares.agents:
             return None
-        fate = self.losses.of_start_up_file(deltas[0])
-        return ChangeFacts(path, tuple(deltas), _AT_HOME, path, secret=True, left_alone=not fate.lost, fate=fate)
+        fate = self.losses.of_start_up_file(shares.agents[0])
+        facts = ChangeFacts(
+            path, tuple(shares.agents), _AT_HOME, path, secret=True, left_alone=not fate.lost, fate=fate
+        )
+        return _made_by(shares, facts)
 
     def _of_output_folder(self, path: str, written: list[Delta]) -> ChangeFacts:
         """One row for all that was written in a folder like `build/`."""
         replaced = []
+        author, command = self._scanner.authors.of_folder(path)
         if self._scope.is_full_scan or len(written) <= _MOST_OUTPUT_FOLLOWED:
-            replaced = [delta for delta in written if self.losses.can_restore_output(delta)]
+            shares = self._shares(path, written)
+            author, command = shares.author, shares.command
+            replaced = [delta for delta in shares.agents if self.losses.can_restore_output(delta)]
         folder = Delta(
             Kind.FILE, path, self._scope.snapshot.manifest.entry(path), self._scanner.differences.live.entry(path)
         )
         note = f"Written to: {count(len(written), 'path')}, such as {written[0].path}."
         fate = Fate(note, replaced_ignored=bool(replaced))
-        return ChangeFacts(path, (folder, *replaced), GIT_IGNORED, left_alone=True, fate=fate)
+        return ChangeFacts(
+            path, (folder, *replaced), GIT_IGNORED, left_alone=True, fate=fate, author=author, command=command
+        )
 
     def _of_git(self, change: Change) -> ChangeFacts:
         deltas = change.deltas
@@ -119,11 +157,26 @@ class FactFinder:
             secret=change.secret,
             left_alone=change.left_alone,
             fate=Fate(change.note, lost=change.lost),
+            author=change.author,
+            command=change.command,
+            is_tangled=change.is_tangled,
         )
 
     def _of_tree(self, path: str, deltas: list[Delta]) -> ChangeFacts | None:
-        if not (facts := self._by_the_boundary(path, deltas)):
+        shares = self._shares(path, deltas)
+        file = file_among(deltas)
+        is_moved = any(delta.kind is Kind.MOVE for delta in deltas)
+        inside = self._shares(path, self._scanner.differences.inside(path) if file and not is_moved else [])
+        if inside.agents and not shares.agents:
+            # Someone else made or removed this folder of data, and the agent wrote in it.
+            shares = replace(inside, agents=deltas)
+        listed = (shares.agents, inside.agents) if shares.agents else (shares.others, inside.others)
+        if not listed[0] or not (facts := self._by_the_boundary(path, *listed)):
             return None
+        _made_by(shares, facts).is_tangled |= inside.is_tangled
+        boundary = self._scope.boundary
+        is_protected = facts.by_rule.breach and facts.by_rule.pattern in (*boundary.protected, *boundary.forbidden)
+        facts.others_changed_protected = is_protected and bool(file_among(shares.others))
         facts.set_up_by = self._scanner.git.tool_that_made(facts.deltas, facts.by_rule)
         if self._in_copy or not file_among(facts.deltas):
             return facts
@@ -131,12 +184,12 @@ class FactFinder:
         if checkouts.is_in_history_folder(path):
             return None
         facts.in_another_worktree = checkouts.is_in_a_live_worktree(path)
-        if not any(delta.kind is Kind.MOVE for delta in facts.deltas):
+        if shares.agents and not is_moved:
             facts.fate = self.losses.fate_of(facts.deltas, facts.by_rule)
             facts.deltas = self.losses.to_restore(facts.deltas, facts.fate)
         return facts
 
-    def _by_the_boundary(self, path: str, deltas: list[Delta]) -> ChangeFacts | None:
+    def _by_the_boundary(self, path: str, deltas: list[Delta], inside: list[Delta]) -> ChangeFacts | None:
         """None for our own files, and for a folder whose files are listed in its place."""
         scope = self._scope
         differences = self._scanner.differences
@@ -153,7 +206,7 @@ class FactFinder:
         is_data = is_folder and scope.in_data(path)
         came_or_went = is_folder and len(folders) == 1
         if came_or_went and not is_data and not folders[0].closed and not folders[0].is_empty:
-            return self._by_the_boundary(path, staged) if staged else None
+            return self._by_the_boundary(path, staged, []) if staged else None
         known = scope.facts(path, is_folder and not staged)
         is_not_judged = is_folder and not closed.isdisjoint(_NOT_JUDGED)
         if scope.repo_of(path)[1] == ".git" and not (is_folder and not before):
@@ -171,7 +224,6 @@ class FactFinder:
         note = ""
         if move:
             note = f"Moved to {move.after}." if path == move.before else f"Moved here from {move.before}."
-        inside = [] if move or not file else differences.inside(path)
         return ChangeFacts(
             path or ".",
             (*deltas, *filter(_can_be_put_back, inside)),
@@ -211,6 +263,13 @@ class FactFinder:
         held = (delta.path for delta in facts.deltas if delta.old and delta.old.has_bytes)
         files = [path for path in held if not self._scope.is_disposable(path)]
         return bool(files) and all(map(boundary.is_in_writes, files))
+
+
+def _made_by(shares: Shares, facts: ChangeFacts) -> ChangeFacts:
+    facts.author = shares.author
+    facts.command = shares.command
+    facts.is_tangled = shares.is_tangled
+    return facts
 
 
 def _can_be_put_back(delta: Delta) -> bool:

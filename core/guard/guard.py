@@ -6,11 +6,12 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from sssf.core.base.model.change import Change
-from sssf.core.base.model.entry import Delta
+from sssf.core.base.model.change import Author, Change
+from sssf.core.base.model.entry import Delta, Kind, compose
 from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.base.system.open_files import with_companions
 from sssf.core.guard.authors.attribution import OpenCall
+from sssf.core.guard.authors.authors import Authors
 from sssf.core.guard.authors.in_use import may_be_database
 from sssf.core.guard.facts import FactFinder
 from sssf.core.guard.journal import Journal
@@ -38,11 +39,16 @@ class Guard:
         self.snapshot = snapshot
         self.in_copy = options.mode is Mode.COPY
         self.rulings = options.rulings or Rulings({}, {})
-        self.scanner = Scanner(snapshotter, snapshot, boundary, options.mode, self.rulings.adopted)
+        assumed = Author.AGENT if self.in_copy else Author.UNSURE
+        self.authors = Authors(
+            snapshotter.root, snapshot, snapshotter.store, options.evidence, assumed, boundary.fold_case
+        )
+        self.scanner = Scanner(snapshotter, snapshot, boundary, options.mode, self.rulings.adopted, self.authors)
         self.scope = self.scanner.scope
         self.finder = FactFinder(self.scanner, options.mode, options.users_work or UsersWork(snapshot), self.rulings)
         self.holder = Holder(snapshotter, self.scope)
-        self.journal = Journal(Restorer(snapshotter.root, snapshotter.store, snapshot.algorithm), ledger)
+        restorer = Restorer(snapshotter.root, snapshotter.store, snapshot.algorithm)
+        self.journal = Journal(restorer, ledger, self.authors.note_ours)
         # By path: what differs now, and what was reverted or called the user's and has not changed since.
         self.open: dict[str, Change] = {}
         self.settled: dict[str, Change] = {}
@@ -56,7 +62,15 @@ class Guard:
 
     @property
     def changes(self) -> list[Change]:
-        return sorted((self.settled | self.open).values(), key=lambda change: change.rank)
+        rows = filter(None, map(self.row_of, self.settled.keys() | self.open.keys()))
+        return sorted(rows, key=lambda change: change.rank)
+
+    def row_of(self, path: str) -> Change | None:
+        """A revert stays on the list, though what is left of the change is someone else's."""
+        return self.open[path] if self.has_agents_change(path) else self.settled.get(path) or self.open.get(path)
+
+    def has_agents_change(self, path: str) -> bool:
+        return path in self.open and self.open[path].author is not Author.OTHER
 
     @property
     def breaches(self) -> list[Change]:
@@ -64,8 +78,15 @@ class Guard:
 
     @property
     def has_work_left(self) -> bool:
-        """Whether an earlier look left git's state, or the search for some loss, to a later one."""
-        return self.scanner.git_is_stale or bool(self.finder.losses.postponed)
+        """Whether an earlier look left git's state, the search for some loss or a write's end to a later one."""
+        return self.scanner.git_is_stale or bool(self.finder.losses.postponed) or self.authors.is_waiting
+
+    @property
+    def others_edits(self) -> list[Delta]:
+        """How files' baselines have moved from the snapshot: by others' changes, and by what a person has claimed."""
+        claimed = (delta for deltas in self.rulings.adopted.values() for delta in deltas)
+        heard = (delta for deltas in self.finder.others.values() for delta in deltas)
+        return compose(delta for delta in (*claimed, *heard) if delta.kind is Kind.FILE)
 
     def take_updated(self) -> set[str]:
         updated, self.updated = self.updated, set()
@@ -85,7 +106,8 @@ class Guard:
 
     def judge_again(self, paths: set[str]) -> None:
         """Judge these paths, and the others whose verdict may depend on them."""
-        paths = paths | {part for path in paths for part in with_companions(path) if part in self.open}
+        paths = paths | self.scanner.take_news_of_authors()
+        paths |= {part for path in paths for part in with_companions(path) if part in self.open}
         self._judge(paths | self.finder.losses.begin_look(self.open.values() if paths else ()))
         in_use = self.finder.in_use
         if (self._must_look_for_writers or in_use.is_unsure) and (self.scope.is_full_scan or in_use.is_rested):
@@ -121,7 +143,7 @@ class Guard:
         if attribution.calls and self.snapshotter.watcher.is_exact:
             self.refresh(git=False)
         for path, labels in attribution.announce(calls).items():
-            if path in self.open:
+            if path in self.open and self.open[path].author is not Author.OTHER:
                 self.open[path] = replace(self.open[path], calls=labels)
                 self.updated.add(path)
 

@@ -1,7 +1,7 @@
 """Every change that we make to a tree, written down before it is made, so that it can be finished or undone."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from sssf.core.base.model.entry import Delta, Kind, compose, same
@@ -57,7 +57,10 @@ def in_effect(ledger: Ledger) -> set[str]:
 class Journal:
     """With no ledger nothing is written down, which suits a throwaway copy."""
 
-    def __init__(self, restorer: Restorer, ledger: Ledger | None) -> None:
+    def __init__(
+        self, restorer: Restorer, ledger: Ledger | None, on_steps: Callable[[list[Delta]], None] | None = None
+    ) -> None:
+        self._on_steps = on_steps
         self.restorer = restorer
         self._ledger = ledger
 
@@ -84,6 +87,8 @@ class Journal:
                 action.steps.append(step)
             elif reached.get(step.key, step) is None and step.before is not None:
                 action.steps.append(step._replace(after=None))
+        if self._on_steps:
+            self._on_steps([step for step in action.pending if step.key not in failures])
         action.pending = []
         self._save(action)
         return failures

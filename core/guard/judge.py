@@ -3,9 +3,12 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.model.entry import Delta, Kind
 from sssf.core.base.policy.boundary import Rule, Verdict
+
+NOT_THE_AGENTS = Verdict(Rule.OTHERS, False, "not the agent's")
+_PROTECTED_NOTE = "Someone else changed this protected path, and the checks may depend on it."
 
 
 class Fate(NamedTuple):
@@ -51,6 +54,11 @@ class ChangeFacts:
     # The process outside the run that has the file open for writing, and whether most of the file has gone even so.
     open_in: str = ""
     is_mostly_wiped: bool = False
+    # Who made `deltas`. If the agent had any part in the change, they are that part alone.
+    author: Author = Author.AGENT
+    command: str = ""
+    is_tangled: bool = False
+    others_changed_protected: bool = False
     # The tool calls that could have made it. None where that is not known.
     calls: tuple[str, ...] | None = None
     # Who waived this very result.
@@ -63,6 +71,8 @@ def judge(facts: ChangeFacts, loss_is_breach: bool = False) -> Change | None:
     """None for a change that is not listed."""
     if facts.in_another_worktree and not facts.fate.lost:
         return None
+    if facts.author is Author.OTHER:
+        return _not_the_agents(facts)
     staged = tuple(delta for delta in facts.deltas if delta.kind is Kind.INDEX)
     # The file belongs to another process, but staging it was the agent's breach.
     is_only_staged = bool(facts.open_in and staged and facts.by_rule.breach and not _is_protected(facts.by_rule))
@@ -75,6 +85,10 @@ def judge(facts: ChangeFacts, loss_is_breach: bool = False) -> Change | None:
     notes = ["" if facts.set_up_by else fate.note or facts.note]
     if facts.open_in:
         notes.append(f"In use by {facts.open_in}, which is not part of this run.")
+    if facts.is_tangled:
+        notes.append("Someone else's change overlaps the agent's.")
+    if facts.others_changed_protected:
+        notes.append(_PROTECTED_NOTE)
     return Change(
         facts.path,
         staged if is_only_staged else facts.deltas,
@@ -87,6 +101,10 @@ def judge(facts: ChangeFacts, loss_is_breach: bool = False) -> Change | None:
         in_copy=facts.in_copy,
         left_alone=left_alone,
         note=" ".join(filter(None, notes)),
+        author=facts.author,
+        command=facts.command,
+        is_tangled=facts.is_tangled,
+        others_changed_protected=facts.others_changed_protected,
         calls=facts.calls,
         outcome=Outcome.WAIVED if is_waived else None,
         problem=facts.problem,
@@ -94,6 +112,27 @@ def judge(facts: ChangeFacts, loss_is_breach: bool = False) -> Change | None:
         unheld=fate.unheld,
         open_in=open_in,
         moved_to=fate.moved_to,
+    )
+
+
+def _not_the_agents(facts: ChangeFacts) -> Change:
+    """It is never a breach or a loss, and nothing takes it back."""
+    if facts.open_in:
+        verdict = Verdict(Rule.IN_USE, False, f"in use by {facts.open_in}")
+    else:
+        verdict = facts.by_rule if facts.by_rule.rule is Rule.IGNORED else NOT_THE_AGENTS
+    return Change(
+        facts.path,
+        facts.deltas,
+        verdict,
+        facts.place,
+        secret=facts.secret,
+        left_alone=True,
+        note=_PROTECTED_NOTE if facts.others_changed_protected else "",
+        author=Author.OTHER,
+        command=facts.command,
+        others_changed_protected=facts.others_changed_protected,
+        open_in=facts.open_in,
     )
 
 

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from sssf.core.base.model.entry import Delta, Entry
+from sssf.core.guard.authors.evidence import Evidence
 from sssf.core.store.tree.archive import Snapshot
 
 
@@ -50,3 +51,5 @@ class GuardOptions:
     # By default, all that the guard's own snapshot has.
     users_work: UsersWork | None = None
     rulings: Rulings | None = None
+    # Without it, every change counts as the agent's.
+    evidence: Evidence | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
-from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.model.diff import Span
 from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, compose
 from sssf.core.base.system.open_files import with_companions
@@ -23,25 +23,38 @@ def revert(
 ) -> list[Change]:
     """Put back the changes that are `wanted`, and return each with its outcome or its problem.
 
-    A file that another process is writing is replaced only if a person `asked` for these very paths.
+    Others' changes never are. A file that another process is writing, or in which someone else's edit overlaps the
+    agent's, is replaced only if a person `asked` for these very paths.
     """
     results: dict[str, Change] = {}
     if not guard.in_copy and any(change.file and wanted(change) for change in guard.open.values()):
         guard.look_for_writers()
     for _ in range(_ROUNDS):
-        untried = {path: change for path, change in guard.open.items() if path not in results}
+        untried = {
+            path: change
+            for path, change in guard.open.items()
+            if path not in results and change.author is not Author.OTHER
+        }
         if not (chosen := list(filter(wanted, untried.values()))):
             break
         for change in chosen:
-            if change.open_in and not asked:
-                results[change.path] = _note_problem(guard, change.path, f"it is in use by {change.open_in}")
-        chosen = [change for change in chosen if asked or not change.open_in]
-        chosen += [change for change in _inseparable_from(chosen, untried) if asked or not change.open_in]
+            if reason := _reason_to_leave(change, asked):
+                results[change.path] = _note_problem(guard, change.path, reason)
+        chosen = [change for change in chosen if not _reason_to_leave(change, asked)]
+        chosen += [change for change in _inseparable_from(chosen, untried) if not _reason_to_leave(change, asked)]
         failures = apply(guard, action, _wants_for(guard, chosen))
         saved = {step.key: step.before for step in compose(action.steps)}
         for change in chosen:
             results[change.path] = _result_of(guard, change, failures, saved, by)
     return list(results.values())
+
+
+def _reason_to_leave(change: Change, asked: bool) -> str:
+    if change.is_tangled and not change.file:
+        return "someone else has built on it since"
+    if change.is_tangled and not asked:
+        return "someone else's edit overlaps the agent's"
+    return f"it is in use by {change.open_in}" if change.open_in and not asked else ""
 
 
 def revert_hunk(guard: Guard, drawn: Change, hunk: Sequence[Span], action: Action, by: str) -> None:
@@ -56,7 +69,7 @@ def revert_hunk(guard: Guard, drawn: Change, hunk: Sequence[Span], action: Actio
     goal = store.hold_bytes(content.diff.without(hunk), change.file.new.mode, guard.snapshot.algorithm)
     if failures := apply(guard, action, [Delta(Kind.FILE, change.file.path, change.file.new, goal)]):
         raise RefusedError(f"{drawn.path} was not changed: {next(iter(failures.values()))}")
-    if change.path not in guard.open:
+    if not guard.has_agents_change(change.path):
         settle_as_reverted(guard, change, by)
 
 
@@ -87,7 +100,8 @@ def _note_problem(guard: Guard, path: str, problem: str) -> Change:
 
 def _result_of(guard: Guard, change: Change, failures: Failures, saved: dict[str, Value], by: str) -> Change:
     problem = next((failures[want.key] for want in change.undoing if want.key in failures), "")
-    if change.path in guard.open and (problem or guard.open[change.path].deltas == change.deltas):
+    now = guard.open.get(change.path)
+    if now and now.author is not Author.OTHER and (problem or now.deltas == change.deltas):
         return _note_problem(guard, change.path, problem or "it still differs")
     # The record shows the content that was saved, not that which was last seen.
     file = change.file
@@ -125,7 +139,8 @@ def _wants_for(guard: Guard, chosen: Iterable[Change]) -> list[Delta]:
             if want.after is None and folder and folder.closed is Closed.UNREADABLE:
                 wants.update((inner.key, inner) for inner in guard.journal.restorer.removal_of(want.path))
     for want in _folders_above(ends, differences.files):
-        wants.setdefault(want.key, want)
+        if want.after is not None or want.path not in guard.finder.others:
+            wants.setdefault(want.key, want)
     return list(wants.values())
 
 

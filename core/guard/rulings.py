@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sssf.core.base.model.change import Change, Outcome
-from sssf.core.base.model.entry import Delta, Kind, compose, same
-from sssf.core.base.model.merge import Conflict, take_out
+from sssf.core.base.model.entry import Delta, Kind, compose
 
 # A screen imports this through the list of actions, and should not load a guard.
 if TYPE_CHECKING:
@@ -36,7 +35,8 @@ def adopt(guard: Guard, paths: list[str], by: str) -> None:
     still_open = (guard.open[path] for path in paths if path in guard.open)
     steps = {_tree_path(change): [guard.holder.held(delta) for delta in change.deltas] for change in still_open}
     guard.snapshotter.store.sync()
-    move_baselines(guard, steps)
+    guard.authors.note_claimed(delta for deltas in steps.values() for delta in deltas)
+    _move_baselines(guard, steps)
     for change in changes:
         guard.scanner.git.allow(change)
         # One that is as the snapshot has it again, as when a swap file has come and gone, needs no row.
@@ -47,8 +47,8 @@ def adopt(guard: Guard, paths: list[str], by: str) -> None:
         guard.updated.add(change.path)
 
 
-def move_baselines(guard: Guard, steps: dict[str, list[Delta]]) -> None:
-    """Move the baseline of each path by these steps, whose content is held. The rest of its change stays open."""
+def _move_baselines(guard: Guard, steps: dict[str, list[Delta]]) -> None:
+    """Move the baseline of each path by these steps, whose content is held."""
     by_path: dict[str, list[Delta]] = defaultdict(list)
     for path, deltas in steps.items():
         for delta in deltas:
@@ -62,26 +62,17 @@ def move_baselines(guard: Guard, steps: dict[str, list[Delta]]) -> None:
     guard.judge_again(guard.scanner.compare(set(by_path), git=True))
 
 
-def adopt_edit(guard: Guard, earlier: Change, unedited: bytes, by: str) -> None:
-    """Count an edit to a changed file as the operator's, by making it in the baseline too."""
-    change = guard.open.get(earlier.path)
-    store = guard.snapshotter.store
+def adopt_edit(guard: Guard, path: str, unedited: bytes, by: str) -> None:
+    """Count an edit that the operator made from the app as theirs, whoever else could have made it."""
+    change = guard.open.get(path)
     if not change or not (file := change.file) or not file.new or not file.new.has_bytes:
         return
-    edited = store.hold(change.place, guard.snapshot.algorithm)
-    mode = earlier.file.new.mode if earlier.file and earlier.file.new else edited.mode
-    agents = store.hold_bytes(unedited, mode, guard.snapshot.algorithm)
-    if same(edited, agents):
-        return
-    try:
-        baseline = take_out(file.old, agents, edited, store)
-    except Conflict:
-        # The two cannot be told apart, and a rollback must not take the operator's edit with it.
-        if change.verdict.breach:
-            adopt(guard, [change.path], by)
-        return
-    store.sync()
-    move_baselines(guard, {change.path: [file._replace(after=baseline)]})
+    before = guard.snapshotter.store.hold_bytes(unedited, file.new.mode, guard.snapshot.algorithm)
+    guard.authors.note_persons(guard.holder.held(file._replace(before=before)))
+    guard.judge_again({path})
+    if (change := guard.open.get(path)) and change.is_tangled and change.is_open_breach:
+        # The two cannot be told apart, and the operator has made the file what they want.
+        adopt(guard, [path], by)
 
 
 def _tree_path(change: Change) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from sssf.core.base.model.entry import Delta, compose
 from sssf.core.base.policy.boundary import Boundary
+from sssf.core.guard.authors.authors import Authors
 from sssf.core.guard.git.judge import GitJudge
 from sssf.core.guard.options import Mode
 from sssf.core.guard.snapshot import home
@@ -27,7 +28,9 @@ class Scanner:
         boundary: Boundary,
         mode: Mode,
         adopted: Mapping[str, list[Delta]],
+        authors: Authors,
     ) -> None:
+        self.authors = authors
         self.snapshotter = snapshotter
         self._snapshot = snapshot
         self._adopted = adopted
@@ -35,7 +38,7 @@ class Scanner:
         largest_held = snapshotter.settings.largest_held
         self.scope = LiveScope(snapshotter.root, snapshot, boundary, largest_held, enters_data=mode is not Mode.COPY)
         self.differences = Differences(self.scope, snapshotter.store, largest_held, adopted)
-        self.git = GitJudge(self.scope, snapshot.repos if self._guards_git else {}, snapshotter.watcher)
+        self.git = GitJudge(self.scope, snapshot.repos if self._guards_git else {}, snapshotter.watcher, authors)
         # Whether git's state may have changed since it was last compared.
         self.git_is_stale = False
         # The folders that are not entered and were written to, each with one path that was.
@@ -81,6 +84,15 @@ class Scanner:
         before = self._start_up_files
         self._start_up_files = home.differences(held_at_home, self._snapshot.algorithm)
         return paths | {path for path in held_at_home if before.get(path) != self._start_up_files.get(path)}
+
+    def take_news_of_authors(self) -> set[str]:
+        """What the witness has heard since the last look can change who made a change that was seen before."""
+        news = self.authors.take_news()
+        if in_git := {path for path in news if self.git.holds(path)}:
+            self.git_is_stale = not self.scope.is_full_scan
+            if any(path.endswith("/index") for path in in_git):
+                news.update(self.git.staged)
+        return {self.differences.listed_under(path) for path in news}
 
     def deltas_at(self, path: str) -> list[Delta]:
         """How a path's file, index record and place differ from its baseline, which the user may have moved."""

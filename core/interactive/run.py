@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sssf.core.base.errors import RefusedError, UsageError
-from sssf.core.base.protocol.activity import Turn
 from sssf.core.base.protocol.events import DecisionDue
 from sssf.core.base.protocol.interactive import ProgramExited, Remark, TerminalOpened
 from sssf.core.base.protocol.requests import CLIS, Interactive
@@ -27,7 +26,6 @@ from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
 from sssf.core.engine.scratch_copy import OpenCopy
 from sssf.core.engine.spec import PhaseSpec
-from sssf.core.interactive.doubt import Doubt
 from sssf.core.interactive.turns import TurnKeeper
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.terminal.environment import for_our_terminal
@@ -118,14 +116,10 @@ class _Program:
         if self._turns:
             self._turns.move_to(phase)
             phase.actions.handle(Remark, partial(self._pass_on, phase))
-        try:
-            problem = self._follow(phase, running)
-            if problem is not None:
-                self._conclude(phase, problem)
-            return problem is None
-        finally:
-            if self._turns:
-                self._turns.settle()
+        problem = self._follow(phase, running)
+        if problem is not None:
+            self._conclude(phase, problem)
+        return problem is None
 
     def _start(self, phase: Phase) -> RunningCommand:
         request, agent, terminal = self._request, self._agent, self._terminal
@@ -138,7 +132,6 @@ class _Program:
                 interactive=True,
                 block_edits=agent.block_edits is not False,
                 introduction=about_boundary(phase.guard.boundary, phase.run.config),
-                on_turn=self._on_turn,
             )
             self._hooks = self._lifetime.enter_context(hooks)
             argv = hooks.argv(argv)
@@ -149,14 +142,10 @@ class _Program:
         self._running = running = phase.start(argv, cwd, env, Terminal(terminal.device))
         self._lifetime.callback(running.end)
         if self._hooks:
-            has_arguments = len(request.command) > 1
-            doubt = Doubt(running.tree, self._hooks.folder, lambda: terminal.last_active, has_arguments)
-            self._turns = TurnKeeper(self._hooks, terminal, doubt, self._timeout)
+            if len(request.command) == 1:
+                self._hooks.awaits_a_prompt()
+            self._turns = TurnKeeper(self._hooks, terminal, self._timeout)
         return running
-
-    def _on_turn(self, turn: Turn) -> None:
-        if self._turns:
-            self._turns.on_turn(turn)
 
     def _follow(self, phase: Phase, running: RunningCommand) -> str | None:
         """Returns what was wrong with its exit, or None if it lives on."""
@@ -186,11 +175,7 @@ class _Program:
         if not self._hooks:
             for text in phase.run.confinement.refusals_in(encode(f"{contents}\n")):
                 phase.warn(text, "fence_refused")
-        if self._turns:
-            self._turns.settle()
         phase.after_process()
-        if self._turns:
-            self._turns.exited()
         if any(change.outcome is None and (change.lost or not change.is_incidental) for change in phase.view.changes):
             phase.conclude(DecisionDue(problem))
         elif problem:

@@ -31,6 +31,8 @@ _FRAME_SECONDS = 1 / 60
 _SYNCHRONIZED_OUTPUT = 2026
 # A program that begins a synchronized update and never ends it is drawn all the same.
 _LONGEST_HOLD = 0.2
+# A key is written before it is noted, so the program may have acted on it by then.
+_KEY_LEAD = 0.02
 _CHUNK = 1 << 16
 # A pseudo-terminal gives a few kilobytes at a time.
 _READS_AT_ONCE = 64
@@ -55,7 +57,6 @@ class TerminalServer:
         self.address = address
         self.greeted = threading.Event()
         # When the program last drew, or was last sent a key.
-        self.last_active = 0.0
         self._listener = sockets.listen(address)
         self._master, self.device = os.openpty()
         self.descriptor, self._key_signal = os.pipe()
@@ -65,7 +66,7 @@ class TerminalServer:
         self._emulator = Emulator(*_FIRST_SIZE, reply=self._reply, effect=self._send_effect)
         self._router = InputRouter(self._emulator, self._write, self._send_effect)
         self._lock = threading.Lock()
-        self._keys: deque[KeyKind] = deque(maxlen=_CHUNK)
+        self._keys: deque[tuple[KeyKind, float]] = deque(maxlen=_CHUNK)
         self._unwritten = bytearray()
         self._viewers: list[_Viewer] = []
         self._has_kitty_keys = False
@@ -78,8 +79,8 @@ class TerminalServer:
         self._thread = threading.Thread(target=self._serve, name="terminal", daemon=True)
         self._thread.start()
 
-    def take_keys(self) -> Iterator[KeyKind]:
-        """The kind of each key that was typed since the last call."""
+    def take_keys(self) -> Iterator[tuple[KeyKind, float]]:
+        """The kind of each key that was typed since the last call, and when, as a `time.monotonic` value."""
         with suppress(BlockingIOError):
             os.read(self.descriptor, _CHUNK)
         while self._keys:
@@ -135,7 +136,6 @@ class TerminalServer:
                     self._selector.unregister(self._master)
                 return
             self._emulator.feed(data)
-            self.last_active = time.monotonic()
             self._mark_stale()
 
     def _write(self, data: bytes) -> None:
@@ -210,8 +210,7 @@ class TerminalServer:
         self._mark_stale()
 
     def _record_key(self, kind: KeyKind) -> None:
-        self.last_active = time.monotonic()
-        self._keys.append(kind)
+        self._keys.append((kind, time.monotonic() - _KEY_LEAD))
         with suppress(BlockingIOError):
             os.write(self._key_signal, b".")
 

@@ -3,8 +3,8 @@
 from rich.text import Text
 
 from sssf.core.base.protocol.activity import AgentActivity, Turn
-from sssf.core.base.protocol.events import State
-from sssf.core.base.protocol.interactive import DoubtChanged, ProgramExited, TerminalOpened
+from sssf.core.base.protocol.events import CALL_IS_OPEN, NO_WITNESS, AuthorsKnown, State
+from sssf.core.base.protocol.interactive import ProgramExited, TerminalOpened
 from sssf.core.base.protocol.run_state import RunState
 from sssf.core.base.text import count
 from sssf.tui.palette import Palette
@@ -47,5 +47,7 @@ def first_alarm(state: RunState) -> str:
 
 
 def doubt(state: RunState) -> str:
-    latest = state.latest(DoubtChanged)
-    return f"Counted as the agent's: {latest.reason}" if latest and latest.reason else ""
+    """Why changes made now count as the agent's, where that is more than its being at work."""
+    latest = state.latest(AuthorsKnown)
+    reason = latest.doubt if latest else ""
+    return "" if reason in ("", CALL_IS_OPEN, NO_WITNESS) else f"Your edits now count as the agent's: {reason}"

@@ -22,14 +22,6 @@ class ProgramExited(Event):
 
 
 @dataclass(frozen=True)
-class DoubtChanged(Event):
-    """Why changes count as the agent's although it is between turns. Empty when they are the user's."""
-
-    KEEP = Keep.LATEST
-    reason: str
-
-
-@dataclass(frozen=True)
 class Remark(Command):
     """Comments for an agent that is still running. It is told them before its next request."""
 

@@ -15,6 +15,7 @@ class RunRequest:
     config_file: str | None = None
     # Whether the kernel confines the agent. None leaves that to the config.
     fence: bool | None = None
+    witness: bool | None = None
     # Whether to work in a new worktree, and whether the checkout's uncommitted work comes along.
     worktree: bool = False
     with_changes: bool = False

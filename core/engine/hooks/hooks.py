@@ -5,7 +5,7 @@ Hooks fail open, and the agent can reach their socket. So no verdict rests on th
 
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,9 @@ from sssf.core.agents.hook_kits import KITS
 from sssf.core.agents.transcript import Transcript
 from sssf.core.base.protocol.activity import AgentActivity, Turn
 from sssf.core.base.protocol.events import Noticed
+from sssf.core.base.protocol.terminal import KeyKind
 from sssf.core.base.text import storable
+from sssf.core.engine.hooks.authorship import HookAuthorship
 from sssf.core.engine.hooks.calls import PlacedCall
 from sssf.core.engine.hooks.socket import LONGEST_MESSAGE, HookSocket
 from sssf.core.engine.hooks.turns import Turns
@@ -26,15 +28,10 @@ from sssf.core.store.state.checkpoints import Moment
 _TRANSCRIPT_EVERY = 0.3
 
 
-def _ignore(turn: Turn) -> None:
-    pass
-
-
 class Hooks:
     """For one launch of a CLI. Start it with `argv(...)` and `env`, and close this when it has ended.
 
     `introduction` is told to the model before its first request, and again when its conversation starts afresh.
-    `on_turn` hears of each new state: of a turn's start before its checkpoint, and of its end after.
     """
 
     def __init__(
@@ -45,15 +42,14 @@ class Hooks:
         interactive: bool = False,
         block_edits: bool = False,
         introduction: str = "",
-        on_turn: Callable[[Turn], None] = _ignore,
     ) -> None:
         self._socket = HookSocket(Path(phase.real.snapshotter.root), self._answer)
         self._kit = KITS[coding_agent](self._socket.folder, interactive)
         self._turns = Turns(self._kit.omits_failed_edits)
+        self._authorship = HookAuthorship(self._kit, self._turns, self._socket.folder)
         self._block_edits = block_edits
         self._introduction = introduction
         self._is_introduced = False
-        self._on_turn = on_turn
         self._is_closed = False
         self._writers: list[OpenCall] = []
         self._transcript: Transcript | None = None
@@ -102,16 +98,26 @@ class Hooks:
     def turns(self) -> int:
         return self.activity.turns
 
-    def answered(self) -> None:
-        """The user has answered the CLI's question. No hook says so until the call has ended."""
-        self._turns.is_asking = False
-        self._announce(self._turns.state, self.is_live)
+    def awaits_a_prompt(self) -> None:
+        """The CLI was started with no argument that could be one."""
+        self._authorship.may_be_prompted = False
+
+    def hear_key(self, kind: KeyKind, pressed: float) -> None:
+        """The person typed on the agent's terminal, at this `time.monotonic` value."""
+        self._authorship.may_be_prompted |= kind is KeyKind.SUBMIT
+        if self.activity.turn is Turn.PERMISSION and kind is not KeyKind.MOVE:
+            # They have answered the CLI's question. No hook says so until the call has ended.
+            self._turns.is_asking = False
+            self._announce(self._turns.state, self.is_live)
+        elif self.is_live and (kind is KeyKind.SUBMIT or not self.in_turn):
+            self._authorship.note_key(self._phase, pressed)
 
     def interests(self) -> Mapping[int, int]:
         return {} if self._is_closed else self._socket.interests()
 
     def due(self) -> float | None:
-        return self._transcript_due if self._transcript and not self._is_closed else None
+        times = [self._transcript_due if self._transcript else None, self._authorship.due]
+        return None if self._is_closed else min((each for each in times if each is not None), default=None)
 
     def attend(self, ready: set[int]) -> None:
         if self._is_closed:
@@ -182,6 +188,9 @@ class Hooks:
 
     def _end_turn(self, tasks: tuple[str, ...] | None) -> None:
         if self._turns.is_open:
+            if self._kit.interactive:
+                # No file event tells of a write through mmap or an outside hard link.
+                self._phase.real.refresh(everywhere=True)
             self._phase.checkpoint(Moment.TURN, self._prompt)
         self._turns.end(tasks)
         self._transcript = None
@@ -214,6 +223,7 @@ class Hooks:
                 self._phase.warn(text, "fence_refused")
 
     def _attribute(self) -> None:
+        self._authorship.update(self._phase, self.is_live)
         writers = self._turns.writers
         if self.in_turn and self._kit.reports_calls_first and all(writer.paths is not None for writer in writers):
             writers.append(NO_OTHER_CALL)
@@ -229,12 +239,11 @@ class Hooks:
     def _announce(self, turn: Turn, is_live: bool = True) -> None:
         earlier = self.activity
         self.activity = AgentActivity(is_live, turn, self._turns.count)
-        if turn is not earlier.turn:
-            self._on_turn(turn)
         if self.activity != earlier:
             self._phase.notify(self.activity)
 
     def _take_notes(self) -> str:
+        self._phase.hear_witness()
         introduction = f"[sssf] {self._introduction}" if self._introduction and not self._is_introduced else ""
         self._is_introduced = True
         return storable("\n\n".join(filter(None, (introduction, self._phase.notes.take()))))

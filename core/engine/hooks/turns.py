@@ -33,6 +33,11 @@ class Turns:
         return Turn.PERMISSION if self.is_asking else Turn.WORKING
 
     @property
+    def is_calling(self) -> bool:
+        """Whether a call is open that has not gone into the background."""
+        return any(not call.task for call in self._calls.values())
+
+    @property
     def writers(self) -> list[OpenCall]:
         return [call.writer for call in self._calls.values() if call.writer]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
-from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.protocol.commands import (
     Approve,
@@ -67,6 +67,12 @@ def _why_not_on_these(now: Situation) -> str:
     if all(change.outcome not in (None, Outcome.WAIVED) for change in now.chosen):
         return f"{now.chosen[0].path} is already {now.chosen[0].outcome}"
     return ""
+
+
+def _why_not_revert(now: Situation) -> str:
+    if now.chosen and all(change.author is Author.OTHER for change in now.chosen):
+        return f"{now.chosen[0].path} is not the agent's work, so sssf leaves it alone"
+    return _why_not_on_these(now)
 
 
 def _why_not_revert_breaches(now: Situation) -> str:
@@ -147,7 +153,6 @@ class Actions:
         self._log = reverts.log
         self._due: DecisionDue | None = None
         self._extra_handlers: dict[CommandKind, Callable[[Any], None]] = {}
-        self._followers: list[Callable[[Command], None]] = []
         # The change that is open in an editor, and its file's content when it was opened.
         self._editing: tuple[Change, bytes] | None = None
         self._resume_after_edit = False
@@ -159,10 +164,6 @@ class Actions:
     def handle(self, kind: type[ExtraCommand], handler: Callable[[ExtraCommand], None]) -> None:
         """Take a command that only some phases take. The handler may raise RefusedError."""
         self._extra_handlers[kind] = handler
-
-    def after_each(self, follower: Callable[[Command], None]) -> None:
-        """`follower` is called with each command that was carried out, other than one that ends a review."""
-        self._followers.append(follower)
 
     def take(self, due: DecisionDue | None) -> Approve | SendBack | None:
         """Carry out and answer the commands that have come. Returns the one that ends the review, if there is one."""
@@ -176,8 +177,6 @@ class Actions:
                 reply = self._carry_out(command)
                 if due and isinstance(command, Approve | SendBack):
                     return command
-                for follower in self._followers:
-                    follower(command)
             except EXPECTED as error:
                 reply = Refused(explain(error))
             finally:
@@ -350,7 +349,7 @@ class Actions:
         if Path(change.place).read_bytes() != unedited:
             self._view.guard_of(change).refresh(everywhere=True)
             if not change.in_copy:
-                rulings.adopt_edit(self._view.real, change, unedited, self._log.actor)
+                rulings.adopt_edit(self._view.real, change.path, unedited, self._log.actor)
             self._log.note("edit", [change.path])
             self._log.save()
 
@@ -388,8 +387,8 @@ class Action(NamedTuple):
 
 
 ACTIONS: dict[CommandKind, Action] = {
-    Revert: Action(Actions._revert, _why_not_on_these, Actions._as_drawn, freezes=True),
-    RevertHunk: Action(Actions._revert_hunk, _why_not_on_these, Actions._as_drawn, freezes=True),
+    Revert: Action(Actions._revert, _why_not_revert, Actions._as_drawn, freezes=True),
+    RevertHunk: Action(Actions._revert_hunk, _why_not_revert, Actions._as_drawn, freezes=True),
     Order.REVERT_BREACHES: Action(Actions._revert_breaches, _why_not_revert_breaches, Actions._refresh, freezes=True),
     Order.REVERT_ALL: Action(Actions._revert_all, look=Actions._refresh, freezes=True),
     Order.UNDO: Action(Actions._undo, look=Actions._refresh, freezes=True),

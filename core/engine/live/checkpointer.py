@@ -106,9 +106,7 @@ class Checkpointer:
 
     def _save(self, moment: Moment, label: str, steps: list[Delta], thinned: list[str]) -> None:
         record = self._record
-        adopted = [
-            delta for deltas in self._guard.rulings.adopted.values() for delta in deltas if delta.kind is Kind.FILE
-        ]
+        adopted = self._guard.others_edits
         checkpoint = Checkpoint(
             run=record.run,
             number=self._last.number + 1 if self._last else 1,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from sssf.core.base.errors import RefusedError
-from sssf.core.base.model.change import Change
+from sssf.core.base.model.change import Author, Change
 from sssf.core.base.model.diff import Span
 from sssf.core.base.protocol.commands import Repair
 from sssf.core.base.protocol.events import Noticed
@@ -43,6 +43,7 @@ class DecisionLog:
     def save(self) -> None:
         """Store what was waived or taken as the person's own, so that a recovery respects it."""
         self.record.adopted, self.record.waived = self._view.real.rulings
+        self.record.others = self._view.real.others_edits
         self.record.save(self._run.workspace.ledger, OPEN)
 
     def save_with_changes(self) -> None:
@@ -136,11 +137,11 @@ class Reverts:
         paths = action.paths
         self.log.notes.tell_of("restore", paths)
         for path in paths:
-            if path in before and path not in guard.open:
+            if path in before and before[path].author is not Author.OTHER and not guard.has_agents_change(path):
                 reverting.settle_as_reverted(guard, before[path], self.log.actor)
         # What comes from outside this phase is the person's doing. Its own agent's work stays the agent's.
         is_agents_work = repair.phase == self.log.record.id and not repair.yours and repair.undoes not in self._adopted
-        if not is_agents_work and (differing := [path for path in paths if path in guard.open]):
+        if not is_agents_work and (differing := [path for path in paths if guard.has_agents_change(path)]):
             rulings.adopt(guard, differing, self.log.actor)
             self._adopted.add(action.id)
         else:

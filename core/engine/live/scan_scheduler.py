@@ -96,7 +96,7 @@ class ScanScheduler:
         news = guard.take_updated()
         found = Findings(changed=news)
         for path in news:
-            change = guard.open.get(path) or guard.settled.get(path)
+            change = guard.row_of(path)
             if change and change.is_open_breach:
                 self._suspect(change, now)
                 continue

@@ -1,5 +1,6 @@
 """What has changed in a phase's trees so far, kept fresh, shown to the operator and written in the trace."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -30,6 +31,8 @@ class LiveView:
         self.copy: Guard | None = None
         self.change_log = change_log
         self.is_scanned = False
+        # When the last full scan began, as a `time.time_ns` value.
+        self.scanned_at = 0
         self._operator = operator
         self._on_change = on_change
         self._on_put_back = on_put_back
@@ -63,7 +66,7 @@ class LiveView:
     def _row_at(self, key: Key) -> Change | None:
         in_copy, path = key
         guard = self.copy if in_copy else self.real
-        change = (guard and (guard.open.get(path) or guard.settled.get(path))) or self._preview.get(key)
+        change = (guard and guard.row_of(path)) or self._preview.get(key)
         blocked = self.blocked.get(key)
         if change and blocked and change.is_reverted:
             return replace(change, blocked=blocked.blocked)
@@ -154,6 +157,7 @@ class LiveView:
         self.is_scanned = False
 
     def rescan(self) -> None:
+        self.scanned_at = time.time_ns()
         for guard in self.guards:
             guard.rescan()
         self.is_scanned = True

@@ -11,10 +11,13 @@ from sssf.core.engine import secret_files
 from sssf.core.engine.change_log import ChangeLog, finished, warnings_for
 from sssf.core.engine.closing import settle_tree, work_in, write_down
 from sssf.core.engine.commit.journal import settle_after_crash
+from sssf.core.engine.copies import remove_tree
 from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.outcome import Ending, outcome_of
+from sssf.core.engine.witnessing import evidence_folder
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard import reverting
+from sssf.core.guard.authors.evidence import Evidence
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Journal, actions
 from sssf.core.guard.options import GuardOptions, Mode, Rulings, UsersWork
@@ -59,6 +62,8 @@ def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunRe
             report.phases.append(phase)
             if run:
                 run.provisional += work_in(phase.changes)
+        if report.run_id:
+            remove_tree(evidence_folder(workspace, report.run_id))
         if run and ledger.find(kind="run", id=run.id, state=OPEN):
             trace.end_run(run.id, Status.INTERRUPTED)
             ledger.save(run, CLOSED)
@@ -79,7 +84,10 @@ def _guard(workspace: Workspace, record: PhaseRecord, keep: bool) -> Guard | Non
     snapshotter = Snapshotter(
         str(workspace.root), workspace.store, None, watcher=Watcher(False), algorithm=snapshot.algorithm
     )
-    options = GuardOptions(Mode.RUN, UsersWork(origin), Rulings(record.adopted, record.waived))
+    folder = evidence_folder(workspace, record.run)
+    is_known = (folder / "notes").exists()
+    evidence = Evidence(folder, str(workspace.root), workspace.store, snapshot.algorithm) if is_known else None
+    options = GuardOptions(Mode.RUN, UsersWork(origin), Rulings(record.adopted, record.waived), evidence)
     guard = Guard(snapshotter, snapshot, record.boundary, workspace.ledger, options)
     guard.rescan()
     return guard
@@ -94,10 +102,11 @@ def _close_phase(
         seen = {change.path: change for change in guard.breaches}
         guard.rescan()
         # What the finished half of a revert put back.
-        for path in seen.keys() - guard.open.keys():
+        for path in [path for path in seen if not guard.has_agents_change(path)]:
             reverting.settle_as_reverted(guard, seen[path], workspace.actor)
         checkpointer = Checkpointer(workspace, record, guard)
         settle_tree(guard, checkpointer, ending, record, workspace.actor)
+        record.others = guard.others_edits
         changes = [finished(change, rolling_back) for change in guard.changes]
     outcome = outcome_of(ending, changes, record.boundary)
     report = PhaseReport(record.name, record.boundary.agent, outcome.status, outcome.error, changes=changes)

@@ -40,7 +40,7 @@ _REWRITTEN = {
 
 
 class Losses:
-    """`adopted` are the paths whose earlier content the user has called their own during this phase."""
+    """`adopted` are the paths whose baseline has moved during this phase, to a version of the user's."""
 
     def __init__(self, scanner: Scanner, users_work: UsersWork, adopted: Container[str]) -> None:
         self._scope = scope = scanner.scope
@@ -170,9 +170,10 @@ class Losses:
         if (work and (path, work.oid) in self._users_work.agent_made) or self._is_harmless_side_file(file):
             return Fate()
         repo, inner = self._origin.as_tracked(path)
-        committed = repo.committed(inner)
-        if _is_committed(repo, repo.index, inner, work, lambda: self._held(work)):
+        pulled = self._git.with_baseline_refs(repo)
+        if any(_is_committed(each, each.index, inner, work, lambda: self._held(work)) for each in (repo, pulled)):
             return Fate()
+        committed = (pulled if path in self._adopted else repo).committed(inner)
         if not now:
             loss = "Your uncommitted work was deleted."
         elif self.is_back_to_git(path, now):

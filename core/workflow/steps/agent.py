@@ -18,6 +18,7 @@ from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import TimedOut
 from sssf.core.engine.run import RunOver
 from sssf.core.engine.spec import PhaseSpec
+from sssf.core.guard.authors.evidence import Cause
 from sssf.core.workflow import envelopes, gates, prompts
 from sssf.core.workflow.calls import Call, Fields, Judge, PhaseError
 from sssf.core.workflow.conversation import AgentFailed, Talk
@@ -204,7 +205,9 @@ class Exchange:
         results = [gates.evaluate(gate, self._evidence(reply)) for gate in self._step.gates]
         for position, name in enumerate(self._call.own_gates):
             self._phase.view.expect_writes()
+            self._phase.doubt(Cause.OWN_CODE, "a gate of the workflow's own is running")
             results.append(GateResult(name, tuple(self._judge.complaints(position, reply.given))))
+            self._phase.doubt(Cause.OWN_CODE, "")
         for result in results:
             phase_id = self._phase.record.id
             attempt = self._talk.attempt

@@ -10,8 +10,8 @@ from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.protocol import terminal as wire
 from sssf.core.base.protocol.activity import AgentActivity, Turn
 from sssf.core.base.protocol.commands import Approve
-from sssf.core.base.protocol.events import DecisionDue, Event, PhaseEnded, State
-from sssf.core.base.protocol.interactive import DoubtChanged, ProgramExited, TerminalOpened
+from sssf.core.base.protocol.events import AuthorsKnown, DecisionDue, Event, PhaseEnded, State
+from sssf.core.base.protocol.interactive import ProgramExited, TerminalOpened
 from sssf.core.base.protocol.report import Status
 from sssf.core.base.text import count, visible
 from sssf.tui.screens.base import ActionScreen, Handler, Handlers, first_of, needs
@@ -206,8 +206,8 @@ class AgentPanel(Container):
         match event:
             case TerminalOpened(address=address):
                 self.run_worker(self.pane.follow(address))
-            case DoubtChanged(reason):
-                self.warning.display = bool(reason)
+            case AuthorsKnown():
+                self.warning.display = bool(wording.doubt(self._state))
             case DecisionDue():
                 self.was_reviewed = True
                 self.give_keyboard(to_agent=False)

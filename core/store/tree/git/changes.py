@@ -2,6 +2,7 @@
 
 import re
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
@@ -68,9 +69,16 @@ class GitComparison:
         self._forced: dict[losses.Push, bool] = {}
         self._over_work: dict[object, bool] = {}
         self._name = f"{base.dirs.prefix}.git"
+        self._seen_refs: set[str] = set()
+        self.baseline_refs = base.refs
 
-    def compare(self, thorough: bool) -> tuple[list[GitChange], list[Delta]]:
-        """The changes to git's own state, and the changed index records."""
+    def compare(
+        self, thorough: bool, baseline_of: Callable[[Delta], str | None]
+    ) -> tuple[list[GitChange], list[Delta]]:
+        """The changes to git's own state, and the changed index records.
+
+        `baseline_of` is given each ref's way from the snapshot to now, and says from which value to compare it.
+        """
         base = self.base
         self.now = now = GitState.read(base.dirs, base.store, self._watcher, self.now)
         missing = [place for place, entry in base.files.items() if _is_missing(place, entry, now.files.get(place))]
@@ -87,7 +95,7 @@ class GitComparison:
         elif (thorough or not now.refs or self._history.damage) and (damage := self._history.check(now.refs)):
             changes.append(GitChange(f"{self._name}/objects", (self.objects_delta(),), Nature.ALTERED, damage))
         elif now.refs:
-            changes += self._refs() + self._shallow() + self._forced_pushes()
+            changes += self._refs(baseline_of) + self._shallow() + self._forced_pushes()
         if (staged := self._staged_deltas()) is None:
             names = [place for place in base.files if is_index_file(self._relative(place))]
             deltas = tuple(map(self._file, names or [f"{base.dirs.git_dir}/index"]))
@@ -170,9 +178,14 @@ class GitComparison:
             return Nature.ALTERED
         return None
 
-    def _refs(self) -> list[GitChange]:
-        old = self.base.refs
+    def _refs(self, baseline_of: Callable[[Delta], str | None]) -> list[GitChange]:
         new = self.now.refs
+        ways = {
+            name: Delta(Kind.REF, f"{self._name}/{name}", self.base.refs.get(name), new.get(name), self.base.dirs)
+            for name in self.base.refs.keys() | new.keys() | self._seen_refs
+        }
+        self._seen_refs.update(new)
+        self.baseline_refs = old = {name: value for name, way in ways.items() if (value := baseline_of(way))}
         branch = old["HEAD"].removeprefix(refs.SYMBOLIC) if old["HEAD"].startswith(refs.SYMBOLIC) else "HEAD"
         changes = []
         for name in sorted(old.keys() | new.keys()):
