@@ -98,7 +98,7 @@ class Committer:
         return settled.commit
 
     def _refuse_if_edited(self) -> None:
-        if edits := later_edits(self._phase.real.journal.restorer, self._work):
+        if edits := later_edits(self._phase.real.journal.restorer, self._work, self._phase.run.record.others_versions):
             paths = listed([edit.path for edit in edits])
             raise PhaseFailed(f"nothing was committed, since {paths} changed at the last moment. Resume the run.")
 

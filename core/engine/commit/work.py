@@ -1,7 +1,7 @@
 """Keeping a run's work true to the tree, so that what is committed is what is there."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from sssf.core.base.errors import StoreError
@@ -24,9 +24,12 @@ def _has_same_stat(restorer: Restorer, delta: Delta) -> bool:
     return False
 
 
-def later_edits(restorer: Restorer, work: Iterable[Delta], trust_stats: bool = False) -> list[Delta]:
-    """From each file as the work left it to the file as it is now, where the two differ."""
+def later_edits(
+    restorer: Restorer, work: Iterable[Delta], others: Mapping[str, Entry | None], trust_stats: bool = False
+) -> list[Delta]:
+    """From each file as the work left it, or as `others` did later, to the file as it is now, where they differ."""
     latest = {delta.path: delta for delta in work if delta.kind is Kind.FILE and not delta.is_folder}
+    latest.update((path, latest[path]._replace(after=others[path])) for path in others.keys() & latest.keys())
     doubtful = [delta for delta in latest.values() if not (trust_stats and _has_same_stat(restorer, delta))]
     edits = []
     for delta, now in zip(doubtful, restorer.current(doubtful), strict=True):
@@ -42,9 +45,10 @@ def take_later_edits(run: RunContext, trust_stats: bool) -> list[str]:
     if not (work := record.uncommitted + record.provisional):
         return []
     restorer = Restorer(str(run.config.root), run.workspace.store, run.workspace.algorithm)
-    edits = later_edits(restorer, work, trust_stats)
+    edits = later_edits(restorer, work, record.others_versions, trust_stats)
     provisional = {delta.path for delta in record.provisional}
     for edit in edits:
+        record.others_versions.pop(edit.path, None)
         if edit.path in provisional:
             record.provisional.append(edit)
         else:
@@ -54,9 +58,9 @@ def take_later_edits(run: RunContext, trust_stats: bool) -> list[str]:
 
 
 def changed_by_others(run: RunContext, now: Snapshot) -> list[str]:
-    """Uncommitted files that are not the run's, and were changed while it stood still."""
+    """Uncommitted files that are not the run's, and were changed since it began."""
     first = PhaseRecord.find(run.workspace.ledger, run=run.id)[0].snapshot
-    if not run.origin or run.origin.id == first:
+    if now.id == first:
         return []
     try:
         then = run.workspace.archive.load(first)

@@ -10,6 +10,7 @@ from sssf.core.config.steps import COMMAND_MARK, CheckStep, CommitStep
 from sssf.core.engine.commit.committer import CommitRefused, Committer, Message, listed
 from sssf.core.engine.commit.landings import latest_commit_of
 from sssf.core.engine.commit.work import changed_by_others
+from sssf.core.engine.failures import NeedsPerson
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import RunOver
 from sssf.core.workflow.calls import Fields, PhaseError
@@ -22,6 +23,10 @@ def commit_work(context: StepContext, step: CommitStep, message: str) -> Fields:
     record = run.record
     # All that can be provisional here is what the hooks of a commit that did not finish have left.
     record.provisional = []
+    if tangled := list(dict.fromkeys(record.tangled)):
+        record.tangled = []
+        advice = f"Look at it. `sssf resume {run.id}` commits it as it then stands."
+        raise NeedsPerson(f"in {listed(tangled)}, someone else's edit overlaps the run's. {advice}")
     context.take_later_edits(trust_stats=False)
     _check_again(context)
     work = list(record.uncommitted)
@@ -40,6 +45,7 @@ def commit_work(context: StepContext, step: CommitStep, message: str) -> Fields:
             refusals.append(str(refusal))
             raise
         record.uncommitted = []
+        record.others_versions = {}
         record.commit_message = ""
         record.passed_checks = []
         phase.conclude(DecisionDue())
@@ -77,7 +83,11 @@ def _commit(phase: Phase, work: list[Delta], message: str) -> str | None:
     if not committer.plan.goals:
         return _made_already(phase, work)
     if phase.run.record.passed_checks:
-        left_out = [*committer.plan.shared, *changed_by_others(phase.run, phase.real.snapshot)]
+        left_out = [
+            *committer.plan.shared,
+            *phase.run.record.others_versions,
+            *changed_by_others(phase.run, phase.real.snapshot),
+        ]
         if left_out:
             phase.warn(f"the checks ran with changes of yours that stay out of the commit: {listed(left_out)}")
     made = committer.commit(Message(message))
