@@ -13,7 +13,7 @@ from sssf.core.base.text import decode, storable
 from sssf.core.engine import secret_files
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.checkpoints import Checkpoint, Moment, between, checkpoints_of
-from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.state.documents import PhaseRecord, RunRecord
 from sssf.core.store.tree.hashing import algorithm_of
 from sssf.core.store.tree.store import Store
 
@@ -135,11 +135,16 @@ class Timeline:
             self._secret.update(path for path in paths if guard.boundary.is_secret(path, guard.scope.facts(path)))
         return self._listed(deltas, in_tree=True)
 
-    def patch(self, first: str = "", last: str = "") -> Patch:
-        """Ignored files are no part of a change that someone would apply."""
+    def patch(self, first: str = "", last: str = "", everyones: bool = False) -> Patch:
+        """The agent's work, unless `everyones` is asked for. Ignored files are no part of a change to apply."""
         from sssf.core.store.tree.git.patch import patch_of
 
         net = self._net_change(first, last)
+        tangled: set[str] = set()
+        if self.checkpoints and not everyones:
+            net, tangled = self._agents_part(
+                net, self.number(first or "1"), self.number(last or str(len(self.checkpoints)))
+            )
         oids = {entry.oid for delta in net for entry in (delta.old, delta.new) if entry and entry.has_bytes} - {""}
         unheld = {""} | (self.store.missing(oids, algorithm_of(min(oids))) if oids else set())
         deltas = []
@@ -148,7 +153,9 @@ class Timeline:
             sides = [entry for entry in (delta.old, delta.new) if entry and entry.has_bytes]
             if not sides or delta.path in self._ignored or "/.git/" in f"/{delta.path}/":
                 continue
-            if delta.path in self._secret:
+            if delta.path in tangled:
+                left_out[delta.path] = "someone else's edit overlaps the agent's; `--all` has both"
+            elif delta.path in self._secret:
                 left_out[delta.path] = "it may hold secrets"
             elif any(entry.oid in unheld for entry in sides):
                 left_out[delta.path] = "its content is not held"
@@ -157,6 +164,22 @@ class Timeline:
             else:
                 deltas.append(delta)
         return Patch(patch_of(deltas, self.store), left_out)
+
+    def _agents_part(self, net: list[Delta], first: int, last: int) -> tuple[list[Delta], set[str]]:
+        """Also returns the paths in which it cannot be told from others'. A fix by hand is part of the run's work."""
+        from sssf.core.engine.recovery import others_edits
+
+        if first > last:
+            deltas, tangled = self._agents_part([delta.inverse() for delta in net], last, first)
+            return [delta.inverse() for delta in deltas], tangled
+        with Workspace(self.root) as workspace:
+            run = workspace.ledger.get(RunRecord, self.run)
+            records = PhaseRecord.find(workspace.ledger, run=self.run)
+        fixes = {(delta.path, delta.new.oid) for delta in (run.accepted + run.provisional if run else ()) if delta.new}
+        edits = others_edits.during(self.checkpoints[first:last])
+        edits = [edit for edit in edits if not (edit.new and (edit.path, edit.new.oid) in fixes)]
+        separated = others_edits.without(net, edits, self.store)
+        return compose(separated.deltas), separated.tangled.union(*(record.tangled for record in records))
 
     def _would_show_a_secret(self, delta: Delta) -> bool:
         from sssf.core.store.tree.git.patch import patch_of

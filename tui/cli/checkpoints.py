@@ -50,9 +50,10 @@ def log(run_id: str, path: str, as_json: bool) -> None:
 @click.argument("run_id", metavar="RUN")
 @click.option("--from", "first", default="", metavar="CHECKPOINT", help="Start here, not at the run's start.")
 @click.option("--to", "last", default="", metavar="CHECKPOINT", help="End here, not at its latest checkpoint.")
-def diff(run_id: str, first: str, last: str) -> None:
-    """Print a run's net change, as a patch that `git apply` takes."""
-    patch = timeline_of(run_id).patch(first, last)
+@click.option("--all", "everyones", is_flag=True, help="Add what others changed meanwhile.")
+def diff(run_id: str, first: str, last: str, everyones: bool) -> None:
+    """Print the agent's work in a run, as a patch that `git apply` takes."""
+    patch = timeline_of(run_id).patch(first, last, everyones)
     if sys.stdout.isatty():
         console.write(decode(patch.content))
     else:

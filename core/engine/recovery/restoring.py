@@ -10,10 +10,12 @@ from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, with_companions
 from sssf.core.engine.commit.landings import refuse_partial_undo
+from sssf.core.engine.recovery import others_edits
 from sssf.core.engine.recovery.plans import Plan, Repairer
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, actions
 from sssf.core.guard.snapshot.unheld import unheld_below
+from sssf.core.store.state.checkpoints import checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import refs
@@ -39,12 +41,14 @@ def restore(
             raise RefusedError(f"run {run} has nothing that is still lost" + (" in those paths" if paths else ""))
     snapshot = workspace.archive.load(records[0].snapshot)
     wants, unheld = _chosen(records, snapshot, workspace.root, named, lost)
+    wants, notes = _keeping_others_edits(workspace, records, wants, paths)
     wants = {want.key: want for want in _database_logs(wants.values(), records, workspace)} | wants
     wants = {want.key: want for want in _folders_above(wants.values(), snapshot, workspace.root)} | wants
     title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"
     if is_elsewhere:
         title += f", in {workspace.root}"
     plan = repairer.carry_out(Action("restore", run, records[-1].id), title, list(wants.values()), snapshot.algorithm)
+    plan.notes += notes
     if is_elsewhere and plan.listed:
         plan.notes.append(f"this run worked in {workspace.root}, so `sssf undo` must be run there")
     accounted_for = {step.path for step in plan.steps if step.key in plan.failures or step.kind is Kind.MOVE}
@@ -77,6 +81,28 @@ def _chosen(
     for path in () if named else lost - changed:
         unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
     return unchanged | wants, unheld
+
+
+def _keeping_others_edits(
+    workspace: Workspace, records: list[PhaseRecord], wants: dict[str, Delta], named: Sequence[str]
+) -> tuple[dict[str, Delta], list[str]]:
+    run = records[0].run
+    steps = [delta for record in records for delta in record.left if delta.key in wants]
+    if any(record.watching for record in records):
+        steps = [wants[key].inverse() for key in dict.fromkeys(step.key for step in steps)]
+    since = max((checkpoint.at for checkpoint in checkpoints_of(workspace.ledger, run)), default="")
+    edits = others_edits.around(workspace, run, steps, since)
+    separated = others_edits.without((want.inverse() for want in wants.values()), edits, workspace.store)
+    tangled = separated.tangled.union(*(record.tangled for record in records))
+    left = tangled.intersection(want.path for want in wants.values()).difference(named)
+    now = {edit.path: edit.after for edit in edits if edit.path in separated.kept}
+    kept = (
+        delta._replace(after=now.get(delta.path, delta.after)) if delta.kind is Kind.FILE else delta
+        for delta in separated.deltas
+    )
+    return {delta.key: delta.inverse() for delta in kept if delta.path not in left}, others_edits.notes_on(
+        separated, left
+    )
 
 
 def _restoring_steps(records: list[PhaseRecord], snapshot: Snapshot, root: Path) -> list[Delta]:

@@ -4,20 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sssf.core.base.errors import StoreError, UsageError
-from sssf.core.base.model.entry import Delta, Kind, ancestors, compose, same
-from sssf.core.base.model.merge import Conflict, carry_over
+from sssf.core.base.model.entry import Delta, ancestors, compose, same
 from sssf.core.base.policy.boundary import Rule
+from sssf.core.engine.recovery import others_edits
 from sssf.core.engine.recovery.plans import Plan, Repairer
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.options import GuardOptions, Mode
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
-from sssf.core.store.state.checkpoints import Checkpoint, since_snapshot
+from sssf.core.store.state.checkpoints import Checkpoint, between, since_snapshot
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.watcher import Watcher
-
-_KEPT = "your own edit to {} is kept; name it to take it back"
 
 
 def to_now(workspace: Workspace, timeline: Sequence[Checkpoint], number: int) -> tuple[list[Delta], Guard]:
@@ -37,7 +35,7 @@ def to_now(workspace: Workspace, timeline: Sequence[Checkpoint], number: int) ->
 
 
 def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths: Sequence[str]) -> Plan:
-    """With no `paths`, the whole tree, apart from the edits that the run has since taken as the user's own."""
+    """With no `paths`, the whole tree. Others' edits stay, unless a file that is named has no other change."""
     checkpoint = timeline[number - 1]
     deltas, guard = to_now(repairer.workspace, timeline, number)
     for path in paths:
@@ -45,12 +43,9 @@ def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths
         if not is_known:
             raise UsageError(f"{path} is not in the tree, and was not held at checkpoint {number}")
     wants = []
-    notes: list[str] = []
-    if not paths:
-        deltas, notes = _keeping_users_edits(deltas, _adopted_since(repairer.workspace, timeline, checkpoint), guard)
-    for delta in deltas:
-        if paths and not _is_chosen(delta, paths):
-            continue
+    chosen = [delta for delta in deltas if not paths or _is_chosen(delta, paths)]
+    chosen, notes = _keeping_others_edits(repairer.workspace, timeline, number, chosen, paths)
+    for delta in chosen:
         if delta.new and delta.new.is_folder and delta.new.oid and not delta.old:
             notes.append(f"{delta.path}/ came later and is not looked into, so it is left as it is")
         else:
@@ -67,31 +62,31 @@ def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths
     return replace(plan, notes=notes)
 
 
-def _adopted_since(workspace: Workspace, timeline: Sequence[Checkpoint], checkpoint: Checkpoint) -> list[Delta]:
-    phases = {each.phase_id for each in timeline[checkpoint.number - 1 :]}
-    records = [record for record in PhaseRecord.find(workspace.ledger, run=checkpoint.run) if record.id in phases]
-    earlier = [each for each in timeline[: checkpoint.number] if each.phase_id == checkpoint.phase_id]
-    before = compose(delta for each in earlier for delta in each.adopted)
-    in_all = [delta for record in records for deltas in record.adopted.values() for delta in deltas]
-    return [delta for delta in compose([*(each.inverse() for each in before), *in_all]) if delta.kind is Kind.FILE]
-
-
-def _keeping_users_edits(deltas: list[Delta], edits: list[Delta], guard: Guard) -> tuple[list[Delta], list[str]]:
-    """The differences from a checkpoint as they would be had the user made these edits before it, and what to say."""
-    store = guard.snapshotter.store
-    by_path = {delta.path: delta for delta in deltas}
-    notes = []
-    for edit in edits:
-        if not (delta := by_path.get(edit.path)) or same(delta.before, edit.after):
-            continue
-        try:
-            by_path[edit.path] = delta._replace(before=carry_over(edit.old, edit.new, delta.old, store))
-            notes.append(_KEPT.format(edit.path))
-        except Conflict:
-            del by_path[edit.path]
-            notes.append(f"your own edit to {edit.path} cannot be separated, so it is left; name it to take it back")
-    kept = {folder for edit in edits if edit.after for folder in ancestors(edit.path)}
-    return [delta for delta in by_path.values() if delta.before or delta.path not in kept], notes
+def _keeping_others_edits(
+    workspace: Workspace, timeline: Sequence[Checkpoint], number: int, deltas: list[Delta], named: Sequence[str]
+) -> tuple[list[Delta], list[str]]:
+    last = timeline[-1]
+    edits = others_edits.during(timeline[number:])
+    records = PhaseRecord.find(workspace.ledger, run=last.run)
+    # A live phase may have learned more since its last checkpoint.
+    noted = [
+        delta.inverse()
+        for delta in compose(d for each in timeline if each.phase_id == last.phase_id for d in each.adopted)
+    ]
+    for record in (record for record in records if record.id == last.phase_id and record.others):
+        edits += compose([*noted, *record.others])
+    at_end = {delta.path: delta.after for delta in between(timeline, number, len(timeline))}
+    ends = [delta._replace(after=at_end.get(delta.path, delta.before)) for delta in deltas]
+    edits += others_edits.around(workspace, last.run, ends, last.at)
+    separated = others_edits.without(deltas, edits, workspace.store)
+    # Naming a file that only others changed asks for that very version.
+    asked = {each.path for each in separated.deltas if each.path in named and same(each.before, each.after)}
+    asked -= {delta.path for record in records for delta in record.left}
+    separated.kept -= asked
+    tangled = separated.tangled | {path for record in records for path in record.tangled if path in at_end}
+    left = tangled.intersection(delta.path for delta in deltas).difference(named)
+    kept = [delta for delta in separated.deltas if delta.path not in left and delta.path not in asked]
+    return [*kept, *(delta for delta in deltas if delta.path in asked)], others_edits.notes_on(separated, left)
 
 
 def _is_within(path: str, places: Sequence[str]) -> bool:

@@ -1,0 +1,98 @@
+"""Keeping what others have edited when a run's work is taken back, or shown by itself."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, compose, same
+from sssf.core.base.model.merge import Conflict, carry_over
+from sssf.core.engine.commit.work import later_edits
+from sssf.core.engine.workspace import Workspace
+from sssf.core.guard.journal import actions
+from sssf.core.store.state.checkpoints import Checkpoint, Moment
+from sssf.core.store.state.ledger import OPEN
+from sssf.core.store.tree.restore import Restorer
+from sssf.core.store.tree.store import Store
+
+_LARGEST_MERGED = 4 << 20
+
+
+@dataclass
+class Separated:
+    """`deltas` now begin from a version that has the edits in it. `kept` are their paths, and `tangled` the rest."""
+
+    deltas: list[Delta]
+    kept: set[str] = field(default_factory=set)
+    tangled: set[str] = field(default_factory=set)
+
+
+def without(deltas: Iterable[Delta], edits: Iterable[Delta], store: Store) -> Separated:
+    """The deltas as they would be had these edits been made first. A tangled one stays as it is."""
+    original = {delta.key: delta for delta in deltas}
+    moved = dict(original)
+    result = Separated([])
+    for edit in edits:
+        if (delta := moved.get(edit.key)) and edit.path not in result.tangled:
+            try:
+                moved[edit.key] = delta._replace(before=_carried(edit, delta, store))
+                result.kept.add(edit.path)
+            except (Conflict, *EXPECTED):
+                moved[edit.key] = original[edit.key]
+                result.kept.discard(edit.path)
+                result.tangled.add(edit.path)
+    # A folder that the run made stays for the sake of what others put in it.
+    needed = {
+        folder for edit in moved.values() if edit.before and edit.path in result.kept for folder in ancestors(edit.path)
+    }
+    result.deltas = [delta for delta in moved.values() if delta.before or delta.path not in needed]
+    return result
+
+
+def _carried(edit: Delta, onto: Delta, store: Store) -> Value:
+    is_plain = same(onto.before, edit.before) or same(onto.before, edit.after)
+    if not is_plain and any(side and side.size > _LARGEST_MERGED for side in (edit.old, edit.new, onto.old)):
+        raise Conflict
+    return edit.after if is_plain else carry_over(edit.old, edit.new, onto.old, store)
+
+
+def during(checkpoints: Sequence[Checkpoint]) -> list[Delta]:
+    """What others changed up to each of these checkpoints from the one before it, between phases too."""
+    edits = []
+    for _, of_phase in groupby(checkpoints, key=lambda each: each.phase_id):
+        edits += compose(d for each in of_phase for d in (each.steps if each.moment is Moment.START else each.adopted))
+    return edits
+
+
+def around(workspace: Workspace, run: str, steps: Sequence[Delta], since: str) -> list[Delta]:
+    """What others changed in these files between the run's `steps`, and afterwards. The run last wrote at `since`.
+
+    A restore or an undo of this run is nobody's edit.
+    """
+    known = [step for step in steps if step.kind is Kind.FILE and not step.is_folder]
+    paths = {step.path for step in known}
+    is_live = bool(workspace.ledger.find(kind="phase", run=run, state=OPEN))
+    for action in () if is_live else actions(workspace.ledger, run=run):
+        if action.at >= since and action.verb in ("restore", "undo"):
+            known += (step for step in action.steps if step.kind is Kind.FILE and step.path in paths)
+    edits = []
+    last: dict[str, Value] = {}
+    for step in known:
+        if step.path in last and not same(last[step.path], step.before):
+            edits.append(Delta(Kind.FILE, step.path, last[step.path], step.before))
+        last[step.path] = step.after
+    if is_live:
+        return edits
+    restorer = Restorer(str(workspace.root), workspace.store, workspace.algorithm)
+    return edits + later_edits(restorer, known, {}, trust_stats=True)
+
+
+def notes_on(separated: Separated, left: Iterable[str]) -> list[str]:
+    """For a person. `left` are the tangled paths that stay as they are."""
+    return [
+        *(f"someone else's edit to {path} is kept" for path in sorted(separated.kept)),
+        *(
+            f"{path} is left as it is, since someone else's edit overlaps the agent's; name it to take both back"
+            for path in sorted(left)
+        ),
+    ]
