@@ -126,6 +126,14 @@ def _agent(name: str, root: Path) -> Answer:
     return Health.OK, shutil.which(PROGRAMS[name]) or ""
 
 
+def _witness() -> Answer:
+    from sssf.core.engine.witnessing import works_here
+
+    if sys.platform == "linux" and works_here():
+        return Health.OK, "the kernel says which writes are the agent's"
+    return Health.LIMITED, "it does not work here, so an edit of yours while a tool call is open counts as the agent's."
+
+
 def _fence() -> Answer:
     problem = availability.fence_problem()
     return (Health.LIMITED, problem) if problem else (Health.OK, "`--fence` can refuse writes outside the work tree")
@@ -164,6 +172,7 @@ def _checks(folder: Path, config_file: Path | None) -> Iterator[tuple[str, Calla
     yield "terminal", _terminal, Health.LIMITED
     for name, program in PROGRAMS.items():
         yield program, partial(_agent, name, folder), Health.LIMITED
+    yield "witness", _witness, Health.LIMITED
     yield "fence", _fence, Health.LIMITED
     yield "copies", _copies, Health.LIMITED
     yield "sandbox", _sandbox, Health.LIMITED

@@ -117,13 +117,16 @@ def in_new_worktree(request: RunRequest, root: Path, perform: Perform) -> Job:
         task = creation.create(config, run, request.with_changes, request.config_file, notices.append)
         operator.notify(Noticed(f"Working on {task.branch}, in {task.worktree}"))
         task.fence = request.fence
+        task.witness = request.witness
         if isinstance(request, Workflow):
             task.title = request.request
         if isinstance(request, Exec):
             task.writes = list(request.agent.writes)
         if isinstance(request, Interactive):
             task.program = request.cli
-        config = replace(config, root=Path(task.worktree), checkout=root, fence=request.fence, run_id=run)
+        config = replace(
+            config, root=Path(task.worktree), checkout=root, fence=request.fence, witness=request.witness, run_id=run
+        )
         recorder = _TaskRecorder(operator, task, config)
         try:
             creation.prepare(task, config, operator.notify, controls.check)
@@ -156,6 +159,8 @@ def in_existing_worktree(request: RunRequest, found: Task, perform: Perform) -> 
         config = work.config_of(task, request.config_file)
         if request.fence is not None:
             config = replace(config, fence=request.fence)
+        if request.witness is not None:
+            config = replace(config, witness=request.witness)
         is_inside = Path(request.folder).resolve().is_relative_to(task.worktree)
         there = request if is_inside else replace(request, folder=task.worktree)
         return _perform(there, task, config, perform, _TaskRecorder(operator, task, config), controls)

@@ -78,6 +78,7 @@ class Task:
     program: str = ""
     writes: list[str] = field(default_factory=list)
     fence: bool | None = None
+    witness: bool | None = None
     status: str = "running"
     paths: list[str] = field(default_factory=list)
     breaches: int = 0

@@ -24,7 +24,9 @@ def config_of(task: Task, config_file: str | None = None) -> Config:
     config = Config.load(Path(task.checkout), Path(given) if given else None)
     root = Path(task.worktree)
     untouched = tuple(path for path, stat in task.replayed.items() if stat_of(root / path) == stat)
-    return replace(config, root=root, checkout=config.root, fence=task.fence, agent_made=untouched)
+    return replace(
+        config, root=root, checkout=config.root, fence=task.fence, witness=task.witness, agent_made=untouched
+    )
 
 
 def stat_of(place: Path) -> str:

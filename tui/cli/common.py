@@ -48,6 +48,9 @@ writes_option = click.option(
 )
 
 detach_option = click.option("--detach", is_flag=True, help="Print the run's id and return, while the run goes on.")
+witness_option = click.option(
+    "--witness/--no-witness", default=None, help="Have the kernel say what the agent writes, or not. On where it works."
+)
 fence_option = click.option(
     "--fence/--no-fence", default=None, help="Have the kernel refuse writes outside the work tree, or not."
 )

@@ -37,6 +37,7 @@ class _TakesACommand(click.Command):
 @click.option("--on-breach", type=click.Choice(["fail", "stop", "pause", "revert"]), help="What a breach sets off.")
 @worktree_options
 @common.fence_option
+@common.witness_option
 @common.detach_option
 @common.run_options
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -51,6 +52,7 @@ def exec_command(
     worktree: bool,
     with_changes: bool,
     fence: bool | None,
+    witness: bool | None,
     detach: bool,
     config_file: Path | None,
     as_json: bool,
@@ -79,6 +81,7 @@ def exec_command(
         worktree=worktree,
         with_changes=with_changes,
         fence=fence,
+        witness=witness,
         config_file=common.config_path(config_file),
     )
     if tty:
@@ -94,6 +97,7 @@ def exec_command(
 @click.option("--base", default="", metavar="REF", help="What a `changes` phase compares with.")
 @worktree_options
 @common.fence_option
+@common.witness_option
 @common.detach_option
 @common.run_options
 def run(
@@ -105,6 +109,7 @@ def run(
     worktree: bool,
     with_changes: bool,
     fence: bool | None,
+    witness: bool | None,
     detach: bool,
     config_file: Path | None,
     as_json: bool,
@@ -122,6 +127,7 @@ def run(
         worktree=worktree,
         with_changes=with_changes,
         fence=fence,
+        witness=witness,
         config_file=common.config_path(config_file),
     )
     common.launch(asked, headless, as_json, detach)
@@ -130,13 +136,22 @@ def run(
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @common.fence_option
+@common.witness_option
 @common.detach_option
 @common.run_options
 def resume(
-    run_id: str, fence: bool | None, detach: bool, config_file: Path | None, as_json: bool, headless: bool
+    run_id: str,
+    fence: bool | None,
+    witness: bool | None,
+    detach: bool,
+    config_file: Path | None,
+    as_json: bool,
+    headless: bool,
 ) -> None:
     """Go on from the first phase that did not succeed."""
-    request = Resume(run_id=common.full_run_id(run_id), fence=fence, config_file=common.config_path(config_file))
+    request = Resume(
+        run_id=common.full_run_id(run_id), fence=fence, witness=witness, config_file=common.config_path(config_file)
+    )
     common.launch(request, headless, as_json, detach)
 
 

@@ -42,7 +42,7 @@ def job_for(request: RunRequest) -> Job:
             with Workspace(root) as workspace:
                 workspace.refuse_if_interrupted()
             config = Config.load(root, Path(request.config_file) if request.config_file else None)
-            return _perform(request, replace(config, fence=request.fence), operator, controls)
+            return _perform(request, replace(config, fence=request.fence, witness=request.witness), operator, controls)
         except BusyError as error:
             if holder := card_at(root):
                 advice = f"`sssf attach {holder.run_id}` opens it, and `sssf stop {holder.run_id}` ends it."
