@@ -84,6 +84,7 @@ ACTIONS = (
     _action("send_back", "C", "Send the comments back to the agent", RUN, "send back"),
     _action("timeline", "l", "Open the run's timeline", (RUN, BOARD, HISTORY, SUMMARY), "timeline"),
     _action("mine", "m", "That edit was mine: never roll it back or commit it", RUN, "mine"),
+    _action("all_mine", "O", "All the changes that are marked unsure were mine", RUN, "all mine"),
     _action("comment", "c", "Comment on this line or file", RUN, "comment"),
     _action("next_breach", "b", "Go to the next breach or loss", RUN, "next breach"),
     _action("revert_all", "X", "Revert the whole phase", RUN, "revert all"),

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable
 
-from sssf.core.base.model.change import Change
+from sssf.core.base.model.change import Author, Change
+from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.report import PhaseReport, RunReport, Status
-from sssf.core.base.text import count, encode, visible
+from sssf.core.base.text import count, encode, name_or_count, visible
 from sssf.tui import console
 from sssf.tui.console import STDERR, STDOUT
 from sssf.tui.wording import LETTERS, dollars, duration, fate
@@ -89,9 +90,11 @@ class Headless:
         if not self._named_breaches:
             return
         gone = self._named_breaches - {change.key for change in changes if change.verdict.breach}
+        others = {change.path for change in changes if change.author is Author.OTHER} if gone else ()
         self._named_breaches -= gone
         for _, path in sorted(gone):
-            self._say(visible(f"no longer a breach: {path} is as it was"), "green")
+            now = "is not the agent's" if path in others else "is as it was"
+            self._say(visible(f"no longer a breach: {path} {now}"), "green")
 
     def phase_ended(self, report: PhaseReport) -> None:
         # A failed phase's error names each of its breaches.
@@ -108,6 +111,8 @@ class Headless:
         self._write(console.table(rows, "  "))
         if len(listed) > _MOST_LINES:
             self._write(f"  and {count(len(listed) - _MOST_LINES, 'more path')}; see `sssf show`\n")
+        if others := [c.path for c in report.changes if c.verdict.rule is Rule.OTHERS and c.is_incidental]:
+            self._write(visible(f"  not the agent's, and left alone: {name_or_count(others)}") + "\n")
         if report.error:
             self._write(f"{report.error}\n", "red")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from textual.containers import Container
 
-from sssf.core.base.model.change import Change
+from sssf.core.base.model.change import Author, Change
 from sssf.core.base.model.diff import CONTEXT, Span
 from sssf.core.guard.content import describe
 from sssf.core.store.tree.store import Store
@@ -44,10 +44,14 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
         words.append(("Reverted. This is what the agent had done.", "good"))
     if change.problem:
         words.append((f"Not restored: {change.problem}", "warning"))
+    if change.author is Author.OTHER:
+        words.append(("Not the agent's. sssf neither reverts nor commits it.", "muted"))
+    if change.command:
+        words.append((f"Written by: {change.command}", "muted"))
     if change.calls:
         during = "Tried by" if change.outcome == "blocked" else "Appeared during"
         words.append((f"{during} {' or '.join(change.calls)}", "muted"))
-    elif change.calls is not None:
+    elif change.calls is not None and not change.command:
         words.append(("No tool call that could write it was running.", "muted"))
     lines = []
     hunks = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 from rich.text import Text
 
-from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.text import visible
 from sssf.core.guard.content import describe
 from sssf.core.store.tree.store import Store
@@ -103,6 +103,8 @@ class FileList(RowList[Row]):
 
     def __init__(self) -> None:
         super().__init__("files", "Files", lambda row: row.key, self._draw_row)
+        # Under `watch` every change is unsure, and saying so adds nothing.
+        self.marks_unsure = True
         self.counts: dict[Hashable, Counts] = {}
 
     @property
@@ -158,8 +160,16 @@ class FileList(RowList[Row]):
             parts.append((" not restored", style("warning", bold=True)))
         if change.open_in:
             parts.append((f" open in {change.open_in}", style("muted")))
+        elif change.author is Author.OTHER:
+            parts.append((" not the agent's", style("muted")))
         elif (change.breach or change.is_incidental) and not change.is_open_loss:
             parts.append((f" {change.verdict.rule}", style(ink if change.is_open_breach else "muted")))
+        if change.others_changed_protected:
+            parts.append((" protected", style("warning", bold=True)))
+        if change.is_tangled and not change.outcome:
+            parts.append((" shared", style("warning")))
+        elif change.author is Author.UNSURE and self.marks_unsure and not change.outcome and not change.is_incidental:
+            parts.append((" unsure", style("warning")))
         counts = self.counts.get(change.key, Counts())
         if counts.added:
             parts.append((f" +{counts.added}", style("muted" if ink == "muted" else "good")))

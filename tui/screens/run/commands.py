@@ -13,7 +13,7 @@ from textual.app import SuspendNotSupported
 from textual.message import Message
 
 from sssf.core.api.host.handle import RunHandle
-from sssf.core.base.model.change import Change
+from sssf.core.base.model.change import Author, Change
 from sssf.core.base.protocol.commands import (
     Approve,
     ChangeRef,
@@ -32,7 +32,7 @@ from sssf.core.base.protocol.commands import (
 )
 from sssf.core.base.protocol.events import State
 from sssf.core.base.protocol.interactive import Remark
-from sssf.core.base.text import count, decode
+from sssf.core.base.text import count, decode, name_or_count
 from sssf.tui.screens.base import ActionScreen, Handler, Handlers, Reason, first_of, needs
 from sssf.tui.screens.diffs import ChangeDocument
 from sssf.tui.screens.run.changes import ChangeBrowser
@@ -70,7 +70,11 @@ class RunCommands:
             "waive": self._on_a_row(Waive, lambda: self.send(Waive(self._chosen_refs)), self._label_of_waive),
             "mine": self._on_a_row(Mine, lambda: self.send(Mine(self._chosen_refs))),
             "edit": self._on_a_row(EditBegan, lambda: self._screen.run_worker(self._edit())),
-            "revert_breaches": self._order(Order.REVERT_BREACHES),
+            "revert_breaches": Handler(self._revert_breaches, self._why_not(Order.REVERT_BREACHES)),
+            "all_mine": Handler(
+                lambda: self.send(Mine(refs_of(self._unsure))),
+                first_of(self._is_over, needs(lambda: self._unsure, "no change is marked unsure")),
+            ),
             "revert_all": Handler(self._revert_all, first_of(self._why_not(Order.REVERT_ALL), has_changes)),
             "undo": self._order(Order.UNDO)._replace(label=self._label_of_undo),
             "redo": self._order(Order.REDO),
@@ -169,11 +173,27 @@ class RunCommands:
             self.send(hunk)
         elif self._diff.has_focus and self._diff.document.lines and first.kind == "modified" and first.file:
             self._screen.say("this file is changing; go back to the list to revert all of it", "refusal")
+        elif shared := [change.path for change in self._browser.chosen if change.is_tangled and change.file]:
+            overlap = f"In {name_or_count(shared)}, someone else's edit overlaps the agent's. Both would go."
+            self._confirm(Revert(self._chosen_refs), "Revert both?", overlap, f"{self._screen.key('undo')} undoes it.")
         else:
             self.send(Revert(self._chosen_refs))
 
+    @property
+    def _unsure(self) -> list[Change]:
+        changes = () if self._state.watching else self._state.changes
+        return [each for each in changes if each.author is Author.UNSURE and each.deltas and each.outcome is None]
+
+    def _revert_breaches(self) -> None:
+        if paths := [change.path for change in self._unsure if change.is_open_breach]:
+            doubt = f"sssf cannot tell who changed {name_or_count(paths)}."
+            advice = f"If that was you, answer no, and {self._screen.key('all_mine')} says so."
+            self._confirm(Order.REVERT_BREACHES, "Revert every breach?", doubt, advice)
+        else:
+            self.send(Order.REVERT_BREACHES)
+
     def _revert_all(self) -> None:
-        details = ("Every change goes back, permitted ones too.", f"{self._screen.key('undo')} undoes it.")
+        details = ("All of the agent's changes go back, permitted ones too.", f"{self._screen.key('undo')} undoes it.")
         self._confirm(Order.REVERT_ALL, "Revert the whole phase?", *details)
 
     def _approve(self) -> None:

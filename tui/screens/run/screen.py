@@ -196,6 +196,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
             case events.PhaseStarted():
                 self.browser.start_phase()
                 self.set_class(event.watching, "watching")
+                self.browser.files.marks_unsure = not event.watching
                 if self.state.steps:
                     self.feed.add(f"── {event.name} ──", "muted")
             case events.RoundBegan() if self.browser.stretch is Stretch.ROUND:

@@ -7,7 +7,7 @@ from enum import Enum
 from rich.text import Text
 
 from sssf.core.base.protocol.activity import AgentActivity
-from sssf.core.base.protocol.events import DecisionDue, SnapshotAdvanced, State
+from sssf.core.base.protocol.events import AuthorsKnown, DecisionDue, SnapshotAdvanced, State
 from sssf.core.base.protocol.report import PhaseReport, RunReport, Status
 from sssf.core.base.protocol.run_state import PhaseState, RunState
 from sssf.core.base.text import count
@@ -90,6 +90,10 @@ def _safeguards(state: RunState, palette: Palette, width: int) -> Text:
         words.append((" fenced", palette.style("good")))
     elif state.phase and not state.watching and width >= _ROOM_FOR_UNFENCED:
         words.append((" unfenced", palette.style("muted")))
+    if (known := state.latest(AuthorsKnown)) and known.by_witness is not None:
+        words.append(
+            (" witness", palette.style("good")) if known.by_witness else (" no witness", palette.style("muted"))
+        )
     if (activity := state.latest(AgentActivity)) and state.is_live:
         words.append(
             (" hooks", palette.style("good")) if activity.hooks_live else (" no hooks", palette.style("muted"))
