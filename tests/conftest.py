@@ -1,10 +1,14 @@
 import os
 import signal
+import subprocess
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
+import preloaded
 import pytest
 
+from sssf.core.api.host import handle
 from sssf.core.api.host.cards import live_cards
 from support import Repo
 
@@ -42,3 +46,9 @@ def scratch_home(tmp_path, monkeypatch):
 @pytest.fixture
 def repo(tmp_path):
     return Repo.create(tmp_path / "repo")
+
+
+@pytest.fixture(autouse=True)
+def preloaded_runs(monkeypatch):
+    """A run that the test's own process starts is forked too. One that the real command starts is not."""
+    monkeypatch.setattr(handle, "subprocess", SimpleNamespace(Popen=preloaded.Process, DEVNULL=subprocess.DEVNULL))

@@ -129,7 +129,7 @@ class Repo:
         """A supervisor in the background. The script should end by touching $READY."""
         ready = self.root.parent / "ready"
         ready.unlink(missing_ok=True)
-        process = subprocess.Popen(
+        process = preloaded.Process(
             [SSSF, "exec", "--json", "--agent", agent, *options, "--", "bash", "-c", script],
             cwd=self.root,
             env={**os.environ, "READY": str(ready)},
