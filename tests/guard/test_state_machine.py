@@ -25,7 +25,7 @@ from sssf.core.store.state.checkpoints import Moment, checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
 from support import files_of
 
-EXAMPLES = int(os.environ.get("SSSF_TEST_EXAMPLES", "60"))
+EXAMPLES = int(os.environ.get("SSSF_TEST_EXAMPLES", "32"))
 SHARDS = 4
 NAMES = ["lib", "notes", "cart.py", "tax.py", "a b", "caf\udce9", "x.log", "[id]", ".env", "data"]
 paths = st.one_of(

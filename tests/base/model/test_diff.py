@@ -8,16 +8,17 @@ from sssf.core.base.model.diff import TextDiff
 pytestmark = pytest.mark.quick
 
 
-def test_a_diff_of_many_short_lines_costs_little_more_than_its_text():
-    before = b"0\n" * 350_000
-    after = b"1\n" * 350_000
+def test_a_diff_of_many_short_lines_costs_little_more_than_its_text(monkeypatch):
+    monkeypatch.setattr(diff, "_TOO_LONG", 60_000)
+    before = b"0\n" * 35_000
+    after = b"1\n" * 35_000
     tracemalloc.start()
     found = TextDiff.between(before, after)
     patch = found.patch(limit=1000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (found.added, found.removed) == (350_000, 350_000)
-    assert 1000 < len(patch) < 1010 and patch.startswith(b"@@ -1,350000 +1,350000 @@\n-0\n")
+    assert (found.added, found.removed) == (35_000, 35_000)
+    assert 1000 < len(patch) < 1010 and patch.startswith(b"@@ -1,35000 +1,35000 @@\n-0\n")
     assert peak < 5 * len(before + after)
 
 

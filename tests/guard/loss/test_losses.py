@@ -32,9 +32,7 @@ CASES = {
         ["lib/tax.py"],
     ),
     "an untracked file overwritten": ("seq 100 130 > draft", "echo other > draft", ["draft"]),
-    "a few lines of work removed": (DIRTY, "sed -i 5,9d lib/tax.py", []),
-    "the one line of work edited": ("echo 'LIMIT = 100' >> lib/tax.py", "sed -i s/100/250/ lib/tax.py", []),
-    "work reformatted": (DIRTY, r"sed -i 's/ = \(.*\)/=(\n    \1\n)/' lib/tax.py", []),
+    "work edited": (DIRTY, "sed -i '5,9d; s/price/cost/' lib/tax.py", []),
     "work moved": (DIRTY, "mv lib/tax.py notes/", []),
     "work moved and edited": (DIRTY, "mv lib/tax.py lib/levy.py; sed -i 5d lib/levy.py", []),
     "work extracted to a new file": (

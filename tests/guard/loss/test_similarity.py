@@ -24,6 +24,8 @@ CASES = {
     "a name changed in every line": (OLDER, OLDER.replace("older", "newer"), Gone.NOTHING),
     "reindented, with other line endings": (OLDER, OLDER.replace("\n", "\r\n  "), Gone.NOTHING),
     "rewrapped": ("call(first, second, third)\n", "call(\nfirst,\nsecond,\nthird,\n)\n", Gone.NOTHING),
+    "the value in the only line changed": ("LIMIT = 100\n", "LIMIT = 250\n", Gone.NOTHING),
+    "each line split in three": (OLDER, OLDER.replace(" = ", "=(\n").replace("\no", "\n)\no"), Gone.NOTHING),
     "a line extended": ("draft\n", "drafted by me\n", Gone.NOTHING),
     "one word replaced by a like one": ("trained\n", "untrained\n", Gone.MOST),
     "many lines replaced by one that is like each": (OLDER, "older_edit = 99\n", Gone.MOST),
