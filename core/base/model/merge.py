@@ -22,7 +22,10 @@ class Conflict(Exception):
 
 
 def carry_over(before: Entry | None, after: Entry | None, onto: Entry | None, blobs: Blobs) -> Entry | None:
-    """`onto` with the change from `before` to `after`, in both content and mode. None stands for no file."""
+    """`onto` with the change from `before` to `after`, in both content and mode. None stands for no file.
+
+    To take a change out instead, swap `before` and `after`.
+    """
     if same(onto, before) or same(onto, after):
         return after
     if same(before, after):
@@ -33,11 +36,6 @@ def carry_over(before: Entry | None, after: Entry | None, onto: Entry | None, bl
     content = _merge_content(blobs.read(before.oid), blobs.read(after.oid), blobs.read(onto.oid))
     algorithm = "sha1" if len(onto.oid) == 40 else "sha256"
     return Entry(mode, blobs.put_bytes(content, algorithm), len(content))
-
-
-def take_out(before: Entry | None, after: Entry | None, current: Entry | None, blobs: Blobs) -> Entry | None:
-    """`current` without the change from `before` to `after`, but with whatever else has changed since."""
-    return carry_over(after, before, current, blobs)
 
 
 def _merge_content(before: bytes, after: bytes, onto: bytes) -> bytes:

@@ -3,7 +3,7 @@
 import pytest
 
 from sssf.core.base.model.entry import Entry
-from sssf.core.base.model.merge import Conflict, carry_over, take_out
+from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.store.tree.hashing import hash_bytes
 
 pytestmark = pytest.mark.quick
@@ -40,7 +40,7 @@ def file(letters, mode=PLAIN, algorithm="sha1"):
 )
 def test_a_change_is_carried_over_and_taken_out_with_its_mode(before, after, onto, merged):
     assert carry_over(before, after, onto, BLOBS) == merged
-    assert take_out(before, after, merged, BLOBS) == onto
+    assert carry_over(after, before, merged, BLOBS) == onto
 
 
 @pytest.mark.parametrize(
