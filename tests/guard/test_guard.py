@@ -176,10 +176,8 @@ def test_a_converted_file_is_not_uncommitted_work(repo, attributes):
 @pytest.mark.parametrize(
     "does",
     [
-        "echo x > lib/tax.py; touch lib/new; chmod 444 lib/tax.py; chmod 555 lib",
-        "echo x > lib/tax.py; chmod 000 lib/tax.py lib",
-        "mkdir -p a/b; touch a/b/c; chmod 000 a/b/c; chmod 500 a/b; chmod 000 a",
-        "echo x > top; chmod 555 .",
+        "echo x | tee lib/tax.py top; touch lib/new; chmod 444 lib/tax.py; chmod 555 lib .",
+        "echo x > lib/tax.py; mkdir -p a/b; touch a/b/c; chmod 000 a/b/c lib/tax.py lib; chmod 500 a/b; chmod 000 a",
     ],
 )
 def test_a_revert_gets_into_locked_folders(repo, does):
@@ -189,8 +187,8 @@ def test_a_revert_gets_into_locked_folders(repo, does):
 
 
 def test_polling_gives_the_same_verdict(repo):
-    result = repo.exec("touch top; sleep 20", "reader", "--on-breach", "stop", env={"SSSF_POLL": "1"})
-    assert result.outcomes == {"top": "removed"} and "stopped at" in result.phase["error"]
+    result = repo.exec("rm lib/tax.py; sleep 20", "reader", "--on-breach", "stop", env={"SSSF_POLL": "1"})
+    assert result.outcomes == {"lib/tax.py": "restored"} and "stopped at" in result.phase["error"]
 
 
 def test_the_record_has_sssf_s_shape_and_no_secrets(repo):
