@@ -35,7 +35,7 @@ _OTHER_WORDS = {
 
 
 @dataclass(frozen=True)
-class Action:
+class KeyAction:
     """One with a `label` is in the footer, in this order, while it applies and there is room."""
 
     id: str
@@ -65,8 +65,8 @@ def key_name(typed: str) -> str:
     return name
 
 
-def _action(name: str, keys: str, help: str, screens: tuple[str, ...] | str, label: str = "") -> Action:
-    return Action(
+def _action(name: str, keys: str, help: str, screens: tuple[str, ...] | str, label: str = "") -> KeyAction:
+    return KeyAction(
         name, tuple(map(key_name, keys.split())), help, (screens,) if isinstance(screens, str) else screens, label
     )
 
@@ -142,7 +142,7 @@ ACTIONS = (
 )
 
 
-def of(screen: str) -> list[Action]:
+def of(screen: str) -> list[KeyAction]:
     return [action for action in ACTIONS if screen in action.screens]
 
 

@@ -26,7 +26,7 @@ def show(mark: str, text: str, colour: str = "", seconds: float = 0.8) -> None:
     time.sleep(seconds * float(os.environ.get("SSSF_DEMO_PACE", "1")))
 
 
-class Agent:
+class ScriptedAgent:
     def __init__(self, plugin: Path) -> None:
         self._hooks = json.loads((plugin / "hooks/hooks.json").read_text())["hooks"]
         self._turns = 0
@@ -79,7 +79,7 @@ class Agent:
 
 
 def main(plugin: Path) -> None:
-    agent = Agent(plugin)
+    agent = ScriptedAgent(plugin)
     agent.hook("SessionStart")
     show("", "A scripted agent, standing in for Claude Code, Codex or pi.", _BOLD, 0)
     show("", "Its prompts are typed for you: press Enter. Ctrl+D on an empty line leaves.", _FAINT, 0)

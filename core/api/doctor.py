@@ -36,7 +36,7 @@ class Health(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     """`detail` says what was found, and for anything but OK, what to do."""
 
     check: str
@@ -178,15 +178,15 @@ def _checks(folder: Path, config_file: Path | None) -> Iterator[tuple[str, Calla
     yield "sandbox", _sandbox, Health.LIMITED
 
 
-def _finding(name: str, check: Callable[[], Answer], on_failure: Health) -> Finding:
+def _finding(name: str, check: Callable[[], Answer], on_failure: Health) -> Diagnosis:
     try:
         status, detail = check()
     except EXPECTED as error:
-        return Finding(name, on_failure, explain(error))
-    return Finding(name, status, detail)
+        return Diagnosis(name, on_failure, explain(error))
+    return Diagnosis(name, status, detail)
 
 
-def examine(folder: Path, config_file: Path | None = None) -> list[Finding]:
+def examine(folder: Path, config_file: Path | None = None) -> list[Diagnosis]:
     """The agent CLIs are slow to answer, so they are asked while the rest is tried."""
     checks = list(_checks(folder, config_file))
     with ThreadPoolExecutor() as pool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from sssf.core.api.host.handle import RunHandle
-from sssf.core.base.protocol.commands import Done, Order, Reply
+from sssf.core.base.protocol.commands import CommandReply, Done, Order
 from sssf.core.base.protocol.events import Noticed, Operator, PhaseStarted, RunAborted
 from sssf.core.base.protocol.requests import RunRequest
 from sssf.core.engine.controls import Controls, Pending
@@ -24,7 +24,7 @@ class Foreground:
     def suspend(self) -> None:
         """For Ctrl+Z. The agent is paused first, and for as long as this process stands still and cannot watch it."""
 
-        def stand_still(paused: Reply) -> None:
+        def stand_still(paused: CommandReply) -> None:
             os.kill(os.getpid(), signal.SIGSTOP)
             if isinstance(paused, Done):
                 self.controls.submit(Pending(Order.RESUME, lambda reply: None, None))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from sssf.core.base.protocol.commands import Command, Refused, Reply
+from sssf.core.base.protocol.commands import Command, CommandReply, Refused
 from sssf.core.engine.failures import Stopped
 
 
@@ -14,7 +14,7 @@ class Pending(NamedTuple):
     """`phase` counts the phases that had started when the command was given. None is for whichever phase comes."""
 
     command: Command
-    answer: Callable[[Reply], None] | None
+    answer: Callable[[CommandReply], None] | None
     phase: int | None
 
 

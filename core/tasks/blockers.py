@@ -23,7 +23,7 @@ _IDLE_PROGRAMS = re.compile(r"(ba|da|z|k|t?c|fi)?sh|nu|pwsh|tmux.*|screen|gitsta
 _EXIT_WAIT_SECONDS = 1
 
 
-class Cause(StrEnum):
+class RefusalCause(StrEnum):
     CONFLICT = "conflict"
     CHECK = "check"
     COMMIT = "commit"
@@ -35,13 +35,13 @@ class Cause(StrEnum):
 
     @property
     def agent_can_mend(self) -> bool:
-        return self in (Cause.CONFLICT, Cause.CHECK, Cause.COMMIT, Cause.LINK)
+        return self in (RefusalCause.CONFLICT, RefusalCause.CHECK, RefusalCause.COMMIT, RefusalCause.LINK)
 
 
 class LandingRefused(RefusedError):
     """Nothing in the checkout has changed."""
 
-    def __init__(self, cause: Cause, reason: str, files: Sequence[str] = ()) -> None:
+    def __init__(self, cause: RefusalCause, reason: str, files: Sequence[str] = ()) -> None:
         super().__init__(f"nothing was landed: {reason}")
         self.cause = cause
         self.reason = reason
@@ -60,17 +60,19 @@ def check_work(task: Task, config: Config, paths: list[str], nested_repositories
     tree = WorkTree(task.worktree)
     unresolved = (path for path in task.unresolved if (tree.root / path).is_file())
     if marked := [path for path in unresolved if _CONFLICT_MARKER.search((tree.root / path).read_bytes())]:
-        raise LandingRefused(Cause.CONFLICT, f"conflict markers remain in {listed(marked)}", marked)
+        raise LandingRefused(RefusalCause.CONFLICT, f"conflict markers remain in {listed(marked)}", marked)
     if links := [path for path in paths if work.link_into(tree.root, path, task.checkout, task.worktree)]:
         reason = f"{listed(links)} would land as a link to this machine's checkout or to the worktree."
-        raise LandingRefused(Cause.LINK, f"{reason} Make it a relative link within the project, or remove it.", links)
+        raise LandingRefused(
+            RefusalCause.LINK, f"{reason} Make it a relative link within the project, or remove it.", links
+        )
     if submodules := list(_submodules_with_unshared_work(task, config, paths)):
         reason = f"the task has work in the submodule {listed(submodules)} that nobody else could get."
-        raise LandingRefused(Cause.SUBMODULE, f"{reason} Commit and push it there, or discard it.", submodules)
+        raise LandingRefused(RefusalCause.SUBMODULE, f"{reason} Commit and push it there, or discard it.", submodules)
     if nested_repositories:
         reason = f"{listed(nested_repositories)} is a repository of its own, so its files cannot land."
         advice = "Remove its .git to land them, or have git ignore the folder."
-        raise LandingRefused(Cause.SUBMODULE, f"{reason} {advice}", nested_repositories)
+        raise LandingRefused(RefusalCause.SUBMODULE, f"{reason} {advice}", nested_repositories)
 
 
 def _submodules_with_unshared_work(task: Task, config: Config, paths: list[str]) -> Iterator[str]:
@@ -98,7 +100,7 @@ def check_overlap(where: Path | None, paths: list[str]) -> None:
     """`where` is the work tree that has the target branch checked out."""
     if where and (overlap := files_in_the_way(WorkTree(where), paths)):
         reason = f"it would overwrite your own {listed(overlap)} in {where}."
-        raise LandingRefused(Cause.OVERLAP, f"{reason} Commit, stash or move that, and land again.", overlap)
+        raise LandingRefused(RefusalCause.OVERLAP, f"{reason} Commit, stash or move that, and land again.", overlap)
 
 
 def files_in_the_way(tree: WorkTree, paths: list[str]) -> list[str]:

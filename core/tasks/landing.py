@@ -15,7 +15,7 @@ from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.store.state.ledger import WAITING
 from sssf.core.tasks import blockers, checks, fast_forward, interrupted, rebase, removal, work
-from sssf.core.tasks.blockers import Cause, LandingRefused
+from sssf.core.tasks.blockers import LandingRefused, RefusalCause
 from sssf.core.tasks.task import Stage, Task
 
 Progress = Callable[[str], None]
@@ -147,7 +147,7 @@ def land(task: Task, progress: Progress) -> Landed:
         return _land(task, work.config_of(task), progress)
     except LandingRefused as refusal:
         task.problem = str(refusal) if refusal.cause.agent_can_mend else ""
-        task.conflicts = refusal.files if refusal.cause is Cause.CONFLICT else []
+        task.conflicts = refusal.files if refusal.cause is RefusalCause.CONFLICT else []
         task.is_landing = False
         task.save()
         raise
@@ -179,13 +179,13 @@ def _land(task: Task, config: Config, progress: Progress) -> Landed:
                 else:
                     changed = task.target_name
             progress(f"{changed} has changed meanwhile, so the landing starts again")
-    cause = Cause.GIT if changed == task.target_name else Cause.IN_USE
+    cause = RefusalCause.GIT if changed == task.target_name else RefusalCause.IN_USE
     raise LandingRefused(cause, f"{changed} keeps changing. Try again.")
 
 
 def _refuse_if_in_use(task: Task, config: Config) -> None:
     if reason := blockers.other_user_of(task, config):
-        raise LandingRefused(Cause.IN_USE, reason)
+        raise LandingRefused(RefusalCause.IN_USE, reason)
 
 
 def _commit(task: Task, tree: WorkTree, config: Config, workspace: Workspace, tip: str) -> None:
@@ -209,7 +209,7 @@ def _commit(task: Task, tree: WorkTree, config: Config, workspace: Workspace, ti
     result = tree.attempt("commit", "--quiet", "--cleanup=whitespace", "--file=-", stdin=text)
     if result.status:
         reason = f"git would not commit {listed(pending.paths)}.\n{result.error}"
-        raise LandingRefused(Cause.COMMIT, reason, pending.paths)
+        raise LandingRefused(RefusalCause.COMMIT, reason, pending.paths)
 
 
 def _message_from(request: str) -> str:
@@ -226,7 +226,7 @@ def _check(task: Task, config: Config, paths: list[str], progress: Progress) -> 
         return
     if failures := checks.failures(task, config, progress):
         reason = f"on top of {task.target_name}, {listed(paths)} failed a check.\n{failures}"
-        raise LandingRefused(Cause.CHECK, reason, paths)
+        raise LandingRefused(RefusalCause.CHECK, reason, paths)
     task.passed_checks = {check.text: content for check in config.checks.values()}
 
 
@@ -239,13 +239,13 @@ def _move_branch(task: Task, tip: str, head: str, paths: list[str]) -> bool:
         else:
             with workspace.exclusive(f"the landing of {task.id}"):
                 if operation := WorkTree(where).operation:
-                    raise LandingRefused(Cause.GIT, f"a {operation} is in progress in {where}")
+                    raise LandingRefused(RefusalCause.GIT, f"a {operation} is in progress in {where}")
                 if _target_tip(task) != tip:
                     return False
                 blockers.check_overlap(where, paths)
                 error = fast_forward.move_checked_out_branch(workspace, task, tip, head)
     if error and _target_tip(task) == tip:
-        raise LandingRefused(Cause.GIT, error)
+        raise LandingRefused(RefusalCause.GIT, error)
     return not error
 
 

@@ -10,7 +10,7 @@ from sssf.core.base.system.git.user import WorkTree
 from sssf.core.engine.commit.committer import listed
 from sssf.core.engine.workspace import Workspace
 from sssf.core.tasks import blockers, work
-from sssf.core.tasks.blockers import Cause, LandingRefused
+from sssf.core.tasks.blockers import LandingRefused, RefusalCause
 from sssf.core.tasks.task import Task
 
 _REBASE_OPTIONS = ("--quiet", "--merge", "--no-autostash", "--no-autosquash", "--empty=drop")
@@ -33,11 +33,11 @@ def rebase(task: Task, tree: WorkTree, tip: str) -> None:
     if not result.status:
         return
     if not conflicts:
-        raise LandingRefused(Cause.GIT, f"the rebase failed.\n{result.error}")
+        raise LandingRefused(RefusalCause.GIT, f"the rebase failed.\n{result.error}")
     message = f"the task conflicts with {task.target_name} in {listed(conflicts)}."
     if not set(conflicts).isdisjoint(tree.differing(task.start, task.base)):
         message += " It builds on your uncommitted work, so commit that first."
-    raise LandingRefused(Cause.CONFLICT, message, conflicts)
+    raise LandingRefused(RefusalCause.CONFLICT, message, conflicts)
 
 
 def prepare_hand_back(task: Task) -> str:

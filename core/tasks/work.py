@@ -10,7 +10,7 @@ from pathlib import Path
 from sssf.core.base.model.entry import ancestors
 from sssf.core.base.policy import tools
 from sssf.core.base.policy.boundary import Facts, Rule
-from sssf.core.base.system.git.user import StatusLine, WorkTree
+from sssf.core.base.system.git.user import StatusRow, WorkTree
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.tasks.task import Task
@@ -40,7 +40,7 @@ def stat_of(place: Path) -> str:
 class Uncommitted:
     """`repositories` are nested ones, which no commit can take."""
 
-    work: list[StatusLine] = field(default_factory=list)
+    work: list[StatusRow] = field(default_factory=list)
     repositories: list[str] = field(default_factory=list)
 
     @property

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pyghostty._ffi import check, ffi, lib, union_fn  # type: ignore[import-untyped]
 from pyghostty.core import Terminal, init_sized, read_buf  # type: ignore[import-untyped]
 
-from sssf.core.base.protocol.terminal import Attribute, Colour, Cursor, Effect, Frame, Pointed, Row, Span
+from sssf.core.base.protocol.terminal import Attribute, Colour, Cursor, Effect, Frame, Pointed, Row, StyledText
 
 SCROLLBACK_LINES = 10_000
 _SCROLLBACK_BYTES = 64 << 20
@@ -313,7 +313,7 @@ class Emulator:
         spans = []
         for (look, _), members in groupby(pieces, key=lambda piece: piece[0]):
             _, texts, widths = zip(*members, strict=True)
-            spans.append(Span("".join(texts), sum(widths), **look._asdict()))
+            spans.append(StyledText("".join(texts), sum(widths), **look._asdict()))
         return tuple(spans)
 
     def _cell_data(self, x: int, name: str, out: Any) -> Any:

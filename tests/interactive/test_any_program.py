@@ -5,7 +5,7 @@ import os
 import pytest
 from window import SWITCH, Window
 
-from sssf.core.base.protocol.terminal import Cursor, Effect, Span
+from sssf.core.base.protocol.terminal import Cursor, Effect, StyledText
 from support import SSSF
 
 
@@ -45,7 +45,7 @@ def test_the_program_s_looks_and_effects_reach_the_user_s_terminal(repo):
     with hosting(repo, script, colours=("#000000", "#fdf6e3"), env={"TMUX": "/x"}) as window:
         window.sees("rgb:fdfd/f6f6/e3e3 xterm-256color no tmux", "red漢")
         window.until(lambda: window.frame.cursor == Cursor(6, 1, 5) and window.frame.title == "sssf: my title")
-        assert window.frame.rows[1][:2] == (Span("red", 3, ink=1), Span("漢", 2))
+        assert window.frame.rows[1][:2] == (StyledText("red", 3, ink=1), StyledText("漢", 2))
         assert {Effect("notify", "sssf: it is done"), Effect("copy", "hi")} <= set(window.effects)
         window.resize(100, 20)
         window.sees("19 100")

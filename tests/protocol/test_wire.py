@@ -11,7 +11,7 @@ from sssf.core.base.model.change import Change, Tally
 from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.protocol import events, wire
-from sssf.core.base.protocol.commands import ChangeRef, Command, Order, Reply
+from sssf.core.base.protocol.commands import ChangeRef, Command, CommandReply, Order
 from sssf.core.base.protocol.event_log import EventLog
 from sssf.core.base.protocol.patches import Patcher
 from sssf.core.base.protocol.requests import RunRequest
@@ -43,7 +43,7 @@ def descendants(base):
 def test_every_message_is_plain_data():
     for module in pkgutil.iter_modules(sssf.core.base.protocol.__path__):
         importlib.import_module(f"sssf.core.base.protocol.{module.name}")
-    kinds = [kind for base in (events.Event, Command, Reply, RunRequest) for kind in descendants(base)]
+    kinds = [kind for base in (events.Event, Command, CommandReply, RunRequest) for kind in descendants(base)]
     assert len(kinds) > 30
     for kind in kinds:
         assert kind.__module__.startswith("sssf.core.base.protocol."), kind

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from sssf.core.base.protocol import terminal as wire
-from sssf.core.base.protocol.terminal import Attribute, Cursor, Effect, KeyKind, Pointed, Span, text_of
+from sssf.core.base.protocol.terminal import Attribute, Cursor, Effect, KeyKind, Pointed, StyledText, text_of
 from sssf.core.base.protocol.wire import from_line, to_line
 from sssf.core.terminal.emulator import Emulator
 from sssf.core.terminal.input import InputRouter
@@ -32,10 +32,10 @@ class Bench:
 def test_colours_stay_as_the_program_named_them():
     bench = Bench("a\x1b[1;31mb\x1b[0;3;38;2;1;2;3;48;5;200mc\x1b[0;44m\x1b[K")
     assert bench.emulator.frame().rows[0] == (
-        Span("a", 1),
-        Span("b", 1, ink=1, attributes=Attribute.BOLD),
-        Span("c", 1, ink="#010203", paper=200, attributes=Attribute.ITALIC),
-        Span(" " * 17, 17, paper=4),
+        StyledText("a", 1),
+        StyledText("b", 1, ink=1, attributes=Attribute.BOLD),
+        StyledText("c", 1, ink="#010203", paper=200, attributes=Attribute.ITALIC),
+        StyledText(" " * 17, 17, paper=4),
     )
 
 
@@ -55,7 +55,7 @@ def test_a_frame_has_the_title_cursor_keys_and_links_and_survives_the_wire():
     bench = Bench("\x1b]2;busy\x07\x1b[>7u\x1b[5 q\x1b]8;;https://example.com\x1b\\here\x1b]8;;\x1b\\")
     frame = bench.emulator.frame()
     assert (frame.title, frame.key_flags, frame.cursor) == ("busy", 7, Cursor(4, 0, 5))
-    assert frame.rows[0][0] == Span("here", 4, link="https://example.com")
+    assert frame.rows[0][0] == StyledText("here", 4, link="https://example.com")
     assert from_line(to_line(frame), wire.Output) == frame
     bench.feed("\x1b[?25l")
     assert bench.emulator.frame().cursor is None
@@ -157,7 +157,7 @@ def test_a_drag_or_a_double_click_selects_and_copies():
     bench = Bench("one two\r\nthree\x1b[?1000h")
     for action, x, y in (("press", 4, 0), ("move", 0, 1), ("release", 2, 1)):
         bench.router.point(Pointed(action, 1, x, y, shift=True))
-    assert bench.emulator.frame().rows[1][0] == Span("thr", 3, attributes=Attribute.INVERSE)
+    assert bench.emulator.frame().rows[1][0] == StyledText("thr", 3, attributes=Attribute.INVERSE)
     bench.feed("\x1b[?1000l")
     for action in ("press", "release", "press", "release"):
         bench.router.point(Pointed(action, 1, 1, 0))

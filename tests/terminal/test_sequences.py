@@ -3,24 +3,27 @@
 import pytest
 
 from sssf.tui.terminal.driver import key_events
-from sssf.tui.terminal.sequences import Kind, Piece, Splitter
+from sssf.tui.terminal.sequences import Piece, SequenceKind, Splitter
 
 pytestmark = pytest.mark.quick
 PIECES = [
-    *(Piece(Kind.KEY, key) for key in ("é", "\x1b\r", "\x1bb", "\x1b[13;2u", "\x1bOP", "\x1b[1;2R", "\x1f", "\x1b")),
-    Piece(Kind.KEY, "\x1b[97:65;2:3u"),
-    Piece(Kind.REPORT, "\x1b[<0;3;4M"),
-    Piece(Kind.REPORT, "\x1b[I"),
-    Piece(Kind.ANSWER, "\x1b]11;rgb:ffff/ffff/ffff\x1b\\"),
-    Piece(Kind.ANSWER, "\x1b[?62;22c"),
-    Piece(Kind.PASTE, "a\r\x1b[Ab\x1c"),
-    Piece(Kind.KEY, "z"),
+    *(
+        Piece(SequenceKind.KEY, key)
+        for key in ("é", "\x1b\r", "\x1bb", "\x1b[13;2u", "\x1bOP", "\x1b[1;2R", "\x1f", "\x1b")
+    ),
+    Piece(SequenceKind.KEY, "\x1b[97:65;2:3u"),
+    Piece(SequenceKind.REPORT, "\x1b[<0;3;4M"),
+    Piece(SequenceKind.REPORT, "\x1b[I"),
+    Piece(SequenceKind.ANSWER, "\x1b]11;rgb:ffff/ffff/ffff\x1b\\"),
+    Piece(SequenceKind.ANSWER, "\x1b[?62;22c"),
+    Piece(SequenceKind.PASTE, "a\r\x1b[Ab\x1c"),
+    Piece(SequenceKind.KEY, "z"),
 ]
 
 
 @pytest.mark.parametrize("size", [1, 3, 1000])
 def test_pieces_are_whole_however_they_arrive(size):
-    sent = "".join(f"\x1b[200~{text}\x1b[201~" if kind is Kind.PASTE else text for kind, text in PIECES)
+    sent = "".join(f"\x1b[200~{text}\x1b[201~" if kind is SequenceKind.PASTE else text for kind, text in PIECES)
     splitter = Splitter()
     assert [
         piece for start in range(0, len(sent), size) for piece in splitter.feed(sent[start : start + size])
@@ -31,7 +34,7 @@ def test_pieces_are_whole_however_they_arrive(size):
 def test_a_key_that_looks_like_the_start_of_a_sequence_is_given_after_a_wait(key):
     splitter = Splitter()
     assert splitter.feed(key) == [] and splitter.patience
-    assert splitter.give_up() == Piece(Kind.KEY, key) and splitter.patience is None
+    assert splitter.give_up() == Piece(SequenceKind.KEY, key) and splitter.patience is None
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from sssf.core.store.tree.store import Store
 from sssf.tui.background import Background
 from sssf.tui.screens.base import ActionScreen, Handler, Handlers, needs
 from sssf.tui.widgets import syntax
-from sssf.tui.widgets.diffview import DiffView, Document
+from sssf.tui.widgets.diffview import DiffDocument, DiffView
 from sssf.tui.widgets.lines import Lines
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _CONTEXTS = (CONTEXT, 10, 30, 100, 10**9)
 
 
-class ChangeDocument(Document):
+class ChangeDocument(DiffDocument):
     """With `hunks`, one of them can be reverted: they are of the very bytes of `change`."""
 
     change: Change
@@ -80,7 +80,7 @@ class DiffPanel(Container):
         screen: ActionScreen,
         *lists: Lines,
         load: Callable[[], None],
-        on_shown: Callable[[Document], None] = lambda document: None,
+        on_shown: Callable[[DiffDocument], None] = lambda document: None,
     ) -> None:
         self.view = DiffView()
         super().__init__(Container(*lists, id="lists") if lists[1:] else lists[0], self.view, id="main")
@@ -112,7 +112,7 @@ class DiffPanel(Container):
             "zoom": Handler(self._zoom),
         }
 
-    def show(self, build: Callable[[], Document] = Document) -> None:
+    def show(self, build: Callable[[], DiffDocument] = DiffDocument) -> None:
         """`build` runs off the UI thread."""
         self._screen.background.ask("diff", build, self._draw)
 
@@ -121,7 +121,7 @@ class DiffPanel(Container):
         unmask_key = None if is_unmasked else self._screen.key("unmask")
         self.show(partial(document_of, change, store, self._context_lines, unmask_key))
 
-    def _draw(self, document: Document) -> None:
+    def _draw(self, document: DiffDocument) -> None:
         """The diff does not wait for its colours."""
         kind = syntax.kind_of(document.path)
         self.view.show(document, self._lexers.get(kind))

@@ -14,7 +14,7 @@ from textual import events
 from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 
-from sssf.tui.terminal.sequences import Kind, Piece, Splitter
+from sssf.tui.terminal.sequences import Piece, SequenceKind, Splitter
 from sssf.tui.textual_private import XTermParser, keys_of_sequence
 
 Tap = Callable[[Piece], Awaitable[None]]
@@ -82,7 +82,7 @@ class TappedDriver(LinuxDriver):
                 if not (data := os.read(self.fileno, 1 << 16)):
                     return
                 text = decode(data)
-                pieces = splitter.feed(text) if self.tap else [Piece(Kind.REPORT, text)]
+                pieces = splitter.feed(text) if self.tap else [Piece(SequenceKind.REPORT, text)]
             elif splitter.patience:
                 pieces = [splitter.give_up()]
             for piece in pieces:
@@ -91,7 +91,7 @@ class TappedDriver(LinuxDriver):
                 self.process_message(event)
 
     def _deliver(self, piece: Piece, parser: XTermParser) -> None:
-        if (tap := self.tap) and piece.kind is not Kind.REPORT:
+        if (tap := self.tap) and piece.kind is not SequenceKind.REPORT:
             self.send_message(InputTapped(tap, piece))
         elif piece.text:
             for event in parser.feed(piece.text):

@@ -19,7 +19,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from sssf.core.base.protocol import terminal as wire
-from sssf.core.base.protocol.terminal import Attribute, Colour, Effect, Frame, Pointed, Row, Span
+from sssf.core.base.protocol.terminal import Attribute, Colour, Effect, Frame, Pointed, Row, StyledText
 from sssf.core.base.protocol.wire import from_line, to_line
 from sssf.core.base.system import sockets
 
@@ -52,7 +52,7 @@ def _style(ink: Colour = None, paper: Colour = None, attributes: int = 0, link: 
     )
 
 
-def _segment(span: Span) -> Segment:
+def _segment(span: StyledText) -> Segment:
     """Where Rich and the emulator disagree on a width, the emulator's holds, or the review beside it would shift."""
     text = span.text if cell_len(span.text) == span.cells else set_cell_size(span.text, span.cells)
     return Segment(text, _style(span.ink, span.paper, span.attributes, span.link))

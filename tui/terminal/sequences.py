@@ -24,7 +24,7 @@ _ESCAPE_SECONDS = 0.025
 _SEQUENCE_SECONDS = 0.3
 
 
-class Kind(Enum):
+class SequenceKind(Enum):
     """A report is the mouse, the focus, the size or a mode, which Textual reads. An answer is to a question of ours."""
 
     KEY = auto()
@@ -34,14 +34,14 @@ class Kind(Enum):
 
 
 class Piece(NamedTuple):
-    kind: Kind
+    kind: SequenceKind
     text: str
 
 
 def _piece(text: str) -> Piece:
     if _FOR_TEXTUAL.fullmatch(text):
-        return Piece(Kind.REPORT, text)
-    return Piece(Kind.ANSWER if _ANSWER.fullmatch(text) else Kind.KEY, text)
+        return Piece(SequenceKind.REPORT, text)
+    return Piece(SequenceKind.ANSWER if _ANSWER.fullmatch(text) else SequenceKind.KEY, text)
 
 
 class Splitter:
@@ -57,7 +57,7 @@ class Splitter:
 
     def give_up(self) -> Piece:
         held, self._held = self._held, ""
-        return Piece(Kind.KEY, held)
+        return Piece(SequenceKind.KEY, held)
 
     def feed(self, data: str) -> list[Piece]:
         text = self._held + data
@@ -68,7 +68,7 @@ class Splitter:
                 end = text.find(_PASTE_END, position)
                 if end < 0:
                     break
-                pieces.append(Piece(Kind.PASTE, text[position + len(_PASTE_START) : end]))
+                pieces.append(Piece(SequenceKind.PASTE, text[position + len(_PASTE_START) : end]))
                 position = end + len(_PASTE_END)
                 continue
             match = _SEQUENCE.match(text, position)

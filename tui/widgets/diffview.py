@@ -24,7 +24,7 @@ _TINTS = {"+": ("added_line", "added_word", "good"), "-": ("removed_line", "remo
 
 
 @dataclass
-class Document:
+class DiffDocument:
     """`words` stand above the lines, each with its colour's name. Build it off the UI thread."""
 
     key: Hashable = None
@@ -55,7 +55,7 @@ class Document:
 class DiffView(Lines):
     def __init__(self, name: str = "diff", empty: str = "") -> None:
         super().__init__(name, "Diff", empty)
-        self.document = Document()
+        self.document = DiffDocument()
         self.side_by_side = False
         self.needle = ""
         self.commented: set[int] = set()
@@ -64,7 +64,7 @@ class DiffView(Lines):
         self._head: list[Text] = []
         self._left = 0
 
-    def show(self, document: Document, lexer: "Lexer | None" = None) -> None:
+    def show(self, document: DiffDocument, lexer: "Lexer | None" = None) -> None:
         same = document.key == self.document.key
         self.document = document
         self._lexer = lexer

@@ -17,7 +17,7 @@ from acp import schema
 from pydantic import ValidationError
 
 from sssf.core.agents.acp import messages
-from sssf.core.agents.acp.listener import Listener, report
+from sssf.core.agents.acp.listener import SessionListener, report
 from sssf.core.agents.acp.pipes import Pipes
 from sssf.core.agents.base import LONGEST_LINE
 from sssf.core.agents.events import ErrorReported, Used, Warned
@@ -47,13 +47,13 @@ def _describe(error: ValidationError) -> str:
     return f"a malformed {error.title} ({'.'.join(map(str, first['loc']))}: {first['msg'][:200]})"
 
 
-class Exchange:
+class PromptExchange:
     def __init__(self, request: messages.PromptRequest, process: asyncio.subprocess.Process) -> None:
         self._request = request
         self._name = Path(request.command[0]).name
         self._process = process
         self._pipes = Pipes(process)
-        self._listener = Listener(request)
+        self._listener = SessionListener(request)
         self._agent = acp.connect_to_agent(cast(acp.Client, self._listener), self._pipes, use_unstable_protocol=True)
         self._logins: list[str] = []
         self._conversation = ""
@@ -219,7 +219,7 @@ async def main(request: messages.PromptRequest) -> None:
     except OSError as error:
         messages.send(messages.Failed(f"{request.command[0]} could not be started: {error.strerror}"))
         return
-    exchange = Exchange(request, process)
+    exchange = PromptExchange(request, process)
     messages.send(await exchange.outcome())
     await exchange.close()
     # Closing the loop would wait for an agent that does not exit.

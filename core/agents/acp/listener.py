@@ -42,7 +42,7 @@ def _output_of(known: schema.ToolCallUpdate) -> str:
     return "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
 
 
-class Listener:
+class SessionListener:
     """The SDK's `Client`. It offers no files and no terminal, so the agent uses its own."""
 
     def __init__(self, request: messages.PromptRequest) -> None:

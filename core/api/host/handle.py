@@ -17,7 +17,7 @@ from sssf.core.api.host.cards import Card
 from sssf.core.base.errors import RefusedError, SssfError, UsageError
 from sssf.core.base.model.change import Change
 from sssf.core.base.protocol import wire
-from sssf.core.base.protocol.commands import Command, Order, Refused, Reply
+from sssf.core.base.protocol.commands import Command, CommandReply, Order, Refused
 from sssf.core.base.protocol.event_log import EventLog
 from sssf.core.base.protocol.events import DecisionDue, Event, RunAborted, RunEnded, RunStarted
 from sssf.core.base.protocol.patches import Patcher
@@ -78,7 +78,7 @@ class RunHandle:
         self._wake: Callable[[], object] | None = None
         self._is_woken = False
         self._calls = itertools.count(1)
-        self._unanswered: dict[int, Callable[[Reply], None]] = {}
+        self._unanswered: dict[int, Callable[[CommandReply], None]] = {}
         self._end_reason: str | None = None
         self._lock = threading.Lock()
         self._outgoing: SimpleQueue[Callable[[], Frame] | None] = SimpleQueue()
@@ -147,7 +147,7 @@ class RunHandle:
         while self._log.wait_for_more(self._taken):
             yield from self.take()
 
-    def submit(self, command: Command, then: Callable[[Reply], None], any_phase: bool = False) -> None:
+    def submit(self, command: Command, then: Callable[[CommandReply], None], any_phase: bool = False) -> None:
         """`then` is called once, from any thread. The command is for the phase that `state` shows."""
         phase = None if any_phase else len(self.state.phases)
         with self._lock:
@@ -165,8 +165,8 @@ class RunHandle:
             return "the run is over" if state.is_over else "no phase is under way"
         return why_not(kind, Situation(state.state, due or state.due, state.open_breaches, chosen))
 
-    def send(self, command: Command, any_phase: bool = False) -> Reply:
-        replies: SimpleQueue[Reply] = SimpleQueue()
+    def send(self, command: Command, any_phase: bool = False) -> CommandReply:
+        replies: SimpleQueue[CommandReply] = SimpleQueue()
         self.submit(command, replies.put, any_phase)
         return replies.get()
 
@@ -245,7 +245,7 @@ class RunHandle:
             if "refused" in frame:
                 raise RefusedError(frame["refused"])
             if "reply" in frame:
-                self._unanswered.pop(frame["call"])(wire.unpack(frame["reply"], Reply))
+                self._unanswered.pop(frame["call"])(wire.unpack(frame["reply"], CommandReply))
                 continue
             news = [(at, patcher.expand(wire.unpack(packed, Event))) for at, packed in frame["events"]]
             self._log.extend(news)

@@ -11,7 +11,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from sssf.core.base.protocol import wire
-from sssf.core.base.protocol.commands import Command, Done, EditBegan, Order, Refused, Reply
+from sssf.core.base.protocol.commands import Command, CommandReply, Done, EditBegan, Order, Refused
 from sssf.core.base.protocol.event_log import EventLog
 from sssf.core.base.protocol.patches import Patcher
 from sssf.core.base.protocol.wire import Channel, Frame, ProtocolError
@@ -33,7 +33,7 @@ class Client:
         self._channel = channel
         self._log = log
         self._controls = controls
-        self._answers: SimpleQueue[tuple[int, Reply] | None] = SimpleQueue()
+        self._answers: SimpleQueue[tuple[int, CommandReply] | None] = SimpleQueue()
         self._unanswered_slots = threading.Semaphore(_MOST_UNANSWERED)
         self._writing = threading.Lock()
         self._patcher = Patcher()
@@ -80,7 +80,7 @@ class Client:
                 self._is_editing = isinstance(command, EditBegan)
             self._controls.submit(Pending(command, answer, phase))
 
-    def _answer(self, call: int, reply: Reply) -> None:
+    def _answer(self, call: int, reply: CommandReply) -> None:
         self._answers.put((call, reply))
 
     def _write_answers(self) -> None:

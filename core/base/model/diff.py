@@ -45,7 +45,7 @@ class Line(NamedTuple):
     hunk: int
 
 
-class Lines:
+class TextLines:
     """The lines of a text, at four bytes each on top of the text itself."""
 
     def __init__(self, data: bytes) -> None:
@@ -67,14 +67,14 @@ class Lines:
 
 @dataclass(frozen=True)
 class TextDiff:
-    old: Lines
-    new: Lines
+    old: TextLines
+    new: TextLines
     spans: list[Span]
 
     @classmethod
     def between(cls, before: bytes, after: bytes) -> "TextDiff":
-        old = Lines(before)
-        new = Lines(after)
+        old = TextLines(before)
+        new = TextLines(after)
         return cls(old, new, _spans(old, new))
 
     @property
@@ -185,7 +185,7 @@ def is_binary(data: bytes) -> bool:
     return b"\0" in data[:8000]
 
 
-def _spans(old: Lines, new: Lines) -> list[Span]:
+def _spans(old: TextLines, new: TextLines) -> list[Span]:
     shorter = min(len(old), len(new))
     head = bisect_left(range(1, shorter + 1), True, key=lambda n: old.between(0, n) != new.between(0, n))
     tail = bisect_left(range(1, shorter - head + 1), True, key=lambda n: old.last(n) != new.last(n))

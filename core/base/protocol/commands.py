@@ -140,17 +140,17 @@ class Repair(Command):
     yours: bool = False
 
 
-class Reply:
+class CommandReply:
     pass
 
 
 @dataclass(frozen=True)
-class Done(Reply):
+class Done(CommandReply):
     """`failures` are the steps of a repair that could not be made, each with its reason."""
 
     failures: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Refused(Reply):
+class Refused(CommandReply):
     reason: str

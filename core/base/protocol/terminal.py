@@ -23,7 +23,7 @@ class Attribute(IntFlag):
     OVERLINE = 256
 
 
-class Span(NamedTuple):
+class StyledText(NamedTuple):
     """Text in one style. A character that is not one plain cell wide has a span to itself."""
 
     text: str
@@ -34,7 +34,7 @@ class Span(NamedTuple):
     link: str = ""
 
 
-Row = tuple[Span, ...]
+Row = tuple[StyledText, ...]
 
 
 class Cursor(NamedTuple):

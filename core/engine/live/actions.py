@@ -19,13 +19,13 @@ from sssf.core.base.protocol.commands import (
     Approve,
     ChangeRef,
     Command,
+    CommandReply,
     Done,
     EditBegan,
     Mine,
     Order,
     Refused,
     Repair,
-    Reply,
     Revert,
     RevertHunk,
     SendBack,
@@ -172,7 +172,7 @@ class Actions:
             command = pending.command
             if command is Order.APPROVE:
                 command = Approve(refs_of(self._view.changes))
-            reply: Reply = Done()
+            reply: CommandReply = Done()
             try:
                 reply = self._carry_out(command)
                 if due and isinstance(command, Approve | SendBack):
@@ -377,7 +377,7 @@ class Actions:
         raise PhaseFailed(f"failed by {self._log.actor}")
 
 
-class Action(NamedTuple):
+class CommandAction(NamedTuple):
     """First `look`, then `why_not`, then `handler`. With `freezes`, the agent stands still for all three."""
 
     handler: Callable[[Actions, Any, list[Change]], Noticed | Done | None]
@@ -386,22 +386,24 @@ class Action(NamedTuple):
     freezes: bool = False
 
 
-ACTIONS: dict[CommandKind, Action] = {
-    Revert: Action(Actions._revert, _why_not_revert, Actions._as_drawn, freezes=True),
-    RevertHunk: Action(Actions._revert_hunk, _why_not_revert, Actions._as_drawn, freezes=True),
-    Order.REVERT_BREACHES: Action(Actions._revert_breaches, _why_not_revert_breaches, Actions._refresh, freezes=True),
-    Order.REVERT_ALL: Action(Actions._revert_all, look=Actions._refresh, freezes=True),
-    Order.UNDO: Action(Actions._undo, look=Actions._refresh, freezes=True),
-    Order.REDO: Action(Actions._redo, look=Actions._refresh, freezes=True),
-    Repair: Action(Actions._repair, look=Actions._refresh, freezes=True),
-    Waive: Action(Actions._waive, _why_not_waive, Actions._as_drawn, freezes=True),
-    Mine: Action(Actions._mine, _why_not_mine, Actions._as_drawn, freezes=True),
-    Order.PAUSE: Action(Actions._pause, _why_not_pause),
-    Order.RESUME: Action(Actions._resume, _why_not_resume),
-    EditBegan: Action(Actions._begin_edit, _why_not_edit, Actions._in_any_version),
-    Order.EDIT_ENDED: Action(Actions._end_edit),
-    Order.SAVE: Action(Actions._save),
-    Approve: Action(Actions._approve, _why_not_approve, Actions._seen_then_scan),
-    SendBack: Action(Actions._send_back, _why_not_send_back),
-    Order.FAIL: Action(Actions._fail),
+ACTIONS: dict[CommandKind, CommandAction] = {
+    Revert: CommandAction(Actions._revert, _why_not_revert, Actions._as_drawn, freezes=True),
+    RevertHunk: CommandAction(Actions._revert_hunk, _why_not_revert, Actions._as_drawn, freezes=True),
+    Order.REVERT_BREACHES: CommandAction(
+        Actions._revert_breaches, _why_not_revert_breaches, Actions._refresh, freezes=True
+    ),
+    Order.REVERT_ALL: CommandAction(Actions._revert_all, look=Actions._refresh, freezes=True),
+    Order.UNDO: CommandAction(Actions._undo, look=Actions._refresh, freezes=True),
+    Order.REDO: CommandAction(Actions._redo, look=Actions._refresh, freezes=True),
+    Repair: CommandAction(Actions._repair, look=Actions._refresh, freezes=True),
+    Waive: CommandAction(Actions._waive, _why_not_waive, Actions._as_drawn, freezes=True),
+    Mine: CommandAction(Actions._mine, _why_not_mine, Actions._as_drawn, freezes=True),
+    Order.PAUSE: CommandAction(Actions._pause, _why_not_pause),
+    Order.RESUME: CommandAction(Actions._resume, _why_not_resume),
+    EditBegan: CommandAction(Actions._begin_edit, _why_not_edit, Actions._in_any_version),
+    Order.EDIT_ENDED: CommandAction(Actions._end_edit),
+    Order.SAVE: CommandAction(Actions._save),
+    Approve: CommandAction(Actions._approve, _why_not_approve, Actions._seen_then_scan),
+    SendBack: CommandAction(Actions._send_back, _why_not_send_back),
+    Order.FAIL: CommandAction(Actions._fail),
 }

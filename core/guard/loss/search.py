@@ -48,8 +48,8 @@ class ContentSearch:
     def find(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
         """`work` is the user's version of this changed file, and `committed` the id of HEAD's."""
         path = file.path
-        if work.size and (arrival := self._differences.new_path_of(work)) not in ("", path):
-            return Fate(f"Moved to {arrival}.", moved_to=arrival)
+        if work.size and (new_path := self._differences.new_path_of(work)) not in ("", path):
+            return Fate(f"Moved to {new_path}.", moved_to=new_path)
         if self._git.has_kept(path, work.oid, self._origin.as_tracked(path)[0]):
             return _IN_GIT
         if not is_regular(work):

@@ -25,7 +25,7 @@ class AskGate:
 
 
 @dataclass(frozen=True)
-class Refused:
+class CallRefused:
     """The call was a mistake, which the workflow raises at the line that made it."""
 
     reason: str

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 from sssf.core.workflow.authoring import Run
 from sssf.core.workflow.calls import Answer, Call, Judge, PhaseError, RunEnded, WorkflowError
-from sssf.core.workflow.script.messages import AskGate, Crashed, Fail, Finished, Loaded, Parse, Refused
+from sssf.core.workflow.script.messages import AskGate, CallRefused, Crashed, Fail, Finished, Loaded, Parse
 
 _OUR_FOLDER = Path(__file__).parents[2]
 
@@ -63,7 +63,7 @@ class RemoteEngine:
             message = self._channel.recv()
         except (EOFError, OSError):
             raise RunEnded from None
-        if isinstance(message, Refused):
+        if isinstance(message, CallRefused):
             raise WorkflowError(message.reason)
         return message
 

@@ -23,7 +23,7 @@ from sssf.core.engine.output import Echo
 from sssf.core.engine.process_loop import exit_problem
 from sssf.core.engine.run import RunOver
 from sssf.core.workflow.calls import Beginning, Call, Engine, Fields, PhaseError, WorkflowError
-from sssf.core.workflow.script.messages import AskGate, Crashed, Fail, Finished, Loaded, Parse, Refused
+from sssf.core.workflow.script.messages import AskGate, CallRefused, Crashed, Fail, Finished, Loaded, Parse
 
 # How often a stop is looked for while the workflow's own code runs.
 _GLANCE = 0.1
@@ -93,7 +93,7 @@ class Script:
                 engine.fail(message.reason, message.redo)
             return engine.perform(message, self if message.is_for_an_agent else None)
         except WorkflowError as error:
-            return Refused(str(error))
+            return CallRefused(str(error))
 
     def parse(self, reply: Fields) -> Fields | str:
         self._send(Parse(reply))

@@ -9,7 +9,7 @@ from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.diff import Line, parse_patch
 from sssf.core.base.text import count, decode, encode, visible
-from sssf.tui.widgets.diffview import Document
+from sssf.tui.widgets.diffview import DiffDocument
 from sssf.tui.wording import LETTERS
 
 _MOST_FILES = 40
@@ -35,7 +35,7 @@ def _heading(text: str, hunk: int) -> Line:
     return Line("@", 0, 0, encode(visible(text)), hunk)
 
 
-def _document(row: BoardRow, sections: Iterable[Section], total: int) -> Document:
+def _document(row: BoardRow, sections: Iterable[Section], total: int) -> DiffDocument:
     lines: list[Line] = []
     headings = set()
     for number, (heading, diff) in enumerate(sections):
@@ -47,7 +47,7 @@ def _document(row: BoardRow, sections: Iterable[Section], total: int) -> Documen
     if total > _MOST_FILES:
         lines.append(_heading(f"── and {count(total - _MOST_FILES, 'more file')}", _MOST_FILES))
     words = _words(row) if total else [*_words(row), ("Nothing has changed.", "muted")]
-    return Document(row.id, f"Changes of {row.id}", words=words, lines=lines, headings=headings)
+    return DiffDocument(row.id, f"Changes of {row.id}", words=words, lines=lines, headings=headings)
 
 
 def _section(change: Change, handle: RunHandle) -> Section:
@@ -64,7 +64,7 @@ def _section(change: Change, handle: RunHandle) -> Section:
     return heading, content.diff.lines()
 
 
-def of_live_run(row: BoardRow, changes: list[Change], handle: RunHandle) -> Document:
+def of_live_run(row: BoardRow, changes: list[Change], handle: RunHandle) -> DiffDocument:
     shown = [change for change in changes if change.stands or change.is_open_breach or change.is_open_loss]
     return _document(row, (_section(change, handle) for change in shown[:_MOST_FILES]), len(shown))
 
@@ -82,6 +82,6 @@ def _section_of_patch(patch: bytes) -> Section:
     return f"{letter} {path}", parse_patch(b"@@ " + hunks) if found else []
 
 
-def of_task(row: BoardRow, task: worktrees.Task) -> Document:
+def of_task(row: BoardRow, task: worktrees.Task) -> DiffDocument:
     patches = re.split(rb"(?m)^diff --git ", worktrees.patch(task))[1:]
     return _document(row, map(_section_of_patch, patches[:_MOST_FILES]), len(patches))

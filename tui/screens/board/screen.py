@@ -24,7 +24,7 @@ from sssf.tui.screens.board import preview
 from sssf.tui.screens.board.tasks import TaskList
 from sssf.tui.screens.diffs import DiffPanel
 from sssf.tui.widgets.bars import Bar
-from sssf.tui.widgets.diffview import Document
+from sssf.tui.widgets.diffview import DiffDocument
 from sssf.tui.widgets.lines import Lines, joined, plain, spread
 from sssf.tui.wording import one_line
 
@@ -157,7 +157,7 @@ class BoardScreen(ActionScreen, inherit_bindings=False):
             self._panel.show()
 
     def _show_words(self, row: BoardRow, text: str) -> None:
-        self._panel.show(lambda: Document(row.id, f"Changes of {row.id}", words=[(text, "muted")]))
+        self._panel.show(lambda: DiffDocument(row.id, f"Changes of {row.id}", words=[(text, "muted")]))
 
     def _unfollow(self) -> None:
         if self._followed:

@@ -13,7 +13,7 @@ from sssf.core.history.sssf_names import shown_protections
 from sssf.tui import story
 from sssf.tui.palette import Palette
 from sssf.tui.screens.run.wording import MARKS
-from sssf.tui.widgets.diffview import Document
+from sssf.tui.widgets.diffview import DiffDocument
 from sssf.tui.widgets.files import shortened
 from sssf.tui.widgets.lines import joined, plain, spread
 from sssf.tui.wording import LETTERS, dollars, duration, local_time, one_line, seconds_between
@@ -199,8 +199,8 @@ def _words_of(item: Item, row: PathRow, restore_key: str) -> Words:
     return words
 
 
-def document_of(item: Item, history: History, restore_key: str) -> Document:
+def document_of(item: Item, history: History, restore_key: str) -> DiffDocument:
     if not (row := item.path):
-        return Document(item.key, "Details", words=item.words)
+        return DiffDocument(item.key, "Details", words=item.words)
     lines = parse_patch(history.diff(item.phase_id, row.path))
-    return Document(item.key, row.path, row.path, _words_of(item, row, restore_key), lines)
+    return DiffDocument(item.key, row.path, row.path, _words_of(item, row, restore_key), lines)

@@ -24,7 +24,7 @@ from sssf.tui.screens.history import rows
 from sssf.tui.screens.history.charts import charts
 from sssf.tui.screens.history.rows import Item
 from sssf.tui.widgets.bars import Bar
-from sssf.tui.widgets.diffview import Document
+from sssf.tui.widgets.diffview import DiffDocument
 from sssf.tui.widgets.lines import Lines, joined, plain, spread
 from sssf.tui.widgets.prose import Page
 from sssf.tui.widgets.rows import RowList
@@ -184,7 +184,7 @@ class HistoryScreen(ActionScreen, inherit_bindings=False):
     def _load_diff(self) -> None:
         item = self.items.selected
         key = self.key("restore_lost")
-        self._panel.show(lambda: rows.document_of(item, self._history, key) if item else Document())
+        self._panel.show(lambda: rows.document_of(item, self._history, key) if item else DiffDocument())
 
     @on(Lines.Moved)
     def _cursor_moved(self, event: Lines.Moved) -> None:

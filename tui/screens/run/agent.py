@@ -21,7 +21,7 @@ from sssf.tui.terminal import wording
 from sssf.tui.terminal.driver import key_events
 from sssf.tui.terminal.outside import Outside
 from sssf.tui.terminal.pane import TerminalPane
-from sssf.tui.terminal.sequences import Kind, Piece
+from sssf.tui.terminal.sequences import Piece, SequenceKind
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.lines import joined, plain, spread
 
@@ -137,12 +137,12 @@ class AgentPanel(Container):
         self.give_keyboard(to_agent=True)
 
     async def _take_input(self, piece: Piece) -> None:
-        if piece.kind is Kind.ANSWER:
+        if piece.kind is SequenceKind.ANSWER:
             self._outside.hear(piece.text)
             self.mirror()
-        elif piece.kind is Kind.PASTE and self._is_typing:
+        elif piece.kind is SequenceKind.PASTE and self._is_typing:
             self.pane.send(wire.Pasted(piece.text))
-        elif piece.kind is Kind.PASTE:
+        elif piece.kind is SequenceKind.PASTE:
             await self.app.on_event(events.Paste(piece.text))
         else:
             await self._route_key(piece.text)

@@ -15,7 +15,7 @@ from sssf.tui.screens.diffs import ChangeDocument, DiffPanel
 from sssf.tui.screens.run import wording
 from sssf.tui.screens.run.seen import SeenChanges, SelectedRow
 from sssf.tui.screens.run.wording import Stretch
-from sssf.tui.widgets.diffview import Document
+from sssf.tui.widgets.diffview import DiffDocument
 from sssf.tui.widgets.files import FOLD_FROM, Counts, FileList, Fold, Row, changes_in, counted, rows_of
 from sssf.tui.widgets.lines import Lines
 
@@ -120,7 +120,7 @@ class ChangeBrowser:
         note = self.selected_row.moved_by_a_key if by_a_key else self.selected_row.redrawn
         note(row.key if row else None, row if isinstance(row, Change) else None, time.monotonic())
 
-    def _note_diff(self, document: Document) -> None:
+    def _note_diff(self, document: DiffDocument) -> None:
         if isinstance(document, ChangeDocument):
             self.seen.diff_drawn(document.change, time.monotonic())
 
@@ -159,7 +159,7 @@ class ChangeBrowser:
         elif isinstance(row, Fold):
             key = self._screen.key
             words = f"{key('open')} folds or unfolds these files, and {key('revert')} reverts them all."
-            self.panel.show(lambda: Document(row.key, f"{row.folder}/", words=[(words, "text")]))
+            self.panel.show(lambda: DiffDocument(row.key, f"{row.folder}/", words=[(words, "text")]))
         else:
             self.panel.show()
 

@@ -18,12 +18,12 @@ from sssf.core.base.protocol.commands import (
     Approve,
     ChangeRef,
     Command,
+    CommandReply,
     Comment,
     EditBegan,
     Mine,
     Order,
     Refused,
-    Reply,
     Revert,
     RevertHunk,
     SendBack,
@@ -43,7 +43,7 @@ _EDITORS_THAT_TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "emacsclient"
 
 @dataclass
 class CommandAnswered(Message, bubble=False):
-    reply: Reply
+    reply: CommandReply
     when_done: Callable[[], None] | None
 
 
@@ -92,7 +92,7 @@ class RunCommands:
         }
 
     def send(self, command: Command, when_done: Callable[[], None] | None = None) -> None:
-        def answered(reply: Reply) -> None:
+        def answered(reply: CommandReply) -> None:
             self._screen.post_message(CommandAnswered(reply, when_done))
 
         self._handle.submit(command, answered)

@@ -49,7 +49,7 @@ class Result(NamedTuple):
         return "\n".join(line for line in lines if line.strip() and not line.startswith("hint:"))[-1500:]
 
 
-class StatusLine(NamedTuple):
+class StatusRow(NamedTuple):
     """One line of `git status`. An untracked repository's path ends in a slash."""
 
     path: str
@@ -125,11 +125,11 @@ class WorkTree:
     def differing(self, *commits: str) -> list[str]:
         return self.names("diff", "--name-only", "--no-renames", "--no-relative", *commits, "--")
 
-    def dirty(self) -> list[StatusLine]:
+    def dirty(self) -> list[StatusRow]:
         lines = self.names(
             "status", "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"
         )
-        return [StatusLine(path=line[len("XY ") :], staged=line[0], unstaged=line[1]) for line in lines]
+        return [StatusRow(path=line[len("XY ") :], staged=line[0], unstaged=line[1]) for line in lines]
 
     def submodules(self) -> list[str]:
         entries = (line.partition("\t") for line in self.names("ls-files", "--stage"))
