@@ -58,7 +58,7 @@ test-agents: $(READY) .agents/.ready
 
 soak: $(READY)
 	SSSF_TEST_EXAMPLES=10000 SSSF_TEST_KILLS=200 $(BIN)/pytest -q -n auto --timeout 0 \
-		tests/guard/test_state_machine.py tests/recovery/test_kills.py
+		tests/guard/test_state_machine.py tests/engine/recovery/test_kills.py
 
 bench: $(READY)
 	$(BIN)/python -m compileall -q core tui
