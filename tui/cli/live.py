@@ -134,17 +134,24 @@ def _tell(report: dict[str, Any]) -> None:
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
+@click.argument("run_ids", metavar="RUN...", nargs=-1, required=True)
 @common.json_option
-def wait(run_id: str, as_json: bool) -> None:
-    """Wait until a run has ended, then give its report and exit with its status."""
+def wait(run_ids: tuple[str, ...], as_json: bool) -> None:
+    """Wait until each run has ended and give its report, then exit with the worst status."""
+    runs = {run_id: run for run, run_id in map(_find, run_ids)}
+    for run_id, run in runs.items():
+        if run and run.card.needs:
+            console.say(f"sssf: run {run_id} waits for a person. `sssf attach {run_id}` opens it.", err=True)
+    statuses = [_wait_for(run, run_id, as_json) for run_id, run in runs.items()]
+    # A breach outranks the need for a person, though its number is lower. A signal outranks both.
+    sys.exit(max(statuses, key=lambda status: (status > 128, status == 3, status)))
+
+
+def _wait_for(run: "LiveRun | None", run_id: str, as_json: bool) -> int:
     from sssf.core.api import live
 
-    run, run_id = _find(run_id)
     root = _root_if_any()
     if run:
-        if run.card.needs:
-            console.say(f"sssf: run {run_id} waits for a person. `sssf attach {run_id}` opens it.", err=True)
         is_in_this_repository = root and run.card.root in live.worktrees_of(root)
         root = root if is_in_this_repository else Path(run.card.root)
         run.card.wait_for_end()
@@ -153,7 +160,7 @@ def wait(run_id: str, as_json: bool) -> None:
         console.say_json(ending.report)
     else:
         _tell(ending.report)
-    sys.exit(ending.exit_status)
+    return ending.exit_status
 
 
 @click.command()
