@@ -22,6 +22,7 @@ _LIMITS = (
     "readable_paths",
     "ttl_seconds",
     "max_run_cost",
+    "max_run_tokens",
 )
 _OTHER_WORDS = {
     "protected": "protected_files",
@@ -75,13 +76,13 @@ def _keys_within(value: Any, key: Key) -> Iterator[Key]:
             yield from _keys_within(inner, (*key, name))
 
 
-def review(document: Document, model: type[BaseModel]) -> list[str]:
-    """Returns the warnings, and raises for a key that looks like part of a boundary."""
+def review(document: Document, model: type[BaseModel]) -> dict[str, str]:
+    """Returns each warning with the name of its key, and raises for a key that looks like part of a boundary."""
     # A key that an anchor brings to several places is still one line to mend.
-    warnings: dict[tuple[int | None, str | int], str] = {}
+    warnings: dict[tuple[int | None, str], str] = {}
     for key, advice in _review(document, document.data, model, ()):
-        warnings.setdefault((document.lines.get(key), key[-1]), f"{document.where(key)}: {advice}")
-    return list(warnings.values())
+        warnings.setdefault((document.lines.get(key), str(key[-1])), f"{document.where(key)}: {advice}")
+    return {warning: name for (_, name), warning in warnings.items()}
 
 
 def _review(document: Document, data: Any, annotation: Any, key: Key) -> Iterator[tuple[Key, str]]:

@@ -75,6 +75,8 @@ class Config:
     permit: Permit = field(default_factory=Permit)
     hooks: str = ""
     warnings: tuple[str, ...] = ()
+    # Those of the warnings that are about a key which is ignored, each with that key.
+    unsupported: dict[str, str] = field(default_factory=dict)
     # `--fence` or `--no-fence`, which overrides every `fence:` in the file.
     fence: bool | None = None
     witness: bool | None = None
@@ -98,7 +100,8 @@ class Config:
         name = os.path.relpath(path, root) if path and not given else str(given or PLACES[0])
         document = Document.read(path, name) if path else Document(name)
         _agents_as_a_list(document)
-        warnings = keys.review(document, Settings)
+        unsupported = keys.review(document, Settings)
+        warnings = list(unsupported)
         if path and document.data is None:
             warnings.append(f"{name} is empty, so the defaults apply")
         settings = document.validate(Settings)
@@ -115,10 +118,21 @@ class Config:
         return replace(
             config,
             warnings=(*warnings, *doubts),
+            unsupported=unsupported,
             with_folders=with_folders,
             encrypted=encrypted_patterns(root),
             targets={folder: folder.resolve() for folder in folders},
         )
+
+    @property
+    def brief_warnings(self) -> tuple[str, ...]:
+        """For the start of each run: the unsupported keys take one line."""
+        if len(self.unsupported) < 2:
+            return self.warnings
+        names = list(dict.fromkeys(self.unsupported.values()))
+        listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+        line = f"{self.document.name}: not supported, so ignored: {listed}. `sssf check` names each line."
+        return (line, *(warning for warning in self.warnings if warning not in self.unsupported))
 
     def _review_protections(self, permit_document: Document) -> tuple[dict[str, tuple[str, ...]], list[str]]:
         """Returns the spellings that each pattern stands for, and the warnings. Raises for a plain mistake."""

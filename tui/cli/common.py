@@ -71,7 +71,7 @@ def load_config(file: Path | None, quiet: bool = False) -> "Config":
     from sssf.core.config.loading import Config
 
     config = Config.load(root(), file)
-    for warning in () if quiet else config.warnings:
+    for warning in () if quiet else config.brief_warnings:
         console.say(f"sssf: warning: {warning}", err=True, colour="yellow")
     return config
 
