@@ -12,6 +12,7 @@ from statistics import median
 
 from benchmarks.trees import disk_use, git
 from sssf.core.base.protocol import events
+from sssf.core.base.protocol.requests import Workflow
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.single import exec_job
@@ -76,7 +77,12 @@ def _further_phase(root: Path) -> float:
         f"defaults: {{data_dir: {root.parent}/data}}\nchecks: {{nothing: ['true']}}\nworkflows: {{w: [{phases}]}}"
     )
     watch = Stopwatch()
-    assert run_job(Config.load(root, file), staging_steps, "w", "nothing")(watch, Controls()).exit_status == 0
+    assert (
+        run_job(Config.load(root, file), staging_steps, Workflow(workflow="w", request="nothing"))(
+            watch, Controls()
+        ).exit_status
+        == 0
+    )
     return (watch.ends[-1] - watch.ends[0]) / (_PHASES - 1)
 
 

@@ -101,7 +101,7 @@ def tell(story: Row, output: str) -> None:
     run = story["run_id"]
     took = duration(seconds_between(story["started_at"], story["ended_at"])) if story["ended_at"] else ""
     about = (workflow_name(story["workflow"]), local_time(story["started_at"]), took, dollars(story["cost"]))
-    console.say_table([(run, story["status"], *filter(None, about))])
+    console.say_table([(run, story["status"], *filter(None, (*about, ", ".join(story["models"]))))])
     console.say(str(story["request"] or ""))
     if story["lost"]:
         advice = f"`sssf restore {run} --lost` brings back what was held."
@@ -114,7 +114,8 @@ def tell(story: Row, output: str) -> None:
 def _tell_phase(phase: Row, output: str) -> None:
     took = duration(seconds_between(phase["started_at"], phase["ended_at"])) if phase["ended_at"] else ""
     console.say()
-    console.say_table([[*filter(None, (phase["name"], phase["agent"], phase["status"], took, dollars(phase["cost"])))]])
+    about = (phase["name"], phase["agent"], phase["status"], took, dollars(phase["cost"]), phase["model"])
+    console.say_table([[*filter(None, about)]])
     _say((f"Prompt: {one_line(prompt, 300)}", "text") for prompt in phase["prompts"])
     _say(said_in(phase))
     # Every loss and breach is listed. Of the rest, enough to see what happened.

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from sssf.core.agents.events import AgentEvent, ErrorReported, Said
+from sssf.core.agents.rate_limits import is_rate_limit
 from sssf.core.config.model import Agent
 from sssf.core.store.state.documents import Conversation
 
@@ -52,6 +53,9 @@ class Adapter(ABC):
     package: ClassVar[str] = ""
     oldest: ClassVar[tuple[int, ...]] = ()
     reports_cost: ClassVar[bool] = True
+    reports_tokens: ClassVar[bool] = True
+    # Whether each report of tokens comes with their cost.
+    prices_each_use: ClassVar[bool] = True
     # In a workflow, for an agent whose config does not say.
     blocks_edits: ClassVar[bool] = False
 
@@ -60,6 +64,8 @@ class Adapter(ABC):
     reply: str = ""
     error: str = ""
     finished: bool = False
+    # The model that answered, if the CLI says.
+    model: str = ""
     _line: bytearray = field(default_factory=bytearray)
     _skipping: bool = False
 
@@ -83,6 +89,15 @@ class Adapter(ABC):
     def is_over(self) -> bool:
         """Whether nothing more is to be had from the process, though it may still be alive."""
         return self.finished and (self.waits_until or 0) <= time.monotonic()
+
+    @property
+    def pending_tokens(self) -> int:
+        """Those that are known to be spent, and that no `Used` has reported yet."""
+        return 0
+
+    @property
+    def is_rate_limited(self) -> bool:
+        return is_rate_limit(self.error)
 
     def last_events(self) -> Iterator[AgentEvent]:
         """Called once the process has ended."""

@@ -6,7 +6,7 @@ import shlex
 import time
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sssf.core.agents.base import Adapter, increase, text_of
@@ -28,6 +28,16 @@ def _tool(name: str) -> str | None:
     return _SPELLINGS.get(name.lower()) or (name if name[:1].isupper() or name.startswith("mcp__") else None)
 
 
+def _tokens_in(usage: dict[str, Any]) -> Used:
+    return Used(
+        input_tokens=int(usage.get("input_tokens") or 0),
+        output_tokens=int(usage.get("output_tokens") or 0),
+        cache_read_tokens=int(usage.get("cache_read_input_tokens") or 0),
+        cache_write_tokens=int(usage.get("cache_creation_input_tokens") or 0),
+        reasoning_tokens=int((usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0),
+    )
+
+
 def _allow_mcp_tools() -> str:
     """--allowedTools has no pattern for every server, so a hook approves them. The user's deny rules still hold."""
     approval = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
@@ -44,6 +54,8 @@ class ClaudeCode(Adapter):
 
     _background: list[dict[str, Any]] = field(default_factory=list)
     _waits_until: float | None = None
+    # Each message's tokens since the last result. A message comes once for each of its blocks.
+    _pending: dict[str, int] = field(default_factory=dict)
 
     def argv(self) -> list[str]:
         call = self.call
@@ -90,6 +102,7 @@ class ClaudeCode(Adapter):
         self.conversation.id = str(event.get("session_id") or self.conversation.id)
         match event.get("type"):
             case "system" if event.get("subtype") == "init":
+                self.model = str(event.get("model") or "")
                 self.finished = False
                 self._waits_until = None
             case "system" if event.get("subtype") == "background_tasks_changed":
@@ -100,9 +113,15 @@ class ClaudeCode(Adapter):
                 attempt = f"attempt {event.get('attempt')} of {event.get('max_retries')}"
                 yield ErrorReported(f"API error {event.get('error_status')} {event.get('error')}; retrying ({attempt})")
             case "assistant" | "user" if isinstance(event["message"]["content"], list):
+                if usage := event["message"].get("usage"):
+                    self._pending[str(event["message"].get("id"))] = _tokens_in(usage).total_tokens
                 yield from self._blocks(event["type"], event["message"]["content"])
             case "result":
                 yield from self._result(event)
+
+    @property
+    def pending_tokens(self) -> int:
+        return sum(self._pending.values())
 
     @property
     def waits_until(self) -> float | None:
@@ -133,6 +152,7 @@ class ClaudeCode(Adapter):
                 yield ToolEnded(str(block["tool_use_id"]), not block.get("is_error"), text_of(block.get("content")))
 
     def _result(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
+        self._pending.clear()
         yield self._used(event)
         if event.get("num_turns") == 0 and (event.get("origin") or {}).get("kind") == "task-notification":
             # News of a task that died with the last process. Our prompt has not been read yet.
@@ -144,6 +164,8 @@ class ClaudeCode(Adapter):
         # `subtype` says "success" even after an API error.
         if event.get("is_error"):
             self.error = self.reply or "; ".join(map(str, event.get("errors") or [event.get("subtype")]))
+            if (status := event.get("api_error_status")) and str(status) not in self.error:
+                self.error += f" (status {status})"
             self._waits_until = None
         for denial in event.get("permission_denials") or ():
             yield Denied(tool_call(str(denial["tool_use_id"]), str(denial["tool_name"]), dict(denial["tool_input"])))
@@ -153,12 +175,4 @@ class ClaudeCode(Adapter):
         total = float(event.get("total_cost_usd") or 0)
         cost = increase(total, self.conversation.cost)
         self.conversation.cost = total or self.conversation.cost
-        usage = event.get("usage") or {}
-        return Used(
-            input_tokens=int(usage.get("input_tokens") or 0),
-            output_tokens=int(usage.get("output_tokens") or 0),
-            cache_read_tokens=int(usage.get("cache_read_input_tokens") or 0),
-            cache_write_tokens=int(usage.get("cache_creation_input_tokens") or 0),
-            reasoning_tokens=int((usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0),
-            total_cost=cost,
-        )
+        return replace(_tokens_in(event.get("usage") or {}), total_cost=cost)

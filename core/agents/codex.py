@@ -30,10 +30,13 @@ def toml_string(text: str) -> str:
     return json.dumps(storable(text), ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
+def _home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+
+
 def _has_own_instructions(root: Path) -> bool:
     """Whether any of the files that Codex may read here sets `developer_instructions`."""
-    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
-    for file in (home / "config.toml", root / ".codex/config.toml", *Path("/etc/codex").glob("*.toml")):
+    for file in (_home() / "config.toml", root / ".codex/config.toml", *Path("/etc/codex").glob("*.toml")):
         with suppress(OSError):
             if re.search(rb"(?m)^[^#\n]*developer_instructions", file.read_bytes()):
                 return True
@@ -45,6 +48,8 @@ class Codex(Adapter):
     package = "@openai/codex"
     oldest = (0, 100, 0)
     reports_cost = False
+    _record: Path | None = None
+    _read_to = 0
 
     @cached_property
     def _system_is_an_argument(self) -> bool:
@@ -88,14 +93,31 @@ class Codex(Adapter):
                 self.conversation.id = str(event["thread_id"])
             case "item.started" | "item.completed":
                 yield from self._item(event["item"], event["type"] == "item.completed")
+                yield from self._used_so_far()
             case "error":
                 yield ErrorReported(str(event.get("message")))
             case "turn.failed":
+                yield from self._used_so_far()
                 self.finished = True
                 self.error = str((event.get("error") or {}).get("message") or "the turn failed")
             case "turn.completed":
                 self.finished = True
                 yield self._used(event.get("usage") or {})
+
+    def _used_so_far(self) -> list[Used]:
+        """Its output has tokens only when a turn completes. Its own record has them after each request."""
+        self._record = self._record or next(_home().glob(f"sessions/*/*/*/*-{self.conversation.id}.jsonl"), None)
+        if not self._record:
+            return []
+        totals = None
+        with suppress(OSError, ValueError, LookupError, TypeError), self._record.open("rb") as file:
+            file.seek(self._read_to)
+            while (line := file.readline()).endswith(b"\n"):
+                self._read_to += len(line)
+                if b'"total_token_usage":' in line:
+                    totals = dict(json.loads(line)["payload"]["info"]["total_token_usage"])
+        is_new = totals and totals.get("input_tokens", 0) > self.conversation.usage.get("input_tokens", 0)
+        return [self._used(totals)] if totals and is_new else []
 
     def _used(self, totals: dict[str, Any]) -> Used:
         """The totals cover the whole conversation, and their input includes what was cached."""

@@ -13,6 +13,7 @@ from sssf.core.config.model import Agent
 class CommandAgent(Adapter):
     program = "command"
     reports_cost = False
+    reports_tokens = False
 
     def argv(self) -> list[str]:
         return list(self.call.command)

@@ -95,6 +95,7 @@ class Pi(Adapter):
         # pi exits 0 after an API error, so the last message's stop reason is what tells.
         failed = message.get("stopReason") in ("error", "aborted")
         self.error = str(message.get("errorMessage") or message["stopReason"]) if failed else ""
+        self.model = "/".join(filter(None, (message.get("provider"), message.get("model"))))
         if failed:
             yield ErrorReported(self.error)
         if text := text_of(message.get("content")):

@@ -39,7 +39,7 @@ class LiveRun:
             "phase": card.phase,
             "agent": card.agent,
             "request": storable(card.title),
-            "cost": card.cost,
+            "cost": card.cost or None,
             "pid": card.pid,
         }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from sssf.core.base.protocol import events
+from sssf.core.base.protocol import events, requests
 from sssf.core.base.system.git import isolated as git
 from sssf.core.config.files import PLACES
 from sssf.core.config.loading import Config
@@ -108,7 +108,9 @@ class ScratchProject:
             if callable(workflow):
                 trial = self._try_function(config, records.new_record(config, "workflow", request, ""), workflow)
             else:
-                trial = self._try(run_job(config, staging_steps, str(workflow), request))
+                trial = self._try(
+                    run_job(config, staging_steps, requests.Workflow(workflow=str(workflow), request=request))
+                )
         self._last = (workflow, trial.run_id)
         return trial
 
@@ -152,7 +154,9 @@ class ScratchProject:
     def _scripted(self, agent: Agent) -> Agent:
         command = self._script(f"agent-{agent.name}", [])
         unused = {"prompt_engineering": PromptFiles(), "harness_engineering": (), "tools": None}
-        return agent.model_copy(update={"coding_agent": "command", "command": command, **unused})
+        # A command spends nothing that a run's limits could count, so it has to be bound by time.
+        played = {"coding_agent": "command", "command": command, "timeout_seconds": agent.timeout_seconds or 600}
+        return agent.model_copy(update=played | unused)
 
     def _calls(self) -> list[AgentCall]:
         files = self._folder.glob("parts/agent-*/calls.jsonl")

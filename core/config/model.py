@@ -49,6 +49,7 @@ class Inheritable(Section):
     outbox: bool = False
     timeout_seconds: Amount | None = None
     idle_timeout_seconds: Amount | None = None
+    rate_limit_wait_seconds: Amount = 3600
     on_breach: Annotated[OnBreach, BeforeValidator(lowered)] = OnBreach.FAIL
     on_loss: Annotated[OnLoss, BeforeValidator(lowered)] = OnLoss.AUTO
     witness: bool = True
@@ -64,6 +65,7 @@ class Defaults(Inheritable):
     guard_ignored: Patterns = GUARD_IGNORED
     noise: Patterns = ()
     max_run_cost: Amount | None = None
+    max_run_tokens: int | None = Field(default=None, ge=0)
     trace_db: str = ""
 
 

@@ -53,7 +53,7 @@ class Phase:
         self.spec = spec
         self.record = record
         self.notify = run.operator.notify
-        self.report = PhaseReport(spec.name, spec.boundary.agent)
+        self.report = PhaseReport(spec.name, spec.boundary.agent, cost=None if spec.kind == "agent" else 0)
         # Unwound after the phase has closed.
         self.cleanup = ExitStack()
         self.processes = ProcessLoop(self.notify, self._wait, lambda: run.controls.is_output_held)
@@ -155,10 +155,18 @@ class Phase:
         self.report.details.update(details)
 
     def spend(self, tokens: int, cost: float) -> None:
-        self.report.cost += cost
         self.run.record.cost += cost
+        self.run.record.tokens += tokens
         self.run.trace.spend(self.run.id, tokens, cost)
-        self.notify(events.CostChanged(self.report.cost))
+        if self.report.cost is not None:
+            self.report.cost += cost
+            self.notify(events.CostChanged(self.report.cost))
+
+    def wait(self, seconds: float) -> None:
+        """With no command running. The tree is still watched, and the operator obeyed."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            self._attend(self._wait([], left), None)
 
     def execute(
         self,

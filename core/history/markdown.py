@@ -99,6 +99,7 @@ class Page:
             count(len(self._changes("breach")), "breach"),
             self._loss_count(),
             _cost(story["cost"], story["tokens"]) or "no cost reported",
+            *map(self._code, story["models"]),
         ]
         yield " · ".join([self._code(story["workflow"]), *facts])
 

@@ -26,6 +26,16 @@ _PATH_COLUMNS = (
 _IS_LOST = f"discarded_work AND NOT brought_back AND NOT in_copy AND outcome IN {STILL_LOST}"
 # A run with no checkout is from the time when each work tree had a trace of its own, and is that work tree's.
 _IS_HERE = "(:here = '' OR :here IN (started_in, coalesce(worked_in, :owner)))"
+# No agent works for nothing: SSSF, and our earlier releases, store 0 for a cost that they do not know.
+_COST = (
+    "CASE WHEN total_cost OR NOT EXISTS (SELECT 1 FROM phases p WHERE p.adw_id = s.adw_id AND kind = 'agent')"
+    " THEN total_cost END"
+)
+_MODEL = "CASE WHEN json_valid(payload_json) THEN json_extract(payload_json, '$.model') END"
+_MODELS = (
+    f"SELECT json_group_array({_MODEL}) FROM phases p CROSS JOIN events e ON e.adw_id = p.adw_id"
+    " AND e.phase_id = p.phase_id AND type = 'agent_start' WHERE p.adw_id = s.adw_id"
+)
 
 
 @dataclass(frozen=True)
@@ -170,7 +180,8 @@ class History:
             conditions.append("lost")
         query = (
             "SELECT adw_id AS run_id, adw_name AS workflow, request, status, engineer, started_at, ended_at,"
-            " total_tokens AS tokens, total_cost AS cost, coalesce(worked_in, :owner) AS checkout, root,"
+            f" total_tokens AS tokens, {_COST} AS cost, ({_MODELS}) AS models,"
+            " coalesce(worked_in, :owner) AS checkout, root,"
             f" (SELECT count(*) FROM changes c WHERE c.adw_id = s.adw_id AND {_IS_LOST}) AS lost"
             f" FROM sessions s LEFT JOIN checkouts USING (adw_id) WHERE {' AND '.join(conditions)}"
             " ORDER BY started_at DESC, s.rowid DESC LIMIT :limit"
@@ -181,6 +192,8 @@ class History:
             owner = {"owner": self._scope["owner"]} if source is self._sources[0] else {}
             found += _query(source, query, {**values, **self._scope_in(source, everywhere), **owner})
         found.sort(key=lambda row: str(row["started_at"]), reverse=True)
+        for row in found:
+            row["models"] = list(dict.fromkeys(str(model) for model in json.loads(row["models"]) if model))
         counts = Counter[str]()
         for row in self._rows("SELECT adw_id, count(*) AS n FROM breaches GROUP BY adw_id"):
             counts[row["adw_id"]] += row["n"]
@@ -194,12 +207,15 @@ class History:
         query = (
             "SELECT phase_id, seq, name, kind, owner AS agent, status, error, started_at, ended_at,"
             " (SELECT payload_json FROM events e WHERE e.adw_id = p.adw_id AND e.phase_id = p.phase_id"
-            " AND type = 'phase_end') AS ending FROM phases p WHERE adw_id = ?"
+            " AND type = 'phase_end') AS ending,"
+            f" (SELECT nullif({_MODEL}, '') FROM events e WHERE e.adw_id = p.adw_id AND e.phase_id = p.phase_id"
+            " AND type = 'agent_start') AS model FROM phases p WHERE adw_id = ?"
         )
         phases: dict[str, Row] = {}
         for row in self._rows(query, run):
             ending = _payload(row.pop("ending"))
-            phases.setdefault(row["phase_id"], row | {"denial": ending.get("denial"), "cost": ending.get("cost")})
+            cost = ending.get("cost") or (None if row["kind"] == "agent" else 0)
+            phases.setdefault(row["phase_id"], row | {"denial": ending.get("denial"), "cost": cost})
         return sorted(phases.values(), key=lambda row: row["seq"] or 0)
 
     def changes(self, phase: str, diffs: bool = False) -> list[PathRow]:

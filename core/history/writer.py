@@ -127,6 +127,13 @@ class Trace:
             self.event(run, phase, "phase_start", name, about)
         return phase
 
+    def note_model(self, run: str, phase: str, model: str) -> None:
+        """For an agent whose model was left to its CLI."""
+        start = "adw_id = ? AND phase_id = ? AND type = 'agent_start'"
+        self._run(
+            f"UPDATE events SET payload_json = json_set(payload_json, '$.model', ?) WHERE {start}", model, run, phase
+        )
+
     def note_attempt(self, phase: str, attempt: int) -> None:
         self._run("UPDATE phases SET attempt = ? WHERE phase_id = ?", attempt, phase)
 
@@ -136,6 +143,9 @@ class Trace:
             if error:
                 self.event(run, phase, "error", name, {"error": error})
             self.event(run, phase, "phase_end", name, {"status": status, **more})
+            if more.get("cost", 0) is None:
+                # Whatever is added to it later, the sum stays unknown.
+                self._run("UPDATE sessions SET total_cost = NULL WHERE adw_id = ?", run)
             ending = "status = ?, error = ?, ended_at = ?"
             self._run(f"UPDATE phases SET {ending} WHERE phase_id = ?", status, error, now(), phase)
 

@@ -92,7 +92,7 @@ class _TaskRecorder:
         task.breaches += sum(change.breach for change in changes)
         task.losses += sum(change.is_open_loss for change in changes)
         task.seconds += sum(phase.seconds for phase in report.phases)
-        task.cost += sum(phase.cost for phase in report.phases)
+        task.cost += sum(phase.cost or 0 for phase in report.phases)
         try:
             task.paths = work.changed_paths(task, self._config)
         finally:

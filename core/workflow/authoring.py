@@ -21,11 +21,11 @@ Gate = str | Callable[[Reply], Iterable[str] | str | None]
 
 @dataclass(frozen=True)
 class AgentResult(Generic[Reply]):
-    """`changed` are the paths that the phase changed, and `cost` is in US dollars."""
+    """`changed` are the paths that the phase changed, and `cost` is in US dollars, or None if unknown."""
 
     envelope: Reply
     changed: tuple[str, ...]
-    cost: float
+    cost: float | None
 
 
 @dataclass(frozen=True)

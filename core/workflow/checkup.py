@@ -14,7 +14,7 @@ from sssf.core.config import advice
 from sssf.core.config.loading import PROGRAMS, Config
 from sssf.core.config.model import Agent
 from sssf.core.guard.snapshot.unheld import will_not_hold
-from sssf.core.workflow.preflight import OMITS_THE_REQUEST, limits_of, missing_files
+from sssf.core.workflow.preflight import OMITS_THE_REQUEST, limits_of, missing_files, unbounded
 from sssf.core.workflow.prompts import Templates
 
 _AGENT_FIELDS = {"name", "coding_agent", "model", "thinking", "tools", "writes", "may_commit", "on_breach"}
@@ -84,6 +84,7 @@ class Checkup:
 
 def _faults(config: Config, agent: Agent) -> Iterator[str]:
     """One of the usual CLIs may just not be installed here, which is no fault of the config."""
+    yield from unbounded(config, agent)
     yield from (missing := list(missing_files(config, agent)))
     if not missing:
         try:

@@ -8,6 +8,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from sssf.core.agents import rate_limits
 from sssf.core.agents.base import Adapter, Call
 from sssf.core.agents.command import CommandAgent
 from sssf.core.agents.events import AgentEvent, Denied, ErrorReported, Said, ToolEnded, ToolStarted, Used, Warned
@@ -28,15 +29,21 @@ from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, exit_problem
 from sssf.core.store.state.documents import Conversation
+from sssf.core.workflow import budget
 from sssf.core.workflow.conversation_calls import CallLog
 
 TOTAL_SECONDS = 1800
 IDLE_SECONDS = 300
 _AFTER_COMMENTS = "Do that, and then reply again in the same form."
+_AFTER_A_WAIT = "A rate limit interrupted this request. Some of it may be done already: go on from there."
 
 
 class AgentFailed(PhaseFailed):
     """The CLI or its model failed. The operator may still look at what it did."""
+
+
+class RateLimited(AgentFailed):
+    """The provider's limit outlasted the CLI's own retries."""
 
 
 class _Alarm:
@@ -74,13 +81,12 @@ class Talk:
         phase.actions.handle(SendBack, self._pass_on)
         self.attempt = 0
         self.usage = Used()
+        self._waits = rate_limits.waits(agent.rate_limit_wait_seconds)
+        self._is_unpriced = False
+        phase.report.cost = 0
         about = agent.model_dump(include={"model", "thinking", "color", "coding_agent", "purpose", "tools"})
         more = {"session_id": self._conversation.id, "harness_engineering": agent.harness_engineering}
         phase.event("agent_start", agent.name, {**about, **more, "writes": phase.guard.boundary.writes})
-
-    @property
-    def tokens(self) -> int:
-        return self.usage.total_tokens
 
     def _find_conversation(self) -> Conversation:
         # Claude Code and Codex ignore a new system prompt on resume, and every CLI files conversations by folder.
@@ -113,11 +119,32 @@ class Talk:
     def _exchange(self, prompt: str) -> str:
         self.attempt += 1
         self._run.trace.note_attempt(self._phase.record.id, self.attempt)
-        self._check_cost()
         notes = self._phase.notes.take()
         # To an agent that remembers nothing, news of its earlier changes would mean nothing.
         if notes and (self._history or self._conversation.id):
             prompt = f"{notes}\n\n{prompt}"
+        asked = prompt
+        while True:
+            try:
+                return self._try(asked)
+            except RateLimited as limited:
+                self._wait_out(limited)
+                asked = f"{_AFTER_A_WAIT}\n\n{prompt}"
+
+    def _wait_out(self, limited: RateLimited) -> None:
+        """Raises if the phase has waited as long as it may."""
+        if (seconds := next(self._waits, None)) is None:
+            most = self._agent.rate_limit_wait_seconds
+            raise AgentFailed(f"{limited}\nThe rate limit outlasted rate_limit_wait_seconds, which is {most:g}.")
+        self._phase.after_process()
+        if self._phase.view.breaches:
+            raise limited
+        self._phase.event("log", "rate_limit", {"message": str(limited), "seconds": seconds})
+        self._phase.notify(Noticed(f"{self._agent.name} met a rate limit. Trying again in {seconds:.0f} s."))
+        self._phase.wait(seconds)
+
+    def _try(self, prompt: str) -> str:
+        self._check_budget()
         adapter = ADAPTERS[self._agent.coding_agent](self._call(prompt), self._conversation)
         # An agent with no memory is given the conversation so far.
         text = adapter.stdin(prompt if adapter.remembers else "\n\n".join([*self._history, prompt]))
@@ -150,8 +177,10 @@ class Talk:
                 echo(chunk, is_error)
             else:
                 for event in adapter.feed(chunk):
-                    self._follow(event)
+                    self._follow(event, adapter)
+                self._check_budget(adapter.pending_tokens)
 
+        earlier = self.usage
         argv = self._hooks.argv(adapter.argv()) if self._hooks else adapter.argv()
         self._phase.attach(_Alarm(adapter))
         try:
@@ -159,14 +188,17 @@ class Talk:
                 argv, str(self._root), self._env(), stdin, self._limits(adapter), listen, lambda: adapter.is_over
             )
         finally:
+            self._note_usage(adapter, earlier)
             self._calls.end_all()
             self._phase.attribute_to([])
             self._run.trace.conversation(
                 self._run.id, agent.name, agent.coding_agent, agent.model, agent.color, self._conversation.id
             )
         for event in adapter.last_events():
-            self._follow(event)
-        self._check_cost()
+            self._follow(event, adapter)
+        self._check_budget()
+        if adapter.is_rate_limited:
+            raise RateLimited(f"{agent.name}: {adapter.error}")
         if adapter.error and adapter.finished:
             raise AgentFailed(f"{agent.name}: {adapter.error}")
         if status or not (is_plain or adapter.finished):
@@ -175,6 +207,8 @@ class Talk:
             problem = adapter.error or exit_problem(Path(argv[0]).name, status) or "its output ended with no result"
             last_words = self._run.secrets.hide(stderr.text).strip()[-500:]
             raise AgentFailed(": ".join(filter(None, (agent.name, problem, last_words))))
+        if not adapter.prices_each_use:
+            self._require_a_bound(*self._reported_since(earlier))
         if self._hooks and self._blocks_edits and not self._hooks.is_live:
             self._phase.warn(f"{agent.name}'s hooks did not run, so block_edits refused nothing. Are hooks disabled?")
         return stdout.text if is_plain else adapter.reply
@@ -243,7 +277,7 @@ class Talk:
         inherited = user_git.environment() if self._phase.guard.in_copy else dict(os.environ)
         return inherited | ours
 
-    def _follow(self, event: AgentEvent) -> None:
+    def _follow(self, event: AgentEvent, adapter: Adapter) -> None:
         phase = self._phase
         match event:
             case Said(text):
@@ -264,15 +298,41 @@ class Talk:
             case Used():
                 self.usage += event
                 phase.spend(event.total_tokens, event.total_cost)
-                self._check_cost()
+                if adapter.prices_each_use and event.total_tokens and not event.total_cost:
+                    phase.report.cost = None
+                    self._is_unpriced = True
+                self._check_budget()
 
     def _attribute(self) -> None:
         """Hooks know better: they come before a call runs, and the output only some time after."""
         if not (self._hooks and self._hooks.is_live):
             self._phase.attribute_to(self._calls.writers)
 
-    def _check_cost(self) -> None:
-        limit = self._run.config.settings.defaults.max_run_cost
-        spent = self._run.record.cost
-        if limit and round(spent, 6) >= limit:
-            raise PhaseFailed(f"the run has cost ${spent:.4f}, and max_run_cost is ${limit:g}")
+    def _reported_since(self, earlier: Used) -> tuple[bool, bool]:
+        """Whether the agent has given a cost, and whether tokens."""
+        return self.usage.total_cost > earlier.total_cost, self.usage.total_tokens > earlier.total_tokens
+
+    def _note_usage(self, adapter: Adapter, earlier: Used) -> None:
+        """For a process that has ended, however it did."""
+        phase = self._phase
+        has_cost, has_tokens = self._reported_since(earlier)
+        was_only_refused = adapter.error and not has_tokens
+        if adapter.pending_tokens or not adapter.reports_cost or not (has_cost or was_only_refused):
+            phase.report.cost = None
+        if adapter.pending_tokens:
+            phase.spend(adapter.pending_tokens, 0)
+        if adapter.model and not self._agent.model:
+            self._run.trace.note_model(self._run.id, phase.record.id, adapter.model)
+
+    def _require_a_bound(self, has_cost: bool, has_tokens: bool) -> None:
+        limits = self._run.config.settings.defaults
+        if problem := budget.unbounded(limits, self._agent, has_cost, has_tokens):
+            raise PhaseFailed(f"{self._agent.name}: {problem}")
+        if gap := budget.uncounted(limits, has_cost, has_tokens):
+            self._phase.warn(f"{self._agent.name}: {gap}")
+
+    def _check_budget(self, pending_tokens: int = 0) -> None:
+        if self._is_unpriced:
+            self._require_a_bound(has_cost=False, has_tokens=True)
+        if problem := budget.overspent(self._run.config.settings.defaults, self._run.record, pending_tokens):
+            raise PhaseFailed(problem)

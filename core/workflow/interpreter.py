@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sssf.core.base.errors import UsageError
+from sssf.core.base.protocol.requests import Workflow
 from sssf.core.config import steps as kinds
 from sssf.core.config.loading import Config
 from sssf.core.config.steps import AgentStep, CheckStep, CommitStep, JudgingStep, Step
@@ -24,19 +25,19 @@ from sssf.core.workflow.script.jobs import file_job
 from sssf.core.workflow.steps.context import Staging, StepContext
 
 
-def run_job(
-    config: Config, staging: Staging, workflow: str, request: str, agent: str = "", run_id: str = "", base: str = ""
-) -> Job:
-    """`workflow` is a name, or the path of a .py file from the current folder."""
+def run_job(config: Config, staging: Staging, asked: Workflow) -> Job:
+    """The workflow is a name, or the path of a .py file from the current folder."""
+    workflow = asked.workflow
     steps: Sequence[Step] | str
     if workflow.endswith(".py") and workflow not in config.workflows:
         name = Path(workflow).stem
         steps = os.path.abspath(workflow)
     else:
         name, steps = config.workflow(workflow)
-    record = new_record(config, name, request, run_id)
-    record.agent = agent
-    record.base = base
+    record = new_record(config, name, asked.request, asked.run_id)
+    record.agent = asked.agent
+    record.base = asked.base
+    record.model = asked.model
     if isinstance(steps, str):
         file = config.place(steps)
         top = config.place(".")

@@ -8,6 +8,7 @@ from sssf.core.base.system.process import cannot_run
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.config.steps import AgentStep, CheckStep, LandStep, RehearseStep, Step, agents_of
+from sssf.core.workflow import budget
 from sssf.core.workflow.gates import check_of
 from sssf.core.workflow.prompts import Templates
 
@@ -19,8 +20,15 @@ def limits_of(config: Config, agent: Agent, shell: bool = True) -> Iterator[str]
         yield f"coding_agent {agent.coding_agent!r} is not supported; choose from {', '.join(ADAPTERS)}"
         return
     yield from adapter.limits(agent, shell)
-    if config.settings.defaults.max_run_cost and not adapter.reports_cost:
-        yield f"{agent.coding_agent} reports no cost, so max_run_cost does not count it"
+    if gap := budget.uncounted(config.settings.defaults, adapter.reports_cost, adapter.reports_tokens):
+        yield gap
+
+
+def unbounded(config: Config, agent: Agent) -> Iterator[str]:
+    adapter = ADAPTERS.get(agent.coding_agent)
+    limits = config.settings.defaults
+    if adapter and (problem := budget.unbounded(limits, agent, adapter.reports_cost, adapter.reports_tokens)):
+        yield problem
 
 
 def missing_files(config: Config, agent: Agent) -> Iterator[str]:
@@ -77,7 +85,7 @@ class Cast:
             self.templates[name] = Templates.of(config, agent)
             if self.templates[name].omits_the_request:
                 self._warnings[f"{name}: {OMITS_THE_REQUEST}"] = None
-        return [*filter(None, [self._problems_by_program[program]]), *missing]
+        return [*filter(None, [self._problems_by_program[program]]), *missing, *unbounded(config, agent)]
 
 
 def _check_step(config: Config, step: Step, has_proposal: bool) -> None:

@@ -1,7 +1,6 @@
 """Streams at their edges. The CLIs themselves are in test_real_agents.py."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -105,10 +104,3 @@ def test_a_claude_code_that_is_too_old_is_refused(tmp_path, monkeypatch, version
     (tmp_path / "claude").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert ("too old" in str(ADAPTERS["claude_code"].problem(Agent(name="a"), tmp_path))) == is_refused
-
-
-@pytest.mark.parametrize("costs", [[], [{"kind": "TotalCost", "total": 0.5}]])
-def test_an_acp_agent_that_gives_no_cost_is_not_counted_in_silence(costs):
-    adapter, _ = fed("acp", Conversation(""), *costs, {"kind": "Replied", "text": "done"})
-    adapter.call = replace(adapter.call, budget=1)
-    assert ("reported no cost" in str(list(adapter.last_events()))) == (not costs)

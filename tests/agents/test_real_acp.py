@@ -25,7 +25,7 @@ def test_a_phase_with_a_correction(repo, name):
     assert requests[3].count("MARKER") == 1 and "Your reply was:" not in requests[3], result.err
     blamed = dict(repo.query("SELECT path, tool_call FROM changes"))
     assert blamed["lib/new.py"] == "edit: lib/new.py" and "echo y > lib/shell.py" in blamed["lib/shell.py"]
-    assert result.phase["cost"] == pytest.approx({"opencode": 4 * 0.00375, "gemini": 0}[name])
+    assert result.phase["cost"] == pytest.approx({"opencode": 4 * 0.00375, "gemini": None}[name])
     assert repo.query("SELECT total_tokens FROM sessions")[0][0] >= 2100
 
 

@@ -41,7 +41,7 @@ def test_a_correction_resumes_the_conversation(repo, cli):
     usage = json.loads(payload)["usage"]
     assert (usage["input_tokens"], usage["output_tokens"], usage["total_tokens"]) == (2000, 100, 2100)
     [(tokens, cost)] = repo.query("SELECT total_tokens, total_cost FROM sessions")
-    assert (tokens, cost) == (2100, pytest.approx({"pi": 0.0075, "claude_code": 0.005, "codex": 0}[cli]))
+    assert (tokens, cost) == (2100, pytest.approx({"pi": 0.0075, "claude_code": 0.005, "codex": None}[cli]))
 
 
 @each_cli
@@ -72,7 +72,9 @@ def test_a_tools_list_and_an_observer_hold(repo, cli):
 
 
 def test_codex_says_what_it_cannot_honour(repo):
-    result, _ = drive(repo, "codex", [DONE], agent={"tools": ["read"]}, defaults={"max_run_cost": 1})
+    result, _ = drive(
+        repo, "codex", [DONE], agent={"tools": ["read"]}, defaults={"max_run_cost": 1, "max_run_tokens": 10**6}
+    )
     assert "cannot be held to a tools list" in result.err and "reports no cost" in result.err
 
 
@@ -80,6 +82,22 @@ def test_codex_says_what_it_cannot_honour(repo):
 def test_max_run_cost_ends_an_endless_agent(repo, cli):
     result, requests = drive(repo, cli, [{"shell": "sleep 0.2"}], defaults={"max_run_cost": 0.01})
     assert result.status == 1 and "max_run_cost" in result.phase["error"] and len(requests) < 8
+
+
+@pytest.mark.parametrize("cli", ["pi", "claude_code", "codex"])
+def test_max_run_tokens_ends_an_endless_agent(repo, cli):
+    result, requests = drive(repo, cli, [{"shell": "sleep 0.2"}], defaults={"max_run_tokens": 3000})
+    assert result.status == 1 and "max_run_tokens is 3,000" in result.phase["error"] and len(requests) < 8
+    assert 3000 <= repo.sssf("runs", "--json").json["tokens"] <= 1050 * len(requests)
+
+
+@pytest.mark.parametrize("cli", ["pi", "claude_code", "codex"])
+def test_a_rate_limit_is_waited_out(repo, cli):
+    clis = Clis(repo)
+    clis.set_up(".pi/agent/settings.json", {"retry": {"enabled": False}})
+    result, requests = clis.run_phase(cli, [{"status": 429}, DONE], defaults={"rate_limit_wait_seconds": 0.2})
+    assert result.status == 0 and "met a rate limit" in result.err, result.err
+    assert "A rate limit interrupted" in requests[-1] and "add a module" in requests[-1]
 
 
 def in_background(command):

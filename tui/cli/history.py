@@ -12,7 +12,7 @@ from sssf.core.base.errors import UsageError
 from sssf.core.base.text import count, visible
 from sssf.tui import console
 from sssf.tui.cli import common
-from sssf.tui.wording import local_time, one_line
+from sssf.tui.wording import dollars, local_time, one_line
 
 if TYPE_CHECKING:
     from sssf.core.api.history import Breach, Past, PathRow, Row
@@ -127,11 +127,14 @@ def _run_table(found: list["Row"], everywhere: bool) -> Iterator[list[object]]:
     from sssf.core.api.history import workflow_name
 
     where = ["WORKTREE"] if everywhere else []
-    yield ["RUN", "STARTED", "STATUS", "BREACHES", *where, "WORKFLOW", "REQUEST"]
+    has_models = any(run["models"] for run in found)
+    spending = ["MODELS", "COST"] if has_models else []
+    yield ["RUN", "STARTED", "STATUS", "BREACHES", *where, *spending, "WORKFLOW", "REQUEST"]
     for run in found:
         status = f"{run['status']}, {run['lost']:,} LOST" if run["lost"] else run["status"]
         where = [Path(run["root"] or "").name] if everywhere else []
-        about = [workflow_name(run["workflow"]), one_line(run["request"], 60)]
+        spending = [one_line(", ".join(run["models"]), 40), dollars(run["cost"])] if has_models else []
+        about = [*spending, workflow_name(run["workflow"]), one_line(run["request"], 60)]
         yield [run["run_id"], local_time(run["started_at"]), status, run["breaches"] or "", *where, *about]
 
 

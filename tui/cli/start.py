@@ -93,6 +93,7 @@ def exec_command(
 @click.argument("workflow", shell_complete=common.complete_workflow)
 @click.argument("request")
 @common.agent_option
+@click.option("--model", default="", metavar="NAME", help="The model for every agent of the run.")
 @click.option("--id", "--adw-id", "run_id", default="", metavar="RUN", help="Join this run, or give a new one this id.")
 @click.option("--base", default="", metavar="REF", help="What a `changes` phase compares with.")
 @worktree_options
@@ -104,6 +105,7 @@ def run(
     workflow: str,
     request: str,
     agent: str,
+    model: str,
     run_id: str,
     base: str,
     worktree: bool,
@@ -122,6 +124,7 @@ def run(
         workflow=workflow,
         request=request_from(request),
         agent=agent,
+        model=model.strip(),
         run_id=run_id,
         base=base,
         worktree=worktree,

@@ -7,7 +7,7 @@ from typing import Any
 
 from sssf.core.agents.acp import messages
 from sssf.core.agents.base import Adapter, increase
-from sssf.core.agents.events import AgentEvent, Used, Warned
+from sssf.core.agents.events import AgentEvent, Used
 from sssf.core.base.protocol import wire
 from sssf.core.base.system.process import cannot_run
 from sssf.core.config.model import Agent
@@ -16,7 +16,7 @@ from sssf.core.config.model import Agent
 class Acp(Adapter):
     program = "acp"
     blocks_edits = True
-    _has_given_a_cost = False
+    prices_each_use = False
 
     def argv(self) -> list[str]:
         # -P, or a folder of the project could stand in for one of our modules.
@@ -50,10 +50,6 @@ class Acp(Adapter):
             return "`coding_agent: acp` needs the command that starts it, such as `command: [opencode, acp]`"
         return cannot_run(agent.command[0], root)
 
-    def last_events(self) -> Iterator[AgentEvent]:
-        if self.call.budget is not None and self.reply and not self._has_given_a_cost:
-            yield Warned(f"{self.call.agent.name} reported no cost, so max_run_cost does not count it")
-
     def parse_event(self, event: dict[str, Any]) -> Iterator[AgentEvent]:
         match message := wire.unpack_one_of(event, messages.Message):
             case messages.Opened(conversation, is_resumed):
@@ -63,7 +59,6 @@ class Acp(Adapter):
             case messages.TotalCost(total):
                 cost = increase(total, self.conversation.cost)
                 self.conversation.cost = total
-                self._has_given_a_cost = True
                 yield Used(total_cost=cost)
             case messages.Replied(text):
                 self.finished = True

@@ -55,7 +55,7 @@ def job_for(request: RunRequest) -> Job:
 
 
 def _perform(request: RunRequest, config: Config, operator: Operator, controls: Controls) -> RunReport:
-    for warning in config.warnings:
+    for warning in config.brief_warnings:
         operator.notify(Noticed(warning, "warning"))
     with serving_proposals(config):
         return _job(request, config, operator)(operator, controls)
@@ -80,9 +80,7 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
             from sssf.core.staging import steps
             from sssf.core.workflow.interpreter import run_job
 
-            return run_job(
-                config, steps, request.workflow, request.request, request.agent, request.run_id, request.base
-            )
+            return run_job(config, steps, request)
         case requests.Resume():
             from sssf.core.staging import steps
             from sssf.core.workflow.interpreter import resume_job

@@ -63,7 +63,8 @@ class PhaseReport:
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0
-    cost: float = 0
+    # In US dollars, or None if any part of it is unknown.
+    cost: float | None = 0
     details: dict[str, Any] = field(default_factory=dict)
     # Why it failed, apart from its breaches and losses. `error` has this too, and lists those.
     reason: str = ""

@@ -63,6 +63,7 @@ class Workflow(RunRequest):
     agent: str = ""
     run_id: str = ""
     base: str = ""
+    model: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -167,7 +167,7 @@ class RunState:
 
     def _end_phase(self, phase: PhaseState, report: PhaseReport, at: float) -> None:
         phase.report = report
-        phase.cost = report.cost
+        phase.cost = report.cost or 0
         phase.set_running(False, at)
         self.due = None
         self.changes = report.changes

@@ -55,7 +55,11 @@ class RunRecord(Document):
     step: int = 0
     envelope: dict[str, Any] | None = None
     commit_message: str = ""
+    # What the agents reported. A model with no price adds only tokens.
     cost: float = 0
+    tokens: int = 0
+    # `--model`.
+    model: str = ""
     checked: bool = False
     proposal: str = ""
     mirror: str = ""

@@ -43,7 +43,7 @@ class Reply:
 
 def ask_agent(context: StepContext, step: AgentStep, call: Call, judge: Judge, cast: Cast) -> Fields:
     run = context.run
-    agent = _for_this_step(cast.agents[step.agent], step)
+    agent = _for_this_step(cast.agents[step.agent], step, run.record.model)
     is_drafting = step.output == "proposal"
     in_copy = is_drafting or step.outbox or agent.outbox
     boundary = run.config.boundary(agent)
@@ -89,8 +89,8 @@ def ask_agent(context: StepContext, step: AgentStep, call: Call, judge: Judge, c
     return {"envelope": envelope, "reply": closed.result.given, "changed": changed, "cost": closed.report.cost}
 
 
-def _for_this_step(agent: Agent, step: AgentStep) -> Agent:
-    settings: Fields = {"model": step.model or agent.model, "thinking": step.thinking or agent.thinking}
+def _for_this_step(agent: Agent, step: AgentStep, model: str) -> Agent:
+    settings: Fields = {"model": model or step.model or agent.model, "thinking": step.thinking or agent.thinking}
     if step.observer:
         settings["writes"] = ()
     elif step.writes is not None:
