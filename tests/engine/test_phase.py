@@ -13,6 +13,7 @@ from sssf.core.base.system import process
 from sssf.core.base.system.process import Terminal
 from sssf.core.engine.process_loop import Limits, TimedOut
 from sssf.core.engine.spec import Red
+from sssf.core.guard.authors.evidence import Cause
 from sssf.core.store.tree.restore import Restorer
 from support import is_running, wait_for
 
@@ -60,8 +61,12 @@ def test_a_breach_made_again_at_once_is_reverted_again(repo, monkeypatch):
         thaw(tree)
 
     monkeypatch.setattr(Restorer, "perform", perform_and_overwrite)
-    script = "echo bad > exam/grade.py; until grep -q False exam/grade.py; do sleep 0.1; done"
-    assert in_a_phase(repo, lambda phase: shell(phase, script, total=60), on_breach="revert").status == "success"
+
+    def body(phase):
+        phase.doubt(Cause.OWN_CODE, "the test writes for the agent")
+        shell(phase, "echo bad > exam/grade.py; until grep -q False exam/grade.py; do sleep 0.1; done", total=60)
+
+    assert in_a_phase(repo, body, on_breach="revert").status == "success"
     assert not again
 
 

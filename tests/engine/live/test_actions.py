@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from phases import in_a_phase
 
-from sssf.core.base.model.change import Change, Outcome
+from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.protocol.commands import (
@@ -28,6 +28,7 @@ from sssf.core.base.protocol.events import DecisionDue, State
 from sssf.core.base.protocol.interactive import Remark
 from sssf.core.engine.controls import Pending
 from sssf.core.engine.live.actions import Situation, why_not
+from sssf.core.guard.authors.evidence import Cause
 
 pytestmark = pytest.mark.quick
 WORK = Change("a", (Delta(Kind.FILE, "a", None, Entry(0o100644, "1")),), Verdict(Rule.WRITES, False, "inside"))
@@ -48,6 +49,8 @@ def on(*changes):
         *((kind, on(), "no file is selected") for kind in (Revert, RevertHunk, Waive, Mine, EditBegan)),
         *((kind, on(REVERTED), "a is already removed") for kind in (Revert, RevertHunk, Waive, Mine, EditBegan)),
         (Revert, on(REVERTED, WORK), ""),
+        (Revert, on(replace(WORK, author=Author.OTHER)), "not the agent's work"),
+        (Revert, on(replace(WORK, author=Author.OTHER), WORK), ""),
         (Revert, on(replace(BREACH, outcome=Outcome.WAIVED)), ""),
         (Waive, on(WORK), "only an open breach or a loss"),
         (Waive, on(WORK, BREACH), ""),
@@ -121,6 +124,7 @@ def during_a_phase(repo):
 
         def attend(phase):
             person.phase = phase
+            phase.doubt(Cause.NO_WITNESS, "the test writes for the agent")
             body(person)
             person.has_finished = True
 
@@ -212,12 +216,11 @@ def test_comments_end_a_review_and_otherwise_need_a_phase_that_takes_them(during
     def body(person):
         assert person.give(comments, due=None) == "the agent is still running"
         assert person.give(Remark(())) == "this run does not take that command"
-        heard, followed = [], []
-        person.phase.actions.after_each(followed.append)
+        heard = []
         for kind in (SendBack, Remark):
             person.phase.actions.handle(kind, heard.append)
         assert person.give(comments, due=None) == person.give(Remark(())) == "" and not person.decision
         assert person.give(comments, DecisionDue(can_send_back=True)) == "" and person.decision == comments
-        assert heard == followed == [comments, Remark(())]
+        assert heard == [comments, Remark(())]
 
     assert during_a_phase(body) == [("send_back", "a")]
