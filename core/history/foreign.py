@@ -74,6 +74,7 @@ def load(path: Path, known: Container[str] = ()) -> Trace:
             with trace.atomic():
                 for table in tables & {"sessions", "phases", "envelopes"}:
                     _copy(source, table, trace, () if table == "phases" else known)
+                _copy(source, "events", trace, known, "type = 'agent_start'")
                 events = map(dict, source.execute("SELECT rowid AS position, * FROM events WHERE name = ?", [BREACH]))
                 _add_breaches(trace, (event for event in events if event.get("event_id") not in known))
     except sqlite3.DatabaseError as error:
@@ -81,10 +82,10 @@ def load(path: Path, known: Container[str] = ()) -> Trace:
     return trace
 
 
-def _copy(source: sqlite3.Connection, table: str, trace: Trace, known: Container[str]) -> None:
+def _copy(source: sqlite3.Connection, table: str, trace: Trace, known: Container[str], where: str = "1") -> None:
     theirs = {row["name"] for row in source.execute(f"PRAGMA table_info({table})")}
     if columns := [column for column in trace.db[table].columns_dict if column in theirs]:
-        rows = map(dict, source.execute(f"SELECT {', '.join(columns)} FROM {table}"))
+        rows = map(dict, source.execute(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}"))
         insert_many(trace.db, table, [row for row in rows if row.get("adw_id") not in known])
 
 
