@@ -19,6 +19,7 @@ _LIMITS = (
     "fence",
     "outbox",
     "observer",
+    "within",
     "readable_paths",
     "ttl_seconds",
     "max_run_cost",

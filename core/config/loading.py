@@ -289,6 +289,7 @@ class Config:
         return Boundary(
             agent=agent.name,
             writes=agent.writes,
+            within=_with_a_start(agent.within),
             protected=self._spelled_out(defaults.protected_files + agent.protected_files),
             always_protected=tuple(text for text in self._inside(always) if not text.startswith(".git/")),
             forbidden=self._spelled_out(defaults.forbidden_globs + agent.forbidden_globs + self.permit.forbidden_globs),
@@ -326,6 +327,9 @@ class Config:
                 example = f"checks: {{{name}: <your command>}}"
                 raise UsageError(f"the check {name!r} is not set. Add `{example}` to {self.document.name}.")
         return chosen
+
+    def rehearsal_checks(self, names: Iterable[str] | None) -> dict[str, Check]:
+        return self.checks_named({"test"} & self.checks.keys() if names is None else names)
 
     @property
     def workflows(self) -> dict[str, tuple[Step, ...] | str]:
@@ -378,6 +382,11 @@ def _tuned(agent: Agent) -> Agent:
     if agent.writes is None and built_in.writes is not None:
         kept["writes"] = built_in.writes
     return agent.model_copy(update=kept)
+
+
+def _with_a_start(within: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """A list that only takes away does so from everything."""
+    return (".", *within) if within and not PatternSet(within).positive else within
 
 
 def _drops_the_env_guard(patterns: tuple[str, ...]) -> bool:

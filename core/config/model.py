@@ -79,6 +79,7 @@ class Agent(Inheritable):
     purpose: str = ""
     prompt_engineering: PromptFiles = Field(default_factory=PromptFiles)
     system_prompt: Template = ""
+    within: Patterns | None = None
     protected_files: Patterns = ()
     forbidden_globs: Patterns = ()
 

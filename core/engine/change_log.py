@@ -33,6 +33,8 @@ _WORDS = {
 
 
 def _limits_of(boundary: Boundary, breached: list[PathRow]) -> str:
+    if boundary.within is not None:
+        return f"limited to {boundary.summary}"
     allowed = boundary.roots if boundary.writes is None else boundary.writes
     if allowed is not None:
         return f"limited to {list(allowed)}" if allowed else "read-only"

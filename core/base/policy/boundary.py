@@ -68,6 +68,7 @@ class _Sets(NamedTuple):
     own_noise: PatternSet
     runtime: PatternSet
     roots: PatternSet
+    within: PatternSet
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ class Boundary:
     fold_case: bool = False
     # Patterns for the files that git stores encrypted.
     encrypted: tuple[str, ...] = ()
+    # A phase's own limit, which holds as well as `writes`, and unlocks nothing.
+    within: tuple[str, ...] | None = None
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Boundary":
@@ -112,6 +115,7 @@ class Boundary:
             own_noise=self._set_of(*self.noise),
             runtime=self._set_of(*self.runtime),
             roots=self._set_of(*self.roots or ()),
+            within=self._set_of(*self.within or ()),
         )
 
     @cached_property
@@ -152,6 +156,8 @@ class Boundary:
                 return Verdict(Rule.PROTECTED, True, f"protected by {guard.text}", guard.text)
         if self.roots is not None and not _holds(sets.roots, path, subject):
             return Verdict(Rule.PERMIT, True, f"outside the permit's write_roots ({', '.join(self.roots) or 'none'})")
+        if self.within is not None and not _holds(sets.within, path, subject):
+            return Verdict(Rule.WRITES, True, f"this phase is held within {', '.join(self.within) or 'nothing'}")
         if self.writes is None:
             return Verdict(Rule.WRITES, False, "writes is not limited")
         if _holds(sets.writes, path, subject):
@@ -162,7 +168,8 @@ class Boundary:
         """Whether `writes` and the permit cover this path, whatever else is said of it."""
         subject = f"{path}/{ANY_NAME}" if is_folder else path
         is_in_roots = self.roots is None or self._sets.roots.matches(subject)
-        return is_in_roots and (self.writes is None or self._sets.writes.matches(subject))
+        is_within = self.within is None or self._sets.within.matches(subject)
+        return is_in_roots and is_within and (self.writes is None or self._sets.writes.matches(subject))
 
     def is_secret(self, path: str, facts: Facts) -> bool:
         """Whether the file's content must be masked on screen, and kept out of the trace and of patches."""
@@ -237,6 +244,8 @@ class Boundary:
     @property
     def summary(self) -> str:
         own = "anything not protected" if self.writes is None else ", ".join(self.writes) or "nothing (read-only)"
+        if self.within is not None and self.writes != ():
+            own += f", and only within {', '.join(self.within) or 'nothing'}"
         return own if self.roots is None else f"{own}, within {', '.join(self.roots) or 'no write root'}"
 
 
