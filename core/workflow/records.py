@@ -7,6 +7,7 @@ from sssf.core.config.loading import Config
 from sssf.core.engine.run import run_id_from
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.documents import RunRecord
+from sssf.core.workflow.missing_work import refuse_if_missing
 
 
 def new_record(config: Config, name: str, request: str, run_id: str) -> RunRecord:
@@ -38,4 +39,6 @@ def unfinished_record(config: Config, run_id: str) -> RunRecord:
         raise UsageError(f"run {run_id} was `sssf {record.workflow}`, not a workflow. Run the command again.")
     if record.step >= len(record.steps):
         raise UsageError(f"run {run_id} has finished, so there is nothing to resume")
+    with Workspace(config.root) as workspace:
+        refuse_if_missing(workspace, record)
     return record

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from sssf.core.base.errors import StoreError
 from sssf.core.base.model.entry import Delta, Entry, Kind, Value, same
@@ -57,6 +58,11 @@ def take_later_edits(run: RunContext, trust_stats: bool) -> list[str]:
     return [edit.path for edit in edits]
 
 
+def uncommitted_paths(root: Path) -> set[str]:
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules")
+    return {line[len("XY ") :] for line in decode(git.git("status", *options, cwd=root)).split("\0")[:-1]}
+
+
 def changed_by_others(run: RunContext, now: Snapshot) -> list[str]:
     """Uncommitted files that are not the run's, and were changed since it began."""
     first = PhaseRecord.find(run.workspace.ledger, run=run.id)[0].snapshot
@@ -66,7 +72,5 @@ def changed_by_others(run: RunContext, now: Snapshot) -> list[str]:
         then = run.workspace.archive.load(first)
     except StoreError:
         return []
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules")
-    lines = decode(git.git("status", *options, cwd=run.config.root)).split("\0")[:-1]
-    others = {line[len("XY ") :] for line in lines} - {delta.path for delta in run.record.accepted}
+    others = uncommitted_paths(run.config.root) - {delta.path for delta in run.record.accepted}
     return sorted(path for path in others if not same(then.manifest.entry(path), now.manifest.entry(path)))
