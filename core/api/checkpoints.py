@@ -145,6 +145,8 @@ class Timeline:
             net, tangled = self._agents_part(
                 net, self.number(first or "1"), self.number(last or str(len(self.checkpoints)))
             )
+        if not first and not last:
+            net = self._with_work_in_no_checkpoint(net)
         oids = {entry.oid for delta in net for entry in (delta.old, delta.new) if entry and entry.has_bytes} - {""}
         unheld = {""} | (self.store.missing(oids, algorithm_of(min(oids))) if oids else set())
         deltas = []
@@ -164,6 +166,21 @@ class Timeline:
             else:
                 deltas.append(delta)
         return Patch(patch_of(deltas, self.store), left_out)
+
+    def _with_work_in_no_checkpoint(self, net: list[Delta]) -> list[Delta]:
+        """What a workflow's own code wrote before its first phase or after its last, and a proposal yet to land."""
+        from sssf.core.staging.proposal_records import unlanded
+
+        with Workspace(self.root) as workspace:
+            run = workspace.ledger.get(RunRecord, self.run)
+            proposal = unlanded(workspace.ledger, self.run)
+        if run and (own := set(run.own_paths)):
+            net = [delta for delta in net if delta.path not in own]
+            net += compose(delta for delta in run.accepted + run.provisional if delta.path in own)
+        if proposal:
+            self._secret.update(proposal.masked)
+            return compose([*net, *proposal.deltas])
+        return net
 
     def _agents_part(self, net: list[Delta], first: int, last: int) -> tuple[list[Delta], set[str]]:
         """Also returns the paths in which it cannot be told from others'. A fix by hand is part of the run's work."""

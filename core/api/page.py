@@ -17,6 +17,7 @@ from sssf.core.engine import secret_files
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import actions
 from sssf.core.history.markdown import NetFile, Page
+from sssf.core.staging.proposal_records import unlanded
 from sssf.core.store.state.checkpoints import checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
 
@@ -36,6 +37,9 @@ def markdown_of(past: Past, history: History, run: str) -> str:
     patch = ""
     if root:
         secrets = _secrets_of(root, run)
+        with Workspace(root) as workspace:
+            if proposal := unlanded(workspace.ledger, run):
+                story["proposal"] = proposal.json()
         # Once retention has dropped the content, the trace still has the names.
         with suppress(UsageError, StoreError):
             files, patch = _net_change(root, run)

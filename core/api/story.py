@@ -99,6 +99,8 @@ def _check(name: str, payload: Row) -> Row:
     if name.startswith("rehearse: "):
         return {"name": name, "passed": payload.get("exit_status") == 0, "detail": ""}
     detail = str(payload.get("command") or "")
+    if payload.get("expect_failure"):
+        name += " (meant to fail)"
     return {"name": name.removeprefix("quality:"), "passed": bool(payload.get("passed")), "detail": detail}
 
 

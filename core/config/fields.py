@@ -76,6 +76,13 @@ def _tools(value: Any) -> Any:
     return [tool for tool in tools if tool]
 
 
+def _variables(values: dict[str, str | None]) -> dict[str, str | None]:
+    for name, value in values.items():
+        if not name or "=" in name or "\0" in f"{name}{value}":
+            raise ValueError(f"{name!r} cannot be set as a variable. Write `NAME: value`, with no NUL character")
+    return values
+
+
 def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
@@ -88,6 +95,8 @@ Reference = Annotated[str, AfterValidator(composed)]
 Word = Annotated[str, BeforeValidator(lowered)]
 Tools = Annotated[tuple[str, ...] | None, BeforeValidator(_tools)]
 Argv = Annotated[tuple[str, ...], BeforeValidator(_words)]
+# None unsets one.
+Variables = Annotated[dict[str, str | None], AfterValidator(_variables)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 

@@ -79,5 +79,5 @@ workflows:
   staged:
     - {name: scan, agent: scout, output: scout, observer: true}
     - {name: draft, agent: builder, output: proposal, retries: 1}
-    - {name: rehearse, rehearse: rehearsal, approve: on_breach}
+    - {name: rehearse, rehearse: rehearsal, approve: on_breach, fix: builder, rounds: 2}
     - {name: commit, land: true}

@@ -7,7 +7,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema, TypeAdapter, model_validator
 from pydantic_core import core_schema
 
-from sssf.core.config.fields import Name, Patterns, Reference, Section, Texts, Word, as_list, lowered, template
+from sssf.core.config.fields import (
+    Name,
+    Patterns,
+    Reference,
+    Section,
+    Texts,
+    Variables,
+    Word,
+    as_list,
+    lowered,
+    template,
+)
 
 GATES = ("artifacts_exist", "files_non_empty", "json_parses", "diff_matches_claims", "verdict_consistent", "tests_pass")
 Output = Literal["generic", "plan", "build", "scout", "review", "document", "proposal"]
@@ -31,6 +42,8 @@ class BaseStep(Section):
     description: str = ""
     approve: Approve | None = None
     writes: Patterns | None = None
+    within: Patterns | None = None
+    env: Variables = {}
     if_changed: bool = False
 
 
@@ -51,6 +64,7 @@ class AgentStep(JudgingStep):
     retries: int = Field(default=0, ge=0, le=20)
     outbox: bool = False
     observer: bool = False
+    fresh: bool = False
 
     @model_validator(mode="after")
     def _only_a_review_is_fixed(self) -> Self:
@@ -65,6 +79,7 @@ class AgentStep(JudgingStep):
 
 class CheckStep(JudgingStep):
     check: Texts
+    expect_failure: bool = False
 
 
 class CommitStep(BaseStep):
@@ -73,10 +88,13 @@ class CommitStep(BaseStep):
 
 class ChangesStep(BaseStep):
     changes: bool = True
+    since: Reference = ""
 
 
-class RehearseStep(BaseStep):
+class RehearseStep(JudgingStep):
     rehearse: str
+    # Unless it says, the check `test`, if there is one.
+    checks: Texts | None = None
 
 
 class LandStep(BaseStep):
@@ -92,7 +110,7 @@ _KINDS: dict[str, type[Step]] = {
     "rehearse": RehearseStep,
     "land": LandStep,
 }
-_MISPLACED_FIX = "phase {} has `fix`, which goes with `check` or with `output: review`"
+_MISPLACED_FIX = "phase {} has `fix`, which goes with `check`, `rehearse` or `output: review`"
 
 
 def kind_of(step: Step) -> str:
@@ -118,10 +136,15 @@ def _step(data: Any) -> Step:
     kinds = [kind for kind in _KINDS if has(kind)]
     if len(kinds) != 1:
         raise ValueError(f"phase {name} needs exactly one of {', '.join(_KINDS)}")
-    if has("fix") and not has("agent") and not has("check"):
+    if has("fix") and not any(map(has, ("agent", "check", "rehearse"))):
         raise ValueError(_MISPLACED_FIX.format(name))
     if not has("agent") and any(map(has, ("outbox", "gates", "output", "observer"))):
         raise ValueError(f"phase {name} has outbox, gates, output or observer, which go with `agent`")
+    for key, kind in (("fresh", "agent"), ("expect_failure", "check"), ("since", "changes"), ("checks", "rehearse")):
+        if key in data and kinds != [kind]:
+            raise ValueError(f"phase {name} has `{key}`, which goes with `{kind}`")
+    if "within" in data and kinds[0] in ("rehearse", "land"):
+        raise ValueError(f"phase {name} has `within`, but its grant says what it may write")
     if has("prompt") and not has("agent") and not has("fix"):
         raise ValueError(f"phase {name} has `prompt`, which goes with `agent` or `fix`")
     return _KINDS[kinds[0]].model_validate(data)

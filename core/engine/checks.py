@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sssf.core.base.protocol.events import AgentActed, CheckEnded
@@ -20,9 +21,12 @@ class Checked:
     name: str
     problem: str
     output: str
+    has_timed_out: bool = False
 
 
-def run_check(phase: Phase, name: str, check: Check) -> Checked:
+def run_check(
+    phase: Phase, name: str, check: Check, env: Mapping[str, str] | None = None, expect_failure: bool = False
+) -> Checked:
     """Raises for a check that cannot start, which says nothing about the code and is not for an agent to mend."""
     run = phase.run
     output = Tail()
@@ -34,7 +38,7 @@ def run_check(phase: Phase, name: str, check: Check) -> Checked:
 
     phase.notify(AgentActed("command", check.text))
     phase.attribute_to(f"check: {check.text}")
-    env = {**os.environ, "SSSF_RUN_ID": run.id, "SSSF_PHASE": phase.spec.name}
+    env = {**(env or phase.environment), "SSSF_RUN_ID": run.id, "SSSF_PHASE": phase.spec.name}
     limits = Limits(check.timeout_seconds, shared=False)
     status: int | None = None
     try:
@@ -48,6 +52,8 @@ def run_check(phase: Phase, name: str, check: Check) -> Checked:
     log = run.handoff / "quality" / f"{run.seq:02d}_{folder}" / "command.log"
     run.write_data(log, output.data)
     result = {"returncode": status, "passed": not problem, "output_artifact": os.path.relpath(log, run.config.root)}
+    if expect_failure:
+        result |= {"passed": bool(status) and status not in _CANNOT_START, "expect_failure": True}
     phase.event("tool_call", f"quality:{name}", {"operation": name, "command": check.text, **result})
     if status in _CANNOT_START:
         last_line = output.text.strip().rpartition("\n")[2][-300:]
@@ -56,4 +62,4 @@ def run_check(phase: Phase, name: str, check: Check) -> Checked:
         if run.config.checkout:
             advice = f"A worktree has only what git tracks and `worktrees.setup` makes. Mend that in {run.config.root}"
         raise PhaseFailed(f"the check could not start: {problem} ({cause}). {advice}, then run `sssf resume {run.id}`.")
-    return Checked(name, problem, output.text[-4000:])
+    return Checked(name, problem, output.text[-4000:], has_timed_out=status is None)

@@ -28,7 +28,7 @@ from sssf.core.engine.outcome import Ending, PhaseOutcome, harm_in, outcome_of, 
 from sssf.core.engine.output import Echo
 from sssf.core.engine.process_loop import Limits, Listener, ProcessLoop, never
 from sssf.core.engine.sidecar import Sidecar
-from sssf.core.engine.spec import PhaseSpec
+from sssf.core.engine.spec import PhaseSpec, environment_with
 from sssf.core.engine.witnessing import PRIVILEGES_DENIED
 from sssf.core.guard.authors.attribution import OpenCall
 from sssf.core.guard.authors.evidence import Cause, Doubt
@@ -52,6 +52,7 @@ class Phase:
         self.run = run
         self.spec = spec
         self.record = record
+        self.environment = environment_with(spec.env)
         self.notify = run.operator.notify
         self.report = PhaseReport(spec.name, spec.boundary.agent, cost=None if spec.kind == "agent" else 0)
         # Unwound after the phase has closed.

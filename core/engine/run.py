@@ -124,6 +124,7 @@ class Run(RunContext):
             accepted = (*spec.boundary.accepted, *self.record.allowed)
             spec = replace(spec, boundary=replace(spec.boundary, accepted=accepted))
         taken = self._judged_at if spec.continues else time.time_ns()
+        self.secrets.add_environment({name: value for name, value in spec.env.items() if value})
         snapshot = self._snapshot(spec)
         evidence = self.witnessing.evidence(snapshot)
         evidence.note_baseline(taken)
@@ -279,7 +280,7 @@ def conduct(
             report.status, report.error = Status.FAIL, str(over) or None
         except NeedsPerson as why:
             report.status, report.error = Status.FAIL, f"it needs a person: {why}"
-            report.needs_person = str(why)
+            report.needs_person = run.secrets.hide(str(why))
         except Stopped as stop:
             report.signal = controls.signal
             report.status = Status.INTERRUPTED if controls.signal else Status.FAIL

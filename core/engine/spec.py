@@ -1,6 +1,8 @@
 """What a phase is asked to be, and what its body can come to."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from sssf.core.base.policy.boundary import Boundary
@@ -28,6 +30,12 @@ class PhaseSpec:
     commits: bool = False
     # The last phase's agent is still alive, and what it has written since that verdict belongs to this phase.
     continues: bool = False
+    # How its commands' variables differ from ours. None unsets one.
+    env: Mapping[str, str | None] = field(default_factory=dict)
+
+
+def environment_with(changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A run's story as a page of Markdown. Text from agents and users is only ever put where Markdown leaves it alone."""
 
 import re
+import shlex
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -73,6 +74,7 @@ class Page:
     def text(self) -> str:
         sections = {
             "Request": [self._block(self._story["request"] or "")],
+            "Proposal": self._proposal(),
             "Lost": self._losses(),
             "Ignored files that were deleted": self._with_notes(self._deleted_and_ignored()),
             "Breaches": self._breaches(),
@@ -102,6 +104,17 @@ class Page:
             *map(self._code, story["models"]),
         ]
         yield " · ".join([self._code(story["workflow"]), *facts])
+
+    def _proposal(self) -> list[str]:
+        if not (proposal := self._story.get("proposal")):
+            return []
+        if proposal["status"] != "rehearsed":
+            state = "has not passed a rehearsal, so it cannot land"
+        else:
+            state = "waits, untested, for" if not proposal["results"] else "is rehearsed, and waits for"
+            state += " " + self._code(f"sssf proposal commit {proposal['id']} --hash {proposal['hash'][:12]}")
+        commands = [f"command: {self._code(shlex.join(command))}" for command in proposal["commands"]]
+        return [f"{self._code(proposal['id'])} {state}. The net change below includes it.", *_listed(commands)]
 
     def _loss_count(self) -> str:
         if lost := self._story["lost"]:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sssf.core.base.errors import StoreError
@@ -63,6 +63,14 @@ class CopyView:
             )
             if copied.returncode and holds_packages(self.root / name):
                 raise StoreError(f"{name} could not be copied: {decode(copied.stderr).strip()[-300:]}")
+
+    def duplicate(self) -> "CopyView":
+        """Of the copy as it is now, for commands whose writes are not wanted. The borrowed folders are the same."""
+        twin = self.copy.with_name(f"{self.copy.name}.twin")
+        copied = subprocess.run(["cp", "-a", "--reflink=auto", self.copy, twin], capture_output=True)
+        if copied.returncode:
+            raise StoreError(f"the tree could not be copied: {decode(copied.stderr).strip()[-300:]}")
+        return replace(self, copy=twin)
 
     def _is_safe_mount_point(self, name: str) -> bool:
         """A mount point must not be reached through a link that was made in the copy."""

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
@@ -35,6 +36,15 @@ class Toolchain:
             if path := toolchain.find(name):
                 toolchain.found[name] = path
                 toolchain._allow(path)
+        return toolchain
+
+    @classmethod
+    def for_check(cls, root: Path, granted: Iterable[str], command: Iterable[str]) -> "Toolchain":
+        """A check is the user's own command, so it sees the programs that it names, and may run all that it sees."""
+        words = re.findall(r"[\w.+/-]+", " ".join(command))
+        named = [word for word in words if "/" not in word or (os.path.isabs(word) and shutil.which(word))]
+        toolchain = cls.of(root, [*granted, *named])
+        toolchain.executable |= {*filter(os.path.isdir, SYSTEM), *toolchain.mounts, str(root), "/tmp"}
         return toolchain
 
     @property

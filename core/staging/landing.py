@@ -24,7 +24,7 @@ from sssf.core.engine.spec import PhaseSpec
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action
 from sssf.core.staging.proposal_records import Proposal, ProposalStatus, find
-from sssf.core.staging.proposals import check_base
+from sssf.core.staging.proposals import NOTHING_RAN, check_base
 from sssf.core.store.state.documents import RunRecord
 
 _INSTALL = {
@@ -69,14 +69,15 @@ def _authorize_landing(run: Run, proposal: Proposal) -> None:
             raise DeniedError(Denial.PATH_BLOCKED, f"{path} is {verdict.reason}")
 
 
-def land(run: Run, name: str, step: str, expected_hash: str = "") -> str | None:
+def land(run: Run, asked: LandStep, step: str, expected_hash: str = "") -> str | None:
     """Returns the commit, if there was anything to commit."""
     proposal = find(run.workspace.ledger, run.record.proposal)
     wants = proposal.deltas
     run.report.proposal = proposal.id
     boundary = run.config.boundary(Agent(name="git", may_commit=True))
     spec = PhaseSpec(
-        name=name,
+        name=asked.name,
+        env=asked.env,
         boundary=replace(boundary, accepted=tuple(want.path for want in wants)),
         kind="code",
         step=step,
@@ -89,6 +90,8 @@ def land(run: Run, name: str, step: str, expected_hash: str = "") -> str | None:
             code = Denial.PROPOSAL_CHANGED if proposal.status is ProposalStatus.DRAFTED else None
             raise PhaseFailed(f"proposal {proposal.id} is {proposal.status}; only a rehearsed one can land", code)
         _authorize_landing(run, proposal)
+        if not proposal.results:
+            phase.warn(NOTHING_RAN)
         if not proposal.hash.startswith(expected_hash):
             raise DeniedError(Denial.PROPOSAL_CHANGED, f"the proposal's hash is {proposal.hash}, not {expected_hash}")
         if run.operator.attended:
@@ -128,6 +131,7 @@ def _apply_and_commit(phase: Phase, proposal: Proposal) -> None:
     trailers = [
         ("Proposal", proposal.hash),
         *(("Command", shlex.join(command)) for command in proposal.commands),
+        *(("Check", name) for name in proposal.checks or ()),
         ("Grant", proposal.grant["name"]),
         ("Grant-Rights", json.dumps(proposal.grant)),
     ]
@@ -157,7 +161,7 @@ def land_job(config: Config, name: str, expected_hash: str) -> Job:
 
     def body(run: Run) -> None:
         try:
-            land(run, phase_name, step, expected_hash)
+            land(run, LandStep(name=phase_name), step, expected_hash)
         finally:
             record.proposal = latest
         if is_awaited:

@@ -56,6 +56,9 @@ class Proposal(Document):
     results: list[CommandResult] = field(default_factory=list)
     grant: dict[str, Any] = field(default_factory=dict)
     masked: list[str] = field(default_factory=list)
+    # The checks that its last rehearsal was given, and whether a command or one of them failed there.
+    checks: list[str] | None = None
+    has_failed: bool = False
     status: ProposalStatus = ProposalStatus.DRAFTED
     hash: str = ""
     commit: str = ""
@@ -92,6 +95,7 @@ class Proposal(Document):
             "run_id": self.run,
             "changes": [{**path_fields(change.path), "change": change.kind} for change in self.changes],
             "commands": self.commands,
+            "checks": self.checks or [],
             "results": [vars(result) for result in self.results],
             "grant": self.grant,
             "commit": self.commit or None,
@@ -118,6 +122,12 @@ def find(ledger: Ledger, name: str) -> Proposal:
     if not found:
         raise UsageError(f"there is no proposal {name!r}. See `sssf proposal list`.")
     return found[-1]
+
+
+def unlanded(ledger: Ledger, run: str) -> Proposal | None:
+    """The run's latest proposal, unless it has landed or was discarded."""
+    latest = load_proposals(ledger, run=run)[-1:]
+    return next((each for each in latest if each.status in (ProposalStatus.DRAFTED, ProposalStatus.REHEARSED)), None)
 
 
 def discard(ledger: Ledger, name: str) -> Proposal:

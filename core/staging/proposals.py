@@ -13,17 +13,24 @@ from sssf.core.base.policy.grants import Role
 from sssf.core.base.protocol.events import Noticed
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
+from sssf.core.config.steps import RehearseStep
 from sssf.core.engine import scratch_copy
+from sssf.core.engine.context import RunContext
+from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.run import Job, Run, conduct, run_id_from
+from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec
 from sssf.core.engine.workspace import Workspace
-from sssf.core.staging.proposal_records import Proposal, ProposalStatus, find
+from sssf.core.guard.journal import Action, Journal
+from sssf.core.staging.proposal_records import Proposal, ProposalStatus, discard, find
 from sssf.core.staging.rehearsal import Rehearsal, read_only_boundary
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.restore import Restorer
 from sssf.core.store.tree.store import Store
+
+NOTHING_RAN = "the proposal is untested: it lists no command, and its rehearsal had no check to run"
+_DRAFT_AGAIN = "The failed draft's edits are in your copy. Mend them, and list all of the commands again."
 
 
 def _queued(changes: list[Change]) -> list[Delta]:
@@ -33,7 +40,21 @@ def _queued(changes: list[Change]) -> list[Delta]:
 def begin_draft(phase: Phase, agent: Agent) -> None:
     boundary = phase.run.config.boundary(agent)
     settle = partial(scratch_copy.outcomes_in_copy, permitted=Outcome.QUEUED)
-    scratch_copy.work_in_copy(phase, boundary, settle)
+    copy = scratch_copy.work_in_copy(phase, boundary, settle)
+    if failed := _failed_draft(phase.run):
+        # After the copy's snapshot, so that they are this draft's edits too, and are judged by its boundary.
+        store = phase.run.workspace.store
+        restorer = Restorer(str(copy), store, phase.real.snapshot.algorithm)
+        edits = rebase_edits(failed.edits, restorer, str(copy), store)
+        if failures := Journal(restorer, None).apply(Action("rehearse"), edits):
+            raise PhaseFailed(f"the last draft's edits could not be applied: {next(iter(failures.values()))}")
+
+
+def _failed_draft(run: RunContext) -> Proposal | None:
+    """The one that this workflow is to mend. A workflow that has only just joined the run starts from the tree."""
+    record = run.record
+    latest = find(run.workspace.ledger, record.proposal) if record.proposal and record.results else None
+    return latest if latest and latest.has_failed and latest.status is ProposalStatus.DRAFTED else None
 
 
 def end_draft(run: Run, closed: ClosedPhase[Any], message: str, commands: list[list[str]]) -> None:
@@ -41,6 +62,8 @@ def end_draft(run: Run, closed: ClosedPhase[Any], message: str, commands: list[l
     base = refs.head_commit(closed.snapshot.repos[""].refs)
     proposal = Proposal(run.id, closed.report.agent, base, message, _queued(changes), commands)
     proposal.masked = [change.path for change in changes if change.secret]
+    if failed := _failed_draft(run):
+        discard(run.workspace.ledger, failed.id)
     _save_with_hash(proposal, run, closed.id)
 
 
@@ -105,36 +128,74 @@ def _on_current_base(phase: Phase, proposal: Proposal) -> Proposal:
     return moved
 
 
-def rehearse(run: Run, name: str, grant: str, always_ask: bool) -> None:
+def rehearse(run: Run, asked: RehearseStep) -> dict[str, Any] | None:
+    """If a command or a check fails, returns an envelope that says so, for another draft. A refusal ends the run."""
     drafted = find(run.workspace.ledger, run.record.proposal)
     if drafted.status in (ProposalStatus.LANDED, ProposalStatus.DISCARDED):
         raise RefusedError(f"proposal {drafted.id} is {drafted.status}, so there is nothing to rehearse")
-    boundary = read_only_boundary(run.config, run.config.grant_name(grant))
-    step = next(iter(run.record.steps[run.record.step :]), name)
-    spec = PhaseSpec(name=name, boundary=boundary, kind="code", step=step, always_ask=always_ask, in_copy=True)
+    grant = asked.rehearse
+    checks = run.config.rehearsal_checks(asked.checks)
+    drafted.checks = list(checks)
+    spec = PhaseSpec(
+        name=asked.name,
+        boundary=read_only_boundary(run.config, run.config.grant_name(grant)),
+        kind="code",
+        step=next(iter(run.record.steps[run.record.step :]), asked.name),
+        always_ask=asked.approve == "always",
+        in_copy=True,
+        env=asked.env,
+    )
+    problem = output = ""
 
     def body(phase: Phase) -> Proposal:
+        nonlocal problem, output
         proposal = _on_current_base(phase, drafted)
         rehearsal = Rehearsal(phase, run.config.grant(grant), proposal.edits)
         with phase.view.previewing(proposal.changes):
-            rehearsal.conclude(rehearsal.run(proposal.commands, Outcome.QUEUED))
+            problem = rehearsal.run(proposal.commands, Outcome.QUEUED, checks)
+            if rehearsal.results:
+                output = rehearsal.results[-1].output
+            else:
+                phase.warn(NOTHING_RAN)
+            rehearsal.conclude(problem)
         return replace(proposal, results=rehearsal.results)
 
-    closed = run.phase(spec, body)
+    try:
+        closed = run.phase(spec, body)
+    except RunOver:
+        if not problem or run.report.phases[-1].failed_by_breach:
+            raise
+        replace(drafted, status=ProposalStatus.DRAFTED, has_failed=True).save(run.workspace.ledger)
+        return {
+            "status": "fail",
+            "summary": f"the rehearsal failed: {problem}",
+            "passed": False,
+            "failures": [f"{problem}\n{output}"],
+            "commands": drafted.commands,
+            "notes_for_next_agent": _DRAFT_AGAIN,
+        }
     rehearsed = replace(
         closed.result,
         produced=_queued(closed.report.changes),
         masked=drafted.masked + [change.path for change in closed.report.changes if change.secret],
         grant=json.loads(json.dumps(asdict(run.config.grant(grant)))),
         status=ProposalStatus.REHEARSED,
+        has_failed=False,
     )
     _save_with_hash(rehearsed, run, closed.id)
+    return None
 
 
 def rehearse_again_job(config: Config, name: str, grant: str = "") -> Job:
-    """Rehearses a proposal in a new run, under its last grant unless another is named."""
+    """Rehearses a proposal in a new run, with its last checks, and under its last grant unless another is named."""
     with Workspace(config.root) as workspace:
         proposal = find(workspace.ledger, name)
     grant = grant or proposal.grant.get("name") or Role.REHEARSAL
+    checks = tuple(proposal.checks) if proposal.checks else None
     record = RunRecord(run_id_from(), "rehearse", f"proposal {proposal.id}", proposal=proposal.id)
-    return partial(conduct, config, record, lambda run: rehearse(run, "rehearse", grant, always_ask=False))
+
+    def body(run: Run) -> None:
+        if rehearse(run, RehearseStep(name="rehearse", rehearse=grant, checks=checks)):
+            raise RunOver
+
+    return partial(conduct, config, record, body)

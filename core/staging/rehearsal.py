@@ -3,7 +3,7 @@
 import os
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,7 @@ from sssf.core.base.policy.patterns import ANY_NAME, PatternSet
 from sssf.core.base.protocol.events import AgentActed, DecisionDue
 from sssf.core.base.text import count
 from sssf.core.config.loading import Config
-from sssf.core.config.model import Agent
+from sssf.core.config.model import Agent, Check
 from sssf.core.engine import scratch_copy
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
@@ -39,6 +39,8 @@ from sssf.core.store.tree.restore import Restorer
 
 # How shells report a program that they found and were not allowed to run.
 _CANNOT_EXECUTE = 126
+_NOT_FOUND = 127
+_NO_LIMIT = 10**9
 _MOST_NAMED = 20
 
 
@@ -56,7 +58,7 @@ class Rehearsal:
         self._folder = folder
         self._root = phase.run.config.root
         self._toolchain = Toolchain.of(self._root, grant.allowed_bins)
-        self._passed = bubblewrap.passed_variables(grant.env, os.environ)
+        self._passed = bubblewrap.passed_variables(grant.env, phase.environment)
         self._readable = PatternSet(grant.readable_paths)
         self._writable = PatternSet(grant.writable_paths)
         self._issued = time.monotonic()
@@ -71,8 +73,10 @@ class Rehearsal:
         self._used_the_network = True
         self._authorize(host=host, port=port)
 
-    def run(self, commands: Sequence[Sequence[str]], permitted: Outcome) -> str:
-        """Returns the first command's failure, if one failed. A refusal raises."""
+    def run(
+        self, commands: Sequence[Sequence[str]], permitted: Outcome, checks: Mapping[str, Check] | None = None
+    ) -> str:
+        """Returns the failure of the first command or check that failed, if any did. A refusal raises."""
         for program, *_ in commands:
             self._authorize(folder=self._folder, program=self._toolchain.granted_name(program, self._folder))
             if not self._toolchain.find(program, self._folder):
@@ -94,7 +98,31 @@ class Rehearsal:
             named = outside[:_MOST_NAMED]
             advice = self._grant.line_allowing("writable_paths", named)
             phase.warn(f"a command wrote {count(len(outside), 'path')}, outside the grant. {advice}")
+        if checks and not problem and not phase.view.breaches:
+            problem = self._run_checks(replace(sandbox, view=sandbox.view.duplicate()), checks)
+            phase.after_process()
         return problem
+
+    def _run_checks(self, sandbox: Sandbox, checks: Mapping[str, Check]) -> str:
+        """Each has its own time limit, and the grant's network. Nothing that it writes is kept."""
+        granted = self._grant
+        for name, check in checks.items():
+            self._grant = replace(granted, ttl_seconds=check.timeout_seconds or _NO_LIMIT)
+            self._issued = time.monotonic()
+            toolchain = Toolchain.for_check(self._root, granted.allowed_bins, check.words)
+            result, refusals = self._run_recorded(replace(sandbox, toolchain=toolchain), check.words, check.text)
+            if result.exit_status == 0:
+                continue
+            for refusal in refusals[:1]:
+                self._phase.warn(f"the check {name} was refused the network: {refusal}")
+            if result.exit_status in (_CANNOT_EXECUTE, _NOT_FOUND):
+                cause = result.output.strip().rpartition("\n")[2][-300:]
+                advice = f"Add its program to allowed_bins of the grant {granted.name}, or mend the check."
+                raise PhaseFailed(f"the check {name} could not start in the sandbox ({cause}). {advice}")
+            if result.exit_status is None:
+                return f"the check `{check.text}` timed out after {check.timeout_seconds:g} s"
+            return exit_problem(f"the check `{check.text}`", result.exit_status)
+        return ""
 
     def _is_visible(self, path: str, is_folder: bool) -> bool:
         if is_folder:
@@ -126,8 +154,9 @@ class Rehearsal:
             return None
         return f"{self._phase.real.snapshot.repos[''].dirs.common_dir}/objects"
 
-    def _run_one(self, sandbox: Sandbox, command: Sequence[str]) -> str:
-        text = shlex.join(command)
+    def _run_recorded(
+        self, sandbox: Sandbox, command: Sequence[str], text: str
+    ) -> tuple[CommandResult, list[DeniedError]]:
         output = Tail(4000)
         refusals: list[DeniedError] = []
         status: int | None = None
@@ -141,6 +170,12 @@ class Rehearsal:
             self.results.append(result)
             self._phase.describe(commands=[vars(each) for each in self.results])
             self._phase.event("tool_call", f"rehearse: {text[:200]}", {**vars(result), "grant": self._grant.name})
+        return result, refusals
+
+    def _run_one(self, sandbox: Sandbox, command: Sequence[str]) -> str:
+        text = shlex.join(command)
+        result, refusals = self._run_recorded(sandbox, command, text)
+        status = result.exit_status
         if refusals:
             raise refusals[0]
         if status == 0:
@@ -149,11 +184,11 @@ class Rehearsal:
         if status is None:
             self._authorize()
             return f"`{text}` ran out of time"
-        if programs := blocked.blocked_programs(self._toolchain, self._folder, status, output.text):
+        if programs := blocked.blocked_programs(self._toolchain, self._folder, status, result.output):
             advice = self._grant.line_allowing("allowed_bins", programs)
             raise DeniedError(Denial.BINARY_BLOCKED, f"`{text}` was not allowed to run {', '.join(programs)}. {advice}")
         if status == _CANNOT_EXECUTE:
-            cause = output.text.strip().rpartition("\n")[2]
+            cause = result.output.strip().rpartition("\n")[2]
             raise DeniedError(Denial.BINARY_BLOCKED, f"`{text}` tried a program outside allowed_bins: {cause}")
         return exit_problem(f"`{text}`", status)
 

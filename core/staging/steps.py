@@ -1,5 +1,6 @@
 """What a workflow's steps need of staging. The API hands this module to the workflow, which may not import it."""
 
+from sssf.core.config.steps import LandStep
 from sssf.core.engine.run import Run
 from sssf.core.staging import landing
 from sssf.core.staging.outbox import into_outbox
@@ -13,8 +14,8 @@ def is_landed(run: Run) -> bool:
     return find(run.workspace.ledger, run.record.proposal).status is ProposalStatus.LANDED
 
 
-def land(run: Run, name: str, step: str) -> str | None:
+def land(run: Run, asked: LandStep, step: str) -> str | None:
     """Lands the run's proposal unless that has been done, and returns its commit."""
     if is_landed(run):
         return find(run.workspace.ledger, run.record.proposal).commit or None
-    return landing.land(run, name, step)
+    return landing.land(run, asked, step)

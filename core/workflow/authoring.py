@@ -1,11 +1,13 @@
 """What a workflow calls. This is public: see docs/python.md."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NoReturn, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from sssf.core.config import steps
 from sssf.core.config.steps import Approve, Output
@@ -60,6 +62,8 @@ class PhaseOptions(TypedDict, total=False):
     description: str
     approve: Approve | None
     writes: Sequence[str] | None
+    within: Sequence[str] | None
+    env: Mapping[str, str | None] | None
 
 
 class AgentOptions(PhaseOptions, total=False):
@@ -69,6 +73,8 @@ class AgentOptions(PhaseOptions, total=False):
     retries: int
     observer: bool
     outbox: bool
+    fresh: bool
+    previous: Envelope | Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,13 @@ def _step(kind: type[Kind], **fields: Any) -> Kind:
         return kind.model_validate(fields)
     except ValidationError as error:
         raise WorkflowError(envelopes.problems_in(error)) from None
+
+
+def _as_fields(previous: object) -> Fields:
+    with suppress(PydanticSerializationError):
+        if previous is None or isinstance(previous, Envelope | Mapping):
+            return dict(to_jsonable_python(previous or {}))
+    raise WorkflowError("previous: give an envelope, such as `build.envelope`, a dict that JSON can hold, or None")
 
 
 class Run:
@@ -183,6 +196,7 @@ class Run:
             raise WorkflowError(f"{output.__name__} must be a subclass of sssf.core.api.Envelope")
         if isinstance(gates, str) or callable(gates):
             gates = [gates]
+        previous = _as_fields(options.pop("previous")) if "previous" in options else None
         functions = [gate for gate in gates if callable(gate)]
         step = _step(
             steps.AgentStep,
@@ -194,14 +208,17 @@ class Run:
         )
         model = output if isinstance(output, type) else envelopes.model_of(step.output)
         own = None if model is envelopes.model_of(step.output) else OwnOutput(model.__name__, envelopes.contract(model))
-        call = Call(step, own, tuple(map(_name_of, functions)), fixing)
+        call = Call(step, own, tuple(map(_name_of, functions)), fixing, previous=previous)
         value = self._perform(call, _OwnJudge(model, functions))
         return AgentResult(model.model_validate(value["reply"]), tuple(value["changed"]), value["cost"])
 
-    def check(self, name: str, *checks: str, command: str = "", **options: Unpack[PhaseOptions]) -> CheckResult:
+    def check(
+        self, name: str, *checks: str, command: str = "", expect_failure: bool = False, **options: Unpack[PhaseOptions]
+    ) -> CheckResult:
         """Run checks of the config, a shell command, or by default the check `test`. A red one raises nothing."""
         names = [*checks, steps.COMMAND_MARK + command] if command else list(checks)
-        value = self._perform(Call(_step(steps.CheckStep, name=name, check=names or ["test"], **options)))
+        step = _step(steps.CheckStep, name=name, check=names or ["test"], expect_failure=expect_failure, **options)
+        value = self._perform(Call(step))
         return CheckResult(value["envelope"]["passed"], value["envelope"]["summary"], value["output"])
 
     def commit(self, name: str, message: str = "", **options: Unpack[PhaseOptions]) -> CommitResult:
@@ -209,24 +226,37 @@ class Run:
         value = self._perform(Call(_step(steps.CommitStep, name=name, **options), message=str(message or "")))
         return CommitResult(value["commit"])
 
-    def changes(self, name: str, **options: Unpack[PhaseOptions]) -> ChangesResult:
-        """Write the run's diff into the hand-off folder."""
-        found = self._perform(Call(_step(steps.ChangesStep, name=name, **options)))["envelope"]
+    def changes(self, name: str, *, since: str = "", **options: Unpack[PhaseOptions]) -> ChangesResult:
+        """Write the run's diff into the hand-off folder: all of it, or what came after the phase `since` ended."""
+        found = self._perform(Call(_step(steps.ChangesStep, name=name, since=since, **options)))["envelope"]
         return ChangesResult(tuple(found["changed_files"]), found["summary"], self.root / found["diff_path"])
 
-    def rehearse(self, name: str, grant: str = "rehearsal", *, approve: Approve | None = None) -> RehearsalResult:
-        """Run the latest proposal's commands in the sandbox."""
-        step = _step(steps.RehearseStep, name=name, rehearse=grant, approve=approve)
+    def rehearse(
+        self,
+        name: str,
+        grant: str = "rehearsal",
+        *,
+        checks: Sequence[str] | None = None,
+        approve: Approve | None = None,
+        env: Mapping[str, str | None] | None = None,
+    ) -> RehearsalResult:
+        """Run the latest proposal's commands in the sandbox, and then `checks`: by default `test`, if it is set."""
+        step = _step(steps.RehearseStep, name=name, rehearse=grant, checks=checks, approve=approve, env=env)
         return RehearsalResult(self._perform(Call(step))["proposal"])
 
-    def land(self, name: str) -> CommitResult:
+    def land(self, name: str, *, env: Mapping[str, str | None] | None = None) -> CommitResult:
         """Land the latest proposal. With nobody to approve it the run ends here, and goes on when it is resumed."""
-        return CommitResult(self._perform(Call(_step(steps.LandStep, name=name)))["commit"])
+        return CommitResult(self._perform(Call(_step(steps.LandStep, name=name, env=env)))["commit"])
 
     def fail(self, reason: str, redo: str | None = None) -> NoReturn:
         """End the run as failed. A resume repeats the phases from `redo` on, or else the red checks just before."""
         self._refuse_if_busy()
         self._engine.fail(str(reason), redo)
+
+    def needs_person(self, reason: str) -> None:
+        """End the run with exit status 4. When it is resumed, this returns."""
+        self._refuse_if_busy()
+        self._engine.needs_person(str(reason))
 
     def _refuse_if_busy(self) -> None:
         if self._is_busy:

@@ -53,6 +53,8 @@ class Call:
     own_gates: tuple[str, ...] = ()
     fixing: bool = False
     message: str = ""
+    # The envelope to show in place of the last phase's. An empty one is none.
+    previous: Fields | None = None
 
     @property
     def is_for_an_agent(self) -> bool:
@@ -79,3 +81,5 @@ class Engine(Protocol):
     def perform(self, call: Call, judge: Judge | None) -> Answer: ...
 
     def fail(self, reason: str, redo: str | None) -> NoReturn: ...
+
+    def needs_person(self, reason: str) -> None: ...

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -274,8 +273,8 @@ class Talk:
             ours["SSSF_TOOLS"] = ",".join(agent.tools)
         if self._hooks:
             ours |= self._hooks.env
-        inherited = user_git.environment() if self._phase.guard.in_copy else dict(os.environ)
-        return inherited | ours
+        inherited = self._phase.environment
+        return (user_git.environment(inherited) if self._phase.guard.in_copy else inherited) | ours
 
     def _follow(self, event: AgentEvent, adapter: Adapter) -> None:
         phase = self._phase

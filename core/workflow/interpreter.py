@@ -11,13 +11,14 @@ from sssf.core.base.errors import UsageError
 from sssf.core.base.protocol.requests import Workflow
 from sssf.core.config import steps as kinds
 from sssf.core.config.loading import Config
-from sssf.core.config.steps import AgentStep, CheckStep, CommitStep, JudgingStep, Step
+from sssf.core.config.steps import AgentStep, CheckStep, CommitStep, JudgingStep, RehearseStep, Step
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Job, conduct
 from sssf.core.engine.run import Run as EngineRun
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.workflow import preflight, prompts
 from sssf.core.workflow.authoring import PhaseOptions, Run
+from sssf.core.workflow.calls import PhaseError
 from sssf.core.workflow.performer import Performer
 from sssf.core.workflow.preflight import Cast
 from sssf.core.workflow.records import new_record, unfinished_record
@@ -75,13 +76,17 @@ def _checks_since_the_last_commit(config: Config, finished: Sequence[Step]) -> l
 
 def _steps_job(config: Config, staging: Staging, record: RunRecord, steps: Sequence[Step]) -> Job:
     remaining = _with_agent(steps, record.agent)[record.step :]
+    for position, step in enumerate(steps):
+        earlier = ["", *record.marks, *(each.name for each in steps[record.step : position])]
+        if isinstance(step, kinds.ChangesStep) and step.since not in earlier:
+            raise UsageError(f"phase {step.name} has `since: {step.since}`, but no earlier step has that name")
     cast = Cast(config)
     cast.admit(remaining, bool(record.proposal))
 
     def body(run: EngineRun) -> None:
         _refuse_without_sandbox(StepContext(run, staging), remaining)
         performer = Performer(run, cast, staging)
-        client = Run(performer, performer.begin())
+        client = Run(performer, performer.begin(steps[: record.step]))
 
         def workflow() -> None:
             for step in remaining:
@@ -117,15 +122,21 @@ def _take_step(run: Run, step: Step) -> None:
         case kinds.CommitStep():
             run.commit(step.name, **_options(step))
         case kinds.ChangesStep():
-            run.changes(step.name, **_options(step))
+            run.changes(step.name, since=step.since, **_options(step))
         case kinds.RehearseStep():
-            run.rehearse(step.name, step.rehearse, approve=step.approve)
+            _until_accepted(run, step, "redraft", lambda name: _rehearse(run, step, name))
         case kinds.LandStep():
-            run.land(step.name)
+            run.land(step.name, env=step.env)
 
 
 def _options(step: Step) -> PhaseOptions:
-    return {"description": step.description, "approve": step.approve, "writes": step.writes}
+    return {
+        "description": step.description,
+        "approve": step.approve,
+        "writes": step.writes,
+        "within": step.within,
+        "env": step.env,
+    }
 
 
 def _prompt(run: Run, step: JudgingStep) -> str | None:
@@ -133,8 +144,18 @@ def _prompt(run: Run, step: JudgingStep) -> str | None:
 
 
 def _check(run: Run, step: CheckStep, name: str) -> str:
-    result = run.check(name, *step.check, **_options(step))
+    result = run.check(name, *step.check, expect_failure=step.expect_failure, **_options(step))
     return "" if result.passed else result.summary
+
+
+def _rehearse(run: Run, step: RehearseStep, name: str) -> str:
+    try:
+        run.rehearse(name, step.rehearse, checks=step.checks, approve=step.approve, env=step.env)
+    except PhaseError as failure:
+        if not step.fix:
+            raise
+        return str(failure).partition("\n")[0]
+    return ""
 
 
 def _ask(run: Run, step: AgentStep, name: str) -> Any:
@@ -149,6 +170,7 @@ def _ask(run: Run, step: AgentStep, name: str) -> Any:
         retries=step.retries,
         observer=step.observer,
         outbox=step.outbox,
+        fresh=step.fresh,
         **_options(step),
     ).envelope
 
@@ -157,6 +179,8 @@ def _until_accepted(run: Run, step: JudgingStep, verb: str, complaint_of: Callab
     """Up to `rounds` fixes, and every one of them is judged, the last too."""
     # Room is left for the number within the longest name.
     names = [f"{step.name[:76]}_{number}" for number in range(1, step.rounds + 2)] if step.fix else [step.name]
+    if is_draft := isinstance(step, RehearseStep):
+        names[0] = step.name
     for number, name in enumerate(names, start=1):
         if not (complaint := complaint_of(name)):
             return
@@ -164,9 +188,10 @@ def _until_accepted(run: Run, step: JudgingStep, verb: str, complaint_of: Callab
             run.agent(
                 f"{verb}_{number}",
                 step.fix,
-                prompt=_prompt(run, step) if isinstance(step, CheckStep) else None,
-                output="build",
-                gates=["diff_matches_claims"],
+                prompt=_prompt(run, step) if not isinstance(step, AgentStep) else None,
+                output="proposal" if is_draft else "build",
+                gates=[] if is_draft else ["diff_matches_claims"],
+                env=step.env,
                 retries=1,
                 approve=step.approve,
                 fixing=True,

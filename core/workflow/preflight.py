@@ -95,12 +95,14 @@ def _check_step(config: Config, step: Step, has_proposal: bool) -> None:
     elif isinstance(step, AgentStep):
         names = [name for name in map(check_of, step.gates) if name]
     for name, check in config.checks_named(names).items():
-        if check.argv and "/" not in check.argv[0] and (problem := cannot_run(check.argv[0], config.root)):
+        is_on_our_path = check.argv and "/" not in check.argv[0] and "PATH" not in step.env
+        if is_on_our_path and (problem := cannot_run(check.argv[0], config.root)):
             raise UsageError(f"the check {name!r} cannot run: {problem}")
     if isinstance(step, RehearseStep | LandStep) and not has_proposal:
         raise UsageError(f"phase {step.name} needs an earlier phase with `output: proposal`")
     if isinstance(step, RehearseStep):
         config.grant_name(step.rehearse)
+        config.rehearsal_checks(step.checks)
 
 
 def sandbox_refusal(config: Config, steps: Sequence[Step]) -> tuple[Step, DeniedError] | None:

@@ -136,6 +136,8 @@ class RunReport:
             "phases": [phase.json() for phase in self.phases],
             "error": self.error and storable(self.error),
         }
+        if self.needs_person:
+            report["needs_person"] = storable(self.needs_person)
         if self.proposal:
             report["proposal"] = self.proposal
         if self.worktree:

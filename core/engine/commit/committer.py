@@ -119,7 +119,7 @@ class Committer:
             git.git("read-tree", self.plan.head or "--empty", cwd=root, env=own_index)
             git.git("update-index", "-z", "--index-info", cwd=root, env=own_index, stdin=self._index_info())
             argv = ["git", "commit", "--quiet", "--cleanup=whitespace", "--file=-"]
-            env = user_git.environment() | own_index
+            env = user_git.environment(phase.environment) | own_index
             status = phase.execute(argv, str(root), env, text.encode(), Limits(_TIME_FOR_HOOKS), listen)
         if status:
             raise CommitRefused(f"git commit failed, so nothing was committed: {output.text.strip()[-800:]}")

@@ -63,7 +63,7 @@ class Checkpointer:
             with suppress(StoreError):
                 base = self._base or self._workspace.archive.load(self._last.snapshot).manifest
                 undone = [held.inverse() for held in self._held]
-                steps = compose([*undone, *_differences(base, guard.snapshot.manifest)])
+                steps = compose([*undone, *differences(base, guard.snapshot.manifest)])
                 steps = [step for step in steps if not guard.scope.is_in_another_checkout(step.path)]
         self._base = guard.snapshot.manifest
         self._held = []
@@ -132,7 +132,7 @@ class Checkpointer:
         self._adopted = adopted
 
 
-def _differences(old: Manifest, new: Manifest) -> Iterator[Delta]:
+def differences(old: Manifest, new: Manifest) -> Iterator[Delta]:
     """Between two snapshots. A folder that either of them does not enter is passed over."""
     closed = {path for manifest in (old, new) for path, folder in manifest.items() if folder.closed}
     for path in old.keys() | new.keys():

@@ -73,6 +73,14 @@ class RunRecord(Document):
     provisional: list[Delta] = field(default_factory=list)
     results: list[SavedResult] = field(default_factory=list)
     workflow_file: str = ""
+    # Of the workflow's files, when the last of the `results` was saved.
+    workflow_digest: str = ""
+    # The latest build's envelope, with the files of its fixes too.
+    built: dict[str, Any] | None = None
+    # The paths that the workflow's own code wrote.
+    own_paths: list[str] = field(default_factory=list)
+    # How long `accepted` was when each phase or step ended.
+    marks: dict[str, int] = field(default_factory=dict)
     passed_checks: list[str] = field(default_factory=list)
     stale_checks: list[str] = field(default_factory=list)
     allowed: list[str] = field(default_factory=list)

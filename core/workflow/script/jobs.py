@@ -12,16 +12,21 @@ from sssf.core.engine.controls import Controls
 from sssf.core.engine.run import Job, Run, conduct
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.workflow.calls import Beginning
+from sssf.core.workflow.own_writes import Heard, OwnWrites, WriteLog, nothing_heard
 from sssf.core.workflow.performer import Performer
 from sssf.core.workflow.preflight import Cast
 from sssf.core.workflow.steps.context import Staging
 
 
 def python_job(
-    config: Config, staging: Staging, record: RunRecord, workflow: Callable[[Performer, Beginning], None]
+    config: Config,
+    staging: Staging,
+    record: RunRecord,
+    workflow: Callable[[Performer, Beginning], None],
+    heard: Heard = nothing_heard,
 ) -> Job:
     def body(run: Run) -> None:
-        performer = Performer(run, Cast(config), staging)
+        performer = Performer(run, Cast(config), staging, OwnWrites(run, heard))
         beginning = performer.begin()
 
         def whole() -> None:
@@ -43,8 +48,8 @@ def file_job(config: Config, staging: Staging, record: RunRecord) -> Job:
         config.agent(record.agent)
 
     def job(operator: Operator, controls: Controls) -> RunReport:
-        with Script(file, config, operator, controls) as script:
+        with WriteLog(config, record) as log, Script(file, config, operator, controls, log.settings) as script:
             protecting = replace(config, workflow_files=script.load())
-            return python_job(protecting, staging, record, script.serve)(operator, controls)
+            return python_job(protecting, staging, record, script.serve, log.take)(operator, controls)
 
     return job

@@ -38,6 +38,11 @@ class Fail:
 
 
 @dataclass(frozen=True)
+class AskPerson:
+    reason: str
+
+
+@dataclass(frozen=True)
 class Finished:
     """`failure` is that of a phase, which the workflow did not catch."""
 

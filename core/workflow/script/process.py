@@ -10,13 +10,14 @@ import traceback
 import types
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
 from sssf.core.workflow.authoring import Run
 from sssf.core.workflow.calls import Answer, Call, Judge, PhaseError, RunEnded, WorkflowError
-from sssf.core.workflow.script.messages import AskGate, CallRefused, Crashed, Fail, Finished, Loaded, Parse
+from sssf.core.workflow.script.messages import AskGate, AskPerson, CallRefused, Crashed, Fail, Finished, Loaded, Parse
 
 _OUR_FOLDER = Path(__file__).parents[2]
 
@@ -48,6 +49,7 @@ class RemoteEngine:
     def __init__(self, file: Path, root: Path) -> None:
         self._file = file
         self._root = root
+        self._inherited = dict(os.environ)
         self._channel = Connection(os.dup(0))
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
@@ -71,11 +73,20 @@ class RemoteEngine:
         self.send(Crashed(explained(error, self._file, self._root)))
 
     def perform(self, call: Call, judge: Judge | None) -> Answer:
-        self.send(call)
+        env = self._changed_variables() | call.step.env
+        self.send(replace(call, step=call.step.model_copy(update={"env": env})))
         while not isinstance(message := self.receive(), Answer):
             assert judge
             self._judge(judge, message)
         return message
+
+    def _changed_variables(self) -> dict[str, str | None]:
+        names = self._inherited.keys() | os.environ.keys()
+        return {name: os.environ.get(name) for name in names if os.environ.get(name) != self._inherited.get(name)}
+
+    def needs_person(self, reason: str) -> None:
+        self.send(AskPerson(reason))
+        self.receive()
 
     def _judge(self, judge: Judge, question: Parse | AskGate) -> None:
         try:

@@ -15,7 +15,7 @@ import psutil
 from sssf.core.base.errors import UsageError
 from sssf.core.base.protocol import commands
 from sssf.core.base.protocol.events import Operator
-from sssf.core.base.system.process import ProcessTree, RunningCommand
+from sssf.core.base.system.process import ProcessTree, RunningCommand, WitnessSettings
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.failures import PhaseFailed, Stopped
@@ -23,7 +23,7 @@ from sssf.core.engine.output import Echo
 from sssf.core.engine.process_loop import exit_problem
 from sssf.core.engine.run import RunOver
 from sssf.core.workflow.calls import Beginning, Call, Engine, Fields, PhaseError, WorkflowError
-from sssf.core.workflow.script.messages import AskGate, CallRefused, Crashed, Fail, Finished, Loaded, Parse
+from sssf.core.workflow.script.messages import AskGate, AskPerson, CallRefused, Crashed, Fail, Finished, Loaded, Parse
 
 # How often a stop is looked for while the workflow's own code runs.
 _GLANCE = 0.1
@@ -41,7 +41,9 @@ class ScriptCrashed(PhaseFailed):
 class Script:
     """The run's end of the channel. It is also the judge of the phases that the file asks for."""
 
-    def __init__(self, file: Path, config: Config, operator: Operator, controls: Controls) -> None:
+    def __init__(
+        self, file: Path, config: Config, operator: Operator, controls: Controls, witness: WitnessSettings | None
+    ) -> None:
         self._file = file
         self._controls = controls
         self._echo = Echo(operator.notify)
@@ -50,7 +52,9 @@ class Script:
         argv = [sys.executable, "-P", "-B", "-u", "-m", "sssf.core.workflow.script.process"]
         argv += [str(file), str(config.place("."))]
         with far_end:
-            self._running = RunningCommand(ProcessTree.new(), argv, str(config.root), os.environ, far_end.fileno())
+            self._running = RunningCommand(
+                ProcessTree.new(), argv, str(config.root), os.environ, far_end.fileno(), witness
+            )
         self._is_waiting_for_us = False
         self._pipes = dict(self._running.pipes)
         # Until the run has started there is no pane to print to.
@@ -87,10 +91,13 @@ class Script:
         if message.failure:
             raise PhaseError(message.failure)
 
-    def _answer(self, engine: Engine, message: Call | Fail) -> object:
+    def _answer(self, engine: Engine, message: Call | Fail | AskPerson) -> object:
         try:
             if isinstance(message, Fail):
                 engine.fail(message.reason, message.redo)
+            if isinstance(message, AskPerson):
+                engine.needs_person(message.reason)
+                return None
             return engine.perform(message, self if message.is_for_an_agent else None)
         except WorkflowError as error:
             return CallRefused(str(error))

@@ -19,6 +19,7 @@ from sssf.core.engine.process_loop import TimedOut
 from sssf.core.engine.run import RunOver
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.guard.authors.evidence import Cause
+from sssf.core.store.state.documents import RunRecord
 from sssf.core.workflow import envelopes, gates, prompts
 from sssf.core.workflow.calls import Call, Fields, Judge, PhaseError
 from sssf.core.workflow.conversation import AgentFailed, Talk
@@ -34,7 +35,7 @@ _DRAFTING = (
 
 
 @dataclass(frozen=True)
-class Reply:
+class ParsedReply:
     """`given` is the agent's own JSON, and `envelope` the same with its defaults filled in."""
 
     given: Fields
@@ -56,10 +57,11 @@ def ask_agent(context: StepContext, step: AgentStep, call: Call, judge: Judge, c
         on_breach=agent.on_breach,
         always_ask=step.approve != "on_breach",
         in_copy=in_copy,
+        env=step.env,
     )
     exchange: Exchange | None = None
 
-    def body(phase: Phase) -> Reply:
+    def body(phase: Phase) -> ParsedReply:
         nonlocal exchange
         if is_drafting:
             context.staging.begin_draft(phase, agent)
@@ -69,6 +71,8 @@ def ask_agent(context: StepContext, step: AgentStep, call: Call, judge: Judge, c
         return exchange.hold()
 
     context.take_later_edits()
+    if step.fresh:
+        run.record.conversations.pop(agent.name, None)
     try:
         closed = context.phase(spec, body)
     except RunOver:
@@ -77,6 +81,9 @@ def ask_agent(context: StepContext, step: AgentStep, call: Call, judge: Judge, c
         raise
     envelope = closed.result.envelope
     run.record.envelope = envelope
+    if step.output == "build":
+        earlier = run.record.built["changed_files"] if call.fixing and run.record.built else []
+        run.record.built = envelope | {"changed_files": list(dict.fromkeys([*earlier, *envelope["changed_files"]]))}
     for check in filter(None, map(gates.check_of, () if in_copy else step.gates)):
         context.note_check(check, passed=True)
     standing = [change for change in closed.report.changes if change.stands]
@@ -95,7 +102,20 @@ def _for_this_step(agent: Agent, step: AgentStep, model: str) -> Agent:
         settings["writes"] = ()
     elif step.writes is not None:
         settings["writes"] = step.writes
+    if step.within is not None:
+        settings["within"] = step.within
     return agent.model_copy(update=settings)
+
+
+def _shown(record: RunRecord, step: AgentStep, call: Call) -> Fields | None:
+    """The envelope that the agent is shown. A reviewer needs the build's, and not word that its tests passed."""
+    if call.previous is not None:
+        return call.previous
+    last = record.envelope or {}
+    if step.output != "review" or not record.built:
+        return last
+    is_the_build_s = last | {"changed_files": []} == record.built | {"changed_files": []}
+    return record.built if is_the_build_s or last.get("passed") else last
 
 
 def _commit_message(run: RunContext, envelope: Fields) -> str:
@@ -120,10 +140,11 @@ class Exchange:
         self._root = Path(phase.guard.snapshotter.root)
         handoff = self._run.handoff
         place = str(handoff.relative_to(self._root) if handoff.is_relative_to(self._root) else handoff)
-        system, request = templates.render(step.prompt or self._run.record.request, self._run.record.envelope, place)
+        record = self._run.record
+        system, request = templates.render(step.prompt or record.request, _shown(record, step, call), place)
         self._first_prompt = "\n\n".join([request, *self._instructions()])
         self._talk = Talk(phase, agent, system, shell=step.has_shell)
-        self._reply: Reply | None = None
+        self._reply: ParsedReply | None = None
         self._gates: tuple[GateResult, ...] = ()
         self.problem = ""
 
@@ -136,7 +157,7 @@ class Exchange:
             instructions.append(_DRAFTING.format(", ".join(programs) or "none"))
         return instructions
 
-    def hold(self) -> Reply:
+    def hold(self) -> ParsedReply:
         """Returns once the boundary has held and the phase is accepted."""
         phase = self._phase
         prompt = self._first_prompt
@@ -183,14 +204,14 @@ class Exchange:
                 prompt = prompts.correction(complaints)
         return "a gate failed: " + "; ".join(complaints)
 
-    def _parsed_reply(self, prompt: str) -> Reply:
+    def _parsed_reply(self, prompt: str) -> ParsedReply:
         for corrections_left in range(JSON_CORRECTIONS, -1, -1):
             text = self._talk.send(f"{prompt}\n\n{self._contract()}" if self._step.output else prompt)
             self._phase.after_process()
             given = envelopes.find_in(text) if self._step.output else _as_envelope(text)
             parsed = given if isinstance(given, str) else self._judge.parse(given)
             if not isinstance(given, str) and not isinstance(parsed, str):
-                return Reply(given, parsed)
+                return ParsedReply(given, parsed)
             self._store({"raw": text[-2000:]}, valid=False)
             if corrections_left:
                 self._phase.notify(Noticed(f"Sent back to {self._agent.name}: {parsed}"))
@@ -201,7 +222,7 @@ class Exchange:
         own = self._call.output
         return own.contract if own else envelopes.contract(envelopes.model_of(self._step.output))
 
-    def _judged(self, reply: Reply) -> tuple[GateResult, ...]:
+    def _judged(self, reply: ParsedReply) -> tuple[GateResult, ...]:
         results = [gates.evaluate(gate, self._evidence(reply)) for gate in self._step.gates]
         for position, name in enumerate(self._call.own_gates):
             self._phase.view.expect_writes()
@@ -214,7 +235,7 @@ class Exchange:
             self._run.trace.gate_result(self._run.id, phase_id, attempt, result.gate, result.checked, result.violations)
         return tuple(results)
 
-    def _evidence(self, reply: Reply) -> gates.Evidence:
+    def _evidence(self, reply: ParsedReply) -> gates.Evidence:
         record = self._run.record
         return gates.Evidence(
             envelope=reply.envelope,

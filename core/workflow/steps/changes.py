@@ -46,19 +46,20 @@ def _since(phase: Phase, base: str) -> list[Delta]:
 
 def collect_changes(context: StepContext, step: ChangesStep) -> Fields:
     context.take_later_edits()
-    envelope = context.phase(context.code_spec(step, "git"), _write_diff).result
+    envelope = context.phase(context.code_spec(step, "git"), lambda phase: _write_diff(phase, step.since)).result
     context.run.record.envelope = envelope
     return {"envelope": envelope}
 
 
-def _write_diff(phase: Phase) -> Fields:
+def _write_diff(phase: Phase, since: str) -> Fields:
     """What this run has changed; or, for a run that has changed nothing or was given a base, the branch's work."""
     run = phase.run
     root = run.config.root
-    base = run.record.base or ("" if run.record.accepted else "main")
-    found = _since(phase, base) if base else compose(run.record.accepted)
+    record = run.record
+    base = "" if since else record.base or ("" if record.accepted else "main")
+    found = _since(phase, base) if base else compose(record.accepted[record.marks[since] if since else 0 :])
     deltas = sorted((delta for delta in found if not delta.is_folder), key=lambda delta: delta.path)
-    if not deltas:
+    if not deltas and not since:
         raise PhaseFailed(f"nothing has changed since {base or 'the run began'}, so there is nothing to document")
     patch = bytearray()
     added = removed = 0
@@ -85,7 +86,7 @@ def _write_diff(phase: Phase) -> Fields:
     return {
         "status": "success",
         "summary": summary,
-        "base": base or run.id,
+        "base": since or base or run.id,
         "changed_files": [delta.path for delta in deltas],
         "insertions": added,
         "deletions": removed,

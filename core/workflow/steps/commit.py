@@ -28,7 +28,7 @@ def commit_work(context: StepContext, step: CommitStep, message: str) -> Fields:
         advice = f"Look at it. `sssf resume {run.id}` commits it as it then stands."
         raise NeedsPerson(f"in {listed(tangled)}, someone else's edit overlaps the run's. {advice}")
     context.take_later_edits(trust_stats=False)
-    _check_again(context)
+    _check_again(context, step)
     work = list(record.uncommitted)
     subject = Message.subject_from(record.request, run.secrets, 60)
     message = message or record.commit_message or f"sssf({run.id}): {subject}"
@@ -64,13 +64,13 @@ def commit_work(context: StepContext, step: CommitStep, message: str) -> Fields:
     return {"commit": closed.result}
 
 
-def _check_again(context: StepContext) -> None:
+def _check_again(context: StepContext, step: CommitStep) -> None:
     record = context.run.record
     known = context.run.config.checks
     stale = [name for name in dict.fromkeys(record.stale_checks) if name in known or name.startswith(COMMAND_MARK)]
     if stale and compose(record.uncommitted):
         earlier = record.envelope
-        result = run_checks(context, CheckStep(name="recheck", check=tuple(stale)))["envelope"]
+        result = run_checks(context, CheckStep(name="recheck", check=tuple(stale), env=step.env))["envelope"]
         if not result["passed"]:
             record.stale_checks = [name for name in stale if name not in record.passed_checks]
             raise RunOver(f"nothing was committed, since the files were edited after their check: {result['summary']}")

@@ -1,16 +1,18 @@
 """What every kind of step needs of its run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+from sssf.core.config.fields import composed
 from sssf.core.config.model import Agent
-from sssf.core.config.steps import BaseStep
+from sssf.core.config.steps import AgentStep, BaseStep, CheckStep, LandStep, RehearseStep, Step
 from sssf.core.engine.commit.committer import listed
 from sssf.core.engine.commit.work import take_later_edits
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.run import Run
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec, Result
+from sssf.core.workflow.gates import check_of
 
 
 class Staging(Protocol):
@@ -22,11 +24,12 @@ class Staging(Protocol):
 
     def end_draft(self, run: Run, closed: ClosedPhase[Any], message: str, commands: list[list[str]]) -> None: ...
 
-    def rehearse(self, run: Run, name: str, grant: str, always_ask: bool) -> None: ...
+    def rehearse(self, run: Run, step: RehearseStep) -> dict[str, Any] | None:
+        """Returns what to tell an agent, if a command or a check failed."""
 
     def is_landed(self, run: Run) -> bool: ...
 
-    def land(self, run: Run, name: str, step: str) -> str | None: ...
+    def land(self, run: Run, asked: LandStep, step: str) -> str | None: ...
 
 
 class StepContext:
@@ -34,6 +37,8 @@ class StepContext:
         self.run = run
         self.staging = staging
         self._edited: list[str] = []
+        # For running a check again as it last ran. They may be secret, so they are not stored.
+        self.variables_of_checks: dict[str, Mapping[str, str | None]] = {}
 
     @property
     def step_name(self) -> str:
@@ -48,23 +53,35 @@ class StepContext:
         config = self.run.config
         return PhaseSpec(
             name=step.name,
-            boundary=config.boundary(Agent(name=owner, writes=step.writes)),
+            boundary=config.boundary(Agent(name=owner, writes=step.writes, within=step.within)),
             kind="code",
             step=self.step_name,
             description=step.description,
             on_breach=config.settings.defaults.on_breach,
             always_ask=step.approve == "always",
+            env=step.env,
         )
 
     def take_later_edits(self, trust_stats: bool = True) -> bool:
         """The checks that have passed did not see such an edit, so a commit runs them again."""
-        record = self.run.record
         if paths := take_later_edits(self.run, trust_stats):
-            record.checked = False
-            record.stale_checks += record.passed_checks
-            record.passed_checks = []
+            self.outdate_checks()
             self._edited += paths
         return bool(paths)
+
+    def outdate_checks(self) -> None:
+        record = self.run.record
+        record.checked = False
+        record.stale_checks += record.passed_checks
+        record.passed_checks = []
+
+    def note_variables(self, step: Step) -> None:
+        names: list[str] = []
+        if isinstance(step, CheckStep):
+            names = [*step.check, *(self.run.config.checks if "all" in step.check else ())]
+        elif isinstance(step, AgentStep):
+            names = [name for name in map(check_of, step.gates) if name]
+        self.variables_of_checks |= dict.fromkeys(map(composed, names), step.env)
 
     def note_check(self, name: str, passed: bool) -> None:
         record = self.run.record

@@ -2,7 +2,7 @@
 
 from sssf.core.base.protocol.events import Noticed
 from sssf.core.config.steps import LandStep, RehearseStep
-from sssf.core.workflow.calls import Fields
+from sssf.core.workflow.calls import Fields, PhaseError
 from sssf.core.workflow.steps.context import StepContext
 
 
@@ -11,7 +11,9 @@ class AwaitingCommitter(Exception):
 
 
 def rehearse_proposal(context: StepContext, step: RehearseStep) -> Fields:
-    context.staging.rehearse(context.run, step.name, step.rehearse, always_ask=step.approve == "always")
+    if told := context.staging.rehearse(context.run, step):
+        context.run.record.envelope = told
+        raise PhaseError("\n".join(told["failures"]).strip())
     return {"proposal": context.run.record.proposal}
 
 
@@ -21,4 +23,4 @@ def land_proposal(context: StepContext, step: LandStep) -> Fields:
     if not context.staging.is_landed(run) and not run.operator.attended:
         run.operator.notify(Noticed(f"Proposal {proposal} waits. Land it with: sssf proposal commit {proposal}"))
         raise AwaitingCommitter
-    return {"commit": context.staging.land(run, step.name, context.step_name)}
+    return {"commit": context.staging.land(run, step, context.step_name)}

@@ -32,9 +32,9 @@ _OUR_IDENTITY = {
 }
 
 
-def environment() -> dict[str, str]:
+def environment(whole: Mapping[str, str] = os.environ) -> dict[str, str]:
     """The user's own environment, less what would point git away from the current folder."""
-    return {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
+    return {name: value for name, value in whole.items() if name not in LOCATION_VARIABLES}
 
 
 class Result(NamedTuple):
