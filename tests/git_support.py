@@ -9,6 +9,7 @@ from sssf.core.guard import reverting
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
+from support import CONFIG
 
 
 @contextmanager
@@ -47,3 +48,20 @@ def lost(changes):
 
 def is_sound(repo):
     return subprocess.run(["git", "fsck"], cwd=repo.root, capture_output=True).returncode == 0
+
+
+def with_team(repo):
+    """A remote that is ahead and not yet fetched, the user's own branches, and an agent that may commit in lib/."""
+    repo.configure(CONFIG + "  - {name: committer, may_commit: true, writes: [lib/]}\n")
+    repo.sh(
+        """
+        git branch merged
+        git clone -q --bare . ../up; git remote add origin ../up; git fetch -q; git branch -qu origin/main
+        git switch -qc topic; echo mine >> notes/todo.md; git commit -qam 'my note'
+        sed -i '10s/$/ on topic/' lib/cart.py; git commit -qam 'my line'; git switch -q main
+        git clone -q ../up ../mate; cd ../mate; git config user.email mate@example.com
+        mkdir docs; echo guide > docs/guide.md; sed -i '1s/$/ by mate/' lib/cart.py; git add -A; git commit -qm guide
+        echo 'RATE = 2' > lib/tax.py; echo '*.tmp' >> .gitignore; git commit -qam rate; git push -q
+        """
+    )
+    return repo

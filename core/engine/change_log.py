@@ -9,7 +9,7 @@ from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.base.text import count, visible
 from sssf.core.config.files import SSSF_PROTECTED
 from sssf.core.guard.content import describe
-from sssf.core.guard.git.rules import FORCED_PUSH, MAY_COMMIT, PUSHED_OVER_WORK
+from sssf.core.guard.git.rules import FORCED_PUSH, PUSHED_OVER_WORK
 from sssf.core.history.advice import restore_command
 from sssf.core.history.rows import UNDECIDED, PathRow
 from sssf.core.history.writer import Trace
@@ -99,6 +99,7 @@ def warnings_for(changes: list[Change], run: str) -> Iterator[str]:
         advice = f"`sssf show {run}` lists them, and `sssf restore {run} --lost` brings back all that was held"
         yield f"LOST {count(more, 'more path')}. {advice}"
     yield from (change.note for change in changes if change.verdict in (FORCED_PUSH, PUSHED_OVER_WORK))
+    yield from dict.fromkeys(change.warning for change in changes if change.warning and not change.is_reverted)
 
 
 def notice_of_removed_output(changes: list[Change], run: str) -> str:
@@ -121,7 +122,7 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
             record.left += [want.inverse() for want in change.undoing]
         elif change.replaced_ignored and change.path in change.unheld:
             continue
-        elif change.replaced_ignored or (not change.is_incidental and change.verdict != MAY_COMMIT):
+        elif change.replaced_ignored or not change.is_incidental:
             wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE))
             record.left += [want.inverse() for want in wants if not want.lasting]
     record.lost = [change.path for change in real if change.lost]

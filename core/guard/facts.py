@@ -4,8 +4,8 @@ import os
 from collections import ChainMap
 from dataclasses import replace
 
-from sssf.core.base.model.change import Change, have_same_result
-from sssf.core.base.model.entry import Delta, Kind, ancestors, file_among, parent, same
+from sssf.core.base.model.change import Author, Change, have_same_result
+from sssf.core.base.model.entry import Delta, Kind, ancestors, compose, file_among, parent, same
 from sssf.core.base.policy.boundary import GIT_IGNORED, Facts, Rule, Verdict
 from sssf.core.base.text import count
 from sssf.core.guard.authors.attribution import Attribution
@@ -81,8 +81,9 @@ class FactFinder:
             return self._of_git(of_git)
         if "/.git/" in f"/{path}" and path not in scanner.differences.files:
             return None
-        if deltas := self._deltas_at(path):
-            if facts := self._of_tree(path, deltas):
+        if deltas := self.deltas_at(path):
+            facts = self._of_tree(path, deltas)
+            if facts and not (of_git and facts.author is Author.OTHER):
                 return facts
         elif written := scanner.differences.inside(path):
             return self._of_output_folder(path, written)
@@ -94,7 +95,7 @@ class FactFinder:
         # A path that only one of the agent's commits changes.
         return self._of_git(of_git) if of_git else None
 
-    def _deltas_at(self, path: str) -> list[Delta]:
+    def deltas_at(self, path: str) -> list[Delta]:
         """A file that is as at its baseline may be so because the agent wiped what someone else had written."""
         scanner = self._scanner
         deltas = scanner.deltas_at(path)
@@ -154,6 +155,8 @@ class FactFinder:
             change.verdict,
             change.place,
             change.note,
+            operation=change.operation,
+            warning=change.warning,
             secret=change.secret,
             left_alone=change.left_alone,
             fate=Fate(change.note, lost=change.lost),
@@ -164,6 +167,11 @@ class FactFinder:
 
     def _of_tree(self, path: str, deltas: list[Delta]) -> ChangeFacts | None:
         shares = self._shares(path, deltas)
+        if followed := self._scanner.git.take_followed(path, shares):
+            self.others.setdefault(path, []).extend(followed)
+            # The operation's own row stands for these, unless the checks may depend on one.
+            if self._is_protected(self._scope.boundary.judge(path, self._scope.facts(path))):
+                shares.others = compose([*shares.others, *followed])
         file = file_among(deltas)
         is_moved = any(delta.kind is Kind.MOVE for delta in deltas)
         inside = self._shares(path, self._scanner.differences.inside(path) if file and not is_moved else [])
@@ -174,9 +182,9 @@ class FactFinder:
         if not listed[0] or not (facts := self._by_the_boundary(path, *listed)):
             return None
         _made_by(shares, facts).is_tangled |= inside.is_tangled
-        boundary = self._scope.boundary
-        is_protected = facts.by_rule.breach and facts.by_rule.pattern in (*boundary.protected, *boundary.forbidden)
-        facts.others_changed_protected = is_protected and bool(file_among(shares.others))
+        facts.others_changed_protected = self._is_protected(facts.by_rule) and bool(file_among(shares.others))
+        if shares.agents:
+            facts.by_rule = self._scanner.git.verdict_on(path, facts.deltas, facts.by_rule)
         facts.set_up_by = self._scanner.git.tool_that_made(facts.deltas, facts.by_rule)
         if self._in_copy or not file_among(facts.deltas):
             return facts
@@ -188,6 +196,10 @@ class FactFinder:
             facts.fate = self.losses.fate_of(facts.deltas, facts.by_rule)
             facts.deltas = self.losses.to_restore(facts.deltas, facts.fate)
         return facts
+
+    def _is_protected(self, verdict: Verdict) -> bool:
+        boundary = self._scope.boundary
+        return verdict.breach and verdict.pattern in (*boundary.protected, *boundary.forbidden)
 
     def _by_the_boundary(self, path: str, deltas: list[Delta], inside: list[Delta]) -> ChangeFacts | None:
         """None for our own files, and for a folder whose files are listed in its place."""

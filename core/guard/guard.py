@@ -161,7 +161,7 @@ class Guard:
             return False
         if change := self.open.get(self.scanner.differences.listed_under(path)):
             return change.verdict.rule is not Rule.IN_USE
-        if path in self.rulings.adopted:
+        if path in self.rulings.adopted or path in self.finder.others:
             return True
         return delta.is_folder and not self.boundary.is_runtime(path) and not self.scope.is_in_another_checkout(path)
 

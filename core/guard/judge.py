@@ -38,6 +38,8 @@ class ChangeFacts:
     by_rule: Verdict
     place: str = ""
     note: str = ""
+    operation: str = ""
+    warning: str = ""
     secret: bool = False
     tracked: bool = False
     in_copy: bool = False
@@ -101,6 +103,8 @@ def judge(facts: ChangeFacts, loss_is_breach: bool = False) -> Change | None:
         in_copy=facts.in_copy,
         left_alone=left_alone,
         note=" ".join(filter(None, notes)),
+        operation=facts.operation,
+        warning=facts.warning,
         author=facts.author,
         command=facts.command,
         is_tangled=facts.is_tangled,

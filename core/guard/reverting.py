@@ -9,6 +9,7 @@ from sssf.core.base.model.diff import Span
 from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, compose
 from sssf.core.base.system.open_files import with_companions
 from sssf.core.guard.content import describe
+from sssf.core.guard.git.operations import PUSHED
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.store.tree.manifest import Closed
@@ -41,7 +42,8 @@ def revert(
             if reason := _reason_to_leave(change, asked):
                 results[change.path] = _note_problem(guard, change.path, reason)
         chosen = [change for change in chosen if not _reason_to_leave(change, asked)]
-        chosen += [change for change in _inseparable_from(chosen, untried) if not _reason_to_leave(change, asked)]
+        tied = guard.scanner.git.tied_to({change.path for change in chosen})
+        chosen += [change for change in _inseparable_from(chosen, untried, tied) if not _reason_to_leave(change, asked)]
         failures = apply(guard, action, _wants_for(guard, chosen))
         saved = {step.key: step.before for step in compose(action.steps)}
         for change in chosen:
@@ -50,6 +52,8 @@ def revert(
 
 
 def _reason_to_leave(change: Change, asked: bool) -> str:
+    if change.path.endswith(PUSHED):
+        return "sssf cannot take back a push"
     if change.is_tangled and not change.file:
         return "someone else has built on it since"
     if change.is_tangled and not asked:
@@ -111,10 +115,10 @@ def _result_of(guard: Guard, change: Change, failures: Failures, saved: dict[str
     return replace(reverted, problem=problem) if change.unheld else reverted
 
 
-def _inseparable_from(chosen: Iterable[Change], changes: Mapping[str, Change]) -> list[Change]:
-    """The other files of a SQLite database, and the path that an only copy was moved from."""
+def _inseparable_from(chosen: Iterable[Change], changes: Mapping[str, Change], tied: set[str]) -> list[Change]:
+    """The rows `tied` to these in git, the other files of a SQLite database, and where an only copy was moved from."""
     paths = {change.path for change in chosen}
-    parts = {part for path in paths for part in with_companions(path)}
+    parts = tied | {part for path in paths for part in with_companions(path)}
     undecided = (change for change in changes.values() if change.path not in paths and change.outcome is None)
     return [
         change
@@ -123,12 +127,16 @@ def _inseparable_from(chosen: Iterable[Change], changes: Mapping[str, Change]) -
     ]
 
 
-def _wants_for(guard: Guard, chosen: Iterable[Change]) -> list[Delta]:
+def _wants_for(guard: Guard, chosen: Sequence[Change]) -> list[Delta]:
     """All that the restorer must do to take these changes back."""
     differences = guard.scanner.differences
     wants: dict[str, Delta] = {}
     ends: list[tuple[str, bool]] = []
-    for want in (want for change in chosen for want in change.undoing):
+    with_git = guard.scanner.git.wants_with(
+        {change.path for change in chosen}, lambda path: guard.authors.shares(guard.finder.deltas_at(path))
+    )
+    own = [want for change in chosen for want in change.undoing]
+    for want in {want.key: want for want in (*own, *with_git)}.values():
         wants[want.key] = want
         wants.update((needed.key, needed) for needed in guard.scanner.git.needed_for(want))
         if want.kind is Kind.MOVE:

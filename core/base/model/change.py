@@ -58,6 +58,9 @@ class Change:
     # Even a revert of everything leaves it, as with new refs and new ignored folders.
     left_alone: bool = False
     note: str = ""
+    # For a row of git's own state: what was done, such as "rebased feat onto origin/main", and what to warn of.
+    operation: str = ""
+    warning: str = ""
     author: Author = Author.AGENT
     # The line of the program that wrote it, where the witness heard that.
     command: str = ""

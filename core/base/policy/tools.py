@@ -115,6 +115,12 @@ TOOLS = (
         ),
         hook_mark="\ngit lfs ",
     ),
+    Tool(
+        "Entire",
+        declared_by=(Declaration(".entire"),),
+        scratch=(".entire/metadata/", ".entire/logs/", ".entire/tmp/"),
+        hook_mark="Entire CLI hooks",
+    ),
     SUBMODULES,
     Tool(
         "jj",
@@ -136,6 +142,29 @@ RUNS_CODE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+
+# Config keys that only change how git behaves for its user. None runs a program, hides a change or gives up history.
+_HARMLESS = re.compile(
+    r"""
+    remote\..+\.(url|pushurl|fetch|tagopt|prune|gh-resolved) | remote\.pushdefault | user\.(name|email)
+    | pull\.(rebase|ff) | push\.(default|autosetupremote|followtags) | fetch\.prune | init\.defaultbranch
+    | rebase\.(autostash|autosquash|updaterefs) | merge\.(ff|conflictstyle|autostash) | rerere\.enabled
+    | (advice|color|column)\..+ | diff\.(algorithm|renames|colormoved) | log\.(date|decorate) | core\.quotepath
+    | checkout\.defaultremote | commit\.verbose
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# The branches on which tools record each turn or commit: Entire, GitButler, git-annex and Beads.
+RECORDING_BRANCHES = re.compile(r"entire/.+|gitbutler/target|(synced/)?git-annex|beads-sync")
+
+
+def is_harmless_setting(key: str, values: list[str]) -> bool:
+    """A URL such as `ext::...` names a program to run, and a fetch into local branches would overwrite them."""
+    if key.endswith("url") and any(re.match(r"[\w+.-]+::|-", value) for value in values):
+        return False
+    if key.endswith(".fetch") and not all(re.fullmatch(r"[^:]*(:refs/remotes/.+)?", value) for value in values):
+        return False
+    return bool(_HARMLESS.fullmatch(key))
 
 
 _OWN = PatternSet(text for tool in TOOLS for text in (*tool.scratch, *tool.records, *tool.creates))

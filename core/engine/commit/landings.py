@@ -36,12 +36,7 @@ def landings(ledger: Ledger) -> dict[str, Landing | None]:
 
 def branch_move(repo: GitDirs, before: str | None, after: str) -> Delta:
     """Of the current branch, or of a detached HEAD."""
-    return Delta(Kind.REF, f".git/{_current_ref(refs.read(repo))}", before, after, repo)
-
-
-def _current_ref(now: dict[str, str]) -> str:
-    head = now["HEAD"]
-    return head.removeprefix(refs.SYMBOLIC) if head.startswith(refs.SYMBOLIC) else "HEAD"
+    return Delta(Kind.REF, f".git/{refs.branch_of(refs.read(repo))}", before, after, repo)
 
 
 def latest_commit_of(workspace: Workspace, run: str, *revisions: str) -> str | None:
@@ -62,7 +57,7 @@ def refuse_partial_undo(workspace: Workspace, action: Action) -> None:
     for move in moves:
         assert move.repo
         now = refs.read(move.repo)
-        if f".git/{_current_ref(now)}" != move.path or refs.head_commit(now) != move.before:
+        if f".git/{refs.branch_of(now)}" != move.path or refs.head_commit(now) != move.before:
             raise RefusedError(
                 "HEAD has moved since this landing, so an undo would drop later work. Use `git revert` on its commit."
             )

@@ -33,6 +33,8 @@ class Shares:
     command: str = ""
     is_tangled: bool = False
     covered: list[Delta] = field(default_factory=list)
+    # Each version in which the agent left a file.
+    written: list[Value] = field(default_factory=list)
 
 
 class Authors:
@@ -168,6 +170,7 @@ class Authors:
             found.author = Author.UNSURE if Author.UNSURE in (found.author, result.author) else result.author
             found.command = found.command or result.command
             found.is_tangled |= result.is_tangled
+            found.written += (part.after for part in parts if part.author is not Author.OTHER)
         if without is not delta.before and not same(delta.before, without):
             found.others.append(delta._replace(after=without))
         found.covered += (delta._replace(before=part.before, after=part.after) for part in result.covered)

@@ -1,26 +1,32 @@
 """Judging what happened to git's own state, in each repository of one tree."""
 
 import os
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from sssf.core.base.errors import GitError
 from sssf.core.base.model.change import Author, Change
 from sssf.core.base.model.entry import Delta, Kind, compose
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.guard.authors.authors import Authors, Shares
 from sssf.core.guard.git import baseline as git_baseline
-from sssf.core.guard.git.merges import concludes
+from sssf.core.guard.git.look import Look
+from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.new_history import NewHistory
-from sssf.core.guard.git.rules import MAY_COMMIT, GitRules
+from sssf.core.guard.git.rules import GitRules, set_up_by
 from sssf.core.guard.git.setup import ToolSetup
+from sssf.core.guard.git.work_tree import WorkTreeVersions
 from sssf.core.guard.judge import NOT_THE_AGENTS
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git import locks, refs
-from sssf.core.store.tree.git.changes import GitChange, GitComparison, Nature
+from sssf.core.store.tree.git.changes import IN_PROGRESS, GitChange, GitComparison, Nature, belongs_to_operation
+from sssf.core.store.tree.git.commits import Commits, Edit
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.git.state import GitState
 from sssf.core.store.tree.watcher import Watcher
+
+_RESTAGED = Verdict(Rule.GIT, False, "staged or unstaged, and not written")
 
 
 class GitJudge:
@@ -35,6 +41,9 @@ class GitJudge:
         self._tools = ToolSetup(base)
         self._comparisons = {prefix: GitComparison(base.root, state, watcher) for prefix, state in repos.items()}
         self._rules = {prefix: GitRules(base, each, self._tools) for prefix, each in self._comparisons.items()}
+        self._commits = {prefix: Commits(state.dirs, state.store) for prefix, state in repos.items()}
+        self._edits_by_commit: dict[str, list[Edit]] = {}
+        self._looks: dict[str, Look] = {}
         self._moved: dict[str, GitState] = {}
         self._breached: set[str] = set()
         self._asked_about: set[str] = set()
@@ -43,46 +52,120 @@ class GitJudge:
         self.staged: dict[str, Delta] = {}
         self._tips = self._lasting_tips()
 
-    def compare(self, is_full_scan: bool, adopted: Mapping[str, list[Delta]], files: Container[str]) -> set[str]:
+    def compare(self, is_full_scan: bool, adopted: Mapping[str, list[Delta]], files: Mapping[str, Delta]) -> set[str]:
         """Look again, and return the paths to judge anew. `files` are the changed paths of the tree itself."""
         old_staged = self.staged
         old_changes = self.changes
         old_tips = self._tips
+        old_looks = self._looks
         self.staged = {}
         self.changes = {}
-        found: dict[str, tuple[GitChange, GitRules]] = {}
+        self._looks = {}
+        claimed = _by_subject(adopted, files)
+        for prefix in self._comparisons:
+            own = {path: deltas for path, deltas in claimed.items() if self._prefix_of(path) == prefix}
+            self._compare(prefix, is_full_scan, own, files)
+        in_either = old_staged.keys() | self.staged.keys()
+        paths = {path for path in in_either if old_staged.get(path) != self.staged.get(path)}
+        for prefix in old_looks.keys() | self._looks.keys():
+            looks = [each[prefix] for each in (old_looks, self._looks) if prefix in each]
+            if len(looks) < 2 or looks[0].fingerprint != looks[1].fingerprint:
+                paths.update(self.staged, *(look.followed for look in looks))
+        self._tips = self._lasting_tips()
+        # What `has_kept` said of these paths may no longer hold once a ref has moved.
+        outdated = self._asked_about if self._tips != old_tips else set()
+        return paths | outdated | old_changes.keys() | self.changes.keys()
+
+    def _prefix_of(self, path: str) -> str:
+        return max((prefix for prefix in self._comparisons if path.startswith(prefix)), key=len, default="")
+
+    def _compare(
+        self, prefix: str, is_full_scan: bool, claimed: dict[str, list[Delta]], files: Mapping[str, Delta]
+    ) -> None:
+        comparison = self._comparisons[prefix]
+        folder = f"{prefix}.git/"
         shares: dict[str, Shares] = {}
 
         def baseline_of(way: Delta) -> str | None:
-            if way.path in adopted:
-                way = way._replace(before=adopted[way.path][-1].after if adopted[way.path] else way.before)
+            if claimed.get(way.path):
+                way = way._replace(before=claimed[way.path][-1].after)
             shares[way.path] = of_ref = self._authors.shares([way])
             baseline = of_ref.others[0].after if of_ref.others else way.before
             return baseline if isinstance(baseline, str) else None
 
-        for prefix, comparison in self._comparisons.items():
-            changes, staged = comparison.compare(is_full_scan, baseline_of)
-            found.update((change.path, (change, self._rules[prefix])) for change in changes)
-            self.staged.update((delta.path, delta) for delta in staged)
-        for path in adopted.keys() - found.keys() - shares.keys():
-            if "/.git/" in f"/{path}" and path not in files and self._rules:
-                found[path] = (GitChange(path, (), Nature.ALTERED), self._rules[""])
-        for path, (change, rules) in found.items():
+        changes, staged = comparison.compare(is_full_scan, baseline_of)
+        self.staged.update((delta.path, delta) for delta in staged)
+        of_refs = {path.removeprefix(folder): each for path, each in shares.items()}
+        found = {change.path: change for change in changes}
+        found |= {path: GitChange(path, (), Nature.ALTERED) for path in claimed.keys() - found.keys() - shares.keys()}
+        for path, change in found.items():
             if path not in shares:
-                deltas = compose([*(delta.inverse() for delta in adopted.get(path, ())), *change.deltas])
+                deltas = compose([*(delta.inverse() for delta in claimed.get(path, ())), *change.deltas])
                 shares[path] = self._shares_of(deltas)
-                change = change._replace(deltas=tuple(shares[path].agents))
+                found[path] = change._replace(deltas=tuple(shares[path].agents))
+        in_progress = shares.pop(folder + IN_PROGRESS, Shares())
+        found.pop(folder + IN_PROGRESS, None)
+        if of_refs:
+            moves = Moves(comparison, self._commits[prefix], of_refs, {path.removeprefix(folder) for path in claimed})
+            for name in self._judge_history(moves, staged, in_progress, files):
+                found.pop(folder + name, None)
+        for path, change in found.items():
             if change.deltas:
-                self._add(_made_by(shares[path], row) for row in rules.judge(change))
+                self._add(_made_by(shares[path], row) for row in self._rules[prefix].judge(change))
         for path, each in shares.items():
-            self._add_others(path, each)
-        self._allow_what_commits_conclude()
-        in_either = old_staged.keys() | self.staged.keys()
-        restaged = {path for path in in_either if old_staged.get(path) != self.staged.get(path)}
-        self._tips = self._lasting_tips()
-        # What `has_kept` said of these paths may no longer hold once a ref has moved.
-        outdated = self._asked_about if self._tips != old_tips else set()
-        return restaged | outdated | old_changes.keys() | self.changes.keys()
+            if each.others and path not in self.changes:
+                place = os.path.join(self._base.root, each.others[0].path)
+                self.changes[path] = Change(path, tuple(each.others), NOT_THE_AGENTS, place, author=Author.OTHER)
+
+    def _judge_history(
+        self, moves: Moves, staged: list[Delta], in_progress: Shares, files: Mapping[str, Delta]
+    ) -> set[str]:
+        """Add the rows of the agent's operations, and return the refs that need no other row."""
+        prefix = moves.comparison.base.dirs.prefix
+        tree = WorkTreeVersions(self._base, moves, files, lambda delta: self._authors.shares([delta]))
+        by_path = {delta.path: delta for delta in staged}
+        try:
+            look = Look(self._base, moves, tree, by_path, in_progress, self._edits_by_commit)
+        except GitError:
+            # History that git cannot read clears nobody: each ref that moved is then a breach by itself.
+            return set()
+        self._looks[prefix] = look
+        driver = self._tools.driver(prefix)
+        for operation in look.operations:
+            row = operation.row
+            if driver and operation.names == ["HEAD"] and moves.head == moves.old_head:
+                row = replace(row, verdict=set_up_by(driver), left_alone=True)
+            self._add([row, *operation.breaches])
+        changed = (name for name in moves.shares if moves.before.get(name) != moves.now.get(name))
+        return look.names.union(filter(moves.is_a_record, changed))
+
+    def take_followed(self, path: str, shares: Shares) -> list[Delta]:
+        """Move out of the agent's share of a path what only followed HEAD to others' commits, and return that."""
+        look = self._looks.get(self._prefix_of(path))
+        return look.take_followed(path, shares) if look and shares.agents else []
+
+    def followed_version(self, path: str) -> str:
+        """The id of the committed content to which this file followed HEAD, if it did."""
+        look = self._looks.get(self._prefix_of(path))
+        return look.followed_version(path) if look else ""
+
+    def verdict_on(self, path: str, deltas: Sequence[Delta], by_boundary: Verdict) -> Verdict:
+        """For a path of the tree. Staging the user's own work writes nothing, but a commit or a stash may have."""
+        if (in_history := self.changes.get(path)) and not in_history.deltas:
+            return in_history.verdict
+        look = self._looks.get(self._prefix_of(path))
+        is_only_staged = len(deltas) == 1 and deltas[0].kind is Kind.INDEX
+        if look and by_boundary.breach and self._base.boundary.may_commit and is_only_staged:
+            return _RESTAGED if look.is_only_restaged(deltas[0]) else by_boundary
+        return by_boundary
+
+    def tied_to(self, paths: Collection[str]) -> set[str]:
+        """The rows that must go back if those with these paths do."""
+        return {path for look in self._looks.values() for path in look.tied_to(paths)}
+
+    def wants_with(self, paths: Collection[str], shares_at: Callable[[str], Shares]) -> list[Delta]:
+        """The files, index records and settings that go back with the operations among these rows."""
+        return [want for look in self._looks.values() for want in look.wants_with(paths, shares_at)]
 
     def holds(self, path: str) -> bool:
         """Whether this path lies in the folder of one of these repositories."""
@@ -102,31 +185,12 @@ class GitJudge:
             shares.agents += (delta for delta in deltas if delta.kind is Kind.OBJECTS)
         return shares
 
-    def _add_others(self, path: str, shares: Shares) -> None:
-        """Also a commit of the agent's that is a breach, and that someone else has since built on."""
-        if shares.others and path not in self.changes:
-            place = os.path.join(self._base.root, shares.others[0].path)
-            self.changes[path] = Change(path, tuple(shares.others), NOT_THE_AGENTS, place, author=Author.OTHER)
-        for delta in shares.covered:
-            if not (delta.kind is Kind.REF and delta.repo and delta.before and delta.after and "/heads/" in path):
-                continue
-            name = path.removeprefix(f"{delta.repo.prefix}.git/")
-            tip = self._comparisons[delta.repo.prefix].now.refs.get(name)
-            if tip and refs.is_ancestor(delta.repo, str(delta.after), tip):
-                found = GitChange(f"{path} (an earlier commit)", (delta,), Nature.TIP, name=name)
-                rows = self._rules[delta.repo.prefix].judge(found)
-                self._add(replace(row, is_tangled=True) for row in rows if row.verdict.breach)
-
     def _lasting_tips(self) -> dict[str, frozenset[str]]:
-        """Each repository's commits and stashes that will stay. A rollback leaves only new refs and new stashes."""
-        is_breached = any(change.verdict.breach for change in self.changes.values())
-        tips = {}
-        for prefix, each in self._comparisons.items():
-            lasting = each.now.refs
-            if is_breached:
-                lasting = lasting | each.baseline_refs | {refs.STASH: lasting.get(refs.STASH, "")}
-            tips[prefix] = frozenset(refs.tips(lasting))
-        return tips
+        """Each repository's commits and stashes. An undo of one puts the user's work in it back in the tree."""
+        return {
+            prefix: frozenset([*refs.tips(each.now.refs), *each.autostashes])
+            for prefix, each in self._comparisons.items()
+        }
 
     def _kept_since(self, path: str, since: GitState) -> NewHistory:
         self._asked_about.add(path)
@@ -144,18 +208,11 @@ class GitJudge:
     def has_kept_removal(self, path: str, since: GitState) -> bool:
         return self._kept_since(path, since).has_removed(path.removeprefix(since.dirs.prefix))
 
-    def _allow_what_commits_conclude(self) -> None:
-        """Putting MERGE_HEAD back under a commit that stays would leave the user in a merge that is over."""
-        for commit in [change for change in self.changes.values() if change.verdict == MAY_COMMIT]:
-            for path, change in self.changes.items():
-                if concludes(commit, change, self._comparisons[""].base.store):
-                    self.changes[path] = replace(change, verdict=MAY_COMMIT, note="Concluded by the commit.")
-
     def _add(self, changes: Iterable[Change]) -> None:
         for change in changes:
             if change.verdict.breach:
                 self._breached.add(change.path)
-            elif change.left_alone and change.path in self._breached and not change.lost:
+            elif change.path in self._breached and not change.lost and not change.operation:
                 # What a rollback leaves of a file must not take the row of the breach.
                 change = replace(change, path=f"{change.path} (the rest)")
             self.changes[change.path] = change
@@ -173,7 +230,7 @@ class GitJudge:
     def with_baseline_refs(self, repo: GitState) -> GitState:
         """The repository as it was at the snapshot, but with HEAD where others have moved it since."""
         comparison = self._comparisons.get(repo.dirs.prefix)
-        if not comparison or refs.head_commit(comparison.baseline_refs) == refs.head_commit(comparison.base.refs):
+        if not comparison or refs.head_commit(comparison.baseline_refs) == repo.head:
             return repo
         known = self._moved.get(repo.dirs.prefix)
         if not known or known.refs != comparison.baseline_refs:
@@ -199,3 +256,17 @@ class GitJudge:
 def _made_by(shares: Shares, row: Change) -> Change:
     author = Author.UNSURE if shares.author is Author.OTHER else shares.author
     return replace(row, author=author, command=shares.command, is_tangled=shares.is_tangled)
+
+
+def _by_subject(adopted: Mapping[str, list[Delta]], files: Container[str]) -> dict[str, list[Delta]]:
+    """What a person has claimed of git's state. An operation's row is taken apart into its refs and its files."""
+    found: dict[str, list[Delta]] = {}
+    for path, deltas in adopted.items():
+        if "/.git/" not in f"/{path}" or path in files:
+            continue
+        for delta in deltas:
+            subject = delta.path if delta.kind is Kind.REF else path
+            if delta.kind is Kind.FILE and belongs_to_operation(delta.path):
+                subject = f"{path[: path.index('.git/')]}.git/{IN_PROGRESS}"
+            found.setdefault(subject, []).append(delta)
+    return found

@@ -8,7 +8,7 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, same
 from sssf.core.base.policy.boundary import Rule, Verdict
-from sssf.core.base.policy.tools import RUNS_CODE, Tool
+from sssf.core.base.policy.tools import RUNS_CODE, Tool, is_harmless_setting
 from sssf.core.guard.git import baseline as git_baseline
 from sssf.core.guard.git.setup import ToolSetup
 from sssf.core.guard.snapshot.scope import SnapshotFacts
@@ -20,8 +20,9 @@ FORCED_PUSH = Verdict(Rule.GIT, False, "a forced push")
 PUSHED_OVER_WORK = Verdict(Rule.GIT, False, "a forced push over changes that are carried nowhere")
 MAY_COMMIT = Verdict(Rule.GIT, False, "may_commit")
 _SHARED = Verdict(Rule.GIT, False, "shared with other worktrees, and left alone")
+_HARMLESS = Verdict(Rule.GIT, False, "a harmless setting")
 _KEY = Verdict(Rule.GIT, False, "a tool's key")
-_NEW = Verdict(Rule.GIT, False, "new, and left alone")
+NEW = Verdict(Rule.GIT, False, "new, and left alone")
 
 
 def set_up_by(tool: Tool) -> Verdict:
@@ -35,29 +36,19 @@ class GitRules:
         self._tools = tools
         self._base = comparison.base
         self._prefix = comparison.base.dirs.prefix
-        self._paths_between: dict[tuple[str | None, str], list[str] | None] = {}
         self._settings: dict[bytes, settings.Settings] = {}
         self._popped_elsewhere: set[str] = set()
 
     def judge(self, found: GitChange) -> Iterator[Change]:
         delta = found.deltas[0]
-        driver = self._tools.driver(self._prefix)
         if found.nature is Nature.NEW:
-            yield self._listed(found, _NEW)
+            yield self._listed(found, NEW)
         elif found.nature is Nature.FORCED_PUSH:
             yield self._listed(found, FORCED_PUSH)
         elif found.nature is Nature.PUSHED_OVER_WORK:
             yield self._listed(found, PUSHED_OVER_WORK)
         elif found.nature is Nature.KEY_DESTROYED:
             yield replace(self._change(found, _KEY, lost=True), secret=True)
-        elif found.nature is Nature.TIP:
-            yield from self._commits(found, None if delta.before is None else str(delta.before))
-        elif driver and found.name == "HEAD" and not str(delta.after).startswith(refs.SYMBOLIC):
-            old = refs.head_commit(self._base.refs)
-            yield from [self._listed(found, set_up_by(driver))] if delta.after == old else self._commits(found, old)
-        elif driver and found.name.startswith("refs/heads/") and delta.after == self._comparison.now.refs["HEAD"]:
-            # A bookmark that follows the commit just made.
-            yield from self._commits(found, str(delta.before))
         elif found.nature is Nature.SHARED_REF and self._base.is_shared:
             if delta.after or not self._was_cleared_away(found.name):
                 yield self._shared_ref(found)
@@ -75,25 +66,6 @@ class GitRules:
 
     def _listed(self, found: GitChange, verdict: Verdict) -> Change:
         return self._change(found, verdict, left_alone=True)
-
-    def _commits(self, found: GitChange, old: str | None) -> Iterator[Change]:
-        """The move itself, and each path in the new commits that the agent may not write."""
-        boundary = self._knowledge.boundary
-        move = (old, str(found.deltas[0].after))
-        if move not in self._paths_between:
-            self._paths_between[move] = refs.paths_in_commits(self._base.dirs, *move)
-        paths = self._paths_between[move]
-        if paths is None:
-            verdict = GIT_BREACH._replace(reason="history was rewritten")
-        elif not boundary.may_commit:
-            verdict = GIT_BREACH._replace(reason="this agent may not commit")
-        else:
-            verdict = MAY_COMMIT
-            for path in (self._prefix + inner for inner in paths):
-                if (inner := boundary.judge(path, self._knowledge.facts(path))).breach:
-                    verdict = GIT_BREACH._replace(reason=f"a commit changes {path}")
-                    yield Change(path, (), inner, note="Changed in a commit.")
-        yield self._change(found, verdict)
 
     def _was_cleared_away(self, ref: str) -> bool:
         return git_baseline.agreed(self._knowledge.root, self._base, f"{self._base.dirs.common_dir}/{ref}") is not None
@@ -190,6 +162,8 @@ class GitRules:
         for key in sorted(key for key in changed if not key.startswith("branch.")):
             if tool := self._tools.of_setting(self._prefix, key, old.get(key, []), new.get(key, [])):
                 listed[key] = set_up_by(tool)
+            elif self._knowledge.boundary.may_commit and is_harmless_setting(key, new.get(key, [])):
+                listed[key] = _HARMLESS
             elif self._base.is_shared and not RUNS_CODE.fullmatch(key):
                 listed[key] = _SHARED
             else:
@@ -206,5 +180,7 @@ class GitRules:
             delta = delta._replace(after=goal)
         if listed:
             others = found._replace(deltas=(delta,), note=f"changed: {', '.join(listed)}")
-            changes.append(self._listed(others, next(iter(listed.values()))))
+            verdicts = set(listed.values())
+            is_agents_own = verdicts == {_HARMLESS} and not self._base.is_shared
+            changes.append(self._change(others, next(iter(listed.values())), left_alone=not is_agents_own))
         return changes

@@ -173,7 +173,9 @@ class Losses:
         pulled = self._git.with_baseline_refs(repo)
         if any(_is_committed(each, each.index, inner, work, lambda: self._held(work)) for each in (repo, pulled)):
             return Fate()
-        committed = (pulled if path in self._adopted else repo).committed(inner)
+        committed = self._git.followed_version(path) or (pulled if path in self._adopted else repo).committed(inner)
+        if work and work.oid == committed:
+            return Fate()
         if not now:
             loss = "Your uncommitted work was deleted."
         elif self.is_back_to_git(path, now):

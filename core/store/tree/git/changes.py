@@ -5,11 +5,13 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError, StoreError
 from sssf.core.base.model.entry import Delta, Entry, Kind, same
-from sssf.core.store.tree.git import losses, refs
+from sssf.core.base.text import decode
+from sssf.core.store.tree.git import losses, reflog, refs
 from sssf.core.store.tree.git.history import HistoryCheck
 from sssf.core.store.tree.git.index import Index, is_index_file
 from sssf.core.store.tree.git.state import GitState
@@ -28,12 +30,25 @@ _KEY = re.compile(
 _SHARED_NAMES = ("config", "hooks", "info", "refs", "packed-refs", "reftable", "shallow")
 
 
+IN_PROGRESS = "(in progress)"
+
+
+def operation_of(path: str) -> str:
+    """The file or folder that marks a merge, rebase or the like in progress, if this path is or lies in one."""
+    names = path.split("/")
+    return next((name for name in reversed(names[-3:]) if _OPERATION.fullmatch(name)), "")
+
+
+def belongs_to_operation(path: str) -> bool:
+    return bool(operation_of(path) or _OPERATION_NOTES.fullmatch(path.rpartition("/")[2]))
+
+
 class Nature(Enum):
     ALTERED = auto()
     # Nothing that was there is gone.
     NEW = auto()
-    # The checked-out branch, or a detached HEAD, points at another commit.
-    TIP = auto()
+    # The files of a merge, a rebase or the like.
+    IN_PROGRESS = auto()
     # A ref or a file of settings that all of the repository's work trees share.
     SHARED_REF = auto()
     SHARED_FILE = auto()
@@ -71,6 +86,7 @@ class GitComparison:
         self._name = f"{base.dirs.prefix}.git"
         self._seen_refs: set[str] = set()
         self.baseline_refs = base.refs
+        self.logs: dict[str, list[reflog.Move]] = {}
 
     def compare(
         self, thorough: bool, baseline_of: Callable[[Delta], str | None]
@@ -95,12 +111,30 @@ class GitComparison:
         elif (thorough or not now.refs or self._history.damage) and (damage := self._history.check(now.refs)):
             changes.append(GitChange(f"{self._name}/objects", (self.objects_delta(),), Nature.ALTERED, damage))
         elif now.refs:
+            self.logs = reflog.since(base, now)
             changes += self._refs(baseline_of) + self._shallow() + self._forced_pushes()
         if (staged := self._staged_deltas()) is None:
             names = [place for place in base.files if is_index_file(self._relative(place))]
             deltas = tuple(map(self._file, names or [f"{base.dirs.git_dir}/index"]))
             changes.append(GitChange(f"{self._name}/index", deltas, Nature.ALTERED, "the index was removed or damaged"))
         return changes, staged or []
+
+    @property
+    def is_half_way(self) -> bool:
+        """Whether git has staged changes for a commit that is still to be made."""
+        names = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD", "SQUASH_MSG")
+        return any(f"{self.base.dirs.git_dir}/{name}" in self.now.files for name in names)
+
+    @property
+    def autostashes(self) -> list[str]:
+        """The uncommitted work that a merge or a rebase has put aside since the baseline, until it ends."""
+        found = []
+        for name in ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"):
+            place = f"{self.base.dirs.git_dir}/{name}"
+            if place in self.now.files and not same(self.base.files.get(place), self.now.files[place]):
+                with suppress(OSError):
+                    found += re.findall(r"^[0-9a-f]+$", decode(Path(place).read_bytes()), re.MULTILINE)
+        return found
 
     def objects_delta(self) -> Delta:
         return Delta(Kind.OBJECTS, f"{self._name}/objects", self.base.objects, None, self.base.dirs)
@@ -153,8 +187,8 @@ class GitComparison:
             delta = self._file(place)
             if name.endswith(".lock") and not name.startswith("hooks/"):
                 continue
-            if found := _OPERATION.fullmatch(name):
-                operation.append((found[1], delta))
+            if _OPERATION.fullmatch(name):
+                operation.append(delta)
             elif _OPERATION_NOTES.fullmatch(name):
                 notes.append(delta)
             elif not delta.is_folder and (nature := self._nature(name)):
@@ -163,10 +197,7 @@ class GitComparison:
                 note = f"a key in git's folder was {'overwritten' if delta.new else 'deleted'}"
                 changes.append(GitChange(delta.path, (delta,), Nature.KEY_DESTROYED, note, name))
         if operation:
-            first_name, _ = operation[0]
-            deltas = (*(delta for _, delta in operation), *notes)
-            note = "a merge, rebase or similar operation was begun, changed or ended"
-            changes.append(GitChange(f"{self._name}/{first_name}", deltas, Nature.ALTERED, note))
+            changes.append(GitChange(f"{self._name}/{IN_PROGRESS}", (*operation, *notes), Nature.IN_PROGRESS))
         return changes
 
     def _nature(self, name: str) -> Nature | None:
@@ -186,7 +217,7 @@ class GitComparison:
         }
         self._seen_refs.update(new)
         self.baseline_refs = old = {name: value for name, way in ways.items() if (value := baseline_of(way))}
-        branch = old["HEAD"].removeprefix(refs.SYMBOLIC) if old["HEAD"].startswith(refs.SYMBOLIC) else "HEAD"
+        branch = refs.branch_of(old)
         changes = []
         for name in sorted(old.keys() | new.keys()):
             before = old.get(name)
@@ -198,8 +229,6 @@ class GitComparison:
             note = ""
             if name == refs.STASH:
                 nature, note, before = _stash(before, after)
-            elif name == branch and after and not after.startswith(refs.SYMBOLIC):
-                nature = Nature.TIP
             elif before is None and not name.startswith(refs.REPLACEMENTS):
                 nature = Nature.NEW
                 note = "a new ref, left alone"
@@ -232,14 +261,14 @@ class GitComparison:
     def _forced_pushes(self) -> list[GitChange]:
         dirs = self.base.dirs
         by_ref: dict[str, list[losses.Push]] = {}
-        every_push = []
-        with suppress(StoreError):
-            every_push = list(losses.pushes_since(self.base, self.now))
-            for push in every_push:
-                if push not in self._forced:
-                    self._forced[push] = losses.was_forced(dirs, push)
-                if self._forced[push]:
-                    by_ref.setdefault(push.ref, []).append(push)
+        every_push = [
+            losses.Push(name, move.old, move.new) for name, log in self.logs.items() for move in log if move.is_push
+        ]
+        for push in every_push:
+            if push not in self._forced:
+                self._forced[push] = losses.was_forced(dirs, push)
+            if self._forced[push]:
+                by_ref.setdefault(push.ref, []).append(push)
         changes = []
         for name, pushes in by_ref.items():
             path = f"{self._name}/{name}"

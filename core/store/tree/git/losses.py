@@ -1,7 +1,7 @@
 """Whether work went with a ref that moved, and which commits a forced push displaced."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -33,11 +33,13 @@ def has_lost_commits(now: GitState, tip: str) -> bool:
         stranded = git.attempt("rev-list", "--single-worktree", "--max-count=1", tip, "--not", "--all", env=env)
     if stranded.returncode or not stranded.stdout:
         return bool(stranded.returncode)
-    for branch in ("HEAD", *now.elsewhere):
-        copies = git.attempt("cherry", branch, tip, env=env)
-        if not copies.returncode and b"+" not in copies.stdout:
-            return False
-    return True
+    return all(lacks_copies(now.dirs, branch, tip) for branch in ("HEAD", *now.elsewhere))
+
+
+def lacks_copies(repo: GitDirs, branch: str, tip: str) -> bool:
+    """Whether some commit of `tip` has no twin with the same patch on this branch."""
+    copies = git.attempt("cherry", branch, tip, env=git.inside(repo))
+    return bool(copies.returncode) or b"+" in copies.stdout
 
 
 def is_applied(repo: GitDirs, stash: str, work_tree: str) -> bool:
@@ -87,21 +89,6 @@ def _has_edit(repo: GitDirs, old: str, new: str, path: str, content: bytes) -> b
 
 def _blob(repo: GitDirs, name: str) -> bytes:
     return git.attempt("cat-file", "blob", name, env=git.inside(repo)).stdout
-
-
-def pushes_since(base: GitState, now: GitState) -> Iterator[Push]:
-    """Every push, forced or not. Only the log tells one from a fetch, and keeps one that a fetch came before."""
-    logs = f"{base.dirs.common_dir}/logs/"
-    for place, entry in now.files.items():
-        old = base.files.get(place)
-        if not place.startswith(f"{logs}refs/remotes/") or not entry.oid or (old and old.oid == entry.oid):
-            continue
-        known = set(base.store.read(old.oid).splitlines()) if old and old.oid else set()
-        with suppress(OSError):
-            for line in Path(place).read_bytes().splitlines():
-                if line.endswith(b"\tupdate by push") and line not in known:
-                    before, after = decode(line).split()[:2]
-                    yield Push(place.removeprefix(logs), before if before.strip("0") else "", after)
 
 
 def was_forced(repo: GitDirs, push: Push) -> bool:

@@ -1,10 +1,10 @@
 """HEAD, branches, tags, notes and the stash list, read and written through git so that any ref format works."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from sssf.core.base.errors import GitError
 from sssf.core.base.model.entry import Delta, Kind
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs
@@ -13,10 +13,13 @@ from sssf.core.store.tree.git import locks
 
 STASH = "refs/stash"
 SYMBOLIC = "ref: "
+BRANCHES = "refs/heads/"
+TAGS = "refs/tags/"
+REMOTES = "refs/remotes/"
 NOTES = "refs/notes/"
 REPLACEMENTS = "refs/replace/"
 _IN_A_REFTABLE = "ref: refs/heads/.invalid"
-_GUARDED = ("refs/heads/", "refs/tags/", NOTES, REPLACEMENTS)
+_GUARDED = (BRANCHES, TAGS, NOTES, REPLACEMENTS)
 
 
 def read(repo: GitDirs) -> dict[str, str]:
@@ -31,6 +34,22 @@ def read(repo: GitDirs) -> dict[str, str]:
         log = git.attempt("log", "-g", "--no-show-signature", "--format=%H %ct%x09%gs", STASH, "--", env=env).stdout
         refs[STASH] = "\n".join(reversed(git.line(log).split("\n"))) or f"{refs[STASH]} 0\tstash"
     return refs
+
+
+def remotes(repo: GitDirs) -> dict[str, str]:
+    listing = git.attempt("for-each-ref", "--format=%(refname) %(objectname)", REMOTES, env=git.inside(repo)).stdout
+    return dict(line.split(" ") for line in decode(listing).split("\n") if line)
+
+
+def upstreams(repo: GitDirs, branches: Collection[str]) -> list[str]:
+    listing = git.attempt("for-each-ref", "--format=%(refname) %(upstream)", BRANCHES, env=git.inside(repo)).stdout
+    pairs = (line.split(" ") for line in decode(listing).split("\n") if line)
+    return [upstream for name, upstream in pairs if upstream and name in branches]
+
+
+def peeled(repo: GitDirs, tag: str) -> str:
+    """The commit that a tag's value stands for."""
+    return git.line(git.attempt("rev-parse", "-q", "--verify", f"{tag}^{{commit}}", env=git.inside(repo)).stdout)
 
 
 def checked_out_elsewhere(repo: GitDirs, refs: dict[str, str]) -> list[str]:
@@ -93,9 +112,18 @@ def keeping_newer_stashes(want: Delta) -> Delta:
     return want._replace(before=now, after="\n".join(by_date) or None)
 
 
-def head_commit(refs: dict[str, str]) -> str | None:
+def branch_of(refs: dict[str, str]) -> str:
+    """The ref that a commit would move: the checked-out branch, or a detached HEAD."""
     head = refs.get("HEAD", "")
-    return refs.get(head.removeprefix(SYMBOLIC)) if head.startswith(SYMBOLIC) else head or None
+    return head.removeprefix(SYMBOLIC) if head.startswith(SYMBOLIC) else "HEAD"
+
+
+def head_commit(refs: dict[str, str]) -> str | None:
+    return refs.get(branch_of(refs))
+
+
+def commit_of(refs: dict[str, str], name: str) -> str | None:
+    return head_commit(refs) if name == "HEAD" else refs.get(name)
 
 
 def write(repo: GitDirs, name: str, value: str | None, work_tree: str) -> None:
@@ -116,20 +144,3 @@ def write(repo: GitDirs, name: str, value: str | None, work_tree: str) -> None:
         git.git("symbolic-ref", "-m", "sssf: restore", name, value.removeprefix(SYMBOLIC), env=env)
     else:
         git.git("update-ref", "--no-deref", "--create-reflog", "-m", "sssf: restore", name, value, env=env)
-
-
-def paths_in_commits(repo: GitDirs, old: str | None, new: str) -> list[str] | None:
-    """Every path that any commit from `old` to `new` touches; None unless that is a move forward."""
-    env = git.inside(repo)
-    if old and not is_ancestor(repo, old, new):
-        return None
-    try:
-        commits = git.git("rev-list", f"{old}..{new}" if old else new, "--", env=env)
-        options = ("--stdin", "-r", "-c", "--root", "--no-commit-id", "--no-renames", "--name-only", "-z")
-        names = git.git("diff-tree", *options, env=env, stdin=commits)
-        # A merge can bring in old content that none of its own commits shows.
-        if old:
-            names += git.git("diff-tree", "-r", "--no-renames", "--name-only", "-z", old, new, env=env)
-    except GitError:
-        return None
-    return sorted(set(decode(names).split("\0")) - {""})

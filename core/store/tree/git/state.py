@@ -108,6 +108,15 @@ class GitState:
         held = {name: str(self.store.blobs / self.files[names[name]].oid) for name in filter(is_index_file, names)}
         return Index(self.store, self.dirs, held)
 
+    @cached_property
+    def staged(self) -> dict[str, str]:
+        """The held index's records."""
+        return self.index.records()
+
+    @property
+    def head(self) -> str | None:
+        return refs.head_commit(self.refs)
+
     @property
     def index_id(self) -> str | None:
         entry = self.files.get(f"{self.dirs.git_dir}/index")

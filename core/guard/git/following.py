@@ -1,0 +1,189 @@
+"""The files that only followed HEAD to other people's commits. Those changes are not the agent's writes."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.change import Author
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, same
+from sssf.core.base.model.merge import Conflict
+from sssf.core.base.policy.boundary import Rule
+from sssf.core.guard.authors.authors import Shares
+from sssf.core.guard.git.moves import Moves
+from sssf.core.guard.git.provenance import Provenance
+from sssf.core.guard.git.work_tree import WorkTreeVersions, blobs_in, record_of
+from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.git.commits import Edit
+
+_MARKER = re.compile(rb"(<{7}|\|{7}|={7}|>{7})( .*)?")
+
+
+class Following:
+    """For one look. `staged` are the changed index records, by the repository's own paths."""
+
+    def __init__(self, moves: Moves, provenance: Provenance, tree: WorkTreeVersions, staged: dict[str, Delta]) -> None:
+        self._moves = moves
+        self._commits = moves.commits
+        self._provenance = provenance
+        self._tree = tree
+        self._staged = staged
+
+    @cached_property
+    def edits(self) -> dict[str, list[Edit]]:
+        """By path: what others' commits have done to it, in the agent's moves of HEAD and in a merge under way."""
+        found: dict[str, list[Edit]] = {}
+        steps = [edit for start, end in self._moves.head_moves for edit in self._others_edits(start, end)]
+        for edit in (*steps, *self._staged_from_others()):
+            found.setdefault(edit.path, []).append(edit)
+        return found
+
+    @cached_property
+    def conflicts(self) -> set[str]:
+        """The paths at which git has stopped for an answer."""
+        return {path for path, delta in self._staged.items() if delta.after and not str(delta.after).endswith(" 0")}
+
+    def _others_edits(self, start: str | None, end: str | None) -> Iterator[Edit]:
+        own: dict[str, list[tuple[str, Edit]]] = {}
+        earlier = self._provenance.graph.reach([start])
+        for commit in self._provenance.own_below([end]):
+            for written in () if commit in earlier else self._provenance.written_in(commit):
+                own.setdefault(written.edit.path, []).append((commit, written.edit))
+        for path, edit in self._commits.between(start, end).items():
+            if path in own:
+                edit = edit._replace(new=self._without(own[path], edit, start, end))
+            if edit.old != edit.new:
+                yield edit
+
+    def _without(self, own: list[tuple[str, Edit]], whole: Edit, start: str | None, end: str | None) -> Entry | None:
+        """The version at `end`, had the agent not made these edits, which come newest first."""
+        commits, graph = self._commits, self._provenance.graph
+        version = whole.new
+        for commit, edit in own:
+            if len(parents := graph[commit].parents) > 1:
+                # It settled a conflict, so the side that came in is what others wrote.
+                return commits.at(parents[-1], edit.path)
+            try:
+                version = commits.merged(edit.new, edit.old, version)
+            except Conflict:
+                return whole.old
+        is_same_branch = refs.branch_of(self._moves.before) == refs.branch_of(self._moves.now)
+        if version != whole.old and is_same_branch and (fork := commits.fork(start, end)) != start:
+            # An amended commit has the user's lines together with the agent's, and only the agent's are to go.
+            with suppress(Conflict):
+                return commits.merged(commits.at(fork, whole.path), version, whole.old)
+        return version
+
+    def _staged_from_others(self) -> Iterator[Edit]:
+        """What a merge, a rebase or a cherry-pick has staged, where it has not come to its commit."""
+        moves = self._moves
+        if not moves.comparison.is_half_way:
+            return
+        edits = []
+        for path in self._staged.keys() - self.conflicts:
+            staged = next(iter(blobs_in(self._staged[path].after)), None)
+            if staged != (committed := self._commits.at(moves.head, path)):
+                edits.append(Edit(path, committed, staged))
+        own = set(self._provenance.not_carried_over(edits, moves.head))
+        yield from (edit for edit in edits if edit not in own)
+
+    def is_guarded(self, path: str) -> bool:
+        verdict = self._tree.verdict_on(path)
+        return verdict.breach and verdict.rule in (Rule.PROTECTED, Rule.FORBIDDEN)
+
+    @cached_property
+    def misplaced(self) -> list[str]:
+        """The protected paths that have moved, other than forward with their upstream."""
+        guarded = filter(self.is_guarded, self.edits)
+        return sorted(path for path in guarded if not self._has_moved_forward(path))
+
+    def _has_moved_forward(self, path: str) -> bool:
+        moves, commits = self._moves, self._commits
+        first, last = self.edits[path][0].old, self.edits[path][-1].new
+        if first == last:
+            return True
+        start = moves.head_moves[0][0] if moves.head_moves else moves.head
+        for trunk in moves.trunks:
+            reached = trunk if last != commits.at(moves.head, path) else commits.fork(moves.head, trunk)
+            upstream = Edit(path, commits.at(commits.fork(start, reached), path), commits.at(reached, path))
+            if upstream.old != upstream.new and commits.is_same_change(Edit(path, first, last), upstream):
+                return True
+        return False
+
+    def take_from(self, shares: Shares, path: str) -> list[Delta]:
+        """Move out of the agent's share of this path whatever only followed, and return that."""
+        if path in self.misplaced:
+            return []
+        followed = []
+        agents = []
+        for delta in shares.agents:
+            start = delta.before
+            with suppress(Conflict, *EXPECTED):
+                if delta.kind is Kind.FILE:
+                    start = self._file_left_by_git(path, delta, shares)
+                elif delta.kind is Kind.INDEX:
+                    start = self._record_left_by_git(path, delta)
+            if not same(delta.before, start):
+                followed.append(delta._replace(after=start))
+            if not same(start, delta.after):
+                agents.append(delta._replace(before=start))
+        shares.agents = agents
+        if not agents:
+            shares.author, shares.is_tangled = Author.OTHER, False
+        return followed
+
+    def _file_left_by_git(self, path: str, delta: Delta, shares: Shares) -> Entry | None:
+        edits = self.edits.get(path, [])
+        if path in self.conflicts and self._is_as_git_stopped(path, delta.new) and not self.is_guarded(path):
+            return delta.new
+        if not edits:
+            return delta.old
+        newest = edits[-1].new
+        if shares.is_tangled and all(self._is_checkout(path, version, newest) for version in shares.written):
+            # Whoever edited the new lines afterwards, it was not the agent.
+            return delta.new
+        before = version = self._tree.as_blob(path, delta.old, *(edit.old for edit in edits), newest)
+        for edit in edits:
+            version = self._commits.merged(edit.old, edit.new, version)
+        if version == before:
+            return delta.old
+        if self._tree.as_blob(path, delta.new, version) == version:
+            return delta.new
+        return self._tree.as_file(version, delta.old or delta.new)
+
+    def _is_checkout(self, path: str, version: Value, blob: Entry | None) -> bool:
+        return not isinstance(version, Entry) or self._tree.as_blob(path, version, blob) == blob
+
+    def _is_as_git_stopped(self, path: str, file: Entry | None) -> bool:
+        """Whether a file in conflict has only git's markers and lines from the sides."""
+        sides = blobs_in(self._staged[path].after)
+        if not file or not file.has_bytes:
+            return False
+        if self._tree.as_blob(path, file, *sides) in sides[1:] and len(sides) < 3:
+            return True
+        lines = set(self._tree.content(path, file).splitlines())
+        extra = lines.difference(*(self._commits.read(side.oid).splitlines() for side in sides))
+        return bool(extra) and all(map(_MARKER.fullmatch, extra))
+
+    def _record_left_by_git(self, path: str, delta: Delta) -> Value:
+        if path in self.conflicts and not self.is_guarded(path):
+            return delta.after
+        version = before = next(iter(blobs_in(delta.before)), None)
+        for edit in self.edits.get(path, []):
+            version = self._commits.merged(edit.old, edit.new, version)
+        if version == before:
+            return delta.before
+        # A sparse checkout gives new entries a flag of its own.
+        return delta.after if blobs_in(delta.after) == [version] else record_of(version)
+
+    def is_only_restaged(self, path: str, delta: Delta) -> bool:
+        """Whether an index record went between HEAD's version and the user's own, which writes and loses nothing."""
+        moves = self._moves
+        if self._tree.verdict_on(path).rule is Rule.FORBIDDEN or self._tree.is_secret(path):
+            return False
+        versions = (self._commits.at(moves.old_head, path), self._commits.at(moves.head, path))
+        drafts = self._tree.drafts_of(path)
+        harmless = {record_of(each) for each in (*versions, self._tree.now(path), *(draft.new for draft in drafts))}
+        harmless.update(record_of(edit.new) for edit in self.edits.get(path, []))
+        return delta.after in harmless and (not delta.before or str(delta.before)[0] in "HI")
