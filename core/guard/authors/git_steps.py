@@ -31,6 +31,10 @@ def _packed(text: str) -> dict[str, str]:
     return {name: value for value, name in lines}
 
 
+def _is_packing(step: Step) -> bool:
+    return "pack-refs" in step.command.line
+
+
 def _on_disk(place: str) -> Entry | None:
     with suppress(OSError):
         return Entry.of(os.lstat(place))
@@ -73,10 +77,31 @@ class GitSteps:
         if name == refs.STASH:
             return self._as_a_whole(f"{self._dirs.common_dir}/logs/{name}")
         folder = self._dirs.git_dir if name == "HEAD" else self._dirs.common_dir
-        # Packing removes a ref's own file, and changes nothing.
-        loose = [step for step in self._heard(f"{folder}/{name}") if "pack-refs" not in step.command.line]
-        steps = [self._of_loose_ref(name, step) for step in loose]
-        return steps if any(step.after is None for step in steps) else [*steps, *self._of_packed_ref(name)]
+        loose = self._heard(f"{folder}/{name}")
+        steps = [
+            self._of_packing(name, step) if _is_packing(step) else self._of_loose_ref(name, step) for step in loose
+        ]
+        steps = [
+            step
+            for step, heard in zip(steps, loose, strict=True)
+            if not _is_packing(heard) or step.before != step.after
+        ]
+        if any(step.after is None for step in steps):
+            return steps
+        return [*steps, *self._of_packed_ref(name, had_own_file=bool(loose))]
+
+    def _of_packing(self, name: str, step: Step) -> Step:
+        """Packing removes a ref's own file, and changes nothing. But the step takes in the agent's writes before it."""
+        before = self._of_loose_ref(name, step).before
+        packings = [each for each in self._heard(f"{self._dirs.common_dir}/packed-refs") if each.order < step.order]
+        version = packings[-1].after if packings else UNKNOWN
+        on_disk = _on_disk(f"{self._dirs.common_dir}/packed-refs")
+        with suppress(*EXPECTED):
+            if on_disk and _meets(version, on_disk):
+                return replace(step, before=before, after=self._packed_on_disk(on_disk).get(name, before))
+            if version is not UNKNOWN:
+                return replace(step, before=before, after=_packed(self._text(version)).get(name, before))
+        return replace(step, before=before, after=before)
 
     def _has_one_writer(self, place: str) -> bool:
         """Whether the agent's steps lead all the way from the snapshot's version of this file to the present one."""
@@ -120,9 +145,10 @@ class GitSteps:
                 before = packed
         return replace(step, before=before, after=after)
 
-    def _of_packed_ref(self, name: str) -> Iterator[Step]:
+    def _of_packed_ref(self, name: str, had_own_file: bool) -> Iterator[Step]:
+        """A ref that the agent both wrote and packed has left no other trace."""
         for step in self._heard(f"{self._dirs.common_dir}/packed-refs"):
-            if step.before is UNKNOWN or step.after is UNKNOWN or "pack-refs" in step.command.line:
+            if step.before is UNKNOWN or step.after is UNKNOWN or (had_own_file and _is_packing(step)):
                 continue
             changes = self._packed_changes(step.before, step.after)
             if changes is None:

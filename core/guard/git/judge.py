@@ -99,7 +99,12 @@ class GitJudge:
         found = {change.path: change for change in changes}
         found |= {path: GitChange(path, (), Nature.ALTERED) for path in claimed.keys() - found.keys() - shares.keys()}
         for path, change in found.items():
-            if path not in shares:
+            if change.nature in (Nature.FORCED_PUSH, Nature.PUSHED_OVER_WORK):
+                # After a fetch, the ref may end where it began. Whoever pushed has added to its log.
+                shares[path] = self._authors.shares([comparison.log_of(change.name)])
+                shares[path].others = []
+                found[path] = change if shares[path].agents else change._replace(deltas=())
+            elif path not in shares:
                 deltas = compose([*(delta.inverse() for delta in claimed.get(path, ())), *change.deltas])
                 shares[path] = self._shares_of(deltas)
                 found[path] = change._replace(deltas=tuple(shares[path].agents))

@@ -92,7 +92,7 @@ class Operations:
         moved = (
             name for name in branches if name in names and name != "HEAD" and moves.now.get(name) != moves.old_head
         )
-        listed_as = marker if marker and not (has_ended and names) else next(moved, "HEAD")
+        listed_as = marker or next(moved, "HEAD")
         commits = self._provenance.own_below(refs.commit_of(moves.now, name) for name in names)
         written = [each for commit in commits for each in self._provenance.written_in(commit)]
         written += (each for stash in moves.comparison.autostashes for each in self._provenance.written_in_stash(stash))

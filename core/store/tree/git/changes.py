@@ -136,6 +136,9 @@ class GitComparison:
                     found += re.findall(r"^[0-9a-f]+$", decode(Path(place).read_bytes()), re.MULTILINE)
         return found
 
+    def log_of(self, name: str) -> Delta:
+        return self._file(f"{self.base.dirs.common_dir}/logs/{name}")
+
     def objects_delta(self) -> Delta:
         return Delta(Kind.OBJECTS, f"{self._name}/objects", self.base.objects, None, self.base.dirs)
 
