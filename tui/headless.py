@@ -111,6 +111,9 @@ class Headless:
         self._write(console.table(rows, "  "))
         if len(listed) > _MOST_LINES:
             self._write(f"  and {count(len(listed) - _MOST_LINES, 'more path')}; see `sssf show`\n")
+        for change in report.changes:
+            if change.operation:
+                self._write(visible(f"  git: {change.operation}{' (undone)' if change.is_reverted else ''}") + "\n")
         if others := [c.path for c in report.changes if c.verdict.rule is Rule.OTHERS and c.is_incidental]:
             self._write(visible(f"  not the agent's, and left alone: {name_or_count(others)}") + "\n")
         if report.error:

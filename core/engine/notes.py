@@ -35,7 +35,7 @@ def about_boundary(boundary: Boundary, config: Config) -> str:
     if not boundary.may_commit:
         sentences.append("Do not commit, switch branches, stash or reset.")
     elif config.checkout:
-        sentences.append("Do not switch branches, rebase or stash: other worktrees share the stash.")
+        sentences.append("Do not stash: other worktrees share the stash.")
     return " ".join(sentences)
 
 

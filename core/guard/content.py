@@ -36,7 +36,7 @@ def describe(change: Change, store: Store) -> Content:
     content = Content([change.note] if change.note else [])
     files = [delta for delta in change.deltas if delta.kind is Kind.FILE]
     try:
-        if len(files) == 1:
+        if len(files) == 1 and not change.operation:
             _file(files[0], change.place, store, content)
         for delta in change.deltas:
             if delta.kind is Kind.INDEX:
@@ -131,12 +131,13 @@ def _staging(delta: Delta) -> str:
 def _ref(delta: Delta, content: Content) -> None:
     before = str(delta.before or "")
     after = str(delta.after or "")
+    name = refs.short(delta.path.rpartition(".git/")[2])
     if delta.path.endswith(refs.STASH):
         content.diff = TextDiff.between(_as_lines(before), _as_lines(after))
     elif before and after:
-        content.words.append(f"Moved from {_target(before)} to {_target(after)}.")
+        content.words.append(f"{name} moved from {_target(before)} to {_target(after)}.")
     else:
-        content.words.append(f"Was {_target(before)}." if before else f"Is {_target(after)}.")
+        content.words.append(f"{name} was {_target(before)}." if before else f"{name} is {_target(after)}.")
 
 
 def _as_lines(text: str) -> bytes:
@@ -144,5 +145,4 @@ def _as_lines(text: str) -> bytes:
 
 
 def _target(ref: str) -> str:
-    """A branch's name, or the start of a commit's id."""
-    return ref.removeprefix("ref: refs/heads/") if "/" in ref else ref[:10]
+    return refs.short(ref.removeprefix(refs.SYMBOLIC))

@@ -79,6 +79,7 @@ class Page:
             "Ignored files that were deleted": self._with_notes(self._deleted_and_ignored()),
             "Breaches": self._breaches(),
             "Net change": self._net_change(),
+            "Git": self._with_notes(self._git_operations()),
             "Checks": self._checks(),
             "Phases": [part for phase in self._phases for part in self._phase(phase)],
         }
@@ -128,8 +129,11 @@ class Page:
         return "no loss on record"
 
     def _forced_pushes(self) -> list[tuple[Row, Row]]:
-        """Nothing else about a remote's branch is recorded."""
-        return [(phase, change) for phase, change in self._changes("path") if ".git/refs/remotes/" in change["path"]]
+        """Any other push is recorded only if it is a breach."""
+        return [(p, c) for p, c in self._changes("path") if ".git/refs/remotes/" in c["path"] and not c["breach"]]
+
+    def _git_operations(self) -> list[tuple[Row, Row]]:
+        return [(p, c) for p, c in self._changes("note") if c["reason"] == "may_commit" and c["outcome"] == "kept"]
 
     def _deleted_and_ignored(self) -> list[tuple[Row, Row]]:
         deleted = ((phase, change) for phase, change in self._changes("note") if change["change"] == "deleted")

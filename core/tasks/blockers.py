@@ -49,10 +49,32 @@ class LandingRefused(RefusedError):
 
 
 def require_own_branch(task: Task, tree: WorkTree) -> None:
+    """If the agent went on to a branch of its own, the task's is moved there and checked out. The agent's stays."""
     if operation := tree.operation:
         raise RefusedError(f"a {operation} is in progress in {tree.root}. Finish it there, or abort it.")
-    if tree.branch != task.branch:
+    if tree.branch == task.branch:
+        return
+    if not _continues_the_task(task, tree):
         raise RefusedError(f"{tree.root} is no longer on {task.branch}. Go there, and `git switch {task.branch}`.")
+    tree.run("update-ref", "-m", f"sssf: take over {tree.branch}", f"refs/heads/{task.branch}", "HEAD")
+    tree.run("symbolic-ref", "HEAD", f"refs/heads/{task.branch}")
+
+
+def _continues_the_task(task: Task, tree: WorkTree) -> bool:
+    """Whether the worktree is on a branch that was made during the task, and has all that the task's own has."""
+    if not tree.branch or not tree.commit_of("HEAD"):
+        return False
+    log = tree.attempt(
+        "log", "-g", "--date=unix", "--no-show-signature", "--format=%gd", f"refs/heads/{tree.branch}", "--"
+    )
+    dates = re.findall(r"@\{(\d+)\}$", log.out, re.MULTILINE)
+    own_tip = tree.commit_of(f"refs/heads/{task.branch}")
+    if not own_tip:
+        # The task's branch was renamed.
+        return tree.branch != task.onto
+    if tree.branch == task.onto or (dates and int(dates[-1]) < int(task.created)):
+        return False
+    return "+" not in tree.run("cherry", "HEAD", own_tip, task.base)
 
 
 def check_work(task: Task, config: Config, paths: list[str], nested_repositories: list[str]) -> None:

@@ -118,7 +118,7 @@ async def test_the_user_s_own_commit_can_be_theirs(repo):
     async with executing(repo, HOLD) as ui:
         await ui.sees("RUNNING")
         repo.git("commit", "-q", "--allow-empty", "-m", "by hand")
-        await ui.sees("BREACH", "Moved from")
+        await ui.sees("BREACH", "main moved from")
         await ui.press("m", sees="as your own edit")
         go(repo)
         await ui.sees("REVIEW")

@@ -14,7 +14,7 @@ from sssf.core.guard.content import describe
 from sssf.core.store.tree.store import Store
 from sssf.tui.widgets.lines import joined, spread
 from sssf.tui.widgets.rows import RowList
-from sssf.tui.wording import LETTERS
+from sssf.tui.wording import LETTERS, one_line
 
 FOLD_FROM = 300
 _MOST_FOLDERS = 60
@@ -141,7 +141,12 @@ class FileList(RowList[Row]):
         right = self._tail(change, ink)
         letter = (f"{LETTERS[change.kind]} ", style(_LETTER_INKS[change.kind] if ink == "text" else ink, bold=True))
         slash = "/" if change.file and change.file.is_folder else ""
-        path = shortened(change.path + slash, width - lead.cell_len - right.cell_len - 2)
+        room = width - lead.cell_len - right.cell_len - 2
+        if change.operation:
+            letter = ("git ", style("accent" if ink == "muted" else ink, bold=True))
+            path = one_line(change.operation, max(room - 2, 1))
+        else:
+            path = shortened(change.path + slash, room)
         return spread(joined(lead, letter, (path, style(ink, bold=change.is_open_breach))), right, width)
 
     def _lead(self, change: Change) -> Text:

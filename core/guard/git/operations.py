@@ -166,7 +166,7 @@ class Operations:
                 continue
             commits = self._provenance.own_below(str(delta.after) for delta in covered)
             written = [each for commit in commits for each in self._provenance.written_in(commit)]
-            words = f"moved {wording.short(name)} before someone else did"
+            words = f"moved {refs.short(name)} before someone else did"
             operation = self._operation(f"{name} (an earlier commit)", [], words, written, "a commit")
             if not self._boundary.may_commit and any(delta.before for delta in covered):
                 self._refuse(operation, _NO_COMMITS)
@@ -183,7 +183,7 @@ class Operations:
                 continue
             commits = self._provenance.own_below([tip], only_if_seen_made=True)
             written = [each for commit in commits for each in self._provenance.written_in(commit)]
-            operation = self._operation(name + PUSHED, [], f"pushed to {wording.short(name)}", written, "a commit")
+            operation = self._operation(name + PUSHED, [], f"pushed to {refs.short(name)}", written, "a commit")
             if operation.row.verdict.breach:
                 delta = Delta(Kind.REF, f"{self._dirs.prefix}.git/{name}", None, tip, self._dirs)
                 yield Operation(replace(operation.row, deltas=(delta,), warning=""), [])

@@ -8,6 +8,7 @@ from sssf.core.base.text import count
 from sssf.core.guard.git.moves import Moves
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.reflog import Move
+from sssf.core.store.tree.git.refs import short
 
 _MOST_PHRASES = 5
 _COMMITTED = "committed on "
@@ -31,13 +32,6 @@ _PHRASES = (
     (r"merge (?:refs/(?:remotes|heads)/)?(.+?): .*", "merged {0} into {on}"),
     (r"reset: moving to (?!HEAD$)(.+)", "reset {on} to {0}"),
 )
-
-
-def short(name: str) -> str:
-    """A ref's name as it is typed, or the start of a commit's id."""
-    if re.fullmatch(r"[0-9a-f]{40,}", name):
-        return name[:10]
-    return re.sub(r"^refs/(heads|tags|remotes)/", "", name)
 
 
 def of_head(moves: Moves, names: list[str], operation: str, has_ended: bool) -> str:

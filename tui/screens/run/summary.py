@@ -79,6 +79,9 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
             yield joined(f"    {LETTERS[change.kind]} {change.path}  ", self._fate(change))
         if len(listed) > _MOST_PATHS:
             yield plain(f"    and {count(len(listed) - _MOST_PATHS, 'more path')}", style("muted"))
+        for change in phase.changes:
+            if change.operation and change.is_incidental and not commit:
+                yield plain(f"    git {change.operation}", style("muted"))
         for text in (*phase.reason.splitlines()[:_MOST_REASONS], *phase.warnings):
             yield plain(f"    {text}", style("warning"))
 

@@ -1,6 +1,7 @@
 """HEAD, branches, tags, notes and the stash list, read and written through git so that any ref format works."""
 
 import os
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -110,6 +111,13 @@ def keeping_newer_stashes(want: Delta) -> Delta:
     places = {entry: place for place, entry in enumerate(stashes(want.after))}
     by_date = sorted(dropped + stashes(now), key=lambda entry: (int(entry.split()[1]), places.get(entry, len(places))))
     return want._replace(before=now, after="\n".join(by_date) or None)
+
+
+def short(name: str) -> str:
+    """A ref's name as it is typed, or the start of a commit's id."""
+    if re.fullmatch(r"[0-9a-f]{40,}", name):
+        return name[:10]
+    return re.sub(r"^refs/(heads|tags|remotes)/", "", name)
 
 
 def branch_of(refs: dict[str, str]) -> str:
