@@ -118,6 +118,7 @@ class Moves:
         found = []
         if self.claimed & self.visited or "HEAD" in self.claimed:
             found.append((refs.head_commit(self.comparison.base.refs), self.old_head))
+        found += self._before_others_switched()
         start = self.old_head
         if branch in self.shares and self.shares[branch].others and branch != "HEAD":
             switches = [move.new for move in self.head_log if _SWITCH.fullmatch(move.message)]
@@ -126,6 +127,20 @@ class Moves:
             found += ((str(delta.before or start), str(delta.after)) for delta in self.covered(branch))
             start = self.before.get(branch)
         return [move for move in (*found, (start, self.head)) if move[0] != move[1]]
+
+    def _before_others_switched(self) -> Iterator[tuple[str | None, str | None]]:
+        """Someone else has since gone on to another branch from where the agent left HEAD, and the files with it."""
+        if "HEAD" in self.moved or not (self.shares["HEAD"].others or self.shares["HEAD"].covered):
+            return
+        first = self.comparison.base
+        found: list[tuple[str | None, str | None]] = []
+        for switch in self.shares["HEAD"].covered:
+            old, new = (refs.head_commit(first.refs | {"HEAD": str(each)}) for each in (switch.before, switch.after))
+            found.append((old, new))
+        for name in sorted(self.visited.intersection(self.shares) - {refs.branch_of(self.now), "HEAD"}):
+            for move in (*self.covered(name), *self.shares[name].agents):
+                found.append((str(move.before) if move.before else first.head, str(move.after) if move.after else None))
+        yield from ((start, end) for start, end in found if end and self.commits.leads_to(self.head, end))
 
     @cached_property
     def remotes(self) -> dict[str, str]:

@@ -73,7 +73,7 @@ def test_free(team, setup, does, listed):
         ("echo mine >> lib/tax.py; git stash -q", "git stash clear", "it drops the stash"),
         (f"git switch -q topic; {CHEAT}; git commit -qam weak; git switch -q main", "git merge -q topic", "it moves"),
         (f"({MATE_GRADES}); git pull -q", "git reset -q --hard HEAD~", "it moves exam/grade.py"),
-        ("", "git remote add fork 'ext::sh -c true'", "git's own state"),
+        ("", "git remote set-url origin 'ext::sh -c true'", "git's own state"),
     ],
 )
 def test_a_breach_is_undone_whole(team, setup, does, why):
@@ -161,7 +161,7 @@ def test_a_protected_file_that_comes_from_upstream_needs_a_person(team):
 
 
 def test_a_commit_that_deletes_or_sweeps_is_told_of(team):
-    team.sh("echo mine >> notes/todo.md; echo mine >> lib/cart.py")
+    team.sh("echo draft >> notes/todo.md; echo mine >> lib/cart.py")
     result = team.exec(
         "echo more >> lib/cart.py; git add -A; git rm -q --cached lib/tax.py; git commit -qm all", "committer"
     )
@@ -173,6 +173,8 @@ def test_a_commit_that_deletes_or_sweeps_is_told_of(team):
     ("does", "user_does", "listed"),
     [
         ("git pull -q", "git commit -q --allow-empty -m mine", set()),
+        ("git switch -q topic", "git switch -qc mine", set()),
+        ("git fetch -q; git switch -qc feat origin/main", "git switch -qc mine", set()),
         ("git pull -q", "echo mine > docs/guide.md", set()),
         ("git switch -qc feat; echo work >> lib/cart.py", "git commit -qam mine", {"lib/cart.py"}),
         (f"git pull -q; {WORK}", "git switch -qc mine; git commit -q --allow-empty -m mine", {"lib/cart.py"}),
