@@ -9,7 +9,7 @@ from rich.style import Style
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
-from sssf.core.config.document import Document
+from sssf.core.config.document import YamlFile
 
 NO_COLOUR = bool(os.environ.get("NO_COLOR"))
 
@@ -23,12 +23,12 @@ class Palette:
     @classmethod
     def read(cls, path: Path, built_in: Path) -> "Palette":
         """What a theme leaves out comes from the built-in dark or light one."""
-        document = Document.read(path)
+        document = YamlFile.read(path)
         if not isinstance(document.data, dict):
             raise document.error((), 'should have lines such as `accent: "#74aefc"`')
         dark = str(document.data.get("dark", "true")).lower() in ("true", "yes", "on")
         base = built_in / ("dark.yaml" if dark else "light.yaml")
-        colours = dict(document.data if base == path else Document.read(base).data)
+        colours = dict(document.data if base == path else YamlFile.read(base).data)
         del colours["dark"]
         for name, value in document.data.items():
             if name == "dark":

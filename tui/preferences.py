@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from sssf.core.base.errors import ConfigError
-from sssf.core.config.document import Document
+from sssf.core.config.document import YamlFile
 from sssf.tui.actions import ACTIONS, key_name
 from sssf.tui.palette import Palette
 
@@ -52,7 +52,7 @@ class Preferences:
 
 def _keys(path: Path) -> dict[str, tuple[str, ...]]:
     keys = {action.id: action.keys for action in ACTIONS}
-    document = Document.read(path) if path.exists() else Document(str(path))
+    document = YamlFile.read(path) if path.exists() else YamlFile(str(path))
     chosen = document.data or {}
     if not isinstance(chosen, dict):
         raise document.error((), "should have lines such as `revert: x`")

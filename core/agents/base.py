@@ -22,7 +22,7 @@ Amount = TypeVar("Amount", int, float)
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     """`folder` is the agent's own within the run's, and holds the system prompt as prompts/system.md.
 
     `command` is the agent's, as it can be run from `root`. `history` is this phase's prompts and replies so far.
@@ -59,7 +59,7 @@ class Adapter(ABC):
     # In a workflow, for an agent whose config does not say.
     blocks_edits: ClassVar[bool] = False
 
-    call: Call
+    call: Invocation
     conversation: Conversation
     reply: str = ""
     error: str = ""
@@ -92,7 +92,7 @@ class Adapter(ABC):
 
     @property
     def pending_tokens(self) -> int:
-        """Those that are known to be spent, and that no `Used` has reported yet."""
+        """The tokens that are known to be spent, and that no `Used` has reported yet."""
         return 0
 
     @property

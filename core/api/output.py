@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sssf.core.agents import tools
-from sssf.core.agents.base import Call
+from sssf.core.agents.base import Invocation
 from sssf.core.agents.events import AgentEvent, Denied, ErrorReported, Said, ToolEnded, ToolStarted, Warned
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.base.text import count
@@ -25,7 +25,7 @@ def readable(log: bytes, coding_agent: str, root: Path, looks_secret: Callable[[
         log = b"(Earlier output was not kept.)\n" + log.partition(b"\n")[2]
     if coding_agent not in ADAPTERS or coding_agent == "command":
         return as_seen(log.decode(errors="backslashreplace"))
-    call = Call(Agent(name="agent"), "", root, root)
+    call = Invocation(Agent(name="agent"), "", root, root)
     adapter = ADAPTERS[coding_agent](call, Conversation(""))
     masked: dict[str, bool] = {}
     lines: list[str] = []

@@ -16,7 +16,7 @@ from sssf.core.base.text import decode
 from sssf.core.engine import secret_files
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import actions
-from sssf.core.history.markdown import NetFile, Page
+from sssf.core.history.markdown import NetFile, RunPage
 from sssf.core.staging.proposal_records import unlanded
 from sssf.core.store.state.checkpoints import checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
@@ -43,7 +43,7 @@ def markdown_of(past: Past, history: History, run: str) -> str:
         # Once retention has dropped the content, the trace still has the names.
         with suppress(UsageError, StoreError):
             files, patch = _net_change(root, run)
-    return Page(story, files, patch, secrets.hide_with_lookalikes).text()
+    return RunPage(story, files, patch, secrets.hide_with_lookalikes).text()
 
 
 def _net_change(root: Path, run: str) -> tuple[list[NetFile], str]:
@@ -75,7 +75,7 @@ def _files_in_trace(story: Row) -> list[NetFile]:
 
 
 def _secrets_of(root: Path, run: str) -> Secrets:
-    """With every value of each version that we have of each secret file, and of those in the work tree's root now."""
+    """The run's secrets, with every value in each version that we have of a secret file, and in the root's now."""
     with Workspace(root) as workspace:
         secrets = secret_files.known_to(workspace.ledger, run)
         records = workspace.ledger.load(PhaseRecord, run=run)

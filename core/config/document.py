@@ -37,14 +37,14 @@ _EXPECTED = {
 
 
 @dataclass
-class Document:
+class YamlFile:
     name: str
     data: Any = None
     lines: dict[Key, int] = field(default_factory=dict)
     _values: int = 0
 
     @classmethod
-    def read(cls, path: Path, name: str = "") -> "Document":
+    def read(cls, path: Path, name: str = "") -> "YamlFile":
         document = cls(name or str(path))
         try:
             with path.open("rb") as file:

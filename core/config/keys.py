@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic import AliasChoices, BaseModel
 
-from sssf.core.config.document import Document, Key
+from sssf.core.config.document import Key, YamlFile
 
 _RULES = ("writes", "protected_files", "forbidden_globs", "guard_ignored", "write_roots", "max_flush")
 _LIMITS = (
@@ -77,7 +77,7 @@ def _keys_within(value: Any, key: Key) -> Iterator[Key]:
             yield from _keys_within(inner, (*key, name))
 
 
-def review(document: Document, model: type[BaseModel]) -> dict[str, str]:
+def review(document: YamlFile, model: type[BaseModel]) -> dict[str, str]:
     """Returns each warning with the name of its key, and raises for a key that looks like part of a boundary."""
     # A key that an anchor brings to several places is still one line to mend.
     warnings: dict[tuple[int | None, str], str] = {}
@@ -86,7 +86,7 @@ def review(document: Document, model: type[BaseModel]) -> dict[str, str]:
     return {warning: name for (_, name), warning in warnings.items()}
 
 
-def _review(document: Document, data: Any, annotation: Any, key: Key) -> Iterator[tuple[Key, str]]:
+def _review(document: YamlFile, data: Any, annotation: Any, key: Key) -> Iterator[tuple[Key, str]]:
     if isinstance(data, list):
         for position, item in enumerate(data):
             yield from _review(document, item, annotation, (*key, position))
@@ -103,7 +103,7 @@ def _review(document: Document, data: Any, annotation: Any, key: Key) -> Iterato
             yield here, advice
 
 
-def _unknown(document: Document, key: Key, value: Any, known: list[str]) -> str:
+def _unknown(document: YamlFile, key: Key, value: Any, known: list[str]) -> str:
     name = str(key[-1])
     meant = _nearest(name, [*known, *_RULES])
     if meant in known and meant in (*_RULES, *_LIMITS):
@@ -122,6 +122,6 @@ def _unknown(document: Document, key: Key, value: Any, known: list[str]) -> str:
     return "not supported, so it is ignored"
 
 
-def _is_merged_elsewhere(document: Document, key: Key) -> bool:
+def _is_merged_elsewhere(document: YamlFile, key: Key) -> bool:
     on_its_line = (other for other, line in document.lines.items() if other and line == document.lines[key])
     return any(other != key and other[-1] == key[-1] for other in on_its_line)

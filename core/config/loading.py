@@ -18,7 +18,7 @@ from sssf.core.base.system.folding import folds_case
 from sssf.core.base.system.git import isolated as git
 from sssf.core.config import keys
 from sssf.core.config.choices import OnLoss
-from sssf.core.config.document import Document, Key
+from sssf.core.config.document import Key, YamlFile
 from sssf.core.config.encrypted import encrypted_patterns
 from sssf.core.config.fields import composed
 from sssf.core.config.files import PLACES, find_config
@@ -35,8 +35,8 @@ _ENV_UNGUARDED = (
 
 
 @cache
-def _starters() -> Document:
-    return Document.read(Path(__file__).with_name("starters.yaml"))
+def _starters() -> YamlFile:
+    return YamlFile.read(Path(__file__).with_name("starters.yaml"))
 
 
 @cache
@@ -70,7 +70,7 @@ class Config:
 
     root: Path
     path: Path | None = None
-    document: Document = field(default_factory=lambda: Document(PLACES[0]))
+    document: YamlFile = field(default_factory=lambda: YamlFile(PLACES[0]))
     settings: Settings = field(default_factory=Settings)
     permit: Permit = field(default_factory=Permit)
     hooks: str = ""
@@ -98,7 +98,7 @@ class Config:
     def load(cls, root: Path, given: Path | None = None) -> "Config":
         path = given or find_config(root)
         name = os.path.relpath(path, root) if path and not given else str(given or PLACES[0])
-        document = Document.read(path, name) if path else Document(name)
+        document = YamlFile.read(path, name) if path else YamlFile(name)
         _agents_as_a_list(document)
         unsupported = keys.review(document, Settings)
         warnings = list(unsupported)
@@ -126,7 +126,7 @@ class Config:
 
     @property
     def brief_warnings(self) -> tuple[str, ...]:
-        """For the start of each run: the unsupported keys take one line."""
+        """The warnings to show as a run starts, with all unsupported keys on one line."""
         if len(self.unsupported) < 2:
             return self.warnings
         names = list(dict.fromkeys(self.unsupported.values()))
@@ -134,9 +134,9 @@ class Config:
         line = f"{self.document.name}: not supported, so ignored: {listed}. `sssf check` names each line."
         return (line, *(warning for warning in self.warnings if warning not in self.unsupported))
 
-    def _review_protections(self, permit_document: Document) -> tuple[dict[str, tuple[str, ...]], list[str]]:
+    def _review_protections(self, permit_document: YamlFile) -> tuple[dict[str, tuple[str, ...]], list[str]]:
         """Returns the spellings that each pattern stands for, and the warnings. Raises for a plain mistake."""
-        owners: list[tuple[Document, Key, Defaults | Agent | Permit]] = [
+        owners: list[tuple[YamlFile, Key, Defaults | Agent | Permit]] = [
             (self.document, ("defaults",), self.settings.defaults),
             (permit_document, (), self.permit),
             *((self.document, ("agents", position), agent) for position, agent in enumerate(self.settings.agents)),
@@ -195,7 +195,7 @@ class Config:
         return self.is_from_sssf or "adws/" in str(self.document.data) or (self.root / "adws").is_dir()
 
     def without_sssf_names(self, patterns: Iterable[str]) -> tuple[str, ...]:
-        """For showing. SSSF's places are protected for everyone, but are news only to its users."""
+        """The patterns to show. SSSF's places are protected for everyone, but are news only to its users."""
         return tuple(text for text in patterns if self.mentions_sssf or not text.startswith("adws/"))
 
     def place(self, text: str) -> Path:
@@ -394,7 +394,7 @@ def _drops_the_env_guard(patterns: tuple[str, ...]) -> bool:
     return not PatternSet(tuple(text.removeprefix("!") for text in patterns)).matches(".env")
 
 
-def _agents_as_a_list(document: Document) -> None:
+def _agents_as_a_list(document: YamlFile) -> None:
     agents = document.data.get("agents") if isinstance(document.data, dict) else None
     if not isinstance(agents, dict):
         return
@@ -408,10 +408,10 @@ def _agents_as_a_list(document: Document) -> None:
     ]
 
 
-def _permit(root: Path, warnings: list[str]) -> tuple[Permit, Document]:
+def _permit(root: Path, warnings: list[str]) -> tuple[Permit, YamlFile]:
     if not os.path.lexists(root / PERMIT_FILE):
-        return Permit(), Document(PERMIT_FILE)
-    document = Document.read(root / PERMIT_FILE, PERMIT_FILE)
+        return Permit(), YamlFile(PERMIT_FILE)
+    document = YamlFile.read(root / PERMIT_FILE, PERMIT_FILE)
     warnings += keys.review(document, PermitFile)
     permit = document.validate(PermitFile)
     if permit.version > 1:

@@ -24,7 +24,7 @@ from sssf.core.config.files import SSSF_PROTECTED
 from sssf.core.config.steps import Workflow
 
 
-class Fence(Section):
+class FenceSettings(Section):
     """`true`, `false`, or a mapping, which turns it on."""
 
     enabled: bool = True
@@ -55,7 +55,7 @@ class Inheritable(Section):
     witness: bool = True
     # Where this is unset, the kind of run decides.
     block_edits: bool | None = None
-    fence: Fence = Field(default_factory=lambda: Fence(enabled=False))
+    fence: FenceSettings = Field(default_factory=lambda: FenceSettings(enabled=False))
 
 
 class Defaults(Inheritable):
@@ -175,7 +175,7 @@ class Settings(Section):
 
 
 class Roster(Section):
-    """Only the agents of a config."""
+    """A config of which only the agents are read."""
 
     agents: tuple[Agent, ...] = ()
 

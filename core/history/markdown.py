@@ -46,7 +46,7 @@ def _longest_ticks(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)
 
 
-class Page:
+class RunPage:
     """`story` is what `sssf show --json` prints."""
 
     def __init__(self, story: Row, files: Sequence[NetFile], patch: str, redact: Callable[[str], str]) -> None:

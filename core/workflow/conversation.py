@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sssf.core.agents import rate_limits
-from sssf.core.agents.base import Adapter, Call
+from sssf.core.agents.base import Adapter, Invocation
 from sssf.core.agents.command import CommandAgent
 from sssf.core.agents.events import AgentEvent, Denied, ErrorReported, Said, ToolEnded, ToolStarted, Used, Warned
 from sssf.core.agents.hook_kits import KITS
@@ -231,7 +231,7 @@ class Talk:
             return (str(self._run.config.root / command[0]), *command[1:])
         return command
 
-    def _call(self, prompt: str) -> Call:
+    def _call(self, prompt: str) -> Invocation:
         run = self._run
         # It holds the prompts, and the CLI may keep its conversation there.
         folder = data_folder(run.config, "sessions", run.id, self._agent.name, private=True)
@@ -243,7 +243,7 @@ class Talk:
             extensions.append(str(place) if place.exists() else name)
         dirs = self._phase.guard.snapshot.repos[""].dirs
         limit = run.config.settings.defaults.max_run_cost
-        return Call(
+        return Invocation(
             agent=self._agent,
             system=self._system,
             folder=folder,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sssf.core.agents import base
-from sssf.core.agents.base import Call
+from sssf.core.agents.base import Invocation
 from sssf.core.agents.events import ErrorReported, Said, Used
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.config.model import Agent
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.quick
 
 
 def fed(cli, conversation, *events, size=1 << 16):
-    adapter = ADAPTERS[cli](Call(Agent(name="a"), "", Path("/nowhere"), Path("/nowhere")), conversation)
+    adapter = ADAPTERS[cli](Invocation(Agent(name="a"), "", Path("/nowhere"), Path("/nowhere")), conversation)
     data = "\n".join(event if isinstance(event, str) else json.dumps(event) for event in events).encode()
     chunks = [data[start : start + size] for start in range(0, len(data), size)]
     return adapter, [event for chunk in (*chunks, b"") for event in adapter.feed(chunk)]

@@ -12,7 +12,7 @@ from sssf.core.api.output import readable
 from sssf.core.api.story import story_of
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.engine.workspace import Workspace
-from sssf.core.history.markdown import NetFile, Page
+from sssf.core.history.markdown import NetFile, RunPage
 from sssf.core.store.state.checkpoints import Checkpoint, Moment
 from support import reply, scripted
 
@@ -63,7 +63,7 @@ def test_nothing_that_an_agent_wrote_becomes_markup():
     }
     story = dict.fromkeys(("run_id", "status", "workflow", "request"), HOSTILE)
     story |= {"lost": 1, "cost": 0.25, "tokens": 1200, "models": [], "phases": [phase]}
-    page = Page(story, [NetFile(HOSTILE, 1, 1)], HOSTILE, str).text()
+    page = RunPage(story, [NetFile(HOSTILE, 1, 1)], HOSTILE, str).text()
     tokens = [each for token in MarkdownIt().parse(page) for each in token.children or [token]]
     outside = " ".join(token.content for token in tokens if token.type not in ("fence", "code_inline"))
     assert not any(word in outside for word in ("Owned", "example.com", "@team", "<img"))
