@@ -36,7 +36,7 @@ _OTHER_WORDS = {
 
 @dataclass(frozen=True)
 class KeyAction:
-    """One with a `label` is in the footer, in this order, while it applies and there is room."""
+    """What a key does. An action with a `label` is in the footer, in order, while it applies and there is room."""
 
     id: str
     keys: tuple[str, ...]

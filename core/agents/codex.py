@@ -105,7 +105,7 @@ class Codex(Adapter):
                 yield self._used(event.get("usage") or {})
 
     def _used_so_far(self) -> list[Used]:
-        """Its output has tokens only when a turn completes. Its own record has them after each request."""
+        """Codex prints its tokens only when a turn completes, but its session file has them after each request."""
         self._record = self._record or next(_home().glob(f"sessions/*/*/*/*-{self.conversation.id}.jsonl"), None)
         if not self._record:
             return []

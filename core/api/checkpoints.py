@@ -64,7 +64,7 @@ def checkpoint_json(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 class Timeline:
-    """As it was when this was made. A checkpoint's id is its number in the run, from 1."""
+    """A run's checkpoints, read once when this is made. A checkpoint's id is its number in the run, from 1."""
 
     def __init__(self, root: Path, run: str) -> None:
         self.root = root
@@ -243,7 +243,7 @@ class Timeline:
             return rewinding.go_to(repairer, self.checkpoints, number, paths)
 
     def take_back(self, number: int, paths: Sequence[str]) -> Rewound:
-        """For a key, which asks no question."""
+        """Go to a checkpoint without asking for confirmation, as a key on the screen does."""
         return Rewound.of(self.go_to(number, paths, lambda plan: None))
 
     def undo(self, rewound: Rewound) -> Rewound:

@@ -52,6 +52,6 @@ def split_lost(query: str) -> tuple[bool, str]:
 
 
 def parse(query: str) -> Filter:
-    """Such as `agent:scout path:src/ since:7d some words`."""
+    """Read a query such as `agent:scout path:src/ since:7d some words`."""
     terms = {name: value.strip('"') for name, value in _TERM.findall(query)}
     return replace(build(**terms), text=_TERM.sub("", query).strip())

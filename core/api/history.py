@@ -49,7 +49,7 @@ class Past(NamedTuple):
     def find(
         cls, database: Path | None, config_file: Path | None, warn: Callable[[str], None], with_config: bool = False
     ) -> "Past":
-        """That of the current folder's repository, unless a database is given. Reading the config takes time."""
+        """Open the given database, or else the current repository's history. The config is read only if needed."""
         from sssf.core.config.files import may_name_a_mirror
 
         if database:

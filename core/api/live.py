@@ -56,7 +56,7 @@ def worktrees_of(root: Path) -> dict[str, str]:
 
 
 def live_runs(root: Path | None) -> list[LiveRun]:
-    """Those in the worktrees of this repository or, with None, all of the user's. Oldest first."""
+    """The live runs in this repository's worktrees or, with None, all of the user's. Oldest first."""
     if not (cards := live_cards()):
         return []
     branches = worktrees_of(root) if root else {}
@@ -74,7 +74,7 @@ def run_at(root: Path) -> LiveRun | None:
 
 
 def named(root: Path | None, typed: str) -> LiveRun | None:
-    """By its id, or the start of it: in this repository or, by its whole id, anywhere."""
+    """Find a live run of this repository by the start of its id, or any live run by its whole id."""
     here = live_runs(root)
     found = [run for run in here if run.card.run_id == typed]
     found = found or [run for run in here if typed and run.card.run_id.startswith(typed)]
@@ -108,7 +108,7 @@ def ending_of(root: Path, run_id: str) -> "SavedReport":
 
 
 def refuse_if_agent(deed: str) -> None:
-    """For a command that accepts an agent's work. `deed` completes "an agent may not"."""
+    """Stop an agent from accepting its own work. `deed` completes "an agent may not"."""
     from sssf.core.base.system import peers
 
     if peers.is_below_a_run():

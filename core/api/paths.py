@@ -20,7 +20,7 @@ def path_in(root: Path, typed: str) -> str:
 
 
 def restore_command(run: str, path: str, root: Path | None) -> str:
-    """One that works as it stands in the current folder."""
+    """The `sssf restore` command for this path, spelled so that it works from the current folder."""
     if root and not os.path.isabs(path):
         path = os.path.relpath(root / path)
     return advice.restore_command(run, f"./{path}" if path.startswith("-") else path)

@@ -86,7 +86,7 @@ def paths_to_restore(root: Path, run: str, typed: Sequence[str]) -> list[str]:
 
 
 def restore(root: Path, run: str, paths: Sequence[str], confirm: Confirm, only_lost: bool = False) -> Plan:
-    """In the work tree where the run worked, which may be another of the repository's."""
+    """Restore in the work tree where the run worked, which may be another of the repository's."""
     run = run_id(root, run)
     there = root_of(root, run)
     with repairing(there, "a restore", confirm, yours=True) as repairer:

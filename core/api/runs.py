@@ -22,7 +22,7 @@ class Foreground:
         self.controls = Controls()
 
     def suspend(self) -> None:
-        """For Ctrl+Z. The agent is paused first, and for as long as this process stands still and cannot watch it."""
+        """Handle Ctrl+Z. The agent is paused for as long as this process stands still and cannot watch it."""
 
         def stand_still(paused: CommandReply) -> None:
             os.kill(os.getpid(), signal.SIGSTOP)

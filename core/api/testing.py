@@ -115,7 +115,7 @@ class ScratchProject:
         return trial
 
     def resume(self) -> Trial:
-        """As `sssf resume` does, for the last run."""
+        """Resume the last run, as `sssf resume` does."""
         if not self._last:
             raise ValueError("there has been no run to resume")
         workflow, run_id = self._last

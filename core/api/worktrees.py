@@ -36,7 +36,7 @@ __all__ = [
 
 
 def tasks(root: Path) -> list[Task]:
-    """Those that have not landed or been dropped, oldest first. One whose worktree has a live run is still working."""
+    """The tasks that have not landed or been dropped, oldest first. One with a live run is still working."""
     return Tasks(root).open()
 
 
@@ -45,7 +45,7 @@ def task_json(task: Task) -> dict[str, Any]:
 
 
 def find(root: Path, typed: str) -> Task:
-    """By the id of any of its runs, or the start of one. `last` is the latest task started from this checkout."""
+    """Find a task by the id of any of its runs, or the start of one. `last` is this checkout's latest task."""
     known = Tasks(root).all()
     found = [task for task in known if typed in (task.id, task.branch, *task.runs)]
     if not found and typed == "last":
@@ -129,7 +129,7 @@ def _require_its_agent(task: Task, on_a_terminal: bool) -> None:
 
 
 def hand_back(task: Task, on_a_terminal: bool = True) -> "RunRequest":
-    """For a task with a `problem`: lays the conflict out in its worktree, and returns the run to start there."""
+    """Lay out the conflict of a task that has a `problem` in its worktree. Returns the run to start there."""
     from sssf.core.base.protocol.requests import AgentChoice, Interactive, Workflow
     from sssf.core.tasks import rebase
 

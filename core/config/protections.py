@@ -22,7 +22,7 @@ class Protections:
 
     @cached_property
     def _tree(self) -> tuple[list[str], list[str]]:
-        """Its files and its folders. An untracked or ignored folder is listed, but not entered."""
+        """The tree's files and folders. An untracked or ignored folder is listed, but not entered."""
         listing = git.attempt("ls-files", "-z", "--cached", "--others", "--directory", cwd=self._root).stdout
         paths = decode(listing).split("\0")[:-1]
         folders: set[str] = set()
@@ -90,7 +90,7 @@ class Protections:
         return word.startswith("*") or (bool(word) and os.path.lexists(self._root / word))
 
     def _in_other_case(self, text: str) -> str:
-        """Only for a literal name: `**/*.PEM` may well be meant for files that do not exist yet."""
+        """Only a literal name is tried in another case: `**/*.PEM` may be meant for files that do not exist yet."""
         if not (pattern := Pattern.parse(text)).is_literal:
             return ""
         files, folders = self._tree

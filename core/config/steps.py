@@ -48,7 +48,7 @@ class BaseStep(Section):
 
 
 class JudgingStep(BaseStep):
-    """One whose complaint can go to the agent `fix`, for up to `rounds` fixes."""
+    """A step whose complaint can go to the agent `fix`, for up to `rounds` fixes."""
 
     prompt: str | None = None
     fix: Reference = ""
@@ -159,7 +159,7 @@ def _typed_step(data: Any) -> Step:
 
 
 def _read_by(function: Any) -> GetPydanticSchema:
-    """In place of the annotation's own schema, which most commands would build and never use."""
+    """Validate with this function. Most commands would build the annotation's own schema and never use it."""
     return GetPydanticSchema(lambda annotation, handler: core_schema.no_info_plain_validator_function(function))
 
 

@@ -66,7 +66,7 @@ def failure_text(boundary: Boundary, changes: list[Change], reason: str) -> str:
 
 
 def _tool_call(calls: tuple[str, ...] | None) -> str:
-    """For the trace's column, which people read."""
+    """Word a change's tool calls for the trace's column, which people read."""
     if calls is None or len(calls) == 1:
         return calls[0] if calls else ""
     return f"cannot tell: {' or '.join(calls) or 'no call that could write it was running'}"

@@ -39,7 +39,7 @@ class Launch(NamedTuple):
 
 
 class Confinement:
-    """One for each run. `flag` is `--fence` or `--no-fence`, which overrides the config."""
+    """Fences one run's commands. `flag` is `--fence` or `--no-fence`, which overrides the config."""
 
     def __init__(self, workspace: Workspace, config: Config, flag: bool | None) -> None:
         self._workspace = workspace
@@ -168,7 +168,7 @@ class Confinement:
 
     @contextmanager
     def reporting(self, listener: Listener, warn: Callable[[str, str], None]) -> Iterator[Listener]:
-        """Round the following of a command: says what the fence refused, and what got past it."""
+        """Wrap a command's listener, to warn of what the fence refused and of what got past it."""
 
         def listen(chunk: bytes, is_error: bool) -> None:
             listener(chunk, is_error)

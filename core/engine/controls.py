@@ -30,7 +30,7 @@ class Controls:
         self._phase = 0
 
     def send(self, command: Command) -> None:
-        """For an operator in this process. The command is for the present phase, and a refusal comes as a notice."""
+        """Give a command to the present phase from within this process. A refusal comes as a notice."""
         self.submit(Pending(command, None, self._phase))
 
     def submit(self, pending: Pending) -> None:

@@ -85,7 +85,7 @@ class AgentNotes:
 
 
 def tell_when_resumed(ledger: Ledger, run: str, restored: Sequence[str]) -> None:
-    """For a run that is not live. The paths are back already, so a record that cannot be written stops nothing."""
+    """Leave a note for the agent of a run that is not live. The paths are back already, so failing stops nothing."""
     with suppress(*EXPECTED):
         for stored in ledger.find(kind=RunRecord.KIND, id=run):
             if (record := ledger.get(RunRecord, run)) and record.conversations:

@@ -51,7 +51,7 @@ def collect(workspace: Workspace, limits: Retention, everything: bool, lost_too:
 
 
 def collect_own(workspace: Workspace, limits: Retention) -> None:
-    """Only this repository's worktrees."""
+    """Clean up after this repository's removed worktrees, and leave other repositories alone."""
     folders = {folder for folder, place in places.known_places().items() if _is_worktree_of(workspace, place)}
     _collect_ours(workspace, _gone_among(workspace, folders), limits, lost_too=False)
 

@@ -74,7 +74,7 @@ class Phase:
 
     @property
     def guard(self) -> Guard:
-        """That of the tree in which the agent works."""
+        """The copy's guard if there is a copy, else the work tree's."""
         return self.view.copy or self.view.real
 
     def watch_copy(self, guard: Guard, settle: Settle) -> None:
@@ -82,7 +82,7 @@ class Phase:
         self.view.watch_copy(guard)
 
     def attach(self, sidecar: Sidecar) -> None:
-        """For the rest of the phase."""
+        """Have the loop serve this sidecar for the rest of the phase."""
         self._sidecars.append(sidecar)
 
     def attribute_to(self, calls: Sequence[OpenCall] | str) -> None:
@@ -118,7 +118,7 @@ class Phase:
         self._checkpointer.note(paths)
 
     def checkpoint(self, moment: Moment, label: str = "") -> None:
-        """Of the work tree as it is now. `label` is the prompt or the call, and must hold no secret."""
+        """Take a checkpoint of the work tree now. `label` is the prompt or the call, and must hold no secret."""
         self.view.catch_up()
         with self._checkpointing():
             self._checkpointer.take(moment, label)
@@ -349,7 +349,7 @@ class Phase:
         return decision
 
     def judge(self, ending: Ending) -> PhaseOutcome:
-        """For the run, once the body has ended: scan, roll back if need be, and fill in the report."""
+        """The run calls this once the body has ended, to scan, roll back if need be, and fill in the report."""
         report = self.report
         report.status = Status.FAIL
         if not self.view.is_scanned:
@@ -381,7 +381,7 @@ class Phase:
         return outcome
 
     def write_down(self) -> None:
-        """For the run, after `judge`."""
+        """The run calls this after `judge`, to store the phase's warnings and its record."""
         workspace = self.run.workspace
         for warning in warnings_for([change for change in self.report.changes if not change.in_copy], self.run.id):
             self.warn(warning)

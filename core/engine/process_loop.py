@@ -146,7 +146,7 @@ class ProcessLoop:
                 return running.exit_status()
 
     def _time_left(self, limits: Limits, end: float) -> float:
-        """Until the nearest limit. Raises if one has passed."""
+        """The seconds until the nearest limit. Raises if one has passed."""
         if limits.is_busy():
             self.note_activity()
         left = {}

@@ -36,7 +36,7 @@ def make_copy(phase: Phase, wanted: Callable[[str, bool], bool] = lambda path, i
 
 
 def ignored_folders(real: Guard) -> list[str]:
-    """Those that a copy lacks, and can borrow."""
+    """The ignored folders that a copy lacks, and can borrow from the work tree."""
     snapshot = real.snapshot
     found = []
     for path, folder in snapshot.manifest.items():

@@ -58,7 +58,7 @@ def learn(secrets: Secrets, files: Iterable[tuple[str, Entry]], store: Store, va
 
 
 def learn_from_top(secrets: Secrets, root: Path, boundary: Boundary, values: Values = credentials_in) -> None:
-    """From the files that lie at the top of a work tree now, for one that has no snapshot at hand."""
+    """Learn the secrets in the files at the top of a work tree, when there is no snapshot to read them from."""
     for path in root.glob("*"):
         with suppress(OSError):
             is_secret = boundary.looks_secret(path.name) and not _TEMPLATE.search(path.name)

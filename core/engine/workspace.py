@@ -107,7 +107,7 @@ class Workspace(StateFolder):
         return bool(self.ledger.find(state=OPEN)) and not self.is_busy()
 
     def refuse_if_interrupted(self) -> None:
-        """Also if a run is under way, which the lock then names."""
+        """Refuse if a run needs recovery, or is still under way, in which case the lock names it."""
         if self.ledger.find(state=OPEN):
             with self.exclusive("a new run"):
                 pass

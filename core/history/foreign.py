@@ -58,7 +58,7 @@ def _untouched(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def load(path: Path, known: Container[str] = ()) -> Trace:
-    """Its runs, phases and breaches, as a trace of ours in memory, less the runs and events that are `known`."""
+    """Read SSSF's runs, phases and breaches into a trace in memory, less the runs and events that are `known`."""
     if not path.is_file():
         raise UsageError(f"{path}: no such file")
     trace = Trace(None)

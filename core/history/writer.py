@@ -88,11 +88,11 @@ class Trace:
             return int(self._one("SELECT coalesce(max(seq), 0) FROM phases WHERE adw_id = ?", run))
 
     def started_from(self, run: str, checkout: Checkout) -> None:
-        """For a run that works in a worktree of its own: the checkout whose `runs` and `last` it belongs to."""
+        """Note which checkout started a run that has its own worktree, for that checkout's `runs` and `last`."""
         self._upsert("checkouts", "adw_id", adw_id=run, started_in=checkout.key)
 
     def own_runs(self) -> list[str]:
-        """Those that worked in this checkout, oldest first."""
+        """The runs that worked in this checkout, oldest first."""
         query = (
             "SELECT adw_id FROM sessions s LEFT JOIN checkouts USING (adw_id)"
             " WHERE coalesce(worked_in, ?) = ? ORDER BY s.rowid"
@@ -128,7 +128,7 @@ class Trace:
         return phase
 
     def note_model(self, run: str, phase: str, model: str) -> None:
-        """For an agent whose model was left to its CLI."""
+        """Record the model that a CLI chose, where the config left that to it."""
         start = "adw_id = ? AND phase_id = ? AND type = 'agent_start'"
         self._run(
             f"UPDATE events SET payload_json = json_set(payload_json, '$.model', ?) WHERE {start}", model, run, phase
@@ -281,7 +281,7 @@ class Trace:
         self._upsert("breach_words", "id", id=number, text="\n".join(words))
 
     def drop_breach(self, event_id: str) -> None:
-        """For one that proved to be a temporary file."""
+        """Forget a breach that proved to be a temporary file."""
         with self.atomic():
             self._run("DELETE FROM breach_words WHERE id = (SELECT id FROM breaches WHERE event_id = ?)", event_id)
             for table in ("breaches", "events", "changes"):

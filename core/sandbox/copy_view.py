@@ -65,7 +65,7 @@ class CopyView:
                 raise StoreError(f"{name} could not be copied: {decode(copied.stderr).strip()[-300:]}")
 
     def duplicate(self) -> "CopyView":
-        """Of the copy as it is now, for commands whose writes are not wanted. The borrowed folders are the same."""
+        """Copy the copy as it is now, for commands whose writes are not wanted. Both borrow the same folders."""
         twin = self.copy.with_name(f"{self.copy.name}.twin")
         copied = subprocess.run(["cp", "-a", "--reflink=auto", self.copy, twin], capture_output=True)
         if copied.returncode:

@@ -88,7 +88,7 @@ def tables(connection: sqlite3.Connection) -> "Database":
 
 
 def insert_many(database: "Database", table: str, rows: Sequence[Mapping[str, object]]) -> None:
-    """For tens of thousands of rows with the same keys, where sqlite-utils' work on each value would show."""
+    """Insert rows that have the same keys directly: sqlite-utils' work on each value shows at tens of thousands."""
     if rows:
         columns = list(rows[0])
         statement = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' for _ in columns)})"

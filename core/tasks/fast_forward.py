@@ -66,7 +66,7 @@ def move_checked_out_branch(workspace: Workspace, task: Task, before: str, after
 
 
 def move_other_branch(workspace: Workspace, task: Task, before: str, after: str) -> str:
-    """The same for a branch that is not checked out anywhere."""
+    """Fast-forward a branch that is not checked out anywhere."""
     move = FastForward(task.id, task.id, task.target, before, after, files=[], staged=[])
     return _perform(workspace, move, "update-ref", "-m", f"sssf land {task.id}", task.target, after, before)
 

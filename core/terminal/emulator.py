@@ -234,7 +234,7 @@ class Emulator:
         return str(self._terminal._format_sel(selection, unwrap=True))
 
     def encode_mouse(self, pointed: Pointed) -> bytes:
-        """In the form that the program asked for, and empty if it did not ask for such an event."""
+        """Encode a mouse event as the program asked for it. Empty if it did not ask for such an event."""
         encoder, event = self._mouse[0], self._mouse_event[0]
         width, height = self.size
         size = init_sized("GhosttyMouseEncoderSize")

@@ -31,7 +31,7 @@ def _hold_signals() -> None:
 
 
 def _say_rows(rows: Sequence[tuple[str, str, str]], err: bool) -> None:
-    """Those with a remark come first if some must be left out."""
+    """Print a plan's rows. If some must be left out, those with a remark come first."""
     shown = rows if len(rows) <= _MOST_ROWS else sorted(rows, key=lambda row: not row[2])[:_MOST_ROWS]
     console.say_table(shown, "  ", err=err)
     if left_out := len(rows) - len(shown):

@@ -143,7 +143,7 @@ class RunHandle:
             yield logged.event
 
     def events(self) -> Iterator[Event]:
-        """As `take`, but it waits for more until the run is over."""
+        """Yield the run's events, waiting for more until the run is over."""
         while self._log.wait_for_more(self._taken):
             yield from self.take()
 

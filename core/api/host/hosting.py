@@ -37,7 +37,7 @@ class Host:
         self._kind = ""
 
     def notify(self, event: events.Event) -> None:
-        """From any thread."""
+        """Any thread may call this."""
         if self._observer:
             self._observer.notify(event)
         if isinstance(event, events.RunEnded):

@@ -130,7 +130,7 @@ class Change:
 
     @property
     def is_lost_work(self) -> bool:
-        """As opposed to lost ignored data."""
+        """Whether uncommitted work was lost here. Lost ignored data does not count."""
         return self.lost and self.verdict.rule is not Rule.IGNORED
 
     @property

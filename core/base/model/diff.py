@@ -101,7 +101,7 @@ class TextDiff:
         return above + original + below
 
     def lines(self, context: int = CONTEXT) -> list[Line]:
-        """For a screen. A longer diff ends with a heading that says so, and which belongs to the last hunk shown."""
+        """The lines to draw. A diff that is too long ends with a heading that says so, as part of the last hunk."""
         remaining = self._each_line(context)
         lines = list(islice(remaining, MOST_LINES))
         if next(remaining, None):

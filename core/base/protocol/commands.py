@@ -35,7 +35,7 @@ class ChangeRef(NamedTuple):
 
 
 def _result(value: Value) -> object:
-    """Only what `entry.same` compares."""
+    """The parts of a value that `entry.same` compares."""
     if not isinstance(value, Entry):
         return value
     if not value.has_bytes:

@@ -77,7 +77,7 @@ class PhaseReport:
         return self.status is not Status.SUCCESS and (breached or self.denial is not None)
 
     def hide(self, secrets: Secrets) -> None:
-        """In all that quotes an agent or a command."""
+        """Hide the secrets in every field that quotes an agent or a command."""
         self.error = self.error and secrets.hide(self.error)
         self.reason = secrets.hide(self.reason)
         self.warnings = secrets.hide_within(self.warnings)

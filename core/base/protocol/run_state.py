@@ -19,7 +19,7 @@ _TAKEN_BACK = Verdict(Rule.WRITES, False, "as it was when the phase began")
 
 @dataclass
 class PhaseState:
-    """Its clock stands still during a pause or a review."""
+    """A phase as a client knows it from events. Its clock stands still during a pause or a review."""
 
     started: PhaseStarted
     running_since: float | None

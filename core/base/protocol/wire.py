@@ -67,7 +67,7 @@ class Channel:
         return data
 
     def hang_up(self) -> None:
-        """From any thread. It wakes whoever is reading or writing."""
+        """Close the connection from any thread, and wake whoever is reading or writing."""
         try:
             self.socket.shutdown(socket.SHUT_RDWR)
         except OSError:
@@ -120,7 +120,7 @@ def unpack(packed: object, base: type[Message]) -> Message:
 
 
 def unpack_one_of(packed: Any, kinds: type | UnionType) -> Any:
-    """One of the classes in a union."""
+    """Unpack a message that must be of one of the classes in a union."""
     name = _type_of(packed)
     if not (kind := next((each for each in get_args(kinds) or [kinds] if _name_of(cast(type, each)) == name), None)):
         raise ProtocolError(f"{name[:80]} is not taken here")

@@ -70,7 +70,7 @@ def writers_below(root: str) -> dict[str, str]:
 
 
 def writers(places: Collection[str]) -> dict[str, str]:
-    """The same for some absolute paths. A writer of any part of a SQLite database has all of it."""
+    """Find who is writing these absolute paths. A writer of any part of a SQLite database has all of it."""
     if not places:
         return {}
     root = os.path.commonpath([os.path.dirname(place) for place in places])

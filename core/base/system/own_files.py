@@ -69,7 +69,7 @@ def write_file(base: Path, path: Path, data: bytes, ours: Path | None = None, mo
 
 
 def check_plain(path: Path) -> None:
-    """For a file that must be changed in place, such as a database: it is absent, or a file with one name."""
+    """Raise unless the path is absent or a file with one name, so that it is safe to change in place."""
     with suppress(FileNotFoundError):
         status = path.lstat()
         if stat.S_ISLNK(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_nlink > 1):

@@ -36,7 +36,7 @@ class Message:
     trailers: Sequence[tuple[str, str]] = ()
 
     def for_git(self, secrets: Secrets) -> str:
-        """With no secret and no control character. An agent wrote the text, so it may bring no trailer of ours."""
+        """The message with no secret or control character. An agent wrote it, so it may bring no trailer of ours."""
         text = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", self.text).replace("\r\n", "\n").replace("\r", "\n")
         text = secrets.hide_with_lookalikes(without_controls(text))
         text = re.sub(rf"(?im)^[^\S\n]*{TRAILER}.*$", "", text).strip() or "sssf: changes"

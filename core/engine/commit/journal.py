@@ -172,7 +172,7 @@ def put_back_shelved_work(guard: Guard, run: str, phase: str) -> None:
 
 
 def settle_after_crash(workspace: Workspace, guard: Guard | None, rolling_back: bool) -> None:
-    """For a recovery, once the run's processes have ended and its half-made actions are dealt with."""
+    """Settle the commits that a crash left. Call once the run's processes and half-made actions are dealt with."""
     for pending in workspace.ledger.load(PendingCommit):
         if guard and rolling_back:
             guard.scanner.git.clear_stale_locks()

@@ -27,7 +27,7 @@ class Landing(Document):
 
 
 def landings(ledger: Ledger) -> dict[str, Landing | None]:
-    """By proposal: its landing, or None if an undo has taken that back."""
+    """Map each proposal that has landed to its landing, or to None if an undo has taken that back."""
     if not (found := ledger.load(Landing)):
         return {}
     undone = {action.id for action in actions(ledger)} - in_effect(ledger)
@@ -35,7 +35,7 @@ def landings(ledger: Ledger) -> dict[str, Landing | None]:
 
 
 def branch_move(repo: GitDirs, before: str | None, after: str) -> Delta:
-    """Of the current branch, or of a detached HEAD."""
+    """The delta that moves the current branch, or a detached HEAD."""
     return Delta(Kind.REF, f".git/{refs.branch_of(refs.read(repo))}", before, after, repo)
 
 

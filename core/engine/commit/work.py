@@ -28,7 +28,7 @@ def _has_same_stat(restorer: Restorer, delta: Delta) -> bool:
 def later_edits(
     restorer: Restorer, work: Iterable[Delta], others: Mapping[str, Entry | None], trust_stats: bool = False
 ) -> list[Delta]:
-    """From each file as the work left it, or as `others` did later, to the file as it is now, where they differ."""
+    """How each file of the work has changed since the work left it, or since `others` did if that was later."""
     latest = {delta.path: delta for delta in work if delta.kind is Kind.FILE and not delta.is_folder}
     latest.update((path, latest[path]._replace(after=others[path])) for path in others.keys() & latest.keys())
     doubtful = [delta for delta in latest.values() if not (trust_stats and _has_same_stat(restorer, delta))]

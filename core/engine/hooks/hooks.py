@@ -61,7 +61,7 @@ class Hooks:
         self.move_to(phase)
 
     def move_to(self, phase: Phase) -> None:
-        """For an agent that stays alive into the next phase."""
+        """Follow an agent that stays alive into the next phase."""
         self._phase = phase
         phase.attach(self)
         phase.notify(self.activity)

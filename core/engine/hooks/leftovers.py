@@ -50,7 +50,7 @@ class Leftovers:
         self._looked_at = time.monotonic()
 
     def _is_helper(self, process: psutil.Process) -> bool:
-        """Such as a language server. It stays in the CLI's session, as no command does, and listens on a pipe."""
+        """A helper, like a language server, stays in the CLI's session, as no command does, and listens on a pipe."""
         if os.getsid(process.pid) != self._tree.keeper:
             return False
         return sys.platform != "linux" or os.readlink(f"/proc/{process.pid}/fd/0").startswith(("pipe:", "socket:"))

@@ -23,7 +23,7 @@ class HookSocket:
     """No client can hold up the engine: nothing here waits."""
 
     def __init__(self, work_tree: Path, answer: Callable[[bytes], bytes]) -> None:
-        """Of a message that is over the limit, `answer` is given only a little more than the limit."""
+        """`answer` is given only the start of a message that is over the limit, enough to tell that it is."""
         temp = Path(tempfile.gettempdir()).resolve()
         if len(bytes(temp)) > _LONGEST_TEMP_FOLDER or temp.is_relative_to(work_tree):
             temp = Path("/tmp")

@@ -55,6 +55,6 @@ def blocked_by(view: LiveView, places: list[Path], label: str) -> list[Change]:
 
 
 def refusal(rows: list[Change], allowed: str) -> str:
-    """For the model."""
+    """Tell the model why its edit was blocked, and where it may write."""
     reasons = "; ".join(f"{row.path} ({row.verdict.reason})" for row in rows)
     return f"sssf blocked this edit to {reasons}. You may write: {allowed}. {_ADVICE}"

@@ -80,7 +80,7 @@ class Checkpointer:
             self.take(Moment.SETTLED)
 
     def take(self, moment: Moment, label: str = "") -> None:
-        """Of the tree as the guard last saw it. A phase's end leaves nothing out."""
+        """Take a checkpoint of the tree as the guard last saw it. The one at a phase's end leaves nothing out."""
         if not self._last or self._last.phase_id != self._record.id:
             # A recovered phase was killed before its first checkpoint, or is from a release that took none.
             self.start(self._record, self._guard)
@@ -133,7 +133,7 @@ class Checkpointer:
 
 
 def differences(old: Manifest, new: Manifest) -> Iterator[Delta]:
-    """Between two snapshots. A folder that either of them does not enter is passed over."""
+    """The deltas between two snapshots. A folder that either of them does not enter is passed over."""
     closed = {path for manifest in (old, new) for path, folder in manifest.items() if folder.closed}
     for path in old.keys() | new.keys():
         one, other = old.get(path), new.get(path)

@@ -129,7 +129,7 @@ class ScanScheduler:
             self._tampered.add(change.path)
 
     def _has_other_content(self, change: Change) -> bool:
-        """As opposed to the start of its old content, which is what a rewrite of the same bytes goes through."""
+        """False while the file holds the start of its old content, as it does during a rewrite of the same bytes."""
         old, new = (change.file.old, change.file.new) if change.file else (None, None)
         if not (old and new and old.has_bytes and new.size and new.oid not in ("", old.oid)):
             return False

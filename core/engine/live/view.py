@@ -58,7 +58,7 @@ class LiveView:
 
     @property
     def changes(self) -> list[Change]:
-        """As the guards have them now, which may be later than what has been shown."""
+        """The changes as the guards have them now, which may be later than what has been shown."""
         keys = {(guard.in_copy, path) for guard in self.guards for path in (*guard.open, *guard.settled)}
         rows = map(self._row_at, keys.union(self.blocked, self._preview))
         return sorted(filter(None, rows), key=lambda change: (change.rank, change.in_copy))
@@ -138,7 +138,7 @@ class LiveView:
         return bool(self._new_breaches)
 
     def take_new_breaches(self) -> list[Change]:
-        """Those confirmed since the last call that are still open, whoever's `publish` found them."""
+        """The breaches that any `publish` has confirmed since the last call, and that are still open."""
         taken, self._new_breaches = self._new_breaches, []
         now = (self.guard_of(change).open.get(change.path) for change in taken)
         return [change for change in now if change and change.is_open_breach]

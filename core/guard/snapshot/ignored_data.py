@@ -20,7 +20,7 @@ class DataFile(NamedTuple):
 
 
 def files_in(known: SnapshotFacts, path: str, folder: Folder) -> Iterator[DataFile]:
-    """Those that the budget is for. Outside the data folders, a small ignored file is held like any other."""
+    """The files that count against the budget. Outside data folders, a small ignored file is held like any other."""
     in_data = known.in_data(path)
     if folder.closed or not (in_data or folder.largest > SMALL):
         return

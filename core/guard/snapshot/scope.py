@@ -295,7 +295,7 @@ class SnapshotScope(SnapshotFacts):
 
 
 class SurveyScope(SnapshotScope):
-    """For learning what a snapshot would have, without reading or keeping any file."""
+    """A scope that learns what a snapshot would have, without reading or keeping any file."""
 
     def __init__(self, known: SnapshotFacts, store: Store) -> None:
         super().__init__(known, store, Watcher(enabled=False), None, copies_objects=False, enters_data=True)

@@ -54,7 +54,7 @@ class Checkpoint(Document):
 
     @property
     def paths(self) -> list[str]:
-        """Its files, or its folders if it has nothing else."""
+        """The files that it changed, or its folders if it has nothing else."""
         files = [step.path for step in self.steps if not step.is_folder]
         return sorted(files or (step.path or "." for step in self.steps))
 

@@ -41,7 +41,7 @@ def _repository_objects(state: Path) -> dict[str, int]:
 
 
 def disk_use(state: Path) -> int:
-    """Of the snapshots and all that they hold: copies, the pool and agents' output."""
+    """The bytes that the snapshots take with all that they hold: copies, the pool and agents' output."""
     linked = _repository_objects(state)
     files = (file for name in ("store", "output") for file in _files(state / name))
     held = sum(_cost(file) for file in files if linked.get(file.name) != file.inode())

@@ -155,7 +155,7 @@ class _Selection:
         return {path for record in records or [] for path in record.lost_and_held}
 
     def _pin_lost_work(self, group: _Group) -> None:
-        """Only what was lost. The rest of its run must fit like any other."""
+        """Keep only what was lost past the limits. The rest of its run must fit like any other."""
         group.holds_lost_work = True
         work = None if group.damage or group.has(WAITING) else self._lost_work_in(group)
         if work is None:

@@ -50,7 +50,7 @@ def key_of(entry: Breach | Row) -> str:
 
 
 def _mark(run_or_phase: Row, palette: Palette) -> Text:
-    """One that lost something gets no tick, however well it ended."""
+    """A run or phase that lost something gets no tick, however well it ended."""
     if run_or_phase["lost"]:
         return plain("! ", palette.style("warning", bold=True))
     mark, ink = next((look for known, look in MARKS.items() if known == run_or_phase["status"]), ("●", "accent"))

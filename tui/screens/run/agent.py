@@ -61,7 +61,7 @@ class AgentPanel(Container):
         self._outside.close(self._take_input)
 
     def handlers(self, approve: Handler) -> Handlers:
-        """Those that differ from a run with no terminal. `approve` is the usual one, for when the agent has exited."""
+        """The handlers that an agent's terminal changes. `approve` is the usual one, for when the agent has exited."""
         is_wide = needs(lambda: self.app.size.width >= _SIDE_BY_SIDE, "the window is too narrow to show both")
         return {
             "switch": Handler(self._switch),
@@ -162,7 +162,7 @@ class AgentPanel(Container):
         return key.key in self._screen.supervisor.preferences.keys["switch"]
 
     def take_untapped(self, key: events.Key) -> None:
-        """For keys that come before the driver's tap is in place, or from a driver that has none."""
+        """Pass on a key that came before the driver's tap was in place, or from a driver that has none."""
         if self.has_keyboard and not self._outside.is_tapped and not self._is_switch(key):
             key.stop()
             self.pane.send(wire.Typed(key.character or ("\r" if key.key == "enter" else "")))

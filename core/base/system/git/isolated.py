@@ -34,7 +34,7 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
 
 
 def _safe_directories() -> dict[str, str]:
-    """Of the config that comes by the environment, only this is kept: without it git refuses another's repository."""
+    """`safe.directory` is the only config kept from the environment: without it git refuses another's repository."""
     count = os.environ.get("GIT_CONFIG_COUNT", "")
     numbers = range(int(count)) if count.isdecimal() else ()
     pairs = [(os.environ.get(f"GIT_CONFIG_KEY_{n}", ""), os.environ.get(f"GIT_CONFIG_VALUE_{n}", "")) for n in numbers]
