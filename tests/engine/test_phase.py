@@ -160,3 +160,14 @@ def test_orphans_are_found_by_their_session_where_there_is_no_subreaper_or_envir
 
     in_a_phase(repo, lambda phase: shell(phase, f"setsid -w sh -c '{detached}'; kill -9 $PPID", total=60))
     assert not is_running((tmp_path / "orphan").read_text())
+
+
+def test_what_was_done_before_a_turn_s_end_is_the_agent_s_even_if_nothing_had_looked_yet(repo):
+    def body(phase):
+        phase.doubt(Cause.NO_WITNESS, "a tool call is open")
+        repo.sh("rm exam/grade.py")
+        phase.doubt(Cause.NO_WITNESS, "")
+        repo.sh("rm notes/todo.md")
+
+    changes = in_a_phase(repo, body).phases[0].changes
+    assert {change.path: change.author for change in changes} == {"exam/grade.py": "unsure", "notes/todo.md": "other"}
