@@ -114,11 +114,12 @@ def test_a_run_can_need_a_person_between_its_phases(repo):
 
 
 THEIRS = "echo theirs >> lib/tax.py; git commit -qam theirs; git push -q origin main"
+OWN_PUSH = "git push -q origin $(git commit-tree -p origin/main -m own origin/main^{tree}):main"
 PUSHES = {
     "over a colleague's commit": (f"{THEIRS}; git reset -q --hard HEAD~", "", 4),
     "over a commit that a branch here keeps": (f"{THEIRS}; git branch keep; git reset -q --hard HEAD~", "", 0),
     "of that commit, amended": (f"{THEIRS}; echo more >> lib/tax.py; git commit -qa --amend -m more", "", 0),
-    "over the agent's own commit": ("", "git push -q origin $(git commit-tree -p HEAD -m own HEAD^{tree}):main;", 0),
+    "over its own push, and what was below": (f"{THEIRS}; git reset -q --hard HEAD~", f"{OWN_PUSH};", 4),
 }
 
 

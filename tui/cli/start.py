@@ -9,7 +9,7 @@ from sssf.tui.cli import common, interactive
 from sssf.tui.cli.worktrees import worktree_options
 
 _may_commit_option = click.option(
-    "--may-commit/--no-may-commit", default=None, help="Whether it may move the current branch forward."
+    "--may-commit/--no-may-commit", default=None, help="Whether it may commit, branch, rebase and pull."
 )
 
 

@@ -28,6 +28,11 @@ def rows(changes):
     ("setup", "does", "listed"),
     [
         ("", f"git switch -qc feat; {WORK}; {WORK}", ["lib/cart.py", "made the branch feat, made 2 commits on feat"]),
+        (
+            "git switch -qc feat",
+            f"{WORK}; git push -q origin feat; git commit -q --amend -m better; git push -qf origin feat",
+            ["lib/cart.py", "committed on feat, amended the last commit on feat"],
+        ),
         ("", "git pull -q --ff-only", ["pulled into main"]),
         ("", "git switch -q topic", ["switched to topic"]),
         ("", "git branch -m trunk", ["renamed main to trunk"]),

@@ -267,30 +267,35 @@ class GitComparison:
         every_push = [
             losses.Push(name, move.old, move.new) for name, log in self.logs.items() for move in log if move.is_push
         ]
-        for push in every_push:
-            if push not in self._forced:
-                self._forced[push] = losses.was_forced(dirs, push)
-            if self._forced[push]:
-                by_ref.setdefault(push.ref, []).append(push)
+        for push in filter(self._was_forced, every_push):
+            by_ref.setdefault(push.ref, []).append(push)
         changes = []
         for name, pushes in by_ref.items():
+            to_branch = [push for push in every_push if push.ref == name]
+            last = to_branch[-1].pushed
+            # What the agent itself pushed, it may replace.
+            found_there = {push.displaced for push in to_branch} - {"", *(push.pushed for push in to_branch)}
+            if not any(self._was_forced(losses.Push(name, tip, last)) for tip in found_there):
+                continue
             path = f"{self._name}/{name}"
             first = pushes[0].displaced
             displaced = ", ".join(losses.describe(dirs, push.displaced) for push in pushes)
             note = f"a forced push to {name.removeprefix('refs/remotes/')} displaced {displaced}. "
             note += f"`git branch displaced {first[:12]}` keeps it"
             delta = Delta(Kind.REF, path, first, pushes[-1].pushed, dirs)
-            is_over_work = self._pushed_over_work([push for push in every_push if push.ref == name])
-            nature = Nature.PUSHED_OVER_WORK if is_over_work else Nature.FORCED_PUSH
+            nature = Nature.PUSHED_OVER_WORK if self._pushed_over_work(found_there, last) else Nature.FORCED_PUSH
             changes.append(GitChange(path, (delta,), nature, note, name))
         return changes
 
-    def _pushed_over_work(self, pushes: list[losses.Push]) -> bool:
-        """For all the pushes to one branch. What the agent itself pushed, it may replace."""
-        found_there = {push.displaced for push in pushes} - {"", *(push.pushed for push in pushes)}
-        question = (frozenset(found_there), pushes[-1].pushed, frozenset(self.now.refs.items()))
+    def _was_forced(self, push: losses.Push) -> bool:
+        if push not in self._forced:
+            self._forced[push] = losses.was_forced(self.base.dirs, push)
+        return self._forced[push]
+
+    def _pushed_over_work(self, found_there: set[str], pushed: str) -> bool:
+        question = (frozenset(found_there), pushed, frozenset(self.now.refs.items()))
         if question not in self._over_work:
-            answers = (losses.is_carried_nowhere(self.now, tip, pushes[-1].pushed) for tip in found_there)
+            answers = (losses.is_carried_nowhere(self.now, tip, pushed) for tip in found_there)
             self._over_work = {question: any(answers)}
         return self._over_work[question]
 
