@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from sssf.core.base.model.change import Outcome
+from sssf.core.base.model.change import Author, Outcome
 from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.guard.judge import ChangeFacts, Fate, judge
@@ -103,3 +103,22 @@ def test_nothing_is_assumed_that_the_facts_do_not_say():
     change = judge(ChangeFacts("a", (FILE,), PERMITTED, fate=LOST))
     assert not any((change.secret, change.in_copy, change.breach))
     assert judged(PERMITTED, secret=True).secret and judged(PERMITTED, in_copy=True).in_copy
+
+
+@pytest.mark.parametrize(
+    ("by_rule", "open_in", "rule"),
+    [(FORBIDDEN, "", Rule.OTHERS), (IGNORED, "", Rule.IGNORED), (OUTSIDE, "server", Rule.IN_USE)],
+)
+def test_someone_else_s_change_is_never_a_breach_or_a_loss(by_rule, open_in, rule):
+    change = judged(by_rule, loss_is_breach=True, author=Author.OTHER, fate=LOST, open_in=open_in)
+    assert (change.verdict.rule, change.breach, change.lost, change.left_alone) == (rule, False, False, True)
+
+
+@pytest.mark.parametrize("author", [Author.AGENT, Author.OTHER])
+def test_the_note_tells_of_someone_else_s_edit_of_a_protected_path(author):
+    assert "the checks may depend on it" in judged(PROTECTED, author=author, others_changed_protected=True).note
+    assert judged(PROTECTED, author=author).note == ""
+
+
+def test_the_note_tells_of_an_overlap():
+    assert "overlaps the agent's" in judged(PERMITTED, is_tangled=True).note
