@@ -24,8 +24,10 @@ def in_review(state):
 
 
 def test_an_approval_covers_only_what_it_names(repo):
-    with executing(repo, "echo one > lib/new.py") as run:
+    with started(Watch(folder=str(repo.root))) as run:
         until(run, in_review)
+        repo.sh("echo one > $OUT/new; mv $OUT/new lib/new.py")
+        until(run, paths)
         seen = refs_of(run.state.changes)
         assert "must name the changes" in run.send(Order.APPROVE).reason
         repo.sh("echo unseen > $OUT/late; mv $OUT/late lib/late.py")
@@ -35,13 +37,23 @@ def test_an_approval_covers_only_what_it_names(repo):
         repo.write("lib/new.py", "two\n")
         assert "lib/new.py has just changed" in run.send(Approve(seen)).reason
         list(run.take())
-        run.send(Approve(refs_of(run.state.changes)))
+        assert run.send(Approve(refs_of(run.state.changes))) == Done()
+
+
+def test_only_someone_else_s_edit_of_a_protected_path_holds_up_an_approval(repo):
+    with executing(repo, "echo one > lib/new.py") as run:
+        until(run, in_review)
+        seen = refs_of(run.state.changes)
+        repo.sh("echo mine > lib/late.py; echo pass > exam/grade.py")
+        assert "exam/grade.py has just changed" in run.send(Approve(seen)).reason
+        repo.write("exam/grade.py", "assert False\n")
+        assert run.send(Approve(seen)) == Done()
         assert until(run, lambda state: state.report).exit_status == 0
 
 
 def test_a_write_that_no_file_event_tells_of_is_not_approved(repo):
     repo.sh("ln lib/tax.py $OUT/link")
-    with executing(repo, "true") as run:
+    with started(Watch(folder=str(repo.root))) as run:
         until(run, in_review)
         repo.write("../link", "RATE = 99\n")
         assert "lib/tax.py has just changed" in run.send(Approve(())).reason
