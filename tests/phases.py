@@ -7,6 +7,7 @@ from sssf.core.engine.controls import Controls
 from sssf.core.engine.process_loop import Limits
 from sssf.core.engine.run import conduct
 from sssf.core.engine.spec import PhaseSpec
+from sssf.core.guard.authors.evidence import Cause
 from sssf.core.store.state.documents import RunRecord
 
 
@@ -35,3 +36,8 @@ def in_a_phase(repo, body, operator=None, **settings):
 
 def shell(phase, script, **limits):
     return phase.execute(["bash", "-c", script], str(phase.run.config.root), os.environ, b"", Limits(**limits))
+
+
+def write_for_the_agent(phase):
+    """From now on, what the test's own process writes counts as the agent's, though no witness hears it."""
+    phase.doubt(Cause.NO_WITNESS, "the test writes for the agent")

@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from phases import in_a_phase, in_a_run, shell, spec_of
+from phases import in_a_phase, in_a_run, shell, spec_of, write_for_the_agent
 
 from sssf.core.api.checkpoints import Timeline
 from sssf.core.guard import rulings
@@ -18,6 +18,7 @@ def stepping(repo, *scripts):
     trees = []
 
     def body(phase):
+        write_for_the_agent(phase)
         for script in scripts:
             phase.checkpoint(Moment.TOOL, script)
             trees.append(repo.files())
@@ -38,7 +39,7 @@ def test_a_file_or_the_whole_tree_goes_back_and_that_can_be_undone(repo):
     assert repo.files() == now
     for number, tree in enumerate(trees, 2):
         assert repo.sssf("restore", "r1", "--to", number, "--yes").status == 0
-        assert repo.files() == tree
+        assert repo.files() == tree | {"notes/todo.md": now["notes/todo.md"]}
     assert repo.git("rev-parse", "HEAD") == head
 
 
@@ -84,7 +85,9 @@ def test_the_timeline_runs_on_across_phases_and_processes(repo):
     start = next(each for each in timeline.checkpoints[1:] if each.moment is Moment.START)
     assert start.paths == ["deep/file", "lib/tax.py"]
     repo.sssf("restore", "r1", "--to", start.number - 1, "--yes")
-    assert repo.files() == first
+    assert repo.has("lib/cart.py") and repo.read("lib/tax.py") == repo.read("deep/file") == "mine\n"
+    repo.sssf("restore", "r1", "lib/tax.py", "--to", start.number - 1, "--yes")
+    assert repo.files()["lib/tax.py"] == first["lib/tax.py"]
 
 
 def test_a_killed_run_s_timeline_is_ended_by_its_recovery(repo):
@@ -122,6 +125,7 @@ def test_a_file_that_is_rewritten_without_end_stays_within_the_limit(repo):
     repo.configure("retention: {max_size_mb: 4}\nagents: [{name: coder}]")
 
     def body(phase):
+        write_for_the_agent(phase)
         for number in range(100):
             repo.write("busy", os.urandom(100_000))
             repo.write("calm", str(number // 25))
@@ -146,6 +150,7 @@ def test_going_back_keeps_the_edits_that_the_run_took_as_the_user_s(repo):
         rulings.adopt(phase.real, list(paths), "op")
 
     def body(phase):
+        write_for_the_agent(phase)
         users(phase, "echo early > notes/todo.md", "notes/todo.md")
         phase.checkpoint(Moment.PROMPT)
         repo.sh("echo agent > notes/todo.md; echo agent > lib/new.py; mkdir ideas; echo agent > ideas/its")
@@ -158,8 +163,8 @@ def test_going_back_keeps_the_edits_that_the_run_took_as_the_user_s(repo):
     result = repo.sssf("restore", "r1", "--to", 2, "--yes")
     assert result.status == 0
     for path in ("ideas/own", "lib/cart.py"):
-        assert f"your own edit to {path} is kept" in result.err
-    assert result.err.count("your own edit") == 2
+        assert f"someone else's edit to {path} is kept" in result.err
+    assert result.err.count("someone else's edit") == 2
     assert "already there" not in repo.sssf("restore", "r1", "--to", 2, "--yes").out
     assert repo.read("lib/cart.py") == before.replace("line 1\n", "mine\n")
     assert (repo.read("ideas/own"), repo.read("notes/todo.md")) == ("mine\n", "early\n")

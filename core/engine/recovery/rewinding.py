@@ -79,9 +79,8 @@ def _keeping_others_edits(
     ends = [delta._replace(after=at_end.get(delta.path, delta.before)) for delta in deltas]
     edits += others_edits.around(workspace, last.run, ends, last.at)
     separated = others_edits.without(deltas, edits, workspace.store)
-    # Naming a file that only others changed asks for that very version.
+    # Naming a file in which only others' edits are left to take back asks for that very version.
     asked = {each.path for each in separated.deltas if each.path in named and same(each.before, each.after)}
-    asked -= {delta.path for record in records for delta in record.left}
     separated.kept -= asked
     tangled = separated.tangled | {path for record in records for path in record.tangled if path in at_end}
     left = tangled.intersection(delta.path for delta in deltas).difference(named)

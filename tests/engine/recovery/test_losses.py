@@ -142,7 +142,8 @@ def test_a_restored_database_does_not_meet_a_later_log(repo):
     repo.exec("rm app.db")
     later = sql("PRAGMA journal_mode = WAL; CREATE TABLE other (b)", "os._exit(0)")
     subprocess.run(later, cwd=repo.root)
-    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert "app.db is left as it is" in repo.sssf("restore", "last", "--yes").err
+    assert repo.sssf("restore", "last", "app.db", "--yes").status == 0
     assert repo.query("SELECT a FROM t", database=repo.root / "app.db") == [(1,)]
 
 

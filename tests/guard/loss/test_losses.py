@@ -223,7 +223,8 @@ def test_ignored_data_comes_back_as_it_was_at_a_checkpoint(repo, does):
     at_the_end = repo.files()
     repo.sh(does)
     last = repo.sssf("log", run, "--json").lines[0]["id"]
-    assert repo.sssf("restore", run, "--to", last, "--yes").status == 0 and repo.files() == at_the_end
+    assert repo.sssf("restore", run, "out/big", "--to", last, "--yes").status == 0
+    assert repo.files()["out/big"] == at_the_end["out/big"]
 
 
 def test_a_live_look_postpones_what_it_has_no_time_for_and_the_full_scan_does_not(repo, monkeypatch):
