@@ -52,6 +52,7 @@ def test_the_verdict(by_rule, facts, rule, breach, left_alone):
         ({"fate": LOST}, True, True),
         ({"fate": LOST, "set_up_by": "husky"}, False, False),
         ({"fate": LOST, "open_in": "server"}, False, False),
+        ({"open_in": "server", "is_mostly_wiped": True}, False, False),
         ({"fate": LOST, "open_in": "server", "is_mostly_wiped": True}, True, False),
         ({"fate": LOST, "in_another_worktree": True}, True, False),
         ({"fate": LOST, "left_alone": True}, True, False),

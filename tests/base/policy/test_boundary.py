@@ -156,3 +156,28 @@ def test_a_pattern_that_covers_the_folder_above_does_not_name_an_ignored_folder_
 def test_by_default_nothing_is_committed_folded_or_put_back():
     boundary = Boundary.load({"agent": "a", "writes": ["lib/"]})
     assert not any((boundary.may_commit, boundary.fold_case, boundary.loss_is_breach, boundary.loss_is_warning))
+
+
+@pytest.mark.parametrize("writes", [None, ("lib/", "docs/")])
+def test_within_narrows_what_may_be_written(writes):
+    boundary = Boundary("a", writes, within=("lib/",))
+    assert not boundary.judge("lib/a", Facts()).breach and boundary.is_in_writes("lib/a")
+    assert boundary.judge("docs/a", Facts())[1:3] == (True, "this phase is held within lib/")
+    assert not boundary.is_in_writes("docs/a") and "within lib/" in boundary.summary
+
+
+def test_a_read_only_agent_s_summary_names_no_place():
+    assert Boundary("a", (), within=("lib/",)).summary == "nothing (read-only)"
+
+
+def test_noise_hides_no_forbidden_file_that_is_tracked():
+    boundary = Boundary("a", forbidden=("*.vault",), noise=("*.vault",))
+    assert boundary.judge("a.vault", Facts(tracked=True)).rule == "forbidden"
+
+
+def test_an_ignored_folder_with_a_guarded_name_is_not_protected():
+    assert Boundary("a", guard_ignored=(".env*",)).judge(".envs", Facts(ignored=True, is_folder=True)).rule == "ignored"
+
+
+def test_a_file_that_git_encrypts_is_secret_though_it_is_tracked():
+    assert Boundary("a", encrypted=("vault/",)).is_secret("vault/a", Facts(tracked=True))
