@@ -205,9 +205,9 @@ class Authors:
         evidence = self.evidence
         assert evidence
         if delta.kind is Kind.OBJECTS:
-            command = evidence.written_below.get(
-                f"{delta.repo and delta.repo.common_dir}/objects".removeprefix(f"{self._root}/")
-            )
+            folder = f"{delta.repo and delta.repo.common_dir}/objects"
+            command = evidence.written_below.get(folder.removeprefix(f"{self._root}/"))
+            command = command or evidence.writer_of_links_in(folder)
             heard = [Step(evidence.order + 1, UNKNOWN, UNKNOWN, Author.OTHER, command)] if command else []
         elif delta.repo and (git := self._git.get(delta.repo.prefix)):
             name = delta.path.removeprefix(f"{delta.repo.prefix}.git/")

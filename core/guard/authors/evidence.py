@@ -168,6 +168,15 @@ class Evidence:
         position = bisect_right(self._doubted_times, written, key=lambda times: times[0])
         return Author.UNSURE if position and written <= self._doubted_times[position - 1][1] else Author.OTHER
 
+    def writer_of_links_in(self, folder: str) -> Command | None:
+        """A file with several names, as git's objects have once they are held, is heard only by its inode."""
+        if any(isinstance(key, int) for key in self.heard):
+            for path in Path(folder).rglob("*"):
+                with suppress(OSError):
+                    if steps := self.heard.get(path.lstat().st_ino):
+                        return steps[-1].command
+        return None
+
     def with_content(self, entry: Entry) -> Entry:
         """A version that the witness held, now in the store. Any other comes back as it is."""
         source = self._contents.get(entry)

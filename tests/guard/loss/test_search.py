@@ -59,14 +59,15 @@ def test_a_worktree_s_copy_of_the_checkout_s_file_is_not_the_only_one(repo, tmp_
     "then", ["echo other > lib/tax.py", "git rm -q lib/tax.py", "git checkout -q HEAD~ lib/tax.py"]
 )
 @pytest.mark.parametrize("may_commit", [True, False])
-def test_work_is_not_lost_while_a_commit_that_stays_has_it(repo, then, may_commit):
+def test_work_is_not_lost_while_a_commit_has_it_nor_when_that_is_undone(repo, then, may_commit):
     repo.sh(DIRTY)
+    mine = repo.read("lib/tax.py")
     with guarded(repo, replace(ANYONE, may_commit=may_commit)) as guard:
         repo.sh(f"git commit -qam mine; {then}")
         guard.rescan()
-        assert lost(guard) == ([] if may_commit else ["lib/tax.py"])
+        assert lost(guard) == []
         revert(guard, lambda change: change.path == ".git/refs/heads/main")
-        assert lost(guard) == ["lib/tax.py"]
+        assert lost(guard) == [] and repo.read("lib/tax.py").endswith(mine)
 
 
 @pytest.mark.parametrize(
