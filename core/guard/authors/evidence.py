@@ -102,7 +102,7 @@ class Evidence:
         self.doubts: dict[Cause, Doubt] = {}
         self.privileged: list[str] = []
         if is_new:
-            self._note(notes.HEADER, notes.FORMAT, _boot())
+            self._note(notes.HEADER, notes.FORMAT, _boot(), os.fsencode(self._prefix))
 
     def close(self) -> None:
         self._reader.close()
@@ -220,10 +220,13 @@ class Evidence:
                 self._set_doubt(Cause.NO_WITNESS, Doubt(NO_WITNESS), at)
             case (notes.PRIVILEGED, _, _, program):
                 self.privileged.append(storable(os.path.basename(decode(program))))
-            case (notes.HEADER, _, version, boot):
+            case (notes.HEADER, _, version, *fields):
                 if version > notes.FORMAT:
                     raise StoreError(f"{self.log} was written by a newer sssf. Upgrade.")
+                boot, prefix = fields
                 self._reader.has_gaps |= boot != _boot()
+                # The work tree may have been renamed since the notes were written.
+                self._prefix = decode(prefix)
             case (kind, at, *fields):
                 self._take_own(kind, at, fields)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
-# The first note: FORMAT, and the kernel's id for this boot.
+# The first note: FORMAT, the kernel's id for this boot, and the work tree's path.
 HEADER = "header"
 # A thread, its command line, and when it and each of its ancestors began, if they lead to the command itself.
 COMMAND = "command"
