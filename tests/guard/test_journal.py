@@ -118,6 +118,14 @@ def test_a_step_that_fails_after_removing_a_file_can_be_undone(root, state, jour
     assert journal.apply(Action("undo"), action.undoing) == {} and texts(root) == ["agent", "agent"]
 
 
+def test_only_the_steps_that_were_done_are_passed_on(root, state, monkeypatch):
+    heard = []
+    journal = Journal(Restorer(str(root), state.store, "sha1"), state.ledger, heard.extend)
+    monkeypatch.setattr(journal.restorer, "perform", lambda steps: {"file:b": "no space left"})
+    journal.apply(Action("revert"), [want(state, "a"), want(state, "b")])
+    assert [step.path for step in heard] == ["a"]
+
+
 def test_all_or_nothing_does_all_when_it_can(root, state, journal):
     assert journal.apply(Action("flush"), [want(state, "a"), want(state, "b")], all_or_nothing=True) == {}
     assert texts(root) == ["mine", "mine"]
