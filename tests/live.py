@@ -39,4 +39,4 @@ def executing(repo, script, agent="coder", **settings):
 
 
 def attached(repo):
-    return RunHandle.attach(live.run_at(repo.root).card)
+    return RunHandle.attach(live.runs_at(repo.root)[0].card)

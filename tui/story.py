@@ -102,7 +102,9 @@ def tell(story: Row, output: str) -> None:
     took = duration(seconds_between(story["started_at"], story["ended_at"])) if story["ended_at"] else ""
     about = (workflow_name(story["workflow"]), local_time(story["started_at"]), took, dollars(story["cost"]))
     console.say_table([(run, story["status"], *filter(None, (*about, ", ".join(story["models"]))))])
-    console.say(str(story["request"] or ""))
+    if story["title"] not in (request := str(story["request"] or "")):
+        console.say(visible(story["title"]))
+    console.say(request)
     if story["lost"]:
         advice = f"`sssf restore {run} --lost` brings back what was held."
         console.say(visible(f"LOST: {count(story['lost'], 'path')}. {advice}"), colour="red")

@@ -93,7 +93,7 @@ class Past(NamedTuple):
             if place := seen.get(key):
                 row["root"] = place.root
             # A run that the trace has as running, with no process behind it, was killed.
-            if key in seen and row["status"] == "running" and locks.holder_of(home / key) != f"run {row['run_id']}":
+            if key in seen and row["status"] == "running" and not _is_live(home / key, row["run_id"]):
                 row["status"] = _status_at_rest(history, row["run_id"])
         return rows
 
@@ -118,6 +118,10 @@ class Past(NamedTuple):
 
         commits = list(commits_of(self.root, path)) if self.root and not Path(path).is_absolute() else []
         return commits, history.touching(path)
+
+
+def _is_live(state: Path, run: str) -> bool:
+    return locks.run_holder(run) in locks.holders_of(state)
 
 
 def _status_at_rest(history: History, run: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sssf.core.api.host.cards import Card, card_at, live_cards
+from sssf.core.api.host.cards import Card, cards_at, live_cards
 from sssf.core.base.errors import RefusedError, UsageError
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode, storable
@@ -67,10 +67,9 @@ def live_runs(root: Path | None) -> list[LiveRun]:
     return [LiveRun(card, branches[card.root]) for card in cards if card.root in branches]
 
 
-def run_at(root: Path) -> LiveRun | None:
-    """The run that holds this work tree."""
-    card = card_at(root)
-    return LiveRun(card) if card else None
+def runs_at(root: Path) -> list[LiveRun]:
+    """Those in this work tree, oldest first."""
+    return list(map(LiveRun, cards_at(root)))
 
 
 def named(root: Path | None, typed: str) -> LiveRun | None:

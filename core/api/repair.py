@@ -115,15 +115,15 @@ def interrupted_tasks(root: Path) -> list[str]:
     return found
 
 
-def recover(root: Path, confirm: crash.Confirm, keep: bool, run: str = "") -> RunReport | None:
+def recover(root: Path, confirm: crash.Confirm, keep: bool, run: str = "") -> list[RunReport]:
     """Here, or in the work tree where `run` worked."""
     there = root_of(root, run_id(root, run)) if run else root
     if not there.is_dir():
         raise RefusedError(f"the work tree {there} is gone, so there is nothing to recover")
     with Workspace(there) as workspace:
-        report = crash.recover(workspace, confirm, keep)
+        reports = crash.recover(workspace, confirm, keep)
     landings = [] if keep else recover_interrupted(root)
-    return report or (RunReport(landings[0], Status.INTERRUPTED) if landings else None)
+    return reports or [RunReport(task, Status.INTERRUPTED) for task in landings[:1]]
 
 
 @dataclass(frozen=True)

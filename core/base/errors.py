@@ -29,7 +29,7 @@ class StoreError(SssfError):
 
 
 class BusyError(SssfError):
-    """Another run holds this work tree, or one was interrupted in it."""
+    """Another process holds this work tree."""
 
 
 class RefusedError(SssfError):

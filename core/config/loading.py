@@ -80,6 +80,8 @@ class Config:
     # `--fence` or `--no-fence`, which overrides every `fence:` in the file.
     fence: bool | None = None
     witness: bool | None = None
+    # `--title`.
+    title: str = ""
     # Those of the workflow in Python that is being run, which are protected like the config.
     workflow_files: tuple[Path, ...] = ()
     # In a task's worktree: the checkout that the config and the files it names come from, and the id of a first run.

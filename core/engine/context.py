@@ -21,6 +21,8 @@ from sssf.core.store.state.documents import RunRecord
 from sssf.core.store.state.ledger import OPEN
 from sssf.core.store.tree.archive import Snapshot
 
+_LONGEST_TITLE = 200
+
 
 @dataclass
 class RunContext:
@@ -67,6 +69,19 @@ class RunContext:
     def save(self) -> None:
         self.record.secrets = sorted(self.secrets.fingerprints)
         self.record.save(self.workspace.ledger, OPEN)
+
+    def name(self, title: str) -> None:
+        self.record.title = title
+        self._announce_title()
+
+    def _announce_title(self) -> None:
+        """Call once the run's secrets are known."""
+        shown = self.secrets.hide_with_lookalikes(self.record.title or self.record.request).strip()
+        title = " ".join(shown.partition("\n")[0].split())[:_LONGEST_TITLE]
+        self.report.title = title
+        self.trace.name_run(self.id, title)
+        if self.record.title:
+            self.operator.notify(events.RunNamed(title))
 
     def progress(self, done: int, total: int, unit: str) -> None:
         self.controls.check()

@@ -21,6 +21,7 @@ from sssf.core.engine.context import RunContext
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.live.actions import Actions
 from sssf.core.engine.live.checkpointer import Checkpointer
+from sssf.core.engine.live.neighbours import Neighbours
 from sssf.core.engine.live.reverts import DecisionLog, Reverts
 from sssf.core.engine.live.view import LiveView
 from sssf.core.engine.notes import AgentNotes
@@ -64,7 +65,8 @@ class Phase:
         self.decisions = DecisionLog(run, record, self.view, self.notes)
         self._reverts = Reverts(self.view, self.decisions)
         self.actions = Actions(run, self.view, self.processes, self._reverts)
-        self._sidecars: list[Sidecar] = []
+        self._neighbours = Neighbours(run.workspace, record, guard, self.warn)
+        self._sidecars: list[Sidecar] = [self._neighbours]
         self._authors_known = events.AuthorsKnown(None, "")
         self._settle_copy: Settle | None = None
 
@@ -116,6 +118,7 @@ class Phase:
     def _note_change(self, paths: set[str]) -> None:
         self.processes.note_activity()
         self._checkpointer.note(paths)
+        self._neighbours.note_change()
 
     def checkpoint(self, moment: Moment, label: str = "") -> None:
         """Take a checkpoint of the work tree now. `label` is the prompt or the call, and must hold no secret."""
@@ -299,6 +302,7 @@ class Phase:
     def after_process(self) -> None:
         """Judge the tree. Call it when no process is left."""
         self.view.scan()
+        self._neighbours.look()
         self.hear_witness()
         self.view.take_new_breaches()
         if not self.spec.watching:
@@ -354,10 +358,12 @@ class Phase:
         report.status = Status.FAIL
         if not self.view.is_scanned:
             self.view.rescan()
+            self._neighbours.look()
         if ending.rolls_back:
             with suppress(*EXPECTED):
                 self.view.publish(final=True)
         closing.settle_tree(self.real, self._checkpointer, ending, self.record, "sssf")
+        self._neighbours.close()
         changes = [finished(change, ending.rolls_back) for change in self.view.changes]
         if ending.rolls_back:
             self.notes.tell_of("revert", [change.path for change in changes if change.decided_by == "sssf"])

@@ -89,6 +89,7 @@ class Run(RunContext):
         name = f"adw_{record.workflow}" if record.steps else record.workflow
         self.seq = trace.start_run(self.id, name, record.request, self.workspace.engineer)
         self.seq = max(self.seq, mirror.last_phase(self.config.mirror, self.id))
+        self._announce_title()
         trace.start_process(self.id, "adw", "", os.getpid(), name)
         if record.steps and not record.step and not record.results:
             self.seq += 1
@@ -232,7 +233,11 @@ def conduct(
     with ExitStack() as stack:
         workspace = stack.enter_context(Workspace(config.root))
         record.mirror = str(config.mirror or "")
-        stack.enter_context(workspace.exclusive(f"run {record.id}"))
+        if config.witness is not None:
+            record.witness = config.witness
+        witnessing = Witnessing(workspace, record.id, record.witness, config.settings.defaults.witness)
+        # A task's record follows one run at a time.
+        stack.enter_context(witnessing.holding_the_tree(may_share=not config.checkout))
         if operator.attended:
             workspace.remember_actor()
         trace = stack.enter_context(closing(workspace.open_trace()))
@@ -242,9 +247,6 @@ def conduct(
         if config.fence is not None:
             record.fence = config.fence
         confinement = stack.enter_context(closing(Confinement(workspace, config, record.fence)))
-        if config.witness is not None:
-            record.witness = config.witness
-        witnessing = Witnessing(workspace, record.id, record.witness, config.settings.defaults.witness)
         stack.callback(lambda: witnessing.close(bool(workspace.ledger.find(kind="phase", run=record.id, state=OPEN))))
         run = Run(
             workspace,
@@ -259,11 +261,12 @@ def conduct(
             witnessing,
         )
         report = run.report
-        title = f"{record.workflow}: {record.request}" if record.steps else record.request
+        record.title = config.title or record.title
+        title = record.title or (f"{record.workflow}: {record.request}" if record.steps else record.request)
         operator.notify(
             events.RunStarted(
                 run_id=run.id,
-                title=trace.secrets.hide(title),
+                title=trace.secrets.hide_with_lookalikes(title),
                 steps=tuple(record.steps[record.step :]),
                 root=str(config.root),
                 config_file=str(config.path) if config.path else None,

@@ -75,4 +75,5 @@ def watch_job(config: Config, agent: Agent) -> Job:
             if run.report.phases[-1].status is not Status.SUCCESS:
                 raise RunOver from None
 
-    return partial(conduct, config, RunRecord(run_id_from(), "watch", "an agent in another terminal"), body)
+    record = RunRecord(run_id_from(), "watch", "an agent in another terminal", witness=False)
+    return partial(conduct, config, record, body)

@@ -5,15 +5,17 @@ import time
 from sssf.core.config.model import Retention
 from sssf.core.engine import orphans
 from sssf.core.engine.workspace import Workspace
-from sssf.core.store.state import retention
+from sssf.core.store.state import locks, retention
 
 _DAY = 86_400
 
 
 def after_run(workspace: Workspace, limits: Retention, run: str) -> None:
-    """Call with the work tree's lock. Worktrees that are gone start no runs, so the others see to their state."""
-    if retention.is_due(workspace, limits):
-        retention.collect(workspace, limits, spare=run)
+    """Call with the work tree's lock. Of runs that share it, the last to end does this."""
+    with locks.if_alone(workspace.state, locks.run_holder(run)) as is_alone:
+        if is_alone and retention.is_due(workspace, limits):
+            retention.collect(workspace, limits, spare=run)
+    # Worktrees that are gone start no runs, so the others see to their state.
     stamp = workspace.shared / "gone-worktrees-checked"
     if not stamp.exists():
         stamp.touch()

@@ -4,8 +4,8 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sssf.core.base.errors import UsageError
@@ -14,6 +14,7 @@ from sssf.core.base.system.process import NoWitness, ProcessTree, RunningCommand
 from sssf.core.engine.copies import remove_tree
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.authors.evidence import Evidence
+from sssf.core.store.state import locks
 from sssf.core.store.tree.archive import Snapshot
 
 PRIVILEGES_DENIED = (
@@ -51,6 +52,8 @@ class Witnessing:
 
     def __init__(self, workspace: Workspace, run: str, flag: bool | None, is_wanted: bool) -> None:
         self._workspace = workspace
+        self._run = run
+        self._stay_alone: Callable[[], None] = lambda: None
         self._folder = evidence_folder(workspace, run)
         self._is_required = bool(flag)
         self._is_wanted = (is_wanted if flag is None else flag) and sys.platform == "linux"
@@ -59,6 +62,16 @@ class Witnessing:
         self.heard_all: bool | None = None
         if flag and not (self._is_wanted and works_here()):
             raise NoWitness
+
+    @contextmanager
+    def holding_the_tree(self, may_share: bool) -> Iterator[None]:
+        """Runs share a work tree only if each has the witness to tell it which changes are its own."""
+        if not (may_share and self._is_wanted):
+            with self._workspace.exclusive(locks.run_holder(self._run)):
+                yield
+            return
+        with self._workspace.shared_by(self._run, works_here) as self._stay_alone:
+            yield
 
     def evidence(self, snapshot: Snapshot) -> Evidence:
         if not self._evidence:
@@ -85,6 +98,8 @@ class Witnessing:
 
     def note_started(self, running: RunningCommand) -> None:
         self.heard_all = running.is_witnessed and self.heard_all is not False
+        if not running.is_witnessed:
+            self._stay_alone()
 
     def close(self, is_needed_for_recovery: bool) -> None:
         if self._evidence:

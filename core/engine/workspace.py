@@ -2,8 +2,9 @@
 
 import getpass
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -14,8 +15,9 @@ from sssf.core.base.text import storable
 from sssf.core.history.rows import Checkout
 from sssf.core.history.writer import Trace
 from sssf.core.store.state import locks, moving, places
+from sssf.core.store.state.documents import PhaseRecord, RunRecord
 from sssf.core.store.state.folder import StateFolder
-from sssf.core.store.state.ledger import OPEN
+from sssf.core.store.state.ledger import OPEN, Stored
 from sssf.core.store.state.places import find_root as find_root
 from sssf.core.store.state.places import shared_trace
 from sssf.core.store.state.places import state_folder as state_folder
@@ -30,6 +32,8 @@ class Workspace(StateFolder):
             raise UsageError(f"the state folder {state} is inside the work tree. Point SSSF_STATE_DIR elsewhere.")
         super().__init__(state)
         self.root = root
+        # What runs that share the work tree tell each other. The last to leave removes it.
+        self.neighbours = state / "neighbours"
         self._settle_at(place)
         self.trace_path = shared_trace(state, place)
         self.shared = self.trace_path.parent
@@ -76,16 +80,40 @@ class Workspace(StateFolder):
     @contextmanager
     def exclusive(self, holder: str, recovering: bool = False) -> Iterator[None]:
         """The right to change the tree. Each work tree of a repository has its own."""
-        active = self.state / "active"
-        with locks.holding(self.state, holder):
-            if not recovering:
-                self._refuse_unfinished()
-                active.touch()
+        with locks.holding(self.state, holder), self._at_work(holder, recovering):
+            yield
+
+    @contextmanager
+    def beside_runs(self, holder: str, recovering: bool = False) -> Iterator[None]:
+        """The same, but runs that can tell their own work from others' may be live."""
+        with ExitStack() as stack:
             try:
-                yield
-            finally:
-                if not self.ledger.find(state=OPEN):
+                stack.enter_context(locks.holding(self.state, holder))
+            except BusyError:
+                stack.enter_context(locks.sharing(self.state, holder))
+            stack.enter_context(self._at_work(holder, recovering))
+            yield
+
+    @contextmanager
+    def shared_by(self, run: str, can_join: Callable[[], bool]) -> Iterator[Callable[[], None]]:
+        """For such a run. Yields a function that keeps further ones out."""
+        holder = locks.run_holder(run)
+        with locks.sharing(self.state, holder, can_join) as stay_alone, self._at_work(holder, recovering=False):
+            yield stay_alone
+
+    @contextmanager
+    def _at_work(self, holder: str, recovering: bool) -> Iterator[None]:
+        active = self.state / "active"
+        if not recovering:
+            self._refuse_unfinished(holder)
+            active.touch()
+        try:
+            yield
+        finally:
+            with locks.if_alone(self.state, holder) as is_alone:
+                if is_alone and not self.ledger.find(state=OPEN):
                     self._note_rebuilt_git()
+                    shutil.rmtree(self.neighbours, ignore_errors=True)
                     active.unlink(missing_ok=True)
 
     def _note_rebuilt_git(self) -> None:
@@ -95,19 +123,32 @@ class Workspace(StateFolder):
             with suppress(OSError):
                 places.note_seen(self.state, place)
 
-    def _refuse_unfinished(self) -> None:
-        if unfinished := self.ledger.find(state=OPEN):
+    def unfinished(self, holder: str = "") -> list[Stored]:
+        """The open documents that no live process is working on. `holder` is this process's name for the lock."""
+        if not (found := self.ledger.find(state=OPEN)):
+            return []
+        live = set(locks.holders_of(self.state)) - {holder}
+        # A run may have ended properly between the two looks.
+        found = [stored for stored in self.ledger.find(state=OPEN) if stored in found]
+        if not live:
+            return found
+        # A live holder may be writing an action for a run that has ended.
+        begun = {stored.run for stored in found if stored.kind in (RunRecord.KIND, PhaseRecord.KIND)}
+        return [stored for stored in found if stored.run in begun and locks.run_holder(stored.run) not in live]
+
+    def _refuse_unfinished(self, holder: str) -> None:
+        if unfinished := self.unfinished(holder):
             what = f"run {unfinished[0].run}" if unfinished[0].run else "a change to the tree"
-            raise BusyError(
+            raise UsageError(
                 f"{what} was interrupted, and the tree may still hold its breaches. "
                 "Run `sssf recover` to roll them back, or `sssf recover --keep` to keep the tree as it is."
             )
 
     def is_interrupted(self) -> bool:
-        return bool(self.ledger.find(state=OPEN)) and not self.is_busy()
+        return bool(self.unfinished())
 
     def refuse_if_interrupted(self) -> None:
-        """Refuse if a run needs recovery, or is still under way, in which case the lock names it."""
-        if self.ledger.find(state=OPEN):
-            with self.exclusive("a new run"):
+        if self.is_interrupted():
+            # Only the lock itself can say for sure that nobody holds it.
+            with self.beside_runs("a new run"):
                 pass

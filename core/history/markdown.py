@@ -95,6 +95,8 @@ class RunPage:
     def _heading(self) -> Iterator[str]:
         story = self._story
         yield f"## Run {self._code(story['run_id'])} {_STATUSES.get(story['status'], 'ended')}"
+        if story["title"] not in (story["request"] or ""):
+            yield f"**{self._code(story['title'])}**"
         checks = {check["name"]: check["passed"] for phase in self._phases for check in phase["checks"]}
         facts = [
             f"{count(len(self._files), 'file')} changed" if self._files else "no change on record",

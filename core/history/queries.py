@@ -173,13 +173,16 @@ class History:
         self, limit: int = -1, run: str | None = None, text: str = "", everywhere: bool = True, lost: bool = False
     ) -> list[Row]:
         """Newest first. `checkout` is the key of the work tree in which each worked, and `root` where that was."""
-        conditions = [_IS_HERE, "instr(lower(printf('%s %s %s %s', adw_id, adw_name, status, request)), lower(:text))"]
+        conditions = [
+            _IS_HERE,
+            "instr(lower(printf('%s %s %s %s %s', adw_id, adw_name, status, request, title)), lower(:text))",
+        ]
         if run is not None:
             conditions.append("adw_id = :run")
         if lost:
             conditions.append("lost")
         query = (
-            "SELECT adw_id AS run_id, adw_name AS workflow, request, status, engineer, started_at, ended_at,"
+            "SELECT adw_id AS run_id, adw_name AS workflow, title, request, status, engineer, started_at, ended_at,"
             f" total_tokens AS tokens, {_COST} AS cost, ({_MODELS}) AS models,"
             " coalesce(worked_in, :owner) AS checkout, root,"
             f" (SELECT count(*) FROM changes c WHERE c.adw_id = s.adw_id AND {_IS_LOST}) AS lost"
@@ -193,6 +196,7 @@ class History:
             found += _query(source, query, {**values, **self._scope_in(source, everywhere), **owner})
         found.sort(key=lambda row: str(row["started_at"]), reverse=True)
         for row in found:
+            row["title"] = row["title"] or str(row["request"] or "").strip().partition("\n")[0]
             row["models"] = list(dict.fromkeys(str(model) for model in json.loads(row["models"]) if model))
         counts = Counter[str]()
         for row in self._rows("SELECT adw_id, count(*) AS n FROM breaches GROUP BY adw_id"):

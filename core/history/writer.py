@@ -87,6 +87,9 @@ class Trace:
                 self._upsert("checkouts", "adw_id", adw_id=run, worked_in=self.checkout.key, root=self.checkout.root)
             return int(self._one("SELECT coalesce(max(seq), 0) FROM phases WHERE adw_id = ?", run))
 
+    def name_run(self, run: str, title: str) -> None:
+        self._upsert("checkouts", "adw_id", adw_id=run, title=title)
+
     def started_from(self, run: str, checkout: Checkout) -> None:
         """Note which checkout started a run that has its own worktree, for that checkout's `runs` and `last`."""
         self._upsert("checkouts", "adw_id", adw_id=run, started_in=checkout.key)

@@ -190,7 +190,7 @@ class Outbox:
     def flush(self, ids: Sequence[str] = (), everything: bool = False, run: str = "") -> list[Record]:
         """Land the named records, or those of a run, or else the oldest that is queued: all of them or none."""
         workspace = self._workspace
-        with workspace.records_lock(), workspace.exclusive("an outbox flush"):
+        with workspace.records_lock(), workspace.beside_runs("an outbox flush"):
             chosen = self._choose(ids, everything, run)
             journal = Journal(Restorer(str(workspace.root), workspace.store, workspace.algorithm), self._ledger)
             try:

@@ -103,7 +103,7 @@ def recover(workspace: Workspace) -> None:
     """After a kill: a move that was made becomes undoable, and one that was not is rolled back."""
     if not workspace.ledger.find(kind=FastForward.KIND):
         return
-    with workspace.exclusive("a landing"):
+    with workspace.beside_runs("a landing"):
         for move in workspace.ledger.load(FastForward):
             for lock in _lock_files(workspace, move):
                 locks.wait_for(lock, git.locate(str(workspace.root)), str(workspace.root))

@@ -237,7 +237,7 @@ def _move_branch(task: Task, tip: str, head: str, paths: list[str]) -> bool:
         if not where:
             error = fast_forward.move_other_branch(workspace, task, tip, head)
         else:
-            with workspace.exclusive(f"the landing of {task.id}"):
+            with workspace.beside_runs(f"the landing of {task.id}"):
                 if operation := WorkTree(where).operation:
                     raise LandingRefused(RefusalCause.GIT, f"a {operation} is in progress in {where}")
                 if _target_tip(task) != tip:

@@ -133,13 +133,6 @@ def test_a_damaged_snapshot_changes_nothing(repo):
     assert repo.sssf("recover", "--keep").status == 0 and repo.exec("touch other").outcomes == {"other": "removed"}
 
 
-def test_a_second_run_is_refused_naming_the_first(repo):
-    first = repo.start("touch $READY; sleep 100")
-    second = repo.exec("true")
-    first.terminate()
-    assert second.status == 2 and json.loads(first.communicate()[0])["run_id"] in second.err
-
-
 def test_watch_never_reverts_by_itself(repo):
     for number in (signal.SIGTERM, signal.SIGKILL):
         with subprocess.Popen([SSSF, "watch", "--agent", "reader"], cwd=repo.root, stderr=subprocess.PIPE) as watcher:

@@ -115,18 +115,20 @@ def test_a_stopped_app_does_not_leave_the_agent_unwatched(repo):
         screen.shows(b"Summary")
 
 
-def test_a_review_waits_for_a_person_and_a_refused_start_offers_to_attach(repo):
+def test_a_review_waits_for_a_person_and_a_start_that_cannot_share_offers_a_worktree(repo):
     with terminal(repo, "exec $SSSF exec --detach -- touch lib/new.py") as screen:
         assert screen.process.wait(60) == 0
-    wait_for(lambda: live.run_at(repo.root).card.state == "review")
-    with terminal(repo, "exec $SSSF exec -- true") as screen:
-        screen.shows(b"Attach to it?")
+    wait_for(lambda: live.runs_at(repo.root)[0].card.state == "review")
+    with terminal(repo, "exec $SSSF exec --no-witness -- touch lib/other.py") as screen:
+        screen.shows(b"Start in a worktree of its own?")
         screen.type(b"\n")
         screen.shows(b"Ready for you")
         screen.type(b"a")
         screen.shows(b"Summary")
         screen.type(b"q")
         assert screen.process.wait(30) == 0
+    assert not repo.has("lib/other.py") and "sssf/" in repo.git("branch") and repo.sssf("ps", "--json").lines
+    repo.sssf("stop", live.runs_at(repo.root)[0].card.run_id)
 
 
 def test_an_agent_that_removes_sssf_itself_is_still_rolled_back(repo):

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -47,6 +48,9 @@ writes_option = click.option(
     "--writes", multiple=True, metavar="PATTERN", help="What may be written. Repeat it for more."
 )
 
+title_option = click.option(
+    "--title", default="", metavar="TEXT", help="Name the run. The default is its first prompt."
+)
 detach_option = click.option("--detach", is_flag=True, help="Print the run's id and return, while the run goes on.")
 witness_option = click.option(
     "--witness/--no-witness", default=None, help="Have the kernel say what the agent writes, or not. On where it works."
@@ -151,21 +155,21 @@ def perform(request: "RunRequest", headless: bool, as_json: bool, hint: str = ""
         from sssf.tui.launching import open_run
 
         return open_run(handle, hint)
-    except BusyError as error:
-        return _offer_to_attach(error)
+    except BusyError:
+        if request.worktree or not _wants_a_worktree(request):
+            raise
+        return perform(replace(request, worktree=True), headless, as_json)
 
 
-def _offer_to_attach(error: BusyError) -> int:
+def _wants_a_worktree(request: "RunRequest") -> bool:
+    """For a run that cannot share the work tree with those that are there."""
     from sssf.core.api import live
-    from sssf.core.api.host.handle import RunHandle
-    from sssf.tui.launching import open_run
+    from sssf.core.base.protocol.requests import Exec, Workflow
 
-    holder = live.run_at(root())
-    if not holder or not os.isatty(0):
-        raise error
-    if not click.confirm(f"Run {holder.card.run_id} is using this work tree. Attach to it?", default=True, err=True):
-        raise error
-    return open_run(RunHandle.attach(holder.card))
+    if not (isinstance(request, Exec | Workflow) and os.isatty(0) and (present := live.runs_at(root()))):
+        return False
+    problem = f"Run {present[-1].card.run_id} is using this work tree, and runs share one only under the witness."
+    return click.confirm(f"{problem} Start in a worktree of its own?", default=True, err=True)
 
 
 def _perform_here(request: "RunRequest", as_json: bool) -> int:

@@ -129,12 +129,12 @@ def _run_table(found: list["Row"], everywhere: bool) -> Iterator[list[object]]:
     where = ["WORKTREE"] if everywhere else []
     has_models = any(run["models"] for run in found)
     spending = ["MODELS", "COST"] if has_models else []
-    yield ["RUN", "STARTED", "STATUS", "BREACHES", *where, *spending, "WORKFLOW", "REQUEST"]
+    yield ["RUN", "STARTED", "STATUS", "BREACHES", *where, *spending, "WORKFLOW", "TITLE"]
     for run in found:
         status = f"{run['status']}, {run['lost']:,} LOST" if run["lost"] else run["status"]
         where = [Path(run["root"] or "").name] if everywhere else []
         spending = [one_line(", ".join(run["models"]), 40), dollars(run["cost"])] if has_models else []
-        about = [*spending, workflow_name(run["workflow"]), one_line(run["request"], 60)]
+        about = [*spending, workflow_name(run["workflow"]), one_line(run["title"], 60)]
         yield [run["run_id"], local_time(run["started_at"]), status, run["breaches"] or "", *where, *about]
 
 

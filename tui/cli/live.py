@@ -36,9 +36,9 @@ def _find(typed: str) -> "tuple[LiveRun | None, str]":
     run = None
     if typed != live.LAST:
         run = live.named(root, typed) or live.named(None, typed)
-    elif root and (holder := live.run_at(root)) and not holder.card.phase:
-        # It is still taking its snapshot, so the history does not have it yet.
-        run = holder
+    elif root:
+        # One that is still taking its snapshot is not in the history yet.
+        run = next((each for each in reversed(live.runs_at(root)) if not each.card.phase), None)
     if run:
         return run, run.card.run_id
     run_id = common.full_run_id(typed)
@@ -73,7 +73,8 @@ def ps(everywhere: bool, as_json: bool) -> None:
         card = run.card
         age = duration(time.time() - card.started)
         where = card.root if everywhere else os.path.basename(card.root)
-        rows.append((card.run_id, card.state, age, run.branch or "-", _marks(run), where, one_line(card.title, 50)))
+        state = card.needs or card.state
+        rows.append((card.run_id, state, age, run.branch or "-", _marks(run), where, one_line(card.title, 50)))
     console.say_table(rows)
 
 
@@ -81,9 +82,7 @@ def _only_live_run() -> "LiveRun":
     from sssf.core.api import live
 
     root = common.root()
-    if holder := live.run_at(root):
-        return holder
-    runs = live.live_runs(root)
+    runs = live.runs_at(root) or live.live_runs(root)
     if not runs:
         raise UsageError("no run is live in this repository. `sssf ps --all` lists those elsewhere.")
     if len(runs) > 1:

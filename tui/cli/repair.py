@@ -155,20 +155,21 @@ def recover(run_id: str, keep: bool, yes: bool, config_file: Path | None, as_jso
         return agreed
 
     root = common.root()
-    report = repair.recover(root, confirm, keep, run_id)
+    reports = repair.recover(root, confirm, keep, run_id)
     if as_json:
-        console.say_json((report or RunReport("", Status.SUCCESS)).json())
-    if not report:
+        console.say_json(*(report.json() for report in reports or [RunReport("", Status.SUCCESS)]))
+    if not reports:
         console.say(f"Nothing was interrupted {'there' if run_id else 'here'}.", err=True)
         for task in repair.interrupted_tasks(root):
             console.say(visible(f"Task {task} was, in its worktree: run `sssf recover {task}`."), err=True)
-        return
-    for phase in report.phases:
-        Headless().phase_ended(phase)
-        for warning in phase.warnings:
-            console.say(visible(f"sssf: warning: {warning}"), err=True, colour="yellow")
-    console.say(f"sssf: recovered run {report.run_id}" if report.run_id else "sssf: recovered", err=True)
-    sys.exit(3 if any(c.breach and c.outcome == "not_restored" for p in report.phases for c in p.changes) else 0)
+    for report in reports:
+        for phase in report.phases:
+            Headless().phase_ended(phase)
+            for warning in phase.warnings:
+                console.say(visible(f"sssf: warning: {warning}"), err=True, colour="yellow")
+        console.say(f"sssf: recovered run {report.run_id}" if report.run_id else "sssf: recovered", err=True)
+    changes = (change for report in reports for phase in report.phases for change in phase.changes)
+    sys.exit(3 if any(change.breach and change.outcome == "not_restored" for change in changes) else 0)
 
 
 @click.command()

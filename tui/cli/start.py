@@ -35,6 +35,7 @@ class _TakesACommand(click.Command):
 @click.option("--timeout", type=click.FloatRange(0, 1e9), metavar="S", help="End the command after S seconds.")
 @click.option("--outbox", is_flag=True, help="Work in a throwaway copy, and queue the writes.")
 @click.option("--on-breach", type=click.Choice(["fail", "stop", "pause", "revert"]), help="What a breach sets off.")
+@common.title_option
 @worktree_options
 @common.fence_option
 @common.witness_option
@@ -49,6 +50,7 @@ def exec_command(
     timeout: float | None,
     outbox: bool,
     on_breach: str | None,
+    title: str,
     worktree: bool,
     with_changes: bool,
     fence: bool | None,
@@ -78,6 +80,7 @@ def exec_command(
     request = Exec(
         command=command,
         agent=choice,
+        title=title.strip(),
         worktree=worktree,
         with_changes=with_changes,
         fence=fence,
@@ -96,6 +99,7 @@ def exec_command(
 @click.option("--model", default="", metavar="NAME", help="The model for every agent of the run.")
 @click.option("--id", "--adw-id", "run_id", default="", metavar="RUN", help="Join this run, or give a new one this id.")
 @click.option("--base", default="", metavar="REF", help="What a `changes` phase compares with.")
+@common.title_option
 @worktree_options
 @common.fence_option
 @common.witness_option
@@ -108,6 +112,7 @@ def run(
     model: str,
     run_id: str,
     base: str,
+    title: str,
     worktree: bool,
     with_changes: bool,
     fence: bool | None,
@@ -127,6 +132,7 @@ def run(
         model=model.strip(),
         run_id=run_id,
         base=base,
+        title=title.strip(),
         worktree=worktree,
         with_changes=with_changes,
         fence=fence,
@@ -162,18 +168,22 @@ def resume(
 @common.agent_option
 @common.writes_option
 @_may_commit_option
+@common.title_option
 @common.run_options
 def watch(
     agent: str,
     writes: tuple[str, ...],
     may_commit: bool | None,
+    title: str,
     config_file: Path | None,
     as_json: bool,
     headless: bool,
 ) -> None:
     """Guard an interactive agent in another terminal. Nothing is reverted but by a key."""
     request = Watch(
-        agent=AgentChoice(name=agent, writes=writes, may_commit=may_commit), config_file=common.config_path(config_file)
+        agent=AgentChoice(name=agent, writes=writes, may_commit=may_commit),
+        title=title.strip(),
+        config_file=common.config_path(config_file),
     )
     common.launch(request, headless, as_json)
 
@@ -182,12 +192,17 @@ def watch(
 @click.option(
     "--grant", required=True, metavar="NAME", shell_complete=common.complete_grant, help="A grant of the config."
 )
+@common.title_option
 @common.run_options
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def rehearse(grant: str, config_file: Path | None, as_json: bool, headless: bool, command: tuple[str, ...]) -> None:
+def rehearse(
+    grant: str, title: str, config_file: Path | None, as_json: bool, headless: bool, command: tuple[str, ...]
+) -> None:
     """Run a command in the sandbox, and report what it would have changed."""
     common.launch(
-        Rehearse(grant=grant, command=command, config_file=common.config_path(config_file)), headless, as_json
+        Rehearse(grant=grant, command=command, title=title.strip(), config_file=common.config_path(config_file)),
+        headless,
+        as_json,
     )
 
 

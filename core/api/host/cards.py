@@ -98,6 +98,6 @@ def live_cards() -> list[Card]:
     return sorted(cards, key=lambda card: card.started)
 
 
-def card_at(root: Path) -> Card | None:
-    """The card of the run that holds this work tree."""
-    return next((card for card in live_cards() if card.root == str(root)), None)
+def cards_at(root: Path) -> list[Card]:
+    """Those of the runs in this work tree, oldest first."""
+    return [card for card in live_cards() if card.root == str(root)]

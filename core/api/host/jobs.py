@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sssf.core.api.host.cards import card_at
+from sssf.core.api.host.cards import cards_at
 from sssf.core.base.errors import BusyError, RefusedError, UsageError
 from sssf.core.base.protocol import requests
 from sssf.core.base.protocol.events import Noticed, Operator
@@ -44,10 +44,12 @@ def job_for(request: RunRequest) -> Job:
             config = Config.load(root, Path(request.config_file) if request.config_file else None)
             return _perform(request, replace(config, fence=request.fence, witness=request.witness), operator, controls)
         except BusyError as error:
-            if holder := card_at(root):
-                advice = f"`sssf attach {holder.run_id}` opens it, and `sssf stop {holder.run_id}` ends it."
+            if holders := cards_at(root):
+                run, pid = holders[-1].run_id, holders[-1].pid
                 raise BusyError(
-                    f"run {holder.run_id} (process {holder.pid}) is using this work tree. {advice}"
+                    f"run {run} (process {pid}) is using this work tree, and runs share one only under the witness. "
+                    f"`--worktree` starts yours in another. `sssf attach {run}` opens that run, and `sssf stop {run}` "
+                    "ends it."
                 ) from error
             raise
 
@@ -58,7 +60,7 @@ def _perform(request: RunRequest, config: Config, operator: Operator, controls: 
     for warning in config.brief_warnings:
         operator.notify(Noticed(warning, "warning"))
     with serving_proposals(config):
-        return _job(request, config, operator)(operator, controls)
+        return _job(request, replace(config, title=request.title), operator)(operator, controls)
 
 
 def _job(request: RunRequest, config: Config, operator: Operator) -> Job:

@@ -1,10 +1,10 @@
-"""Changing a work tree: directly under its lock or, while a run holds that, by asking the run."""
+"""Changing a work tree: directly under its lock or, while runs hold that, by asking one of them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from sssf.core.api.host.cards import card_at
+from sssf.core.api.host.cards import cards_at
 from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.model.entry import Delta
@@ -15,17 +15,20 @@ from sssf.core.guard.journal import Action
 from sssf.core.store.tree.restore import Failures
 
 
+def _ask(handle: RunHandle, command: Command) -> Done:
+    reply = handle.send(command, any_phase=True)
+    if isinstance(reply, Refused):
+        raise RefusedError(reply.reason)
+    assert isinstance(reply, Done)
+    return reply
+
+
 @dataclass(frozen=True)
 class _WriterThroughRun:
-    handle: RunHandle
-    yours: bool
+    """`handles` are the live runs', by id. The one that a plan is about carries it out, or else any."""
 
-    def ask(self, command: Command) -> Done:
-        reply = self.handle.send(command, any_phase=True)
-        if isinstance(reply, Refused):
-            raise RefusedError(reply.reason)
-        assert isinstance(reply, Done)
-        return reply
+    handles: dict[str, RunHandle]
+    yours: bool
 
     def apply(self, action: Action, steps: list[Delta]) -> Failures:
         repair = Repair(
@@ -37,7 +40,8 @@ class _WriterThroughRun:
             steps=tuple(steps),
             yours=self.yours,
         )
-        failures = self.ask(repair).failures
+        handle = self.handles.get(action.run) or next(iter(self.handles.values()))
+        failures = _ask(handle, repair).failures
         action.steps = [step for step in steps if step.key not in failures]
         return failures
 
@@ -45,11 +49,12 @@ class _WriterThroughRun:
 @contextmanager
 def writer_for(workspace: Workspace, holder: str, yours: bool = False) -> Iterator[TreeWriter]:
     """With `yours`, a live run takes the result as the person's own edit, even if the plan is about its own phase."""
-    if not (card := card_at(workspace.root)):
+    if not (cards := cards_at(workspace.root)):
         with direct_writer(workspace, holder) as writer:
             yield writer
         return
-    with RunHandle.attach(card) as handle:
-        through_the_run = _WriterThroughRun(handle, yours)
-        through_the_run.ask(Order.SAVE)
-        yield through_the_run
+    with ExitStack() as stack:
+        handles = {card.run_id: stack.enter_context(RunHandle.attach(card)) for card in cards}
+        for handle in handles.values():
+            _ask(handle, Order.SAVE)
+        yield _WriterThroughRun(handles, yours)

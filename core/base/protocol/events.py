@@ -40,6 +40,11 @@ class RunStarted(Event):
 
 
 @dataclass(frozen=True)
+class RunNamed(Event):
+    title: str
+
+
+@dataclass(frozen=True)
 class SnapshotAdvanced(Event):
     KEEP = Keep.LATEST
     done: int

@@ -116,6 +116,7 @@ class RunReport:
     witness: bool = False
     # The same, where the run was ended between two phases.
     needs_person: str = ""
+    title: str = ""
 
     @property
     def exit_status(self) -> int:
@@ -131,6 +132,7 @@ class RunReport:
         report = {
             "version": VERSION,
             "run_id": self.run_id,
+            "title": storable(self.title),
             "status": self.status,
             "witness": self.witness,
             "phases": [phase.json() for phase in self.phases],

@@ -13,6 +13,7 @@ class RunRequest:
 
     folder: str = field(default_factory=os.getcwd)
     config_file: str | None = None
+    title: str = ""
     # Whether the kernel confines the agent. None leaves that to the config.
     fence: bool | None = None
     witness: bool | None = None

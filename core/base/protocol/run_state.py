@@ -124,6 +124,8 @@ class RunState:
                 self.root = event.root
                 self.config_file = event.config_file
                 self.store = event.store
+            case events.RunNamed(title):
+                self.title = title
             case SnapshotAdvanced():
                 self.snapshot = event
             case PhaseStarted():

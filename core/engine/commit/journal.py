@@ -171,9 +171,9 @@ def put_back_shelved_work(guard: Guard, run: str, phase: str) -> None:
     reverting.revert(guard, was_shelved, Action("revert", run, phase), "sssf")
 
 
-def settle_after_crash(workspace: Workspace, guard: Guard | None, rolling_back: bool) -> None:
+def settle_after_crash(workspace: Workspace, run: str, guard: Guard | None, rolling_back: bool) -> None:
     """Settle the commits that a crash left. Call once the run's processes and half-made actions are dealt with."""
-    for pending in workspace.ledger.load(PendingCommit):
+    for pending in workspace.ledger.load(PendingCommit, run=run):
         if guard and rolling_back:
             guard.scanner.git.clear_stale_locks()
         CommitJournal(workspace, pending).settle(after_crash=True, may_undo=rolling_back)

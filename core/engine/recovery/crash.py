@@ -13,6 +13,7 @@ from sssf.core.engine.closing import settle_tree, work_in, write_down
 from sssf.core.engine.commit.journal import settle_after_crash
 from sssf.core.engine.copies import remove_tree
 from sssf.core.engine.live.checkpointer import Checkpointer
+from sssf.core.engine.live.neighbours import Neighbours
 from sssf.core.engine.outcome import Ending, outcome_of
 from sssf.core.engine.witnessing import evidence_folder
 from sssf.core.engine.workspace import Workspace
@@ -33,44 +34,53 @@ from sssf.core.store.tree.watcher import Watcher
 Confirm = Callable[[list[str], list[Change]], bool]
 
 
-def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> RunReport | None:
-    """None if nothing was interrupted. The boundary is the one that the run began with, whatever the config says."""
+def recover(workspace: Workspace, confirm: Confirm, keep: bool = False) -> list[RunReport]:
+    """One report for each run that was interrupted, judged by the boundary that it began with."""
+    holder = "a recovery"
+    with workspace.beside_runs(holder, recovering=True), closing(workspace.open_trace()) as trace:
+        unfinished = workspace.unfinished(holder)
+        runs = dict.fromkeys(stored.run for stored in unfinished)
+        return [_recover_run(workspace, trace, run, confirm, keep) for run in runs]
+
+
+def _recover_run(workspace: Workspace, trace: Trace, run_id: str, confirm: Confirm, keep: bool) -> RunReport:
     ledger = workspace.ledger
-    with workspace.exclusive("a recovery", recovering=True), closing(workspace.open_trace()) as trace:
-        if not (unfinished := ledger.find(state=OPEN)):
-            return None
-        report = RunReport(unfinished[0].run, Status.INTERRUPTED)
-        trace.secrets = secret_files.known_to(ledger, report.run_id)
-        record = next(iter(ledger.load(PhaseRecord, state=OPEN)), None)
-        if record and record.processes and (survivors := record.processes.end()):
-            raise RefusedError(f"process {', '.join(map(str, survivors))} of run {record.run} cannot be ended")
-        guard = _guard(workspace, record, keep) if record else None
-        half_done = actions(ledger, state=OPEN)
-        breaches = guard.breaches if guard and record and not record.watching else []
-        paths = [path for action in half_done for path in action.paths]
-        rolling_back = not keep and (not (paths or breaches) or confirm(paths, breaches))
-        for action in half_done:
-            journal = Journal(Restorer(str(workspace.root), workspace.store, action.algorithm), ledger)
-            if rolling_back:
-                journal.finish(action)
-            else:
-                journal.abandon(action)
-        settle_after_crash(workspace, guard, rolling_back)
-        run = ledger.get(RunRecord, report.run_id)
-        if record:
-            phase = _close_phase(workspace, trace, record, guard, rolling_back and not record.watching)
-            report.phases.append(phase)
-            if run:
-                run.provisional += work_in(phase.changes)
-        if report.run_id:
-            remove_tree(evidence_folder(workspace, report.run_id))
-        if run and ledger.find(kind="run", id=run.id, state=OPEN):
-            trace.end_run(run.id, Status.INTERRUPTED)
-            ledger.save(run, CLOSED)
-            if run.mirror:
-                with suppress(StoreError):
-                    mirror.update(trace, Path(run.mirror), run.id)
-        return report
+    report = RunReport(run_id, Status.INTERRUPTED)
+    trace.secrets = secret_files.known_to(ledger, run_id)
+    record = next(iter(ledger.load(PhaseRecord, run=run_id, state=OPEN)), None)
+    if record and record.processes and (survivors := record.processes.end()):
+        raise RefusedError(f"process {', '.join(map(str, survivors))} of run {record.run} cannot be ended")
+    guard = _guard(workspace, record, keep) if record else None
+    if guard and record:
+        neighbours = Neighbours(workspace, record, guard, lambda warning: None)
+        neighbours.look()
+        neighbours.close()
+    half_done = actions(ledger, run=run_id, state=OPEN)
+    breaches = guard.breaches if guard and record and not record.watching else []
+    paths = [path for action in half_done for path in action.paths]
+    rolling_back = not keep and (not (paths or breaches) or confirm(paths, breaches))
+    for action in half_done:
+        journal = Journal(Restorer(str(workspace.root), workspace.store, action.algorithm), ledger)
+        if rolling_back:
+            journal.finish(action)
+        else:
+            journal.abandon(action)
+    settle_after_crash(workspace, run_id, guard, rolling_back)
+    run = ledger.get(RunRecord, run_id)
+    if record:
+        phase = _close_phase(workspace, trace, record, guard, rolling_back and not record.watching)
+        report.phases.append(phase)
+        if run:
+            run.provisional += work_in(phase.changes)
+    if run_id:
+        remove_tree(evidence_folder(workspace, run_id))
+    if run and ledger.find(kind="run", id=run.id, state=OPEN):
+        trace.end_run(run.id, Status.INTERRUPTED)
+        ledger.save(run, CLOSED)
+        if run.mirror:
+            with suppress(StoreError):
+                mirror.update(trace, Path(run.mirror), run.id)
+    return report
 
 
 def _guard(workspace: Workspace, record: PhaseRecord, keep: bool) -> Guard | None:

@@ -49,6 +49,8 @@ class RunRecord(Document):
     id: str
     workflow: str = ""
     request: str = ""
+    # `--title`, or a conversation's first prompt.
+    title: str = ""
     agent: str = ""
     base: str = ""
     steps: list[str] = field(default_factory=list)

@@ -43,7 +43,7 @@ class StateFolder:
         return Archive(self.state / "snapshots.db", self.store)
 
     def is_busy(self) -> bool:
-        return bool(locks.holder_of(self.state))
+        return bool(locks.holders_of(self.state))
 
     def records_lock(self) -> AbstractContextManager[None]:
         """A short lock that is waited for. It orders outbox commands, and keeps clean-up away from them."""

@@ -31,7 +31,8 @@ def commit_work(context: StepContext, step: CommitStep, message: str) -> Fields:
     _check_again(context, step)
     work = list(record.uncommitted)
     subject = Message.subject_from(record.request, run.secrets, 60)
-    message = message or record.commit_message or f"sssf({run.id}): {subject}"
+    titled = f"{record.title}\n\n{record.commit_message}".strip()
+    message = message or titled or f"sssf({run.id}): {subject}"
     spec = context.code_spec(step, "git")
     boundary = replace(spec.boundary, may_commit=True, accepted=tuple({delta.path for delta in work}))
     refusals: list[str] = []

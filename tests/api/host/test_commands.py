@@ -22,7 +22,7 @@ def test_a_detached_run_is_listed_then_waited_for_and_the_policy_decides(repo, t
     assert [row[key] for key in ("run_id", "state", "root", "branch")] == [run, "running", str(repo.root), "main"]
     other = Repo.create(tmp_path / "other")
     assert other.sssf("ps", "--json").lines == [] and run in other.sssf("ps", "--all").out
-    refused = repo.exec("true")
+    refused = repo.exec("true", "reader", "--no-witness")
     assert refused.status == 2 and f"sssf attach {run}" in refused.err
     waiting = subprocess.Popen([SSSF, "wait", run[:4], "--json"], cwd=repo.root, stdout=subprocess.PIPE, text=True)
     go(repo)

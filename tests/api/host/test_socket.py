@@ -28,13 +28,13 @@ def framed(data):
 
 
 def connected(repo):
-    return closing(sockets.connect(live.run_at(repo.root).card.socket))
+    return closing(sockets.connect(live.runs_at(repo.root)[0].card.socket))
 
 
 def test_it_is_private_and_works_under_a_long_state_path(repo, tmp_path, monkeypatch):
     monkeypatch.setenv("SSSF_STATE_DIR", str(tmp_path / ("long " * 30) / ("état " * 30)))
     with executing(repo, HOLD) as run, attached(repo) as second:
-        socket = live.run_at(repo.root).card.socket
+        socket = live.runs_at(repo.root)[0].card.socket
         assert [stat.S_IMODE(path.stat().st_mode) for path in (socket, socket.parent)] == [0o600, 0o700]
         assert until(second, lambda state: state.run_id) == run.state.run_id
     wait_for(lambda: not list(socket.parent.iterdir()))
@@ -68,8 +68,8 @@ def test_another_version_of_sssf_cannot_attach_but_can_stop_the_run(repo, monkey
         with attached(repo) as newer:
             reason = newer.send(Order.STOP).reason
         assert "another version of sssf" in reason and "sssf stop" in reason
-        live.stop(live.run_at(repo.root))
-        assert not live.run_at(repo.root) and until(run, lambda state: state.report)
+        live.stop(live.runs_at(repo.root)[0])
+        assert not live.runs_at(repo.root) and until(run, lambda state: state.report)
 
 
 def test_a_client_that_never_reads_does_not_leave_the_agent_unwatched(repo):
@@ -97,7 +97,7 @@ def test_an_agent_cannot_steer_its_own_run(repo, wrapper):
 from pathlib import Path
 from sssf.core.api import live, runs
 from sssf.core.base.protocol.commands import Order
-print(runs.RunHandle.attach(live.run_at(Path.cwd()).card).send(Order.REVERT_ALL, any_phase=True))
+print(runs.RunHandle.attach(live.runs_at(Path.cwd())[0].card).send(Order.REVERT_ALL, any_phase=True))
 """
     repo.write("../steer.py", steer)
     script = f"""touch top
@@ -114,4 +114,4 @@ def test_a_command_typed_by_an_agent_cli_in_another_terminal_is_refused(repo, mo
     monkeypatch.delenv("CLAUDECODE", raising=False)
     with executing(repo, HOLD) as run:
         refused = repo.sssf("stop", run.state.run_id, env={"CLAUDECODE": "1"})
-        assert refused.status == 1 and "an agent may not" in refused.err and live.run_at(repo.root)
+        assert refused.status == 1 and "an agent may not" in refused.err and live.runs_at(repo.root)

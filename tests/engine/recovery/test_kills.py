@@ -108,7 +108,7 @@ def test_no_work_is_lost_when_the_app_the_run_or_both_die(tmp_path, number):
         assert (tmp_path / "tally.killed").exists()
         if victim == "run":
             assert "sssf recover" in window.text
-        wait_for(lambda: not live.run_at(repo.root))
+        wait_for(lambda: not live.runs_at(repo.root))
     if victim == "app":
         assert repo.everything() == before and repo.sssf("wait", "last").status == 3
     assert_nothing_is_lost(repo, before, number)

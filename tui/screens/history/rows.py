@@ -87,7 +87,7 @@ def _draw_run(run: Row, palette: Palette, width: int) -> Text:
         right = joined(right, (" running", style("accent")))
     if run["lost"]:
         right = joined(right, _lost(palette))
-    return spread(joined(_mark(run, palette), when, name, one_line(run["request"])), right, width)
+    return spread(joined(_mark(run, palette), when, name, one_line(run["title"])), right, width)
 
 
 def draw_item(item: Item, palette: Palette, width: int) -> Text:
@@ -166,7 +166,7 @@ def _of_run(run: Row, history: History) -> list[Item]:
         phase |= of_phase(history, run_id, key, envelopes.get(key, []))
         head = (phase["name"], phase["agent"], phase["status"], dollars(phase["cost"]))
         words = [("  ".join(str(part) for part in head if part), "text")]
-        words.append((f"Run {run_id}: {one_line(run['request'], 500)}", "muted"))
+        words.append((f"Run {run_id}: {one_line(run['title'], 500)}", "muted"))
         words += [*story.said_in(phase), *story.decided_in(phase)][:_MOST_LINES]
         start, end = (seconds_between(run["started_at"], phase[edge]) / total for edge in ("started_at", "ended_at"))
         paths = sorted(history.changes(key), key=lambda path: not path.is_lost)

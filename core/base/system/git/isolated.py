@@ -102,6 +102,9 @@ def make_bare(folder: Path, algorithm: str) -> None:
     """The least that git accepts as a repository. HEAD comes last, since it marks the folder as complete."""
     for name in ("objects/info", "objects/pack", "refs"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    extension = f"[extensions]\nobjectformat = {algorithm}\n"
-    (folder / "config").write_text(f"[core]\nrepositoryformatversion = 1\n{extension}")
-    (folder / "HEAD").write_text("ref: refs/heads/main\n")
+    config = f"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {algorithm}\n"
+    for name, text in (("config", config), ("HEAD", "ref: refs/heads/main\n")):
+        # Another run may be making it too, and reading it already.
+        draft = folder / f"{name}.{os.getpid()}"
+        draft.write_text(text)
+        draft.replace(folder / name)
