@@ -95,6 +95,9 @@ ACTIONS = (
     _action("unmask", "M", "Show or hide the diff of a secret file", (RUN, OUTBOX, TIMELINE)),
     _action("more_context", "+ =", "Show more context", (RUN, OUTBOX, TIMELINE)),
     _action("less_context", "-", "Show less context", (RUN, OUTBOX, TIMELINE)),
+    _action(
+        "take_back_call", "x", "Take back what this tool call wrote, and keep the later ones", TIMELINE, "call back"
+    ),
     _action("restore_file", "r", "Take the selected file back to this checkpoint", TIMELINE, "file back"),
     _action("restore_tree", "R", "Take the whole tree back to this checkpoint", TIMELINE, "tree back"),
     _action("to_now", "t", "Show the change from this checkpoint to now, or in it", TIMELINE, "to now"),

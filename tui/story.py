@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sssf.core.api.history import Row, workflow_name
 from sssf.core.base.text import count, visible
 from sssf.tui import console
-from sssf.tui.wording import LETTERS, dollars, duration, local_time, one_line, seconds_between
+from sssf.tui.wording import AUTHORS, LETTERS, dollars, duration, local_time, one_line, origin_lines, seconds_between
 
 # Each line with its ink: text, muted, good, warning or breach.
 Words = Iterator[tuple[str, str]]
@@ -63,9 +63,7 @@ def decided_in(phase: Row) -> Words:
         if decision["path"]:
             paths.append(decision["path"])
     for (_, action, actor), paths in together.items():
-        named = ", ".join(paths[:_MOST_NAMED])
-        if len(paths) > _MOST_NAMED:
-            named += f" and {len(paths) - _MOST_NAMED:,} more"
+        named = _named(paths)
         verb = _DONE.get(action, action.replace("_", " ").capitalize())
         yield f"{verb} {named}, by {actor}" if named else f"{verb} by {actor}", "text"
     for warning in phase["warnings"]:
@@ -83,12 +81,33 @@ def _fate(change: Row) -> str:
         words.append(f"({change['note']})")
     elif change["discarded_work"] and not change["lost"]:
         words.append("(the loss was meant)" if change["outcome"] == "waived" else "(was LOST, and is back)")
+    if change["author"] != "agent":
+        words.append(f"({AUTHORS[change['author']]})")
     return " ".join(words)
 
 
 def _counts(change: Row) -> str:
     sides = (("+", change["added"]), ("-", change["removed"]))
     return " ".join(f"{sign}{number:,}" for sign, number in sides if number)
+
+
+def _origins(changes: list[Row]) -> Words:
+    """Each prompt, with the tool calls and programs that answered it, and the paths that those changed."""
+    by_prompt: dict[str, dict[tuple[str, ...], list[str]]] = {}
+    for change in changes:
+        for write in change["writes"] or [change]:
+            if change["author"] != "other" and (lines := tuple(origin_lines({**write, "prompt": ""}))):
+                by_prompt.setdefault(write["prompt"] or "", {}).setdefault(lines, []).append(change["path"])
+    for prompt, by_program in by_prompt.items():
+        yield f"What wrote them, for the prompt: {one_line(prompt)}" if prompt else "What wrote them:", "text"
+        for lines, paths in by_program.items():
+            yield f"  {_named(paths)}", "text"
+            yield from ((f"    {line}", "muted") for line in lines)
+
+
+def _named(paths: list[str]) -> str:
+    more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
+    return ", ".join(paths[:_MOST_NAMED]) + more
 
 
 def _say(words: Words) -> None:
@@ -127,6 +146,7 @@ def _tell_phase(phase: Row, output: str) -> None:
     console.say_table(((LETTERS.get(c["change"], " "), c["path"], _counts(c), _fate(c)) for c in listed), "  ")
     if len(others) > _MOST_CHANGES:
         console.say(f"  and {count(len(others) - _MOST_CHANGES, 'more change')}, which --json lists")
+    _say(_origins(listed))
     _say(decided_in(phase))
     if text := phase.get(output, "").rstrip("\n"):
         console.say(text if output == "output" else "\n".join(f"  | {line}".rstrip() for line in text.split("\n")))

@@ -1,11 +1,13 @@
 """Times, sums and outcomes, as the app and the command line both put them."""
 
+from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sssf.core.base.model.change import Change
 
+AUTHORS = {"agent": "", "other": "not the agent's", "unsure": "unsure whose"}
 LETTERS = {"added": "A", "modified": "M", "deleted": "D"}
 
 
@@ -16,6 +18,22 @@ def fate(change: "Change") -> str:
         return f"{words} BREACH" if change.breach else words
     words = f"{change.outcome} BREACH" if change.breach else str(change.outcome)
     return f"{words}, your work is back" if change.lost and change.is_reverted else words
+
+
+def origin_lines(origin: Mapping[str, Any], longest: int = 200) -> list[str]:
+    """The prompt, the tool call and the program that made a change, as far as they are known."""
+    names = {"prompt": "prompt:   ", "tool_call": "tool call:", "command": "program:  "}
+    return [f"{name} {one_line(origin[key], longest)}" for key, name in names.items() if origin[key]]
+
+
+def origins_in(change: Mapping[str, Any]) -> list[str]:
+    """Of each write to a file in one phase. A prompt is given once, above all that answered it."""
+    lines = []
+    prompt = ""
+    for write in change["writes"] or [change]:
+        lines += origin_lines(write if write["prompt"] != prompt else {**write, "prompt": ""})
+        prompt = write["prompt"]
+    return lines
 
 
 def moment(text: object) -> datetime | None:

@@ -1,16 +1,21 @@
 """A run's timeline: its checkpoints, what changed between them, and going back to one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sssf.core.base.errors import UsageError
-from sssf.core.base.model.change import Change
-from sssf.core.base.model.entry import Delta, Kind, compose
+from sssf.core.base.model.change import Author, Change
+from sssf.core.base.model.entry import Delta, Kind, compose, same
+from sssf.core.base.model.origin import Origin
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.policy.patterns import PatternSet
 from sssf.core.base.text import decode, storable
 from sssf.core.engine import secret_files
+from sssf.core.engine.provenance import Write, origins_of_lines, writes_in
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.checkpoints import Checkpoint, Moment, between, checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord, RunRecord
@@ -20,14 +25,11 @@ from sssf.core.store.tree.store import Store
 if TYPE_CHECKING:
     from sssf.core.engine.recovery.plans import Confirm, Plan
 
-__all__ = ["Checkpoint", "Moment", "Patch", "Rewound", "Timeline", "checkpoint_json"]
+__all__ = ["Checkpoint", "Moment", "Patch", "Rewound", "Timeline"]
 
 _OVERLAP = 1 << 14
-# A prompt or a call is a checkpoint of the tree before it. What it did ends at the next one of these.
-_ENDS = {
-    Moment.PROMPT: (Moment.PROMPT, Moment.TURN, Moment.END),
-    Moment.TOOL: (Moment.TOOL, Moment.PROMPT, Moment.TURN, Moment.END),
-}
+# A prompt is a checkpoint of the tree before it. What it led to ends at the next one of these.
+_ENDS_A_TURN = (Moment.PROMPT, Moment.TURN, Moment.END)
 
 
 class Patch(NamedTuple):
@@ -49,18 +51,6 @@ class Rewound(NamedTuple):
         failed = [step for step in plan.listed if step.key in plan.failures]
         problems = [f"{step.path} was not restored: {plan.failures[step.key]}" for step in failed]
         return cls(plan.action.id, len(plan.listed) - len(failed), problems + plan.notes)
-
-
-def checkpoint_json(checkpoint: Checkpoint) -> dict[str, Any]:
-    return {
-        "id": str(checkpoint.number),
-        "run_id": checkpoint.run,
-        "phase": checkpoint.phase,
-        "at": checkpoint.at,
-        "kind": checkpoint.moment,
-        "label": storable(checkpoint.label),
-        "paths": [storable(path) for path in checkpoint.paths],
-    }
 
 
 class Timeline:
@@ -96,15 +86,97 @@ class Timeline:
         return int(word)
 
     def touching(self, pattern: str) -> list[Checkpoint]:
+        """Those at which a matching path has a new version, and the calls that wrote one."""
         try:
             matches = PatternSet([pattern]).matches
         except ValueError as error:
             raise UsageError(f"--path: {error}") from error
-        return [each for each in self.checkpoints if any(map(matches, each.paths))]
+        return [each for each in self.checkpoints if any(map(matches, [*each.paths, *self.wrote(each.number)]))]
 
     def versions(self, path: str) -> list[int]:
         """The checkpoints at which this file has a new version."""
         return [each.number for each in self.checkpoints if any(step.path == path for step in each.steps)]
+
+    @cached_property
+    def _writes(self) -> list[Write]:
+        origins: dict[Origin, Origin] = {}
+        found = []
+        for write in writes_in(self.checkpoints, self.store):
+            origin = replace(write.origin, command="") if write.delta.path in self._secret else write.origin
+            if origin not in origins:
+                origins[origin] = origin.masked(self.secrets.hide_with_lookalikes)
+            found.append(write._replace(origin=origins[origin]))
+        return found
+
+    @cached_property
+    def _writes_by_maker(self) -> dict[int, list[Write]]:
+        """By the checkpoint of their tool call, or, if they have none, by their own."""
+        found: dict[int, list[Write]] = {}
+        for write in self._writes:
+            for number in write.calls or [write.number]:
+                found.setdefault(number, []).append(write)
+        return found
+
+    @cached_property
+    def _writes_by_checkpoint(self) -> dict[int, list[Write]]:
+        return {number: list(writes) for number, writes in groupby(self._writes, lambda write: write.number)}
+
+    def _of_call(self, number: int) -> list[Write]:
+        """Where there are no hooks to tell of calls, a checkpoint's own news stands for one."""
+        writes = self._writes_by_maker.get(number, [])
+        return [write for write in writes if write.calls] if self._is_call(number) else writes
+
+    def _is_call(self, number: int) -> bool:
+        return self.checkpoints[number - 1].moment is Moment.TOOL
+
+    def wrote(self, number: int) -> list[str]:
+        """The files that this call changed."""
+        return sorted({write.delta.path for write in self._of_call(number) if not write.delta.is_folder})
+
+    def origins_of(self, number: int) -> list[Origin]:
+        """Of what this call changed."""
+        return list(dict.fromkeys(write.origin for write in self._of_call(number)))
+
+    def unclaimed_at(self, number: int) -> dict[str, Author]:
+        """The files that are new at this checkpoint, and that no row of the log is said to have written."""
+        authors = dict.fromkeys(self.checkpoints[number - 1].paths, Author.OTHER)
+        for write in self._writes_by_checkpoint.get(number, ()):
+            if write.calls or not self._is_call(number):
+                authors.pop(write.delta.path, None)
+            elif write.delta.path in authors:
+                authors[write.delta.path] = write.origin.author
+        return authors
+
+    def origins_at(self, number: int) -> list[Origin]:
+        """Of what is new at this checkpoint."""
+        return list(dict.fromkeys(write.origin for write in self._writes_by_checkpoint.get(number, ())))
+
+    def origin_of(self, delta: Delta) -> Origin | None:
+        """What last gave a file this version."""
+        writes = (write for write in reversed(self._writes) if write.delta.path == delta.path)
+        return next((write.origin for write in writes if same(write.delta.after, delta.after)), None)
+
+    def origins_of_lines(self, path: str, content: bytes, only_last_phase: bool = False) -> list[Origin | None]:
+        """`content` is the file after all that the run wrote to it."""
+        starts = (each.number for each in self.checkpoints if each.moment is Moment.START)
+        first = max(starts, default=0) if only_last_phase else 0
+        writes = [write for write in self._writes if write.delta.path == path and write.number > first]
+        return origins_of_lines(writes, content, self.store)
+
+    def json(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        origins = self.origins_of(checkpoint.number)
+        return {
+            "id": str(checkpoint.number),
+            "run_id": checkpoint.run,
+            "phase": checkpoint.phase,
+            "at": checkpoint.at,
+            "kind": checkpoint.moment,
+            "label": storable(checkpoint.label),
+            "paths": [storable(path) for path in checkpoint.paths],
+            "wrote": [storable(path) for path in self.wrote(checkpoint.number)],
+            "prompt": next((origin.prompt for origin in origins if origin.prompt), None),
+            "commands": list(dict.fromkeys(origin.command for origin in origins if origin.command)),
+        }
 
     def _change(self, delta: Delta, place: str = "") -> Change:
         rule = Rule.IGNORED if delta.path in self._ignored else Rule.WRITES
@@ -121,10 +193,12 @@ class Timeline:
 
     def changes_in(self, number: int) -> list[Change]:
         """What a prompt's turn or a call went on to change; for any other checkpoint, what is new at it."""
-        if not (ends := _ENDS.get(self.checkpoints[number - 1].moment)):
+        if self._is_call(number):
+            return self._listed(compose(write.delta for write in self._of_call(number)))
+        if self.checkpoints[number - 1].moment is not Moment.PROMPT:
             return self.changes_at(number)
-        last = next((each.number for each in self.checkpoints[number:] if each.moment in ends), len(self.checkpoints))
-        return self._listed(between(self.checkpoints, number, last))
+        ends = (each.number for each in self.checkpoints[number:] if each.moment in _ENDS_A_TURN)
+        return self._listed(between(self.checkpoints, number, next(ends, len(self.checkpoints))))
 
     def changes_to_now(self, number: int) -> list[Change]:
         from sssf.core.engine.recovery import rewinding
@@ -241,6 +315,19 @@ class Timeline:
 
         with repairing(self.root, "a restore", confirm) as repairer:
             return rewinding.go_to(repairer, self.checkpoints, number, paths)
+
+    def without_call(self, number: int, confirm: "Confirm") -> "Plan":
+        """Take back what one tool call wrote, and keep all that came later. It is a restore like any other."""
+        from sssf.core.api.repair import repairing
+        from sssf.core.engine.recovery import rewinding
+
+        if not (written := [write.delta for write in self._of_call(number)]):
+            raise UsageError(f"checkpoint {number} is no call that wrote a file. See `sssf log {self.run}`.")
+        with repairing(self.root, "a restore", confirm) as repairer:
+            return rewinding.take_back_call(repairer, self.checkpoints[number - 1], written)
+
+    def take_back_call(self, number: int) -> Rewound:
+        return Rewound.of(self.without_call(number, lambda plan: None))
 
     def take_back(self, number: int, paths: Sequence[str]) -> Rewound:
         """Go to a checkpoint without asking for confirmation, as a key on the screen does."""

@@ -48,6 +48,8 @@ def _change(row: PathRow) -> Row:
     change |= {"added": row.added, "removed": row.removed, "note": row.note, "tool_call": row.tool_call}
     change |= {"author": Author.OTHER if row.outcome == Outcome.MINE else row.author, "command": row.command or None}
     change |= {"lost": row.is_lost and not row.in_copy, "reason": row.reason}
+    change |= {"prompt": row.prompt or None, "writes": [vars(write) for write in row.writes]}
+    change |= {"weakened": row.weakened or None}
     if row.diff:
         change["patch"] = (file_header(row.path, row.change) + row.diff).decode(errors="backslashreplace")
     return change

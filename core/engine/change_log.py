@@ -1,18 +1,23 @@
 """A phase's changes and its breach event, in the trace and in words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from sssf.core.base.model.change import DISCARDED, Author, Change, Outcome
+from sssf.core.base.model.diff import TextDiff
 from sssf.core.base.model.entry import Kind
+from sssf.core.base.model.origin import Origin, name_of_calls
 from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.base.text import count, visible
 from sssf.core.config.files import SSSF_PROTECTED
+from sssf.core.engine.provenance import Write, origins_of_lines, writes_in
 from sssf.core.guard.content import describe
 from sssf.core.guard.git.rules import FORCED_PUSH, PUSHED_OVER_WORK
 from sssf.core.history.advice import restore_command
-from sssf.core.history.rows import UNDECIDED, PathRow
+from sssf.core.history.rows import UNDECIDED, PathRow, WriteRow
 from sssf.core.history.writer import Trace
+from sssf.core.store.state.checkpoints import Checkpoint
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.store import Store
 
@@ -63,13 +68,6 @@ def failure_text(boundary: Boundary, changes: list[Change], reason: str) -> str:
     if len(lost) > _MOST_NAMED:
         lost[_MOST_NAMED:] = [f"{DISCARDED}: and {len(lost) - _MOST_NAMED:,} more"]
     return "\n".join(filter(None, [breach_text(boundary, rows) if rows else "", reason, *lost]))
-
-
-def _tool_call(calls: tuple[str, ...] | None) -> str:
-    """Word a change's tool calls for the trace's column, which people read."""
-    if calls is None or len(calls) == 1:
-        return calls[0] if calls else ""
-    return f"cannot tell: {' or '.join(calls) or 'no call that could write it was running'}"
 
 
 def finished(change: Change, rolled_back: bool) -> Change:
@@ -138,6 +136,14 @@ class ChangeLog:
         self._name = name
         self.boundary = boundary
         self._event: str | None = None
+        self._prompt = ""
+        self._writes: dict[str, list[Write]] = {}
+
+    def note_origins(self, timeline: Sequence[Checkpoint], prompt: str = "") -> None:
+        """Call before the final record. `prompt` is the phase's last, which stands for a change in no checkpoint."""
+        self._prompt = prompt
+        for write in writes_in([each for each in timeline if each.phase_id == self._phase], self._store):
+            self._writes.setdefault(write.delta.path, []).append(write)
 
     def record(self, changes: list[Change], vanished: Iterable[Change] = (), final: bool = False) -> None:
         budget = _PATCHES_PER_PHASE
@@ -174,19 +180,21 @@ class ChangeLog:
     def _row(self, change: Change, with_diff: bool) -> PathRow:
         words = [change.note]
         patch = b""
-        added = removed = None
+        added = removed = diff = None
         if change.secret or (change.file and self._trace.secrets.has_file_in(change.file)):
             words.append("This file may hold secrets, so its diff is left out.")
         elif with_diff and change.verdict.rule not in (Rule.IGNORED, Rule.IN_USE, Rule.OTHERS):
             content = describe(change, self._store)
             words = content.words
-            if content.diff:
-                patch = content.diff.patch(LARGEST_PATCH)
-                added = content.diff.added
-                removed = content.diff.removed
+            if diff := content.diff:
+                patch = diff.patch(LARGEST_PATCH)
+                added = diff.added
+                removed = diff.removed
             if len(patch) > LARGEST_PATCH:
                 patch = patch[: patch.rfind(b"\n", 0, LARGEST_PATCH) + 1]
                 words.append(f"Only the first {LARGEST_PATCH >> 10} KiB of the diff are kept.")
+        writes = [] if change.in_copy or change.author is Author.OTHER else self._writes.get(change.path, [])
+        prompt = writes[-1].origin.prompt if writes else self._prompt
         return PathRow(
             path=change.path,
             outcome=change.outcome or UNDECIDED,
@@ -202,6 +210,22 @@ class ChangeLog:
             diff=patch,
             author=change.author,
             command=change.command,
-            tool_call=_tool_call(change.calls),
+            tool_call=name_of_calls(change.calls),
+            prompt="" if change.author is Author.OTHER else prompt,
+            writes=() if change.secret else self._each_write(writes, diff),
             decided_by=change.decided_by,
         )
+
+    def _each_write(self, writes: list[Write], diff: TextDiff | None) -> tuple[WriteRow, ...]:
+        """Only for a file that had more than one origin, since its row says all else."""
+        lines: dict[Origin, list[tuple[int, int]]] = {write.origin: [] for write in writes}
+        if len(lines) < 2:
+            return ()
+        first = 1
+        for origin, run in groupby(origins_of_lines(writes, diff.new.data, self._store) if diff else ()):
+            length = len(list(run))
+            if origin:
+                lines[origin].append((first, first + length - 1))
+            first += length
+        hide = self._trace.secrets.hide_with_lookalikes
+        return tuple(WriteRow(**vars(origin.masked(hide)), lines=ranges) for origin, ranges in lines.items())

@@ -13,7 +13,7 @@ from sssf.core.base.protocol.commands import Approve, SendBack
 from sssf.core.base.protocol.events import DecisionDue, Noticed, State
 from sssf.core.base.protocol.report import PhaseReport, Status
 from sssf.core.base.system.process import Input, ProcessTree, RunningCommand
-from sssf.core.base.text import name_or_count
+from sssf.core.base.text import name_or_count, storable
 from sssf.core.engine import closing
 from sssf.core.engine.change_log import ChangeLog, finished, notice_of_removed_output, warnings_for
 from sssf.core.engine.confinement import Launch
@@ -41,6 +41,7 @@ from sssf.core.store.state.ledger import OPEN
 # Gives a throwaway copy's changes their outcomes when the phase closes.
 Settle = Callable[[list[Change]], list[Change]]
 _RETRY_CHECKPOINT = 10.0
+_LONGEST_PROMPT = 300
 
 
 class Phase:
@@ -125,6 +126,10 @@ class Phase:
         self.view.catch_up()
         with self._checkpointing():
             self._checkpointer.take(moment, label)
+
+    def note_prompt(self, prompt: str) -> None:
+        """What is written from now on answers this. Take a checkpoint first."""
+        self._checkpointer.prompt = storable(" ".join(self.run.secrets.hide(prompt[:5000]).split()))[:_LONGEST_PROMPT]
 
     def begin_round(self) -> None:
         """At the last checkpoint the agent was asked for more. The screen can show only what has changed since."""
@@ -348,7 +353,9 @@ class Phase:
             self.notify(events.StateChanged(State.WORKING))
         if not isinstance(decision, SendBack):
             return None
-        self.checkpoint(Moment.PROMPT, f"comments: {decision.comments[0].text}" if decision.comments else "comments")
+        prompt = f"comments: {decision.comments[0].text}" if decision.comments else "comments"
+        self.checkpoint(Moment.PROMPT, prompt)
+        self.note_prompt(prompt)
         self.begin_round()
         return decision
 
@@ -395,6 +402,7 @@ class Phase:
             self.notify(Noticed(notice))
         self.record.adopted, self.record.waived = self.real.rulings
         self.record.others = self.real.others_edits
+        self.view.change_log.note_origins(self._checkpointer.timeline, self._checkpointer.prompt)
         closing.write_down(self.report, self.record, self.view.change_log, self.run.trace, workspace.ledger)
         self.run.save()
         if self.processes.log.data:

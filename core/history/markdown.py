@@ -11,6 +11,8 @@ from sssf.core.base.text import count, visible, visible_block
 Row = dict[str, Any]
 _WIDTH = 100
 _MOST_LISTED = 100
+_MOST_ORIGINS = 20
+_ORIGINS = {"tool_call": "call", "command": "program"}
 _LONGEST_TEXT = 3000
 # With the rest, this fits in a comment on GitHub, which takes 65,536 characters.
 _LONGEST_PATCH = 40_000
@@ -80,6 +82,7 @@ class RunPage:
             "Breaches": self._breaches(),
             "Net change": self._net_change(),
             "Git": self._with_notes(self._git_operations()),
+            "What wrote it": self._origins(),
             "Checks": self._checks(),
             "Phases": [part for phase in self._phases for part in self._phase(phase)],
         }
@@ -160,7 +163,8 @@ class RunPage:
         for phase, change in self._changes("breach"):
             fate = _FATES.get(change["outcome"]) or self._code(change["outcome"])
             rule = f" ({self._code(change['reason'])})" if change["reason"] else ""
-            lines.append(f"{self._code(change['path'])} by {self._code(phase['agent'])}{rule}: {fate}")
+            program = f", written by {self._code(change['command'])}" if change["command"] else ""
+            lines.append(f"{self._code(change['path'])} by {self._code(phase['agent'])}{rule}: {fate}{program}")
         return _listed(lines)
 
     def _net_change(self) -> list[str]:
@@ -176,6 +180,19 @@ class RunPage:
             title = "The diff" if shown == patch else "The start of the diff"
             parts += [f"<details><summary>{title}</summary>", _fenced(shown.rstrip("\n"), "diff"), "</details>"]
         return parts
+
+    def _origins(self) -> list[str]:
+        paths: dict[tuple[str, ...], list[str]] = {}
+        for _, change in self._changes("path"):
+            for write in change["writes"] or [change]:
+                about = tuple(f"{name} {self._code(write[key])}" for key, name in _ORIGINS.items() if write[key])
+                if about and change["author"] != "other" and not change["breach"] and change["rule"] != "ignored":
+                    paths.setdefault(about, []).append(change["path"])
+        lines = []
+        for about, written in paths.items():
+            more = f" and {len(written) - 3:,} more" if len(written) > 3 else ""
+            lines.append(f"{', '.join(map(self._code, written[:3]))}{more}: {', '.join(about)}")
+        return _listed(lines, _MOST_ORIGINS)
 
     def _checks(self) -> list[str]:
         lines = []
@@ -217,9 +234,9 @@ def _fenced(text: str, language: str) -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _listed(lines: list[str]) -> list[str]:
-    if len(lines) > _MOST_LISTED:
-        lines = [*lines[:_MOST_LISTED], f"and {len(lines) - _MOST_LISTED:,} more"]
+def _listed(lines: list[str], most: int = _MOST_LISTED) -> list[str]:
+    if len(lines) > most:
+        lines = [*lines[:most], f"and {len(lines) - most:,} more"]
     return ["\n".join(f"- {line}" for line in lines)] if lines else []
 
 

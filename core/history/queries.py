@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sssf.core.base.text import decode, encode, storable
-from sssf.core.history.rows import STILL_LOST, PathRow
+from sssf.core.history.rows import STILL_LOST, PathRow, writes_from
 from sssf.core.store.database import tables
 from sssf.core.store.migrations.trace import SCHEMA
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 _PATH_COLUMNS = (
     "outcome, change, rule, reason, event_id IS NOT NULL AS breach, in_copy, discarded_work, note, added, removed,"
-    " tool_call, decided_by, brought_back, author, command, raw_path"
+    " tool_call, decided_by, brought_back, author, command, prompt, writes, weakened, raw_path"
 )
 _IS_LOST = f"discarded_work AND NOT brought_back AND NOT in_copy AND outcome IN {STILL_LOST}"
 # A run with no checkout is from the time when each work tree had a trace of its own, and is that work tree's.
@@ -104,7 +104,7 @@ def _query(source: sqlite3.Connection, query: str, values: Any) -> Iterator[Row]
 def _paths(source: sqlite3.Connection, where: str, value: str, diffs: bool = False) -> list[PathRow]:
     columns = f"{_PATH_COLUMNS}, diff" if diffs else _PATH_COLUMNS
     rows = _query(source, f"SELECT {columns} FROM changes WHERE {where} ORDER BY path", [value])
-    return [PathRow(decode(row.pop("raw_path")), **row) for row in rows]
+    return [PathRow(decode(row.pop("raw_path")), writes=writes_from(row.pop("writes")), **row) for row in rows]
 
 
 class History:
@@ -254,6 +254,8 @@ class History:
         query = (
             "SELECT c.adw_id AS run_id, name AS phase, owner AS agent, path, change, outcome,"
             f" event_id IS NOT NULL AS breach, discarded_work, {_IS_LOST} AS lost, at, request, decided_by, root,"
+            " iif(outcome = 'mine', 'other', author) AS author, nullif(prompt, '') AS prompt,"
+            " nullif(tool_call, '') AS tool_call, nullif(command, '') AS command, writes,"
             " (SELECT actor FROM decisions d WHERE d.phase_id = c.phase_id AND action = 'approve') AS approver"
             " FROM changes c LEFT JOIN phases USING (phase_id) LEFT JOIN sessions s ON s.adw_id = c.adw_id"
             " LEFT JOIN checkouts k ON k.adw_id = c.adw_id WHERE "
@@ -266,7 +268,30 @@ class History:
                 rows += self._rows(query + "path = ? AND discarded_work", str(folder))
         for row in rows:
             row.update({mark: bool(row[mark]) for mark in ("breach", "discarded_work", "lost")})
+            row["writes"] = [vars(write) for write in writes_from(row["writes"])]
         return sorted(rows, key=lambda row: row["at"], reverse=True)
+
+    def patches_of(self, path: str) -> list[Row]:
+        """Each phase's patch of this file, where that was the agent's work and was not taken back at once."""
+        query = (
+            "SELECT c.adw_id AS run_id, phase_id, p.started_at, change, diff, author, tool_call, command, writes,"
+            # A release that noted no prompts still has a workflow's request.
+            " iif(prompt = '' AND kind = 'agent' AND adw_name LIKE 'adw%', request, prompt) AS prompt,"
+            f" (SELECT {_MODEL} FROM events e WHERE e.adw_id = c.adw_id AND e.phase_id = c.phase_id"
+            " AND type = 'agent_start') AS model,"
+            " in_copy OR (coalesce(worked_in, ?) != ? AND c.adw_id NOT IN (SELECT adw_id FROM decisions"
+            " WHERE phase_id = '' AND action = 'land')) OR EXISTS (SELECT 1 FROM decisions d"
+            " WHERE d.phase_id = c.phase_id AND action = 'restore' AND d.path = c.path) AS in_doubt"
+            " FROM changes c JOIN phases p USING (phase_id) JOIN sessions s ON s.adw_id = c.adw_id"
+            " LEFT JOIN checkouts k ON k.adw_id = c.adw_id WHERE path = ? AND length(diff) AND author != 'other'"
+            " AND outcome IN ('kept', 'waived', 'queued', 'not_restored')"
+        )
+        return list(self._rows(query, self._scope["owner"], self._scope["here"], path))
+
+    def deleted_in(self, phase: str) -> list[tuple[str, bytes]]:
+        """The files that the phase deleted, each with its patch."""
+        query = "SELECT raw_path, diff FROM changes WHERE phase_id = ? AND change = 'deleted' AND length(diff)"
+        return [(decode(row["raw_path"]), row["diff"]) for row in self._rows(query, phase)]
 
     def summary(self) -> Summary:
         result = Summary(Counter(), Counter(), Counter(), Counter())

@@ -1,5 +1,7 @@
 """Rows of the trace, as both its writer and its readers see them."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,6 +9,22 @@ from typing import NamedTuple
 UNDECIDED = "open"
 
 BREACH = "permission_breach"
+
+
+@dataclass(frozen=True)
+class WriteRow:
+    """One of several origins of a change. `lines` are the ranges that it wrote in the file as the phase left it."""
+
+    author: str
+    prompt: str
+    tool_call: str
+    command: str
+    # The first and last line of each, counted from 1.
+    lines: Sequence[Sequence[int]] = ()
+
+
+def writes_from(column: str) -> tuple[WriteRow, ...]:
+    return tuple(WriteRow(**each) for each in json.loads(column)) if column else ()
 
 
 @dataclass(frozen=True)
@@ -31,6 +49,11 @@ class PathRow:
     # A release before the witness noted no author.
     author: str = "unsure"
     command: str = ""
+    prompt: str = ""
+    # Oldest first. It is empty unless there were several.
+    writes: tuple[WriteRow, ...] = ()
+    # How it weakened the tests, if it did.
+    weakened: str = ""
 
     @property
     def is_lost(self) -> bool:

@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from sssf.core.store.migrations.trace import SCHEMA
 
 _SEARCHED_PER_DIFF = 4000
 _SEARCHED_PATHS = 200
-_FREE_TEXT = ("path", "reason", "note", "tool_call", "decided_by")
+_FREE_TEXT = ("path", "reason", "note", "tool_call", "decided_by", "weakened")
 _ONE_PATH = "phase_id = ? AND raw_path = ? AND in_copy = ?"
 
 
@@ -200,13 +201,14 @@ class Trace:
         place = _cleaned({"adw_id": run, "phase_id": phase, "at": now()})
         added: list[dict[str, Any]] = []
         keys = []
+        hide = cache(self.secrets.hide_with_lookalikes)
         for row in rows:
             keys.append((row.path, row.in_copy))
             columns: dict[str, Any] = vars(row) | place | {"raw_path": encode(row.path)}
             columns.update((name, storable(columns[name])) for name in _FREE_TEXT if not columns[name].isascii())
-            columns.update(
-                (name, self.secrets.hide(columns[name])) for name in ("note", "tool_call", "command") if columns[name]
-            )
+            columns.update((name, self.secrets.hide(columns[name])) for name in ("note", "weakened") if columns[name])
+            columns.update((name, hide(columns[name])) for name in ("prompt", "tool_call", "command") if columns[name])
+            columns["writes"] = json.dumps([vars(write) for write in row.writes]) if row.writes else ""
             if row.diff:
                 columns["diff"] = encode(self.secrets.hide(decode(row.diff)))
             columns["event_id"] = event_id if columns.pop("breach") else None

@@ -21,6 +21,7 @@ def stepping(repo, *scripts):
         write_for_the_agent(phase)
         for script in scripts:
             phase.checkpoint(Moment.TOOL, script)
+            phase.attribute_to(script)
             trees.append(repo.files())
             repo.sh(script)
         phase.view.expect_writes()
@@ -53,7 +54,7 @@ def test_the_log_and_its_errors(repo):
         ("1", "start", []),
     ]
     assert rows[2]["label"] == "echo 2 > lib/tax.py" and rows[2]["phase"] == "p"
-    assert [row["id"] for row in repo.sssf("log", "r1", "--path", "lib/", "--json").lines] == ["3"]
+    assert [row["id"] for row in repo.sssf("log", "r1", "--path", "lib/", "--json").lines] == ["3", "2"]
     assert [change.path for change in Timeline(repo.root, "r1").changes_in(2)] == ["lib/tax.py"]
     refused = repo.sssf("restore", "r1", "--to", "9", "--yes")
     assert refused.status == 2 and "it has 1 to 4" in refused.err

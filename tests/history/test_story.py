@@ -50,11 +50,12 @@ def test_a_workflow_s_story_and_page(repo):
 
 @pytest.mark.quick
 def test_nothing_that_an_agent_wrote_becomes_markup():
-    change = dict.fromkeys(("path", "outcome", "reason"), HOSTILE) | {"breach": 1, "discarded_work": 1, "lost": 1}
+    texts = ("path", "outcome", "reason", "rule", "author", "tool_call", "command", "weakened")
+    change = dict.fromkeys(texts, HOSTILE) | {"breach": 1, "discarded_work": 1, "lost": 1, "writes": []}
     phase = dict.fromkeys(("name", "agent", "status", "summary", "error", "kind"), HOSTILE) | {
         "cost": 0.25,
         "prompts": [HOSTILE],
-        "changes": [change],
+        "changes": [change, change | {"breach": 0}],
         "checks": [{"name": HOSTILE, "passed": False, "detail": HOSTILE}],
         "review": {"approved": False, "blocking": [HOSTILE], "findings": [{"requirement": HOSTILE, "met": False}]},
         "comments": [{"path": HOSTILE, "text": HOSTILE}],

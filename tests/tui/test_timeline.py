@@ -74,3 +74,17 @@ async def test_after_comments_the_diff_can_show_only_what_changed_since(repo):
         await ui.sees("Files (1) · since the last prompt", "+ round 2")
         assert "+ round 1" not in ui.text
         await ui.press("r", sees="only part of its change")
+
+
+async def test_one_step_is_shown_with_its_program_and_taken_back(repo):
+    script = f"sed -i '1i first' lib/tax.py; {HOLD}; echo second >> lib/tax.py"
+    async with executing(repo, script) as ui:
+        await has_versions(ui, repo, "lib/tax.py", 1)
+        go(repo)
+        await has_versions(ui, repo, "lib/tax.py", 2)
+        await ui.press("l", sees="+ second")
+        await ui.press("j", sees="program:   sed -i '1i first' lib/tax.py")
+        await ui.press("x", sees="kept what came later")
+        assert repo.read("lib/tax.py") == "RATE = 1\nsecond\n"
+        await ui.press("u", sees="Undid that")
+        assert repo.read("lib/tax.py") == "first\nRATE = 1\nsecond\n"

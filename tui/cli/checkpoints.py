@@ -11,7 +11,7 @@ from sssf.tui.cli import common
 from sssf.tui.wording import local_time, one_line
 
 if TYPE_CHECKING:
-    from sssf.core.api.checkpoints import Timeline
+    from sssf.core.api.checkpoints import Checkpoint, Timeline
 
 
 def timeline_of(typed: str) -> "Timeline":
@@ -26,22 +26,33 @@ def _naming(paths: list[str]) -> str:
     return ", ".join(paths) if len(paths) <= 2 else f"{paths[0]} and {count(len(paths) - 1, 'other')}"
 
 
+def _row(timeline: "Timeline", checkpoint: "Checkpoint") -> tuple[object, ...]:
+    """A file stands beside what wrote it, though its new version is held at a later checkpoint."""
+    number = checkpoint.number
+    about = one_line(checkpoint.label, 60)
+    if program := next((origin.command for origin in timeline.origins_of(number) if origin.command), ""):
+        about = f"{about}  [{one_line(program, 60)}]".strip()
+    wrote = _naming(timeline.wrote(number))
+    if unclaimed := timeline.unclaimed_at(number):
+        who = "not the agent" if set(unclaimed.values()) == {"other"} else "in no call"
+        wrote = f"{wrote} ({who}: {_naming(list(unclaimed))})".strip()
+    return number, local_time(checkpoint.at), checkpoint.phase, checkpoint.moment, wrote, about
+
+
 @click.command()
 @click.argument("run_id", metavar="[RUN]", default="last")
-@click.option("--path", default="", metavar="PATTERN", help="Only those at which a matching path has a new version.")
+@click.option("--path", default="", metavar="PATTERN", help="Only the calls and versions of a matching path.")
 @common.json_option
 def log(run_id: str, path: str, as_json: bool) -> None:
-    """List a run's checkpoints, newest first."""
-    from sssf.core.api.checkpoints import checkpoint_json
-
+    """List a run's prompts, tool calls and other checkpoints, with what each wrote. Newest first."""
     timeline = timeline_of(run_id)
     timeline.require()
     found = (timeline.touching(path) if path else timeline.checkpoints)[::-1]
     if as_json:
-        console.say_json(*map(checkpoint_json, found))
+        console.say_json(*map(timeline.json, found))
     elif found:
-        rows = [(c.number, local_time(c.at), c.phase, c.moment, _naming(c.paths), one_line(c.label, 60)) for c in found]
-        console.say_table([("ID", "AT", "PHASE", "KIND", "CHANGED", "LABEL"), *rows])
+        rows = [_row(timeline, checkpoint) for checkpoint in found]
+        console.say_table([("ID", "AT", "PHASE", "KIND", "WROTE", "LABEL"), *rows])
     else:
         console.say(visible(f"No checkpoint of run {timeline.run} has a change to {path}."), err=True)
 

@@ -12,7 +12,7 @@ from sssf.core.base.errors import UsageError
 from sssf.core.base.text import count, visible
 from sssf.tui import console
 from sssf.tui.cli import common
-from sssf.tui.wording import dollars, local_time, one_line
+from sssf.tui.wording import AUTHORS, dollars, local_time, one_line, origins_in
 
 if TYPE_CHECKING:
     from sssf.core.api.history import Breach, Past, PathRow, Row
@@ -144,6 +144,7 @@ def _run_table(found: list["Row"], everywhere: bool) -> Iterator[list[object]]:
 @click.option("--output", is_flag=True, help="Add what each phase said and did.")
 @click.option("--raw", is_flag=True, help="Add each phase's output just as it was printed.")
 @click.option("--markdown", is_flag=True, help="Print a page for a pull request or a CI summary.")
+@click.option("--agent-trace", is_flag=True, help="Print the lines that it wrote as an Agent Trace record.")
 @db_option
 @common.config_option
 @common.json_option
@@ -153,6 +154,7 @@ def show(
     output: bool,
     raw: bool,
     markdown: bool,
+    agent_trace: bool,
     db: Path | None,
     config_file: Path | None,
     as_json: bool,
@@ -163,9 +165,18 @@ def show(
 
     if markdown and (as_json or output or raw):
         raise UsageError("--markdown is a page by itself. Leave out --json, --output and --raw.")
+    if agent_trace and (markdown or patch or output or raw or db):
+        raise UsageError(
+            "--agent-trace is a record by itself. Leave out --markdown, --patch, --output, --raw and --db."
+        )
     past = _past(db, config_file)
     with closing(past.open()) as history:
         run = past.run_id(history, run_id)
+        if agent_trace and past.root:
+            from sssf.core.api import agent_trace as export
+
+            console.say_json(export.agent_trace(past.root, history, run))
+            return
         if markdown:
             from sssf.core.api.page import markdown_of
 
@@ -184,7 +195,7 @@ def show(
 @common.config_option
 @common.json_option
 def why(path: str, db: Path | None, config_file: Path | None, as_json: bool) -> None:
-    """Every run, phase, agent and approver that changed a path, newest first."""
+    """Every run, prompt, tool call and program that changed a path, newest first."""
     from sssf.core.api.paths import path_in
 
     past = _past(db, config_file)
@@ -212,7 +223,7 @@ def _say_phase(row: "Row", root: Path | None) -> None:
     what = f"{row['change']} {row['path']}: {'LOST' if row['lost'] else row['outcome']}".strip()
     if row["breach"]:
         what += " BREACH"
-    remarks = []
+    remarks = [AUTHORS[row["author"]]] if row["author"] != "agent" else []
     if row["discarded_work"] and not row["lost"]:
         remarks.append("the loss was meant" if row["outcome"] == "waived" else "was LOST, and is back")
     if row["decided_by"]:
@@ -223,6 +234,8 @@ def _say_phase(row: "Row", root: Path | None) -> None:
         remarks.append(f"in {row['root']}")
     cells = (local_time(row["at"]), f"run {row['run_id']}", row["phase"], row["agent"], what, "; ".join(remarks))
     console.say(visible("  ".join(map(str, cells)).rstrip()), colour="red" if row["lost"] else None)
+    for line in origins_in(row):
+        console.say(f"    {visible(line)}")
     if row["lost"]:
         from sssf.core.api.paths import restore_command
 

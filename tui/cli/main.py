@@ -10,7 +10,20 @@ import click
 
 from sssf.core.base.errors import EXPECTED, DeniedError, SssfError, explain
 from sssf.tui import console
-from sssf.tui.cli import checkpoints, common, doctor, history, live, outbox, proposals, repair, setup, start, worktrees
+from sssf.tui.cli import (
+    checkpoints,
+    common,
+    doctor,
+    history,
+    live,
+    outbox,
+    proposals,
+    repair,
+    review,
+    setup,
+    start,
+    worktrees,
+)
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -36,7 +49,7 @@ def sssf(context: click.Context, config_file: Path | None) -> None:
         console.say(context.get_help())
 
 
-for module in (start, live, worktrees, setup, doctor, history, checkpoints, repair, outbox, proposals):
+for module in (start, live, worktrees, setup, doctor, history, checkpoints, review, repair, outbox, proposals):
     for command in module.COMMANDS:
         sssf.add_command(command)
 

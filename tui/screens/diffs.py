@@ -116,10 +116,19 @@ class DiffPanel(Container):
         """`build` runs off the UI thread."""
         self._screen.background.ask("diff", build, self._draw)
 
-    def show_change(self, change: Change, store: Store) -> None:
+    def show_change(self, change: Change, store: Store, more: Callable[[ChangeDocument], None] | None = None) -> None:
+        """`more` can add to the document, off the UI thread."""
         is_unmasked = self.is_unmasked and self.view.document.key == change.key
         unmask_key = None if is_unmasked else self._screen.key("unmask")
-        self.show(partial(document_of, change, store, self._context_lines, unmask_key))
+        context = self._context_lines
+
+        def build() -> ChangeDocument:
+            document = document_of(change, store, context, unmask_key)
+            if more:
+                more(document)
+            return document
+
+        self.show(build)
 
     def _draw(self, document: DiffDocument) -> None:
         """The diff does not wait for its colours."""

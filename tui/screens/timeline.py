@@ -12,12 +12,12 @@ from sssf.core.base.model.change import Change
 from sssf.core.base.text import count
 from sssf.tui import actions
 from sssf.tui.screens.base import ActionScreen, Handler, Handlers, first_of, needs
-from sssf.tui.screens.diffs import DiffPanel
+from sssf.tui.screens.diffs import ChangeDocument, DiffPanel
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.files import shortened
 from sssf.tui.widgets.lines import Lines, joined, plain, spread
 from sssf.tui.widgets.rows import RowList
-from sssf.tui.wording import LETTERS, clock_time, one_line
+from sssf.tui.wording import LETTERS, clock_time, one_line, origin_lines
 
 _INKS = {Moment.PROMPT: "accent", Moment.TOOL: "text", Moment.SETTLED: "text"}
 _BEFORE = (Moment.PROMPT, Moment.TOOL)
@@ -66,6 +66,8 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
             return Text()
         when = "just before this" if checkpoint.moment in _BEFORE else "at this"
         words = f"{self.key('restore_tree')} takes the tree back to how it was {when} {_noun(checkpoint)}."
+        if self._has_written():
+            words = f"{self.key('take_back_call')} takes back only this. {words}"
         return plain(words, self.palette.style("muted"))
 
     def _draw_checkpoint(self, checkpoint: Checkpoint, width: int) -> Text:
@@ -73,6 +75,9 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
         ink = style(_INKS.get(checkpoint.moment, "muted"), bold=checkpoint.moment is Moment.PROMPT)
         left = joined((f"{checkpoint.number:>4} ", style("muted")), (f"{checkpoint.moment:<8}", ink))
         at = plain(f" {clock_time(checkpoint.at)}", style("muted"))
+        assert self._timeline
+        if checkpoint.moment is Moment.TOOL and not self._timeline.wrote(checkpoint.number):
+            ink = style("muted")
         return spread(joined(left, (one_line(_about(checkpoint), width), ink)), at, width)
 
     def _draw_file(self, change: Change, width: int) -> Text:
@@ -83,7 +88,12 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
         known = self._timeline
 
         def load() -> Timeline | None:
-            return None if known and not known.is_outdated() else Timeline(self._root, self._run)
+            if known and not known.is_outdated():
+                return None
+            timeline = Timeline(self._root, self._run)
+            # The first such question may read files, and the rows ask it as they are drawn.
+            timeline.origins_at(1)
+            return timeline
 
         self.background.ask("timeline", load, self._show_timeline)
 
@@ -104,12 +114,16 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
         needle = self._filter.lower()
         if needle:
             self.checkpoints.empty = "Nothing matches."
-            rows = [each for each in everything if needle in " ".join([each.label, *each.paths]).lower()]
+            rows = [each for each in everything if needle in self._words_of(each).lower()]
         else:
             self.checkpoints.empty = "This run has no checkpoints: retention has dropped them, or it took none."
             rows = everything
         self.checkpoints.set_title(f"Checkpoints ({len(rows):,})")
         self.checkpoints.set_rows(rows)
+
+    def _words_of(self, checkpoint: Checkpoint) -> str:
+        assert self._timeline
+        return " ".join([checkpoint.label, *checkpoint.paths, *self._timeline.wrote(checkpoint.number)])
 
     def _select(self, number: int) -> None:
         self.checkpoints.go_to(
@@ -155,7 +169,7 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
     def _load_diff(self) -> None:
         timeline, change = self._timeline, self.files.selected
         if timeline and change:
-            self._panel.show_change(change, timeline.store)
+            self._panel.show_change(change, timeline.store, partial(_add_origin, timeline))
         else:
             self._panel.show()
 
@@ -164,6 +178,9 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
         has_file = needs(lambda: self.files.selected, "no file is selected")
         is_listed = needs(self._are_its_files_listed, "this checkpoint's files are still being listed")
         return self._panel.handlers(self._ask_for_filter) | {
+            "take_back_call": Handler(
+                self._take_back_call, needs(self._has_written, "select a call that wrote a file")
+            ),
             "restore_file": Handler(self._restore_file, first_of(has_checkpoint, has_file, is_listed)),
             "restore_tree": Handler(partial(self._go_back, []), has_checkpoint),
             "undo": Handler(self._undo, needs(lambda: self._rewinds, "nothing has been taken back here")),
@@ -171,6 +188,10 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
             "older_version": Handler(partial(self._step_version, older=True), has_file),
             "newer_version": Handler(partial(self._step_version, older=False), has_file),
         }
+
+    def _has_written(self) -> bool:
+        checkpoint = self.checkpoints.selected
+        return bool(self._timeline and checkpoint and self._timeline.wrote(checkpoint.number))
 
     def _are_its_files_listed(self) -> bool:
         return bool(self.checkpoints.selected and self.checkpoints.selected.number == self._listed)
@@ -217,6 +238,20 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
             f"back {checkpoint.number} {paths}", lambda: timeline.take_back(checkpoint.number, paths), show
         )
 
+    def _take_back_call(self) -> None:
+        timeline, checkpoint = self._timeline, self.checkpoints.selected
+        assert timeline and checkpoint
+        number = checkpoint.number
+
+        def show(rewound: Rewound) -> None:
+            if rewound.changed:
+                self._rewinds.append(rewound)
+                self._report(rewound, f"Took back {number}, and kept what came later. {self.key('undo')} undoes it.")
+            else:
+                self._report(rewound, f"What {number} wrote is gone already.")
+
+        self.background.ask(f"call {number}", lambda: timeline.take_back_call(number), show)
+
     def _undo(self) -> None:
         timeline, last = self._timeline, self._rewinds.pop()
         assert timeline
@@ -241,6 +276,11 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
             self._list_files()
 
         self.ask("Filter the checkpoints", "Any part of a path or a label.", self._filter, apply)
+
+
+def _add_origin(timeline: Timeline, document: ChangeDocument) -> None:
+    if (file := document.change.file) and (origin := timeline.origin_of(file)):
+        document.words += ((line, "muted") for line in origin_lines(vars(origin)))
 
 
 def _noun(checkpoint: Checkpoint) -> str:

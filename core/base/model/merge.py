@@ -5,6 +5,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Protocol
 
+from sssf.core.base.model.diff import Span, TextDiff, is_binary
 from sssf.core.base.model.entry import Entry, same
 from sssf.core.base.system.git import isolated as git
 
@@ -21,10 +22,13 @@ class Conflict(Exception):
     """The two changes touch the same lines, or are of a kind that cannot be merged."""
 
 
-def carry_over(before: Entry | None, after: Entry | None, onto: Entry | None, blobs: Blobs) -> Entry | None:
+def carry_over(
+    before: Entry | None, after: Entry | None, onto: Entry | None, blobs: Blobs, may_touch: bool = False
+) -> Entry | None:
     """`onto` with the change from `before` to `after`, in both content and mode. None stands for no file.
 
-    To take a change out instead, swap `before` and `after`.
+    To take a change out instead, swap `before` and `after`. With `may_touch`, changes to neighbouring lines do not
+    conflict, as they do for git. That is for a result which a person asks for and will see.
     """
     if same(onto, before) or same(onto, after):
         return after
@@ -33,7 +37,13 @@ def carry_over(before: Entry | None, after: Entry | None, onto: Entry | None, bl
     if not (before and after and onto) or not all(S_ISREG(each.mode) and each.oid for each in (before, after, onto)):
         raise Conflict
     mode = onto.mode if after.mode == before.mode else after.mode
-    content = _merge_content(blobs.read(before.oid), blobs.read(after.oid), blobs.read(onto.oid))
+    versions = [blobs.read(each.oid) for each in (before, after, onto)]
+    try:
+        content = _merge_content(*versions)
+    except Conflict:
+        if not may_touch or any(map(is_binary, versions)):
+            raise
+        content = _merge_neighbours(*versions)
     algorithm = "sha1" if len(onto.oid) == 40 else "sha256"
     return Entry(mode, blobs.put_bytes(content, algorithm), len(content))
 
@@ -51,3 +61,21 @@ def _merge_content(before: bytes, after: bytes, onto: bytes) -> bytes:
     if merged.returncode:
         raise Conflict
     return merged.stdout
+
+
+def _merge_neighbours(before: bytes, after: bytes, onto: bytes) -> bytes:
+    diffs = [TextDiff.between(before, version) for version in (after, onto)]
+    edits = [(span, diff.new.between(span.new_start, span.new_end)) for diff in diffs for span in diff.spans]
+    old = diffs[0].old
+    parts = []
+    last = Span(-1, 0, 0, 0)
+    for span, text in sorted(edits, key=lambda edit: edit[0][:2]):
+        # Two insertions at one place have no order.
+        if span.old_start < last.old_end or span[:2] == last[:2]:
+            raise Conflict
+        parts += [old.between(last.old_end, span.old_start), text]
+        last = span
+    parts = list(filter(None, [*parts, old.between(last.old_end, len(old))]))
+    if not all(part.endswith(b"\n") for part in parts[:-1]):
+        raise Conflict
+    return b"".join(parts)

@@ -184,6 +184,7 @@ class Hooks:
             self._turn_id = event.turn_id
             self._transcript = Transcript(event.transcript) if event.transcript else None
             if is_typed:
+                self._phase.note_prompt(event.text)
                 self._phase.begin_round()
 
     def _end_turn(self, tasks: tuple[str, ...] | None) -> None:

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from sssf.core.base.errors import StoreError
+from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Kind, ancestors, compose, join, same
+from sssf.core.base.model.origin import Origin, name_of_calls
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.text import now
 from sssf.core.engine.live.thinning import Thinning
 from sssf.core.engine.workspace import Workspace
+from sssf.core.guard.authors.attribution import labels_for
 from sssf.core.guard.guard import Guard
-from sssf.core.store.state.checkpoints import Checkpoint, Moment, checkpoints_of, since_snapshot
+from sssf.core.store.state.checkpoints import Checkpoint, Moment, Writer, checkpoints_of, since_snapshot
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.manifest import Manifest
 
@@ -33,12 +36,19 @@ class Checkpointer:
         self._thinning = Thinning(retention_bytes)
         self._due: float | None = None
         self._rested = 0.0
-        earlier = checkpoints_of(workspace.ledger, record.run)
-        self._last = earlier[-1] if earlier else None
+        self.timeline = earlier = checkpoints_of(workspace.ledger, record.run)
+        # What the agent was last asked in this phase.
+        self.prompt = ""
+        # The number of the checkpoint before each tool call, by its label.
+        self._calls: dict[str, int] = {}
         # The last checkpoint's tree: a snapshot's manifest if it is at hand, and the differences from it.
         self._base: Manifest | None = None
         self._held = since_snapshot(earlier, len(earlier)) if earlier else []
         self._adopted = compose(delta for each in earlier if each.phase_id == record.id for delta in each.adopted)
+
+    @property
+    def _last(self) -> Checkpoint | None:
+        return self.timeline[-1] if self.timeline else None
 
     @property
     def held(self) -> list[Delta]:
@@ -68,6 +78,7 @@ class Checkpointer:
         self._base = guard.snapshot.manifest
         self._held = []
         self._adopted = []
+        self.prompt = ""
         self._save(Moment.START, "", steps, [])
 
     def note(self, paths: Iterable[str]) -> None:
@@ -119,6 +130,7 @@ class Checkpointer:
             steps=steps,
             thinned=thinned,
             adopted=compose([*(delta.inverse() for delta in self._adopted), *adopted]),
+            writers=[] if moment is Moment.START else self._writers_of(steps),
         )
         boundary = self._guard.boundary
         for step in steps:
@@ -128,8 +140,28 @@ class Checkpointer:
             elif boundary.judge(step.path, facts).rule in (Rule.IGNORED, Rule.RUNTIME):
                 checkpoint.ignored.append(step.path)
         self._workspace.ledger.save(checkpoint)
-        self._last = checkpoint
+        self.timeline.append(checkpoint)
         self._adopted = adopted
+        if moment is Moment.TOOL:
+            self._calls[label] = checkpoint.number
+
+    def _writers_of(self, steps: list[Delta]) -> list[Writer]:
+        """A path that is back at its baseline has no change to ask, so the calls and the witness are asked."""
+        guard = self._guard
+        recent = guard.finder.attribution.take_recent()
+        writers: dict[Origin, Writer] = {}
+        for step in steps:
+            change = guard.open.get(guard.scanner.differences.listed_under(step.path))
+            is_ours = step.path in guard.authors.put_back and same(guard.authors.put_back.pop(step.path), step.after)
+            if is_ours or (change and change.author is Author.OTHER):
+                continue
+            calls = change.calls if change and change.path == step.path else labels_for(step.path, recent)
+            command = guard.authors.last_command(step.path) or (change.command if change else "")
+            author = change.author if change else Author.AGENT if command else Author.UNSURE
+            origin = Origin(author, self.prompt, name_of_calls(calls) if calls else "", command)
+            numbers = [self._calls[label] for label in calls or () if label in self._calls]
+            writers.setdefault(origin, Writer(origin, numbers, [])).paths.append(step.path)
+        return list(writers.values())
 
 
 def differences(old: Manifest, new: Manifest) -> Iterator[Delta]:

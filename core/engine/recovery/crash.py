@@ -108,6 +108,7 @@ def _close_phase(
 ) -> PhaseReport:
     ending = Ending.of_crash(rolling_back)
     changes: list[Change] = []
+    change_log = ChangeLog(trace, workspace.store, record.run, record.id, record.name, record.boundary)
     if guard:
         seen = {change.path: change for change in guard.breaches}
         guard.rescan()
@@ -116,12 +117,12 @@ def _close_phase(
             reverting.settle_as_reverted(guard, seen[path], workspace.actor)
         checkpointer = Checkpointer(workspace, record, guard)
         settle_tree(guard, checkpointer, ending, record, workspace.actor)
+        change_log.note_origins(checkpointer.timeline)
         record.others = guard.others_edits
         changes = [finished(change, rolling_back) for change in guard.changes]
     outcome = outcome_of(ending, changes, record.boundary)
     report = PhaseReport(record.name, record.boundary.agent, outcome.status, outcome.error, changes=changes)
     report.warnings = list(warnings_for(changes, record.run))
-    change_log = ChangeLog(trace, workspace.store, record.run, record.id, record.name, record.boundary)
     outcomes = (Outcome.REMOVED, Outcome.RESTORED) if guard else (Outcome.KEPT, Outcome.KEPT)
     if trace.decide_open_paths(record.id, *outcomes):
         change_log.find_event()

@@ -1,11 +1,14 @@
-"""Putting a file, or the whole tree, back as it was at a checkpoint. No branch moves."""
+"""Putting a file, or the whole tree, back as it was at a checkpoint, or taking back one tool call. No branch moves."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sssf.core.base.errors import StoreError, UsageError
-from sssf.core.base.model.entry import Delta, ancestors, compose, same
+from sssf.core.base.errors import RefusedError, StoreError, UsageError
+from sssf.core.base.model.entry import Delta, Entry, ancestors, compose, same
+from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.policy.boundary import Rule
+from sssf.core.base.text import name_or_count
 from sssf.core.engine.recovery import others_edits
 from sssf.core.engine.recovery.plans import Plan, Repairer
 from sssf.core.engine.workspace import Workspace
@@ -15,6 +18,7 @@ from sssf.core.guard.options import GuardOptions, Mode
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.store.state.checkpoints import Checkpoint, between, since_snapshot
 from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.tree.restore import Restorer
 from sssf.core.store.tree.watcher import Watcher
 
 
@@ -60,6 +64,41 @@ def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths
     title = f"Go back to checkpoint {number} of run {checkpoint.run}"
     plan = repairer.carry_out(action, title, wants, guard.snapshot.algorithm)
     return replace(plan, notes=notes)
+
+
+def take_back_call(repairer: Repairer, call: Checkpoint, written: Sequence[Delta]) -> Plan:
+    """Take out what one tool call has `written`, oldest first, and keep what came later. All goes, or none."""
+    workspace = repairer.workspace
+    restorer = Restorer(str(workspace.root), workspace.store, workspace.algorithm)
+    files = [delta for delta in written if not delta.is_folder]
+    now = {delta.path: value for delta, value in zip(files, restorer.current(files), strict=True)}
+    goals = {path: value if isinstance(value, Entry) else None for path, value in now.items()}
+    for path, entry in goals.items():
+        if entry and entry.has_bytes and not workspace.store.has_copy(entry.oid):
+            goals[path] = workspace.store.hold(restorer.place(path), workspace.algorithm, entry)
+    tangled = {path for path, value in now.items() if isinstance(value, str)}
+    for delta in reversed(files):
+        try:
+            goals[delta.path] = carry_over(delta.new, delta.old, goals[delta.path], workspace.store, may_touch=True)
+        except Conflict:
+            tangled.add(delta.path)
+    if tangled:
+        raise RefusedError(
+            f"nothing was changed, since a later change to {name_or_count(sorted(tangled))} overlaps this call's. "
+            "Take the later one back first."
+        )
+    wants = [
+        delta._replace(before=now[delta.path], after=goals[delta.path]) for delta in {d.path: d for d in files}.values()
+    ]
+    for folder in compose(delta for delta in written if delta.is_folder):
+        if folder.old or _holds_only(restorer.place(folder.path), {restorer.place(delta.path) for delta in written}):
+            wants.append(folder.inverse())
+    title = f"Take back the call at checkpoint {call.number} of run {call.run}"
+    return repairer.carry_out(Action("restore", call.run, call.phase_id), title, wants, workspace.algorithm)
+
+
+def _holds_only(folder: str, places: set[str]) -> bool:
+    return all(f"{above}/{name}" in places for above, folders, files in os.walk(folder) for name in folders + files)
 
 
 def _keeping_others_edits(

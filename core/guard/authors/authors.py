@@ -58,6 +58,8 @@ class Authors:
         self.evidence = evidence
         repos = snapshot.repos.items() if evidence else ()
         self._git = {prefix: GitSteps(evidence, root, state) for prefix, state in repos if evidence}
+        # What sssf itself last put at each path, until a checkpoint has taken note of it.
+        self.put_back: dict[str, Value] = {}
         self._merged = lru_cache(1024)(self._merge)
         # By key: what was last seen, where that is not what the last step left; when; and who is taken to have made it.
         self._unexplained: dict[str, tuple[Delta, int, Author]] = {}
@@ -104,6 +106,11 @@ class Authors:
             return self.evidence.author_of(command), command.line
         return Author.UNSURE if self.evidence.has_doubted else Author.OTHER, ""
 
+    def last_command(self, path: str) -> str:
+        """The line of the last program that the witness heard write this file."""
+        steps = self.evidence.heard.get(path) if self.evidence else None
+        return steps[-1].command.line if steps else ""
+
     def set_doubt(self, cause: Cause, reason: str, named: Iterable[str] = ()) -> None:
         """Begin to doubt unheard changes, or with no `reason`, stop. Look at the tree first."""
         if self.evidence:
@@ -113,6 +120,8 @@ class Authors:
 
     def note_ours(self, steps: Iterable[Delta]) -> None:
         """A revert or an undo only moves within the agent's work, so it counts with that."""
+        steps = list(steps)
+        self.put_back.update((step.path, step.after) for step in steps if step.kind is Kind.FILE)
         if not (evidence := self.evidence):
             return
         self.listen()

@@ -30,7 +30,8 @@ def index_words_and_note_checkouts(database: "Database") -> None:
 
 def note_authors(database: "Database") -> None:
     database.table("changes").add_column("author", str, not_null_default="unsure")
-    database.execute("ALTER TABLE changes ADD COLUMN command TEXT NOT NULL DEFAULT ''")
+    for column in ("command", "prompt", "writes", "weakened"):
+        database.execute(f"ALTER TABLE changes ADD COLUMN {column} TEXT NOT NULL DEFAULT ''")
     database.table("checkouts").add_column("title", str)
 
 

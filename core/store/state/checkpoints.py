@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from sssf.core.base.model.entry import Delta, compose
 from sssf.core.base.model.needs import Needs
+from sssf.core.base.model.origin import Origin
 from sssf.core.store.state.ledger import Document, Ledger
 
 
@@ -21,13 +22,22 @@ class Moment(StrEnum):
 
 
 @dataclass
+class Writer:
+    """What made the steps of one checkpoint in these `paths`. `calls` are the checkpoints of its tool calls."""
+
+    origin: Origin
+    calls: list[int]
+    paths: list[str]
+
+
+@dataclass
 class Checkpoint(Document):
     """The tree at a checkpoint is its phase's `snapshot` with the `steps` of that phase so far.
 
     A start's own steps are what changed between two phases, which its snapshot has already. Among the steps' paths,
     `secret` ones are not shown and `ignored` ones are nobody's work. `thinned` paths differed too, but change so often
     that an earlier version stands for them. `adopted` is what the phase has taken as the user's own edits since the
-    checkpoint before.
+    checkpoint before. `writers` cover the steps in which the agent had a part, and are None in release 0.1's.
     """
 
     KIND = "checkpoint"
@@ -45,6 +55,7 @@ class Checkpoint(Document):
     ignored: list[str] = field(default_factory=list)
     thinned: list[str] = field(default_factory=list)
     adopted: list[Delta] = field(default_factory=list)
+    writers: list[Writer] | None = None
 
     def identity(self) -> tuple[str, str]:
         return f"{self.run}:{self.number}", self.run

@@ -142,6 +142,7 @@ class Exchange:
         place = str(handoff.relative_to(self._root) if handoff.is_relative_to(self._root) else handoff)
         record = self._run.record
         system, request = templates.render(step.prompt or record.request, _shown(record, step, call), place)
+        phase.note_prompt(step.prompt or record.request)
         self._first_prompt = "\n\n".join([request, *self._instructions()])
         self._talk = Talk(phase, agent, system, shell=step.has_shell)
         self._reply: ParsedReply | None = None

@@ -56,3 +56,23 @@ def test_a_change_is_carried_over_and_taken_out_with_its_mode(before, after, ont
 def test_what_cannot_be_merged_is_a_conflict(sides):
     with pytest.raises(Conflict):
         carry_over(*sides, BLOBS)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "onto", "merged"),
+    [
+        ("abc", "Abc", "aBc", "ABc"),
+        ("ab.", "a.", "abc.", "ac."),
+        ("ab", "xab", "Ab", "xAb"),
+        ("a.", "ax.", "ay.", None),
+    ],
+)
+def test_neighbouring_lines_merge_only_when_that_is_asked_for(before, after, onto, merged):
+    versions = list(map(file, (before, after, onto)))
+    with pytest.raises(Conflict):
+        carry_over(*versions, BLOBS)
+    if merged:
+        assert carry_over(*versions, BLOBS, may_touch=True) == file(merged)
+    else:
+        with pytest.raises(Conflict):
+            carry_over(*versions, BLOBS, may_touch=True)

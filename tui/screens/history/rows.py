@@ -16,7 +16,7 @@ from sssf.tui.screens.run.wording import MARKS
 from sssf.tui.widgets.diffview import DiffDocument
 from sssf.tui.widgets.files import shortened
 from sssf.tui.widgets.lines import joined, plain, spread
-from sssf.tui.wording import LETTERS, dollars, duration, local_time, one_line, seconds_between
+from sssf.tui.wording import LETTERS, dollars, duration, local_time, one_line, origins_in, seconds_between
 
 Words = list[tuple[str, str]]
 _GOOD_ENDS = ("restored", "removed", "rolled back", "deleted")
@@ -191,8 +191,7 @@ def _words_of(item: Item, row: PathRow, restore_key: str) -> Words:
         words.append((f"Outcome: {row.outcome}{decided}", "text"))
     if row.note:
         words.append((row.note, "text"))
-    if row.tool_call:
-        words.append((f"Tool call: {row.tool_call}", "muted"))
+    words += ((line, "muted") for line in origins_in(vars(row) | {"writes": [vars(write) for write in row.writes]}))
     words += item.words
     if not row.rule:
         words.append(("SSSF keeps no diffs.", "muted"))
