@@ -1,9 +1,7 @@
 import os
 import signal
-import subprocess
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import preloaded
 import pytest
@@ -50,5 +48,5 @@ def repo(tmp_path):
 
 @pytest.fixture(autouse=True)
 def preloaded_runs(monkeypatch):
-    """A run that the test's own process starts is forked too. One that the real command starts is not."""
-    monkeypatch.setattr(handle, "subprocess", SimpleNamespace(Popen=preloaded.Process, DEVNULL=subprocess.DEVNULL))
+    """A run that the test's own process starts is forked too."""
+    monkeypatch.setattr(handle, "subprocess", preloaded.SUBPROCESS)

@@ -1,10 +1,10 @@
-"""Running the real command in a process of its own, without paying for its imports each time.
+"""Running `sssf` without paying for its imports each time.
 
-One process imports sssf, and forks for each command. Tests that care how sssf starts use `support.SSSF` instead.
+One process for each test worker imports the command line, and then forks a child for each command. The child takes
+the caller's arguments, folder, environment and streams, so it behaves as the real command does.
 """
 
 import atexit
-import gc
 import importlib
 import json
 import os
@@ -16,22 +16,24 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache
 from subprocess import DEVNULL
+from types import SimpleNamespace
 from typing import get_args
 
 
 @cache
 def _starter():
     ours, theirs = socket.socketpair(type=socket.SOCK_STREAM)
+    descriptors = [theirs.fileno(), ours.fileno()]
     process = subprocess.Popen(
-        [sys.executable, "-P", __file__, str(theirs.fileno())],
+        [sys.executable, "-P", __file__, *map(str, descriptors)],
         cwd="/",
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        pass_fds=[theirs.fileno()],
+        stdin=subprocess.PIPE,
+        stdout=DEVNULL,
+        stderr=DEVNULL,
+        pass_fds=descriptors,
     )
     theirs.close()
     atexit.register(process.kill)
@@ -44,12 +46,15 @@ class Process:
     def __init__(self, argv, cwd, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, env=None, pass_fds=(), **options):
         self.returncode = None
         self._connection, theirs = socket.socketpair()
-        with theirs, open(os.devnull, "r+b") as nothing, ExitStack() as stack:
+        with theirs, open(os.devnull, "r+b") as nothing:
+            given = {DEVNULL: nothing.fileno(), None: 0}
             if stdout == subprocess.PIPE:
-                reading, writing = os.pipe()
-                self.stdout, stdout = open(reading, "rb"), stack.enter_context(open(writing, "wb"))  # noqa: SIM115
-            streams = [nothing if stream in (DEVNULL, None) else stream for stream in (stdin, stdout, stderr)]
-            socket.send_fds(_starter(), [b"+"], [*(each.fileno() for each in (theirs, *streams)), *pass_fds])
+                reading, given[stdout] = os.pipe()
+                self.stdout = open(reading, "rb")  # noqa: SIM115
+            streams = [given.get(stream, stream) for stream in (stdin, stdout, stderr)]
+            socket.send_fds(_starter(), [b"+"], [theirs.fileno(), *streams, *pass_fds])
+            if stdout == subprocess.PIPE:
+                os.close(given[stdout])
         request = {"argv": argv, "cwd": str(cwd), "env": env or dict(os.environ), **options}
         self._connection.sendall(json.dumps(request).encode() + b"\n")
         self.pid = self._read_number()
@@ -86,53 +91,59 @@ class Process:
         self.send_signal(signal.SIGKILL)
 
 
+# It stands in for the module where a run's process is started.
+SUBPROCESS = SimpleNamespace(Popen=Process, DEVNULL=DEVNULL)
+
+
 def run(argv, cwd, stdin):
     """Returns the exit status, stdout and stderr."""
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         source.write(stdin)
         source.seek(0)
-        status = Process(argv, cwd, source, out, err).wait()
+        status = Process(argv, cwd, source.fileno(), out.fileno(), err.fileno()).wait()
         out.seek(0)
         err.seek(0)
         return status, out.read(), err.read()
 
 
 def _preload():
-    import git  # noqa: F401
+    import gc
 
     import sssf.core
-    import sssf.tui.cli.main
-    import sssf.tui.headless
+    import sssf.tui
+    from sssf.core.api.host import handle
     from sssf.core.base.protocol import wire
     from sssf.core.base.protocol.commands import Command
+    from sssf.core.base.protocol.events import Event
     from sssf.core.base.protocol.requests import RunRequest
     from sssf.core.config.loading import starter_agents, starter_workflows
     from sssf.core.config.model import Agent, Settings
     from sssf.core.config.steps import Step
     from sssf.core.workflow.envelopes import OUTPUTS
 
-    for module in pkgutil.walk_packages(sssf.core.__path__, "sssf.core."):
-        if not any(part in module.name for part in (".acp", ".terminal", "__main__")):
-            importlib.import_module(module.name)
+    for package in (sssf.core, sssf.tui):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if not any(part in module.name for part in (".acp", ".demo_", "__main__")):
+                with suppress(ModuleNotFoundError):
+                    importlib.import_module(module.name)
+    handle.subprocess = SUBPROCESS
     starter_agents()
     starter_workflows()
     # Pydantic builds each of these on first use.
     for model in (Settings, Agent, *get_args(Step), *(model for model, _ in OUTPUTS.values())):
         model.model_rebuild()
-    for kind in (*Command.__subclasses__(), *RunRequest.__subclasses__()):
+    for kind in (*Command.__subclasses__(), *RunRequest.__subclasses__(), *Event.__subclasses__()):
         wire.adapter_for(kind)
     gc.freeze()
 
 
 def _become_the_command(connection, streams):
-    """Returns in the command's process. Its parent waits for it, and reports its status."""
-    if command := os.fork():
-        os.write(connection, b"%16d" % os.waitstatus_to_exitcode(os.waitpid(command, 0)[1]))
-        os._exit(0)
     with open(connection, "rb") as file:
         request = json.loads(file.readline())
         if request.get("start_new_session"):
             os.setsid()
+        if request.get("takes_terminal"):
+            os.login_tty(os.dup(streams[0]))
         os.write(connection, b"%16d" % os.getpid())
     if passed := streams[3:]:
         request["argv"][-1] = str(passed[0])
@@ -142,31 +153,67 @@ def _become_the_command(connection, streams):
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
-    sys.argv = sys.orig_argv = request["argv"]
+    sys.argv = request["argv"]
 
 
 def _serve(requests):
-    """Returns only in a command's process."""
-    while descriptors := socket.recv_fds(requests, 1, 5)[1]:
-        if os.fork() == 0:
-            requests.close()
-            # The first child ends at once, so that the starter has nothing to wait for.
-            if os.fork():
-                os._exit(0)
-            return _become_the_command(descriptors[0], descriptors[1:])
-        os.wait()
-        for descriptor in descriptors:
-            os.close(descriptor)
-    sys.exit()
+    """Returns only in a command's process. It ends with the test worker, which holds its stdin."""
+    connections = {}
+
+    def report_exits():
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                with socket.socket(fileno=connections.pop(ended[0])) as connection, suppress(OSError):
+                    connection.sendall(b"%16d" % os.waitstatus_to_exitcode(ended[1]))
+
+    wakeup, wake = socket.socketpair()
+    wake.setblocking(False)
+    signal.set_wakeup_fd(wake.fileno())
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    while 0 not in (ready := select.select([0, wakeup, requests], [], [])[0]):
+        if wakeup in ready:
+            wakeup.recv(1000)
+            report_exits()
+            continue
+        connection, *streams = socket.recv_fds(requests, 1, 5)[1]
+        if (pid := os.fork()) == 0:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for each in (requests.detach(), wakeup.detach(), wake.detach(), *connections.values()):
+                os.close(each)
+            return _become_the_command(connection, streams)
+        connections[pid] = connection
+        for stream in streams:
+            os.close(stream)
+    os._exit(0)
+
+
+def _main(requests):
+    status = 1
+
+    # It runs after all other exit handlers. Taking the interpreter apart would cost more than most commands do.
+    @atexit.register
+    def leave():
+        with suppress(OSError, ValueError):
+            sys.stderr.flush()
+            sys.stdout.flush()
+        os._exit(status)
+
+    _preload()
+    _serve(requests)
+    try:
+        if sys.argv[1:3] == ["-P", "-m"]:
+            sys.argv = sys.argv[3:]
+            runpy.run_module(sys.argv[0], run_name="__main__")
+        else:
+            importlib.import_module("sssf.tui.cli.main").main()
+        status = 0
+    except SystemExit as ending:
+        status = ending.code or 0
 
 
 if __name__ == "__main__":
-    _preload()
-    _serve(socket.socket(fileno=int(sys.argv[1])))
-    if sys.argv[1:3] == ["-P", "-m"]:
-        sys.argv = sys.argv[3:]
-        runpy.run_module(sys.argv[0], run_name="__main__")
-    else:
-        from sssf.tui.cli.main import main
-
-        main()
+    requests, to_requests = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
+    to_requests.set_inheritable(False)
+    _starter = lambda: to_requests  # noqa: E731
+    _main(requests)

@@ -10,12 +10,13 @@ import threading
 import time
 from contextlib import suppress
 
+import preloaded
 import psutil
 
 from sssf.core.base.protocol.terminal import Pointed, text_of
 from sssf.core.base.system.sockets import live_folder
 from sssf.core.terminal.emulator import Emulator
-from support import is_running, wait_for
+from support import SSSF, is_running, wait_for
 
 SWITCH = "\x1c"
 # In the review it only scrolls, and clears the status line.
@@ -33,7 +34,10 @@ class Window:
         self.resize(*size)
         variables = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor", **(env or {})}
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), device)
-        self.process = subprocess.Popen(["setsid", "--ctty", *command], cwd=cwd, env=variables, **streams)
+        if command[0] == SSSF and "PYTHONPATH" not in (env or {}):
+            self.process = preloaded.Process(command, cwd, env=variables, takes_terminal=True, **streams)
+        else:
+            self.process = subprocess.Popen(["setsid", "--ctty", *command], cwd=cwd, env=variables, **streams)
         os.close(device)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -125,6 +129,6 @@ def _end_runs():
     for socket in live_folder().glob("*.sock"):
         with suppress(psutil.Error):
             process = psutil.Process(int(socket.name.partition("-")[0]))
-            if "sssf.core.api.host" in process.cmdline():
+            if {"sssf.core.api.host", preloaded.__file__} & set(process.cmdline()):
                 process.terminate()
                 wait_for(lambda: not is_running(process.pid))  # noqa: B023
