@@ -308,13 +308,13 @@ class Timeline:
         self._secret.update(delta.path for delta in left if records[0].boundary.looks_secret(delta.path))
         return left
 
-    def go_to(self, number: int, paths: Sequence[str], confirm: "Confirm") -> "Plan":
+    def go_to(self, number: int, paths: Sequence[str], confirm: "Confirm", keep_others: bool = True) -> "Plan":
         """With no `paths`, the whole tree. It is a restore like any other: saved first, and undoable."""
         from sssf.core.api.repair import repairing
         from sssf.core.engine.recovery import rewinding
 
         with repairing(self.root, "a restore", confirm) as repairer:
-            return rewinding.go_to(repairer, self.checkpoints, number, paths)
+            return rewinding.go_to(repairer, self.checkpoints, number, paths, keep_others)
 
     def without_call(self, number: int, confirm: "Confirm") -> "Plan":
         """Take back what one tool call wrote, and keep all that came later. It is a restore like any other."""

@@ -190,7 +190,9 @@ def reopen(task: Task, config: Config, notify: creation.Notify) -> None:
         creation.add_worktree(task, task.tip or task.base)
     if went_unsaved:
         run = task.runs[-1] if task.runs else task.id
-        advice = f"`sssf log {run}` lists its checkpoints, and `sssf restore {run} --to N` brings back the files of one"
+        advice = (
+            f"`sssf log {run}` lists its checkpoints, and `sssf restore {run} --to N --all` brings one's files back"
+        )
         text = f"The worktree was removed without `sssf drop`, so only its commits are back. {advice}."
         notify(Noticed(text, "warning"))
     task.went_unsaved = False

@@ -88,7 +88,10 @@ def test_the_timeline_runs_on_across_phases_and_processes(repo):
     repo.sssf("restore", "r1", "--to", start.number - 1, "--yes")
     assert repo.has("lib/cart.py") and repo.read("lib/tax.py") == repo.read("deep/file") == "mine\n"
     repo.sssf("restore", "r1", "lib/tax.py", "--to", start.number - 1, "--yes")
-    assert repo.files()["lib/tax.py"] == first["lib/tax.py"]
+    assert repo.files()["lib/tax.py"] == first["lib/tax.py"] and repo.has("deep/file")
+    repo.sssf("restore", "r1", "--to", start.number - 1, "--all", "--yes")
+    assert repo.files() == first
+    assert "--all needs --to" in repo.sssf("restore", "r1", "--all", "--yes").err
 
 
 def test_a_killed_run_s_timeline_is_ended_by_its_recovery(repo):

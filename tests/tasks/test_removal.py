@@ -47,9 +47,9 @@ def test_reopening_a_worktree_that_others_removed_says_how_to_get_its_files_back
     if is_dropped:
         assert repo.sssf("drop", run, "--yes").status == 0
     reopened = repo.sssf("reopen", run)
-    assert "only its commits are back" in reopened.err and f"sssf restore {run} --to" in reopened.err
+    assert "only its commits are back" in reopened.err and f"sssf restore {run} --to N --all" in reopened.err
     newest = repo.sssf("log", run, "--json").lines[0]["id"]
-    assert repo.sssf("restore", run, "--to", newest, "--yes").status == 0
+    assert repo.sssf("restore", run, "--to", newest, "--all", "--yes").status == 0
     assert tree.read("lib/new.py") == "new\n"
 
 

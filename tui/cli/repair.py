@@ -111,17 +111,27 @@ def undo(action: str, listing: bool, yes: bool, as_json: bool) -> None:
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @click.option("--lost", is_flag=True, help="Only what is marked LOST, so that the run's work stays.")
 @click.option("--to", "checkpoint", default="", metavar="CHECKPOINT", help="As they were at this one. See `sssf log`.")
+@click.option("--all", "everyones", is_flag=True, help="With --to, also take back the edits that are not the agent's.")
 @click.option("--call", default="", metavar="CHECKPOINT", help="Only what this tool call wrote. Later work stays.")
 @common.yes_option
 @common.json_option
 def restore(
-    run_id: str, paths: tuple[str, ...], lost: bool, checkpoint: str, call: str, yes: bool, as_json: bool
+    run_id: str,
+    paths: tuple[str, ...],
+    lost: bool,
+    checkpoint: str,
+    everyones: bool,
+    call: str,
+    yes: bool,
+    as_json: bool,
 ) -> None:
     """Put paths back as they were before a run: those named, or all that it changed or lost."""
     from sssf.core.api import repair
 
     if lost and checkpoint:
         raise UsageError("give --lost or --to, not both")
+    if everyones and not checkpoint:
+        raise UsageError("--all needs --to. For the tree as it was before the run, give --to 1.")
     if call and (lost or checkpoint or paths):
         raise UsageError("--call takes back the whole of one call. Leave out --lost, --to and paths.")
     root = common.root()
@@ -132,7 +142,7 @@ def restore(
         _report(timeline.without_call(timeline.number(call), confirm), as_json)
     if checkpoint:
         timeline = timeline_of(run_id)
-        _report(timeline.go_to(timeline.number(checkpoint), named, confirm), as_json)
+        _report(timeline.go_to(timeline.number(checkpoint), named, confirm, keep_others=not everyones), as_json)
     _report(repair.restore(root, run_id, named, confirm, only_lost=lost), as_json)
 
 

@@ -38,7 +38,9 @@ def to_now(workspace: Workspace, timeline: Sequence[Checkpoint], number: int) ->
     return compose([*undone, *guard.differences]), guard
 
 
-def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths: Sequence[str]) -> Plan:
+def go_to(
+    repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths: Sequence[str], keep_others: bool = True
+) -> Plan:
     """With no `paths`, the whole tree. Others' edits stay, unless a file that is named has no other change."""
     checkpoint = timeline[number - 1]
     deltas, guard = to_now(repairer.workspace, timeline, number)
@@ -48,7 +50,9 @@ def go_to(repairer: Repairer, timeline: Sequence[Checkpoint], number: int, paths
             raise UsageError(f"{path} is not in the tree, and was not held at checkpoint {number}")
     wants = []
     chosen = [delta for delta in deltas if not paths or _is_chosen(delta, paths)]
-    chosen, notes = _keeping_others_edits(repairer.workspace, timeline, number, chosen, paths)
+    notes: list[str] = []
+    if keep_others:
+        chosen, notes = _keeping_others_edits(repairer.workspace, timeline, number, chosen, paths)
     for delta in chosen:
         if delta.new and delta.new.is_folder and delta.new.oid and not delta.old:
             notes.append(f"{delta.path}/ came later and is not looked into, so it is left as it is")
