@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
@@ -150,8 +150,10 @@ class Supervised(RuleBasedStateMachine):
         """Latest first, so that each is reached from a tree that is not the run's own."""
         timeline = checkpoints_of(self.workspace.ledger, "r")
         for number in range(len(timeline), 0, -1):
-            with direct_writer(self.workspace, "a test") as hands:
-                plan = go_to(Repairer(self.workspace, hands, lambda plan: None), timeline, number, [])
+            with direct_writer(self.workspace, "a test") as writer:
+                plan = go_to(
+                    Repairer(self.workspace, writer, lambda plan: None), timeline, number, [], keep_others=False
+                )
             assert (plan.failures, plan.notes) == ({}, [])
             assert files_of(self.root) == self.moments[number - 1]
 
@@ -206,6 +208,8 @@ def test_revert_undo_and_the_live_view_are_exact(repo, shard):
         stateful_step_count=8,
         deadline=None,
         database=None,
+        # Shrinking a failure takes five minutes, which only a soak can spare.
+        phases=list(Phase) if "SSSF_TEST_EXAMPLES" in os.environ else [Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(machine, settings=chosen)
