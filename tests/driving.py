@@ -73,9 +73,9 @@ def running(request, size=(120, 40)):
     return opened(None, lambda app: app.show_run(RunHandle.start(request, attended=True)), size)
 
 
-def executing(repo, script, agent="coder", size=(120, 40), **settings):
+def executing(repo, script, agent="coder", size=(120, 40), witness=None, **settings):
     choice = AgentChoice(name=agent, **settings)
-    return running(Exec(command=("bash", "-c", script), agent=choice, folder=str(repo.root)), size)
+    return running(Exec(command=("bash", "-c", script), agent=choice, folder=str(repo.root), witness=witness), size)
 
 
 def in_workflow(repo, name, size=(120, 40)):

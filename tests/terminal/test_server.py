@@ -69,7 +69,7 @@ def test_a_later_viewer_finds_the_screen_as_it_was(bench):
     first.sees("hello you")
     first.connection.close()
     bench.view().sees("you\nhello you")
-    assert list(bench.server.take_keys())[-2:] == [KeyKind.OTHER, KeyKind.SUBMIT]
+    assert [kind for kind, _ in bench.server.take_keys()][-2:] == [KeyKind.OTHER, KeyKind.SUBMIT]
 
 
 def test_the_program_hears_of_a_resize_and_of_ctrl_c(bench):

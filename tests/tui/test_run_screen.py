@@ -102,8 +102,8 @@ async def test_on_breach_pause_freezes_and_asks(repo):
         await ui.press("p", sees="Ready for you")
 
 
-async def test_mine_moves_the_baseline(repo):
-    async with executing(repo, f"{HOLD}; echo agent > notes/todo.md") as ui:
+async def test_without_the_witness_an_edit_can_be_claimed(repo):
+    async with executing(repo, f"{HOLD}; echo agent > notes/todo.md", witness=False) as ui:
         await ui.sees("RUNNING")
         repo.write("notes/todo.md", "my own\n")
         await ui.sees("BREACH", "+ my own")
@@ -115,7 +115,7 @@ async def test_mine_moves_the_baseline(repo):
 
 
 async def test_the_user_s_own_commit_can_be_theirs(repo):
-    async with executing(repo, HOLD) as ui:
+    async with executing(repo, HOLD, witness=False) as ui:
         await ui.sees("RUNNING")
         repo.git("commit", "-q", "--allow-empty", "-m", "by hand")
         await ui.sees("BREACH", "main moved from")
@@ -305,12 +305,12 @@ async def test_a_refusal_gives_way_to_a_breach_once_it_can_have_been_read(repo):
 
 
 async def test_a_file_that_the_filter_has_always_hidden_is_not_approved(repo):
-    async with executing(repo, "touch lib/one.py") as ui:
-        await ui.sees("REVIEW")
+    async with executing(repo, f"touch lib/one.py; {HOLD}; touch lib/two.py") as ui:
+        await ui.sees("A lib/one.py")
         await ui.press("slash")
         await ui.enter("one", sees="/one")
-        repo.sh("touch lib/two.py")
-        await ui.until(lambda: len(ui.app.handle.state.changes) == 2)
+        go(repo)
+        await ui.sees("REVIEW")
         await ui.press("a", sees="lib/two.py has not been listed")
         await ui.press("escape", sees="A lib/two.py")
         await ui.press("a", sees="SUCCESS")
