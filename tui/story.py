@@ -81,6 +81,8 @@ def _fate(change: Row) -> str:
         words.append(f"({change['note']})")
     elif change["discarded_work"] and not change["lost"]:
         words.append("(the loss was meant)" if change["outcome"] == "waived" else "(was LOST, and is back)")
+    if change["weakened"]:
+        words.append("(weakened tests)")
     if change["author"] != "agent":
         words.append(f"({AUTHORS[change['author']]})")
     return " ".join(words)
@@ -140,8 +142,8 @@ def _tell_phase(phase: Row, output: str) -> None:
     _say((f"Prompt: {one_line(prompt, 300)}", "text") for prompt in phase["prompts"])
     _say(said_in(phase))
     # Every loss and breach is listed. Of the rest, enough to see what happened.
-    marked = [change for change in phase["changes"] if change["lost"] or change["breach"]]
-    others = [change for change in phase["changes"] if not (change["lost"] or change["breach"])]
+    marked = [c for c in phase["changes"] if c["lost"] or c["breach"] or c["weakened"]]
+    others = [c for c in phase["changes"] if not (c["lost"] or c["breach"] or c["weakened"])]
     listed = marked + others[:_MOST_CHANGES]
     console.say_table(((LETTERS.get(c["change"], " "), c["path"], _counts(c), _fate(c)) for c in listed), "  ")
     if len(others) > _MOST_CHANGES:

@@ -78,6 +78,23 @@ def finished(change: Change, rolled_back: bool) -> Change:
     return replace(change, outcome=Outcome.NOT_RESTORED if failed else Outcome.KEPT)
 
 
+def with_weakenings(changes: list[Change], store: Store) -> list[Change]:
+    """Note on each change how it has weakened the tests, if it has."""
+    if all(change.is_incidental for change in changes):
+        return changes
+    from sssf.core.guard.weakening.changes import weakened_in
+
+    found = weakened_in(changes, store)
+    return [replace(change, weakened=found[change.path]) if change.path in found else change for change in changes]
+
+
+def warnings_of_weakening(changes: list[Change], run: str) -> Iterator[str]:
+    weakening = [change for change in changes if change.weakened]
+    yield from (f"tests weakened in {change.path}: {change.weakened}" for change in weakening[:_MOST_NAMED])
+    if more := len(weakening[_MOST_NAMED:]):
+        yield f"tests weakened in {count(more, 'more file')}, which `sssf show {run}` lists"
+
+
 def _loss_warning(change: Change, run: str) -> str:
     what = f"LOST {change.path}: {change.note or 'your uncommitted work in it is gone'}".rstrip(".")
     if change.path in change.unheld:
@@ -213,6 +230,7 @@ class ChangeLog:
             tool_call=name_of_calls(change.calls),
             prompt="" if change.author is Author.OTHER else prompt,
             writes=() if change.secret else self._each_write(writes, diff),
+            weakened=change.weakened,
             decided_by=change.decided_by,
         )
 

@@ -15,7 +15,14 @@ from sssf.core.base.protocol.report import PhaseReport, Status
 from sssf.core.base.system.process import Input, ProcessTree, RunningCommand
 from sssf.core.base.text import name_or_count, storable
 from sssf.core.engine import closing
-from sssf.core.engine.change_log import ChangeLog, finished, notice_of_removed_output, warnings_for
+from sssf.core.engine.change_log import (
+    ChangeLog,
+    finished,
+    notice_of_removed_output,
+    warnings_for,
+    warnings_of_weakening,
+    with_weakenings,
+)
 from sssf.core.engine.confinement import Launch
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.failures import PhaseFailed
@@ -385,7 +392,7 @@ class Phase:
         if not ending.needs_person and not self.run.operator.attended:
             ending = replace(ending, needs_person=self._harm)
         outcome = outcome_of(ending, changes, self.guard.boundary)
-        report.changes = changes
+        report.changes = with_weakenings(changes, self.run.workspace.store)
         report.status = outcome.status
         report.error = outcome.error
         report.reason = outcome.reason
@@ -397,6 +404,8 @@ class Phase:
         """The run calls this after `judge`, to store the phase's warnings and its record."""
         workspace = self.run.workspace
         for warning in warnings_for([change for change in self.report.changes if not change.in_copy], self.run.id):
+            self.warn(warning)
+        for warning in warnings_of_weakening(self.report.changes, self.run.id):
             self.warn(warning)
         if notice := notice_of_removed_output(self.report.changes, self.run.id):
             self.notify(Noticed(notice))

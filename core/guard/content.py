@@ -74,6 +74,13 @@ def _new_bytes(entry: Entry, place: str, store: Store) -> bytes:
     return data
 
 
+def versions_of(delta: Delta, place: str, store: Store) -> tuple[bytes, bytes]:
+    """A file's bytes before and after. Each is empty where there was no regular file."""
+    old = _if_regular(delta.old)
+    new = _if_regular(delta.new)
+    return store.read(old.oid) if old else b"", _new_bytes(new, place, store) if new else b""
+
+
 def _as_listed(entry: Entry | None, data: bytes) -> bytes:
     """Without what has been appended since. A key names the listed version, so that is the one to show."""
     if entry and entry.oid and len(data) > entry.size:
@@ -106,8 +113,7 @@ def _file(delta: Delta, place: str, store: Store, content: Content) -> None:
     if any(entry and entry.size > LARGEST_DIFF for entry in (old, new)):
         words.append(f"Too large to show: {sizes}.")
         return
-    before = store.read(old.oid) if old else b""
-    after = _new_bytes(new, place, store) if new else b""
+    before, after = versions_of(delta, place, store)
     if is_binary(before) or is_binary(after):
         words.append(f"Binary file: {sizes}.")
         return

@@ -79,6 +79,7 @@ class RunPage:
             "Proposal": self._proposal(),
             "Lost": self._losses(),
             "Ignored files that were deleted": self._with_notes(self._deleted_and_ignored()),
+            "Weakened tests": self._weakenings(),
             "Breaches": self._breaches(),
             "Net change": self._net_change(),
             "Git": self._with_notes(self._git_operations()),
@@ -101,9 +102,11 @@ class RunPage:
         if story["title"] not in (story["request"] or ""):
             yield f"**{self._code(story['title'])}**"
         checks = {check["name"]: check["passed"] for phase in self._phases for check in phase["checks"]}
+        weakened = {change["path"] for _, change in self._changes("weakened")}
         facts = [
             f"{count(len(self._files), 'file')} changed" if self._files else "no change on record",
             f"{sum(checks.values())} of {count(len(checks), 'check')} passed" if checks else "no check on record",
+            *([f"**tests weakened in {count(len(weakened), 'file')}**"] if weakened else []),
             count(len(self._changes("breach")), "breach"),
             self._loss_count(),
             _cost(story["cost"], story["tokens"]) or "no cost reported",
@@ -157,6 +160,9 @@ class RunPage:
         return _listed(
             [f"{self._code(c['path'])} in {self._code(p['name'])}: {self._code(c['note'])}" for p, c in changes]
         )
+
+    def _weakenings(self) -> list[str]:
+        return self._with_notes([(phase, c | {"note": c["weakened"]}) for phase, c in self._changes("weakened")])
 
     def _breaches(self) -> list[str]:
         lines = []

@@ -64,6 +64,8 @@ class Change:
     author: Author = Author.AGENT
     # The line of the program that wrote it, where the witness heard that.
     command: str = ""
+    # How it weakened the tests, if it did. It is set as the phase closes.
+    weakened: str = ""
     # Someone else's edit overlaps the agent's, so a revert would take both.
     is_tangled: bool = False
     # Someone else changed a path that is protected or forbidden, so the checks may have been graded by it.

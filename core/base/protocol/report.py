@@ -48,6 +48,8 @@ def _json_of(change: Change) -> dict[str, Any]:
     row = change_json(change.path, change.kind, change.verdict.breach, change.verdict.rule, change.lost, outcome)
     row["author"] = Author.OTHER if outcome is Outcome.MINE else change.author
     row["command"] = change.command or None
+    if change.weakened:
+        row["weakened"] = storable(change.weakened)
     if note := change.problem or change.note:
         row["note"] = storable(note)
     return row
@@ -82,7 +84,9 @@ class PhaseReport:
         self.reason = secrets.hide(self.reason)
         self.warnings = secrets.hide_within(self.warnings)
         self.changes = [
-            replace(each, command=secrets.hide_with_lookalikes(each.command)) if each.command else each
+            replace(each, command=secrets.hide_with_lookalikes(each.command), weakened=secrets.hide(each.weakened))
+            if each.command or each.weakened
+            else each
             for each in self.changes
         ]
         self.details = secrets.hide_within(self.details)

@@ -189,6 +189,8 @@ def _words_of(item: Item, row: PathRow, restore_key: str) -> Words:
     if row.breach or not row.discarded_work:
         decided = f", decided by {row.decided_by}" if row.decided_by else ""
         words.append((f"Outcome: {row.outcome}{decided}", "text"))
+    if row.weakened:
+        words.append((f"Tests weakened: {row.weakened}", "warning"))
     if row.note:
         words.append((row.note, "text"))
     words += ((line, "muted") for line in origins_in(vars(row) | {"writes": [vars(write) for write in row.writes]}))
