@@ -107,7 +107,9 @@ class FactFinder:
                 return deltas
         if os.path.isabs(path) or self._scope.in_output_folder(path):
             return deltas
-        return [Delta(Kind.FILE, path, live.entry(path), live.entry(path)), *deltas]
+        # The witness knows a large file only by its stat, which a mere `touch` changes. So begin from the snapshot's.
+        first, now = self._scope.snapshot.manifest.entry(path), live.entry(path)
+        return [Delta(Kind.FILE, path, first if same(first, now) else now, now), *deltas]
 
     def _shares(self, path: str, deltas: list[Delta]) -> Shares:
         shares = self._scanner.authors.shares(deltas)
