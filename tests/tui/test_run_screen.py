@@ -340,7 +340,7 @@ async def test_on_a_small_screen_the_envelope_is_shown_once_and_the_diff_gets_th
     build = "echo thinking; seq 40 > lib/tax.py\n" + reply(summary="Did it", changed_files=["lib/tax.py"])
     repo.configure({"agents": [{"name": "builder", **scripted(build)}], "workflows": {"one": [STEP]}})
     async with in_workflow(repo, "one", size=(80, 24)) as ui:
-        await ui.sees("summary: Did it", "11 + 11")
+        await ui.sees("summary: Did it", "10 + 10")
         await ui.pilot.resize_terminal(120, 40)
         await ui.sees("thinking")
         assert '"status"' not in ui.text

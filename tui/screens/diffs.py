@@ -47,7 +47,8 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
     if change.author is Author.OTHER:
         words.append(("Not the agent's. sssf neither reverts nor commits it.", "muted"))
     if change.command:
-        words.append((f"Written by: {change.command}", "muted"))
+        first_line, *more = change.command.split("\n")
+        words.append((f"Written by: {first_line}{' ...' if more else ''}", "muted"))
     if change.calls:
         during = "Tried by" if change.outcome == "blocked" else "Appeared during"
         words.append((f"{during} {' or '.join(change.calls)}", "muted"))
