@@ -151,7 +151,7 @@ async def test_the_start_screen_starts_a_workflow(repo):
     config = Config.load(repo.root)
     async with opened(config, lambda app: app.push_screen(StartScreen(config))) as ui:
         await ui.press("o", sees="The outbox is empty")
-        await ui.press("q", "j", sees="scout writes anything")
+        await ui.press("q", "j", sees="scout writes nothing")
         await ui.press("enter", "enter", sees="the request is empty")
         await ui.enter("q? where", sees="REVIEW")
     assert "q? where" in repo.read("../prompt")

@@ -62,7 +62,7 @@ def test_nothing_that_an_agent_wrote_becomes_markup():
         "decisions": [dict.fromkeys(("action", "path", "actor"), HOSTILE)],
         "commit": {"sha": "a" * 40, "message": HOSTILE},
     }
-    story = dict.fromkeys(("run_id", "status", "workflow", "request"), HOSTILE)
+    story = dict.fromkeys(("run_id", "status", "workflow", "request", "title"), HOSTILE)
     story |= {"lost": 1, "cost": 0.25, "tokens": 1200, "models": [], "phases": [phase]}
     page = RunPage(story, [NetFile(HOSTILE, 1, 1)], HOSTILE, str).text()
     tokens = [each for token in MarkdownIt().parse(page) for each in token.children or [token]]
