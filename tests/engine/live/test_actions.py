@@ -2,10 +2,11 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
-from phases import in_a_phase
+from phases import in_a_phase, write_for_the_agent
 
 from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.model.entry import Delta, Entry, Kind
@@ -28,7 +29,6 @@ from sssf.core.base.protocol.events import DecisionDue, State
 from sssf.core.base.protocol.interactive import Remark
 from sssf.core.engine.controls import Pending
 from sssf.core.engine.live.actions import Situation, why_not
-from sssf.core.guard.authors.evidence import Cause
 
 pytestmark = pytest.mark.quick
 WORK = Change("a", (Delta(Kind.FILE, "a", None, Entry(0o100644, "1")),), Verdict(Rule.WRITES, False, "inside"))
@@ -124,7 +124,7 @@ def during_a_phase(repo):
 
         def attend(phase):
             person.phase = phase
-            phase.doubt(Cause.NO_WITNESS, "the test writes for the agent")
+            write_for_the_agent(phase)
             body(person)
             person.has_finished = True
 
@@ -224,3 +224,39 @@ def test_comments_end_a_review_and_otherwise_need_a_phase_that_takes_them(during
         assert heard == [comments, Remark(())]
 
     assert during_a_phase(body) == [("send_back", "a")]
+
+
+def test_the_agent_stands_still_for_a_revert_and_while_a_file_is_edited(repo, during_a_phase, monkeypatch):
+    happened = []
+
+    @contextmanager
+    def frozen():
+        happened.append(("freeze", repo.has("top")))
+        yield
+        happened.append(("thaw", repo.has("top")))
+
+    def body(person):
+        processes = person.phase.processes
+        monkeypatch.setattr(processes, "frozen", frozen)
+        monkeypatch.setattr(processes, "pause", lambda: happened.append("pause"))
+        monkeypatch.setattr(processes, "resume", lambda: happened.append("resume"))
+        repo.write("top", "1\n")
+        (seen,) = person.look()
+        assert person.give(EditBegan(seen)) == "" and happened == ["pause"]
+        assert person.give(Order.EDIT_ENDED) == person.give(Revert((seen,))) == ""
+
+    during_a_phase(body)
+    assert happened == ["pause", "resume", ("freeze", True), ("thaw", False)]
+
+
+def test_an_edit_in_the_editor_outlasts_a_revert_of_the_agent_s_lines(repo, during_a_phase):
+    before = repo.read("lib/cart.py")
+
+    def body(person):
+        repo.sh("echo agent >> lib/cart.py")
+        assert person.give(EditBegan(person.look()[0])) == ""
+        repo.sh("sed -i 1s/.*/mine/ lib/cart.py")
+        assert person.give(Order.EDIT_ENDED) == person.give(Order.REVERT_ALL) == ""
+
+    during_a_phase(body)
+    assert repo.read("lib/cart.py") == before.replace("line 1\n", "mine\n")

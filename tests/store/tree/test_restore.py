@@ -4,6 +4,7 @@ import os
 import stat
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -242,3 +243,50 @@ def test_refs_and_index_records_are_saved_written_and_taken_back(root, restorer)
         and git("git branch --format='%(refname:short)'; git ls-files") == "main\nx\nlib\n"
     )
     assert restorer.perform(planned(restorer, *(step.inverse() for step in steps))) == {} and git(look) == before
+
+
+def test_what_a_plan_saved_is_synced_before_it_returns(store, restorer, monkeypatch):
+    hold, happened = store.hold, []
+    monkeypatch.setattr(store, "hold", lambda *arguments: happened.append("hold") or hold(*arguments))
+    monkeypatch.setattr(store, "sync", lambda: happened.append("sync"))
+    planned(restorer, want(store, "lib/a", b"mine\n"))
+    assert happened == ["hold", "sync"]
+
+
+def test_a_file_that_was_only_touched_after_the_plan_is_still_replaced(root, store, restorer):
+    steps = planned(restorer, want(store, "lib/a", b"mine\n"))
+    os.utime(root / "lib/a", (1, 1))
+    assert restorer.perform(steps) == {} and (root / "lib/a").read_text() == "mine\n"
+
+
+def test_a_step_is_finished_over_the_temporary_file_that_a_crash_left(root, store, restorer, monkeypatch):
+    steps = planned(restorer, want(store, "lib/a", b"mine\n"))
+    temporary = []
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "replace", lambda source, target: temporary.append(Path(source)))
+        restorer.perform(steps)
+    temporary[0].write_text("half")
+    assert restorer.perform(steps) == {} and os.listdir(root / "lib") == ["a"]
+
+
+def test_a_file_that_is_left_in_a_folder_s_place_keeps_its_mode(root, restorer):
+    steps = planned(restorer, Delta(Kind.FILE, "new", None, Entry(stat.S_IFDIR | 0o711)))
+    (root / "new").touch(0o600)
+    assert list(restorer.perform(steps)) == ["file:new"] and (root / "new").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_staged_file_is_saved_before_a_folder_of_its_name_is_staged(root, restorer):
+    subprocess.run("git init -q; git add lib/a", shell=True, cwd=root, check=True)
+    staged = Delta(Kind.INDEX, "lib/a", None, None, locate(str(root)))
+    [record] = restorer.current([staged])
+    steps = planned(restorer, staged._replace(path="lib/a/inner", after=record))
+    assert {step.path: step.before for step in steps} == {"lib/a": record, "lib/a/inner": None}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_what_root_makes_belongs_to_the_folder_s_owner(root, store, restorer):
+    os.chown(root / "lib", 1234, 1234)
+    link = Delta(Kind.FILE, "lib/link", None, store.hold_bytes(b"a", stat.S_IFLNK | 0o777, "sha1"))
+    pipe = Delta(Kind.FILE, "lib/pipe", None, Entry(stat.S_IFIFO | 0o644))
+    assert restorer.perform(planned(restorer, want(store, "lib/new/b", b"mine\n"), link, pipe)) == {}
+    assert {(root / "lib" / name).lstat().st_uid for name in ("new", "new/b", "link", "pipe")} == {1234}
