@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from sssf.core.api.history import Row, workflow_name
 from sssf.core.base.text import count, visible
 from sssf.tui import console
-from sssf.tui.wording import AUTHORS, LETTERS, dollars, duration, local_time, one_line, origin_lines, seconds_between
+from sssf.tui.wording import (
+    AUTHORS,
+    LETTERS,
+    check_standing,
+    dollars,
+    duration,
+    local_time,
+    one_line,
+    origin_lines,
+    seconds_between,
+)
 
 # Each line with its ink: text, muted, good, warning or breach.
 Words = Iterator[tuple[str, str]]
@@ -18,6 +28,7 @@ _DONE = {
     "send_back": "Sent back",
     "revert": "Reverted",
     "waive": "Waived",
+    "commit": "Committed",
     "pause": "Paused",
     "resume": "Resumed",
     "restore": "Restored",
@@ -129,6 +140,8 @@ def tell(story: Row, output: str) -> None:
     if story["lost"]:
         advice = f"`sssf restore {run} --lost` brings back what was held."
         console.say(visible(f"LOST: {count(story['lost'], 'path')}. {advice}"), colour="red")
+    for line, ink in map(check_standing, story["checks"]):
+        console.say(visible(line), colour=_COLOURS.get(ink))
     for phase in story["phases"]:
         if phase["kind"] != "engineer":
             _tell_phase(phase, output)

@@ -20,6 +20,17 @@ def fate(change: "Change") -> str:
     return f"{words}, your work is back" if change.lost and change.is_reverted else words
 
 
+def check_standing(standing: Mapping[str, Any]) -> tuple[str, str]:
+    """How a check stands on the files as they are, and the colour for that."""
+    name, passed, changed = standing["name"], standing["passed"], standing["changed"]
+    if passed is None:
+        return f"{name} is running", "accent"
+    if not changed:
+        return (f"{name} passed on these files", "good") if passed else (f"{name} failed on these files", "breach")
+    more = f" and {standing['changed_count'] - 2:,} more" if standing["changed_count"] > 2 else ""
+    return f"{name} {'passed' if passed else 'failed'}, but since changed: {', '.join(changed[:2])}{more}", "warning"
+
+
 def origin_lines(origin: Mapping[str, Any], longest: int = 200) -> list[str]:
     """The prompt, the tool call and the program that made a change, as far as they are known."""
     names = {"prompt": "prompt:   ", "tool_call": "tool call:", "command": "program:  "}

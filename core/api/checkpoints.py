@@ -15,7 +15,7 @@ from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.policy.patterns import PatternSet
 from sssf.core.base.text import decode, storable
 from sssf.core.engine import secret_files
-from sssf.core.engine.provenance import Write, origins_of_lines, writes_in
+from sssf.core.engine.provenance import Write, origins_of_lines, remover_of, writes_in
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.checkpoints import Checkpoint, Moment, between, checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord, RunRecord
@@ -162,6 +162,10 @@ class Timeline:
         first = max(starts, default=0) if only_last_phase else 0
         writes = [write for write in self._writes if write.delta.path == path and write.number > first]
         return origins_of_lines(writes, content, self.store)
+
+    def remover_of(self, path: str, line: bytes) -> Origin | None:
+        """What last took a line with this text out of a file."""
+        return remover_of([write for write in self._writes if write.delta.path == path], line, self.store)
 
     def json(self, checkpoint: Checkpoint) -> dict[str, Any]:
         origins = self.origins_of(checkpoint.number)

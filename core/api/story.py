@@ -30,7 +30,12 @@ def story_of(past: Past, history: History, run: str, patch: bool = False, output
         phase["prompts"] = prompts.get(key, [])
         if output:
             phase |= _output(history, root, run, key)
-    story = {"version": VERSION, **past.runs(history, 1, run)[0], "phases": phases}
+    story = {
+        "version": VERSION,
+        **past.runs(history, 1, run)[0],
+        "checks": history.check_standings(run),
+        "phases": phases,
+    }
     # The trace was written without them, but output and prompts are kept elsewhere.
     return _without_secrets(story, root, run) if root and (output or prompts) else story
 

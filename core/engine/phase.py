@@ -27,6 +27,7 @@ from sssf.core.engine.confinement import Launch
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.live.actions import Actions
+from sssf.core.engine.live.check_results import CheckResults
 from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.live.neighbours import Neighbours
 from sssf.core.engine.live.reverts import DecisionLog, Reverts
@@ -66,6 +67,8 @@ class Phase:
         self.report = PhaseReport(spec.name, spec.boundary.agent, cost=None if spec.kind == "agent" else 0)
         # Unwound after the phase has closed.
         self.cleanup = ExitStack()
+        # Unwound once the body has ended.
+        self.before_verdict = ExitStack()
         self.processes = ProcessLoop(self.notify, self._wait, lambda: run.controls.is_output_held)
         change_log = ChangeLog(run.trace, run.workspace.store, run.id, record.id, spec.name, spec.boundary)
         self.view = LiveView(guard, change_log, run.operator, self._note_change, self._warn_of_put_back)
@@ -74,7 +77,8 @@ class Phase:
         self._reverts = Reverts(self.view, self.decisions)
         self.actions = Actions(run, self.view, self.processes, self._reverts)
         self._neighbours = Neighbours(run.workspace, record, guard, self.warn)
-        self._sidecars: list[Sidecar] = [self._neighbours]
+        self.checks = CheckResults(run.record.check_results, checkpointer, guard, run.operator)
+        self._sidecars: list[Sidecar] = [self._neighbours, self.checks]
         self._authors_known = events.AuthorsKnown(None, "")
         self._settle_copy: Settle | None = None
 
@@ -127,6 +131,7 @@ class Phase:
         self.processes.note_activity()
         self._checkpointer.note(paths)
         self._neighbours.note_change()
+        self.checks.note_change()
 
     def checkpoint(self, moment: Moment, label: str = "") -> None:
         """Take a checkpoint of the work tree now. `label` is the prompt or the call, and must hold no secret."""
@@ -370,6 +375,7 @@ class Phase:
         """The run calls this once the body has ended, to scan, roll back if need be, and fill in the report."""
         report = self.report
         report.status = Status.FAIL
+        self.before_verdict.close()
         if not self.view.is_scanned:
             self.view.rescan()
             self._neighbours.look()
@@ -411,6 +417,9 @@ class Phase:
             self.notify(Noticed(notice))
         self.record.adopted, self.record.waived = self.real.rulings
         self.record.others = self.real.others_edits
+        self.checks.publish()
+        if standings := self.checks.standings():
+            self.event("log", "checks", {"checks": [vars(each) for each in standings]})
         self.view.change_log.note_origins(self._checkpointer.timeline, self._checkpointer.prompt)
         closing.write_down(self.report, self.record, self.view.change_log, self.run.trace, workspace.ledger)
         self.run.save()

@@ -73,6 +73,17 @@ def origins_of_lines(writes: Sequence[Write], content: bytes, store: Store) -> l
     return lines.changed_to(content, None).origins
 
 
+def remover_of(writes: Sequence[Write], line: bytes, store: Store) -> Origin | None:
+    """The last of one file's writes that left it with fewer of this line."""
+    for write in reversed(writes):
+        before, after = (
+            _text_of(entry, store).splitlines(keepends=True) for entry in (write.delta.old, write.delta.new)
+        )
+        if after.count(line) < before.count(line):
+            return write.origin
+    return None
+
+
 class _Lines(NamedTuple):
     content: bytes
     origins: list[Origin | None]

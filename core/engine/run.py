@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, StoreError, UsageError, explain
@@ -28,6 +29,7 @@ from sssf.core.engine.failures import NeedsPerson, PhaseFailed, Stopped
 from sssf.core.engine.live.checkpointer import Checkpointer
 from sssf.core.engine.outcome import Ending, PhaseOutcome
 from sssf.core.engine.phase import Phase
+from sssf.core.engine.review.commands import Review
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec, Result
 from sssf.core.engine.witnessing import Witnessing
 from sssf.core.engine.workspace import Workspace
@@ -53,6 +55,10 @@ class Run(RunContext):
     _checkpointer: Checkpointer | None = None
     # When the full scan for the last verdict began, as a `time.time_ns` value.
     _judged_at = 0
+
+    @cached_property
+    def _review(self) -> Review:
+        return Review()
 
     def _snapshot(self, spec: PhaseSpec) -> Snapshot:
         self.progress(0, 0, "")
@@ -155,6 +161,7 @@ class Run(RunContext):
             self._checkpointer = Checkpointer(self.workspace, record, guard, room)
         self._checkpointer.start(record, guard)
         phase = Phase(self, spec, record, guard, self._checkpointer)
+        self._review.offer_in(phase)
         self.report.phases.append(phase.report)
         self.controls.begin_phase()
         fenced = self.confinement.fences(spec)

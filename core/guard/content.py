@@ -8,6 +8,7 @@ from sssf.core.base.errors import EXPECTED, explain
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.diff import TextDiff, is_binary
 from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.model.marks import Version
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.text import decode, encode, size, visible
 from sssf.core.store.tree.git import refs
@@ -46,6 +47,12 @@ def describe(change: Change, store: Store) -> Content:
     except EXPECTED as error:
         content.words.append(f"No diff: {explain(error)}.")
     return content
+
+
+def version_of(change: Change, store: Store) -> Version:
+    """A changed file, for marking as viewed. A secret one is marked whole, since its diff is seldom shown."""
+    assert change.file
+    return Version(change.file, None if change.secret else describe(change, store).diff)
 
 
 def file_header(path: str, kind: str) -> bytes:

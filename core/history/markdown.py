@@ -32,6 +32,7 @@ _DECISIONS = {
     "send_back": "sent back",
     "waive": "waived",
     "revert": "reverted",
+    "commit": "committed",
 }
 
 
@@ -101,11 +102,10 @@ class RunPage:
         yield f"## Run {self._code(story['run_id'])} {_STATUSES.get(story['status'], 'ended')}"
         if story["title"] not in (story["request"] or ""):
             yield f"**{self._code(story['title'])}**"
-        checks = {check["name"]: check["passed"] for phase in self._phases for check in phase["checks"]}
         weakened = {change["path"] for _, change in self._changes("weakened")}
         facts = [
             f"{count(len(self._files), 'file')} changed" if self._files else "no change on record",
-            f"{sum(checks.values())} of {count(len(checks), 'check')} passed" if checks else "no check on record",
+            self._check_count(),
             *([f"**tests weakened in {count(len(weakened), 'file')}**"] if weakened else []),
             count(len(self._changes("breach")), "breach"),
             self._loss_count(),
@@ -113,6 +113,20 @@ class RunPage:
             *map(self._code, story["models"]),
         ]
         yield " · ".join([self._code(story["workflow"]), *facts])
+
+    def _check_count(self) -> str:
+        checks = {check["name"]: check["passed"] for phase in self._phases for check in phase["checks"]}
+        if not checks:
+            return "no check on record"
+        words = f"{sum(checks.values())} of {count(len(checks), 'check')} passed"
+        green = [standing for standing in self._story["checks"] if standing["passed"]]
+        if stale := [standing for standing in green if standing["changed"]]:
+            return f"{words}, **but since changed: {self._changed_since(stale[0])}**"
+        return f"{words} on these files" if green and not self._story.get("proposal") else words
+
+    def _changed_since(self, standing: Row) -> str:
+        more = standing["changed_count"] - 3
+        return ", ".join(map(self._code, standing["changed"][:3])) + (f" and {more:,} more" if more > 0 else "")
 
     def _proposal(self) -> list[str]:
         if not (proposal := self._story.get("proposal")):
@@ -207,6 +221,9 @@ class RunPage:
                 line = f"{self._code(check['name'])} in {self._code(phase['name'])}: "
                 line += "passed" if check["passed"] else "**failed**"
                 lines.append(f"{line}, {self._code(check['detail'])}" if check["detail"] else line)
+        for standing in self._story["checks"]:
+            if standing["changed"]:
+                lines.append(f"changed since {self._code(standing['name'])} last ran: {self._changed_since(standing)}")
         return _listed(lines)
 
     def _phase(self, phase: Row) -> Iterator[str]:

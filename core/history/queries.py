@@ -241,6 +241,22 @@ class History:
         rows = self._rows(query, run, phase, *types)
         return [(row["type"], row["name"], _payload(row["payload_json"])) for row in rows]
 
+    def check_standings(self, run: str) -> list[Row]:
+        """Each check's last result, with the files that had changed since by the time that the run ended."""
+        query = (
+            "SELECT name, payload_json FROM events WHERE adw_id = ? AND type = 'log'"
+            " AND name IN ('checks', 'own_writes') ORDER BY rowid"
+        )
+        standings: list[Row] = []
+        for row in self._rows(query, run):
+            payload = _payload(row["payload_json"])
+            standings = payload.get("checks", standings)
+            for standing in standings:
+                later = [path for path in payload.get("paths", ()) if path not in standing["changed"]]
+                standing["changed"] += later
+                standing["changed_count"] += len(later)
+        return standings
+
     def envelopes(self, run: str) -> dict[str, list[Row]]:
         """What each phase's agent answered, where that was valid, oldest first."""
         found: dict[str, list[Row]] = {}

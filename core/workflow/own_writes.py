@@ -93,6 +93,8 @@ class OwnWrites:
         record.accepted += work
         record.uncommitted += work
         record.own_paths += (delta.path for delta in work)
+        if work and record.check_results:
+            run.trace.event(run.id, "", "log", "own_writes", {"paths": [delta.path for delta in work]})
         if work:
             paths = listed(sorted(delta.path for delta in work))
             run.operator.notify(Noticed(f"Written by the workflow's own code, and part of the run's work: {paths}"))

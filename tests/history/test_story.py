@@ -64,6 +64,7 @@ def test_nothing_that_an_agent_wrote_becomes_markup():
     }
     story = dict.fromkeys(("run_id", "status", "workflow", "request", "title"), HOSTILE)
     story |= {"lost": 1, "cost": 0.25, "tokens": 1200, "models": [], "phases": [phase]}
+    story["checks"] = [{"name": HOSTILE, "passed": True, "changed": [HOSTILE], "changed_count": 1}]
     page = RunPage(story, [NetFile(HOSTILE, 1, 1)], HOSTILE, str).text()
     tokens = [each for token in MarkdownIt().parse(page) for each in token.children or [token]]
     outside = " ".join(token.content for token in tokens if token.type not in ("fence", "code_inline"))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from textual.containers import Container
 
 from sssf.core.base.model.change import Author, Change
-from sssf.core.base.model.diff import CONTEXT, Span
+from sssf.core.base.model.diff import CONTEXT, Span, TextDiff
+from sssf.core.base.model.marks import Version
 from sssf.core.guard.content import describe
 from sssf.core.store.tree.store import Store
 from sssf.tui.background import Background
@@ -27,6 +28,7 @@ class ChangeDocument(DiffDocument):
 
     change: Change
     hunks: list[list[Span]]
+    diff: TextDiff | None
 
 
 def document_of(change: Change, store: Store, context: int, unmask_key: str | None) -> ChangeDocument:
@@ -56,17 +58,21 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
         words.append(("No tool call that could write it was running.", "muted"))
     lines = []
     hunks = []
+    diff = None
     if change.secret and unmask_key:
         words.append((f"This file may hold secrets. Press {unmask_key} to show its diff.", "text"))
     else:
         content = describe(change, store)
         words += ((text, "text") for text in content.words)
-        if content.diff:
-            lines = content.diff.lines(context)
-            hunks = content.diff.hunks() if content.exact else []
+        if diff := content.diff:
+            lines = diff.lines(context)
+            hunks = diff.hunks() if content.exact else []
     document = ChangeDocument(change.key, change.path, change.path, words, lines)
     document.change = change
     document.hunks = hunks
+    document.diff = diff
+    if change.file:
+        document.marks = Version(change.file, None if change.secret else diff).marks
     return document
 
 

@@ -34,6 +34,8 @@ class DiffDocument:
     lines: list[Line] = field(default_factory=list)
     # In a diff of several files, the lines that name one.
     headings: set[int] = field(default_factory=set)
+    # What marks each hunk as viewed. If there is only one, it stands for all of them.
+    marks: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         # The rows of the side-by-side view, as indexes into `lines`; and each changed line's opposite.
@@ -59,6 +61,7 @@ class DiffView(Lines):
         self.side_by_side = False
         self.needle = ""
         self.commented: set[int] = set()
+        self.viewed: frozenset[str] = frozenset()
         self._lexer: Lexer | None = None
         self._inks: dict[int, syntax.Inks] = {}
         self._head: list[Text] = []
@@ -147,7 +150,7 @@ class DiffView(Lines):
         palette = self.palette
         line = lines[indexes[-1]]
         mark = self._mark(index, line)
-        edge = plain(mark, palette.style("warning" if mark == "✎" else "accent"))
+        edge = plain(mark, palette.style({"✎": "warning", "✓": "good"}.get(mark, "accent")))
         if line.sign == "@":
             style = (
                 palette.style("accent", bold=True) if indexes[-1] in self.document.headings else palette.style("muted")
@@ -166,6 +169,8 @@ class DiffView(Lines):
             return "▌"
         if line.new in self.commented:
             return "✎"
+        if (marks := self.document.marks) and marks[min(line.hunk, len(marks) - 1)] in self.viewed:
+            return "✓"
         return "│" if self.has_focus and line.hunk == self.hunk else " "
 
     def _text(self, index: int) -> str:

@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from sssf.core.base.model.change import Author, Change, Outcome
+from sssf.core.base.model.marks import LARGEST_BY_HUNK, Version
 from sssf.core.base.text import visible
 from sssf.core.guard.content import describe
 from sssf.core.store.tree.store import Store
@@ -18,7 +19,6 @@ from sssf.tui.wording import LETTERS, one_line
 
 FOLD_FROM = 300
 _MOST_FOLDERS = 60
-_COUNTED_BYTES = 2 << 20
 _PAST = (Outcome.RESTORED, Outcome.REMOVED, Outcome.MINE)
 _LETTER_INKS = {"added": "good", "modified": "accent", "deleted": "warning"}
 
@@ -37,11 +37,12 @@ class Fold:
 
 
 class Counts(NamedTuple):
-    """The lines that were added and removed, and the deltas for which that holds."""
+    """The lines that were added and removed, the marks of its hunks, and the deltas for which those hold."""
 
     deltas: object = None
     added: int = 0
     removed: int = 0
+    marks: Sequence[str] = ()
 
 
 Row = Change | Fold
@@ -92,9 +93,10 @@ def counted(changes: Sequence[Change], store: Store) -> dict[Hashable, Counts]:
     counts: dict[Hashable, Counts] = {}
     for change in changes:
         file = change.file
-        small = file and all(entry.size <= _COUNTED_BYTES for entry in (file.old, file.new) if entry)
+        small = file and all(entry.size <= LARGEST_BY_HUNK for entry in (file.old, file.new) if entry)
         diff = describe(change, store).diff if small and not change.secret else None
-        counts[change.key] = Counts(change.deltas, diff.added, diff.removed) if diff else Counts(change.deltas)
+        marks = Version(file, diff).marks if file else ()
+        counts[change.key] = Counts(change.deltas, diff.added if diff else 0, diff.removed if diff else 0, marks)
     return counts
 
 
@@ -106,6 +108,10 @@ class FileList(RowList[Row]):
         # Under `watch` every change is unsure, and saying so adds nothing.
         self.marks_unsure = True
         self.counts: dict[Hashable, Counts] = {}
+        self.viewed: frozenset[str] = frozenset()
+        self.committed: frozenset[str] = frozenset()
+        # How each path weakens the tests.
+        self.weakened: dict[str, str] = {}
 
     @property
     def uncounted(self) -> list[Change]:
@@ -175,9 +181,20 @@ class FileList(RowList[Row]):
             parts.append((" shared", style("warning")))
         elif change.author is Author.UNSURE and self.marks_unsure and not change.outcome and not change.is_incidental:
             parts.append((" unsure", style("warning")))
+        if change.path in self.weakened and change.stands:
+            parts.append((" weakened", style("warning", bold=True)))
         counts = self.counts.get(change.key, Counts())
+        if change.stands and counts.deltas == change.deltas and (viewed := self._viewed_words(counts.marks)):
+            parts.append((f" {viewed}", style("good")))
         if counts.added:
             parts.append((f" +{counts.added}", style("muted" if ink == "muted" else "good")))
         if counts.removed:
             parts.append((f" -{counts.removed}", style("muted" if ink == "muted" else "breach")))
         return joined(*parts)
+
+    def _viewed_words(self, marks: Sequence[str]) -> str:
+        if not (number := len(self.viewed.intersection(marks))):
+            return ""
+        if number < len(marks):
+            return f"✓ {number}/{len(marks)}"
+        return "✓ committed" if self.committed.issuperset(marks) else "✓"

@@ -19,7 +19,7 @@ from sssf.core.engine.commit.work import later_edits
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.process_loop import Limits
+from sssf.core.engine.process_loop import Limits, Listener
 from sssf.core.store.tree.hashing import hash_bytes
 
 _TIME_FOR_HOOKS = 1800
@@ -88,7 +88,7 @@ class Committer:
         except BaseException:
             phase.real.scanner.git.clear_stale_locks()
             self._note(journal.settle(), message)
-            put_back_shelved_work(phase.real, run.id, phase.record.id)
+            self._put_back_shelved_work()
             raise
         settled = journal.settle(git_succeeded=True)
         if settled.stray:
@@ -101,6 +101,12 @@ class Committer:
         if edits := later_edits(self._phase.real.journal.restorer, self._work, self._phase.run.record.others_versions):
             paths = listed([edit.path for edit in edits])
             raise PhaseFailed(f"nothing was committed, since {paths} changed at the last moment. Resume the run.")
+
+    def _put_back_shelved_work(self) -> None:
+        put_back_shelved_work(self._phase.real, self._phase.run.id, self._phase.record.id)
+
+    def _execute(self, argv: list[str], env: dict[str, str], stdin: bytes, limits: Limits, listen: Listener) -> int:
+        return self._phase.execute(argv, str(self._phase.run.config.root), env, stdin, limits, listen)
 
     def _run_git(self, message: Message) -> None:
         phase = self._phase
@@ -120,7 +126,7 @@ class Committer:
             git.git("update-index", "-z", "--index-info", cwd=root, env=own_index, stdin=self._index_info())
             argv = ["git", "commit", "--quiet", "--cleanup=whitespace", "--file=-"]
             env = user_git.environment(phase.environment) | own_index
-            status = phase.execute(argv, str(root), env, text.encode(), Limits(_TIME_FOR_HOOKS), listen)
+            status = self._execute(argv, env, text.encode(), Limits(_TIME_FOR_HOOKS), listen)
         if status:
             raise CommitRefused(f"git commit failed, so nothing was committed: {output.text.strip()[-800:]}")
 

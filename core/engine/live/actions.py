@@ -161,6 +161,11 @@ class Actions:
     def is_editing(self) -> bool:
         return self._editing is not None
 
+    @property
+    def due(self) -> DecisionDue | None:
+        """The decision that the phase waits for, if it does."""
+        return self._due
+
     def handle(self, kind: type[ExtraCommand], handler: Callable[[ExtraCommand], None]) -> None:
         """Take a command that only some phases take. The handler may raise RefusedError."""
         self._extra_handlers[kind] = handler

@@ -36,6 +36,15 @@ class SavedResult:
 
 
 @dataclass
+class LastResult:
+    """How a check last went, on the tree of that `checkpoint`. `output` has the id of each file that it added."""
+
+    passed: bool
+    checkpoint: int
+    output: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
 class RunRecord(Document):
     """`step` is the first of `steps` that has not succeeded.
 
@@ -84,6 +93,7 @@ class RunRecord(Document):
     # How long `accepted` was when each phase or step ended.
     marks: dict[str, int] = field(default_factory=dict)
     passed_checks: list[str] = field(default_factory=list)
+    check_results: dict[str, LastResult] = field(default_factory=dict)
     stale_checks: list[str] = field(default_factory=list)
     allowed: list[str] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=dict)

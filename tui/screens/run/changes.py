@@ -155,13 +155,20 @@ class ChangeBrowser:
         self.panel.view.commented = set()
         if isinstance(row, Change):
             self.panel.view.commented = {each.line for each in self.comments if each.path == row.path and each.line}
-            self.panel.show_change(row, self._handle.store)
+            self.panel.show_change(row, self._handle.store, self._note_weakening)
         elif isinstance(row, Fold):
             key = self._screen.key
             words = f"{key('open')} folds or unfolds these files, and {key('revert')} reverts them all."
             self.panel.show(lambda: DiffDocument(row.key, f"{row.folder}/", words=[(words, "text")]))
         else:
             self.panel.show()
+
+    def _note_weakening(self, document: ChangeDocument) -> None:
+        if document.change.stands and (how := self.files.weakened.get(document.path)):
+            document.words.insert(0, (f"Tests weakened: {how}", "warning"))
+
+    def why_unsteady(self) -> str:
+        return self.selected_row.why_unsteady(time.monotonic())
 
     def _next_breach(self) -> None:
         rows = self.files.rows

@@ -121,7 +121,7 @@ class RunCommands:
         self, kind: type[Command], do: Callable[[], object], label: Callable[[], str | None] = lambda: None
     ) -> Handler:
         why_not = first_of(self._is_over, partial(self._why_not_in_this_stretch, kind), self._why_not(kind))
-        return Handler(do, why_not, label, lambda: self._browser.selected_row.why_unsteady(time.monotonic()))
+        return Handler(do, why_not, label, self._browser.why_unsteady)
 
     def _why_not_in_this_stretch(self, kind: type[Command]) -> str:
         browser = self._browser

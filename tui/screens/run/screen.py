@@ -19,11 +19,13 @@ from sssf.tui.screens.base import ActionScreen, Handler, Handlers, first_of, nee
 from sssf.tui.screens.run import wording
 from sssf.tui.screens.run.changes import ChangeBrowser
 from sssf.tui.screens.run.commands import CommandAnswered, CommentsSent, RunCommands
+from sssf.tui.screens.run.origins import HunkOrigins
+from sssf.tui.screens.run.review import ReviewAids
 from sssf.tui.screens.run.summary import SummaryScreen
 from sssf.tui.screens.run.wording import Stretch
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.footer import ShownKey
-from sssf.tui.widgets.lines import Lines
+from sssf.tui.widgets.lines import Lines, plain
 from sssf.tui.widgets.prose import Feed, Page
 
 if TYPE_CHECKING:
@@ -57,6 +59,8 @@ class RunScreen(ActionScreen, inherit_bindings=False):
         self.state = handle.state
         self.browser = ChangeBrowser(self, handle)
         self.commands = RunCommands(self, handle, self.browser)
+        self._aids = ReviewAids(self, handle, self.browser, self.commands)
+        self._origins = HunkOrigins(self, self.state, self.browser.panel.view)
         self.result = Page("result", "Result")
         self.feed = Feed("feed", "Output", "No output yet.")
         self.agent: AgentPanel | None = None
@@ -77,6 +81,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
             yield self.agent
         yield Bar("header", lambda width: wording.header(self.state, self.palette, width))
         yield Bar("strip", lambda width: wording.strip(self.state, self.palette, width))
+        yield self._aids.bar
         if self.agent:
             yield self.agent.warning
         yield self.browser.panel
@@ -99,7 +104,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
             needs(lambda: not self.state.is_over, "the run is over"),
         )
         lacks_a_terminal = Handler(lambda: None, lambda: "this run's agent has no screen of its own")
-        handlers = self.browser.handlers(self._leave) | self.commands.handlers()
+        handlers = self.browser.handlers(self._leave) | self.commands.handlers() | self._aids.handlers()
         handlers |= {
             "detach": Handler(
                 self.supervisor.leave_run, can_detach, lambda: "board" if self.was_opened_from_another else None
@@ -121,6 +126,9 @@ class RunScreen(ActionScreen, inherit_bindings=False):
         return self.app.size.width // 2 if self.agent and not self.agent.is_solo else self.app.size.width
 
     def advice(self) -> Text:
+        is_alarmed = self.state.open_breaches or self.state.tally.losses
+        if (origin := self._origins.words(self.room - 2)) and not is_alarmed:
+            return plain(origin, self.palette.style("muted"))
         advice = wording.advice(self.state, self.palette, self.key, self._hint)
         return self.agent.advice() if self.agent and not advice else advice
 
@@ -133,6 +141,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
     @on(Lines.Moved)
     def _cursor_moved(self, moved: Lines.Moved) -> None:
         self.browser.cursor_moved(moved.pane)
+        self.update_bars()
 
     @on(CommandAnswered)
     def _command_answered(self, answered: CommandAnswered) -> None:
@@ -195,6 +204,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
                 self.feed.add(prefix + text, ink)
             case events.PhaseStarted():
                 self.browser.start_phase()
+                self.remove_class("with-output")
                 self.set_class(event.watching, "watching")
                 self.browser.files.marks_unsure = not event.watching
                 if self.state.steps:
@@ -235,6 +245,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
             self.set_timer(_LOSS_LASTS, ring_if_it_lasted)
 
     def _show_state(self) -> None:
+        self._aids.refresh()
         self.result.display = wording.has_result(self.state.due)
         self.set_class(self.result.display, "with-result")
         self.set_class(not self.feed.length, "silent")
