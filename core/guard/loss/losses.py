@@ -181,6 +181,9 @@ class Losses:
         elif self.is_back_to_git(path, now):
             loss = "Your uncommitted work was put back to HEAD."
         elif work and (gone := self._what_is_gone(file, work, committed)):
+            # Someone may have committed the agent's edit since, which does not make the lines before it the user's.
+            if not self._what_is_gone(file, work, repo.committed(inner)):
+                return Fate()
             loss = _REWRITTEN[gone]
         else:
             return Fate()
