@@ -151,6 +151,11 @@ class Timeline:
         """Of what is new at this checkpoint."""
         return list(dict.fromkeys(write.origin for write in self._writes_by_checkpoint.get(number, ())))
 
+    def call_behind(self, number: int) -> int | None:
+        """The checkpoint of the one call that made what is new at this one, if there is just one."""
+        calls = {call for write in self._writes_by_checkpoint.get(number, ()) for call in write.calls or [number]}
+        return min(calls) if len(calls) == 1 and self.wrote(min(calls)) else None
+
     def origin_of(self, delta: Delta) -> Origin | None:
         """What last gave a file this version."""
         writes = (write for write in reversed(self._writes) if write.delta.path == delta.path)

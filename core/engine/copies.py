@@ -35,12 +35,14 @@ def history_of(copy: Path) -> Path:
 
 
 @contextmanager
-def throwaway(workspace: Workspace, snapshot: Snapshot, wanted: Callable[[str, bool], bool]) -> Iterator[Path]:
+def throwaway(
+    workspace: Workspace, snapshot: Snapshot, wanted: Callable[[str, bool], bool], within: Path | None = None
+) -> Iterator[Path]:
     """Holds the files and folders that are `wanted`, and a repository of its own that borrows the history.
 
     Ignored folders are left out. The folder above the copy is removed with it.
     """
-    holder = scratch_folder(workspace)
+    holder = Path(tempfile.mkdtemp(dir=within)) if within else scratch_folder(workspace)
     root = holder / (workspace.root.name or "tree")
     try:
         for path, folder in sorted(snapshot.manifest.items()):

@@ -18,6 +18,7 @@ from sssf.core.guard.options import GuardOptions, Mode
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.sandbox.availability import fence_problem
 from sssf.core.sandbox.copy_view import CopyView, holds_packages
+from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.manifest import Closed
 
 # There can be hundreds, and each is made again when it is missing.
@@ -35,15 +36,14 @@ def make_copy(phase: Phase, wanted: Callable[[str, bool], bool] = lambda path, i
     return phase.cleanup.enter_context(throwaway(phase.run.workspace, phase.real.snapshot, wanted))
 
 
-def ignored_folders(real: Guard) -> list[str]:
+def ignored_folders(snapshot: Snapshot, boundary: Boundary) -> list[str]:
     """The ignored folders that a copy lacks, and can borrow from the work tree."""
-    snapshot = real.snapshot
     found = []
     for path, folder in snapshot.manifest.items():
         above, _, name = path.rpartition("/")
         is_ignored = path in snapshot.data or folder.closed in (Closed.IGNORED, Closed.NOISE)
         is_outermost = is_ignored and not snapshot.in_data(above)
-        if is_outermost and name not in _NOT_WORTH_A_MOUNT and not real.boundary.is_runtime(path):
+        if is_outermost and name not in _NOT_WORTH_A_MOUNT and not boundary.is_runtime(path):
             found.append(path)
     return found
 
@@ -59,7 +59,7 @@ def work_in_copy(phase: Phase, boundary: Boundary, settle: Settle) -> Path:
     """From now on the phase's commands see the copy at the project's real path, if this machine can show it there."""
     config = phase.run.config
     copy = make_copy(phase)
-    ignored = ignored_folders(phase.real)
+    ignored = ignored_folders(phase.real.snapshot, phase.real.boundary)
     if problem := fence_problem():
         examples = ", ".join(sorted(ignored, key=lambda name: not holds_packages(config.root / name))[:5])
         lacking = f"It lacks ignored folders, such as {examples}. " if ignored else ""

@@ -64,6 +64,13 @@ class CopyView:
             if copied.returncode and holds_packages(self.root / name):
                 raise StoreError(f"{name} could not be copied: {decode(copied.stderr).strip()[-300:]}")
 
+    def link_borrowed(self) -> None:
+        """Where nothing can be mounted: put a link to each borrowed folder's copy in its place."""
+        for name, store in self._borrowed.items():
+            if name not in self.read_only:
+                (self.copy / name).rmdir()
+                (self.copy / name).symlink_to(store / "copy")
+
     def duplicate(self) -> "CopyView":
         """Copy the copy as it is now, for commands whose writes are not wanted. Both borrow the same folders."""
         twin = self.copy.with_name(f"{self.copy.name}.twin")

@@ -143,7 +143,8 @@ class Rehearsal:
         if failures := journal.apply(Action("rehearse"), self._edits):
             raise PhaseFailed(f"the edits could not be applied: {next(iter(failures.values()))}")
         view = CopyView(self._root, copy)
-        scratch_copy.borrow(self._phase, view, list(filter(self._may_mount, scratch_copy.ignored_folders(real))))
+        ignored = scratch_copy.ignored_folders(real.snapshot, real.boundary)
+        scratch_copy.borrow(self._phase, view, list(filter(self._may_mount, ignored)))
         (copy / self._folder).mkdir(parents=True, exist_ok=True)
         return view
 

@@ -14,18 +14,23 @@ _ADVICE = "so tests here would run the checkout's code, not this task's. Give th
 
 
 def warnings(worktree: Path, checkout: Path) -> Iterator[str]:
+    return (f"{way}, {_ADVICE}" for way in imports_from(checkout, worktree))
+
+
+def imports_from(checkout: Path, worktree: Path) -> Iterator[str]:
+    """Each way in which a command that runs in `worktree` would load the checkout's code, in words."""
     own = [marker.parent for pattern in ("*/pyvenv.cfg", "*/*/pyvenv.cfg") for marker in worktree.glob(pattern)]
     for environment in dict.fromkeys([*own, *_inherited()]):
         if pointer := _pointer_into(checkout, environment):
-            yield f"{environment} imports from {checkout} ({pointer}), {_ADVICE}"
+            yield f"{environment} imports from {checkout} ({pointer})"
     for name in ("PYTHONPATH", "NODE_PATH"):
         folders = filter(os.path.isabs, os.environ.get(name, "").split(os.pathsep))
         if any(Path(folder).resolve().is_relative_to(checkout) for folder in folders):
-            yield f"{name} names {checkout}, {_ADVICE}"
+            yield f"{name} names {checkout}"
     modules = worktree / "node_modules"
     for link in (modules, *modules.glob("*"), *modules.glob("@*/*")):
         if link.is_symlink() and link.resolve().is_relative_to(checkout):
-            yield f"{link} leads to {link.resolve()}, {_ADVICE}"
+            yield f"{link} leads to {link.resolve()}"
             break
 
 
