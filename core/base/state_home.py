@@ -7,6 +7,10 @@ from pathlib import Path
 _NEARLY_NOTHING = 1 << 20
 
 
+def home_folder() -> str:
+    return os.path.realpath(os.path.expanduser("~"))
+
+
 def state_home() -> Path:
     if not (home := os.environ.get("SSSF_STATE_DIR")):
         import platformdirs

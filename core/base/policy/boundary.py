@@ -10,9 +10,10 @@ from sssf.core.base.policy.rebuildable import Rebuildable
 
 GUARD_IGNORED = ("**/.env", "**/.env.*", "**/*.pem", "**/*.key")
 _NOISE_FOLDERS = "__pycache__ .hypothesis htmlcov .idea .pytest_cache .mypy_cache .ruff_cache .tox .nox .nyc_output"
+NOISE_FOLDERS = (*_NOISE_FOLDERS.split(), ".ipynb_checkpoints")
 _NOISE_FILES = ".coverage .coverage.* .DS_Store Thumbs.db .*.sw? *~ .#* #*# .eslintcache .nfs0*"
 NOISE = (
-    *(f"**/{name}/" for name in (*_NOISE_FOLDERS.split(), ".ipynb_checkpoints")),
+    *(f"**/{name}/" for name in NOISE_FOLDERS),
     *(f"**/{name}" for name in _NOISE_FILES.split()),
 )
 
@@ -27,6 +28,7 @@ class Rule(StrEnum):
     GIT = "git"
     IN_USE = "in_use"
     HOME = "home"
+    PACKAGES = "packages"
     OTHERS = "not_the_agents"
 
 
@@ -39,6 +41,8 @@ class Verdict(NamedTuple):
 
 NOISY = Verdict(Rule.IGNORED, False, "left by an editor or a test runner")
 GIT_IGNORED = Verdict(Rule.IGNORED, False, "ignored by git")
+OUTSIDE = Verdict(Rule.HOME, False, "outside the work tree")
+PATCHED = Verdict(Rule.PACKAGES, False, "patched in an installed package")
 _FIRST_SECRET = Verdict(Rule.IGNORED, False, "the first secret file in its folder")
 _RUNTIME = Verdict(Rule.RUNTIME, False, "in data_dir")
 

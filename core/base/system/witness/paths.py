@@ -18,6 +18,14 @@ def is_within(place: bytes, folder: bytes) -> bool:
     return (place + b"/").startswith(folder.rstrip(b"/") + b"/")
 
 
+def everything_in(folder: bytes) -> list[bytes]:
+    """Each as what follows the folder's own path."""
+    found = []
+    for above, folders, files in os.walk(folder):
+        found += [above[len(folder) :] + b"/" + name for name in (*folders, *files)]
+    return found
+
+
 def _moved(place: bytes, old: bytes, new: bytes) -> bytes:
     return (new.rstrip(b"/") + place[len(old.rstrip(b"/")) :]).rstrip(b"/") or b"/"
 

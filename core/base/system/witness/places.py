@@ -1,0 +1,84 @@
+"""What kind of place a path is, which decides how it is held before the agent destroys it."""
+
+import os
+
+# Nothing is held: a cache or a temp folder; and what the snapshot holds already.
+CACHE = "cache"
+SNAPSHOT = "snapshot"
+# Only a file that is edited is held. Packages are also listed, so that a change to them can be told by name.
+TOOLCHAIN = "toolchain"
+PACKAGES = "packages"
+# Version control's own folder. Replacing files is its daily work, so only what is removed is held.
+HISTORY = "history"
+# A tool's own state, which is held and never marked LOST. What churns is not even listed.
+CHURN = "churn"
+TOOLS = "tools"
+# Keys and hand-written settings; and all the rest.
+SETTINGS = "settings"
+USERS = "users"
+# sssf's own state, which the agent may not destroy: all that is held lies there.
+OURS = "ours"
+
+PRECIOUS = (SETTINGS, USERS)
+PACKAGE_FOLDERS = (b"node_modules", b"site-packages", b"dist-packages")
+_HISTORY_FOLDERS = (b".git", b".jj", b".hg", b".svn")
+_IN_AN_ENVIRONMENT = (b"bin", b"lib", b"lib64", b"include", b"share", b"etc", b"conda-meta", b"pkgs", b"envs")
+_MOST_REMEMBERED = 50_000
+
+
+class Places:
+    """`known` gives the kind of some paths, and `caches` the names of folders that tools make again.
+
+    Any other path takes its kind from the folder above it.
+    """
+
+    def __init__(self, home: bytes, known: dict[bytes, str], caches: frozenset[bytes]) -> None:
+        self._home = home
+        self._known = known
+        self._caches = caches
+        self._folders: dict[bytes, str] = {}
+
+    def kind_of(self, place: bytes) -> str:
+        if kind := self._known.get(place):
+            return kind
+        folder, _, name = place.rpartition(b"/")
+        above = self._folders.get(folder) or self._kind_of_folder(folder)
+        if above in (CACHE, OURS):
+            return above
+        if above == HISTORY:
+            return TOOLS if name in (b"config", b"hooks") and folder.endswith(b"/.git") else HISTORY
+        if name in PACKAGE_FOLDERS:
+            return PACKAGES
+        if name in self._caches:
+            return CACHE
+        if folder == self._home and name.startswith(b".") and name not in _HISTORY_FOLDERS:
+            return TOOLS
+        if above in (SNAPSHOT, TOOLCHAIN, PACKAGES):
+            return above
+        return HISTORY if name in _HISTORY_FOLDERS else above
+
+    def _kind_of_folder(self, folder: bytes) -> str:
+        if len(self._folders) > _MOST_REMEMBERED:
+            self._folders.clear()
+        unknown = []
+        while folder and folder not in self._folders:
+            unknown.append(folder)
+            folder = folder.rpartition(b"/")[0]
+        kind = self._folders.setdefault(folder, USERS)
+        for folder in reversed(unknown):
+            kind = self.kind_of(folder)
+            if kind in (USERS, TOOLS) and folder not in self._known:
+                kind = self._by_its_marks(folder) or kind
+            self._folders[folder] = kind
+        return kind
+
+    def _by_its_marks(self, folder: bytes) -> str:
+        """An environment may have the user's files beside its own, so only its usual subfolders go unheld."""
+        if os.access(folder + b"/pyvenv.cfg", os.F_OK) or os.access(folder + b"/conda-meta", os.F_OK):
+            self._known.update((folder + b"/" + name, TOOLCHAIN) for name in _IN_AN_ENVIRONMENT)
+            if os.access(folder + b"/.git", os.F_OK):
+                return ""
+            self._known[folder] = TOOLS
+        elif os.access(folder + b"/CACHEDIR.TAG", os.F_OK):
+            self._known[folder] = CACHE
+        return self._known.get(folder, "")
