@@ -171,7 +171,7 @@ def main(report: int, lifeline: int, token: str, manner: str, command: list[str]
         os.close(finish)
 
     _thread.start_new_thread(reap, ())
-    Listener(witnessed[1], child, settings["log"], settings["trees"], settings["bulk"]).listen(finished)
+    Listener(witnessed[1], child, settings).listen(finished)
     # The last process may have ended before its status was reported.
     os.read(finished, 1)
 

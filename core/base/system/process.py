@@ -201,6 +201,8 @@ Input = bytes | int | Terminal
 class WitnessSettings(NamedTuple):
     """The witness notes in the file `log` what is written in `trees`, and only roughly below a name in `bulk`.
 
+    It holds in the folder `held` what is destroyed, as the places' `kinds` say: see witness/places.py. `copy_limits`
+    are the bytes that it copies of one file, and of all. With no `held`, it holds nothing.
     If it `is_required` and does not work here, the command is not started.
     """
 
@@ -208,6 +210,11 @@ class WitnessSettings(NamedTuple):
     trees: list[bytes]
     bulk: set[bytes]
     is_required: bool = False
+    held: bytes = b""
+    home: bytes = b""
+    kinds: dict[bytes, str] = {}
+    caches: frozenset[bytes] = frozenset()
+    copy_limits: tuple[int, int] = (0, 0)
 
 
 class NoWitness(UsageError):

@@ -6,6 +6,7 @@ import os
 WRITES = "writes"
 CHANGES_MODE = "changes mode"
 MAKES = "makes"
+MAKES_FOLDER = "makes folder"
 REMOVES = "removes"
 RENAMES = "renames"
 # These take a socket's address, not a path.
@@ -57,8 +58,8 @@ CALLS = {
     "fsetxattr": Call(CHANGES_MODE, 190, 7, folder=0),
     "setxattrat": Call(CHANGES_MODE, 463, 463, folder=0, path=1),
     "utimensat": Call(CHANGES_MODE, 280, 88, folder=0, path=1),
-    "mkdir": Call(MAKES, 83, None, path=0),
-    "mkdirat": Call(MAKES, 258, 34, folder=0, path=1),
+    "mkdir": Call(MAKES_FOLDER, 83, None, path=0),
+    "mkdirat": Call(MAKES_FOLDER, 258, 34, folder=0, path=1),
     "mknod": Call(MAKES, 133, None, path=0),
     "mknodat": Call(MAKES, 259, 33, folder=0, path=1),
     "link": Call(MAKES, 86, None, path=1),

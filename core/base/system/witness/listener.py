@@ -8,12 +8,20 @@ import sys
 import time
 
 from . import calls, notes, paths, servers
+from .holding import Holding, Refused
+from .places import Places
 from .seccomp import Requests
 from .writes import Writes, read_proc, status_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _CURRENT_FOLDER = -100
 _UNIX, _INTERNET, _INTERNET_6 = 1, 2, 10
 _OPENAT2 = calls.CALLS["openat2"]
+_RENAMEAT2 = calls.CALLS["renameat2"].numbers.get(os.uname().machine)
+_NO_REPLACE = 1
 _LOOK_EVERY = 0.005
 # Others can move a folder at any time, so what is known of folders is soon forgotten.
 _FOLDERS_LAST = 0.05
@@ -27,9 +35,10 @@ _UNWATCHED, _IN_BULK, _FOLLOWED = range(3)
 
 
 class Listener:
-    """`trees` are the folders that are watched. Below a name or folder in `bulk`, only edits in place are followed."""
+    """`settings` are the fields of `process.WitnessSettings`."""
 
-    def __init__(self, requests: Requests, command: int, log: str, trees: list[bytes], bulk: set[bytes]) -> None:
+    def __init__(self, requests: Requests, command: int, settings: "dict[str, Any]") -> None:
+        log, trees, bulk = settings["log"], settings["trees"], settings["bulk"]
         self._requests = requests
         self._command = command
         self._trees = set(trees)
@@ -37,6 +46,8 @@ class Listener:
         self._bulk_folders = [folder for folder in bulk if folder.startswith(b"/")]
         self._log = notes.NoteWriter(log)
         self._writes = Writes(self._log, os.fsencode(os.path.dirname(log)))
+        places = Places(settings["home"], settings["kinds"], settings["caches"])
+        self._holding = Holding(self._log, self._introduce, settings["held"], places, *settings["copy_limits"])
         self._names = paths.RealNames(trees)
         self._devices = {os.stat(tree).st_dev for tree in trees if os.path.exists(tree)}
         self._folders: dict[tuple[bytes, int, int], tuple[bytes | None, int]] = {}
@@ -46,13 +57,13 @@ class Listener:
 
     def listen(self, finished: int) -> None:
         """Until the descriptor `finished` becomes readable, which says that no process is left."""
-        requests, writes = self._requests, self._writes
+        requests, writes, own_writes = self._requests, self._writes, self._holding.writes
         poll = select.poll()
         for descriptor in (requests.listener, finished):
             poll.register(descriptor, select.POLLIN)
         looked_at = folders_at = threads_at = 0.0
         while True:
-            ready = poll.poll(_LOOK_EVERY * 1000 if writes else None)
+            ready = poll.poll(_LOOK_EVERY * 1000 if writes or own_writes else None)
             now = time.monotonic()
             if now > folders_at + _FOLDERS_LAST:
                 folders_at = now
@@ -63,11 +74,13 @@ class Listener:
                     self._threads.clear()
                     self._unheard.clear()
             if ready and ready[0] != (requests.listener, select.POLLIN):
+                own_writes.end_all()
                 return writes.end_all()
             if ready:
                 self._hear_one()
             if now > looked_at + _LOOK_EVERY:
                 writes.end_finished()
+                own_writes.end_finished()
                 looked_at = time.monotonic()
 
     def _hear_one(self) -> None:
@@ -76,12 +89,17 @@ class Listener:
         except OSError:
             return
         self._writes.next_call(thread)
+        self._holding.writes.next_call(thread)
         self._call = (thread, number, arguments)
         try:
             if call and call.effect != calls.HIDES:
                 self._hear(thread, call, arguments)
             else:
                 self._note_unheard(thread, b"")
+        except Refused as refused:
+            self._log.add(notes.REFUSED, refused.args[0])
+            self._requests.refuse(request)
+            return
         except OSError as error:
             if error.errno not in _CALL_FAILS:
                 self._note_unheard(thread, b"")
@@ -97,17 +115,18 @@ class Listener:
         if effect == calls.RENAMES:
             second = (None, 1) if call.folder is None else (2, 3)
             return self._hear_rename(thread, (start, path), self._named(thread, arguments, *second))
+        flags = 0
         if effect == calls.WRITES:
-            flags = os.O_WRONLY if call.flags is None else arguments[call.flags]
+            flags = os.O_WRONLY | os.O_TRUNC if call.flags is None else arguments[call.flags]
             if call is _OPENAT2:
                 flags = int.from_bytes(self._requests.bytes_at(thread, arguments[2], 8), sys.byteorder)
             if not flags & calls.WRITE_FLAGS or flags & os.O_DIRECTORY:
                 return None
             if flags & os.O_EXCL and flags & os.O_CREAT:
                 effect = calls.MAKES
-        if effect in (calls.MAKES, calls.REMOVES):
+        if effect in (calls.MAKES, calls.MAKES_FOLDER, calls.REMOVES):
             return self._hear_entry(thread, start, path, effect)
-        return self._hear_edit(thread, start, path)
+        return self._hear_edit(thread, start, path, flags)
 
     def _named(
         self, thread: int, arguments: tuple[int, ...], folder_at: int | None, path_at: int | None
@@ -159,25 +178,38 @@ class Listener:
     def _hear_entry(self, thread: int, start: bytes, path: bytes, effect: str) -> None:
         """A call that makes or removes a name."""
         place, watch = self._place(thread, start, path)
-        if not place or (watch == _UNWATCHED and effect == calls.MAKES and place not in self._trees):
+        if not place:
             return
         status = status_of(place)
+        if status and effect == calls.REMOVES:
+            self._holding.before_removal(self._call, place, status)
+        elif not status and effect != calls.REMOVES:
+            self._holding.before_making(self._call, place, effect == calls.MAKES_FOLDER)
         if status and effect == calls.REMOVES and not stat.S_ISREG(status.st_mode):
             self._folders.clear()
         if not status or effect == calls.REMOVES or self._writes.is_open(place):
             self._begin(thread, place, watch, status, unlinks=True)
 
-    def _hear_edit(self, thread: int, start: bytes, path: bytes) -> None:
-        """A call that follows links, and changes a file in place or makes it."""
+    def _hear_edit(self, thread: int, start: bytes, path: bytes, flags: int) -> None:
+        """A call that follows links, and changes a file in place or makes it. A change of mode has no `flags`."""
         place, watch = self._place(thread, start, path)
         status = status_of(place) if place else None
         if not place or (status and not _has_one_name(status)) or place.startswith(b"/proc/"):
-            return self._hear_edit_by_another_name(thread, start, path)
+            return self._hear_edit_by_another_name(thread, start, path, flags)
+        self._hold_edited(place, status, flags)
         if status and stat.S_ISREG(status.st_mode) and watch == _IN_BULK:
             watch = _FOLLOWED
         return self._begin(thread, place, watch, status)
 
-    def _hear_edit_by_another_name(self, thread: int, start: bytes, path: bytes) -> None:
+    def _hold_edited(self, place: bytes, status: os.stat_result | None, flags: int) -> None:
+        if status and flags:
+            self._holding.before_edit(self._call, place, status, flags)
+        elif status:
+            self._holding.before_change_of_mode(self._call, place, status)
+        elif flags:
+            self._holding.before_making(self._call, place)
+
+    def _hear_edit_by_another_name(self, thread: int, start: bytes, path: bytes, flags: int) -> None:
         """Through a symbolic link, a hard link, a descriptor or a mounted file."""
         descriptor, name = paths.follow(thread, start, path, follows_last=True)
         try:
@@ -185,6 +217,7 @@ class Listener:
                 file = os.open(name, os.O_PATH, dir_fd=descriptor) if name else os.dup(descriptor)
             except FileNotFoundError:
                 if folder := self._names.of(thread, descriptor):
+                    self._hold_edited(folder.rstrip(b"/") + b"/" + name, None, flags)
                     self._begin(thread, folder.rstrip(b"/") + b"/" + name, self._watch_of(folder), None)
                 return
         finally:
@@ -194,6 +227,8 @@ class Listener:
             if status.st_dev not in self._devices and not stat.S_ISREG(status.st_mode):
                 return
             place = self._names.of(thread, file)
+            if place:
+                self._hold_edited(place, status, flags)
             if place and _has_one_name(status):
                 self._begin(thread, place, _FOLLOWED if self._watch_of(place) else _UNWATCHED, status)
             elif stat.S_ISREG(status.st_mode) and status.st_nlink and status.st_dev in self._devices:
@@ -205,15 +240,19 @@ class Listener:
     def _hear_rename(self, thread: int, old: tuple[bytes, bytes], new: tuple[bytes, bytes]) -> None:
         """A folder's rename is a write to all that is in it, at both places. The two may also be exchanged."""
         sides = [self._place(thread, *old), self._place(thread, *new)]
+        (source, _), (target, _) = sides
+        moved, replaced = statuses = [status_of(place) if place else None for place in (source, target)]
+        will_fail = replaced and self._call[1] == _RENAMEAT2 and self._call[2][4] & _NO_REPLACE
+        if source and moved and target and not will_fail:
+            self._holding.before_rename(self._call, source, moved, target, replaced)
         below: list[bytes] = []
-        for (place, watch), is_replaced in zip(sides, (False, True), strict=True):
-            status = status_of(place) if place else None
+        for (place, watch), status, is_replaced in zip(sides, statuses, (False, True), strict=True):
             if place:
                 self._begin(thread, place, watch, status, unlinks=is_replaced)
             if status and not stat.S_ISREG(status.st_mode):
                 self._folders.clear()
             if place and status and stat.S_ISDIR(status.st_mode) and any(watch for _, watch in sides):
-                below += _everything_in(place)
+                below += paths.everything_in(place)
         for inner in [place + name for place, _ in sides if place for name in below]:
             if watch := self._watch_of(inner.rpartition(b"/")[0]):
                 self._begin(thread, inner, watch, status_of(inner))
@@ -292,11 +331,3 @@ def _is_loopback(family: int, address: bytes) -> bool:
         return address[4:5] in (b"\0", b"\x7f")
     host = address[8:24]
     return host[:15] == bytes(15) or host[:13] == bytes(10) + b"\xff\xff\x7f"
-
-
-def _everything_in(folder: bytes) -> list[bytes]:
-    """Each as what follows the folder's own path."""
-    found = []
-    for above, folders, files in os.walk(folder):
-        found += [above[len(folder) :] + b"/" + name for name in (*folders, *files)]
-    return found

@@ -32,6 +32,19 @@ UNHEARD = "unheard"
 ABSENT = "absent"
 # A thread starts a program that needs the privileges which the filter denies: the thread and the program.
 PRIVILEGED = "privileged"
+# A file or folder that no snapshot has is about to go or be written: its path when the run began, the thread, the kind
+# of place, its version, the errno for which it is not held or 0, and whether a LEFT will follow.
+TAKEN = "taken"
+# That write is over: the same path, and the version that it left.
+LEFT = "left"
+# Such a thing is about to be renamed: its first path, the thread, the kind of place, old and new paths, its version.
+MOVED = "moved"
+# A held file has made way for a later version of the user's: its first path, and where it is kept.
+SET_ASIDE = "set aside"
+# An environment is about to change: its folder, the thread, and the first time, each package's version.
+PACKAGES = "packages"
+# A call was refused, since it would have destroyed this place in sssf's own state.
+REFUSED = "refused"
 
 # A file's mode, size, times of writing and of change, and inode; whether its bytes follow the note; and the name
 # under which it is held beside the notes. None stands for no file.
@@ -39,6 +52,12 @@ Version = tuple[int, int, int, int, int, bool, bytes] | None
 
 _LENGTHS = struct.Struct("<II")
 _CHUNK = 1 << 16
+
+
+def version_of(status: os.stat_result | None, is_copied: bool = False, link: bytes = b"") -> Version:
+    if not status:
+        return None
+    return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, is_copied, link
 
 
 class NoteWriter:
@@ -61,9 +80,9 @@ class NoteWriter:
 
 
 class NoteReader:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, offset: int = 0) -> None:
         self._descriptor = os.open(path, os.O_RDONLY)
-        self._offset = 0
+        self._offset = offset
         self.has_gaps = False
 
     def new_notes(self) -> "Iterator[tuple[tuple[Any, ...], int]]":

@@ -104,8 +104,14 @@ class Requests:
         return fields[0], fields[1], fields[3], call, fields[6:]
 
     def let_through(self, request: int) -> None:
+        self._answer(request, 0, _CONTINUE)
+
+    def refuse(self, request: int) -> None:
+        self._answer(request, -errno.EPERM, 0)
+
+    def _answer(self, request: int, error: int, flags: int) -> None:
         try:
-            fcntl.ioctl(self.listener, _SEND, _ANSWER.pack(request, 0, 0, _CONTINUE))
+            fcntl.ioctl(self.listener, _SEND, _ANSWER.pack(request, 0, error, flags))
         except FileNotFoundError:
             # The caller was killed or interrupted meanwhile.
             return

@@ -21,7 +21,7 @@ _LONGEST_REST = 0.1
 _READ = os.O_RDONLY | os.O_NONBLOCK
 
 
-class _Write:
+class Write:
     """`name` leads to the file. A write that is known only by its inode keeps the file at hand as a `descriptor`."""
 
     def __init__(self, name: bytes, descriptor: int | None) -> None:
@@ -39,14 +39,8 @@ class _LastCall:
     def __init__(self, number: int, arguments: tuple[int, ...]) -> None:
         self.number = number
         self.arguments = arguments
-        self.writes: list[_Write] = []
+        self.writes: list[Write] = []
         self.user_time: int | None = None
-
-
-def _version(status: os.stat_result | None, is_copied: bool = False, link: bytes = b"") -> notes.Version:
-    if not status:
-        return None
-    return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, is_copied, link
 
 
 def status_of(place: bytes) -> os.stat_result | None:
@@ -62,7 +56,7 @@ class Writes:
     def __init__(self, log: notes.NoteWriter, folder: bytes) -> None:
         self._log = log
         self._folder = folder
-        self._open: dict[bytes | int, _Write] = {}
+        self._open: dict[bytes | int, Write] = {}
         self._last_calls: dict[int, _LastCall] = {}
         self._copied: dict[bytes | int, notes.Version] = {}
         self._budget_from = time.monotonic() - _COPY_BUDGET / _BUDGET_A_SECOND
@@ -92,7 +86,7 @@ class Writes:
         key = status.st_ino if status and descriptor is not None else place
         if not (write := self._open.get(key)):
             name = place if descriptor is None else b"/proc/self/fd/%d" % descriptor
-            write = self._open[key] = _Write(name, descriptor)
+            write = self._open[key] = Write(name, descriptor)
             self._note_before(key, write, status, thread, unlinks)
         elif descriptor is not None:
             os.close(descriptor)
@@ -104,14 +98,14 @@ class Writes:
         self._last_calls[thread].writes.append(write)
 
     def _note_before(
-        self, key: bytes | int, write: _Write, status: os.stat_result | None, thread: int, unlinks: bool
+        self, key: bytes | int, write: Write, status: os.stat_result | None, thread: int, unlinks: bool
     ) -> None:
         content = None
-        if status and self._copied.pop(key, None) != _version(status):
+        if status and self._copied.pop(key, None) != notes.version_of(status):
             content = self._copy(write.name, status)
             if content is None and unlinks and stat.S_ISREG(status.st_mode):
                 write.link = self._link(write.name, status)
-        version = _version(status, content is not None, write.link)
+        version = notes.version_of(status, content is not None, write.link)
         self._log.add(notes.BEGAN, key, thread, version, content=content or b"")
 
     def _copy(self, name: bytes, status: os.stat_result, descriptor: int | None = None) -> bytes | None:
@@ -158,7 +152,7 @@ class Writes:
         for key, write in list(self._open.items()):
             self._end(key, write, by_force=True)
 
-    def _end(self, key: bytes | int, write: _Write, by_force: bool) -> bool:
+    def _end(self, key: bytes | int, write: Write, by_force: bool) -> bool:
         """Returns False if the write may still be going on."""
         content = None
         try:
@@ -175,11 +169,14 @@ class Writes:
             if not by_force:
                 return False
             status = write.last_seen
-        # Git never writes its index in place, so a link holds it. Each entry's author is read from those versions.
-        link = self._link(write.name, status) if status and content is None and write.name.endswith(b"/index") else b""
-        self._log.add(notes.ENDED, key, _version(status, content is not None, link), content=content or b"")
+        self._note_after(key, write, status, content)
         self._forget(key, write, status, content is not None)
         return True
+
+    def _note_after(self, key: bytes | int, write: Write, status: os.stat_result | None, content: bytes | None) -> None:
+        # Git never writes its index in place, so a link holds it. Each entry's author is read from those versions.
+        link = self._link(write.name, status) if status and content is None and write.name.endswith(b"/index") else b""
+        self._log.add(notes.ENDED, key, notes.version_of(status, content is not None, link), content=content or b"")
 
     def _read_if_closed(self, name: bytes) -> tuple[os.stat_result, bytes | None]:
         """The kernel grants a lease only while nobody has the file open for writing, nor mapped. Closing ends it."""
@@ -191,7 +188,7 @@ class Writes:
         finally:
             os.close(descriptor)
 
-    def _forget(self, key: bytes | int, write: _Write, status: os.stat_result | None, is_copied: bool) -> None:
+    def _forget(self, key: bytes | int, write: Write, status: os.stat_result | None, is_copied: bool) -> None:
         del self._open[key]
         if write.descriptor is not None:
             os.close(write.descriptor)
@@ -201,7 +198,7 @@ class Writes:
         if len(self._copied) >= _MOST_REMEMBERED:
             self._copied.clear()
         if is_copied:
-            self._copied[key] = _version(status)
+            self._copied[key] = notes.version_of(status)
 
 
 def _has_returned(thread: int, call: _LastCall) -> bool:

@@ -1,0 +1,256 @@
+"""Holding what a call is about to destroy, wherever the snapshot does not have it."""
+
+import errno
+import os
+import stat
+import time
+
+from . import notes, packages, paths
+from .held_files import HeldFiles, is_same_file
+from .memory import Memory, OwnWrites
+from .places import CACHE, CHURN, HISTORY, OURS, PACKAGES, PRECIOUS, SNAPSHOT, TOOLCHAIN, TOOLS, Places
+from .writes import status_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# What is copied of tools' files: each, and all together.
+_LARGEST_OF_A_TOOL = 4 << 20
+_BUDGET_OF_TOOLS = 32 << 20
+_ANY_SIZE = 1 << 62
+# An installer that writes its file twice within this time has patched nothing.
+_INSTALLED_AFTER = 2_000_000_000
+_TELL_OF_PACKAGES_EVERY = 0.2
+_NOT_HELD = (CACHE, SNAPSHOT)
+
+# A thread, and the number and arguments of the call that it waits in.
+Call = tuple[int, int, tuple[int, ...]]
+
+
+class Refused(Exception):
+    """The call would destroy sssf's own state, and with it the means to bring anything back."""
+
+
+class Holding:
+    """Each method is called before the call is let through. `introduce` notes a thread's command line."""
+
+    def __init__(
+        self,
+        log: notes.NoteWriter,
+        introduce: "Callable[[int], None]",
+        folder: bytes,
+        places: Places,
+        largest: int,
+        budget: int,
+    ) -> None:
+        self._log = log
+        self._introduce = introduce
+        self._folder = folder
+        self._places = places
+        self._largest = largest
+        self._budgets = {True: budget, False: _BUDGET_OF_TOOLS}
+        self._held = HeldFiles(folder)
+        self._memory = Memory(folder)
+        self._environments: dict[bytes, float] = {}
+        self._began = time.time_ns()
+        self.writes = OwnWrites(log, self._memory)
+
+    def _find(self, call: Call, place: bytes) -> tuple[bytes, str]:
+        """Where this lay when the run began, and the kind of that place."""
+        origin = self._memory.origin_of(place)
+        kind = self._places.kind_of(origin) if self._folder else CACHE
+        if kind == PACKAGES:
+            self._tell_of_packages(call[0], packages.environment_of(origin))
+        return origin, kind
+
+    def before_making(self, call: Call, place: bytes, is_folder: bool = False) -> None:
+        origin, kind = self._find(call, place)
+        if kind in PRECIOUS and not is_folder:
+            self._follow(call, place, origin, kind, None)
+        elif kind in (*PRECIOUS, TOOLS, CHURN) or (kind == HISTORY and origin.endswith(b"/.git")):
+            self._memory.note_made(origin)
+
+    def before_change_of_mode(self, call: Call, place: bytes, status: os.stat_result) -> None:
+        """Setting its times gives the run's own file a new version."""
+        origin, kind = self._find(call, place)
+        if kind in PRECIOUS and stat.S_ISREG(status.st_mode) and self._is_own(place, origin, kind, status):
+            self.writes.begin(place, status, call)
+
+    def before_edit(self, call: Call, place: bytes, status: os.stat_result, flags: int) -> None:
+        origin, kind = self._find(call, place)
+        if kind == OURS and flags & os.O_TRUNC:
+            raise Refused(place)
+        if kind in (*_NOT_HELD, HISTORY, OURS) or not stat.S_ISREG(status.st_mode):
+            return
+        if kind in (PACKAGES, TOOLCHAIN) and not self._is_installed(status):
+            return
+        is_log = flags & os.O_APPEND and not flags & os.O_TRUNC
+        if is_log and (kind in (TOOLS, CHURN, TOOLCHAIN) or status.st_size > _LARGEST_OF_A_TOOL):
+            return
+        is_safe = self._is_own(place, origin, kind, status) or self._hold(call, place, origin, kind, status, False)
+        if is_safe and kind in PRECIOUS:
+            self._follow(call, place, origin, kind, status)
+
+    def before_removal(self, call: Call, place: bytes, status: os.stat_result) -> None:
+        origin, kind = self._find(call, place)
+        # Our scratch folder may be written in, by a command of ours that the agent gives, but it must stay.
+        if kind == OURS or (kind == CACHE and self._places.kind_of(origin.rpartition(b"/")[0]) == OURS):
+            raise Refused(place)
+        if kind in (*_NOT_HELD, PACKAGES, TOOLCHAIN):
+            return
+        if stat.S_ISDIR(status.st_mode):
+            self._hold_folder(call, place, origin, kind, status)
+        elif kind == HISTORY:
+            if not origin.endswith(b".lock") and b"/tmp_" not in origin[-24:]:
+                self._hold(call, place, origin, kind, status, goes=True)
+        elif not self._is_own(place, origin, kind, status):
+            self._hold(call, place, origin, kind, status, goes=True)
+        elif kind != CHURN and (held := self._held.status(origin)):
+            self._tell(call[0], origin, kind, held, 0)
+
+    def before_rename(
+        self, call: Call, old: bytes, moved: os.stat_result, new: bytes, replaced: os.stat_result | None
+    ) -> None:
+        source, source_kind = self._find(call, old)
+        target, kind = self._find(call, new)
+        if source_kind == OURS or (self._folder and paths.is_within(self._folder, old)):
+            raise Refused(old)
+        if replaced and kind == OURS:
+            raise Refused(new)
+        is_folder = stat.S_ISDIR(moved.st_mode)
+        if replaced and not stat.S_ISDIR(replaced.st_mode) and not is_folder:
+            self._hold_replaced(call, new, target, kind, replaced)
+        self.writes.end_within(new, is_folder)
+        if source_kind in (PACKAGES, TOOLCHAIN, CACHE) or (source_kind in (SNAPSHOT, HISTORY) and not is_folder):
+            self._take_as_own(call, old, new, kind, replaced, is_folder)
+        elif is_folder:
+            self.writes.end_within(old, is_folder)
+            self._move(call, old, new, source, source_kind, moved, not self._memory.was_made(source))
+        elif self._is_own(old, source, source_kind, moved):
+            self._take_as_own(call, old, new, kind, replaced, is_folder)
+            if source_kind in PRECIOUS and self._held.status(source):
+                self._move(call, old, new, source, source_kind, moved, True)
+        else:
+            self._move(call, old, new, source, source_kind, moved, True)
+
+    def _hold_replaced(self, call: Call, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
+        if kind in (*_NOT_HELD, HISTORY, TOOLCHAIN) or (kind == PACKAGES and not self._is_installed(status)):
+            return
+        if not self._is_own(place, origin, kind, status):
+            self._hold(call, place, origin, kind, status, goes=True)
+
+    def _take_as_own(
+        self, call: Call, old: bytes, new: bytes, kind: str, replaced: os.stat_result | None, is_folder: bool
+    ) -> None:
+        """What arrives was made by the run, or is safe without being held."""
+        origin = self._memory.origin_of(new.rpartition(b"/")[0]) + b"/" + new.rpartition(b"/")[2]
+        if kind in PRECIOUS and not is_folder:
+            self._follow(call, new, origin, kind, replaced)
+        elif kind in (*PRECIOUS, TOOLS, CHURN) and not replaced:
+            self._memory.note_made(origin)
+            for name in paths.everything_in(old) if is_folder else ():
+                status = status_of(old + name)
+                is_versioned = status and not stat.S_ISDIR(status.st_mode)
+                is_precious = is_versioned and self._places.kind_of(origin + name) in PRECIOUS
+                self._memory.note_made(origin + name, status if is_precious else None)
+
+    def _move(
+        self, call: Call, old: bytes, new: bytes, origin: bytes, kind: str, status: os.stat_result, is_told: bool
+    ) -> None:
+        self._memory.note_moved(old, new, status, stat.S_ISDIR(status.st_mode))
+        if is_told and (kind in (*PRECIOUS, TOOLS) or origin.endswith(b"/.git")):
+            self._introduce(call[0])
+            self._log.add(notes.MOVED, origin, call[0], kind, old, new, notes.version_of(status))
+
+    def _is_installed(self, status: os.stat_result) -> bool:
+        return status.st_ctime_ns < max(self._began, time.time_ns() - _INSTALLED_AFTER)
+
+    def _is_own(self, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> bool:
+        if kind in PRECIOUS:
+            return self.writes.is_writing(place, status) or self._memory.was_made(origin, status)
+        return self._memory.was_made(origin)
+
+    def _follow(self, call: Call, place: bytes, origin: bytes, kind: str, status: os.stat_result | None) -> None:
+        if place not in self.writes.reported and (held := self._held.status(origin)):
+            self.writes.reported[place] = origin
+            self._tell(call[0], origin, kind, held, 0, is_followed=True)
+        self.writes.begin(place, status, call)
+
+    def _hold(self, call: Call, place: bytes, origin: bytes, kind: str, status: os.stat_result, goes: bool) -> bool:
+        """Returns whether this version is held now."""
+        if not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
+            return False
+        problem = 0
+        try:
+            if not (goes and self._link(place, origin)) and self._make_room(origin, kind, status, goes):
+                self._copy(place, origin, kind, status, goes)
+        except OSError as error:
+            problem = error.errno or errno.EIO
+        if kind in PRECIOUS or (not problem and kind not in (CHURN, HISTORY)):
+            self._tell(call[0], origin, kind, status, problem)
+        return not problem
+
+    def _link(self, place: bytes, origin: bytes) -> bool:
+        try:
+            self._held.link(place, origin)
+        except OSError:
+            return False
+        return True
+
+    def _make_room(self, origin: bytes, kind: str, status: os.stat_result, goes: bool) -> bool:
+        """Returns False if what is held will do. Of a tool's file that is the first version; else the latest."""
+        if not (held := self._held.status(origin)):
+            return True
+        if os.path.samestat(held, status) and not goes:
+            # Its removal failed, and the link would now be written through.
+            self._held.drop(origin)
+        elif is_same_file(held, status) or kind not in (*PRECIOUS, HISTORY):
+            return False
+        elif kind == HISTORY:
+            self._held.drop(origin)
+        else:
+            self._log.add(notes.SET_ASIDE, origin, self._held.set_aside(origin))
+        return True
+
+    def _copy(self, place: bytes, origin: bytes, kind: str, status: os.stat_result, goes: bool) -> None:
+        if goes and self._link(place, origin):
+            return
+        is_precious = kind in (*PRECIOUS, HISTORY)
+        if goes and is_precious:
+            self._held.copy(place, origin, status, _ANY_SIZE)
+            return
+        largest = min(self._largest if is_precious else _LARGEST_OF_A_TOOL, self._budgets[is_precious])
+        self._budgets[is_precious] -= self._held.copy(place, origin, status, largest)
+
+    def _hold_folder(self, call: Call, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
+        self._memory.forget_folders()
+        if self._memory.was_made(origin) and not self._held.status(origin):
+            return
+        try:
+            # Tools try to remove a folder in order to learn whether it is empty.
+            if os.listdir(place):
+                return
+            self._held.keep_folder(origin, status)
+        except OSError:
+            return
+        above, _, name = origin.rpartition(b"/")
+        repository = above if name in (b"objects", b"refs") and above.endswith(b"/.git") else origin
+        is_told = kind in (*PRECIOUS, TOOLS) or repository.endswith(b"/.git")
+        if is_told and not self._memory.was_made(repository):
+            self._tell(call[0], origin, kind, status, 0)
+
+    def _tell(
+        self, thread: int, origin: bytes, kind: str, status: os.stat_result, problem: int, is_followed: bool = False
+    ) -> None:
+        self._introduce(thread)
+        self._log.add(notes.TAKEN, origin, thread, kind, notes.version_of(status), problem, is_followed)
+
+    def _tell_of_packages(self, thread: int, environment: bytes) -> None:
+        """The first time, with the packages that it has before the write."""
+        now = time.monotonic()
+        told = self._environments.get(environment)
+        if told is None or now > told + _TELL_OF_PACKAGES_EVERY:
+            self._environments[environment] = now
+            self._introduce(thread)
+            self._log.add(notes.PACKAGES, environment, thread, packages.installed(environment) if told is None else {})
