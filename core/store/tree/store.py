@@ -16,12 +16,12 @@ from typing import BinaryIO
 from sssf.core.base.errors import StoreError, explain
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.witness.held_files import FICLONE
 from sssf.core.store.tree.hashing import CHUNK, READ_FLAGS, algorithm_of, blob_digest, hash_bytes, hash_path, is_settled
 
 Sink = Callable[[bytes], object]
 # Past this many new files, one sync of everything is quicker than a sync of each.
 _SYNC_EACH = 500
-_FICLONE = 0x40049409
 
 
 def is_whole_pack(pack: Path) -> bool:
@@ -39,11 +39,25 @@ def _is_file_of_size(place: str, size: int) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_size == size
 
 
+def _clone_on_macos(source: BinaryIO, target: str) -> bool:
+    """clonefile makes a new file, so it is made beside the target and renamed over it."""
+    import ctypes
+
+    current_folder = -2
+    beside = f"{target}.clone"
+    if ctypes.CDLL(None).fclonefileat(source.fileno(), current_folder, os.fsencode(beside), 0):
+        return False
+    os.replace(beside, target)
+    return True
+
+
 def _clone_or_copy(source: BinaryIO, copy: BinaryIO) -> None:
-    """On Btrfs and XFS a reflink shares the blocks, and still survives a write to the original."""
+    """On Btrfs, XFS and APFS a clone shares the blocks, and still survives a write to the original."""
+    if sys.platform == "darwin" and _clone_on_macos(source, copy.name):
+        return
     if sys.platform == "linux":
         with suppress(OSError):
-            fcntl.ioctl(copy, _FICLONE, source.fileno())
+            fcntl.ioctl(copy, FICLONE, source.fileno())
             return
     shutil.copyfileobj(source, copy, CHUNK)
 
@@ -56,6 +70,8 @@ class Store:
         self.other_stores = other_stores
         self.blobs = folder / "blobs"
         self.scratch = folder / "scratch"
+        # What the witness held, in a folder for each run.
+        self.held = folder / "held"
         for place in (self.blobs, self.scratch):
             if place.is_symlink():
                 raise StoreError(f"{place} is a symlink, which sssf did not make and will not write through")
@@ -124,7 +140,7 @@ class Store:
         with self._temporary() as (name, copy):
             fill(copy)
             copy.flush()
-            size = os.fstat(copy.fileno()).st_size
+            size = os.stat(name).st_size
             oid = hash_path(name, size, algorithm)
             os.replace(name, f"{self.blobs}/{oid}")
         self._unsynced.add(f"{self.blobs}/{oid}")
