@@ -46,6 +46,8 @@ class Kind(StrEnum):
     REF = "ref"
     OBJECTS = "objects"
     MOVE = "move"
+    # What the witness holds at or below a path. It becomes moves before it reaches the journal.
+    HELD = "held"
 
 
 Value = Entry | str | None
@@ -102,6 +104,27 @@ class Delta(NamedTuple):
         kind, path, before, after, repo, lasting = fields
         before, after = (Entry(*value) if isinstance(value, list) else value for value in (before, after))
         return cls(Kind(kind), path, before, after, GitDirs(*repo) if repo else None, lasting)
+
+
+def held_delta(path: str, run: str, now: str | None) -> Delta:
+    """`now` describes what the agent left there, if anything."""
+    return Delta(Kind.HELD, path, f"@{run}", now)
+
+
+def moved_delta(path: str, run: str, inode: int, place: str) -> Delta:
+    """A `held_delta` for something that the agent moved. It is moved back only while that inode is at `place`."""
+    return held_delta(path, run, f"{inode}>{place}")
+
+
+def moved_to(want: Delta) -> tuple[int, str]:
+    """The inode and the place of a `moved_delta`'s inverse. Any other has neither."""
+    inode, mark, place = str(want.before).partition(">")
+    return (int(inode), place) if mark else (0, "")
+
+
+def held_by(delta: Delta) -> str:
+    """The run of a `held_delta`, or of its inverse."""
+    return next(side[1:] for side in map(str, (delta.before, delta.after)) if side.startswith("@"))
 
 
 def compose(deltas: Iterable[Delta]) -> list[Delta]:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import stat
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -11,10 +12,13 @@ from itertools import groupby
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
 from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, parent, same
 from sssf.core.base.system.git.isolated import GitDirs
+from sssf.core.base.system.witness.paths import everything_in
 from sssf.core.store.tree.git import objects, refs
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.hashing import hash_bytes, hash_path
+from sssf.core.store.tree.held import HeldMoves, expand
 from sssf.core.store.tree.lookup import Lookup
+from sssf.core.store.tree.moves import in_order, waits_for
 from sssf.core.store.tree.store import Store
 
 # Why each step failed, by its key.
@@ -44,10 +48,11 @@ class Restorer:
     def current(self, deltas: Iterable[Delta]) -> list[Value]:
         """What each delta's subject is now. One that cannot be read is given as the reason, which equals nothing."""
         values: list[Value] = []
+        held = HeldMoves(deltas := list(deltas), self.store)
         with self._one_pass():
             for delta in deltas:
                 try:
-                    values.append(self._current(delta))
+                    values.append(None if held.will_empty(delta) else self._current(delta))
                 except EXPECTED as error:
                     values.append(explain(error))
         return values
@@ -62,14 +67,23 @@ class Restorer:
         """Changes nothing in the tree. Whatever a step will remove or overwrite is in the store afterwards."""
         wanted = {want.key: want for want in wants}
         moving = {str(want.before) for want in wanted.values() if want.kind is Kind.MOVE}
+        arriving = {str(want.after) for want in wanted.values() if want.kind is Kind.MOVE}
+        held = HeldMoves(wanted.values(), self.store)
         groups: dict[str, list[Delta]] = {}
         failures: Failures = {}
         with self._one_pass():
             for key, want in wanted.items():
+                if held.will_empty(want):
+                    groups[key] = [want._replace(before=None)]
+                    continue
+                if want.kind is Kind.FILE and want.after is None and want.path in moving:
+                    continue
                 with _recording_failure(failures, want):
                     if want.old and want.old.size > _CHECK_BEFORE_SAVING:
                         self._check_source(want)
-                    groups[key] = [self._saved(step) for step in (*self._prerequisites(want, wanted, moving), want)]
+                    groups[key] = [
+                        self._saved(step) for step in (*self._prerequisites(want, wanted, moving, arriving), want)
+                    ]
             # Only now, since what was just saved may be the very content that another want lacks.
             for key, group in groups.items():
                 with _recording_failure(failures, wanted[key]):
@@ -80,17 +94,26 @@ class Restorer:
 
     def perform(self, steps: list[Delta]) -> Failures:
         """Safe to repeat after a crash: a step that is done is skipped, and one that was overtaken fails."""
+        held = HeldMoves(steps, self.store)
+        making_way = {step.key: move for step in steps if (move := held.made_way_for(step))}
+        steps = [
+            step
+            for step in steps
+            if step.key not in making_way or os.path.lexists(self.place(str(making_way[step.key].before)))
+        ]
         files = sorted((step for step in steps if step.kind is Kind.FILE), key=lambda step: step.path)
         folders = [step for step in files if step.new and step.new.is_folder]
         others = {kind: [step for step in steps if step.kind is kind] for kind in Kind}
         not_folders = [step for step in reversed(files) if not step.new or not step.new.is_folder]
         stages = (
+            (self._move, held.putting_away),
             (self._remove_file, [step for step in files if not step.new or step.new.is_folder]),
+            (self._remove_folder, [step for step in not_folders if step.key in making_way]),
             # What lies under a folder's old spelling can only be found before the folder is renamed.
             (self._remove_empty_folder, not_folders if self._respells_any(folders) else []),
             (self._make_folder, folders),
-            (self._move, others[Kind.MOVE]),
-            (self._remove_folder, not_folders),
+            (self._move, in_order(others[Kind.MOVE])),
+            (self._remove_folder, [step for step in not_folders if step.key not in making_way]),
             (self._write, [step for step in files if step.new and not step.new.is_folder]),
             (self._give_objects, others[Kind.OBJECTS]),
             (self._write_ref, sorted(others[Kind.REF], key=lambda step: step.after is not None)),
@@ -111,8 +134,13 @@ class Restorer:
                 if step.new and step.key not in failures:
                     self._lookup.leave_with_mode(step.path, step.new.mode)
         with self._one_pass():
+            # What a later move has filled or taken along no longer reads as its own step left it.
+            overtaken = {
+                *making_way,
+                *(move.key for earlier in waits_for(others[Kind.MOVE]).values() for move in earlier),
+            }
             for step in steps:
-                if step.key not in failures and step.kind is not Kind.OBJECTS:
+                if step.key not in failures and step.key not in overtaken and step.kind is not Kind.OBJECTS:
                     with _recording_failure(failures, step):
                         if not _is_done(step._replace(before=self._current(step))):
                             raise RefusedError("it did not read back as it was written")
@@ -156,7 +184,12 @@ class Restorer:
             with self._readable(delta.path, entry) as place:
                 return entry._replace(oid=hash_path(place, entry.size, self.algorithm))
         if delta.kind is Kind.MOVE:
-            return next((str(path) for path in (delta.before, delta.after) if self._lstat(str(path))), None)
+            # What the agent left may be where a held file belongs, so the held side is asked first.
+            sides = sorted(map(str, (delta.before, delta.after)), key=lambda side: not self._is_held(side))
+            return next((path for path in sides if self._lstat(path)), None)
+        if delta.kind is Kind.HELD:
+            due = expand([delta], self.root, self.store)
+            return delta.before if due.wants or due.newer else delta.after
         if delta.kind is Kind.OBJECTS:
             return delta.before
         repo = _repo(delta)
@@ -164,6 +197,9 @@ class Restorer:
             is_ref = delta.kind is Kind.REF
             self._read[delta.kind, repo] = refs.read(repo) if is_ref else Index.on_disk(self.store, repo).records()
         return self._read[delta.kind, repo].get(_ref_name(delta) if delta.kind is Kind.REF else _inner(delta))
+
+    def _is_held(self, place: str) -> bool:
+        return place.startswith(f"{self.store.held}/")
 
     def _saved(self, want: Delta) -> Delta:
         if want.kind is Kind.OBJECTS:
@@ -189,7 +225,9 @@ class Restorer:
         elif not goal.is_folder and not stat.S_ISFIFO(goal.mode):
             raise RefusedError("a socket or device cannot be made again")
 
-    def _prerequisites(self, want: Delta, wanted: dict[str, Delta], moving: set[str]) -> Iterator[Delta]:
+    def _prerequisites(
+        self, want: Delta, wanted: dict[str, Delta], moving: set[str], arriving: set[str]
+    ) -> Iterator[Delta]:
         """What must be made or removed before this want can be met."""
         if want.kind is Kind.INDEX and want.after:
             yield from (want._replace(path=path, after=None) for path in self._staged_around(want))
@@ -197,6 +235,8 @@ class Restorer:
             return
         for folder in ancestors(str(want.after) if want.kind is Kind.MOVE else want.path):
             if (found := self._lstat(folder)) and found.is_folder:
+                break
+            if want.kind is Kind.MOVE and not arriving.isdisjoint((folder, *ancestors(folder))):
                 break
             planned = wanted.get(f"{Kind.FILE}:{folder}")
             if planned and planned.new and planned.new.is_folder:
@@ -281,14 +321,14 @@ class Restorer:
     def _move(self, step: Delta) -> None:
         source = str(step.before)
         target = str(step.after)
-        if self._lstat(source):
+        if self._current(step) == source:
             self._writable_parent(source)
-            self._writable_parent(target)
+            above = self._writable_parent(target)
             taken = self._lookup.other_spelling(target) or target
             found = None if taken == source else self._lstat(taken)
             if found and not (found.is_folder and not os.listdir(self.place(taken))):
                 raise RefusedError(f"{target} exists again, so the original stays at {source}")
-            os.rename(self.place(source), self.place(target))
+            _rename(self.place(source), self.place(target), above)
             self._lookup.note_moved(source, target)
 
     def _remove_empty_folder(self, step: Delta) -> None:
@@ -343,6 +383,17 @@ class Restorer:
     def _write_ref(self, step: Delta) -> None:
         repo = _repo(step)
         refs.write(repo, _ref_name(step), None if step.after is None else str(step.after), self.place(repo.prefix))
+
+
+def _rename(source: str, target: str, above: str) -> None:
+    try:
+        os.rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV or os.path.lexists(target):
+            raise
+        shutil.move(source, target)
+        for name in (b"", *everything_in(os.fsencode(target))):
+            _give_to_owner_of(above, target + os.fsdecode(name))
 
 
 def _is_done(step: Delta) -> bool:

@@ -1,0 +1,233 @@
+"""Bringing back what the witness held. It comes back by a rename, so its size costs nothing.
+
+base/system/witness/held_files.py describes the folder.
+"""
+
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, moved_to
+from sssf.core.base.system.witness.memory import Memory
+from sssf.core.store.tree.store import Store
+
+
+def entry_at(place: str) -> Entry | None:
+    try:
+        return Entry.of(os.lstat(place))
+    except OSError:
+        return None
+
+
+def is_unchanged(held: Entry, now: Entry | None) -> bool:
+    """A link and a copy both keep a file's mode, size and time."""
+    return now is not None and (held.mode, held.size, held.mtime) == (now.mode, now.size, now.mtime)
+
+
+def moved(path: str, moves: dict[str, str]) -> str:
+    """Where this is once the nearest of these things above it has moved."""
+    above = next((each for each in (path, *ancestors(path)) if each in moves), "") if moves else ""
+    return moves[above] + path.removeprefix(above) if above else path
+
+
+class Mirror:
+    """One run's held files. A path is absolute, or relative to `root`."""
+
+    def __init__(self, store: Store, run: str, root: str) -> None:
+        self._folder = f"{store.held}/{run}"
+        self._files = f"{self._folder}/files"
+        self._root = root
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return Memory(os.fsencode(self._folder))
+
+    def is_the_agents(self, place: str) -> bool:
+        """Whether the file that is at this place now is one that the run wrote."""
+        self._memory.catch_up()
+        name = os.fsencode(os.path.join(self._root, place))
+        with suppress(OSError):
+            return self._memory.was_made(self._memory.origin_of(name), os.lstat(name))
+        return False
+
+    def place(self, path: str) -> str:
+        return self._files + os.path.join(self._root, path)
+
+    def entry(self, path: str) -> Entry | None:
+        return entry_at(self.place(path))
+
+    def inside(self, folder: str) -> list[str]:
+        """Git removes its own files all day, so of a `.git` that still has its HEAD, only objects and refs count."""
+        names = []
+        with suppress(OSError):
+            names = sorted(os.listdir(self.place(folder)))
+        if os.path.basename(folder) == ".git" and "HEAD" not in names:
+            has_refs = os.path.lexists(os.path.join(self._root, folder, "refs"))
+            names = [name for name in names if name == "objects" or (name == "refs" and not has_refs)]
+        return [f"{folder}/{name}" for name in names]
+
+
+def drop_unchanged(store: Store, run: str) -> None:
+    """Let go of what was held for a write that never came, or for a removal that failed."""
+    files = f"{store.held}/{run}/files"
+    for above, folders, names in os.walk(files):
+        there = above.removeprefix(files)
+        folders[:] = [name for name in folders if os.path.isdir(f"{there}/{name}")]
+        for name in names:
+            if (held := entry_at(f"{above}/{name}")) and is_unchanged(held, entry_at(f"{there}/{name}")):
+                os.unlink(f"{above}/{name}")
+
+
+@dataclass
+class Expanded:
+    """`newer` are the paths that stay as they are, since someone else has written them after the agent."""
+
+    wants: list[Delta] = field(default_factory=list)
+    newer: list[str] = field(default_factory=list)
+
+
+def expand(wants: Iterable[Delta], root: str, store: Store, named: Collection[str] = ()) -> Expanded:
+    """Turn each want for held files into moves, and the removal of what is in their way."""
+    wants = list(wants)
+    held = sorted((want for want in wants if want.kind is Kind.HELD), key=lambda want: want.path)
+    if not held:
+        return Expanded(wants)
+    covered = {want.path for want in held}
+    mirror = Mirror(store, held_by(held[0]), root)
+    moves = {}
+    for want in held:
+        inode, place = moved_to(want)
+        now, original = entry_at(os.path.join(root, place)), mirror.entry(want.path)
+        # If a file was also written, the version that is held comes back, and the agent's stays where it is.
+        if place and now and now.inode == inode and (now.is_folder or not original or is_unchanged(original, now)):
+            moves[want.path] = place
+    result = Expanded([want for want in wants if want.kind not in (Kind.HELD, Kind.FILE) or want.path not in covered])
+    steps: dict[str, Delta] = {}
+    expansion = _Expansion(mirror, root, moves, named)
+    for want in held:
+        steps.update((step.key, step) for step in expansion.of(want.path))
+    result.newer = sorted(expansion.newer)
+    result.wants = [*(steps | {want.key: want for want in result.wants}).values()]
+    return result
+
+
+class _Expansion:
+    """`moves` says, for what the same plan moves back, where it is now."""
+
+    def __init__(self, mirror: Mirror, root: str, moves: dict[str, str], named: Collection[str]) -> None:
+        self._mirror = mirror
+        self._root = root
+        self._moves = moves
+        self._leaving = set(moves.values())
+        self._above_moves = {folder for path in moves for folder in ancestors(path)}
+        self._named = named
+        self._back: set[str] = set()
+        self.newer: set[str] = set()
+
+    def _now(self, path: str) -> Entry | None:
+        """What will be at a path once the moves are made."""
+        place = moved(path, self._moves)
+        leaves_with = next((each for each in (place, *ancestors(place)) if each in self._leaving), "")
+        arrives_with = next((self._moves[each] for each in (path, *ancestors(path)) if each in self._moves), "")
+        return entry_at(os.path.join(self._root, place)) if leaves_with == arrives_with else None
+
+    def of(self, top: str) -> Iterator[Delta]:
+        steps = [*self._moving_back(top), *self._below(top)]
+        for folder in ancestors(top) if steps else ():
+            if self._now(folder) or not self._back.isdisjoint((folder, *ancestors(folder))):
+                break
+            held = self._mirror.entry(folder)
+            mode = held.mode if held and held.is_folder else stat.S_IFDIR | 0o755
+            yield Delta(Kind.FILE, moved(folder, self._moves), None, Entry(mode))
+        yield from steps
+
+    def _moving_back(self, path: str) -> Iterator[Delta]:
+        if not (source := self._moves.get(path)):
+            return
+        above, _, name = path.rpartition("/")
+        place = os.path.join(moved(above, self._moves), name) if above else path
+        is_taken = place not in self._leaving and (not above or self._now(above))
+        if (removal := self._making_way(path, place) if is_taken else []) is not None:
+            yield from removal
+            # Within a folder that moves too, it gets its old name first.
+            is_within = not self._leaving.isdisjoint(set(ancestors(source)) & set(ancestors(place)))
+            yield Delta(Kind.MOVE, path, source, place if is_within else path)
+
+    def _making_way(self, path: str, place: str) -> list[Delta] | None:
+        """The removal of what is at a place. None if some of it is someone else's."""
+        removal = list(self._removal_of(place))
+        files = (step.path for step in removal if step.old and step.old.has_bytes and "/.git/" not in step.path)
+        if path in self._named or all(map(self._mirror.is_the_agents, files)):
+            return removal
+        self.newer.add(path)
+        return None
+
+    def _below(self, top: str) -> Iterator[Delta]:
+        pending = [top]
+        while pending:
+            path = pending.pop()
+            held, now = self._mirror.entry(path), self._now(path)
+            is_back = not self._back.isdisjoint((path, *ancestors(path)))
+            if not held or is_back or (not held.is_folder and is_unchanged(held, now)):
+                continue
+            if held.is_folder and now and now.is_folder and not self._is_another_history(path):
+                pending += self._mirror.inside(path)
+            elif held.is_folder and path in self._above_moves:
+                yield Delta(Kind.FILE, moved(path, self._moves), now, Entry(held.mode))
+                pending += self._mirror.inside(path)
+            elif (
+                path not in self._moves
+                and (removal := self._making_way(path, moved(path, self._moves)) if now else []) is not None
+            ):
+                self._back.add(path)
+                yield from removal
+                yield Delta(Kind.MOVE, path, self._mirror.place(path), path)
+
+    def _is_another_history(self, folder: str) -> bool:
+        """Two repositories must not be mixed, so one that was made afresh goes whole."""
+        head = f"{folder}/HEAD"
+        held = self._mirror.entry(head) if os.path.basename(folder) == ".git" else None
+        now = self._now(head) if held else None
+        return bool(held and now and not is_unchanged(held, now))
+
+    def _removal_of(self, top: str) -> Iterator[Delta]:
+        pending = [top]
+        while pending:
+            path = pending.pop()
+            if path not in self._leaving and (now := entry_at(place := os.path.join(self._root, path))):
+                yield Delta(Kind.FILE, path, now, None)
+                pending += (f"{path}/{name}" for name in (os.listdir(place) if now.is_folder else ()))
+
+
+class HeldMoves:
+    """The moves among some steps that bring held files back, or that undo that.
+
+    A path that one of them fills or empties has another step too, for what the agent had left there.
+    """
+
+    def __init__(self, steps: Iterable[Delta], store: Store) -> None:
+        self._prefix = f"{store.held}/"
+        moves = [step for step in steps if step.kind is Kind.MOVE]
+        self.putting_away = [step for step in moves if self.held_side(step) == step.after]
+        self._emptied = {str(step.before) for step in moves}
+        self._filled = {str(step.after): step for step in moves}
+
+    def includes(self, step: Delta) -> bool:
+        return step.kind is Kind.MOVE and bool(self.held_side(step))
+
+    def held_side(self, step: Delta) -> str:
+        return next((str(side) for side in (step.before, step.after) if str(side).startswith(self._prefix)), "")
+
+    def will_empty(self, step: Delta) -> bool:
+        """Whether this step writes where one of the moves takes everything away first."""
+        is_write = bool(self._emptied) and step.kind is Kind.FILE and step.after is not None
+        return is_write and not self._emptied.isdisjoint((step.path, *ancestors(step.path)))
+
+    def made_way_for(self, step: Delta) -> Delta | None:
+        """The move for which this step removes something, if any."""
+        is_removal = bool(self._filled) and step.kind is Kind.FILE and step.after is None
+        paths = (step.path, *ancestors(step.path)) if is_removal else ()
+        return next((self._filled[path] for path in paths if path in self._filled), None)
