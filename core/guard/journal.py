@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from sssf.core.base.model.entry import Delta, Kind, compose, same
+from sssf.core.base.model.needs import Needs
 from sssf.core.base.text import now
 from sssf.core.guard.git import baseline as git_baseline
 from sssf.core.store.state.ledger import CLOSED, OPEN, Document, Ledger
@@ -26,6 +27,11 @@ class Action(Document):
     at: str = field(default_factory=now)
     steps: list[Delta] = field(default_factory=list)
     pending: list[Delta] = field(default_factory=list)
+
+    def needs(self) -> Needs:
+        """An undo puts held files away again, with their run's others."""
+        has_moves = any(step.kind is Kind.MOVE for step in self.steps + self.pending)
+        return Needs(held={self.run} if has_moves else set()).add(self)
 
     @property
     def undoing(self) -> list[Delta]:

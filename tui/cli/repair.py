@@ -252,6 +252,8 @@ def _kept_lines(kept: Sequence["Kept"]) -> Iterator[str]:
         if each.why in reasons:
             subject = f"run {each.run}" if each.run else "the work tree"
             yield f"  {size(each.size):>9}  {subject} {reasons[each.why].format(run=each.run)}"
+            if each.held:
+                yield f"  {'':>9}  of that, {size(each.held)} is held files that its agent removed or overwrote"
     named = {each.run for each in kept if each.why in reasons}
     if others := [each for each in kept if each.why not in reasons]:
         runs = len({each.run for each in others} - named - {""})

@@ -4,16 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Self
 
-from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.model.entry import Delta, Entry, Kind, held_by
 
 
 @dataclass
 class Needs:
-    """Ids of blobs in the store, of snapshots in the archive, and of lists of git's object files."""
+    """Ids of blobs, of snapshots, of lists of git's object files, and of the runs whose held files are needed."""
 
     blobs: set[str] = field(default_factory=set)
     snapshots: set[int] = field(default_factory=set)
     object_lists: set[str] = field(default_factory=set)
+    held: set[str] = field(default_factory=set)
 
     def add(self, value: object) -> Self:
         """Add each delta and entry in `value`, however deep in lists, dictionaries and dataclasses it lies."""
@@ -23,6 +24,8 @@ class Needs:
         elif isinstance(value, Delta):
             if value.kind is Kind.OBJECTS:
                 self.object_lists.update(side for side in (value.before, value.after) if isinstance(side, str))
+            elif value.kind is Kind.HELD:
+                self.held.add(held_by(value))
             self._add_each((value.old, value.new))
         elif isinstance(value, dict):
             self._add_each(value.values())
@@ -41,3 +44,4 @@ class Needs:
         self.blobs |= other.blobs
         self.snapshots |= other.snapshots
         self.object_lists |= other.object_lists
+        self.held |= other.held

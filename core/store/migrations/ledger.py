@@ -24,7 +24,11 @@ def add_needs(database: "Database") -> None:
     documents.create_index(["state"])
 
 
-SCHEMA = Schema("ledger", make_documents, add_needs)
+def allow_held_files(database: "Database") -> None:
+    """No table changes. An older release cannot read documents that name held files, and must not drop them."""
+
+
+SCHEMA = Schema("ledger", make_documents, add_needs, allow_held_files)
 
 
 def _deltas(kind: str, body: Any) -> list[Any]:

@@ -150,7 +150,7 @@ class PhaseRecord(Document):
         return set(self.lost).difference(self.unheld)
 
     def needs(self) -> Needs:
-        return Needs(snapshots={self.snapshot, self.origin}).add(self)
+        return Needs(snapshots={self.snapshot, self.origin}, held={self.run}).add(self)
 
     def save(self, ledger: Ledger, state: str) -> None:
         ledger.save(self, state)

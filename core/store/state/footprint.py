@@ -41,7 +41,7 @@ def _repository_objects(state: Path) -> dict[str, int]:
 
 
 def disk_use(state: Path) -> int:
-    """The bytes that the snapshots take with all that they hold: copies, the pool and agents' output."""
+    """The bytes that the snapshots take with all that they hold: copies, the pool, held files and agents' output."""
     linked = _repository_objects(state)
     files = (file for name in ("store", "output") for file in _files(state / name))
     held = sum(_cost(file) for file in files if linked.get(file.name) != file.inode())
@@ -58,6 +58,7 @@ class Share:
     object_lists: set[str] = field(default_factory=set)
     object_files: set[str] = field(default_factory=set)
     logs: set[str] = field(default_factory=set)
+    held: set[str] = field(default_factory=set)
     size: int = 0
 
     def add(self, other: "Share") -> None:
@@ -67,6 +68,7 @@ class Share:
         self.object_lists |= other.object_lists
         self.object_files |= other.object_files
         self.logs |= other.logs
+        self.held |= other.held
         self.size += other.size
 
 
@@ -78,6 +80,7 @@ class Footprint:
         self.kept = Share()
         self.copies = {file.name: _cost(file) for file in _files(folder.store.blobs)}
         self.logs = {file.name: _cost(file) for file in _files(folder.state / "output")}
+        self.held = {run.name: sum(map(_cost, _files(run))) for run in folder.store.held.glob("*")}
         self._pooled = {
             file.path[len(str(pool)) + 1 :]: _cost(file)
             for pool in folder.store.folder.glob("pool-*")
@@ -104,6 +107,8 @@ class Footprint:
         share.content = everything.blobs - kept.content
         named = set(phases)
         share.logs = {name for name in self.logs if name.rpartition(".")[0] in named} - kept.logs
+        share.held = (needs.held & self.held.keys()) - kept.held
+        share.size += sum(self.held[run] for run in share.held)
         share.size += sum(self.copies.get(oid, 0) for oid in share.content)
         share.size += sum(self._pooled.get(name, 0) for name in share.object_files)
         share.size += sum(self.logs[name] for name in share.logs)

@@ -132,7 +132,7 @@ class Ledger:
             if text is None:
                 return migrations.needs_in_format_1(stored.kind, self.body(stored))
             saved = json.loads(text)
-            return Needs(set(saved["blobs"]), set(saved["snapshots"]), set(saved["object_lists"]))
+            return Needs(**{name: set(ids) for name, ids in saved.items()})
 
     @contextmanager
     def _reading(self, kind: str, key: str) -> Iterator[None]:

@@ -1,5 +1,7 @@
 """After a rename: pointing what is stored about a work tree at its new path."""
 
+import os
+from contextlib import suppress
 from typing import Any
 
 from sssf.core.store.state.folder import StateFolder
@@ -36,5 +38,8 @@ def has_moved(old: Place, new: Place) -> bool:
 def follow(folder: StateFolder, old: Place, new: Place) -> None:
     """Call with the work tree's lock. Files are stored relative to the root, but git's folders are not."""
     move = _Move(old, new)
+    for files in folder.store.held.glob("*/files"):
+        with suppress(OSError):
+            os.renames(f"{files}{old.root}", f"{files}{new.root}")
     folder.archive.rewrite_details(move)
     folder.ledger.rewrite_bodies(move)

@@ -42,11 +42,15 @@ class Why(StrEnum):
 
 @dataclass(frozen=True)
 class Kept:
-    """`run` is empty for what belongs to none. `size` leaves out what was already kept for another reason."""
+    """`run` is empty for what belongs to none. `size` leaves out what was already kept for another reason.
+
+    `held` is how much of the run's share is files that the witness held.
+    """
 
     run: str
     why: Why
     size: int
+    held: int = 0
 
 
 @dataclass
@@ -257,10 +261,11 @@ def collect(
             folder.ledger.save(_LastCollection(exempt=selection.exempt))
         sweeping.keep_reserve(folder.state)
         size = disk_use(folder.state)
+    held = selection.footprint.held
     return Collection(
         dropped=[stored.id for stored in dropped if stored.kind == RunRecord.KIND],
         dropped_actions=[stored.id for stored in dropped if stored.kind == _ACTION],
-        kept=[Kept(run, why, cost) for (run, why), cost in selection.kept.items()],
+        kept=[Kept(run, why, cost, min(cost, held.get(run, 0))) for (run, why), cost in selection.kept.items()],
         current=selection.current,
         freed=max(0, before - size),
         size=size,

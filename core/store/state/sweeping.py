@@ -59,6 +59,8 @@ def sweep(folder: StateFolder, footprint: Footprint, dropped: list[Stored], keep
         (store.blobs / oid).unlink(missing_ok=True)
     for name in footprint.logs.keys() - kept.logs:
         (folder.state / "output" / name).unlink(missing_ok=True)
+    for run in footprint.held.keys() - kept.held:
+        remove_folder(store.held / run)
     for pool in store.folder.glob("pool-*"):
         _sweep_pool(store, pool, kept)
     folder.ledger.drop(dropped)
