@@ -17,9 +17,11 @@ from sssf.core.base.errors import StoreError
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Entry, Value, ancestors, parent
 from sssf.core.base.protocol.events import NO_WITNESS
+from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.witness import notes
 from sssf.core.base.text import decode, storable
 from sssf.core.guard.authors.steps import UNKNOWN, Command, Step, is_same_version
+from sssf.core.guard.authors.takings import Move, Takings
 from sssf.core.store.tree.store import Store
 
 # The run's own notes. A new baseline was taken at this time.
@@ -74,6 +76,7 @@ class Evidence:
 
     def __init__(self, folder: Path, root: str, store: Store, algorithm: str) -> None:
         self.folder = folder
+        self.run = folder.name
         self.log = str(folder / "notes")
         self._prefix = os.path.join(root, "")
         self._store = store
@@ -101,6 +104,11 @@ class Evidence:
         self.written_below: dict[str, Command] = {}
         self.doubts: dict[Cause, Doubt] = {}
         self.privileged: list[str] = []
+        # What the witness has held since the baseline, and the places in our own state that it has kept from harm.
+        self.takings = Takings(str(self._path(os.fsencode(home_folder()))))
+        self.refused: list[str] = []
+        # Each environment's packages, as they were last listed.
+        self.installed: dict[str, dict[str, str]] = {}
         if is_new:
             self._note(notes.HEADER, notes.FORMAT, _boot(), os.fsencode(self._prefix))
 
@@ -227,8 +235,30 @@ class Evidence:
                 self._reader.has_gaps |= boot != _boot()
                 # The work tree may have been renamed since the notes were written.
                 self._prefix = decode(prefix)
+            case (notes.TAKEN | notes.LEFT | notes.MOVED | notes.SET_ASIDE | notes.PACKAGES, *_):
+                self._take_holding(note)
+            case (notes.REFUSED, _, place):
+                self.refused.append(storable(decode(place)))
             case (kind, at, *fields):
                 self._take_own(kind, at, fields)
+
+    def _take_holding(self, note: tuple[Any, ...]) -> None:
+        takings = self.takings
+        path = str(self._path(note[2]))
+        match note:
+            case (notes.TAKEN, at, _, thread, kind, version, problem, is_followed) if old := self._entry(version, 0):
+                takings.note_taken(path, kind, old, problem, is_followed, self._commands[thread], at)
+            case (notes.LEFT, at, _, version):
+                takings.note_left(path, self._entry(version, 0), at)
+            case (notes.MOVED, _, _, thread, kind, source, target, version) if old := self._entry(version, 0):
+                move = Move(str(self._path(target)), old.inode, kind, self._commands[thread])
+                takings.note_moved(path, str(self._path(source)), move, old.is_folder)
+            case (notes.SET_ASIDE, _, _, where):
+                takings.note_set_aside(path, decode(where))
+            case (notes.PACKAGES, at, _, thread, installed):
+                # An agent that lives on from an earlier phase has given its listing already.
+                before = installed or self.installed.get(path, {})
+                takings.note_packages(path, before, self._commands[thread], at)
 
     def _take_own(self, kind: str, at: int, fields: list[Any]) -> None:
         if kind == _DOUBT:
@@ -328,4 +358,5 @@ class Evidence:
         self.claimed = {}
         self.touched = {}
         self.written_below = {}
+        self.takings = Takings(str(self._path(os.fsencode(home_folder()))))
         self._settled = self._order
