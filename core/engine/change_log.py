@@ -113,6 +113,8 @@ def warnings_for(changes: list[Change], run: str) -> Iterator[str]:
     if more := len(lost[_MOST_NAMED:]):
         advice = f"`sssf show {run}` lists them, and `sssf restore {run} --lost` brings back all that was held"
         yield f"LOST {count(more, 'more path')}. {advice}"
+    if any(change.is_held for change in lost):
+        yield "what is held still takes its room on the disk. `sssf gc` says how much, and how to free it"
     yield from (change.note for change in changes if change.verdict in (FORCED_PUSH, PUSHED_OVER_WORK))
     yield from dict.fromkeys(change.warning for change in changes if change.warning and not change.is_reverted)
 
@@ -120,7 +122,8 @@ def warnings_for(changes: list[Change], run: str) -> Iterator[str]:
 def notice_of_removed_output(changes: list[Change], run: str) -> str:
     """One line about the ignored files that were deleted and not marked LOST, since they may be a tool's output."""
     deleted = (c for c in changes if c.replaced_ignored and c.kind == "deleted" and c.outcome is Outcome.KEPT)
-    if not (paths := [c.path for c in deleted if not c.moved_to and c.path not in c.unheld]):
+    ignored = (c for c in deleted if c.verdict.rule is Rule.IGNORED)
+    if not (paths := [c.path for c in ignored if not c.moved_to and c.path not in c.unheld]):
         return ""
     named = ", ".join(paths[:3]) + (f" and {len(paths) - 3:,} more" if len(paths) > 3 else "")
     return f"deleted among the ignored files: {named}. If you want that back: {restore_command(run, paths[0])}"
@@ -138,7 +141,7 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
         elif change.replaced_ignored and change.path in change.unheld:
             continue
         elif change.replaced_ignored or not change.is_incidental:
-            wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE))
+            wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE, Kind.HELD))
             record.left += [want.inverse() for want in wants if not want.lasting]
     record.lost = [change.path for change in real if change.lost]
     record.unheld = [path for change in real for path in change.unheld]
@@ -200,7 +203,7 @@ class ChangeLog:
         added = removed = diff = None
         if change.secret or (change.file and self._trace.secrets.has_file_in(change.file)):
             words.append("This file may hold secrets, so its diff is left out.")
-        elif with_diff and change.verdict.rule not in (Rule.IGNORED, Rule.IN_USE, Rule.OTHERS):
+        elif with_diff and change.verdict.rule not in (Rule.IGNORED, Rule.IN_USE, Rule.OTHERS, Rule.HOME):
             content = describe(change, self._store)
             words = content.words
             if diff := content.diff:

@@ -38,7 +38,7 @@ from sssf.core.engine.output import Echo
 from sssf.core.engine.process_loop import Limits, Listener, ProcessLoop, never
 from sssf.core.engine.sidecar import Sidecar
 from sssf.core.engine.spec import PhaseSpec, environment_with
-from sssf.core.engine.witnessing import PRIVILEGES_DENIED
+from sssf.core.engine.witnessing import PRIVILEGES_DENIED, STATE_DEFENDED
 from sssf.core.guard.authors.attribution import OpenCall
 from sssf.core.guard.authors.evidence import Cause, Doubt
 from sssf.core.guard.guard import Guard
@@ -121,6 +121,9 @@ class Phase:
             text = PRIVILEGES_DENIED.format(evidence.privileged.pop())
             self.warn(text, "privileges_denied")
             self.notes.tell(text)
+        if evidence.refused:
+            self.warn(STATE_DEFENDED.format(self.run.workspace.state), "state_defended")
+            evidence.refused.clear()
         reasons = [doubt.reason for doubt in evidence.doubts.values()]
         news = events.AuthorsKnown(self.run.witnessing.heard_all, reasons[-1] if reasons else "")
         if news != self._authors_known:
@@ -218,6 +221,8 @@ class Phase:
         running = RunningCommand(tree, launch.argv, launch.cwd, launch.env, stdin, witness)
         self.run.witnessing.note_started(running)
         try:
+            if uncovered := self.run.witnessing.first_word_of_absence():
+                self.notify(Noticed(uncovered))
             self.run.trace.start_process(self.run.id, "agent", self.report.agent, running.tree.keeper, " ".join(argv))
         except BaseException:
             running.end()

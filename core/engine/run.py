@@ -19,6 +19,7 @@ from sssf.core.base.protocol import events
 from sssf.core.base.protocol.events import Noticed, Operator
 from sssf.core.base.protocol.report import RunReport, Status
 from sssf.core.base.secrets import Secrets
+from sssf.core.base.system.git.isolated import is_repository
 from sssf.core.config.loading import Config
 from sssf.core.engine import secret_files, upkeep
 from sssf.core.engine.closing import work_in
@@ -36,6 +37,7 @@ from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.authors.evidence import WATCHING, Cause
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.options import GuardOptions, Mode, UsersWork
+from sssf.core.guard.snapshot import plain_folder
 from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.history import mirror
 from sssf.core.store.state.documents import PhaseRecord, RunRecord
@@ -45,6 +47,7 @@ from sssf.core.store.tree.archive import Snapshot
 # The work of one command. Whoever calls it supplies the operator.
 Job = Callable[[Operator, Controls], RunReport]
 _INSTALLED_HERE = "sssf is installed in this repository, where an agent can remove it. pipx installs it out of reach."
+_NO_REPOSITORY = "This is no git repository. Changes are shown and can be brought back; tasks and workflows need git."
 
 
 class RunOver(Exception):
@@ -114,7 +117,7 @@ class Run(RunContext):
         with phase.cleanup:
             try:
                 for path in self.snapshotter.not_held(phase.real.snapshot) if is_first else ():
-                    phase.warn(f"not held, so a change to it can be seen but not reverted: {path}")
+                    phase.warn(self.witnessing.not_held(path))
                 result = body(phase)
             except BaseException as failure:
                 ending = Ending.of_failure(failure, spec.watching, bool(self.controls.signal))
@@ -242,9 +245,13 @@ def conduct(
         record.mirror = str(config.mirror or "")
         if config.witness is not None:
             record.witness = config.witness
-        witnessing = Witnessing(workspace, record.id, record.witness, config.settings.defaults.witness)
+        settings = config.settings
+        witnessing = Witnessing(workspace, record.id, record.witness, settings.defaults.witness, settings.snapshot)
         # A task's record follows one run at a time.
         stack.enter_context(witnessing.holding_the_tree(may_share=not config.checkout))
+        if not is_repository(config.root):
+            plain_folder.prepare(config.root, config.settings.snapshot.ignored_budget)
+            operator.notify(Noticed(_NO_REPOSITORY))
         if operator.attended:
             workspace.remember_actor()
         trace = stack.enter_context(closing(workspace.open_trace()))

@@ -10,16 +10,27 @@ from pathlib import Path
 
 from sssf.core.base.errors import UsageError
 from sssf.core.base.policy.rebuildable import names_of_tool_folders
+from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.process import NoWitness, ProcessTree, RunningCommand, WitnessSettings
+from sssf.core.config.model import SnapshotSettings
 from sssf.core.engine.copies import remove_tree
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.authors.evidence import Evidence
+from sssf.core.guard.loss import places
 from sssf.core.store.state import locks
 from sssf.core.store.tree.archive import Snapshot
+from sssf.core.store.tree.held import drop_unchanged
 
 PRIVILEGES_DENIED = (
     "{} cannot work here: under sssf's witness no program can gain privileges. "
     "If the task needs it, the person must run it, or start sssf with `--no-witness`."
+)
+STATE_DEFENDED = (
+    "the agent was stopped from destroying {}, which is sssf's own state: all that can be brought back lies there"
+)
+_NOT_COVERED = (
+    "Without the witness, sssf holds nothing outside the work tree but your shell's start-up files, "
+    "nor what is past the snapshot's limits, and it does not list changes to packages. This is said once."
 )
 
 
@@ -50,10 +61,14 @@ def _needs_privileges(program: str, cwd: str, env: Mapping[str, str]) -> bool:
 class Witnessing:
     """One for each run. `flag` is `--witness` or `--no-witness`, which overrides the config's `is_wanted`."""
 
-    def __init__(self, workspace: Workspace, run: str, flag: bool | None, is_wanted: bool) -> None:
+    def __init__(
+        self, workspace: Workspace, run: str, flag: bool | None, is_wanted: bool, limits: SnapshotSettings
+    ) -> None:
         self._workspace = workspace
         self._run = run
         self._stay_alone: Callable[[], None] = lambda: None
+        self._limits = limits
+        self._held = workspace.store.held / run
         self._folder = evidence_folder(workspace, run)
         self._is_required = bool(flag)
         self._is_wanted = (is_wanted if flag is None else flag) and sys.platform == "linux"
@@ -93,8 +108,34 @@ class Witnessing:
         trees = [str(self._workspace.root), *(each for dirs in repos for each in (dirs.git_dir, dirs.common_dir))]
         entered = {path.rpartition("/")[2] for path, folder in snapshot.manifest.items() if not folder.closed}
         bulk = [*(names_of_tool_folders() - entered), *(f"{dirs.common_dir}/objects" for dirs in repos)]
-        places = [os.fsencode(place) for place in dict.fromkeys([*trees, *snapshot.home])]
-        return WitnessSettings(evidence.log, places, set(map(os.fsencode, bulk)), self._is_required)
+        root, limits = str(self._workspace.root), self._limits
+        at_home = [name for name in snapshot.manifest[""].subfolders if name.startswith(".") and root == home_folder()]
+        bulk += (f"{root}/{folder}" for folder in (*snapshot.crowded, *at_home) if folder != ".git")
+        return WitnessSettings(
+            log=evidence.log,
+            trees=[os.fsencode(place) for place in dict.fromkeys([*trees, *snapshot.home])],
+            bulk=set(map(os.fsencode, bulk)),
+            is_required=self._is_required,
+            held=os.fsencode(self._held),
+            home=os.fsencode(home_folder()),
+            kinds=places.kinds_for(root, snapshot, self._workspace.state, limits.largest_held),
+            caches=places.cache_names(),
+            copy_limits=(limits.largest_held, limits.ignored_budget),
+        )
+
+    def not_held(self, what: str) -> str:
+        """The warning for something that the snapshot lacks."""
+        if self._is_wanted and not what.endswith("(cannot be read)"):
+            return f"too large for the snapshot, so it comes back if deleted, but may not if written in place: {what}"
+        return f"not held, so a change to it can be seen but not reverted: {what}"
+
+    def first_word_of_absence(self) -> str:
+        """What is not covered without the witness, the first time that a work tree has to do without."""
+        stamp = self._workspace.state / "told-of-no-witness"
+        if self.heard_all is not False or stamp.exists():
+            return ""
+        stamp.touch()
+        return _NOT_COVERED
 
     def note_started(self, running: RunningCommand) -> None:
         self.heard_all = running.is_witnessed and self.heard_all is not False
@@ -106,3 +147,4 @@ class Witnessing:
             self._evidence.close()
             if not is_needed_for_recovery:
                 remove_tree(self._folder)
+                drop_unchanged(self._workspace.store, self._run)

@@ -37,7 +37,7 @@ def describe(change: Change, store: Store) -> Content:
     content = Content([change.note] if change.note else [])
     files = [delta for delta in change.deltas if delta.kind is Kind.FILE]
     try:
-        if len(files) == 1 and not change.operation:
+        if len(files) == 1 and not change.operation and not change.is_held:
             _file(files[0], change.place, store, content)
         for delta in change.deltas:
             if delta.kind is Kind.INDEX:

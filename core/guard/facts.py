@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from sssf.core.base.model.change import Author, Change, have_same_result
 from sssf.core.base.model.entry import Delta, Kind, ancestors, compose, file_among, parent, same
-from sssf.core.base.policy.boundary import GIT_IGNORED, Facts, Rule, Verdict
+from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, Facts, Rule, Verdict
 from sssf.core.base.text import count
 from sssf.core.guard.authors.attribution import Attribution
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.authors.in_use import InUse
 from sssf.core.guard.git.rules import GIT_BREACH
 from sssf.core.guard.judge import ChangeFacts, Fate
+from sssf.core.guard.loss.held_changes import HeldChanges
 from sssf.core.guard.loss.losses import Losses
 from sssf.core.guard.loss.typed_work import TypedWork
 from sssf.core.guard.options import Mode, Rulings, UsersWork
@@ -22,7 +23,6 @@ from sssf.core.store.tree.manifest import Closed
 _NOT_JUDGED = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
 # With more files than this written in a folder of output, only the full scan says which of them can be put back.
 _MOST_OUTPUT_FOLLOWED = 200
-_AT_HOME = Verdict(Rule.HOME, False, "outside the work tree")
 _AS_AT_BASELINE = Verdict(Rule.WRITES, False, "as it was at the baseline")
 _REDIRECTS = Verdict(Rule.PROTECTED, True, "a link that would redirect sssf's own writes")
 _UNREADABLE = Verdict(Rule.WRITES, True, "the folder cannot be read, so nothing in it can be checked")
@@ -40,11 +40,15 @@ class FactFinder:
         self.typed_work = TypedWork(scanner.differences, self.losses, is_watching=mode is Mode.WATCH)
         self.in_use = InUse(scope.root, scope.snapshot, watching=mode is Mode.WATCH)
         self.attribution = Attribution()
+        evidence = scanner.authors.evidence
+        self.held = HeldChanges(scanner, evidence) if evidence else None
 
     def facts_of(self, path: str, earlier: Change | None) -> ChangeFacts | None:
         """None if there is nothing to list. `earlier` is this path's change as it was last judged."""
         self.others.pop(path, None)
         facts = self._what_changed(path)
+        if self.held:
+            facts = self.held.complete(path, facts)
         open_in = self.in_use.process_of(path, self._scanner.differences.live) if facts else ""
         if not open_in:
             facts = self._with_typed_work(path, facts)
@@ -123,9 +127,7 @@ class FactFinder:
         if not shares.agents:
             return None
         fate = self.losses.of_start_up_file(shares.agents[0])
-        facts = ChangeFacts(
-            path, tuple(shares.agents), _AT_HOME, path, secret=True, left_alone=not fate.lost, fate=fate
-        )
+        facts = ChangeFacts(path, tuple(shares.agents), OUTSIDE, path, secret=True, left_alone=not fate.lost, fate=fate)
         return _made_by(shares, facts)
 
     def _of_output_folder(self, path: str, written: list[Delta]) -> ChangeFacts:

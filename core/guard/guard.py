@@ -79,7 +79,8 @@ class Guard:
     @property
     def has_work_left(self) -> bool:
         """Whether an earlier look left git's state, the search for some loss or a write's end to a later one."""
-        return self.scanner.git_is_stale or bool(self.finder.losses.postponed) or self.authors.is_waiting
+        is_holding = bool(self.finder.held and self.finder.held.has_news)
+        return self.scanner.git_is_stale or bool(self.finder.losses.postponed) or self.authors.is_waiting or is_holding
 
     @property
     def others_edits(self) -> list[Delta]:
@@ -107,6 +108,8 @@ class Guard:
     def judge_again(self, paths: set[str]) -> None:
         """Judge these paths, and the others whose verdict may depend on them."""
         paths = paths | self.scanner.take_news_of_authors()
+        if self.finder.held:
+            paths |= self.finder.held.take_news()
         paths |= {part for path in paths for part in with_companions(path) if part in self.open}
         self._judge(paths | self.finder.losses.begin_look(self.open.values() if paths else ()))
         in_use = self.finder.in_use

@@ -12,11 +12,13 @@ from sssf.core.guard.content import describe
 from sssf.core.guard.git.operations import PUSHED
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
+from sssf.core.store.tree.held import expand
 from sssf.core.store.tree.manifest import Closed
 from sssf.core.store.tree.restore import Failures
 
 # Mending git's config or folder can bring further breaches to light.
 _ROUNDS = 5
+_NEWER = "someone else has written {} since"
 
 
 def revert(
@@ -44,7 +46,9 @@ def revert(
         chosen = [change for change in chosen if not _reason_to_leave(change, asked)]
         tied = guard.scanner.git.tied_to({change.path for change in chosen})
         chosen += [change for change in _inseparable_from(chosen, untried, tied) if not _reason_to_leave(change, asked)]
-        failures = apply(guard, action, _wants_for(guard, chosen))
+        named = [change.path for change in chosen] if asked else []
+        due = expand(_wants_for(guard, chosen), guard.snapshotter.root, guard.snapshotter.store, named)
+        failures = apply(guard, action, due.wants) | {f"{Kind.FILE}:{path}": _NEWER.format(path) for path in due.newer}
         saved = {step.key: step.before for step in compose(action.steps)}
         for change in chosen:
             results[change.path] = _result_of(guard, change, failures, saved, by)
@@ -54,7 +58,7 @@ def revert(
 def _reason_to_leave(change: Change, asked: bool) -> str:
     if change.path.endswith(PUSHED):
         return "sssf cannot take back a push"
-    if change.is_tangled and not change.file:
+    if change.is_tangled and not change.file and not change.is_held:
         return "someone else has built on it since"
     if change.is_tangled and not asked:
         return "someone else's edit overlaps the agent's"
@@ -85,6 +89,8 @@ def apply(guard: Guard, action: Action, wants: list[Delta]) -> Failures:
         failures = {want.key: explain(error) for want in wants}
     guard.finder.typed_work.forget(want.path for want in wants if want.key not in failures)
     guard.scanner.git_is_stale = True
+    if guard.finder.held:
+        guard.finder.held.look_at_all()
     guard.refresh()
     return failures
 
@@ -104,6 +110,9 @@ def _note_problem(guard: Guard, path: str, problem: str) -> Change:
 
 def _result_of(guard: Guard, change: Change, failures: Failures, saved: dict[str, Value], by: str) -> Change:
     problem = next((failures[want.key] for want in change.undoing if want.key in failures), "")
+    if change.is_held:
+        inside = (why for key, why in failures.items() if f"{key}/".partition(":")[2].startswith(f"{change.path}/"))
+        problem = problem or next(inside, "")
     now = guard.open.get(change.path)
     if now and now.author is not Author.OTHER and (problem or now.deltas == change.deltas):
         return _note_problem(guard, change.path, problem or "it still differs")

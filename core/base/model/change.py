@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from sssf.core.base.model.entry import Delta, Kind, file_among, same
-from sssf.core.base.policy.boundary import Rule, Verdict
+from sssf.core.base.policy.boundary import PATCHED, Rule, Verdict
 
 DISCARDED = "REVERTED-BY-AGENT"
 # Whether a change is in a throwaway copy, and its path.
 Key = tuple[bool, str]
-_NOT_WORK = (Rule.IGNORED, Rule.IN_USE, Rule.HOME, Rule.OTHERS)
+_NOT_WORK = (Rule.IGNORED, Rule.IN_USE, Rule.HOME, Rule.PACKAGES, Rule.OTHERS)
 
 
 class Author(StrEnum):
@@ -145,10 +145,21 @@ class Change:
         return any(delta.kind is Kind.MOVE for delta in self.deltas)
 
     @property
+    def packages(self) -> str:
+        """For the row of an environment: what changed in it, in words."""
+        return self.verdict.reason if self.verdict.rule is Rule.PACKAGES and self.verdict != PATCHED else ""
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the witness has some of its earlier content, which the store has not."""
+        return any(delta.kind is Kind.HELD for delta in self.deltas)
+
+    @property
     def undoing(self) -> list[Delta]:
-        """Something that was only moved is moved back, since its content may not be held."""
+        """What was only moved, or is held by the witness, is moved back, since the store may not have its content."""
         moved = self.is_move
-        return [delta.inverse() for delta in self.deltas if not (moved and delta.kind is Kind.FILE)]
+        held = {delta.path for delta in self.deltas if delta.kind is Kind.HELD}
+        return [d.inverse() for d in self.deltas if d.kind is not Kind.FILE or not (moved or d.path in held)]
 
     def has_same_result(self, others: Sequence[Delta]) -> bool:
         return have_same_result(self.deltas, others)

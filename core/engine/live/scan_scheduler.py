@@ -15,6 +15,8 @@ from sssf.core.store.tree.hashing import SMALL, hash_bytes
 _SETTLE_CHANGED = 0.3
 _SETTLE_ADDED = 1.0
 _SECONDS_PER_FILE = 4e-6
+# No file event comes from outside the work tree, so the witness's notes are read this often.
+_HEAR_EVERY = 0.25
 
 
 @dataclass
@@ -62,6 +64,8 @@ class ScanScheduler:
     @property
     def due(self) -> float:
         times = [self._sweep, min(self._suspects.values(), default=self._sweep)]
+        if self.guard.finder.held:
+            times.append(time.monotonic() + _HEAR_EVERY)
         if self._rested > time.monotonic():
             times.append(self._rested)
         return min(*times, self._git_rested) if self.guard.has_work_left else min(times)

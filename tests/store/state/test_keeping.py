@@ -107,7 +107,7 @@ def test_a_loose_object_takes_room_only_once_git_has_dropped_it(repo):
 def test_a_harmed_store_never_harms_a_file_and_heals(repo, harm):
     repo.sh("echo mine > draft; sleep 0.1")
     env = {"STATE": str(repo.state)}
-    result = repo.exec(f"echo agent > draft; {harm}", env=env)
+    result = repo.exec(f"echo agent > draft; {harm}", "reader", "--no-witness", env=env)
     assert (result.status, result.outcomes["draft"], repo.read("draft")) == (3, "not_restored", "agent\n")
     repo.sh("sleep 0.1")
     repo.exec("true")

@@ -1,5 +1,6 @@
 """Running git without the user's hooks, fsmonitor or `GIT_*` variables, and without taking optional locks."""
 
+import hashlib
 import os
 import shlex
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError
+from sssf.core.base.state_home import state_home
 from sssf.core.base.text import decode
 
 QUIET = ("git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
@@ -86,7 +88,22 @@ def inside(repo: GitDirs) -> dict[str, str]:
     return {"GIT_DIR": repo.git_dir, "GIT_WORK_TREE": "/"}
 
 
+def is_repository(folder: Path) -> bool:
+    """An empty `.git` folder is not a repository."""
+    git_folder = folder / ".git"
+    with suppress(OSError):
+        return bool(os.listdir(git_folder))
+    return os.path.lexists(git_folder)
+
+
+def stand_in_for(root: str) -> Path:
+    """Where a folder that is no repository has its stand-in, once a run has begun there."""
+    return state_home() / "stand-ins" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+
+
 def locate(root: str, prefix: str = "") -> GitDirs:
+    if not prefix and not is_repository(Path(root)) and (stand_in := stand_in_for(root)).exists():
+        return GitDirs("", str(stand_in), str(stand_in), "sha1")
     place = os.path.join(root, prefix)
     questions = ("--absolute-git-dir", "--git-common-dir", "--show-object-format")
     answer = git("rev-parse", *questions, cwd=place, env={"GIT_DIR": os.path.join(place, ".git")})

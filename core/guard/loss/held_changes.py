@@ -1,0 +1,321 @@
+"""Changes that only the witness knows of: outside the work tree, in folders that are not entered, and to packages."""
+
+import errno
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.change import Author
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, moved_delta, same
+from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, PATCHED, Facts, Rule
+from sssf.core.base.system.witness import packages
+from sssf.core.base.system.witness.places import CACHE, HISTORY, PACKAGES, PRECIOUS, USERS, Places
+from sssf.core.base.text import count, size
+from sssf.core.guard.authors.evidence import Evidence
+from sssf.core.guard.authors.steps import Command
+from sssf.core.guard.authors.takings import SETTLES_IN, Move, Taking, Takings
+from sssf.core.guard.judge import ChangeFacts, Fate
+from sssf.core.guard.loss import places
+from sssf.core.guard.loss.environments import Environments
+from sssf.core.guard.loss.only_copies import HeldFile, OnlyCopies
+from sssf.core.guard.scanner import Scanner
+from sssf.core.store.tree.hashing import SMALL
+from sssf.core.store.tree.held import Mirror, entry_at, is_unchanged, moved
+
+_ALL_AGAIN_AFTER = 5.0
+_FIRST_BATCH, _LARGEST_BATCH = 4, 1024
+# What a live look spends on one folder. The full scan takes as long as it needs.
+_SECONDS_A_FOLDER = 0.05
+
+
+class HeldChanges:
+    def __init__(self, scanner: Scanner, evidence: Evidence) -> None:
+        self._scanner = scanner
+        self._scope = scanner.scope
+        self._root = scanner.scope.root
+        self._store = scanner.snapshotter.store
+        self._evidence = evidence
+        self._mirror = Mirror(self._store, evidence.run, self._root)
+        self._fresh: dict[str, float] = {}
+        self._all_again_at = 0.0
+        # The moves that stand, and by their paths, the other end of each.
+        self._standing: dict[str, Move] = {}
+        self._moves: dict[str, str] = {}
+        self._came_from: dict[str, str] = {}
+        self.environments = Environments(self._scope, evidence, self._is_edited)
+        # By path: what was there when a row was last judged, and the facts that came of it.
+        self._last: dict[str, tuple[object, ChangeFacts | None]] = {}
+
+    @property
+    def _takings(self) -> Takings:
+        return self._evidence.takings
+
+    @cached_property
+    def _places(self) -> Places:
+        largest = self._scanner.snapshotter.settings.largest_held
+        return places.as_places(places.kinds_for(self._root, self._scope.snapshot, self._store.folder.parent, largest))
+
+    @cached_property
+    def _only_copies(self) -> OnlyCopies:
+        return OnlyCopies(self._scope, self._scanner.differences, self._places)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._fresh or self._takings.news)
+
+    def look_at_all(self) -> None:
+        """At the next look."""
+        self._all_again_at = 0
+
+    def take_news(self) -> set[str]:
+        """The paths to judge again."""
+        takings, now = self._takings, time.monotonic()
+        paths = self._fresh.keys() | takings.news
+        self._fresh = {path: heard for path, heard in self._fresh.items() if now < heard + SETTLES_IN}
+        self._fresh |= dict.fromkeys(takings.news, now)
+        takings.news.clear()
+        if self._scope.is_full_scan or now >= self._all_again_at:
+            self._all_again_at = now + _ALL_AGAIN_AFTER
+            self._fresh = {} if self._scope.is_full_scan else self._fresh
+            paths.update(takings.rows, takings.moves, takings.environments)
+        if paths:
+            found = ((path, next(filter(self._is_there, moves), None)) for path, moves in takings.moves.items())
+            self._standing = {path: move for path, move in found if move and move.to != path}
+            self._moves = {path: move.to for path, move in self._standing.items()}
+            self._came_from = {place: path for path, place in self._moves.items()}
+        return paths
+
+    def _is_there(self, move: Move) -> bool:
+        now = entry_at(self._place(move.to))
+        return now is not None and now.inode == move.inode
+
+    def _place(self, path: str) -> str:
+        return os.path.join(self._root, path)
+
+    def complete(self, path: str, scanned: ChangeFacts | None) -> ChangeFacts | None:
+        """What the scan found at this path, with what the witness adds to that."""
+        if path in self._takings.environments and not (scanned and scanned.by_rule.breach):
+            return self.environments.facts_of(path, scanned) or scanned
+        if scanned and scanned.deltas:
+            return self._with_held_files(scanned) if scanned.fate.unheld else scanned
+        is_known = path in self._takings.rows or path in self._moves
+        return (self._of(path) if is_known and self._is_unscanned(path) else None) or scanned
+
+    def _is_unscanned(self, path: str) -> bool:
+        manifest = self._scope.snapshot.manifest
+        nearest = next((manifest[each] for each in (path, *ancestors(path)) if each in manifest), None)
+        return self._is_outside(path) or bool(nearest and nearest.closed)
+
+    def _is_outside(self, path: str) -> bool:
+        """Tools' state is, even where the home folder is the work tree."""
+        return os.path.isabs(path) or self._scope.boundary.judge(path, Facts()).rule is Rule.RUNTIME
+
+    def _with_held_files(self, facts: ChangeFacts) -> ChangeFacts:
+        """Of a file or a folder that the snapshot was too small for."""
+        if facts.fate.unheld == (facts.path,) and (place := self._moves.get(facts.path)):
+            facts.deltas = (*facts.deltas, self._delta(facts.path))
+            facts.fate = facts.fate._replace(note=f"Moved to {place}.", unheld=())
+            return facts
+        held = []
+        unheld: list[str] = []
+        for path in facts.fate.unheld:
+            row = self._takings.rows.get(self._takings.row_above(path))
+            if row and self._mirror.entry(path):
+                held.append(self._delta(path))
+                unheld += (inner for inner in row.unheld if inner.startswith(f"{path}/"))
+            else:
+                unheld.append(path)
+        if held:
+            facts.deltas = (*facts.deltas, *held)
+            note = facts.fate.note
+            if (row := self._takings.rows.get(facts.path)) and row.is_group and facts.fate.unheld == (facts.path,):
+                note = f"This ignored folder was removed, with {_amount(row)}."
+            is_replaced = not facts.fate.lost and facts.by_rule.rule is Rule.IGNORED
+            facts.fate = facts.fate._replace(note=note, unheld=tuple(unheld), replaced_ignored=is_replaced)
+        return facts
+
+    def _deltas(self, path: str) -> tuple[Delta, ...]:
+        """Something of the user's that was moved into its place must go back too, since it is held nowhere else."""
+        row = self._takings.rows.get(path)
+        inside = (place for place in self._came_from if place.startswith(f"{path}/")) if row and row.is_group else ()
+        paths = [path, *(self._came_from[place] for place in inside)]
+        for each in paths:
+            above, _, name = each.rpartition("/")
+            origin = self._came_from.get(os.path.join(moved(above, self._moves), name))
+            paths += [origin] if origin and origin not in paths else []
+        return tuple(map(self._delta, dict.fromkeys(paths)))
+
+    def _delta(self, path: str) -> Delta:
+        if move := self._standing.get(path):
+            return moved_delta(path, self._evidence.run, move.inode, move.to)
+        row = self._takings.rows.get(path)
+        now = entry_at(self._place(moved(path, self._moves)))
+        return held_delta(path, self._evidence.run, now and f"{row and row.files} changed, {now.size} bytes")
+
+    def _of(self, path: str) -> ChangeFacts | None:
+        row = self._takings.rows.get(path)
+        move = self._standing.get(path)
+        commands = [*((row.first, row.last) if row else ()), *((move.command,) if move else ())]
+        if not (command := self._agents_among(commands)):
+            return None
+        facts = self._of_taking(path, row) if row else None
+        if move:
+            facts = self._of_move(path, move, facts)
+        if facts:
+            facts.command = command.line
+            facts.left_alone = not facts.fate.lost
+        return facts
+
+    def _agents_among(self, commands: list[Command]) -> Command | None:
+        """What the person did with a `!command` is no concern of this run."""
+        return next((each for each in reversed(commands) if self._evidence.author_of(each) is Author.AGENT), None)
+
+    def _facts(self, path: str, deltas: tuple[Delta, ...], kind: str, fate: Fate) -> ChangeFacts:
+        verdict = PATCHED if kind == PACKAGES else OUTSIDE if self._is_outside(path) else GIT_IGNORED
+        is_secret = kind not in (USERS, PACKAGES) or self._scope.boundary.looks_secret(os.path.basename(path))
+        has_content = any(delta.kind is Kind.FILE for delta in deltas)
+        return ChangeFacts(path, deltas, verdict, self._place(path), secret=is_secret and has_content, fate=fate)
+
+    def _of_move(self, path: str, move: Move, inside: ChangeFacts | None) -> ChangeFacts:
+        is_precious = move.kind in PRECIOUS
+        is_binned = self._places.kind_of(os.fsencode(self._place(move.to))) == CACHE
+        is_lost = (is_precious and is_binned) or bool(inside and inside.fate.lost)
+        note = f"Moved to {move.to}{', where it will not last' if is_binned else ''}."
+        fate = Fate(
+            note, is_lost, "" if os.path.isabs(move.to) else move.to, replaced_ignored=is_precious and not is_lost
+        )
+        return self._facts(path, self._deltas(path), move.kind, fate)
+
+    def _of_taking(self, path: str, row: Taking) -> ChangeFacts | None:
+        state = (self._mirror.entry(path), entry_at(self._place(moved(path, self._moves))), row.at, len(self._moves))
+        last_state, facts = self._last.get(path, (None, None))
+        if last_state != state or row.is_group or row.unheld or self._scope.is_full_scan:
+            facts = self._of_folder(path, row) if row.is_group else self._of_file(path, row)
+            self._last[path] = (state, facts)
+        return facts and ChangeFacts(
+            path,
+            facts.deltas,
+            facts.by_rule,
+            facts.place,
+            secret=facts.secret,
+            fate=facts.fate,
+            is_tangled=facts.is_tangled,
+        )
+
+    def _is_edited(self, path: str) -> bool:
+        return bool(self._of_taking(path, self._takings.rows[path]))
+
+    def _unheld(self, row: Taking) -> dict[str, int]:
+        """What was not held, and has changed since."""
+        now = {path: entry_at(self._place(moved(path, self._moves))) for path in row.unheld}
+        return {path: why for path, (old, why) in row.unheld.items() if not is_unchanged(old, now[path])}
+
+    def _differing(self, top: str) -> Iterator[HeldFile]:
+        pending = [top]
+        while pending:
+            path = pending.pop()
+            place = self._place(moved(path, self._moves))
+            old, now = self._mirror.entry(path), entry_at(place)
+            if old and old.is_folder:
+                pending += self._mirror.inside(path)
+            elif old and not is_unchanged(old, now):
+                yield HeldFile(self._place(path), old, self._mirror.place(path), now, place)
+
+    def _of_file(self, path: str, row: Taking) -> ChangeFacts | None:
+        if unheld := self._unheld(row):
+            old = row.unheld[path][0]
+            delta = Delta(Kind.FILE, path, old, entry_at(self._place(path)))
+            note = f"{'Overwritten' if delta.new else 'Deleted'} ({size(old.size)}). {_why_unheld(unheld[path])}"
+            is_lost = not self._only_copies.has_doubtful_name(self._place(path), self._place(path))
+            return self._facts(path, (delta,), row.kind, Fate(note, is_lost, unheld=(path,)))
+        if not (file := next(self._differing(path), None)) or (row.kind == PACKAGES and not self._is_patched(path)):
+            return None
+        if isinstance(row.left, Entry) and is_unchanged(file.old, row.left):
+            # The agent only opened it.
+            return None
+        edit = self._with_contents(path, row, file)
+        if edit and same(edit.before, edit.after):
+            return None
+        is_lost = self._only_copies.any_is_lost([file], file.path)
+        note = f"{'Overwritten' if file.now else 'Deleted'} ({size(file.old.size)})." if is_lost or not edit else ""
+        if row.set_aside:
+            note += f" An earlier version of yours is at {row.set_aside}."
+        fate = Fate(note.strip(), is_lost, replaced_ignored=not is_lost and row.kind in (*PRECIOUS, PACKAGES))
+        facts = self._facts(path, (edit,) if edit else self._deltas(path), row.kind, fate)
+        facts.is_tangled = row.kind in PRECIOUS and not row.writing and self._is_someone_elses(path, row, file)
+        # What someone else has taken out since is no loss of the agent's making.
+        if facts.is_tangled and (earlier := self._last.get(path, (None, None))[1]) and not earlier.fate.lost:
+            facts.fate = earlier.fate
+        return facts
+
+    def _is_someone_elses(self, path: str, row: Taking, file: HeldFile) -> bool:
+        if moved(path, self._moves) in self._came_from:
+            return False
+        if not file.now:
+            ends = (move.to for moves in self._takings.moves.values() for move in moves)
+            return isinstance(row.left, Entry) and path not in self._takings.moves and path not in ends
+        return file.now.has_bytes and not self._mirror.is_the_agents(file.place)
+
+    def _with_contents(self, path: str, row: Taking, file: HeldFile) -> Delta | None:
+        """A small file that was edited goes in the store too, so that it has a diff, and later edits can be kept."""
+        has_moved = file.place != file.path or not self._came_from.keys().isdisjoint((path, *ancestors(path)))
+        if row.kind not in (*PRECIOUS, PACKAGES) or not file.now or not file.now.has_bytes or has_moved:
+            return None
+        with suppress(*EXPECTED):
+            if max(file.old.size, file.now.size) <= SMALL:
+                algorithm = self._scope.snapshot.algorithm
+                old, new = (self._store.hold(each, algorithm) for each in (file.held_at, file.place))
+                return Delta(Kind.FILE, path, old, new)
+        return None
+
+    def _of_folder(self, path: str, row: Taking) -> ChangeFacts | None:
+        unheld = self._unheld(row)
+        top = self._place(path)
+        files = self._differing(path)
+        is_changed = is_lost = bool(unheld)
+        batch, end = _FIRST_BATCH, time.thread_time() + _SECONDS_A_FOLDER
+        while not is_lost and (some := list(islice(files, batch))):
+            is_changed = True
+            is_lost = any(self._is_lost_history(file) for file in some) or self._only_copies.any_is_lost(some, top)
+            batch = min(4 * batch, _LARGEST_BATCH)
+            is_late = not self._scope.is_full_scan and time.thread_time() > end
+            if is_late or row.kind not in (*PRECIOUS, HISTORY):
+                break
+        if not is_changed:
+            return None
+        deltas = self._deltas(path)
+        if row.kind == HISTORY:
+            note = "This repository's history was removed."
+        elif row.is_removed:
+            note = f"This folder was removed{' and made again' if deltas[0].after else ''}, with {_amount(row)}."
+        else:
+            note = f"Removed or overwritten in this folder: {_amount(row)}."
+        if unheld:
+            note += f" {count(len(unheld), 'file')}, such as {min(unheld)}: {_why_unheld(unheld[min(unheld)])}"
+        fate = Fate(note, is_lost, unheld=tuple(unheld), replaced_ignored=not is_lost and row.kind in PRECIOUS)
+        return self._facts(path, deltas, row.kind, fate)
+
+    def _is_lost_history(self, file: HeldFile) -> bool:
+        """Git replaces its objects by others as it packs them, but it never removes their folder, nor its HEAD."""
+        checkout, mark, inner = file.path.partition("/.git/")
+        if not mark or not self._only_copies.is_precious(checkout):
+            return False
+        return inner == "HEAD" or not os.path.lexists(f"{checkout}/.git/{inner.partition('/')[0]}")
+
+    def _is_patched(self, path: str) -> bool:
+        """As opposed to an installer's own record, or a file of a package that has been upgraded or removed since."""
+        return bool(packages.package_of(os.fsencode(path))) and os.path.lexists(self._place(path))
+
+
+def _amount(row: Taking) -> str:
+    return f"{count(row.files, 'file')} ({size(row.size)})"
+
+
+def _why_unheld(problem: int) -> str:
+    if problem == errno.EFBIG:
+        return "It was written in place, and a copy was past snapshot.max_file_mb or snapshot.max_ignored_mb."
+    return f"It could not be held: {os.strerror(problem).lower()}."
