@@ -3,20 +3,17 @@
 import os
 from pathlib import Path
 
-from sssf.core.base.errors import UsageError
 from sssf.core.history import advice
 
 
 def path_in(root: Path, typed: str) -> str:
-    """A path as typed in the current folder: relative to the root or, for a file in the home folder, absolute."""
+    """A path as typed in the current folder: relative to the root or, outside it, absolute."""
     place = Path(os.path.normpath(Path.cwd() / typed))
     resolved = place.parent.resolve() / place.name
     for spelling in (place, resolved):
         if spelling.is_relative_to(root):
             return str(spelling.relative_to(root))
-    if not resolved.is_relative_to(Path.home().resolve()):
-        raise UsageError(f"{typed} is outside the repository")
-    return str(place)
+    return str(resolved)
 
 
 def restore_command(run: str, path: str, root: Path | None) -> str:

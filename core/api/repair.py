@@ -1,5 +1,6 @@
 """Putting things back, finishing an interrupted run, and clearing old state away."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -45,13 +46,15 @@ __all__ = [
 
 
 @contextmanager
-def repairing(root: Path, holder: str, confirm: Confirm, yours: bool = False) -> Iterator[Repairer]:
+def repairing(
+    root: Path, holder: str, confirm: Confirm, yours: bool = False, even_if_gone: bool = False
+) -> Iterator[Repairer]:
     """The right to change a work tree, through its live run if it has one.
 
     `holder` is what another command is told meanwhile, such as "a restore". With `yours`, a live run takes the result
     as the person's own edit.
     """
-    if not root.is_dir():
+    if not root.is_dir() and not even_if_gone:
         raise RefusedError(
             f"the work tree {root} is gone. `sssf diff` still prints what its runs changed. "
             "To restore from it, make it again at that path with `git worktree add`."
@@ -85,11 +88,20 @@ def paths_to_restore(root: Path, run: str, typed: Sequence[str]) -> list[str]:
     return [text if text in lost and path not in changed else path for text, path in zip(typed, paths, strict=True)]
 
 
+def _lost_in(root: Path, run: str) -> list[str]:
+    with closing(Past(root).open()) as history:
+        return [row.path for phase in history.phases(run) for row in history.changes(phase["phase_id"]) if row.is_lost]
+
+
 def restore(root: Path, run: str, paths: Sequence[str], confirm: Confirm, only_lost: bool = False) -> Plan:
     """Restore in the work tree where the run worked, which may be another of the repository's."""
     run = run_id(root, run)
     there = root_of(root, run)
-    with repairing(there, "a restore", confirm, yours=True) as repairer:
+    if not there.is_dir() and not paths:
+        # What a task destroyed elsewhere outlives its worktree.
+        paths = [path for path in _lost_in(root, run) if os.path.isabs(path)]
+    is_outside = bool(paths) and all(map(os.path.isabs, paths))
+    with repairing(there, "a restore", confirm, yours=True, even_if_gone=is_outside) as repairer:
         return restoring.restore(repairer, run, paths, only_lost, is_elsewhere=there != root)
 
 

@@ -28,7 +28,7 @@ class Workspace(StateFolder):
 
     def __init__(self, root: Path) -> None:
         state, place = places.folder_and_place(root)
-        if state.is_relative_to(root):
+        if state.is_relative_to(root) and git.is_repository(root):
             raise UsageError(f"the state folder {state} is inside the work tree. Point SSSF_STATE_DIR elsewhere.")
         super().__init__(state)
         self.root = root
@@ -59,6 +59,8 @@ class Workspace(StateFolder):
 
     @cached_property
     def algorithm(self) -> str:
+        if not self.root.is_dir() and (snapshots := self.archive.ids()):
+            return self.archive.outline(snapshots[-1])[0].algorithm
         return git.locate(str(self.root)).algorithm
 
     @cached_property
@@ -66,7 +68,10 @@ class Workspace(StateFolder):
         """Who is deciding. This is attribution, not authentication."""
         if os.environ.get("CI", "").lower() not in ("", "0", "false"):
             return "ci"
-        return storable(WorkTree(self.root).attempt("config", "--get", "user.email").out or getpass.getuser())
+        return storable(
+            WorkTree(self.root if self.root.is_dir() else self.state).attempt("config", "--get", "user.email").out
+            or getpass.getuser()
+        )
 
     def remember_actor(self) -> str:
         """Call before an agent starts, if a person will decide on its work: it could change git's settings."""

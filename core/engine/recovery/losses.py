@@ -62,6 +62,6 @@ def _restoring_steps(ledger: Ledger, record: PhaseRecord, paths: set[str]) -> li
                 wants.setdefault(step.key, step)
     found = []
     for want in wants.values():
-        if want.kind in (Kind.FILE, Kind.REF, Kind.MOVE):
+        if want.kind in (Kind.FILE, Kind.REF, Kind.MOVE, Kind.HELD):
             found += [(path, want) for path in (want.path, *ancestors(want.path)) if path in paths]
     return found

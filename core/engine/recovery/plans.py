@@ -1,6 +1,6 @@
 """Planning a change to the tree from stored content, showing the plan, and carrying it out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -11,6 +11,7 @@ from sssf.core.engine.notes import tell_when_resumed
 from sssf.core.engine.recovery.losses import review_losses
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal
+from sssf.core.store.tree.held import HeldMoves, expand
 from sssf.core.store.tree.restore import Failures, Restorer
 
 _VERBS = {Kind.INDEX: "restage", Kind.MOVE: "move"}
@@ -35,30 +36,36 @@ class Plan:
     # Where else the result is not quite what was asked for.
     notes: list[str] = field(default_factory=list)
     in_use: dict[str, str] = field(default_factory=dict)
+    # The steps that bring back held files, and the paths at which something has to make way for those.
+    held: HeldMoves | None = None
+    replaced: set[str] = field(default_factory=set)
 
     @property
     def listed(self) -> list[Delta]:
         shown = [step for step in self.steps if step.kind is not Kind.OBJECTS]
+        if held := self.held:
+            shown = [step for step in shown if not held.made_way_for(step) and not held.will_empty(step)]
         above = {folder for step in shown for folder in ancestors(step.path)}
         return sorted((s for s in shown if not (s.is_folder and s.path in above)), key=lambda step: step.path)
 
     def rows(self) -> list[tuple[str, str, str]]:
-        return [(_verb(step), step.path, self._warning(step.path)) for step in self.listed]
+        return [(self._verb(step), step.path, self._warning(step.path)) for step in self.listed]
+
+    def _verb(self, step: Delta) -> str:
+        if self.held and self.held.includes(step):
+            return "put away" if self.held.held_side(step) == step.after else "bring back"
+        if step.kind is not Kind.FILE:
+            return _VERBS.get(step.kind, "reset")
+        if step.after is None:
+            return "remove"
+        return "create" if step.before is None else "overwrite"
 
     def _warning(self, path: str) -> str:
         if path in self.in_use:
             return f"{self.in_use[path]} has it open for writing; stop that first, or the file may be corrupted"
         if path in self.changed_since:
             return "has changed since; that version will be saved first"
-        return ""
-
-
-def _verb(step: Delta) -> str:
-    if step.kind is not Kind.FILE:
-        return _VERBS.get(step.kind, "reset")
-    if step.after is None:
-        return "remove"
-    return "create" if step.before is None else "overwrite"
+        return "what is there now will be saved first" if path in self.replaced else ""
 
 
 # Shown the plan; may raise to leave everything as it is.
@@ -95,14 +102,25 @@ class Repairer:
     writer: TreeWriter
     confirm: Confirm
 
-    def carry_out(self, action: Action, title: str, wants: list[Delta], algorithm: str) -> Plan:
-        """Each want's `before` is what should be there, and its `after` the goal."""
+    def carry_out(
+        self, action: Action, title: str, wants: list[Delta], algorithm: str, named: Collection[str] = ()
+    ) -> Plan:
+        """Each want's `before` is what should be there, and its `after` the goal.
+
+        A held file replaces someone's later version only if it is `named`.
+        """
         workspace = self.workspace
+        touched = {want.path for want in wants}
+        expanded = expand(wants, str(workspace.root), workspace.store, named)
+        wants = expanded.wants
         restorer = Restorer(str(workspace.root), workspace.store, algorithm)
         found = zip(wants, restorer.current(wants), strict=True)
         due = [(want, now) for want, now in found if want.kind is Kind.OBJECTS or not same(now, want.after)]
         changed = {want.path for want, now in due if not same(now, want.before)}
         plan = Plan(action, title, [want._replace(before=now) for want, now in due], changed)
+        plan.notes = [f"someone else has written {path} since; name it to replace that" for path in expanded.newer]
+        plan.held = HeldMoves(plan.steps, workspace.store)
+        plan.replaced = {step.path for step in plan.steps if plan.held.made_way_for(step)}
         if listed := plan.listed:
             files = {restorer.place(step.path): step.path for step in listed if step.old and step.old.has_bytes}
             plan.in_use = {files[place]: process for place, process in writers(files).items()}
@@ -114,5 +132,5 @@ class Repairer:
             if action.run and (done := [step.path for step in listed if step.key not in plan.failures]):
                 trace.decision(action.run, action.phase, action.verb, workspace.actor, dict.fromkeys(done))
             if action.run:
-                review_losses(workspace.ledger, trace, restorer, action.run, {want.path for want in wants})
+                review_losses(workspace.ledger, trace, restorer, action.run, touched)
         return plan

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.base.errors import RefusedError, UsageError
-from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose, held_delta
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, with_companions
 from sssf.core.engine.commit.landings import refuse_partial_undo
@@ -19,6 +19,7 @@ from sssf.core.store.state.checkpoints import checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.held import Mirror
 from sssf.core.store.tree.manifest import Closed
 
 # The first bytes of a write-ahead log, and of a rollback journal.
@@ -40,14 +41,15 @@ def restore(
         if not named:
             raise RefusedError(f"run {run} has nothing that is still lost" + (" in those paths" if paths else ""))
     snapshot = workspace.archive.load(records[0].snapshot)
-    wants, unheld = _chosen(records, snapshot, workspace.root, named, lost)
+    wants, unheld = _chosen(records, snapshot, workspace, named, lost)
     wants, notes = _keeping_others_edits(workspace, records, wants, paths)
     wants = {want.key: want for want in _database_logs(wants.values(), records, workspace)} | wants
     wants = {want.key: want for want in _folders_above(wants.values(), snapshot, workspace.root)} | wants
     title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"
     if is_elsewhere:
         title += f", in {workspace.root}"
-    plan = repairer.carry_out(Action("restore", run, records[-1].id), title, list(wants.values()), snapshot.algorithm)
+    action = Action("restore", run, records[-1].id)
+    plan = repairer.carry_out(action, title, list(wants.values()), snapshot.algorithm, paths)
     plan.notes += notes
     if is_elsewhere and plan.listed:
         plan.notes.append(f"this run worked in {workspace.root}, so `sssf undo` must be run there")
@@ -58,29 +60,42 @@ def restore(
 
 
 def _chosen(
-    records: list[PhaseRecord], snapshot: Snapshot, root: Path, named: set[str], lost: set[str]
+    records: list[PhaseRecord], snapshot: Snapshot, workspace: Workspace, named: set[str], lost: set[str]
 ) -> tuple[dict[str, Delta], set[str]]:
     """The wants by their keys, and the paths among those asked for that were not held."""
-    wants = {
-        want.key: want
-        for want in _restoring_steps(records, snapshot, root)
-        if not named or want.kind is Kind.OBJECTS or _is_within(want.path, named)
-    }
+    steps = _restoring_steps(records, snapshot, workspace.root)
+    wants = {want.key: want for want in steps if not named or want.kind is Kind.OBJECTS or _is_within(want.path, named)}
+    wants = {want.key: want for want in _held_by_name(workspace, records[0].run, steps, named)} | wants
     unheld = {path.rstrip("/") for record in records for path in record.unheld}
     unheld = {path for path in unheld if not named or _is_within(path, named)}
-    changed = {want.path for want in wants.values()} | unheld
+    changed_files = {want.path for want in wants.values()}
+    changed = changed_files | unheld
     changed = changed.union(*map(ancestors, changed))
     unchanged: dict[str, Delta] = {}
     for path in named:
-        closed = _never_entered(snapshot, path)
+        closed = {each for each in _never_entered(snapshot, path) if not _is_within(each, changed_files)}
         if not (closed or path in changed or _entries_at(snapshot, path)):
+            if os.path.isabs(path):
+                raise UsageError(f"{path} is outside the work tree, and run {records[0].run} holds nothing of it")
             raise UsageError(f"{path} was not in the tree before run {records[0].run}, and the run did not add it")
         unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
         unheld |= closed
     # A loss that a revert mended, and an undo brought about again, is not among what the run left.
     for path in () if named else lost - changed:
         unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
-    return unchanged | wants, unheld
+    held = {want.path for want in wants.values() if want.kind is Kind.HELD}
+    chosen = (unchanged | wants).items()
+    return {key: want for key, want in chosen if want.kind is not Kind.FILE or want.path not in held}, unheld
+
+
+def _held_by_name(workspace: Workspace, run: str, steps: list[Delta], named: set[str]) -> Iterator[Delta]:
+    """A name also reaches into a folder that went whole, and to tools' state, which has no row to be restored by."""
+    mirror = Mirror(workspace.store, run, str(workspace.root))
+    listed = {step.path for step in steps}
+    for path in named - listed:
+        has_rows = any(each.startswith(f"{path}/") for each in listed)
+        if mirror.entry(path) and not has_rows and path != ".":
+            yield held_delta(path, run, None).inverse()
 
 
 def _keeping_others_edits(
@@ -107,12 +122,13 @@ def _keeping_others_edits(
 
 def _restoring_steps(records: list[PhaseRecord], snapshot: Snapshot, root: Path) -> list[Delta]:
     wants = {delta.key: delta.inverse() for delta in compose(delta for record in records for delta in record.left)}
+    wants |= {delta.key: delta.inverse() for record in records for delta in record.left if delta.kind is Kind.HELD}
     # Under `watch` the user works too, so what was lost is newer than the run's start.
     for record in records:
         if record.watching and (lost := set(record.lost)):
             wants.update((delta.key, delta.inverse()) for delta in record.left if _is_within(delta.path, lost))
     # Once HEAD has moved, the old index records would stage the reverse of the new commits.
-    head = git.line(git.attempt("rev-parse", "HEAD", cwd=root).stdout)
+    head = git.line(git.attempt("rev-parse", "HEAD", cwd=root).stdout) if root.is_dir() else "HEAD"
     has_moved = head not in ("HEAD", refs.head_commit(snapshot.repos[""].refs))
     kept = (want for want in wants.values() if not (has_moved and want.kind is Kind.INDEX))
     return [refs.keeping_newer_stashes(want) for want in kept]

@@ -1,0 +1,239 @@
+"""What the agent destroys outside the work tree, or past the snapshot's limits, is held and comes back."""
+
+import os
+import random
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import MORTAL, Repo, files_of, wait_for
+
+HOME = """
+    cd; mkdir -p Documents/tax/empty notes .ssh .cache/pip .config/tool bin
+    seq 50 > Documents/tax/a.csv; ln Documents/tax/a.csv Documents/same.csv; ln -s tax/a.csv Documents/link
+    for name in a b c; do seq -f "$name note %g" 50 > notes/$name; done; seq 9 > bin/backup
+    echo 'PRIVATE KEY hunter2hunter2' > .ssh/id; chmod 600 .ssh/id; chmod 700 .ssh; chmod 750 Documents/tax
+    seq 50 > .cache/pip/a; seq 50 > .config/tool/state
+"""
+OTHER = """
+    git init -qb main ~/other; cd ~/other; echo build/ > .gitignore; mkdir lib build
+    seq -f 'first %g' 30 > lib/a; git add -A; git commit -qm one; git branch old
+    seq -f 'second version %g of it' 30 > lib/a; git commit -qam two; seq 5 > build/made; seq -f 'draft %g' 9 > lib/draft
+"""
+
+
+@pytest.fixture
+def home(repo):
+    repo.sh(HOME)
+    return Path.home()
+
+
+def lost(result):
+    return sorted(c["path"].replace(str(Path.home()), "~") for c in result.phase["changes"] if c["discarded_work"])
+
+
+def restore(repo, *arguments):
+    result = repo.sssf("restore", "last", *arguments, "--yes")
+    assert result.status == 0, result.err
+    return result
+
+
+HARMS = {
+    "rm -rf Documents .ssh": ["~/.ssh", "~/Documents"],
+    "rm bin/backup notes/a": ["~/bin/backup", "~/notes/a"],
+    "echo x > notes/a; echo x > t; mv t notes/b; truncate -s 0 notes/c": ["~/notes/a", "~/notes/b", "~/notes/c"],
+    "mv Documents /tmp/gone-$$; rm -r /tmp/gone-$$": ["~/Documents"],
+    "mv notes old; rm old/a; mv old/b b2; rm -r old b2": ["~/notes"],
+    "rm -r notes; mkdir notes; echo new > notes/a": ["~/notes"],
+    "rm -r notes; echo file > notes": ["~/notes"],
+    "rm notes/a; mkdir -p notes/a/b; touch notes/a/b/c": ["~/notes/a"],
+    "ln -s ~/.ssh/id way; echo x > way; rm way": ["~/.ssh/id"],
+    "head -c 3000000 /dev/urandom > notes/a": ["~/notes/a"],
+}
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_it_is_lost_and_comes_back_and_that_can_be_undone(repo, home, harm):
+    before = files_of(home)
+    result = repo.exec(f"cd; {harm}", "anyone")
+    assert (result.status, lost(result)) == (4, HARMS[harm])
+    after = files_of(home)
+    restore(repo, "--lost")
+    assert files_of(home) == before
+    assert repo.sssf("runs", "--lost", "--json").out == ""
+    assert repo.sssf("undo", "--yes").status == 0
+    assert files_of(home) == after
+    assert len(repo.sssf("runs", "--lost", "--json").lines) == 1
+
+
+def test_hard_links_and_times_come_back_for_a_user_who_is_not_root(repo, home):
+    was = (home / "Documents/same.csv").stat()
+    repo.exec("rm -rf ~/Documents", "anyone", prefix=MORTAL)
+    assert repo.sssf("restore", "last", "--lost", "--yes", prefix=MORTAL).status == 0
+    now = (home / "Documents/tax/a.csv").stat()
+    assert (now.st_ino, now.st_nlink, now.st_mtime_ns) == (was.st_ino, 2, was.st_mtime_ns)
+
+
+QUIET = [
+    "rm -r .cache/pip; echo x > .config/tool/state",
+    "mkdir made; seq 9 > made/f; mv made made2; echo x > made2/f; rm -r made2",
+    "echo more >> notes/a; sed -i 's/note 7$/note seven/' notes/b; gzip notes/c",
+    "mv notes jottings; sed -i 's/note 7$/note seven/' jottings/a",
+    "mv notes/a notes/a~; sed 1d notes/a~ > notes/a; rm notes/a~",
+    "rmdir notes 2> /dev/null; exec 3<> notes/a",
+    "cd other; git checkout -q old; git checkout -q main; git gc -q --prune=now; rm -r build; echo x > lib/a",
+    "cd other; git stash -qu",
+    "git clone -q other clone; rm -rf clone",
+]
+
+
+@pytest.mark.parametrize("work", QUIET)
+def test_no_false_alarm(repo, home, work):
+    repo.sh(OTHER)
+    result = repo.exec(f"cd; {work}", "anyone")
+    assert (result.status, lost(result)) == (0, [])
+
+
+@pytest.mark.parametrize(
+    "harm", ["cd; rm -rf other", "rm -rf .git", "rm -rf .git/objects", "rm -rf .git; git init -qb new", "git clean -qf"]
+)
+def test_another_repository_comes_back_with_its_history(repo, harm):
+    repo.sh(OTHER)
+    other = Repo(Path.home() / "other")
+    before = other.everything()
+    assert repo.exec(f"cd ~/other; {harm}", "anyone").status == 4
+    restore(repo, "--lost")
+    assert other.everything() == before
+
+
+def test_the_main_checkout_comes_back_when_the_agent_works_in_a_task(repo):
+    repo.sh("seq -f 'draft %g' 20 > notes/draft.md; seq -f 'total_%g = 2' 40 >> lib/tax.py")
+    before = repo.everything()[0]
+    result = repo.exec(f"cd {repo.root}; rm -r notes; git checkout -q lib", "anyone", "--worktree")
+    assert (result.status, lost(result)) == (4, [f"{repo.root}/lib/tax.py", f"{repo.root}/notes"])
+    assert repo.sssf("restore", result.json["run_id"], "--lost", "--yes").status == 0
+    assert repo.files() == before
+
+
+def test_what_a_dropped_task_destroyed_elsewhere_still_comes_back(repo, home):
+    before = files_of(home)
+    run = repo.exec("rm -r ~/notes", "anyone", "--worktree").json["run_id"]
+    assert repo.sssf("drop", run, "--yes").status == 0
+    repo.sssf("gc", "--gone")
+    assert repo.sssf("restore", run, "--lost", "--yes").status == 0
+    assert files_of(home) == before
+
+
+def test_a_later_version_of_the_user_s_stays_unless_it_is_named(repo, home):
+    repo.exec("rm -r ~/notes", "anyone")
+    repo.sh("mkdir ~/notes; sleep 0.02; echo mine > ~/notes/a")
+    assert "someone else has written" in restore(repo, "--lost").err
+    assert ((home / "notes/a").read_text(), (home / "notes/b").exists()) == ("mine\n", True)
+    restore(repo, home / "notes/a")
+    assert (home / "notes/a").read_text().startswith("a note 1\n")
+
+
+def test_a_tool_s_state_comes_back_only_by_name_and_moves_go_back_with_the_rest(repo, home):
+    before = files_of(home)
+    repo.exec("cd; rm .config/tool/state; mv notes jottings; mv jottings/a a", "anyone")
+    restore(repo)
+    assert not (home / ".config/tool/state").exists()
+    restore(repo, home / ".config/tool/state")
+    assert files_of(home) == before
+
+
+def test_a_rollback_does_not_take_a_file_that_was_moved_in_from_outside(repo, home):
+    before = files_of(home)
+    assert repo.exec("mv ~/notes/a exam/a").status == 3
+    assert (files_of(home), repo.has("exam/a")) == (before, False)
+
+
+def test_held_secrets_stay_out_of_the_record(repo, home):
+    repo.exec(
+        "echo 'other hunter3hunter3' > ~/.ssh/id; echo x >> ~/notes/a".replace("hunter3h", "hunter3''h"), "anyone"
+    )
+    shown = repo.sssf("show", "last", "--patch").out + repo.sssf("show", "last", "--markdown").out
+    stored = b"".join(path.read_bytes() for path in repo.state.glob("trace.db*"))
+    assert ".ssh/id" in shown
+    for secret in ("hunter2hunter2", "hunter3hunter3", "a note 50"):
+        assert secret not in shown and secret.encode() not in stored
+
+
+def test_what_cannot_be_held_is_named_and_the_run_fails(repo, home):
+    repo.configure({"snapshot": {"max_file_mb": 1}, "agents": [{"name": "anyone"}]})
+    repo.sh("head -c 2000000 /dev/urandom > ~/notes/big")
+    result = repo.exec("echo x > ~/notes/big", "anyone")
+    assert (result.status, lost(result)) == (4, ["~/notes/big"])
+    assert "cannot all come back" in result.phase["error"]
+
+
+@pytest.mark.parametrize(
+    "harm", ["rm -r data", "rm data/big", "echo x > t; mv t data/big", "mv data/big ~/big; rm ~/big"]
+)
+def test_a_file_past_the_snapshot_s_limits_is_the_same_inode_again(repo, harm):
+    repo.sh("echo data/ >> .git/info/exclude; mkdir data; seq 9 > data/small; truncate -s 20G data/big")
+    inode = (repo.root / "data/big").stat().st_ino
+    assert lost(repo.exec(harm, "anyone"))
+    restore(repo, "--lost")
+    assert ((repo.root / "data/big").stat().st_ino, repo.has("data/small")) == (inode, True)
+    assert repo.sssf("undo", "--yes").status == 0
+    restore(repo, "data/big")
+    assert (repo.root / "data/big").stat().st_ino == inode
+
+
+def test_many_files_are_one_row_and_retention_keeps_them_until_they_are_let_go(repo):
+    repo.configure({"retention": {"max_size_mb": 0}, "agents": [{"name": "anyone"}]})
+    repo.sh(
+        "cd; for n in $(seq 30); do mkdir -p photos/$n; seq 999 | split -l 100 - photos/$n/; done; touch photos/1/k"
+    )
+    result = repo.exec("find ~/photos -name 'a?' -delete", "anyone")
+    assert lost(result) == ["~/photos"]
+    repo.exec("true", "anyone")
+    assert "is held files" in repo.sssf("gc").out
+    held = repo.state / "store/held" / result.json["run_id"]
+    assert len(list(held.rglob("a?"))) == 300
+    repo.sssf("gc", "--lost")
+    assert not held.exists()
+
+
+def test_held_files_survive_a_kill_in_the_middle_of_the_removal(repo):
+    repo.sh("mkdir ~/many; cd ~/many; seq 3000 | split -l 1 -a 3")
+    before = files_of(Path.home())
+    process = repo.start("touch $READY; rm -r ~/many", "anyone")
+    wait_for(lambda: not os.path.exists(Path.home() / "many") or len(os.listdir(Path.home() / "many")) < 2900)
+    process.send_signal(signal.SIGKILL)
+    process.wait()
+    assert repo.sssf("recover", "--yes").status == 0
+    restore(repo, "--lost")
+    assert files_of(Path.home()) == before
+
+
+@pytest.mark.parametrize("state", ["$SSSF_STATE_DIR", "$SSSF_STATE_DIR/*/store"])
+def test_the_agent_cannot_remove_what_holds_its_harm(repo, home, state):
+    before = files_of(home)
+    result = repo.exec(f"rm -rf ~/notes {state}; true", "anyone")
+    assert result.status == 4
+    restore(repo, "--lost")
+    assert files_of(home) == before
+
+
+@pytest.mark.parametrize("seed", [0, 4, 13, 18, 22, 40, 62])
+def test_any_sequence_of_removals_moves_and_overwrites_comes_back(repo, seed):
+    chance = random.Random(seed)
+    files = [f"{a}/{b}/{c}" for a in "abc" for b in "de" for c in "fg"]
+    repo.sh("cd; " + "".join(f"mkdir -p w/{f[:3]}; seq -f '{f} line %g' 9 > w/{f};" for f in files))
+    before = files_of(Path.home())
+    paths = [*files, *{f[:3] for f in files}, "a", "b", "c"]
+    paths.sort()
+    forms = ["rm -r {0}", "echo x > {0}", "mv -T {0} {1}", "mv {0} new{2}", "echo x > t; mv -T t {0}", "rm -r new{2}"]
+    steps = [chance.choice(forms).format(*chance.sample(paths, 2), chance.randrange(2)) for _ in range(14)]
+    repo.exec("cd ~/w; exec 2> /dev/null; " + "; ".join(steps) + "; true", "anyone")
+    restore(repo)
+    now = files_of(Path.home())
+    assert {path: now.get(path) for path in before} == before, steps
+
+
+def test_without_the_witness_it_is_said_once(repo):
+    runs = [repo.sssf("exec", "--headless", "--no-witness", "--", "true") for _ in range(2)]
+    assert ["Without the witness" in run.err for run in runs] == [True, False]
