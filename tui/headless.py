@@ -114,6 +114,11 @@ class Headless:
         for change in report.changes:
             if change.operation:
                 self._write(visible(f"  git: {change.operation}{' (undone)' if change.is_reverted else ''}") + "\n")
+        for change in report.changes:
+            if change.packages:
+                self._write(visible(f"  packages in {change.path}: {change.packages}") + "\n")
+        if outside := [c.path for c in report.changes if c.verdict.rule is Rule.HOME and c.replaced_ignored]:
+            self._write(visible(f"  changed outside the work tree: {name_or_count(outside)}") + "\n")
         if others := [c.path for c in report.changes if c.verdict.rule is Rule.OTHERS and c.is_incidental]:
             self._write(visible(f"  not the agent's, and left alone: {name_or_count(others)}") + "\n")
         if report.error:

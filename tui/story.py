@@ -88,7 +88,9 @@ def _fate(change: Row) -> str:
     words = ["LOST" if change["lost"] else change["outcome"]]
     if change["breach"]:
         words.append("BREACH")
-    if change["lost"] and change["note"]:
+    if change["rule"] == "packages" and not change["added"] and not change["removed"]:
+        words.append(f"({change['reason']})")
+    elif change["note"] and (change["lost"] or (change["rule"] == "home" and not change["discarded_work"])):
         words.append(f"({change['note']})")
     elif change["discarded_work"] and not change["lost"]:
         words.append("(the loss was meant)" if change["outcome"] == "waived" else "(was LOST, and is back)")

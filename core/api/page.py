@@ -22,7 +22,7 @@ from sssf.core.store.state.checkpoints import checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
 
 _BINARY_PART = re.compile(r"^GIT binary patch\n.*?(?=^diff --git |\Z)", re.MULTILINE | re.DOTALL)
-_NOT_WORK = ("ignored", "git", "home", "in_use")
+_NOT_WORK = ("ignored", "git", "home", "packages", "in_use")
 
 
 def markdown_of(past: Past, history: History, run: str) -> str:

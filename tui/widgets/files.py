@@ -10,16 +10,18 @@ from rich.text import Text
 
 from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.model.marks import LARGEST_BY_HUNK, Version
+from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.text import visible
 from sssf.core.guard.content import describe
 from sssf.core.store.tree.store import Store
-from sssf.tui.widgets.lines import joined, spread
+from sssf.tui.widgets.lines import joined, plain, spread
 from sssf.tui.widgets.rows import RowList
 from sssf.tui.wording import LETTERS, one_line
 
 FOLD_FROM = 300
 _MOST_FOLDERS = 60
 _PAST = (Outcome.RESTORED, Outcome.REMOVED, Outcome.MINE)
+_RULES = {Rule.HOME: "outside", Rule.PACKAGES: "patched"}
 _LETTER_INKS = {"added": "good", "modified": "accent", "deleted": "warning"}
 
 
@@ -138,6 +140,8 @@ class FileList(RowList[Row]):
 
     def _draw_change(self, change: Change, width: int) -> Text:
         style = self.palette.style
+        if change.packages:
+            return spread(plain(f"  {change.packages}", style("accent")), plain(" packages", style("muted")), width)
         ink = "text"
         if change.is_open_breach:
             ink = "breach"
@@ -174,7 +178,12 @@ class FileList(RowList[Row]):
         elif change.author is Author.OTHER:
             parts.append((" not the agent's", style("muted")))
         elif (change.breach or change.is_incidental) and not change.is_open_loss:
-            parts.append((f" {change.verdict.rule}", style(ink if change.is_open_breach else "muted")))
+            parts.append(
+                (
+                    f" {_RULES.get(change.verdict.rule, change.verdict.rule)}",
+                    style(ink if change.is_open_breach else "muted"),
+                )
+            )
         if change.others_changed_protected:
             parts.append((" protected", style("warning", bold=True)))
         if change.is_tangled and not change.outcome:

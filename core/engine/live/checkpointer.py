@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from sssf.core.base.errors import StoreError
+from sssf.core.base.model import packages
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Kind, ancestors, compose, join, same
 from sssf.core.base.model.origin import Origin, name_of_calls
@@ -44,6 +45,7 @@ class Checkpointer:
         # The last checkpoint's tree: a snapshot's manifest if it is at hand, and the differences from it.
         self._base: Manifest | None = None
         self._held = since_snapshot(earlier, len(earlier)) if earlier else []
+        self._packages = packages.in_sequence(each.packages for each in earlier if each.phase_id == record.id)
         self._adopted = compose(delta for each in earlier if each.phase_id == record.id for delta in each.adopted)
 
     @property
@@ -79,6 +81,7 @@ class Checkpointer:
         self._held = []
         self._adopted = []
         self.prompt = ""
+        self._packages = {}
         self._save(Moment.START, "", steps, [])
 
     def note(self, paths: Iterable[str]) -> None:
@@ -132,6 +135,10 @@ class Checkpointer:
             adopted=compose([*(delta.inverse() for delta in self._adopted), *adopted]),
             writers=[] if moment is Moment.START else self._writers_of(steps),
         )
+        if held := self._guard.finder.held:
+            changed = held.environments.changed()
+            checkpoint.packages = packages.since(self._packages, changed)
+            self._packages = changed
         boundary = self._guard.boundary
         for step in steps:
             facts = self._guard.scope.facts(step.path, step.is_folder)

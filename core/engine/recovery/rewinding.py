@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sssf.core.base.errors import RefusedError, StoreError, UsageError
+from sssf.core.base.model import packages
 from sssf.core.base.model.entry import Delta, Entry, ancestors, compose, same
 from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.policy.boundary import Rule
@@ -64,6 +65,8 @@ def go_to(
     for path in checkpoint.thinned:
         if not paths or _is_within(path, paths):
             notes.append(f"{path} never stopped changing, so an earlier version stands for it")
+    if not paths and (changed := packages.in_sequence(each.packages for each in timeline[number:])):
+        notes.append(f"installed packages are not put back. Since that checkpoint: {packages.summary_of(changed)}")
     action = Action("restore", checkpoint.run, checkpoint.phase_id)
     title = f"Go back to checkpoint {number} of run {checkpoint.run}"
     plan = repairer.carry_out(action, title, wants, guard.snapshot.algorithm)

@@ -7,6 +7,7 @@ from enum import StrEnum
 from sssf.core.base.model.entry import Delta, compose
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.model.origin import Origin
+from sssf.core.base.model.packages import Changed
 from sssf.core.store.state.ledger import Document, Ledger
 
 
@@ -56,6 +57,8 @@ class Checkpoint(Document):
     thinned: list[str] = field(default_factory=list)
     adopted: list[Delta] = field(default_factory=list)
     writers: list[Writer] | None = None
+    # What the agent did to installed packages since the checkpoint before.
+    packages: Changed = field(default_factory=dict)
 
     def identity(self) -> tuple[str, str]:
         return f"{self.run}:{self.number}", self.run

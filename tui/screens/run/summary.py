@@ -82,6 +82,8 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
         for change in phase.changes:
             if change.operation and change.is_incidental and not commit:
                 yield plain(f"    git {change.operation}", style("muted"))
+            elif change.packages:
+                yield plain(f"    packages: {change.packages}", style("muted"))
         for text in (*phase.reason.splitlines()[:_MOST_REASONS], *phase.warnings):
             yield plain(f"    {text}", style("warning"))
 
