@@ -17,6 +17,7 @@ from sssf.core.engine.copies import history_of, remove_tree, scratch_folder
 from sssf.core.engine.process_loop import Listener
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.engine.workspace import Workspace, state_folder
+from sssf.core.guard.loss.places import holds_keys
 from sssf.core.sandbox import availability, workarounds
 from sssf.core.sandbox.copy_view import CopyView
 from sssf.core.sandbox.fence import Fence
@@ -190,7 +191,10 @@ class Confinement:
         if any(path.is_relative_to(place) for place in self._fence.ours):
             return "That is sssf's own state, which no setting opens."
         is_enough = path.is_dir() or path.parent in (self._fence.home, Path("/")) or path in self._known
-        places = json.dumps([*self._added, self._short(path if is_enough else path.parent)], ensure_ascii=False)
+        opened = path if is_enough or holds_keys(str(path.parent)) else path.parent
+        if holds_keys(str(opened)):
+            return "That place has keys or your own settings, so leave it closed, and make the change yourself."
+        places = json.dumps([*self._added, self._short(opened)], ensure_ascii=False)
         return f"To allow it, put `fence: {{writable: {places}}}` under `defaults` in {self._config.document.name}."
 
     def _what_appeared(self) -> str:
