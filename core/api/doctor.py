@@ -15,8 +15,9 @@ from functools import partial
 from pathlib import Path
 
 from sssf.core.agents.registry import ADAPTERS
-from sssf.core.base.errors import EXPECTED, UsageError, explain
+from sssf.core.base.errors import EXPECTED, explain
 from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.isolated import is_repository
 from sssf.core.base.system.sockets import live_folder
 from sssf.core.config.loading import PROGRAMS, Config
 from sssf.core.config.model import Agent
@@ -159,15 +160,13 @@ def _checks(folder: Path, config_file: Path | None) -> Iterator[tuple[str, Calla
     yield "git", _git, Health.BROKEN
     yield "sqlite", _sqlite, Health.BROKEN
     yield "state", _state, Health.BROKEN
-    try:
-        root = find_root(folder)
-    except UsageError as error:
-        outside = (Health.LIMITED, str(error))
-        yield "repository", lambda: outside, Health.LIMITED
-    else:
+    if is_repository(root := find_root(folder)):
         yield "repository", partial(_repository, root), Health.BROKEN
         yield "config", partial(_config, root, config_file), Health.BROKEN
         yield "identity", partial(_identity, root), Health.LIMITED
+    else:
+        outside = (Health.LIMITED, f"{root} is not in a git repository, which tasks, workflows and rehearsals need")
+        yield "repository", lambda: outside, Health.LIMITED
     yield "file events", _file_events, Health.LIMITED
     yield "terminal", _terminal, Health.LIMITED
     for name, program in PROGRAMS.items():

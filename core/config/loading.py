@@ -14,6 +14,7 @@ from sssf.core.base.policy.grants import Grant, Role
 from sssf.core.base.policy.patterns import Pattern, PatternSet
 from sssf.core.base.policy.permits import Permit
 from sssf.core.base.policy.tools import hook_folders
+from sssf.core.base.state_home import home_folder, state_home
 from sssf.core.base.system.folding import folds_case
 from sssf.core.base.system.git import isolated as git
 from sssf.core.config import keys
@@ -275,6 +276,14 @@ class Config:
         return tuple(dict.fromkeys(f"/{text}" if text.startswith("!") else text for text in inside))
 
     @cached_property
+    def _left_to_the_witness(self) -> tuple[str, ...]:
+        """In a folder that is no repository: one that the agent makes, our state, and tools' state at home."""
+        if git.is_repository(self.root):
+            return ()
+        at_home = ("/.*", "/.*/") if str(self.root) == home_folder() else ()
+        return (*self._inside([self.root / ".git", state_home()]), *at_home)
+
+    @cached_property
     def _folds_case(self) -> bool:
         return folds_case(self.root)
 
@@ -298,7 +307,7 @@ class Config:
             guard_ignored=defaults.guard_ignored,
             encrypted=self.encrypted,
             noise=defaults.noise,
-            runtime=self._inside([self.data_dir, *databases]),
+            runtime=self._inside([self.data_dir, *databases]) + self._left_to_the_witness,
             may_commit=agent.may_commit,
             rebuildable=self.settings.snapshot.rebuildable,
             loss_is_breach=agent.on_loss is OnLoss.BREACH,

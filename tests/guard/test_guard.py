@@ -216,7 +216,7 @@ def test_the_record_has_sssf_s_shape_and_no_secrets(repo):
     [
         (["exec", "--", "no-such-program"], ".", "command not found"),
         (["exec", "--", "lib/tax.py"], ".", "not executable"),
-        (["exec", "--", "true"], "..", "not in a git repository"),
+        (["exec", "--worktree", "--", "true"], "..", "not in a git repository"),
         (["exec", "--agent", "codr", "--", "true"], ".", "Did you mean coder?"),
         (["exec", "--writes", "../x", "--", "true"], ".", "leaves the repository"),
         (["show", "nope"], ".", "no run"),

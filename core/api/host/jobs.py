@@ -14,6 +14,7 @@ from sssf.core.base.protocol.events import Noticed, Operator
 from sssf.core.base.protocol.report import RunReport
 from sssf.core.base.protocol.requests import AgentChoice, RunRequest
 from sssf.core.base.system import peers
+from sssf.core.base.system.git.isolated import is_repository
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine.controls import Controls
@@ -29,6 +30,7 @@ def job_for(request: RunRequest) -> Job:
     def job(operator: Operator, controls: Controls) -> RunReport:
         root = find_root(Path(request.folder))
         try:
+            _refuse_what_needs_git(request, root)
             if request.worktree or request.with_changes:
                 from sssf.core.tasks.jobs import in_new_worktree
 
@@ -54,6 +56,17 @@ def job_for(request: RunRequest) -> Job:
             raise
 
     return job
+
+
+def _refuse_what_needs_git(request: RunRequest, root: Path) -> None:
+    is_one_command = isinstance(request, requests.Interactive | requests.Exec | requests.Watch)
+    if not is_repository(root) and (request.worktree or request.with_changes or not is_one_command):
+        with Workspace(root) as workspace:
+            workspace.refuse_if_interrupted()
+        raise UsageError(
+            f"{root} is not in a git repository, which tasks, workflows and rehearsals need. Go to one, or run "
+            "`git init`. `sssf exec`, `watch`, `claude`, `codex` and `pi` work here."
+        )
 
 
 def _perform(request: RunRequest, config: Config, operator: Operator, controls: Controls) -> RunReport:

@@ -12,9 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sssf.core.base.errors import StoreError, UsageError
+from sssf.core.base.errors import StoreError
 from sssf.core.base.json_file import JsonFile
-from sssf.core.base.state_home import state_home
+from sssf.core.base.state_home import home_folder, state_home
+from sssf.core.base.system.git.isolated import is_repository, stand_in_for
 from sssf.core.store.migrations.worktree_traces import move_into_shared
 
 _CHECKOUT = "."
@@ -184,21 +185,17 @@ def shared_trace(folder: Path, place: Place) -> Path:
 
 
 def find_root(start: Path | None = None) -> Path:
-    """The nearest work tree. One with an unfinished run counts even if the agent removed its .git."""
+    """The nearest work tree. One with an unfinished run counts even if the agent removed its .git.
+
+    Outside any, it is the nearest folder in which a run has been, short of the home folder, or else this one.
+    """
     here = (start or Path.cwd()).resolve()
-    if _has_git(here):
+    if is_repository(here):
         return here
     active = [marker.parent for marker in state_home().glob("*/active")]
     unfinished = {seen.root for folder in active if (seen := last_seen(folder))}
-    for folder in (here, *here.parents):
-        if _has_git(folder) or str(folder) in unfinished or named_for(folder) in active:
+    above = [folder for folder in here.parents if is_repository(folder) or str(folder) != home_folder()]
+    for folder in (here, *above):
+        if is_repository(folder) or str(folder) in unfinished or named_for(folder) in active:
             return folder
-    raise UsageError(f"{here} is not in a git repository. Go to one, or run `git init`.")
-
-
-def _has_git(folder: Path) -> bool:
-    """An empty `.git` folder is not a repository."""
-    git = folder / ".git"
-    with suppress(OSError):
-        return bool(os.listdir(git))
-    return os.path.lexists(git)
+    return next((folder for folder in (here, *above) if stand_in_for(str(folder)).exists()), here)

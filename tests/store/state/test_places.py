@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from sssf.core.base.errors import BusyError, UsageError
+from sssf.core.base.errors import BusyError
+from sssf.core.base.system.git.isolated import is_repository
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state import places
 from support import Repo
@@ -68,8 +69,7 @@ class TestKnowingARepository:
         for folder in (repo.root / "lib/.git", tmp_path / "plain/.git"):
             folder.mkdir(parents=True)
         assert places.find_root(repo.root / "lib") == repo.root
-        with pytest.raises(UsageError):
-            places.find_root(tmp_path / "plain")
+        assert not is_repository(tmp_path / "plain")
 
 
 def test_a_run_that_was_killed_is_recovered_after_a_rename(repo):
