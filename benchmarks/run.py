@@ -14,7 +14,7 @@ from statistics import median
 
 import psutil
 
-from benchmarks import history, losses, release, screen, snapshots, trees, working_day
+from benchmarks import blame, history, losses, release, screen, snapshots, trees, working_day
 
 Figures = dict[str, float]
 
@@ -60,6 +60,9 @@ ROWS: dict[str, Cell] = {
     "small repository: `ps`, against release 1's `runs`": _against("ps", "release ps"),
     "small repository: 5,000 files made and rolled back, against release 1": _against("rollback", "release rollback"),
     "98 dirty files rewritten, against 98 clean ones": _against("dirty rewritten", "clean rewritten"),
+    "`blame` of 2,000 lines after 100 runs, against `runs`": _against("blame", "blame's runs"),
+    "blame: the runs' lines that are given to the right run": _share("blame right"),
+    "blame: the person's lines that are given to a run": _share("blame wronged"),
     "small repository: CPU of eight quiet runs and the board": _share("eight cpu"),
     "small repository: memory of one of those runs": _megabytes("eight memory"),
     "tracked files": lambda figures: f"{figures['files']:,.0f}, {figures['bytes'] / 1e6:,.0f} MB",
@@ -177,6 +180,7 @@ def _measure(scratch: Path, options: argparse.Namespace) -> dict[str, Figures]:
         "commands": lambda: release.times(first_release, small, options.rounds),
         "rollback": lambda: release.rollback(first_release, small, min(options.rounds, 3)),
         "losses": lambda: losses.rewritten_files(scratch, options.rounds),
+        "blame": lambda: blame.times(scratch, options.rounds),
         "eight": lambda: working_day.quiet_runs(small, options.quiet_seconds),
         "history": lambda: history.times(scratch, 1_000_000, options.rounds),
     }
