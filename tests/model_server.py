@@ -24,6 +24,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from pathlib import Path
 
 PORT = 18080
@@ -61,7 +62,13 @@ def anthropic(step, number, request):
         delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
         blocks.append(({"type": "tool_use", "id": call, "name": name, "input": {}}, [delta]))
     usage = {"input_tokens": step.get("tokens", 1000), "output_tokens": 50}
-    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request["model"], "content": []}
+    message = {
+        "id": f"msg_{uuid.uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": request["model"],
+        "content": [],
+    }
     yield {"type": "message_start", "message": {**message, "usage": usage}}
     for index, (block, deltas) in enumerate(blocks):
         yield {"type": "content_block_start", "index": index, "content_block": block}

@@ -28,7 +28,7 @@ def _tool(name: str) -> str | None:
     return _SPELLINGS.get(name.lower()) or (name if name[:1].isupper() or name.startswith("mcp__") else None)
 
 
-def _tokens_in(usage: dict[str, Any]) -> Used:
+def tokens_in(usage: dict[str, Any]) -> Used:
     return Used(
         input_tokens=int(usage.get("input_tokens") or 0),
         output_tokens=int(usage.get("output_tokens") or 0),
@@ -114,7 +114,7 @@ class ClaudeCode(Adapter):
                 yield ErrorReported(f"API error {event.get('error_status')} {event.get('error')}; retrying ({attempt})")
             case "assistant" | "user" if isinstance(event["message"]["content"], list):
                 if usage := event["message"].get("usage"):
-                    self._pending[str(event["message"].get("id"))] = _tokens_in(usage).total_tokens
+                    self._pending[str(event["message"].get("id"))] = tokens_in(usage).total_tokens
                 yield from self._blocks(event["type"], event["message"]["content"])
             case "result":
                 yield from self._result(event)
@@ -175,4 +175,4 @@ class ClaudeCode(Adapter):
         total = float(event.get("total_cost_usd") or 0)
         cost = increase(total, self.conversation.cost)
         self.conversation.cost = total or self.conversation.cost
-        return replace(_tokens_in(event.get("usage") or {}), total_cost=cost)
+        return replace(tokens_in(event.get("usage") or {}), total_cost=cost)

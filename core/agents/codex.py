@@ -30,6 +30,18 @@ def toml_string(text: str) -> str:
     return json.dumps(storable(text), ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
+def tokens_in(usage: dict[str, Any]) -> Used:
+    """Codex's input includes what was cached."""
+    given = {name: int(usage.get(name) or 0) for name in _TOTALS}
+    return Used(
+        input_tokens=given["input_tokens"] - given["cached_input_tokens"] - given["cache_write_input_tokens"],
+        output_tokens=given["output_tokens"],
+        cache_read_tokens=given["cached_input_tokens"],
+        cache_write_tokens=given["cache_write_input_tokens"],
+        reasoning_tokens=given["reasoning_output_tokens"],
+    )
+
+
 def _home() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
 
@@ -120,18 +132,12 @@ class Codex(Adapter):
         return [self._used(totals)] if totals and is_new else []
 
     def _used(self, totals: dict[str, Any]) -> Used:
-        """The totals cover the whole conversation, and their input includes what was cached."""
+        """The totals cover the whole conversation."""
         # A conversation that the first release stored has only their sum.
         earlier = self.conversation.usage or {"input_tokens": self.conversation.tokens}
         self.conversation.usage = {name: int(totals.get(name) or 0) for name in _TOTALS}
         new = {name: increase(total, earlier.get(name, 0)) for name, total in self.conversation.usage.items()}
-        return Used(
-            input_tokens=new["input_tokens"] - new["cached_input_tokens"] - new["cache_write_input_tokens"],
-            output_tokens=new["output_tokens"],
-            cache_read_tokens=new["cached_input_tokens"],
-            cache_write_tokens=new["cache_write_input_tokens"],
-            reasoning_tokens=new["reasoning_output_tokens"],
-        )
+        return tokens_in(new)
 
     def _item(self, item: dict[str, Any], completed: bool) -> Iterator[AgentEvent]:
         kind = item["type"]

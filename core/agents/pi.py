@@ -17,7 +17,7 @@ def _tool(name: str) -> str:
     return _SPELLINGS.get(name.lower()) or (name.lower() if name.lower() in (*_WITHOUT_SHELL, "bash") else name)
 
 
-def _used(usage: dict[str, Any]) -> Used:
+def used_in(usage: dict[str, Any]) -> Used:
     cost = usage.get("cost") or {}
     return Used(
         input_tokens=int(usage.get("input") or 0),
@@ -83,11 +83,11 @@ class Pi(Adapter):
                 yield from self._message(event["message"])
             case "message_end" if event["message"].get("usage"):
                 # A tool that calls a model itself, as a subagent does.
-                yield _used(event["message"]["usage"])
+                yield used_in(event["message"]["usage"])
             case "compaction_end":
-                yield _used((event.get("result") or {}).get("usage") or {})
+                yield used_in((event.get("result") or {}).get("usage") or {})
             case "entry_appended" if event["entry"].get("type") == "usage":
-                yield _used(event["entry"]["usage"])
+                yield used_in(event["entry"]["usage"])
             case "agent_settled":
                 self.finished = True
 
@@ -101,4 +101,4 @@ class Pi(Adapter):
         if text := text_of(message.get("content")):
             self.reply = text
             yield Said(text)
-        yield _used(message.get("usage") or {})
+        yield used_in(message.get("usage") or {})

@@ -18,7 +18,8 @@ function ask(name, context, fields = {}) {
         resolve({});
       }
     });
-    socket.end(JSON.stringify({ hook_event_name: name, cwd: context.cwd, ...fields }));
+    const transcript_path = context.sessionManager?.getSessionFile?.();
+    socket.end(JSON.stringify({ hook_event_name: name, cwd: context.cwd, transcript_path, ...fields }));
   });
 }
 
@@ -54,7 +55,8 @@ export default function (pi) {
   });
 
   pi.on("tool_result", async (event, context) => {
-    await ask("PostToolUse", context, { tool_use_id: event.toolCallId, tool_response: event.content });
+    const result = { tool_use_id: event.toolCallId, tool_response: event.content, is_error: event.isError };
+    await ask("PostToolUse", context, result);
   });
 
   // pi's "turn" is one reply with its calls, so this is the last moment before the next request.

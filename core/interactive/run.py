@@ -26,6 +26,7 @@ from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
 from sssf.core.engine.run import Job, Run, conduct, run_id_from
 from sssf.core.engine.scratch_copy import OpenCopy
 from sssf.core.engine.spec import PhaseSpec
+from sssf.core.interactive.record import ConversationRecord
 from sssf.core.interactive.turns import TurnKeeper
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.terminal.environment import for_our_terminal
@@ -94,6 +95,7 @@ class _Program:
         self._running: RunningCommand | None = None
         self._hooks: Hooks | None = None
         self._turns: TurnKeeper | None = None
+        self._record: ConversationRecord | None = None
 
     def next_spec(self, run: Run) -> PhaseSpec:
         agent = self._agent
@@ -113,6 +115,8 @@ class _Program:
         if self._hooks:
             self._hooks.move_to(phase)
         running = self._running or self._start(phase)
+        if self._record:
+            self._record.move_to(phase)
         if self._turns:
             self._turns.move_to(phase)
             phase.actions.handle(Remark, partial(self._pass_on, phase))
@@ -134,6 +138,7 @@ class _Program:
                 introduction=about_boundary(phase.guard.boundary, phase.run.config),
             )
             self._hooks = self._lifetime.enter_context(hooks)
+            self._record = ConversationRecord(hooks, CLIS[request.cli])
             argv = hooks.argv(argv)
             env |= hooks.env
         # An agent asks about the terminal's colours and keys once, as it starts.

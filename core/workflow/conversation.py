@@ -21,6 +21,7 @@ from sssf.core.base.text import storable
 from sssf.core.config.model import Agent
 from sssf.core.engine.data_folder import data_folder
 from sssf.core.engine.failures import PhaseFailed
+from sssf.core.engine.hooks.call_log import CallLog
 from sssf.core.engine.hooks.calls import PlacedCall
 from sssf.core.engine.hooks.hooks import Hooks
 from sssf.core.engine.notes import about_boundary, about_comments
@@ -29,7 +30,6 @@ from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, exit_problem
 from sssf.core.store.state.documents import Conversation
 from sssf.core.workflow import budget
-from sssf.core.workflow.conversation_calls import CallLog
 
 TOTAL_SECONDS = 1800
 IDLE_SECONDS = 300

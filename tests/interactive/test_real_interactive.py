@@ -136,3 +136,24 @@ def test_its_own_arguments_take_up_the_last_conversation(repo, cli):
         talk.begin("which bird", {"say": "That one."})
         talk.ends_turn("That one.")
         assert "remember the heron" in talk.last_request
+
+
+@each_cli
+def test_the_record_has_its_calls_and_what_it_used(repo, cli):
+    for more, word in (([], "first"), (["resume", "--last"] if cli == "codex" else ["--continue"], "second")):
+        with Talk(repo, cli, more=more) as talk:
+            talk.begin(
+                f"{word} wish", {"shell": f"echo {word} | tee -a lib/tax.py | tr a-z A-Z"}, {"say": f"Did the {word}."}
+            )
+            talk.ends_turn(f"Did the {word}.")
+            talk.press("\x1b[200~/quit\x1b[201~" if cli != "claude" else "\x1b[200~/exit\x1b[201~", sees="/")
+            talk.press("\r", sees="REVIEW")
+            talk.decide("a", sees="SUCCESS")
+    told = repo.sssf("show", "last", "--output").out
+    assert "echo second | tee" in told and "|     SECOND" in told, told
+    second, first = repo.sssf("runs", "--json").lines
+    assert second["tokens"] == first["tokens"] > 0 and second["models"] and bool(second["cost"]) == (cli == "pi")
+    lines = repo.sssf("blame", "lib/tax.py", "--json").lines[1:]
+    assert [(line["prompt"], line["command"]) for line in lines] == [
+        (f"{word} wish please", "tee -a lib/tax.py") for word in ("first", "second")
+    ]

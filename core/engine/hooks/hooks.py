@@ -5,7 +5,7 @@ Hooks fail open, and the agent can reach their socket. So no verdict rests on th
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -58,6 +58,8 @@ class Hooks:
         self._prompt = ""
         self.activity = AgentActivity()
         self.refused_calls: set[str] = set()
+        # It is given each event, and the message that it was read from.
+        self.on_event: Callable[[HookEvent, bytes], None] = lambda event, message: None
         self.move_to(phase)
 
     def move_to(self, phase: Phase) -> None:
@@ -136,6 +138,7 @@ class Hooks:
             return self._answer_unread(message)
         if not (event := HookEvent.parse(message)):
             return b""
+        self.on_event(event, message)
         refusal = ""
         if event.kind is not HookKind.OTHER:
             self._turns.is_asking = event.kind is HookKind.ASKING

@@ -1,4 +1,4 @@
-"""An agent's tool calls as its output reports them: shown, and written in the trace."""
+"""An agent's tool calls as its output or its hooks report them: shown, and written in the trace."""
 
 import time
 
