@@ -17,12 +17,24 @@ _MOST_BREACHES = 20
 _PREFIXES = {"text": "", "tool": "> ", "command": "$ ", "failed": "  ! ", "error": "! "}
 
 
+def _has_news(report: PhaseReport) -> bool:
+    """A CLI has already said why it failed."""
+    has_failed_for_us = report.status is not Status.SUCCESS and not report.program_status
+    return has_failed_for_us or any(change.operation or not change.is_incidental for change in report.changes)
+
+
 class Headless:
-    """Our own words go to stderr. The agent's stdout stays stdout, unless that is kept for JSON."""
+    """Our own words go to stderr. The agent's stdout stays stdout, unless that is kept for JSON.
+
+    If it `is_quiet`, a run in which nothing changed adds no word to the agent's own.
+    """
 
     attended = False
 
-    def __init__(self, json: bool = False, put: Callable[[int, bytes], None] = console.put) -> None:
+    def __init__(
+        self, json: bool = False, put: Callable[[int, bytes], None] = console.put, is_quiet: bool = False
+    ) -> None:
+        self._is_quiet = is_quiet
         self._agent_stdout = STDERR if json else STDOUT
         self._put = put
         self._passes_bytes = not json and not os.isatty(STDOUT)
@@ -43,6 +55,12 @@ class Headless:
         match event:
             case events.OutputArrived():
                 self._pass_on(event)
+            case events.PhaseStarted() | events.SnapshotAdvanced() if self._is_quiet:
+                pass
+            case events.PhaseEnded(report) if self._is_quiet and not _has_news(report):
+                self._take_back_breaches(report.changes)
+            case events.RunEnded(report) if self._is_quiet and not (report.error or any(map(_has_news, report.phases))):
+                pass
             case events.AgentActed(kind, text):
                 descriptor = self._agent_stdout if kind == "text" else STDERR
                 self._write(f"{_PREFIXES.get(kind, '! ')}{text}\n", descriptor=descriptor)
@@ -124,14 +142,21 @@ class Headless:
         if report.error:
             self._write(f"{report.error}\n", "red")
 
-    def recap(self, report: RunReport) -> None:
-        """What stays in the terminal once the app has closed."""
+    def recap(self, report: RunReport, names_work: bool = False) -> None:
+        """What stays in the terminal once the app has closed. A conversation ends with no summary to name its work."""
+        for followed in report.followed:
+            self.recap(followed, names_work)
         for phase in report.phases:
             if phase is report.phases[-1] and phase.error:
                 self._write(f"{phase.error}\n", "red")
             for warning in phase.warnings:
                 self.notify(events.Noticed(warning, "warning"))
         self.run_ended(report)
+        changes = (change for phase in report.phases for change in phase.changes)
+        if names_work and (paths := sorted({change.path for change in changes if change.stands and change.file})):
+            run = report.run_id
+            then = f"`sssf land {run}` brings it here" if report.branch else f"`sssf restore {run}` takes it back"
+            self._say(visible(f"it changed {name_or_count(paths)}. `sssf diff {run}` shows that, and {then}."))
 
     def run_ended(self, report: RunReport) -> None:
         if report.error:

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sssf.core.api.host.handle import RunHandle
+from sssf.core.base.errors import RunLostError
+from sssf.core.base.protocol.requests import Interactive
 from sssf.tui import console
 from sssf.tui.app import Signalled, Supervisor
 from sssf.tui.headless import Headless
@@ -80,10 +82,14 @@ def _part_from(handle: RunHandle) -> int:
     list(handle.take())
     handle.close()
     state = handle.state
+    if state.aborted and state.phases:
+        lost = RunLostError(state.aborted.message)
+        lost.exit_status = state.aborted.exit_status
+        raise lost
     if state.aborted:
         raise state.aborted.error
     if state.report:
-        Headless().recap(state.report)
+        Headless().recap(state.report, names_work=handle.kind == Interactive.__name__)
         return state.report.exit_status
     name = state.run_id or "last"
     console.say(f"sssf: the run goes on. `sssf attach {name}` opens it, and `sssf stop {name}` ends it.", err=True)

@@ -59,6 +59,7 @@ class HookEvent:
     tasks: tuple[str, ...] | None = None
     transcript: str = ""
     turn_id: str = ""
+    conversation: str = ""
 
     @classmethod
     def parse(cls, message: bytes) -> "HookEvent | None":
@@ -95,6 +96,7 @@ class HookEvent:
             tasks=None if tasks is None else tuple(str(task["id"]) for task in tasks),
             transcript=text("transcript_path"),
             turn_id=text("prompt_id") or text("turn_id"),
+            conversation=text("session_id"),
         )
 
     def answer(self, refusal: str, notes: str) -> bytes:

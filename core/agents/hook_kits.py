@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from sssf.core.agents.codex import toml_string
-from sssf.core.agents.hook_events import HookKind
+from sssf.core.agents.hook_events import HookEvent, HookKind
 from sssf.core.agents.transcript import Transcript
 
 FOLDER_VARIABLE = "SSSF_HOOK_FOLDER"
@@ -31,10 +31,17 @@ class HookKit:
     polls_without_hooks: ClassVar[bool] = False
     # Whether every call is reported, and waits for our answer, before it runs.
     reports_calls_first: ClassVar[bool] = True
+    # The hooks whose folder is that in which the agent now works.
+    says_where: ClassVar[frozenset[HookKind]] = frozenset(
+        (HookKind.FRESH_START, HookKind.PROMPT, HookKind.BEFORE_CALL, HookKind.AFTER_CALLS, HookKind.TURN_ENDED)
+    )
+    # A flag of ours that some installations refuse.
+    refusable_flag: ClassVar[str] = ""
 
     def __init__(self, folder: Path, interactive: bool) -> None:
         self.folder = folder
         self.interactive = interactive
+        self.is_flag_refused = False
 
     @property
     def environment(self) -> dict[str, str]:
@@ -42,6 +49,9 @@ class HookKit:
 
     def argv(self, command: Sequence[str]) -> list[str]:
         return list(command)
+
+    def leaves_its_worktree(self, event: HookEvent) -> bool:
+        return False
 
     def has_turn_ended(self, transcript: Transcript, turn_id: str) -> bool:
         """Detects the endings that no hook reports. The transcript has been followed since the turn's prompt."""
@@ -59,6 +69,8 @@ class HookKit:
 class ClaudeKit(HookKit):
     """A plugin, since a second --settings of the user's would silently replace ours."""
 
+    # The managed setting `disableSideloadFlags` does that.
+    refusable_flag = "--plugin-dir"
     _MATCHERS = {
         "SessionStart": "",
         "UserPromptSubmit": "",
@@ -82,11 +94,16 @@ class ClaudeKit(HookKit):
     def argv(self, command: Sequence[str]) -> list[str]:
         relay = {"type": "command", "command": self._relay, "timeout": _TIMEOUT_SECONDS}
         hooks = {event: [{"matcher": matcher, "hooks": [relay]}] for event, matcher in self._MATCHERS.items()}
+        if self.is_flag_refused:
+            return [command[0], "--settings", json.dumps({"hooks": hooks}), *command[1:]]
         plugin = self.folder / "plugin"
         for name, content in ((".claude-plugin/plugin.json", {"name": "sssf"}), ("hooks/hooks.json", {"hooks": hooks})):
             (plugin / name).parent.mkdir(parents=True, exist_ok=True)
             (plugin / name).write_text(json.dumps(content))
         return [command[0], "--plugin-dir", str(plugin), *command[1:]]
+
+    def leaves_its_worktree(self, event: HookEvent) -> bool:
+        return event.kind is HookKind.BEFORE_CALL and event.call.tool == "ExitWorktree"
 
     def has_turn_ended(self, transcript: Transcript, turn_id: str) -> bool:
         return super().has_turn_ended(transcript, turn_id) or self._says_it_is_idle(transcript)
@@ -115,6 +132,9 @@ class CodexKit(HookKit):
     carries_notes = frozenset((HookKind.PROMPT, HookKind.BEFORE_CALL, HookKind.AFTER_CALL))
     omits_failed_edits = True
     polls_without_hooks = True
+    # A call's hook has the call's own folder.
+    says_where = frozenset((HookKind.FRESH_START, HookKind.PROMPT))
+    refusable_flag = "--no-daemon"
     _EVENTS = (
         *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest"),
         *("PostToolUse", "SubagentStop", "Stop", "Interrupt"),
@@ -131,8 +151,8 @@ class CodexKit(HookKit):
             key = re.sub(r"\B([A-Z])", r"_\1", event).lower()
             trusted.append(f'"/<session-flags>/config.toml:{key}:0:0"={{trusted_hash="{self._hash(key, timeout)}"}}')
         flags += ["-c", f"hooks.state={{{','.join(trusted)}}}"]
-        if self.interactive and "--no-daemon" not in command:
-            flags.append("--no-daemon")
+        if self.interactive and not self.is_flag_refused and self.refusable_flag not in command:
+            flags.append(self.refusable_flag)
         return [command[0], *flags, *command[1:]]
 
     def _hash(self, key: str, timeout: int) -> str:

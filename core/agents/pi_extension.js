@@ -18,8 +18,9 @@ function ask(name, context, fields = {}) {
         resolve({});
       }
     });
-    const transcript_path = context.sessionManager?.getSessionFile?.();
-    socket.end(JSON.stringify({ hook_event_name: name, cwd: context.cwd, transcript_path, ...fields }));
+    const session = context.sessionManager;
+    const place = { cwd: context.cwd, session_id: session?.getSessionId(), transcript_path: session?.getSessionFile?.() };
+    socket.end(JSON.stringify({ hook_event_name: name, ...place, ...fields }));
   });
 }
 

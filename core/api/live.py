@@ -75,7 +75,7 @@ def runs_at(root: Path) -> list[LiveRun]:
 def named(root: Path | None, typed: str) -> LiveRun | None:
     """Find a live run of this repository by the start of its id, or any live run by its whole id."""
     here = live_runs(root)
-    found = [run for run in here if run.card.run_id == typed]
+    found = [run for run in here if typed and typed in (run.card.run_id, run.card.first_run_id)]
     found = found or [run for run in here if typed and run.card.run_id.startswith(typed)]
     if len(found) > 1:
         raise UsageError(f"{typed!r} could be {', '.join(run.card.run_id for run in found)}")

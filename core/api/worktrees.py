@@ -1,6 +1,7 @@
 """Tasks that work in worktrees of their own. Listing them starts no git; the rest is imported when it is used."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
     from sssf.core.base.protocol.requests import RunRequest
     from sssf.core.tasks.landing import Landed, LandPlan
+    from sssf.core.tasks.pushing import Destination
 
 __all__ = [
     "DropPlan",
@@ -28,6 +30,7 @@ __all__ = [
     "land_plan",
     "overlaps",
     "patch",
+    "pull_request_command",
     "recover_interrupted",
     "reopen",
     "task_json",
@@ -77,15 +80,15 @@ def _recovered(task: Task) -> Iterator[Task]:
         yield current
 
 
-def land_plan(task: Task) -> "LandPlan":
+def land_plan(task: Task, message: str = "", push: bool = False) -> "LandPlan":
     from sssf.core.tasks import landing
 
     if task.closing_as is Stage.LANDED and not os.path.isdir(task.worktree):
         return landing.LandPlan(task)
     if not task.is_unfinished:
-        return landing.plan(task)
+        return landing.plan(task, message, push)
     with _recovered(task) as current:
-        return landing.plan(current)
+        return landing.plan(current, message, push)
 
 
 def recover_interrupted(root: Path) -> list[str]:
@@ -104,23 +107,36 @@ def recover_interrupted(root: Path) -> list[str]:
     return []
 
 
-def land(task: Task, progress: "Callable[[str], None]" = lambda text: None) -> "Landed":
+def land(
+    task: Task,
+    progress: "Callable[[str], None]" = lambda text: None,
+    message: str = "",
+    destination: "Destination | None" = None,
+) -> "Landed":
     """Waits its turn. A `RefusedError` has changed nothing in the checkout; it may have `cause` and `files`."""
     from sssf.core.api.live import refuse_if_agent
     from sssf.core.tasks import landing
 
     refuse_if_agent("land a task")
     with Tasks(Path(task.checkout)).locked(task) as current:
-        return landing.land(current, progress)
+        return landing.land(current, progress, message, destination)
 
 
-def _require_its_agent(task: Task, on_a_terminal: bool) -> None:
+def pull_request_command(landed: "Landed") -> list[str]:
+    """What opens one for a task that was pushed, from its checkout. Empty where GitHub's `gh` is not installed."""
+    if not (landed.destination and shutil.which("gh")):
+        return []
+    base = ["--base", landed.task.onto] if landed.task.onto else []
+    return ["gh", "pr", "create", "--head", landed.destination.branch, *base, "--title", landed.subject, "--body", ""]
+
+
+def _require_its_agent(task: Task) -> None:
     from sssf.core.base.system.process import cannot_run
     from sssf.core.config.steps import AgentStep
     from sssf.core.tasks import work
     from sssf.core.workflow.preflight import Cast
 
-    if task.program and on_a_terminal:
+    if task.program:
         if problem := cannot_run(task.program, Path(task.worktree)):
             raise UsageError(problem)
     else:
@@ -130,18 +146,14 @@ def _require_its_agent(task: Task, on_a_terminal: bool) -> None:
 
 def hand_back(task: Task, on_a_terminal: bool = True) -> "RunRequest":
     """Lay out the conflict of a task that has a `problem` in its worktree. Returns the run to start there."""
-    from sssf.core.base.protocol.requests import AgentChoice, Interactive, Workflow
-    from sssf.core.tasks import rebase
+    from sssf.core.tasks import handing_back, rebase
 
     with _recovered(task) as task:
         if task.conflicts:
             # Markers that nobody comes to resolve would leave the task worse than it was.
-            _require_its_agent(task, on_a_terminal)
+            _require_its_agent(task)
         prompt = rebase.prepare_hand_back(task)
-    if task.program and on_a_terminal:
-        choice = AgentChoice(name="" if task.writes else task.agent, writes=tuple(task.writes))
-        return Interactive(command=(task.program, prompt), cli=task.program, agent=choice, folder=task.worktree)
-    return Workflow(workflow="prompt", request=prompt, agent=task.agent, folder=task.worktree)
+    return handing_back.request_for(task, prompt, on_a_terminal)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,10 @@ class StoreError(SssfError):
     """Something that we keep is missing or damaged, or cannot be written."""
 
 
+class RunLostError(SssfError):
+    """A run whose agent had started cannot be followed to its end."""
+
+
 class BusyError(SssfError):
     """Another process holds this work tree."""
 

@@ -70,6 +70,21 @@ class RunContext:
         self.record.secrets = sorted(self.secrets.fingerprints)
         self.record.save(self.workspace.ledger, OPEN)
 
+    def announce(self) -> None:
+        """Tell the operator that the events which follow are this run's."""
+        record = self.record
+        title = record.title or (f"{record.workflow}: {record.request}" if record.steps else record.request)
+        started = events.RunStarted(
+            run_id=self.id,
+            title=self.secrets.hide_with_lookalikes(title),
+            steps=tuple(record.steps[record.step :]),
+            root=str(self.config.root),
+            config_file=str(self.config.path) if self.config.path else None,
+            store=str(self.workspace.store.folder),
+            records=str(self.workspace.trace_path.parent),
+        )
+        self.operator.notify(started)
+
     def name(self, title: str) -> None:
         self.record.title = title
         self._announce_title()

@@ -1,7 +1,8 @@
 """What an agent has yet to be told. Its hooks, or its next prompt, take it to the model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.policy.boundary import Boundary
@@ -81,7 +82,43 @@ class AgentNotes:
 
     def take(self) -> str:
         """All that is waiting, or nothing."""
-        return "\n\n".join(f"[sssf] {note}" for note in self._run.notes.pop(self._agent, []))
+        return as_text(list(_summed_up(self._run.notes.pop(self._agent, []))))
+
+    def take_some(self, room: int) -> list[str]:
+        """As many as fit in so many characters. The rest wait, as does the end of one that is too long by itself."""
+        waiting = list(_summed_up(self._run.notes.pop(self._agent, [])))
+        if waiting and len(waiting[0]) > room:
+            waiting[:1] = [f"{waiting[0][:room]} (continued in the next note)", f"(continued) {waiting[0][room:]}"]
+        taken = waiting[:1]
+        while len(taken) < len(waiting) and len(as_text(waiting[: len(taken) + 1])) <= room:
+            taken.append(waiting[len(taken)])
+        self.put_back(waiting[len(taken) :])
+        return taken
+
+    def put_back(self, notes: list[str]) -> None:
+        """These go before all that is waiting."""
+        if notes:
+            later = (note for note in self._run.notes.get(self._agent, []) if note not in notes)
+            self._run.notes[self._agent] = [*notes, *later]
+
+
+def as_text(notes: list[str]) -> str:
+    return "\n\n".join(f"[sssf] {note}" for note in notes)
+
+
+def _summed_up(notes: list[str]) -> Iterator[str]:
+    """Notes of one decision that follow each other become one."""
+
+    def frame_of(note: str) -> list[str]:
+        frames = (template.split("{}") for template in _DECISIONS.values())
+        return next(([head, tail] for head, tail in frames if note.startswith(head) and note.endswith(tail)), [])
+
+    for frame, alike in groupby(notes, frame_of):
+        if frame:
+            head, tail = frame
+            yield head + ", ".join(note.removeprefix(head).removesuffix(tail) for note in alike) + tail
+        else:
+            yield from alike
 
 
 def tell_when_resumed(ledger: Ledger, run: str, restored: Sequence[str]) -> None:

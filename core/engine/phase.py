@@ -97,7 +97,19 @@ class Phase:
 
     def attach(self, sidecar: Sidecar) -> None:
         """Have the loop serve this sidecar for the rest of the phase."""
-        self._sidecars.append(sidecar)
+        if sidecar not in self._sidecars:
+            self._sidecars.append(sidecar)
+
+    def announce(self) -> None:
+        """Tell the operator that the events which follow are this phase's."""
+        spec = self.spec
+        self.run.controls.begin_phase()
+        fenced = self.run.confinement.fences(spec)
+        self.notify(events.PhaseStarted(spec.name, spec.step, spec.boundary, spec.in_copy, spec.watching, fenced))
+
+    @property
+    def has_vanished(self) -> bool:
+        return self.spec.may_vanish and not self.run.config.root.exists()
 
     def attribute_to(self, calls: Sequence[OpenCall] | str) -> None:
         for guard in self.view.guards:
@@ -236,14 +248,16 @@ class Phase:
         listener: Listener | None = None,
         is_finished: Callable[[], bool] = never,
         due: Callable[[], DecisionDue | None] = lambda: None,
+        has_left: Callable[[], bool] = never,
     ) -> int | None:
         """Returns the exit status, with no process left; or None, if the phase was approved while a decision was `due`.
 
-        The tree is then still alive, for the next phase to follow. Call its `end` if there will be none.
+        It is also None once the command `has_left` this work tree. Its tree is then still alive, for the next
+        phase to follow. Call its `end` if there will be none.
         """
 
         def attend(ready: set[int]) -> bool:
-            return self._attend(ready, due()) is not None
+            return self.has_vanished or self._attend(ready, due()) is not None or has_left()
 
         try:
             self._remember(running.tree)
@@ -379,6 +393,10 @@ class Phase:
     def judge(self, ending: Ending) -> PhaseOutcome:
         """The run calls this once the body has ended, to scan, roll back if need be, and fill in the report."""
         report = self.report
+        if self.has_vanished:
+            report.status = Status.SUCCESS
+            self.run.trace.decide_open_paths(self.record.id, Outcome.REMOVED, Outcome.RESTORED)
+            return PhaseOutcome(Status.SUCCESS, credits_work=True)
         report.status = Status.FAIL
         self.before_verdict.close()
         if not self.view.is_scanned:

@@ -166,11 +166,7 @@ class Run(RunContext):
         phase = Phase(self, spec, record, guard, self._checkpointer)
         self._review.offer_in(phase)
         self.report.phases.append(phase.report)
-        self.controls.begin_phase()
-        fenced = self.confinement.fences(spec)
-        self.operator.notify(
-            events.PhaseStarted(spec.name, spec.step, spec.boundary, spec.in_copy, spec.watching, fenced)
-        )
+        phase.announce()
         return phase
 
     def _end(self, phase: Phase, ending: Ending, began: float) -> PhaseOutcome:
@@ -276,18 +272,7 @@ def conduct(
         )
         report = run.report
         record.title = config.title or record.title
-        title = record.title or (f"{record.workflow}: {record.request}" if record.steps else record.request)
-        operator.notify(
-            events.RunStarted(
-                run_id=run.id,
-                title=trace.secrets.hide_with_lookalikes(title),
-                steps=tuple(record.steps[record.step :]),
-                root=str(config.root),
-                config_file=str(config.path) if config.path else None,
-                store=str(workspace.store.folder),
-                records=str(workspace.trace_path.parent),
-            )
-        )
+        run.announce()
         if Path(sys.prefix).resolve().is_relative_to(config.root):
             operator.notify(Noticed(_INSTALLED_HERE, "warning"))
         try:

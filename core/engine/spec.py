@@ -30,6 +30,8 @@ class PhaseSpec:
     commits: bool = False
     # The last phase's agent is still alive, and what it has written since that verdict belongs to this phase.
     continues: bool = False
+    # Its work tree is one that the agent moved into. If the agent removes it again, there is nothing to judge.
+    may_vanish: bool = False
     # How its commands' variables differ from ours. None unsets one.
     env: Mapping[str, str | None] = field(default_factory=dict)
 

@@ -26,5 +26,5 @@ def terminal_hint(command: Sequence[str], status: int, output: bytes) -> str:
         return ""
     better = ["sssf", "exec", "--tty", "--", *command]
     if name in CLIS:
-        better = ["sssf", name, "--", *arguments] if arguments else ["sssf", name]
+        better = ["sssf", name, *arguments]
     return f"{name} seems to want a terminal. `{shlex.join(better)}` gives it one."

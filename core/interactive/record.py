@@ -22,15 +22,20 @@ class ConversationRecord:
         self._usage = SessionUsage(coding_agent)
         # The subagent of each call that is open, or nothing for the conversation's own.
         self._open: dict[str, str] = {}
+        self._logs: dict[str, CallLog] = {}
         hooks.on_event = self._hear
 
     def move_to(self, phase: Phase) -> None:
+        """The agent may come back to a phase, from another work tree."""
         self._phase = phase
-        self._calls = CallLog(phase, phase.report.agent)
+        if phase.record.id in self._logs:
+            self._calls = self._logs[phase.record.id]
+            return
+        self._calls = self._logs[phase.record.id] = CallLog(phase, phase.report.agent)
         # Only pi says what a request cost.
         phase.report.cost = 0 if self._coding_agent == "pi" else None
         phase.event("agent_start", phase.report.agent, {"model": "", "coding_agent": self._coding_agent})
-        phase.before_verdict.callback(self._close)
+        phase.before_verdict.callback(self._close, phase)
 
     def _hear(self, event: HookEvent, message: bytes) -> None:
         self._usage.follow(event.transcript)
@@ -66,8 +71,9 @@ class ConversationRecord:
                 phase.spend(used.total_tokens, used.total_cost)
                 phase.run.trace.note_model(phase.run.id, phase.record.id, self._usage.model)
 
-    def _close(self) -> None:
-        self._calls.end_all()
+    def _close(self, phase: Phase) -> None:
+        self._phase = phase
+        self._logs.pop(phase.record.id).end_all()
         self._open.clear()
         self._note_usage()
 

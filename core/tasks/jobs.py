@@ -8,9 +8,10 @@ from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, RefusedError, UsageError
 from sssf.core.base.protocol import events
+from sssf.core.base.protocol.activity import AgentActivity
 from sssf.core.base.protocol.events import Noticed, Operator
 from sssf.core.base.protocol.report import PhaseReport, RunReport
-from sssf.core.base.protocol.requests import Exec, Interactive, RunRequest, Workflow
+from sssf.core.base.protocol.requests import Exec, RunRequest, Workflow
 from sssf.core.base.system.git.user import WorkTree
 from sssf.core.config.loading import Config
 from sssf.core.engine.commit.committer import listed
@@ -36,11 +37,23 @@ class _TaskRecorder:
         self._config = config
         self._tasks = Tasks(Path(task.checkout))
         self._passed_checks: list[str] = []
+        self._is_first_run = not task.runs
+        # While its agent is in another work tree, the events are those of the run that follows it.
+        self._is_elsewhere = False
 
     def notify(self, event: events.Event) -> None:
         with suppress(*EXPECTED):
             if isinstance(event, events.RunStarted):
+                self._is_elsewhere = event.root != self._task.worktree
+            if self._is_elsewhere:
+                pass
+            elif isinstance(event, events.RunStarted):
                 self._started(event)
+            elif isinstance(event, events.RunNamed) and self._is_first_run and not self._task.is_titled:
+                self._task.title = event.title
+                self._task.save()
+            elif isinstance(event, AgentActivity) and self._task.program:
+                self._note_conversation(event.conversation)
             elif isinstance(event, events.PhaseStarted):
                 self._phase_started(event)
             elif isinstance(event, events.CheckEnded):
@@ -62,6 +75,11 @@ class _TaskRecorder:
         task.save()
         with Workspace(Path(task.checkout)) as checkout, closing(checkout.open_trace()) as trace:
             trace.started_from(event.run_id, checkout.checkout)
+
+    def _note_conversation(self, conversation: str) -> None:
+        if conversation and conversation != self._task.conversation:
+            self._task.conversation = conversation
+            self._task.save()
 
     def _phase_started(self, event: events.PhaseStarted) -> None:
         """The agent to hand the task back to is the last of the config's that could write."""
@@ -118,12 +136,15 @@ def in_new_worktree(request: RunRequest, root: Path, perform: Perform) -> Job:
         operator.notify(Noticed(f"Working on {task.branch}, in {task.worktree}"))
         task.fence = request.fence
         task.witness = request.witness
-        if isinstance(request, Workflow):
-            task.title = request.request
+        task.title = request.title or (request.request if isinstance(request, Workflow) else "")
+        task.is_titled = bool(request.title)
         if isinstance(request, Exec):
             task.writes = list(request.agent.writes)
-        if isinstance(request, Interactive):
+            task.may_commit = request.agent.may_commit
+            task.on_breach = request.agent.on_breach
             task.program = request.cli
+            task.command = list(request.command) if request.cli else []
+        task.folder = str(Path(request.folder).resolve().relative_to(root))
         config = replace(
             config, root=Path(task.worktree), checkout=root, fence=request.fence, witness=request.witness, run_id=run
         )
@@ -133,7 +154,7 @@ def in_new_worktree(request: RunRequest, root: Path, perform: Perform) -> Job:
             for notice in notices:
                 operator.notify(notice)
             task.save()
-            folder = task.worktree / Path(request.folder).resolve().relative_to(root)
+            folder = Path(task.worktree, task.folder)
             folder.mkdir(parents=True, exist_ok=True)
             return _perform(replace(request, folder=str(folder)), task, config, perform, recorder, controls)
         except BaseException as error:

@@ -43,8 +43,8 @@ def rebase(task: Task, tree: WorkTree, tip: str) -> None:
 def prepare_hand_back(task: Task) -> str:
     """Returns the prompt for the agent that is to mend a failed landing.
 
-    An agent may not rebase. So the branch is moved to where it must land, and the task's work is put on top of that
-    as uncommitted changes, with git's markers where they conflict.
+    The agent may be one that may not rebase. So the branch is moved to where it must land, and the task's work is put
+    on top of that as uncommitted changes, with git's markers where they conflict.
     """
     if not task.problem:
         raise RefusedError(f"task {task.id} has no failed landing to hand back. Try `sssf land {task.id}` first.")

@@ -71,11 +71,22 @@ class Task:
     tip: str = ""
     went_unsaved: bool = False
     closed: float = 0
+    # The remote's branch that it was last pushed as, and the commit.
+    pushed_as: str = ""
+    pushed: str = ""
 
     # The rest describes the latest run, for the board.
     title: str = ""
+    # Whether the title is from `--title`.
+    is_titled: bool = False
     agent: str = ""
     program: str = ""
+    # For an agent CLI: its command as it was typed, in which folder of the worktree, and its own id for the talk.
+    command: list[str] = field(default_factory=list)
+    folder: str = ""
+    conversation: str = ""
+    may_commit: bool | None = None
+    on_breach: str | None = None
     writes: list[str] = field(default_factory=list)
     fence: bool | None = None
     witness: bool | None = None
@@ -140,6 +151,13 @@ class Task:
 _FILE = JsonFile(Task, durable=True)
 
 
+def _worktrees_home() -> Path:
+    """A space in a path breaks Makefiles, and macOS has one in `Application Support`."""
+    usual = state_home() / "worktrees"
+    is_chosen = bool(os.environ.get("SSSF_STATE_DIR"))
+    return Path.home().resolve() / ".sssf-worktrees" if " " in str(usual) and not is_chosen else usual
+
+
 class Tasks:
     """The tasks of one repository. `root` is any of its work trees."""
 
@@ -147,7 +165,7 @@ class Tasks:
         self.root = root
         shared = places.repository_folder(root)
         self._folder = shared / "tasks"
-        self.worktrees = state_home() / "worktrees" / shared.name
+        self.worktrees = _worktrees_home() / shared.name
 
     def all(self) -> list[Task]:
         """Oldest first. One whose file is damaged is passed over; its worktree and branch are still git's."""
@@ -175,7 +193,7 @@ class Tasks:
         """Where a run belongs: in its own task if it is resumed or joined, or else in the one that we stand in."""
         if run and (task := self.of_run(run)):
             return task
-        if not self.root.is_relative_to(self.worktrees.parent):
+        if not any(map(self.root.is_relative_to, (self.worktrees.parent, state_home() / "worktrees"))):
             return None
         return next((task for task in self.open() if task.worktree == str(self.root)), None)
 

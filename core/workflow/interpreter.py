@@ -21,7 +21,7 @@ from sssf.core.workflow.authoring import PhaseOptions, Run
 from sssf.core.workflow.calls import PhaseError
 from sssf.core.workflow.performer import Performer
 from sssf.core.workflow.preflight import Cast
-from sssf.core.workflow.records import new_record, unfinished_record
+from sssf.core.workflow.records import conversations_of, new_record, unfinished_record
 from sssf.core.workflow.script.jobs import file_job
 from sssf.core.workflow.steps.context import Staging, StepContext
 
@@ -39,6 +39,8 @@ def run_job(config: Config, staging: Staging, asked: Workflow) -> Job:
     record.agent = asked.agent
     record.base = asked.base
     record.model = asked.model
+    if asked.goes_on_from:
+        record.conversations = conversations_of(config, asked.goes_on_from)
     if isinstance(steps, str):
         file = config.place(steps)
         top = config.place(".")

@@ -6,7 +6,7 @@ from sssf.core.base.errors import UsageError
 from sssf.core.config.loading import Config
 from sssf.core.engine.run import run_id_from
 from sssf.core.engine.workspace import Workspace
-from sssf.core.store.state.documents import RunRecord
+from sssf.core.store.state.documents import Conversation, RunRecord
 from sssf.core.workflow.missing_work import refuse_if_missing
 
 
@@ -28,6 +28,12 @@ def new_record(config: Config, name: str, request: str, run_id: str) -> RunRecor
         provisional=[],
         checked=False,
     )
+
+
+def conversations_of(config: Config, run_id: str) -> dict[str, Conversation]:
+    with Workspace(config.root) as workspace:
+        record = RunRecord.load(workspace.ledger, run_id)
+    return record.conversations if record else {}
 
 
 def unfinished_record(config: Config, run_id: str) -> RunRecord:

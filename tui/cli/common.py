@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 from sssf.core.base.errors import EXPECTED, BusyError, UsageError
+from sssf.core.base.protocol.requests import AgentChoice, Exec, RunRequest, Workflow
 from sssf.core.base.text import visible
 from sssf.tui import console
 from sssf.tui.signals import SIGNALS as SIGNALS
 
 if TYPE_CHECKING:
     from sssf.core.base.protocol.events import Noticed
-    from sssf.core.base.protocol.requests import RunRequest
     from sssf.core.config.loading import Config
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -118,7 +118,32 @@ def config_path(file: Path | None) -> str | None:
     return str(file.absolute()) if file else None
 
 
-def launch(request: "RunRequest", headless: bool, as_json: bool, detach: bool = False) -> NoReturn:
+def exec_request(
+    command: tuple[str, ...],
+    *,
+    agent: str,
+    writes: tuple[str, ...],
+    may_commit: bool | None,
+    timeout: float | None,
+    outbox: bool,
+    on_breach: str | None,
+    title: str,
+    config_file: Path | None,
+    **place: Any,
+) -> Exec:
+    """From the flags of `exec`. Those in `place` have the request's own names."""
+    choice = AgentChoice(
+        name=agent,
+        writes=writes,
+        may_commit=may_commit,
+        timeout_seconds=timeout,
+        outbox=outbox or None,
+        on_breach=on_breach,
+    )
+    return Exec(command=command, agent=choice, title=title.strip(), config_file=config_path(config_file), **place)
+
+
+def launch(request: RunRequest, headless: bool, as_json: bool, detach: bool = False) -> NoReturn:
     """Start a run, and exit with its status."""
     sys.exit(_detach(request, headless, as_json) if detach else perform(request, headless, as_json))
 
@@ -130,7 +155,7 @@ def _tell(notice: "Noticed") -> None:
         console.say(visible(f"sssf: warning: {notice.text}"), err=True, colour="yellow")
 
 
-def _detach(request: "RunRequest", headless: bool, as_json: bool) -> int:
+def _detach(request: RunRequest, headless: bool, as_json: bool) -> int:
     from sssf.core.api.runs import start_detached
 
     # With `$(sssf run --detach ...)` stdout is a pipe, and there is still a person at the terminal.
@@ -143,10 +168,10 @@ def _detach(request: "RunRequest", headless: bool, as_json: bool) -> int:
     return 0
 
 
-def perform(request: "RunRequest", headless: bool, as_json: bool, hint: str = "", tied: bool = False) -> int:
+def perform(request: RunRequest, headless: bool, as_json: bool, hint: str = "", tied: bool = False) -> int:
     """A `tied` run cannot be detached from: it ends with the app."""
     if headless or as_json or not has_terminal():
-        return _perform_here(request, as_json)
+        return perform_here(request, as_json)
     from sssf.core.api.host.handle import RunHandle
 
     # The run's process starts while this one loads the app.
@@ -161,10 +186,9 @@ def perform(request: "RunRequest", headless: bool, as_json: bool, hint: str = ""
         return perform(replace(request, worktree=True), headless, as_json)
 
 
-def _wants_a_worktree(request: "RunRequest") -> bool:
+def _wants_a_worktree(request: RunRequest) -> bool:
     """For a run that cannot share the work tree with those that are there."""
     from sssf.core.api import live
-    from sssf.core.base.protocol.requests import Exec, Workflow
 
     if not (isinstance(request, Exec | Workflow) and os.isatty(0) and (present := live.runs_at(root()))):
         return False
@@ -172,7 +196,7 @@ def _wants_a_worktree(request: "RunRequest") -> bool:
     return click.confirm(f"{problem} Start in a worktree of its own?", default=True, err=True)
 
 
-def _perform_here(request: "RunRequest", as_json: bool) -> int:
+def perform_here(request: RunRequest, as_json: bool, is_quiet: bool = False) -> int:
     from sssf.core.api.runs import Foreground
     from sssf.tui.headless import Headless
     from sssf.tui.spool import Spool
@@ -185,7 +209,7 @@ def _perform_here(request: "RunRequest", as_json: bool) -> int:
     signal.signal(signal.SIGTSTP, lambda number, frame: run.suspend())
     spool = Spool(run.controls.hold_output)
     try:
-        report = run.perform(request, Headless(as_json, spool.put))
+        report = run.perform(request, Headless(as_json, spool.put, is_quiet))
         if as_json:
             spool.put(console.STDOUT, json.dumps(report.json()).encode() + b"\n")
     finally:

@@ -1,27 +1,16 @@
-"""`sssf claude`, `sssf codex` and `sssf pi`, which are `sssf exec --tty` with that CLI's hooks."""
+"""Starting a program on a terminal of ours, beside the live diff."""
 
 import sys
 from typing import NoReturn
 
-import click
-
 from sssf.core.base.errors import UsageError
-from sssf.core.base.protocol.requests import CLIS, Exec, Interactive
+from sssf.core.base.protocol.requests import Exec, Interactive
 from sssf.tui import console
 from sssf.tui.cli import common
 
-_TITLES = {"claude": "Claude Code", "codex": "Codex", "pi": "pi"}
-_HELP = """Talk to {title} as you always do, with the live diff beside it.
 
-\b
-    sssf {cli} --writes src/ -- ITS ARGUMENTS
-
-Ctrl+\\ moves the keyboard between {title} and the review.
-"""
-
-
-def launch(plain: Exec, cli: str, headless: bool, as_json: bool, detach: bool) -> NoReturn:
-    request = Interactive(**vars(plain), cli=cli, awaits_viewer=not detach)
+def launch(plain: Exec, headless: bool, as_json: bool, detach: bool) -> NoReturn:
+    request = Interactive(**vars(plain), awaits_viewer=not detach)
     if detach:
         common.launch(request, headless, as_json, detach)
     if headless or not common.has_terminal():
@@ -43,26 +32,6 @@ def _perform_and_print(request: Interactive) -> int:
     report = handle.state.report
     console.say_json(report.json() if report else {"run_id": handle.state.run_id})
     return status
-
-
-def commands_like(exec_command: click.Command) -> list[click.Command]:
-    return [_command_for(cli, exec_command) for cli in CLIS]
-
-
-def _command_for(cli: str, exec_command: click.Command) -> click.Command:
-    @click.pass_context
-    def talk(context: click.Context, /, its_arguments: tuple[str, ...], **flags: object) -> None:
-        context.invoke(exec_command, command=(cli, *its_arguments), tty=True, cli=cli, **flags)
-
-    options = [param for param in exec_command.params if param.name not in ("tty", "command")]
-    return type(exec_command)(
-        cli,
-        callback=talk,
-        params=[*options, click.Argument(["its_arguments"], nargs=-1, type=click.UNPROCESSED)],
-        help=_HELP.format(cli=cli, title=_TITLES[cli]),
-        # So that `--continue` and the like need no `--` before them.
-        context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True},
-    )
 
 
 def play_demo(scene: str, headless: bool, as_json: bool) -> int:

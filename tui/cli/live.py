@@ -40,9 +40,10 @@ def _find(typed: str) -> "tuple[LiveRun | None, str]":
         # One that is still taking its snapshot is not in the history yet.
         run = next((each for each in reversed(live.runs_at(root)) if not each.card.phase), None)
     if run:
-        return run, run.card.run_id
+        return run, typed if typed == run.card.first_run_id else run.card.run_id
     run_id = common.full_run_id(typed)
-    return next((run for run in live.live_runs(root) if run.card.run_id == run_id), None), run_id
+    runs = (run for run in live.live_runs(root) if run_id in (run.card.run_id, run.card.first_run_id))
+    return next(runs, None), run_id
 
 
 def _marks(run: "LiveRun") -> str:

@@ -1,11 +1,12 @@
 """Commands that run something under supervision."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from sssf.core.base.protocol.requests import CLIS, AgentChoice, Exec, Rehearse, Resume, Watch, Workflow
-from sssf.tui.cli import common, interactive
+from sssf.core.base.protocol.requests import AgentChoice, Rehearse, Resume, Watch, Workflow
+from sssf.tui.cli import agents, common, interactive
 from sssf.tui.cli.worktrees import worktree_options
 
 _may_commit_option = click.option(
@@ -17,7 +18,7 @@ class _TakesACommand(click.Command):
     """Everything after `--` is the command, and `--writes a b --` means two patterns."""
 
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
-        end = len(args) if self.name in ("watch", *CLIS) else 0
+        end = len(args) if self.name == "watch" else 0
         if "--" in args:
             end = args.index("--")
         spelled: list[str] = []
@@ -43,24 +44,7 @@ class _TakesACommand(click.Command):
 @common.run_options
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def exec_command(
-    agent: str,
-    writes: tuple[str, ...],
-    tty: bool,
-    may_commit: bool | None,
-    timeout: float | None,
-    outbox: bool,
-    on_breach: str | None,
-    title: str,
-    worktree: bool,
-    with_changes: bool,
-    fence: bool | None,
-    witness: bool | None,
-    detach: bool,
-    config_file: Path | None,
-    as_json: bool,
-    headless: bool,
-    command: tuple[str, ...],
-    cli: str = "",
+    command: tuple[str, ...], tty: bool, detach: bool, as_json: bool, headless: bool, **flags: Any
 ) -> None:
     """Supervise any command as one phase.
 
@@ -69,26 +53,9 @@ def exec_command(
 
     Patterns start at the repository's root. --writes '' makes the command read-only.
     """
-    choice = AgentChoice(
-        name=agent,
-        writes=writes,
-        may_commit=may_commit,
-        timeout_seconds=timeout,
-        outbox=outbox or None,
-        on_breach=on_breach,
-    )
-    request = Exec(
-        command=command,
-        agent=choice,
-        title=title.strip(),
-        worktree=worktree,
-        with_changes=with_changes,
-        fence=fence,
-        witness=witness,
-        config_file=common.config_path(config_file),
-    )
+    request = common.exec_request(command, **flags)
     if tty:
-        interactive.launch(request, cli, headless, as_json, detach)
+        interactive.launch(request, headless, as_json, detach)
     common.launch(request, headless, as_json, detach)
 
 
@@ -215,4 +182,4 @@ def demo(scene: str, headless: bool, as_json: bool) -> None:
     raise SystemExit(interactive.play_demo(scene, headless, as_json))
 
 
-COMMANDS = (exec_command, run, resume, watch, rehearse, demo, *interactive.commands_like(exec_command))
+COMMANDS = (exec_command, run, resume, watch, rehearse, demo, *agents.commands_like(exec_command))

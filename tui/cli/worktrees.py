@@ -1,5 +1,8 @@
 """Commands for tasks that work in worktrees of their own."""
 
+import os
+import shlex
+import subprocess
 import sys
 
 import click
@@ -30,20 +33,25 @@ def _show(title: str, lines: list[str]) -> None:
 
 @click.command()
 @run_argument
+@click.option("--message", "-m", default="", metavar="TEXT", help="The commit's message. The default is the title.")
+@click.option("--push", is_flag=True, help="Push it as a branch named for its title, and leave yours alone.")
 @common.yes_option
 @common.json_option
-def land(run_id: str, yes: bool, as_json: bool) -> None:
-    """Bring a task's work onto the branch that it came from, and clear its worktree away."""
+def land(run_id: str, message: str, push: bool, yes: bool, as_json: bool) -> None:
+    """Bring a task's work onto your branch, or push it.
+
+    It is committed, rebased and checked first, and its worktree is cleared away afterwards.
+    """
     from sssf.core.api import worktrees
 
     root = common.root()
     task = worktrees.find(root, run_id)
     try:
-        plan = worktrees.land_plan(task)
-        _show(f"Land {task.id} on {plan.onto}:", plan.lines)
+        plan = worktrees.land_plan(task, message.strip(), push)
+        _show(f"Push {task.id}:" if push else f"Land {task.id} on {plan.onto}:", plan.lines)
         if not common.confirm("Go ahead?", yes):
             sys.exit(1)
-        landed = worktrees.land(task, _tell)
+        landed = worktrees.land(task, _tell, message.strip(), plan.destination)
     except RefusedError as refusal:
         cause = getattr(refusal, "cause", None)
         if as_json:
@@ -58,7 +66,12 @@ def land(run_id: str, yes: bool, as_json: bool) -> None:
         console.say(f"sssf: warning: {landed.warning}", err=True, colour="yellow")
     if as_json:
         about = {"status": "success", "commit": landed.commit or None, "files": list(map(storable, landed.paths))}
-        console.say_json(worktrees.task_json(task) | about)
+        pushed = {"pushed": str(landed.destination)} if landed.destination else {}
+        console.say_json(worktrees.task_json(task) | about | pushed)
+    elif landed.destination:
+        console.say(
+            f"Pushed {count(len(landed.paths), 'file')} to {landed.destination}. `sssf reopen {task.id}` goes on."
+        )
     elif landed.commit:
         there = "" if landed.where == str(root) else f" in {landed.where}"
         changed = count(len(landed.paths), "file")
@@ -67,6 +80,14 @@ def land(run_id: str, yes: bool, as_json: bool) -> None:
         console.say(f"{plan.onto} has all of its work already. Its worktree was cleared away.")
     if task.saved.exists():
         _tell(f"Its ignored files were saved in {task.saved}")
+    if command := worktrees.pull_request_command(landed):
+        _offer_pull_request(command, task.checkout, can_ask=os.isatty(0) and not (yes or as_json))
+
+
+def _offer_pull_request(command: list[str], checkout: str, can_ask: bool) -> None:
+    has_agreed = can_ask and click.confirm("Open a pull request?", default=True, err=True)
+    if not has_agreed or subprocess.call(command, cwd=checkout):
+        _tell(visible(f"This opens a pull request: {shlex.join(command)}"))
 
 
 @click.command("hand-back")

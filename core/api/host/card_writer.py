@@ -77,4 +77,5 @@ class CardWriter:
             losses=sum(change.is_open_loss for change in changes),
             cost=sum(phase.cost for phase in state.phases),
             started=self._started,
+            first_run_id=state.first_run_id,
         )

@@ -37,6 +37,8 @@ class Card:
     losses: int = 0
     cost: float = 0
     started: float = 0
+    # The run that it was before it followed its agent into another work tree.
+    first_run_id: str = ""
 
     @property
     def socket(self) -> Path:

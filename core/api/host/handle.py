@@ -178,7 +178,9 @@ class RunHandle:
 
     @property
     def store(self) -> Store:
-        if not self._store:
+        if not self._store or self._store.folder != Path(self.state.store):
+            if self._store:
+                self._store.close()
             self._store = Store(Path(self.state.store))
         return self._store
 

@@ -43,7 +43,7 @@ class Host:
         if isinstance(event, events.RunEnded):
             return
         self._log.add(event)
-        if isinstance(event, events.RunStarted):
+        if isinstance(event, events.RunStarted) and not self._records:
             self._records = Path(event.records)
             endings.forget(self._records, event.run_id)
             self._register()

@@ -80,7 +80,7 @@ def _job(request: RunRequest, config: Config, operator: Operator) -> Job:
     """Each kind's code is imported only when it is wanted, for the sake of start-up time."""
     folder = Path(request.folder)
     match request:
-        case requests.Interactive():
+        case requests.Exec() if request.cli or isinstance(request, requests.Interactive):
             from sssf.core.interactive.run import interactive_job
 
             agent = chosen_agent(config, request.agent, operator)

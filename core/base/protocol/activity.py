@@ -21,3 +21,5 @@ class AgentActivity(Event):
     hooks_live: bool = False
     turn: Turn = Turn.IDLE
     turns: int = 0
+    # The CLI's own id for it, once it has had a prompt.
+    conversation: str = ""

@@ -72,6 +72,8 @@ class PhaseReport:
     reason: str = ""
     # Why a person must look at the result, if one must.
     needs_person: str = ""
+    # An agent CLI's own exit status, where the run stands in for that CLI.
+    program_status: int = 0
 
     @property
     def failed_by_breach(self) -> bool:
@@ -121,16 +123,20 @@ class RunReport:
     # The same, where the run was ended between two phases.
     needs_person: str = ""
     title: str = ""
+    # The runs that followed its agent into other work trees.
+    followed: "list[RunReport]" = field(default_factory=list)
 
     @property
     def exit_status(self) -> int:
         if self.signal:
             return 128 + self.signal
-        if self.status is Status.SUCCESS:
-            return 0
-        if self.phases and self.phases[-1].failed_by_breach:
+        reports = [each for each in (self, *self.followed) if each.status is not Status.SUCCESS]
+        last_phases = [phase for each in reports for phase in each.phases[-1:]]
+        if any(phase.failed_by_breach for phase in last_phases):
             return 3
-        return 4 if self.needs_person or (self.phases and self.phases[-1].needs_person) else 1
+        if any(each.needs_person for each in reports) or any(phase.needs_person for phase in last_phases):
+            return 4
+        return max((phase.program_status for phase in last_phases), default=0) or int(bool(reports))
 
     def json(self) -> dict[str, Any]:
         report = {
@@ -144,6 +150,8 @@ class RunReport:
         }
         if self.needs_person:
             report["needs_person"] = storable(self.needs_person)
+        if self.followed:
+            report["followed"] = [each.json() for each in self.followed]
         if self.proposal:
             report["proposal"] = self.proposal
         if self.worktree:

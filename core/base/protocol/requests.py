@@ -36,7 +36,10 @@ class AgentChoice:
 
 @dataclass(frozen=True, kw_only=True)
 class Exec(RunRequest):
+    """`cli` says whose hooks to add, if the command is an agent CLI."""
+
     command: tuple[str, ...]
+    cli: str = ""
     agent: AgentChoice = AgentChoice()
 
 
@@ -46,9 +49,8 @@ CLIS = {"claude": "claude_code", "codex": "codex", "pi": "pi"}
 
 @dataclass(frozen=True, kw_only=True)
 class Interactive(Exec):
-    """`cli` says whose hooks to add. With `awaits_viewer`, the program starts once the terminal's size is known."""
+    """With `awaits_viewer`, the program starts once the terminal's size is known."""
 
-    cli: str = ""
     awaits_viewer: bool = True
 
 
@@ -65,6 +67,8 @@ class Workflow(RunRequest):
     run_id: str = ""
     base: str = ""
     model: str = ""
+    # A run of the same work tree, whose agents' conversations this one takes up.
+    goes_on_from: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,6 +26,7 @@ class PhaseState:
     ran_before: float = 0
     cost: float = 0
     report: PhaseReport | None = None
+    run_id: str = ""
 
     @property
     def seconds(self) -> float:
@@ -43,7 +44,10 @@ class PhaseState:
 
 @dataclass
 class RunState:
+    """While an agent is in another work tree, this is the run that follows it there, and `first_run_id` its own."""
+
     run_id: str = ""
+    first_run_id: str = ""
     title: str = ""
     steps: tuple[str, ...] = ()
     root: str = ""
@@ -89,7 +93,7 @@ class RunState:
 
     @property
     def earlier_changes(self) -> list[list[Change]]:
-        return [phase.report.changes for phase in self.phases[:-1] if phase.report]
+        return [phase.report.changes for phase in self.phases[:-1] if phase.report and phase.run_id == self.run_id]
 
     @property
     def needs(self) -> str:
@@ -119,6 +123,7 @@ class RunState:
         match event:
             case events.RunStarted():
                 self.run_id = event.run_id
+                self.first_run_id = self.first_run_id or event.run_id
                 self.title = event.title
                 self.steps = event.steps
                 self.root = event.root
@@ -157,7 +162,7 @@ class RunState:
                 self.snapshot = None
 
     def _start_phase(self, event: PhaseStarted, at: float) -> None:
-        self.phases.append(PhaseState(event, running_since=at))
+        self.phases.append(PhaseState(event, running_since=at, run_id=self.run_id))
         self.state = State.WORKING
         self.snapshot = None
         self.due = None

@@ -181,9 +181,13 @@ def _signal(processes: set[psutil.Process], number: int) -> None:
 
 
 class Terminal(NamedTuple):
-    """The program's end of a pseudo-terminal. Whoever made it keeps and reads the other end."""
+    """The program's end of a pseudo-terminal. Whoever made it keeps and reads the other end.
+
+    `piped` is a descriptor for the program's standard input, in place of the terminal.
+    """
 
     descriptor: int
+    piped: int | None = None
 
 
 def cannot_run(program: str, folder: Path) -> str | None:
@@ -243,7 +247,8 @@ class RunningCommand:
         self.report, report_end = os.pipe()
         lifeline_end, self._lifeline = os.pipe()
         if isinstance(stdin, Terminal):
-            source = sink = stdin.descriptor
+            sink = stdin.descriptor
+            source = sink if stdin.piped is None else stdin.piped
         else:
             source = subprocess.PIPE if isinstance(stdin, bytes) else stdin
             sink = subprocess.PIPE

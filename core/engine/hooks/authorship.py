@@ -44,7 +44,8 @@ class HookAuthorship:
             self._was_calling = turns.is_calling
             evidence.note_calls(turns.is_calling)
         is_writing = bool(turns.writers) or (turns.is_open and not self._kit.reports_calls_first)
-        if running.is_witnessed:
+        # The witness hears only of the work tree in which the agent was started.
+        if running.is_witnessed and not phase.spec.may_vanish:
             if is_live and not is_writing:
                 phase.doubt(Cause.HANDED_OVER, "")
             return

@@ -6,6 +6,7 @@ Hooks fail open, and the agent can reach their socket. So no verdict rests on th
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -20,18 +21,23 @@ from sssf.core.engine.hooks.authorship import HookAuthorship
 from sssf.core.engine.hooks.calls import PlacedCall
 from sssf.core.engine.hooks.socket import LONGEST_MESSAGE, HookSocket
 from sssf.core.engine.hooks.turns import Turns
+from sssf.core.engine.hooks.whereabouts import Whereabouts
 from sssf.core.engine.live import blocked_edits
+from sssf.core.engine.notes import as_text
 from sssf.core.engine.phase import Phase
 from sssf.core.guard.authors.attribution import NO_OTHER_CALL, OpenCall
 from sssf.core.store.state.checkpoints import Moment
 
 _TRANSCRIPT_EVERY = 0.3
+# In characters. Claude Code passes on only a preview of over 10,000, and Codex cuts at 2,500 tokens.
+_LONGEST_ANSWER = 6000
 
 
 class Hooks:
     """For one launch of a CLI. Start it with `argv(...)` and `env`, and close this when it has ended.
 
     `introduction` is told to the model before its first request, and again when its conversation starts afresh.
+    With `whereabouts`, a hook from another work tree sets `moved_to`, and all hooks then wait for `move_to`.
     """
 
     def __init__(
@@ -42,7 +48,16 @@ class Hooks:
         interactive: bool = False,
         block_edits: bool = False,
         introduction: str = "",
+        whereabouts: Whereabouts | None = None,
+        on_prompt: Callable[[str], None] = lambda prompt: None,
     ) -> None:
+        self._whereabouts = whereabouts
+        self._on_prompt = on_prompt
+        self.moved_to: Path | None = None
+        self._not_followed: set[Path] = set()
+        self._conversation = ""
+        # Notes that went with a prompt, which the person may yet take back before a request has carried them.
+        self._notes_in_doubt: list[str] = []
         self._socket = HookSocket(Path(phase.real.snapshotter.root), self._answer)
         self._kit = KITS[coding_agent](self._socket.folder, interactive)
         self._turns = Turns(self._kit.omits_failed_edits)
@@ -65,9 +80,22 @@ class Hooks:
     def move_to(self, phase: Phase) -> None:
         """Follow an agent that stays alive into the next phase."""
         self._phase = phase
+        self.moved_to = None
         phase.attach(self)
         phase.notify(self.activity)
         phase.attribute_to(self._writers)
+
+    def stay(self) -> None:
+        """The work tree that the agent has moved to cannot be followed."""
+        self._not_followed.add(self.moved_to or Path())
+
+    def do_without_refused_flag(self, output: str) -> str:
+        """After a start that failed. Returns the flag of ours that this output blames; `argv` then leaves it out."""
+        kit = self._kit
+        if self.is_live or kit.is_flag_refused or not kit.refusable_flag or kit.refusable_flag not in output:
+            return ""
+        kit.is_flag_refused = True
+        return kit.refusable_flag
 
     def __enter__(self) -> Self:
         return self
@@ -75,7 +103,7 @@ class Hooks:
     def __exit__(self, *failure: object) -> None:
         self._is_closed = True
         self._socket.close()
-        self._phase.notify(AgentActivity(self.is_live, Turn.IDLE, self.turns))
+        self._phase.notify(replace(self.activity, turn=Turn.IDLE))
 
     @property
     def folder(self) -> Path:
@@ -109,7 +137,7 @@ class Hooks:
         self._authorship.may_be_prompted |= kind is KeyKind.SUBMIT
         if self.activity.turn is Turn.PERMISSION and kind is not KeyKind.MOVE:
             # They have answered the CLI's question. No hook says so until the call has ended.
-            self._turns.is_asking = False
+            self._turns.asking.clear()
             self._announce(self._turns.state, self.is_live)
         elif self.is_live and (kind is KeyKind.SUBMIT or not self.in_turn):
             self._authorship.note_key(self._phase, pressed)
@@ -119,29 +147,41 @@ class Hooks:
 
     def due(self) -> float | None:
         times = [self._transcript_due if self._transcript else None, self._authorship.due]
+        if self._socket.has_held and not self.moved_to:
+            times.append(0)
         return None if self._is_closed else min((each for each in times if each is not None), default=None)
 
     def attend(self, ready: set[int]) -> None:
         if self._is_closed:
             return
+        if not self.moved_to:
+            self._socket.answer_held()
         self._socket.attend(ready)
         if self._transcript and time.monotonic() >= self._transcript_due:
             self._transcript_due = time.monotonic() + _TRANSCRIPT_EVERY
             if self._kit.has_turn_ended(self._transcript, self._turn_id):
+                self._take_back_notes()
                 self._end_turn(None)
                 self._announce(self._turns.state)
         # For a call that has ended this waits until its hook is answered, so the model's next request hides the cost.
         self._attribute()
 
-    def _answer(self, message: bytes) -> bytes:
+    def _answer(self, message: bytes) -> bytes | None:
         if len(message) > LONGEST_MESSAGE:
             return self._answer_unread(message)
         if not (event := HookEvent.parse(message)):
             return b""
+        self.moved_to = self.moved_to or self._other_work_tree(event)
+        if self.moved_to:
+            return None
         self.on_event(event, message)
         refusal = ""
-        if event.kind is not HookKind.OTHER:
-            self._turns.is_asking = event.kind is HookKind.ASKING
+        if event.kind is HookKind.ASKING:
+            self._turns.asking.add(event.subagent)
+        elif event.kind is not HookKind.OTHER:
+            self._turns.asking.discard(event.subagent)
+        if not event.subagent and (event.kind is HookKind.BEFORE_CALL or event.name == "Stop"):
+            self._note_reply(event)
         match event.kind:
             case HookKind.FRESH_START:
                 self._is_introduced = False
@@ -157,13 +197,37 @@ class Hooks:
             case HookKind.TURN_ENDED if not event.subagent:
                 # The model has made requests that no note could reach, so its reply may claim what is gone.
                 has_missed_notes = event.name == "Stop" and self._kit.polls_without_hooks and self._turns.writers
-                if has_missed_notes and (notes := self._take_notes()):
+                if has_missed_notes and (notes := self._take_notes(event)):
                     return keep_going(notes)
                 self._end_turn(event.tasks)
         self._announce(self._turns.state)
         # What a subagent is told never reaches the conversation that started it.
         can_tell = event.kind in self._kit.carries_notes and not event.subagent
-        return event.answer(refusal, self._take_notes() if can_tell else "")
+        return event.answer(refusal, self._take_notes(event) if can_tell else "")
+
+    def _other_work_tree(self, event: HookEvent) -> Path | None:
+        if not self._whereabouts or event.subagent or not event.folder or event.kind not in self._kit.says_where:
+            return None
+        whereabouts = self._whereabouts
+        there = whereabouts.home if self._kit.leaves_its_worktree(event) else whereabouts.work_tree_of(event.folder)
+        if not there and not self._not_followed.intersection((Path(event.folder), *Path(event.folder).parents)):
+            self._not_followed.add(Path(event.folder))
+            self._phase.warn(
+                f"the agent has moved to {event.folder}, outside this repository, where it has no boundary"
+            )
+        return None if there == self._phase.run.config.root or there in self._not_followed else there
+
+    def _note_reply(self, event: HookEvent) -> None:
+        """The model has answered a request, which may be in a turn that no prompt's hook began."""
+        self._notes_in_doubt = []
+        self._conversation = event.conversation or self._conversation
+        if event.kind is HookKind.BEFORE_CALL and not self._transcript:
+            self._follow_transcript(event)
+
+    def _follow_transcript(self, event: HookEvent) -> None:
+        if self._kit.interactive:
+            self._turn_id = event.turn_id
+            self._transcript = Transcript(event.transcript) if event.transcript else None
 
     def _answer_unread(self, part: bytes) -> bytes:
         """A call that is too long to read may be an edit outside the boundary, so `block_edits` refuses it."""
@@ -177,16 +241,17 @@ class Hooks:
         return b""
 
     def _begin_turn(self, event: HookEvent) -> None:
+        self._take_back_notes()
         self._turns.begin(event.text)
         self._is_introduced |= self._introduction in event.text
         self._announce(Turn.WORKING)
         is_typed = not event.text.startswith("<task-notification>")
         self._prompt = storable(" ".join(event.text[:1000].split())) if is_typed else "a background task ended"
         self._phase.checkpoint(Moment.PROMPT, self._prompt)
-        if self._kit.interactive:
-            self._turn_id = event.turn_id
-            self._transcript = Transcript(event.transcript) if event.transcript else None
-            if is_typed:
+        self._follow_transcript(event)
+        if is_typed:
+            self._on_prompt(event.text)
+            if self._kit.interactive:
                 self._phase.note_prompt(event.text)
                 self._phase.begin_round()
 
@@ -204,7 +269,7 @@ class Hooks:
         phase = self._phase
         call = PlacedCall(event.call, phase.guard, phase.run.confinement, event.folder)
         can_block = self._block_edits and not event.has_begun
-        if can_block and (rows := blocked_edits.blocked_by(phase.view, call.places, call.label)):
+        if can_block and (rows := blocked_edits.blocked_by(phase.view, self._as_if_here(call.places), call.label)):
             self.refused_calls.add(event.call.id)
             phase.view.block(rows)
             for row in rows:
@@ -219,6 +284,14 @@ class Hooks:
             phase.checkpoint(Moment.TOOL, call.label)
         self._attribute()
         return ""
+
+    def _as_if_here(self, places: list[Path]) -> list[Path]:
+        """The boundary holds for an edit in any of the repository's work trees, such as a subagent's own."""
+        if not self._whereabouts:
+            return places
+        root = self._phase.run.config.root
+        tops = (self._whereabouts.work_tree_of(str(place.parent)) for place in places)
+        return [root / place.relative_to(top) if top else place for place, top in zip(places, tops, strict=True)]
 
     def _explain_fence(self, result: bytes) -> None:
         """The fence reads a headless agent's output by itself, but not a terminal's."""
@@ -242,12 +315,20 @@ class Hooks:
 
     def _announce(self, turn: Turn, is_live: bool = True) -> None:
         earlier = self.activity
-        self.activity = AgentActivity(is_live, turn, self._turns.count)
+        self.activity = AgentActivity(is_live, turn, self._turns.count, self._conversation)
         if self.activity != earlier:
             self._phase.notify(self.activity)
 
-    def _take_notes(self) -> str:
+    def _take_notes(self, event: HookEvent) -> str:
         self._phase.hear_witness()
-        introduction = f"[sssf] {self._introduction}" if self._introduction and not self._is_introduced else ""
+        if self._introduction and not self._is_introduced:
+            self._phase.notes.put_back([self._introduction])
         self._is_introduced = True
-        return storable("\n\n".join(filter(None, (introduction, self._phase.notes.take()))))
+        notes = self._phase.notes.take_some(_LONGEST_ANSWER)
+        if event.kind is HookKind.PROMPT and self._kit.interactive:
+            self._notes_in_doubt = notes
+        return storable(as_text(notes))
+
+    def _take_back_notes(self) -> None:
+        self._phase.notes.put_back(self._notes_in_doubt)
+        self._notes_in_doubt = []

@@ -22,8 +22,11 @@ _LONGEST_TEMP_FOLDER = 70
 class HookSocket:
     """No client can hold up the engine: nothing here waits."""
 
-    def __init__(self, work_tree: Path, answer: Callable[[bytes], bytes]) -> None:
-        """`answer` is given only the start of a message that is over the limit, enough to tell that it is."""
+    def __init__(self, work_tree: Path, answer: Callable[[bytes], bytes | None]) -> None:
+        """`answer` is given only the start of a message that is over the limit, enough to tell that it is.
+
+        If it returns None, the hook waits for `answer_held`.
+        """
         temp = Path(tempfile.gettempdir()).resolve()
         if len(bytes(temp)) > _LONGEST_TEMP_FOLDER or temp.is_relative_to(work_tree):
             temp = Path("/tmp")
@@ -33,6 +36,7 @@ class HookSocket:
         self._listener.setblocking(False)
         self._incoming: dict[socket.socket, bytearray] = {}
         self._outgoing: dict[socket.socket, bytes] = {}
+        self._held: dict[socket.socket, bytes] = {}
 
     def interests(self) -> dict[int, int]:
         reading = {each.fileno(): select.POLLIN for each in (self._listener, *self._incoming)}
@@ -52,7 +56,7 @@ class HookSocket:
         except OSError:
             return
         connection.setblocking(False)
-        for waiting in (self._incoming, self._outgoing):
+        for waiting in (self._incoming, self._outgoing, self._held):
             if len(waiting) >= MOST_CONNECTIONS:
                 oldest = next(iter(waiting))
                 del waiting[oldest]
@@ -79,7 +83,23 @@ class HookSocket:
             pass
         answer = self._answer(bytes(message)) if is_whole else b""
         del self._incoming[connection]
-        self._send(connection, answer)
+        self._send_or_hold(connection, bytes(message), answer)
+
+    def _send_or_hold(self, connection: socket.socket, message: bytes, answer: bytes | None) -> None:
+        if answer is None:
+            self._held[connection] = message
+        else:
+            self._send(connection, answer)
+
+    @property
+    def has_held(self) -> bool:
+        return bool(self._held)
+
+    def answer_held(self) -> None:
+        for connection, message in list(self._held.items()):
+            answer = self._answer(message)
+            del self._held[connection]
+            self._send_or_hold(connection, message, answer)
 
     def _send(self, connection: socket.socket, answer: bytes) -> None:
         try:
@@ -94,7 +114,7 @@ class HookSocket:
             connection.close()
 
     def close(self) -> None:
-        for each in (self._listener, *self._incoming, *self._outgoing):
+        for each in (self._listener, *self._incoming, *self._outgoing, *self._held):
             each.close()
         with suppress(OSError):
             shutil.rmtree(self.folder)

@@ -20,7 +20,8 @@ class _Call:
 class Turns:
     def __init__(self, omits_failed_edits: bool) -> None:
         self.count = 0
-        self.is_asking = False
+        # Who waits for an answer: a subagent, or with no name, the main conversation.
+        self.asking: set[str] = set()
         self.is_open = False
         self._forgets_failed_edits = omits_failed_edits
         self._calls: dict[str, _Call] = {}
@@ -30,7 +31,7 @@ class Turns:
         """A subagent's calls may come after the turn that started it has ended."""
         if not self.is_open and all(call.task for call in self._calls.values()):
             return Turn.IDLE
-        return Turn.PERMISSION if self.is_asking else Turn.WORKING
+        return Turn.PERMISSION if self.asking else Turn.WORKING
 
     @property
     def is_calling(self) -> bool:
@@ -50,7 +51,9 @@ class Turns:
     def end(self, tasks: tuple[str, ...] | None) -> None:
         """`tasks` are those still running in the background, if that is known."""
         self.is_open = False
+        self.asking.discard("")
         if tasks is None:
+            self.asking.clear()
             self._close(lambda call: not call.task)
         else:
             self._close(lambda call: call.task not in tasks if call.task else not (call.subagent and tasks))

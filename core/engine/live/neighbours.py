@@ -82,7 +82,7 @@ class Neighbours:
 
     def _changed_by_others(self) -> dict[str, str]:
         """Of the paths that differ here, those that another run has changed during this phase, each with that run."""
-        found = {}
+        found: dict[str, str] = {}
         for file in self._file.parent.glob("*.json"):
             work = _FILE.read(file) if file != self._file else None
             if work and work.run != self._published.run and not 0 < work.ended < self._guard.snapshot.taken:
