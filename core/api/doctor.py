@@ -51,6 +51,8 @@ Answer = tuple[Health, str]
 def _git() -> Answer:
     if not shutil.which("git"):
         return Health.BROKEN, "git is not on PATH. Install it, as with `sudo apt install git`."
+    if problem := git.version_problem():
+        return Health.BROKEN, problem
     return Health.OK, git.line(git.git("version"))
 
 

@@ -1,5 +1,7 @@
 """A small record in a JSON file of its own, with a version. Reading one needs no git, SQLite or pydantic."""
 
+import fcntl
+from contextlib import suppress
 import json
 import os
 from dataclasses import dataclass
@@ -12,6 +14,14 @@ from sssf.core.base.errors import StoreError
 from sssf.core.base.plain_data import to_json
 
 Record = TypeVar("Record")
+
+
+def flush_to_disk(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's cache. Not every file system there can do more."""
+    os.fsync(descriptor)
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,7 @@ class JsonFile(Generic[Record]):
                 file.write(to_json({"version": self.version, **({self.key: values} if self.key else values)}))
                 if self.durable:
                     file.flush()
-                    os.fsync(file.fileno())
+                    flush_to_disk(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

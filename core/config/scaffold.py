@@ -33,30 +33,15 @@ worktrees:
 # The config is protected, so a formatter that rewrote it during a run would be in breach. The text is laid out as
 # Prettier does by default, and this tells it to keep off under any other settings.
 _NOT_FOR_PRETTIER = "# prettier-ignore\n---\n"
-_TEMPLATE = """\
+_DEFAULTS = """\
 # Who may write what. `sssf check` validates this file, and `sssf explain` tries a path.
 defaults:
-  coding_agent: {coding_agent} # pi, claude_code, codex, acp or command
-  # Only an agent whose `writes` names one of these may change it.
-  protected_files:{protected}
-  on_breach: fail # or stop, pause, revert
+  coding_agent: {} # for workflows: pi, claude_code, codex, acp or command
   block_edits: true # refuse an edit outside the boundary before it is made
-  fence: {fence} # true: the kernel refuses writes outside the repository
-
-agents:
-  - name: scout
-    writes: [] # read-only
-  - name: planner
-    writes: [specs/]
-  - name: builder # no `writes`: anything that is not protected
-  - name: reviewer
-    writes: []
-  - name: documenter
-    writes: [{docs}, "**/*.md"]
-
-{checks}
 """
-_NO_CHECKS = "# Workflows that test need your command:\n# checks:\n#   test: make test"
+_FENCE = "  fence: true # the kernel refuses writes outside the repository\n"
+_PROTECTED = "  # Only an agent whose `writes` names one of these may change it.\n  protected_files:\n"
+_DOCUMENTER = '\nagents:\n  - name: documenter\n    writes: [doc/, "**/*.md"]\n'
 
 
 @dataclass(frozen=True)
@@ -132,15 +117,13 @@ def refuse_if_configured(root: Path) -> None:
 
 
 def _text(root: Path, choices: Choices) -> str:
-    test = find_test_command(root)
-    protected = "".join(f"\n    - {place}" for place in _WORTH_PROTECTING if (root / place).exists())
-    text = _TEMPLATE.format(
-        coding_agent=choices.coding_agent,
-        protected=protected or " []",
-        fence="true" if choices.fence else "false",
-        docs="doc/" if (root / "doc").is_dir() else "docs/",
-        checks=f"checks:\n  test: {test}" if test else _NO_CHECKS,
-    )
+    text = _DEFAULTS.format(choices.coding_agent) + (_FENCE if choices.fence else "")
+    if protected := [place for place in _WORTH_PROTECTING if (root / place).exists()]:
+        text += _PROTECTED + "".join(f"    - {place}\n" for place in protected)
+    if (root / "doc").is_dir():
+        text += _DOCUMENTER
+    if test := find_test_command(root):
+        text += f"\nchecks:\n  test: {test}\n"
     if setup := find_setup_command(root):
         text += _WORKTREES.format(setup=textwrap.indent(setup, "    "))
     if choices.grant:

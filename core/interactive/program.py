@@ -1,6 +1,7 @@
 """What outlives a conversation's phases: the process, its hooks, and what is known of its turns."""
 
 from sssf.core.interactive.record import ConversationRecord
+from sssf.core.base.model.command_line import CommandLine
 import os
 import stat
 import subprocess
@@ -130,7 +131,7 @@ class Program:
             self._record = ConversationRecord(hooks, CLIS[request.cli])
             env |= hooks.env
         if self.hooks and self.terminal:
-            if len(request.command) == 1 and self._piped_input() is None:
+            if not CommandLine(request.command).prompt and self._piped_input() is None:
                 self.hooks.awaits_a_prompt()
             self._turns = TurnKeeper(self.hooks, self.terminal, self._timeout)
         self._launch = Launch(argv, cwd, env)

@@ -15,17 +15,16 @@ from sssf.tui.cli import common
 
 @click.command()
 @click.option("--coding-agent", type=click.Choice([*CLIS, "claude_code"]), help="The CLI that workflows should use.")
-def init(coding_agent: str | None) -> None:
+@click.option("--grant", "with_grant", is_flag=True, help="Add a grant, so that `sssf run staged` can change dependencies.")
+def init(coding_agent: str | None, with_grant: bool) -> None:
     """Write a short config that fits this repository. Overwrites nothing."""
     from sssf.core.api import setup
 
     found = setup.survey(common.root())
     can_ask = os.isatty(0) and os.isatty(2)
     chosen = coding_agent or _choose_coding_agent(found.coding_agents, can_ask)
-    with_grant = bool(found.grant)
-    if found.grant and can_ask:
-        question = "Add a grant, so that `sssf run staged` can change dependencies in a sandbox?"
-        with_grant = click.confirm(question, default=True, err=True)
+    if with_grant and not found.grant:
+        raise UsageError("no grant can be written: no package manager was found here, or the sandbox does not work")
     path = setup.init(found, CLIS.get(chosen, chosen), with_grant)
     if found.test_command:
         console.say(f"The test command is `{found.test_command}`.")

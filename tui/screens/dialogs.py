@@ -55,18 +55,15 @@ class Quit(ModalScreen[str | None]):
     BINDINGS = [("d,D", "answer('detach')"), ("y,Y", "answer('end')"), ("n,N,escape,q,ctrl+c", "answer('stay')")]
     AUTO_FOCUS = ""
 
-    def __init__(self, watching: bool, can_detach: bool) -> None:
+    def __init__(self, question: str, details: list[str], can_detach: bool) -> None:
         super().__init__()
-        self._watching = watching
+        self._question = question
+        self._details = details
         self._can_detach = can_detach
 
     def compose(self) -> ComposeResult:
-        with _box("Stop watching?" if self._watching else "End the run?"):
-            if self._watching:
-                yield Static("Nothing is reverted: any breaches stay in the tree.")
-            else:
-                yield Static("The agent is ended and the phase fails.")
-                yield Static("Its breaches are rolled back, and its permitted work is kept.")
+        with _box(self._question):
+            yield from map(Static, self._details)
             if self._can_detach:
                 yield Static("Or detach: the run goes on, and `sssf attach` opens it again.", classes="hint")
             with Vertical(classes="answers"):

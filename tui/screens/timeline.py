@@ -182,7 +182,7 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
                 self._take_back_call, needs(self._has_written, "select a call that wrote a file")
             ),
             "restore_file": Handler(self._restore_file, first_of(has_checkpoint, has_file, is_listed)),
-            "restore_tree": Handler(partial(self._go_back, []), has_checkpoint),
+            "restore_tree": Handler(self._restore_tree, has_checkpoint),
             "undo": Handler(self._undo, needs(lambda: self._rewinds, "nothing has been taken back here")),
             "to_now": Handler(self._toggle_to_now, has_checkpoint, lambda: "in it" if self._to_now else None),
             "older_version": Handler(partial(self._step_version, older=True), has_file),
@@ -218,24 +218,31 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
 
     def _restore_file(self) -> None:
         assert self.files.selected
-        self._go_back([self.files.selected.path])
+        assert self.checkpoints.selected
+        self._go_back([self.files.selected.path], self.checkpoints.selected.number)
 
-    def _go_back(self, paths: list[str]) -> None:
-        timeline, checkpoint = self._timeline, self.checkpoints.selected
-        assert timeline and checkpoint
+    def _restore_tree(self) -> None:
+        assert self.checkpoints.selected
+        number = self.checkpoints.selected.number
+        details = ("All that the agent changed since then goes back.", f"{self.key('undo')} undoes it.")
+        self.confirm(f"Take the whole tree back to checkpoint {number}?", details, partial(self._go_back, [], number))
+
+    def _go_back(self, paths: list[str], number: int) -> None:
+        timeline = self._timeline
+        assert timeline
         what = paths[0] if paths else "The tree"
 
         def show(rewound: Rewound) -> None:
             if rewound.changed:
                 self._rewinds.append(rewound)
                 self._report(
-                    rewound, f"{what} is back at checkpoint {checkpoint.number}. {self.key('undo')} undoes it."
+                    rewound, f"{what} is back at checkpoint {number}. {self.key('undo')} undoes it."
                 )
             else:
-                self._report(rewound, f"{what} is already as it was at checkpoint {checkpoint.number}.")
+                self._report(rewound, f"{what} is already as it was at checkpoint {number}.")
 
         self.background.ask(
-            f"back {checkpoint.number} {paths}", lambda: timeline.take_back(checkpoint.number, paths), show
+            f"back {number} {paths}", lambda: timeline.take_back(number, paths), show
         )
 
     def _take_back_call(self) -> None:

@@ -1,5 +1,10 @@
 """The user's own terminal, as far as an agent's pane needs it: what it can do, its key protocol, and its cursor."""
 
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from sssf.core.base.text import encode
 import re
 from collections.abc import Callable
 
@@ -77,3 +82,10 @@ class Outside:
     def _write(self, sequence: str) -> None:
         if self._driver:
             self._driver.write(sequence)
+
+
+def copy_locally(text: str) -> None:
+    """macOS's Terminal ignores OSC 52. Over ssh, the clipboard here is not the user's."""
+    if sys.platform == "darwin" and "SSH_CONNECTION" not in os.environ:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(["pbcopy"], input=encode(text), env={**os.environ, "LC_CTYPE": "UTF-8"}, timeout=2)

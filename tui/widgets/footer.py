@@ -13,7 +13,10 @@ from sssf.tui.widgets.lines import joined, spread
 TIME_TO_READ = 4.0
 _TIME_FOR_A_WARNING = 12.0
 _INKS = {"info": "good", "warning": "warning", "refusal": "warning"}
-_ALWAYS_SHOWN = ("detach", "help", "quit")
+_ALWAYS_SHOWN = ("switch", "help")
+# These follow, on the right, as far as the selected row's keys leave room.
+_SHOWN_NEXT = ("quit", "detach")
+_FOR_THE_ROW = ("revert", "restore_lost", "waive", "mine", "revert_breaches", "approve", "undo")
 
 
 class News(NamedTuple):
@@ -103,11 +106,17 @@ class KeyBar(Bar):
             return items[action]
 
         self.targets = []
-        pinned = [action for action in items if action in _ALWAYS_SHOWN]
-        room = width - sum(items[action].cell_len for action in pinned)
+        room = width - sum(item.cell_len for action, item in items.items() if action in _ALWAYS_SHOWN)
+        needed = prefix.cell_len + sum(item.cell_len for action, item in items.items() if action in _FOR_THE_ROW)
+        on_the_right = [*_ALWAYS_SHOWN]
+        for action in _SHOWN_NEXT:
+            if action in items and needed + items[action].cell_len <= room:
+                on_the_right.append(action)
+                room -= items[action].cell_len
+        pinned = [action for action in items if action in on_the_right]
         left = joined(prefix)
         for action, item in items.items():
-            if action in pinned or left.cell_len + item.cell_len > room:
+            if action in (*_ALWAYS_SHOWN, *_SHOWN_NEXT) or left.cell_len + item.cell_len > room:
                 break
             left.append_text(place(action, left.cell_len))
         right = Text()

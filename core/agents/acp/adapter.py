@@ -12,6 +12,8 @@ from sssf.core.base.protocol import wire
 from sssf.core.base.system.process import cannot_run
 from sssf.core.config.model import Agent
 
+_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+
 
 class Acp(Adapter):
     program = "acp"
@@ -55,11 +57,14 @@ class Acp(Adapter):
             case messages.Opened(conversation, is_resumed):
                 if not is_resumed:
                     self.conversation.cost = 0
+                    self.conversation.usage = {}
                 self.conversation.id = conversation
             case messages.TotalCost(total):
                 cost = increase(total, self.conversation.cost)
                 self.conversation.cost = total
                 yield Used(total_cost=cost)
+            case messages.TotalUsed(used):
+                yield self._new_in(used)
             case messages.Replied(text):
                 self.finished = True
                 self.reply = text
@@ -70,3 +75,10 @@ class Acp(Adapter):
                 pass
             case _:
                 yield message
+
+    def _new_in(self, used: Used) -> Used:
+        """Each turn adds output, so a total in which that has not grown has started again."""
+        totals = {name: getattr(used, name) for name in _TOKENS}
+        earlier, self.conversation.usage = self.conversation.usage, totals
+        new = {name: total - earlier.get(name, 0) for name, total in totals.items()}
+        return used if new["output_tokens"] <= 0 or min(new.values()) < 0 else Used(**new)

@@ -26,6 +26,8 @@ from sssf.core.base.protocol import wire
 START_SECONDS = 90
 _EXIT_SECONDS = 1.0
 _REPLAY_QUIET_SECONDS = 0.3
+# The protocol has usage as a total for the whole conversation. These agents give only their latest.
+_REPORT_EACH_TURN = ("opencode", "gemini")
 _MOST_EXPLANATIONS = 3
 _LOGIN_NEEDED = acp.RequestError.auth_required().code
 _CARRY_ON = "Carry on without it. Then reply in the form that was asked for."
@@ -56,6 +58,7 @@ class PromptExchange:
         self._listener = SessionListener(request)
         self._agent = acp.connect_to_agent(cast(acp.Client, self._listener), self._pipes, use_unstable_protocol=True)
         self._logins: list[str] = []
+        self._reports_each_turn = False
         self._conversation = ""
 
     async def outcome(self) -> messages.Replied | messages.Failed:
@@ -130,6 +133,8 @@ class PromptExchange:
             raise PromptFailed(f"gave no answer in {START_SECONDS} s. Does `{command}` speak ACP?") from None
         if greeting.protocol_version != acp.PROTOCOL_VERSION:
             raise PromptFailed(f"speaks ACP {greeting.protocol_version}, and sssf speaks {acp.PROTOCOL_VERSION}")
+        name = greeting.agent_info.name.lower() if greeting.agent_info else ""
+        self._reports_each_turn = name.startswith(_REPORT_EACH_TURN)
         self._logins = [method.name for method in greeting.auth_methods or ()]
         return greeting.agent_capabilities or schema.AgentCapabilities()
 
@@ -195,7 +200,7 @@ class PromptExchange:
                 cache_write_tokens=usage.cached_write_tokens or 0,
                 reasoning_tokens=usage.thought_tokens or 0,
             )
-            messages.send(used)
+            messages.send(used if self._reports_each_turn else messages.TotalUsed(used))
         return answer.stop_reason
 
 

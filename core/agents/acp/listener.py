@@ -14,6 +14,7 @@ from sssf.core.agents.hook_kits import FOLDER_VARIABLE, SOCKET_NAME
 from sssf.core.agents.relay import relay
 
 _EDITING = ("edit", "delete", "move")
+_NEW_CONTENT = {"content", "new_string", "newString", "new_text", "newText", "edits", "patch"}
 _PATH_ARGUMENTS = ("path", "file_path", "filePath")
 
 
@@ -27,14 +28,21 @@ def report(name: str, **fields: object) -> dict[str, str]:
 def _call_of(known: schema.ToolCallUpdate) -> ToolStarted:
     arguments = dict(known.raw_input) if isinstance(known.raw_input, dict) else {}
     paths = [location.path for location in known.locations or ()]
-    paths += [each.path for each in known.content or () if isinstance(each, schema.FileEditToolCallContent)]
+    diffs = [each.path for each in known.content or () if isinstance(each, schema.FileEditToolCallContent)]
+    paths += diffs
     paths = paths or [arguments[key] for key in _PATH_ARGUMENTS if isinstance(arguments.get(key), str)]
     if paths:
         arguments.setdefault("path", paths[0])
     if known.title:
         arguments.setdefault("command" if known.kind == "execute" else "description", known.title)
-    edits = tuple(dict.fromkeys(paths)) if known.kind in _EDITING else ()
-    return ToolStarted(known.tool_call_id, known.kind or "other", arguments, edits)
+    kind = known.kind or "other"
+    # The kind is optional, so a call is also known by what it holds.
+    if kind == "other" and (diffs or (paths and not _NEW_CONTENT.isdisjoint(arguments))):
+        kind = "edit"
+    elif kind == "other" and "command" in arguments:
+        kind = "execute"
+    edits = paths if kind in _EDITING else diffs
+    return ToolStarted(known.tool_call_id, kind, arguments, tuple(dict.fromkeys(edits)))
 
 
 def _output_of(known: schema.ToolCallUpdate) -> str:
@@ -54,6 +62,7 @@ class SessionListener:
         self.refusals: list[str] = []
         self._unshown = ""
         self._starts_anew = False
+        self._message_id = ""
         self._calls: dict[str, schema.ToolCallUpdate] = {}
         self._started: set[str] = set()
 
@@ -63,6 +72,9 @@ class SessionListener:
             return
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                if update.message_id and update.message_id != self._message_id:
+                    self._message_id = update.message_id
+                    self.end_message()
                 self._add_text(text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._follow(self._merge(update))
@@ -140,8 +152,9 @@ class SessionListener:
         """We answer in the user's place, so we approve nothing that the run could not see and put back."""
         if call.tool == "execute" and not self._request.shell:
             return "sssf refused a command, since this phase must run nothing."
-        for name in call.edits:
-            place = Path(os.path.realpath(name))
+        # One of no known kind may write wherever it points.
+        for name in call.edits or ([call.arguments["path"]] if call.tool == "other" and "path" in call.arguments else ()):
+            place = Path(os.path.realpath(str(name)))
             if not (place.is_relative_to(Path.cwd()) or place.is_relative_to(os.path.realpath(self._request.handoff))):
                 return f"sssf refused an edit to {name}, which is outside the repository."
         return ""

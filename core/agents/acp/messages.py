@@ -37,6 +37,13 @@ class TotalCost:
 
 
 @dataclass(frozen=True)
+class TotalUsed:
+    """The whole conversation's tokens."""
+
+    total: Used
+
+
+@dataclass(frozen=True)
 class Heartbeat:
     """The agent has sent something that is not shown, such as a thought."""
 
@@ -55,7 +62,7 @@ class Failed:
 
 
 Message = (
-    Said | ToolStarted | ToolEnded | Used | ErrorReported | Warned | Opened | TotalCost | Heartbeat | Replied | Failed
+    Said | ToolStarted | ToolEnded | Used | ErrorReported | Warned | Opened | TotalCost | TotalUsed | Heartbeat | Replied | Failed
 )
 
 

@@ -21,5 +21,7 @@ class AgentActivity(Event):
     hooks_live: bool = False
     turn: Turn = Turn.IDLE
     turns: int = 0
+    # Without live hooks: whether it may have been given a prompt.
+    is_prompted: bool = True
     # The CLI's own id for it, once it has had a prompt.
     conversation: str = ""

@@ -131,6 +131,7 @@ class Hooks:
     def awaits_a_prompt(self) -> None:
         """The CLI was started with no argument that could be one."""
         self._authorship.may_be_prompted = False
+        self._announce(self._turns.state, self.is_live)
 
     def hear_key(self, kind: KeyKind, pressed: float) -> None:
         """The person typed on the agent's terminal, at this `time.monotonic` value."""
@@ -138,9 +139,9 @@ class Hooks:
         if self.activity.turn is Turn.PERMISSION and kind is not KeyKind.MOVE:
             # They have answered the CLI's question. No hook says so until the call has ended.
             self._turns.asking.clear()
-            self._announce(self._turns.state, self.is_live)
         elif self.is_live and (kind is KeyKind.SUBMIT or not self.in_turn):
             self._authorship.note_key(self._phase, pressed)
+        self._announce(self._turns.state, self.is_live)
 
     def interests(self) -> Mapping[int, int]:
         return {} if self._is_closed else self._socket.interests()
@@ -315,7 +316,7 @@ class Hooks:
 
     def _announce(self, turn: Turn, is_live: bool = True) -> None:
         earlier = self.activity
-        self.activity = AgentActivity(is_live, turn, self._turns.count, self._conversation)
+        self.activity = AgentActivity(is_live, turn, self._turns.count, self._authorship.may_be_prompted, self._conversation)
         if self.activity != earlier:
             self._phase.notify(self.activity)
 

@@ -1,5 +1,6 @@
 """The processes that an agent's tool calls have left running. Without the witness, any change may be theirs."""
 
+from sssf.core.agents.hook_kits import FOLDER_VARIABLE
 import os
 import sys
 import time
@@ -45,7 +46,9 @@ class Leftovers:
         self.name = ""
         for process in sorted(set(self._tree.members()) - self._helpers, key=lambda each: each.pid):
             with suppress(psutil.Error, OSError):
-                if self._hook_socket not in " ".join(process.cmdline()) and not self._is_helper(process):
+                line = " ".join(process.cmdline())
+                is_a_hook = self._hook_socket in line or FOLDER_VARIABLE in line
+                if not is_a_hook and not self._is_helper(process):
                     self.name = process.name()
         self._looked_at = time.monotonic()
 

@@ -1,5 +1,6 @@
 """The private store: our own copies of files, and a pool of hard links to git's object files."""
 
+from sssf.core.base.json_file import flush_to_disk
 import fcntl
 import os
 import secrets
@@ -83,6 +84,8 @@ class Store:
     def pool(self, algorithm: str) -> Path:
         folder = self.folder / f"pool-{algorithm}"
         if not (folder / "HEAD").exists() or not (folder / "objects/pack").exists():
+            if problem := git.version_problem():
+                raise StoreError(problem)
             git.make_bare(folder, algorithm)
         return folder
 
@@ -165,7 +168,8 @@ class Store:
             for path in (*self._unsynced, str(self.blobs)):
                 descriptor = os.open(path, os.O_RDONLY)
                 try:
-                    os.fsync(descriptor)
+                    # One flush of the drive, after the last of them, does for all.
+                    (flush_to_disk if path == str(self.blobs) else os.fsync)(descriptor)
                 finally:
                     os.close(descriptor)
         self._unsynced.clear()

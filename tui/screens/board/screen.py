@@ -1,5 +1,7 @@
 """The board's screen: the runs that need a person first, and the selected one's diff beside them."""
 
+import shlex
+from functools import partial
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -196,6 +198,7 @@ class BoardScreen(ActionScreen, inherit_bindings=False):
             "timeline": Handler(self._open_timeline, has_row, lambda: ""),
             "new_task": Handler(self.supervisor.open_start),
             "land": Handler(self._land, is_finished_task),
+            "push": Handler(partial(self._land, push=True), is_finished_task),
             "drop": Handler(self._drop, is_finished_task),
             "hand_back": Handler(self._hand_back, first_of(is_finished_task, has_failed)),
             "quit": Handler(self.close_or_exit, is_idle),
@@ -268,18 +271,23 @@ class BoardScreen(ActionScreen, inherit_bindings=False):
 
         self._run_job("Working out what that would do…", plan, ask)
 
-    def _land(self) -> None:
+    def _land(self, push: bool = False) -> None:
         task = self._selected_task
+        plans = []
 
         def plan() -> tuple[str, list[str]]:
-            found = worktrees.land_plan(task)
-            return f"Land {task.id} on {found.onto}?", found.lines
+            plans.append(found := worktrees.land_plan(task, push=push))
+            return f"Push {task.id}?" if push else f"Land {task.id} on {found.onto}?", found.lines
 
         def land() -> str:
-            landed = worktrees.land(task, self._report_progress)
+            landed = worktrees.land(task, self._report_progress, destination=plans[0].destination)
             if not landed.commit:
                 return "There was nothing to land. Its worktree was cleared away."
             files = count(len(landed.paths), "file")
+            if landed.destination:
+                command = worktrees.pull_request_command(landed)
+                offer = f" `{shlex.join(command)}` opens a pull request." if command else ""
+                return f"Pushed {files} to {landed.destination}.{offer}"
             return f"Landed {files} as {landed.commit[:10]}. {landed.warning or '`sssf undo` takes it back.'}"
 
         self._plan_then_do(plan, f"Landing {task.id}…", land)

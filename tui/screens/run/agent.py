@@ -19,7 +19,7 @@ from sssf.tui.screens.run.commands import RunCommands
 from sssf.tui.screens.run.wording import window_title
 from sssf.tui.terminal import wording
 from sssf.tui.terminal.driver import key_events
-from sssf.tui.terminal.outside import Outside
+from sssf.tui.terminal.outside import Outside, copy_locally
 from sssf.tui.terminal.pane import TerminalPane
 from sssf.tui.terminal.sequences import Piece, SequenceKind
 from sssf.tui.widgets.bars import Bar
@@ -44,7 +44,6 @@ class AgentPanel(Container):
         self._commands = commands
         self.warning = Bar("doubt", self._write_warning)
         self.warning.display = False
-        self.was_reviewed = False
         self._outside = Outside(screen.supervisor.terminal_driver, self.pane.send)
         self._wants_solo = False
         self._agent_thinks_it_is_focused = False
@@ -68,8 +67,9 @@ class AgentPanel(Container):
             "solo": Handler(self._toggle_solo, is_wide),
             "approve": approve._replace(
                 why_not=lambda: self._why_not_accept() if self._is_alive else approve.why_not(),
-                label=lambda: None if self._state.due else "accept",
+                label=lambda: "accept",
             ),
+            "fail": usual["fail"]._replace(label=lambda: ""),
             "comment": Handler(partial(self._commands.write_comment, self._send_comment), self._why_not_comment),
             "send_back": Handler(
                 self._send_comment, first_of(self._why_not_comment, lambda: "each comment is sent as it is written")
@@ -82,7 +82,7 @@ class AgentPanel(Container):
 
     @property
     def _is_alive(self) -> bool:
-        return self._state.is_live and not self._state.latest(ProgramExited)
+        return self._state.is_live and not self._state.latest(ProgramExited) and not self._state.due
 
     def _why_not_accept(self) -> str:
         if (activity := self._state.latest(AgentActivity)) and activity.turn is not Turn.IDLE:
@@ -191,6 +191,7 @@ class AgentPanel(Container):
                 self._screen.supervisor.alert(text)
             case wire.Effect("copy", text):
                 self.app.copy_to_clipboard(text)
+                copy_locally(text)
             case wire.Effect("progress", parameters):
                 self._outside.show_progress(parameters)
 
@@ -209,7 +210,6 @@ class AgentPanel(Container):
             case AuthorsKnown():
                 self.warning.display = bool(wording.doubt(self._state))
             case DecisionDue():
-                self.was_reviewed = True
                 self.give_keyboard(to_agent=False)
             case PhaseEnded(report) if report.status is Status.SUCCESS and not self._state.latest(ProgramExited):
                 if not is_past:

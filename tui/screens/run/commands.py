@@ -68,7 +68,7 @@ class RunCommands:
         return {
             "revert": self._on_a_row(Revert, self._revert, lambda: "revert hunk" if self._hunk() else None),
             "waive": self._on_a_row(Waive, lambda: self.send(Waive(self._chosen_refs)), self._label_of_waive),
-            "mine": self._on_a_row(Mine, lambda: self.send(Mine(self._chosen_refs))),
+            "mine": self._on_a_row(Mine, lambda: self.send(Mine(self._chosen_refs)), self._label_of_mine),
             "edit": self._on_a_row(EditBegan, lambda: self._screen.run_worker(self._edit())),
             "revert_breaches": Handler(self._revert_breaches, self._why_not(Order.REVERT_BREACHES)),
             "all_mine": Handler(
@@ -155,6 +155,10 @@ class RunCommands:
         if self._are_blocked:
             return "allow"
         return None if any(change.is_open_breach for change in self._browser.chosen) else "it was meant"
+
+    def _label_of_mine(self) -> str | None:
+        """The footer offers it only where sssf is not sure."""
+        return None if any(change.author is Author.UNSURE and change.deltas for change in self._browser.chosen) else ""
 
     def _label_of_undo(self) -> str | None:
         return None if self._has_reverted_a_hunk or self._state.tally.reverted else ""

@@ -113,7 +113,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
             "switch": lacks_a_terminal,
             "solo": lacks_a_terminal,
         }
-        return handlers | self.agent.handlers(handlers["approve"]) if self.agent else handlers
+        return handlers | self.agent.handlers(handlers) if self.agent else handlers
 
     @property
     def is_steady(self) -> bool:
@@ -259,7 +259,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
             self.agent.end()
         if not (report := self.state.report):
             self.supervisor.run_aborted(self.handle)
-        elif self._is_quitting or (self.agent and not self.agent.was_reviewed):
+        elif self._is_quitting or self.agent:
             self.supervisor.leave_run()
         else:
             self.browser.stretch = Stretch.RUN
@@ -279,8 +279,10 @@ class RunScreen(ActionScreen, inherit_bindings=False):
 
         if self.state.is_over or not self.state.phases:
             self._quit_as_chosen("end")
+        elif self.agent and self.state.due and not (self.state.open_breaches or self.state.tally.losses):
+            self._quit_as_chosen("end")
         else:
-            self.app.push_screen(Quit(self.state.watching, can_detach=not self.handle.is_tied), self._quit_as_chosen)
+            self.app.push_screen(Quit(*wording.about_quitting(self.state), can_detach=not self.handle.is_tied), self._quit_as_chosen)
 
     def _quit_as_chosen(self, choice: str | None) -> None:
         if choice == "detach" or (choice and self.state.is_over):

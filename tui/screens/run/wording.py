@@ -1,12 +1,13 @@
 """The words of the run screen: its header, its strip of phases, its advice and its result."""
 
+from sssf.core.base.protocol.interactive import TerminalOpened
 import json
 from collections.abc import Callable, Iterator
 from enum import Enum
 
 from rich.text import Text
 
-from sssf.core.base.protocol.activity import AgentActivity
+from sssf.core.base.protocol.activity import AgentActivity, Turn
 from sssf.core.base.protocol.events import AuthorsKnown, DecisionDue, SnapshotAdvanced, State
 from sssf.core.base.protocol.report import PhaseReport, RunReport, Status
 from sssf.core.base.protocol.run_state import PhaseState, RunState
@@ -18,6 +19,7 @@ from sssf.tui.wording import dollars, duration, one_line
 # Each status's sign and colour.
 MARKS = {Status.SUCCESS: ("✓", "good"), Status.FAIL: ("✗", "breach"), Status.INTERRUPTED: ("■", "warning")}
 _STATE_INKS = {State.RUNNING: "accent", State.PAUSED: "warning", State.REVIEW: "warning", State.WORKING: "muted"}
+_TURN_BADGES = {Turn.IDLE: ("IDLE", "muted"), Turn.WORKING: ("WORKING", "accent"), Turn.PERMISSION: ("ASKING", "warning")}
 _ROOM_FOR_THE_NEXT_STEP = 18
 # On a narrower header, the boundary matters more.
 _ROOM_FOR_UNFENCED = 100
@@ -53,6 +55,10 @@ def _state_badge(state: RunState, palette: Palette) -> Text:
         return plain(" SNAPSHOT ", palette.badge("muted"))
     if state.watching:
         return plain(" WATCHING ", palette.badge("accent"))
+    activity = state.latest(AgentActivity) if state.latest(TerminalOpened) else None
+    if activity and state.state is State.RUNNING and (activity.hooks_live or not activity.is_prompted):
+        word, ink = _TURN_BADGES[activity.turn]
+        return plain(f" {word} ", palette.badge(ink))
     return plain(f" {state.state.upper()} ", palette.badge(_STATE_INKS[state.state]))
 
 
@@ -72,10 +78,12 @@ def header(state: RunState, palette: Palette, width: int) -> Text:
     if not (phase := state.phase):
         return joined(badge, " ", one_line(state.title))
     boundary = phase.started.boundary
+    # A conversation's phases only mark what has been accepted, so they go unnamed.
+    terminal = state.latest(TerminalOpened)
     left = joined(
         badge,
-        (f" {phase.started.name}  ", style(bold=True)),
-        (boundary.agent, style("accent", bold=True)),
+        (" " if terminal else f" {phase.started.name}  ", style(bold=True)),
+        (terminal.program if terminal else boundary.agent, style("accent", bold=True)),
         (" may write ", style("muted")),
         boundary.summary,
         (" in a copy" if phase.started.in_copy else "", style("warning")),
@@ -107,7 +115,8 @@ def window_title(state: RunState) -> str:
         return f"{state.report.status}, {losses:,} LOST" if losses else state.report.status
     if not state.phase:
         return "starting"
-    name = state.phase.started.name
+    terminal = state.latest(TerminalOpened)
+    name = terminal.program if terminal else state.phase.started.name
     if state.open_breaches:
         return f"{name}: {count(state.open_breaches, 'breach')}"
     if state.tally.losses:
@@ -202,6 +211,8 @@ def advice(state: RunState, palette: Palette, key: Callable[[str], str], hint: s
         return plain(f"{key('fail')} fails the phase: {one_line(state.due.problem)}", style("warning", bold=True))
     if state.watching:
         return plain(f"{key('approve')} accepts these changes, and watches on from here.", style("muted"))
+    if state.due and state.latest(TerminalOpened):
+        return plain(f"{key('approve')} keeps the work as it is now.", style("good", bold=True))
     if state.due:
         return plain(f"Ready for you: {key('approve')} approves, {key('fail')} fails.", style("good", bold=True))
     return plain(f"Paused. {key('pause')} resumes." if state.state is State.PAUSED else hint, style("muted"))
@@ -233,3 +244,13 @@ def _field(name: str, value: object, palette: Palette) -> Iterator[Text]:
     words = ", ".join(item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items)
     if words:
         yield joined((f"{name}: ", palette.style("muted")), one_line(words, 2000))
+
+
+def about_quitting(state: RunState) -> tuple[str, list[str]]:
+    """The question, and what a yes does."""
+    if state.watching:
+        return "Stop watching?", ["Nothing is reverted: any breaches stay in the tree."]
+    fate = "Its breaches are rolled back, and its permitted work is kept."
+    if state.latest(TerminalOpened):
+        return "End the conversation?", [fate if state.open_breaches else "Its work is kept."]
+    return "End the run?", ["The agent is ended and the phase fails.", fate]

@@ -1,6 +1,7 @@
 """Running git without the user's hooks, fsmonitor or `GIT_*` variables, and without taking optional locks."""
 
 import hashlib
+import re
 import os
 import shlex
 import subprocess
@@ -13,6 +14,7 @@ from sssf.core.base.errors import GitError
 from sssf.core.base.state_home import state_home
 from sssf.core.base.text import decode
 
+OLDEST = (2, 30)
 QUIET = ("git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 # For check-ignore, which refuses any pathspec magic. Start its paths with "./".
@@ -113,6 +115,15 @@ def locate(root: str, prefix: str = "") -> GitDirs:
 
 def setting(root: str | Path, key: str, kind: str = "--no-type") -> str:
     return line(attempt("config", kind, "--get", key, cwd=root).stdout)
+
+
+def version_problem() -> str:
+    """Empty if git is new enough."""
+    version = line(git("version"))
+    found = re.search(r"(\d+)\.(\d+)", version)
+    if found and (int(found[1]), int(found[2])) < OLDEST:
+        return f"sssf needs git {OLDEST[0]}.{OLDEST[1]} or later, and this is {version}. Upgrade git."
+    return ""
 
 
 def make_bare(folder: Path, algorithm: str) -> None:
