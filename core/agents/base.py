@@ -52,6 +52,8 @@ class Adapter(ABC):
     program: ClassVar[str]
     package: ClassVar[str] = ""
     oldest: ClassVar[tuple[int, ...]] = ()
+    # For its own screen, where that needs a later one.
+    oldest_on_screen: ClassVar[tuple[int, ...]] = ()
     reports_cost: ClassVar[bool] = True
     reports_tokens: ClassVar[bool] = True
     # Whether each report of tokens comes with their cost.
@@ -115,6 +117,10 @@ class Adapter(ABC):
     @classmethod
     def problem(cls, agent: Agent, root: Path) -> str | None:
         """Why this CLI cannot be used on this machine."""
+        return cls.problem_unless_from(cls.oldest)
+
+    @classmethod
+    def problem_unless_from(cls, oldest: tuple[int, ...]) -> str | None:
         install = f"npm install -g {cls.package}"
         if not shutil.which(cls.program):
             return f"{cls.program} is not on PATH. Install it with `{install}`."
@@ -125,8 +131,8 @@ class Adapter(ABC):
         answer = (asked.stdout + asked.stderr).decode(errors="replace").strip()
         if asked.returncode:
             return f"`{cls.program} --version` failed: {answer[-300:]}"
-        if (found := re.search(r"(\d+)\.(\d+)\.(\d+)", answer)) and tuple(map(int, found.groups())) < cls.oldest:
-            wanted = ".".join(map(str, cls.oldest))
+        if (found := re.search(r"(\d+)\.(\d+)\.(\d+)", answer)) and tuple(map(int, found.groups())) < oldest:
+            wanted = ".".join(map(str, oldest))
             return f"{cls.program} {found[0]} is too old; {wanted} or later is needed. Run `{install}`."
         return None
 

@@ -58,7 +58,9 @@ def _has_own_instructions(root: Path) -> bool:
 class Codex(Adapter):
     program = "codex"
     package = "@openai/codex"
-    oldest = (0, 156, 0)
+    oldest = (0, 100, 0)
+    # `--no-daemon` came with it.
+    oldest_on_screen = (0, 156, 0)
     reports_cost = False
     _record: Path | None = None
     _read_to = 0

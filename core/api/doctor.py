@@ -124,7 +124,12 @@ def _terminal() -> Answer:
 
 
 def _agent(name: str, root: Path) -> Answer:
-    if problem := ADAPTERS[name].problem(Agent(name=name, coding_agent=name), root):
+    adapter = ADAPTERS[name]
+    if adapter.oldest_on_screen:
+        problem = adapter.problem_unless_from(adapter.oldest_on_screen)
+    else:
+        problem = adapter.problem(Agent(name=name, coding_agent=name), root)
+    if problem:
         return Health.LIMITED, problem
     return Health.OK, shutil.which(PROGRAMS[name]) or ""
 

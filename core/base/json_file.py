@@ -1,9 +1,9 @@
 """A small record in a JSON file of its own, with a version. Reading one needs no git, SQLite or pydantic."""
 
 import fcntl
-from contextlib import suppress
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import EnumType
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What outlives a conversation's phases: the process, its hooks, and what is known of its turns."""
 
-from sssf.core.interactive.record import ConversationRecord
-from sssf.core.base.model.command_line import CommandLine
 import os
 import stat
 import subprocess
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sssf.core.base.errors import RefusedError
+from sssf.core.base.model.command_line import CommandLine
 from sssf.core.base.protocol.events import DecisionDue
 from sssf.core.base.protocol.interactive import ProgramExited, Remark
 from sssf.core.base.protocol.requests import CLIS, Exec, Interactive
@@ -25,6 +24,7 @@ from sssf.core.engine.hooks.whereabouts import Whereabouts
 from sssf.core.engine.notes import about_boundary, about_comments
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
+from sssf.core.interactive.record import ConversationRecord
 from sssf.core.interactive.turns import TurnKeeper
 from sssf.core.terminal.environment import for_our_terminal
 

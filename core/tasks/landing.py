@@ -224,7 +224,8 @@ def _to_commit_again(task: Task, tree: WorkTree, fork: str, has_new_message: boo
         commit, subject, trailers = line.split("\0")
         # The commits in which we kept work for a drop or a hand-back have passed none of the user's hooks.
         is_kept_work = subject in (task.staged_subject, task.unstaged_subject)
-        if is_kept_work or (has_new_message and not position and task.id in trailers.split()):
+        is_ours = not position and task.id in trailers.split() and not task.pushed
+        if is_kept_work or (has_new_message and is_ours):
             found = commit
     return found
 

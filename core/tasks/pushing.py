@@ -54,6 +54,10 @@ def destination_of(task: Task, title: str) -> Destination:
 def push(task: Task, tree: WorkTree, commit: str, destination: Destination) -> None:
     """It replaces only what this task pushed there before."""
     ref = f"refs/heads/{destination.branch}"
+    # The worktree is where a pre-push hook should look, but a relative path leads to the remote only from the checkout.
+    url = tree.attempt("remote", "get-url", "--push", destination.remote).out
+    if ":" not in url and not url.startswith(("/", "~")):
+        tree = WorkTree(task.checkout)
     expected = task.pushed if task.pushed_as == str(destination) else ""
     # With others' commits on top of ours, the lease fails; once they have been pulled in, none is needed.
     result = tree.attempt("push", "--quiet", destination.remote, f"{commit}:{ref}") if expected else None

@@ -66,7 +66,7 @@ class _AgentCommand(click.Command):
             return "=" in value and not os.path.isfile(value)
         if name != "--agent" or self.name != "claude" or context.resilient_parsing:
             return False
-        files = [word for flag, word in pairwise(args) if flag == "--config"]
+        files = [word for flag, word in pairwise(args) if flag == "--config" and os.path.isfile(word)]
         return not _is_our_agent(value, files[0] if files else (context.default_map or {}).get("config_file"))
 
     def _is_another_pattern(self, rest: list[str], options: dict[str, click.Option]) -> bool:

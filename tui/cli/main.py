@@ -24,9 +24,10 @@ from sssf.tui.cli import (
     start,
     worktrees,
 )
+from sssf.tui.cli.overview import CommandsByTask
 
 
-@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=CommandsByTask, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="sssf-supervisor", prog_name="sssf")
 @common.config_option
 @click.pass_context

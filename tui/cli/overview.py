@@ -58,7 +58,8 @@ GROUPS = {
 
 class CommandsByTask(click.Group):
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        known = self.list_commands(context)
         width = max(len(name) for commands in GROUPS.values() for name in commands)
         for title, commands in GROUPS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items() if name in known])

@@ -15,7 +15,9 @@ from sssf.tui.cli import common
 
 @click.command()
 @click.option("--coding-agent", type=click.Choice([*CLIS, "claude_code"]), help="The CLI that workflows should use.")
-@click.option("--grant", "with_grant", is_flag=True, help="Add a grant, so that `sssf run staged` can change dependencies.")
+@click.option(
+    "--grant", "with_grant", is_flag=True, help="Add a grant, so that `sssf run staged` can change dependencies."
+)
 def init(coding_agent: str | None, with_grant: bool) -> None:
     """Write a short config that fits this repository. Overwrites nothing."""
     from sssf.core.api import setup

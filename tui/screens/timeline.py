@@ -235,15 +235,11 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
         def show(rewound: Rewound) -> None:
             if rewound.changed:
                 self._rewinds.append(rewound)
-                self._report(
-                    rewound, f"{what} is back at checkpoint {number}. {self.key('undo')} undoes it."
-                )
+                self._report(rewound, f"{what} is back at checkpoint {number}. {self.key('undo')} undoes it.")
             else:
                 self._report(rewound, f"{what} is already as it was at checkpoint {number}.")
 
-        self.background.ask(
-            f"back {number} {paths}", lambda: timeline.take_back(number, paths), show
-        )
+        self.background.ask(f"back {number} {paths}", lambda: timeline.take_back(number, paths), show)
 
     def _take_back_call(self) -> None:
         timeline, checkpoint = self._timeline, self.checkpoints.selected

@@ -1,16 +1,16 @@
 """The user's own terminal, as far as an agent's pane needs it: what it can do, its key protocol, and its cursor."""
 
 import os
+import re
 import subprocess
 import sys
-from contextlib import suppress
-from sssf.core.base.text import encode
-import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from textual.driver import Driver
 
 from sssf.core.base.protocol.terminal import Hello
+from sssf.core.base.text import encode
 from sssf.tui.terminal.driver import Tap, TappedDriver
 
 # Every terminal answers the last of these, so its answer says that no other is coming.

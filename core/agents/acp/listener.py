@@ -153,7 +153,9 @@ class SessionListener:
         if call.tool == "execute" and not self._request.shell:
             return "sssf refused a command, since this phase must run nothing."
         # One of no known kind may write wherever it points.
-        for name in call.edits or ([call.arguments["path"]] if call.tool == "other" and "path" in call.arguments else ()):
+        for name in call.edits or (
+            [call.arguments["path"]] if call.tool == "other" and "path" in call.arguments else ()
+        ):
             place = Path(os.path.realpath(str(name)))
             if not (place.is_relative_to(Path.cwd()) or place.is_relative_to(os.path.realpath(self._request.handoff))):
                 return f"sssf refused an edit to {name}, which is outside the repository."

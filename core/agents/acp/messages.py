@@ -62,7 +62,18 @@ class Failed:
 
 
 Message = (
-    Said | ToolStarted | ToolEnded | Used | ErrorReported | Warned | Opened | TotalCost | TotalUsed | Heartbeat | Replied | Failed
+    Said
+    | ToolStarted
+    | ToolEnded
+    | Used
+    | ErrorReported
+    | Warned
+    | Opened
+    | TotalCost
+    | TotalUsed
+    | Heartbeat
+    | Replied
+    | Failed
 )
 
 

@@ -316,7 +316,9 @@ class Hooks:
 
     def _announce(self, turn: Turn, is_live: bool = True) -> None:
         earlier = self.activity
-        self.activity = AgentActivity(is_live, turn, self._turns.count, self._authorship.may_be_prompted, self._conversation)
+        self.activity = AgentActivity(
+            is_live, turn, self._turns.count, self._authorship.may_be_prompted, self._conversation
+        )
         if self.activity != earlier:
             self._phase.notify(self.activity)
 

@@ -1,6 +1,5 @@
 """The processes that an agent's tool calls have left running. Without the witness, any change may be theirs."""
 
-from sssf.core.agents.hook_kits import FOLDER_VARIABLE
 import os
 import sys
 import time
@@ -8,6 +7,7 @@ from contextlib import suppress
 
 import psutil
 
+from sssf.core.agents.hook_kits import FOLDER_VARIABLE
 from sssf.core.base.system.process import ProcessTree
 
 # The hooks that run as a call ends are soon gone, so at first the processes are looked at often.

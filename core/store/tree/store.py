@@ -1,6 +1,5 @@
 """The private store: our own copies of files, and a pool of hard links to git's object files."""
 
-from sssf.core.base.json_file import flush_to_disk
 import fcntl
 import os
 import secrets
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sssf.core.base.errors import StoreError, explain
+from sssf.core.base.json_file import flush_to_disk
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.witness.held_files import FICLONE

@@ -1,10 +1,10 @@
 """The board's screen: the runs that need a person first, and the selected one's diff beside them."""
 
 import shlex
-from functools import partial
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 

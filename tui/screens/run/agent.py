@@ -59,8 +59,9 @@ class AgentPanel(Container):
     def on_unmount(self) -> None:
         self._outside.close(self._take_input)
 
-    def handlers(self, approve: Handler) -> Handlers:
-        """The handlers that an agent's terminal changes. `approve` is the usual one, for when the agent has exited."""
+    def handlers(self, usual: Handlers) -> Handlers:
+        """The handlers that differ from the `usual` ones of a run with no terminal."""
+        approve = usual["approve"]
         is_wide = needs(lambda: self.app.size.width >= _SIDE_BY_SIDE, "the window is too narrow to show both")
         return {
             "switch": Handler(self._switch),

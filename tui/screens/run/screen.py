@@ -277,12 +277,13 @@ class RunScreen(ActionScreen, inherit_bindings=False):
     def _quit(self) -> None:
         from sssf.tui.screens.dialogs import Quit
 
-        if self.state.is_over or not self.state.phases:
-            self._quit_as_chosen("end")
-        elif self.agent and self.state.due and not (self.state.open_breaches or self.state.tally.losses):
+        state = self.state
+        is_settled = self.agent and state.due and not (state.open_breaches or state.tally.losses)
+        if state.is_over or not state.phases or is_settled:
             self._quit_as_chosen("end")
         else:
-            self.app.push_screen(Quit(*wording.about_quitting(self.state), can_detach=not self.handle.is_tied), self._quit_as_chosen)
+            dialog = Quit(*wording.about_quitting(state), can_detach=not self.handle.is_tied)
+            self.app.push_screen(dialog, self._quit_as_chosen)
 
     def _quit_as_chosen(self, choice: str | None) -> None:
         if choice == "detach" or (choice and self.state.is_over):

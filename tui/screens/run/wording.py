@@ -1,6 +1,5 @@
 """The words of the run screen: its header, its strip of phases, its advice and its result."""
 
-from sssf.core.base.protocol.interactive import TerminalOpened
 import json
 from collections.abc import Callable, Iterator
 from enum import Enum
@@ -9,6 +8,7 @@ from rich.text import Text
 
 from sssf.core.base.protocol.activity import AgentActivity, Turn
 from sssf.core.base.protocol.events import AuthorsKnown, DecisionDue, SnapshotAdvanced, State
+from sssf.core.base.protocol.interactive import TerminalOpened
 from sssf.core.base.protocol.report import PhaseReport, RunReport, Status
 from sssf.core.base.protocol.run_state import PhaseState, RunState
 from sssf.core.base.text import count
@@ -19,7 +19,11 @@ from sssf.tui.wording import dollars, duration, one_line
 # Each status's sign and colour.
 MARKS = {Status.SUCCESS: ("✓", "good"), Status.FAIL: ("✗", "breach"), Status.INTERRUPTED: ("■", "warning")}
 _STATE_INKS = {State.RUNNING: "accent", State.PAUSED: "warning", State.REVIEW: "warning", State.WORKING: "muted"}
-_TURN_BADGES = {Turn.IDLE: ("IDLE", "muted"), Turn.WORKING: ("WORKING", "accent"), Turn.PERMISSION: ("ASKING", "warning")}
+_TURN_BADGES = {
+    Turn.IDLE: ("IDLE", "muted"),
+    Turn.WORKING: ("WORKING", "accent"),
+    Turn.PERMISSION: ("ASKING", "warning"),
+}
 _ROOM_FOR_THE_NEXT_STEP = 18
 # On a narrower header, the boundary matters more.
 _ROOM_FOR_UNFENCED = 100

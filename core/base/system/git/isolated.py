@@ -1,8 +1,8 @@
 """Running git without the user's hooks, fsmonitor or `GIT_*` variables, and without taking optional locks."""
 
 import hashlib
-import re
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Mapping
