@@ -348,7 +348,7 @@ class Phase:
             self._revert_by_policy(lambda change: True)
 
     @property
-    def _harm(self) -> str:
+    def harm(self) -> str:
         """Why a person must see this phase, if one must. A check is the user's own command, and may do as it likes."""
         changes = self.real.open.values()
         may_harm = self.spec.kind == "agent" and not self.spec.watching and not self.spec.boundary.loss_is_warning
@@ -362,7 +362,7 @@ class Phase:
         if breached and self.spec.on_breach == "stop" and not self.spec.watching:
             raise PhaseFailed(due.problem)
         is_tangled = any(change.is_tangled for change in self.real.open.values())
-        must_ask = self.spec.always_ask or breached or is_tangled or self._harm
+        must_ask = self.spec.always_ask or breached or is_tangled or self.harm
         if self.spec.watching or (self.run.operator.attended and must_ask):
             return self.review(due)
         if breached or due.problem:
@@ -419,7 +419,7 @@ class Phase:
             # That the index follows a commit is no news.
             changes = [c for c in changes if c.file or c.breach or (c.is_incidental and c.author is not Author.OTHER)]
         if not ending.needs_person and not self.run.operator.attended:
-            ending = replace(ending, needs_person=self._harm)
+            ending = replace(ending, needs_person=self.harm)
         outcome = outcome_of(ending, changes, self.guard.boundary)
         report.changes = with_weakenings(changes, self.run.workspace.store)
         report.status = outcome.status

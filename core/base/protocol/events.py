@@ -218,5 +218,6 @@ class AuthorsKnown(Event):
     `by_witness` is None before any command has started.
     """
 
+    KEEP = Keep.LATEST
     by_witness: bool | None
     doubt: str
