@@ -33,6 +33,9 @@ def check_standing(standing: Mapping[str, Any]) -> tuple[str, str]:
 
 def origin_lines(origin: Mapping[str, Any], longest: int = 200) -> list[str]:
     """The prompt, the tool call and the program that made a change, as far as they are known."""
+    from sssf.core.base.model.origin import program_beside
+
+    origin = {**origin, "command": program_beside(origin["tool_call"], origin["command"])}
     names = {"prompt": "prompt:   ", "tool_call": "tool call:", "command": "program:  "}
     return [f"{name} {one_line(origin[key], longest)}" for key, name in names.items() if origin[key]]
 

@@ -1,6 +1,7 @@
 """What a phase's processes printed, for a person to read afterwards."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,10 @@ def calls_in_trace(calls: Iterable[tuple[str, dict[str, Any]]]) -> str:
     """Each is a `tool_call` event's name and payload, from which secrets were left out when it was written."""
     lines = []
     for label, payload in calls:
-        lines += [f"> {label}", *_result(str(payload.get("result_snippet") or ""), payload.get("ok") is not False)]
+        lines += [
+            f"> {re.sub('^quality:', 'check: ', label)}",
+            *_result(str(payload.get("result_snippet") or ""), payload.get("ok") is not False),
+        ]
     return as_seen("\n".join(lines))
 
 

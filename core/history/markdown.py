@@ -6,13 +6,13 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from sssf.core.base.model.origin import program_beside
 from sssf.core.base.text import count, visible, visible_block
 
 Row = dict[str, Any]
 _WIDTH = 100
 _MOST_LISTED = 100
 _MOST_ORIGINS = 20
-_ORIGINS = {"tool_call": "call", "command": "program"}
 _LONGEST_TEXT = 3000
 # With the rest, this fits in a comment on GitHub, which takes 65,536 characters.
 _LONGEST_PATCH = 40_000
@@ -183,7 +183,8 @@ class RunPage:
         for phase, change in self._changes("breach"):
             fate = _FATES.get(change["outcome"]) or self._code(change["outcome"])
             rule = f" ({self._code(change['reason'])})" if change["reason"] else ""
-            program = f", written by {self._code(change['command'])}" if change["command"] else ""
+            program = program_beside(change["tool_call"], change["command"])
+            program = program and f", written by {self._code(program)}"
             lines.append(f"{self._code(change['path'])} by {self._code(phase['agent'])}{rule}: {fate}{program}")
         return _listed(lines)
 
@@ -205,7 +206,8 @@ class RunPage:
         paths: dict[tuple[str, ...], list[str]] = {}
         for _, change in self._changes("path"):
             for write in change["writes"] or [change]:
-                about = tuple(f"{name} {self._code(write[key])}" for key, name in _ORIGINS.items() if write[key])
+                texts = {"call": write["tool_call"], "program": program_beside(write["tool_call"], write["command"])}
+                about = tuple(f"{name} {self._code(text)}" for name, text in texts.items() if text)
                 if about and change["author"] != "other" and not change["breach"] and change["rule"] != "ignored":
                     paths.setdefault(about, []).append(change["path"])
         lines = []

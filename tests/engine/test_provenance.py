@@ -51,7 +51,7 @@ def test_each_change_stands_beside_its_prompt_call_and_program(repo, calls):
     assert [row["wrote"] for row in rows] == [["lib/tax.py"], [], ["lib/cart.py"], ["lib/tax.py"]]
     assert [row["paths"] for row in rows] == [[], ["lib/tax.py"], [], ["lib/cart.py"]]
     [line] = [line for line in repo.sssf("log").out.splitlines() if "lib/cart.py" in line]
-    assert "Bash: find lib" in line and "[find lib -name cart.py -delete]" in line
+    assert "Bash: find lib" in line and line.endswith("[find]")
     [why] = repo.sssf("why", "lib/cart.py", "--json").lines
     assert (why["author"], why["prompt"]) == ("agent", "tidy the shop")
     assert (why["tool_call"], why["command"]) == (

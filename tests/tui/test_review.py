@@ -25,7 +25,7 @@ async def test_the_selected_hunk_names_its_program(repo):
         await ui.until(lambda: "settled" in repo.sssf("log").out)
         go(repo)
         await ui.sees("REVIEW")
-        await ui.press("n", sees=f"the agent's, run {ui.app.handle.state.run_id} · sed -i '2s/.*/first/'")
+        await ui.press("n", sees=f"agent, run {ui.app.handle.state.run_id} · sed -i '2s/.*/first/'")
         await ui.press("n", sees="· sed -i 29d lib/cart.py")
 
 

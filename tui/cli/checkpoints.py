@@ -31,7 +31,7 @@ def _row(timeline: "Timeline", checkpoint: "Checkpoint") -> tuple[object, ...]:
     number = checkpoint.number
     about = one_line(checkpoint.label, 60)
     if program := next((origin.command for origin in timeline.origins_of(number) if origin.command), ""):
-        about = f"{about}  [{one_line(program, 60)}]".strip()
+        about = f"{about}  [{program.split()[0].rpartition('/')[2]}]" if about else one_line(program, 80)
     wrote = _naming(timeline.wrote(number))
     if unclaimed := timeline.unclaimed_at(number):
         who = "not the agent" if set(unclaimed.values()) == {"other"} else "in no call"

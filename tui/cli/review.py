@@ -91,7 +91,8 @@ def _say_found(found: "Row") -> None:
     if number == "1":
         console.say(f"It fails already at the start of run {run}.")
         return
-    console.say(f"It first fails at checkpoint {number} of run {run}.")
+    after = f", after the call at {found['call']}" if found["call"] not in (None, number) else ""
+    console.say(f"It first fails at checkpoint {number} of run {run}{after}.")
     paths = ", ".join(found["paths"][:_MOST_NAMED]) + (" and more" if found["paths"][_MOST_NAMED:] else "")
     whose = f" ({AUTHORS[found['author']]})" if found["author"] != "agent" else ""
     for line in (f"changed:   {paths}{whose}", *origin_lines(found)):

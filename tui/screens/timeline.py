@@ -104,7 +104,7 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
         self._timeline = timeline
         self._list_checkpoints()
         if is_first:
-            latest = (each.number for each in reversed(timeline.checkpoints) if each.steps)
+            latest = (each.number for each in reversed(timeline.checkpoints) if _shows_files(timeline, each))
             versions = timeline.versions(self._following)
             self._select(versions[-1] if versions else next(latest, 0))
         self._list_files()
@@ -279,6 +279,10 @@ class TimelineScreen(ActionScreen, inherit_bindings=False):
             self._list_files()
 
         self.ask("Filter the checkpoints", "Any part of a path or a label.", self._filter, apply)
+
+
+def _shows_files(timeline: Timeline, checkpoint: Checkpoint) -> bool:
+    return bool(timeline.wrote(checkpoint.number) if checkpoint.moment is Moment.TOOL else checkpoint.steps)
 
 
 def _add_origin(timeline: Timeline, document: ChangeDocument) -> None:

@@ -1,9 +1,12 @@
 """What made one version of a file: the prompt, the tool call and the program."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from sssf.core.base.model.change import Author
+
+_SHELL_OR_CLI = re.compile(r"(?:\S*/)?(bash|dash|zsh|sh|claude|codex|pi)(?: -|$)")
 
 
 @dataclass(frozen=True)
@@ -25,3 +28,9 @@ def name_of_calls(calls: tuple[str, ...] | None) -> str:
     if calls is None or len(calls) == 1:
         return calls[0] if calls else ""
     return f"cannot tell: {' or '.join(calls) or 'no call that could write it was running'}"
+
+
+def program_beside(tool_call: str | None, command: str | None) -> str:
+    """The program's line, for a person. An agent's CLI or its shell is only named, since the call says what it did."""
+    wrapper = _SHELL_OR_CLI.match(command or "") if tool_call else None
+    return wrapper[1] if wrapper else command or ""

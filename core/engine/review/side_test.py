@@ -14,7 +14,6 @@ from sssf.core.base.system.process import RunningCommand
 from sssf.core.engine.checks import CANNOT_START, note_check
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.process_loop import exit_problem
 from sssf.core.engine.review.persons_command import start_for_the_person
 from sssf.core.store.state.checkpoints import Moment
 
@@ -96,8 +95,10 @@ class SideTest:
         phase.view.expect_writes()
         phase.real.refresh(everywhere=True)
         phase.checks.end(_NAME, None if status in CANNOT_START else status == 0, [Author.OTHER])
-        problem = f"`{check.text}` timed out" if status is None else exit_problem(f"`{check.text}`", status)
         last_line = self._output.text.strip().rpartition("\n")[2][-200:]
         if status not in CANNOT_START:
             note_check(phase, _NAME, check, status, self._output)
-        phase.notify(Noticed(f"{problem}: {last_line}", "warning") if problem else Noticed("The test passed."))
+        went = "timed out" if status is None else "could not start" if status in CANNOT_START else "failed"
+        phase.notify(
+            Noticed("The test passed.") if status == 0 else Noticed(f"The test {went}. {last_line}", "warning")
+        )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.diff import Line
-from sssf.core.base.model.origin import Origin, name_of_calls
+from sssf.core.base.model.origin import Origin, name_of_calls, program_beside
 from sssf.core.base.protocol.run_state import RunState
 from sssf.tui.background import Background
 from sssf.tui.screens.base import ActionScreen
@@ -69,9 +69,10 @@ class HunkOrigins:
         return self._of_lines[1][line.new - 1] or of_the_file
 
     def _show(self, origin: Origin) -> None:
-        who = AUTHORS[origin.author] or "the agent's"
-        start = who if origin.author is Author.OTHER else f"{who}, run {self._state.run_id}"
-        parts = list(filter(None, (origin.prompt and f"“{origin.prompt}”", origin.tool_call, origin.command)))
+        start = AUTHORS[Author.OTHER] if origin.author is Author.OTHER else f"{origin.author}, run {self._state.run_id}"
+        program = program_beside(origin.tool_call, origin.command)
+        is_news = program not in origin.tool_call
+        parts = list(filter(None, (origin.prompt, origin.tool_call, program if is_news else "")))
         self._words = lambda width: " · ".join([start, *_sharing(parts, width - len(start))])
         self._screen.update_bars()
 

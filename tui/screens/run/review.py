@@ -121,7 +121,10 @@ class ReviewAids:
 
     def _toggle(self, marks: dict[str, tuple[str, ...]]) -> None:
         are_set = all(self._marks.viewed.issuperset(each) for each in marks.values())
-        self._commands.send(MarkViewed(marks, not are_set))
+        said = (
+            "Took the mark off." if are_set else f"Viewed. {self._screen.key('commit_viewed')} commits what is viewed."
+        )
+        self._commands.send(MarkViewed(marks, not are_set), lambda: self._screen.say(said))
 
     def _ask_for_message(self) -> None:
         screen, due = self._screen, self._state.due
