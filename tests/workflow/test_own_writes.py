@@ -58,3 +58,10 @@ def test_they_are_committed_after_a_crash_and_a_resume(repo):
     repo.sh("touch ../go later.txt")
     assert repo.sssf("resume", "last").status == 0
     assert committed(repo) == COMMITTED
+
+
+def test_a_check_no_longer_holds_for_what_is_written_after_it(repo):
+    flow = "def workflow(run):\n    run.check('test', command='true')\n    (run.root / 'lib/late').write_text('x')\n"
+    repo.write("../flow.py", flow)
+    assert repo.sssf("run", "../flow.py", "go").status == 0
+    assert "passed, but since changed: lib/late" in repo.sssf("show", "last").out

@@ -9,6 +9,7 @@ from textual.containers import Container
 from sssf.core.base.model.change import Author, Change
 from sssf.core.base.model.diff import CONTEXT, Span, TextDiff
 from sssf.core.base.model.marks import Version
+from sssf.core.base.model.origin import name_of_calls, program_beside
 from sssf.core.guard.content import describe
 from sssf.core.store.tree.store import Store
 from sssf.tui.background import Background
@@ -49,8 +50,8 @@ def document_of(change: Change, store: Store, context: int, unmask_key: str | No
     if change.author is Author.OTHER:
         words.append(("Not the agent's. sssf neither reverts nor commits it.", "muted"))
     if change.command:
-        first_line, *more = change.command.split("\n")
-        words.append((f"Written by: {first_line}{' ...' if more else ''}", "muted"))
+        first_line, *more = program_beside(name_of_calls(change.calls or None), change.command).split("\n")
+        words.append((f"Last written by: {first_line}{' ...' if more else ''}", "muted"))
     if change.calls:
         during = "Tried by" if change.outcome == "blocked" else "Appeared during"
         words.append((f"{during} {' or '.join(change.calls)}", "muted"))

@@ -8,19 +8,22 @@ from typing import NamedTuple
 
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.model.change import Change
-from sssf.core.base.model.entry import Delta, Entry, compose, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, compose, same
 from sssf.core.base.model.marks import viewed_part
 from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.policy.boundary import GIT_IGNORED
 from sssf.core.base.protocol.events import Noticed
+from sssf.core.base.system.git.isolated import is_repository
 from sssf.core.base.text import count
 from sssf.core.engine.closing import work_in
 from sssf.core.engine.commit.committer import Committer, Message, listed
+from sssf.core.engine.commit.work import uncommitted_paths
 from sssf.core.engine.failures import PhaseFailed, Stopped
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, Listener, ProcessLoop, never
 from sssf.core.engine.review.persons_command import start_for_the_person
 from sssf.core.guard.content import version_of
+from sssf.core.guard.journal import Action, Journal
 from sssf.core.store.state.checkpoints import Moment
 
 # While hooks run, a stop or a signal is heeded within so many seconds.
@@ -39,6 +42,8 @@ def commit_viewed(phase: Phase, viewed: Mapping[str, set[str]], message: str) ->
     """Returns the marks whose work went in. It raises RefusedError, and changes nothing, if git or a hook says no."""
     if phase.spec.in_copy or phase.spec.commits:
         raise RefusedError("this phase's changes are not in the work tree")
+    if not is_repository(phase.run.config.root):
+        raise RefusedError("this folder is no git repository")
     if not phase.actions.due:
         raise RefusedError("the agent is still running")
     with phase.processes.frozen():
@@ -140,11 +145,26 @@ def _as_the_persons(phase: Phase) -> Iterator[None]:
 class _ViewedCommitter(Committer):
     """The phase is not looked at while git runs, since hook managers set unstaged work aside."""
 
+    def __init__(self, phase: Phase, work: Sequence[Delta]) -> None:
+        super().__init__(phase, work)
+        tree = phase.real.snapshotter.live
+        dirty = uncommitted_paths(phase.run.config.root)
+        self._dirty = [Delta(Kind.FILE, path, None, tree.entry(path)) for path in sorted(dirty)]
+
     def _refuse_if_edited(self) -> None:
         """What is committed is the version that was viewed, whatever the file holds by now."""
 
     def _put_back_shelved_work(self) -> None:
-        """What is lost in this phase is the agent's doing. The checkpoint before the commit holds all the work."""
+        """For a hook manager that died. The guard is not told, so to it these files never changed."""
+        guard, run = self._phase.real, self._phase.run
+        restorer = guard.journal.restorer
+        wants = []
+        for want, now in zip(self._dirty, restorer.current(self._dirty), strict=True):
+            if isinstance(now, Entry) and not same(now, want.after):
+                goal = self.plan.goals.get(want.path)
+                if (goal and goal.oid == now.oid) or guard.finder.losses.is_back_to_git(want.path, now):
+                    wants.append(want._replace(before=now))
+        Journal(restorer, run.workspace.ledger).apply(Action("revert", run.id, self._phase.record.id), wants)
 
     def _execute(self, argv: list[str], env: dict[str, str], stdin: bytes, limits: Limits, listen: Listener) -> int:
         controls = self._phase.run.controls
