@@ -20,7 +20,7 @@ from sssf.core.base.protocol.events import NO_WITNESS
 from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.witness import notes
 from sssf.core.base.text import decode, storable
-from sssf.core.guard.authors.steps import UNKNOWN, Command, Step, is_same_version
+from sssf.core.guard.authors.steps import UNKNOWN, Command, Step, Unknown, is_same_version
 from sssf.core.guard.authors.takings import Move, Takings
 from sssf.core.store.tree.store import Store
 
@@ -157,6 +157,10 @@ class Evidence:
         """The person pressed a key while no tool call was open. What the CLI starts next, it starts for them."""
         self._note(_STARTS, _ticks(pressed), str(Author.OTHER))
 
+    def note_prompt(self) -> None:
+        """Their last key sent a prompt, so it explains no process, even if a tool's hook should fail to come."""
+        self._note(_STARTS, _ticks(time.monotonic()), None)
+
     def author_of(self, command: Command) -> Author:
         """The eldest process that is known to be someone's decides for all that it starts."""
         for start in reversed(command.starts):
@@ -214,6 +218,8 @@ class Evidence:
                 self._begin(self._path(place), self._commands[thread], self._entry(version, content_at))
             case (notes.ENDED, at, place, version):
                 self._end(self._path(place), self._entry(version, content_at), at)
+            case (notes.ENDED_UNREAD, at, place):
+                self._end(self._path(place), UNKNOWN, at)
             case (notes.TOUCHED, _, place, thread):
                 folder = parent(str(self._path(place)))
                 self.touched[folder] = self._commands[thread]
@@ -299,7 +305,7 @@ class Evidence:
             self._changed.add(path)
             self._note_below(parent(path), command)
 
-    def _end(self, path: str | int, after: Entry | None, at: int) -> None:
+    def _end(self, path: str | int, after: Entry | Unknown | None, at: int) -> None:
         if path not in self.unfinished:
             return
         self.unfinished.remove(path)

@@ -81,7 +81,9 @@ def visits(repo):
 
 def test_a_server_s_database_and_log_outlive_a_rollback(repo):
     with serving(repo) as server:
-        supervisor = repo.start("echo x > lib/tax.py; touch $READY; until [ -e $OUT/go ]; do sleep 0.05; done")
+        supervisor = repo.start(
+            "echo x > lib/tax.py; touch $READY; until [ -e $OUT/go ]; do sleep 0.05; done", "reader", "--no-witness"
+        )
         server.visit()
         repo.write("../go", "")
         report = supervisor.communicate()[0].decode()

@@ -126,6 +126,11 @@ class OwnWrites(Writes):
     ) -> None:
         self._before[write.name] = _mark(b"", status)
 
+    def _note_unread(self, key: bytes | int) -> None:
+        if isinstance(key, bytes):
+            self._before.pop(key)
+            self.reported.pop(key, None)
+
     def _note_after(self, key: bytes | int, write: Write, status: os.stat_result | None, content: bytes | None) -> None:
         # A file that was only opened is still the user's.
         if self._before.pop(write.name) != _mark(b"", status) and status:

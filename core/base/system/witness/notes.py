@@ -24,6 +24,8 @@ COMMAND = "command"
 BEGAN = "began"
 # A write is over: the place, and the version that it left.
 ENDED = "ended"
+# A write is over, and what it left cannot be seen, as behind a locked folder: the place.
+ENDED_UNREAD = "ended unread"
 # A write that is not followed to its end: the place and the thread.
 TOUCHED = "touched"
 # A thread may have caused writes that are not heard: the thread, and the server that it called, if that is why.

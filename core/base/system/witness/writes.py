@@ -168,7 +168,9 @@ class Writes:
         except OSError:
             if not by_force:
                 return False
-            status = write.last_seen
+            self._note_unread(key)
+            self._forget(key, write, None, False)
+            return True
         self._note_after(key, write, status, content)
         self._forget(key, write, status, content is not None)
         return True
@@ -177,6 +179,9 @@ class Writes:
         # Git never writes its index in place, so a link holds it. Each entry's author is read from those versions.
         link = self._link(write.name, status) if status and content is None and write.name.endswith(b"/index") else b""
         self._log.add(notes.ENDED, key, notes.version_of(status, content is not None, link), content=content or b"")
+
+    def _note_unread(self, key: bytes | int) -> None:
+        self._log.add(notes.ENDED_UNREAD, key)
 
     def _read_if_closed(self, name: bytes) -> tuple[os.stat_result, bytes | None]:
         """The kernel grants a lease only while nobody has the file open for writing, nor mapped. Closing ends it."""
