@@ -1,75 +1,11 @@
-"""`sssf claude` with a stand-in that runs Claude Code's hooks, and takes each prompt as a shell command.
+"""A conversation's turns, with a stand-in for Claude Code."""
 
-It runs one that begins with = itself, and any other in a new session, as the real CLIs do.
-"""
-
-import os
-import sys
 import time
-from contextlib import contextmanager
 
-import pytest
+from stand_in import talking
 from window import SWITCH, Window
 
 from support import SSSF
-
-STAND_IN = f"""#!/bin/bash
-relay=$({sys.executable} -c "import json; print(json.load(open('$2/hooks/hooks.json'))['hooks']['Stop'][0]['hooks'][0]['command'])")
-hook() {{ [ -e $OUT/no-hooks ] || echo '{{"hook_event_name": "'$1'", "prompt": "p"}}' | sh -c "$relay" >> $OUT/told; }}
-hook SessionStart
-echo "started ${{*:3}}"
-while read -rp '> ' line; do
-    hook UserPromptSubmit
-    case $line in =*) eval "${{line#=}}";; *) setsid --wait bash -c "$line";; esac
-    hook Stop
-    echo "done $((++turns))."
-done
-"""
-
-
-@contextmanager
-def talking(repo, *flags):
-    repo.write("../bin/claude", STAND_IN)
-    (repo.root / "../bin/claude").chmod(0o755)
-    env = {"PATH": f"{os.environ['OUT']}/bin:{os.environ['PATH']}"}
-    with Window([SSSF, "claude", *(flags or ("--writes", "lib/"))], repo.root, size=(200, 30), env=env) as window:
-        window.sees("started", "hooks live")
-        yield window
-
-
-def test_the_user_s_edits_between_turns_are_never_rolled_back(repo):
-    with talking(repo, "--on-breach", "revert", "--writes", "lib/", "docs/", "--continue") as window:
-        window.sees("started --continue", "lib/, docs/")
-        # A helper that it keeps on a pipe, as it would a language server, raises no doubt.
-        window.press("=echo agent > lib/new.py; coproc cat\r", sees="done 1.")
-        repo.sh("echo mine > exam/grade.py")
-        window.sees("mine     M exam/grade.py")
-        window.press("echo agent >> exam/grade.py; while grep -q agent exam/*; do sleep 0.1; done\r", sees="done 2.")
-        repo.sh("echo mine > notes/todo.md")
-        window.press(f"{SWITCH}f", sees="Fail this phase?")
-        window.type("y")
-        window.exit_status()
-    assert (repo.read("exam/grade.py"), repo.read("notes/todo.md")) == ("mine\n", "mine\n")
-    assert repo.query("SELECT path FROM changes WHERE outcome = 'mine' AND path LIKE 'notes/%'")
-
-
-@pytest.mark.parametrize("way", ["", "="])
-def test_what_a_leftover_command_writes_is_the_agent_s_and_the_screen_says_why(repo, way):
-    with talking(repo) as window:
-        window.press(
-            f"{way}(until [ -e $OUT/go ]; do sleep 0.1; done; touch late; sleep 100) < /dev/null &\r", sees="done 1."
-        )
-        window.sees("which it started, is still running")
-        repo.write("../go", "")
-        window.sees("BREACH  A late", "which it started, is still running")
-
-
-def test_a_turn_that_no_hook_reports_is_still_the_agent_s(repo):
-    with talking(repo) as window:
-        window.press("true\r", sees="done 1.")
-        repo.write("../no-hooks", "")
-        window.press("for i in $(seq 10); do echo $i > unheard; echo $i; sleep 0.2; done\r", sees="done 2.")
-        window.sees("1 breach", "it may be at work")
 
 
 def test_accepting_goes_on_with_the_same_agent_and_then_nothing_is_left_to_decide(repo):
@@ -100,7 +36,7 @@ def test_the_user_s_edit_is_still_their_work_after_an_acceptance(repo):
     with talking(repo) as window:
         window.press("echo agent > lib/its.py\r", sees="done 1.")
         repo.sh("echo mine >> lib/tax.py")
-        window.sees("mine     M lib/tax.py")
+        window.sees("M lib/tax.py", "not the agent's")
         window.type(SWITCH)
         window.decide("a", sees="Accepted the work so far")
         window.press(f"{SWITCH}rm lib/its.py; git checkout lib/tax.py\r", sees="done 2.")
@@ -117,7 +53,7 @@ def test_watch_may_be_told_to_allow_commits(repo):
     with Window([SSSF, "watch", "--writes", "lib/", "--may-commit"], repo.root) as window:
         window.sees("WATCHING")
         repo.sh("echo more >> lib/tax.py; git commit -qam more")
-        window.sees(".git/refs/heads/", "lib/tax.py")
+        window.sees("committed on main", "lib/tax.py")
         assert "0 breaches" in window.text
 
 

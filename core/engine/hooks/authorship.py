@@ -21,6 +21,7 @@ class HookAuthorship:
         self._turns = turns
         self._socket = str(folder / SOCKET_NAME)
         self._leftovers: Leftovers | None = None
+        self._prompts = 0
         self._was_calling = False
         self._was_writing = False
         # Until a prompt has been given, an interactive agent does nothing, whether or not its hooks work.
@@ -40,6 +41,9 @@ class HookAuthorship:
         if not running or not evidence:
             return
         turns = self._turns
+        if turns.count != self._prompts:
+            self._prompts = turns.count
+            evidence.note_prompt()
         if turns.is_calling != self._was_calling:
             self._was_calling = turns.is_calling
             evidence.note_calls(turns.is_calling)
