@@ -131,6 +131,9 @@ def _keeping_others_edits(
     tangled = separated.tangled | {path for record in records for path in record.tangled if path in at_end}
     left = tangled.intersection(delta.path for delta in deltas).difference(named)
     kept = [delta for delta in separated.deltas if delta.path not in left and delta.path not in asked]
+    # A folder that only others made or removed is theirs, unless a file that comes back needs it.
+    needed = {folder for delta in kept if delta.old and not delta.is_folder for folder in ancestors(delta.path)}
+    kept = [delta for delta in kept if named or not delta.is_folder or delta.path in at_end or delta.path in needed]
     return [*kept, *(delta for delta in deltas if delta.path in asked)], others_edits.notes_on(separated, left)
 
 
