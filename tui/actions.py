@@ -3,11 +3,11 @@
 import re
 import string
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from textual.binding import Binding, BindingType
 from textual.keys import Keys, format_key
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.tui.textual_private import key_of_character
 
 RUN = "run"

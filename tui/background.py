@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from textual.message import Message
 from textual.message_pump import MessagePump
+
+from sssf.core.base.lazy_dataclass import dataclass
 
 Result = TypeVar("Result")
 

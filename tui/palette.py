@@ -1,7 +1,6 @@
 """A theme file as the styles that widgets draw with."""
 
 import os
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from rich.style import Style
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.config.document import YamlFile
 
 NO_COLOUR = bool(os.environ.get("NO_COLOR"))

@@ -2,12 +2,12 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
 from sssf.core.base.errors import ConfigError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.config.document import YamlFile
 from sssf.tui.actions import ACTIONS, key_name
 from sssf.tui.palette import Palette

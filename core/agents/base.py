@@ -7,12 +7,13 @@ import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from sssf.core.agents.events import AgentEvent, ErrorReported, Said
 from sssf.core.agents.rate_limits import is_rate_limit
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.config.model import Agent
 from sssf.core.store.state.documents import Conversation
 

@@ -6,12 +6,13 @@ import shlex
 import time
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from sssf.core.agents.base import Adapter, increase, text_of
 from sssf.core.agents.events import AgentEvent, Denied, ErrorReported, Said, ToolEnded, Used, Warned
 from sssf.core.agents.tools import tool_call
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.config.model import Agent
 
 _WITHOUT_SHELL = ("Read", "Write", "Edit", "Glob", "Grep")

@@ -1,7 +1,9 @@
 """What an agent does, in the same terms for every CLI."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
+
+from sssf.core.base.lazy_dataclass import dataclass
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """What a hook reports, and how it is answered. Codex, our pi extension and our ACP client use Claude Code's terms."""
 
 import json
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
 from sssf.core.agents.events import ToolStarted
 from sssf.core.agents.tools import tool_call
+from sssf.core.base.lazy_dataclass import dataclass
 
 
 class HookKind(Enum):

@@ -1,11 +1,12 @@
 """What the board lists: a repository's live runs, and its finished tasks that wait to land."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from sssf.core.api.host.cards import Card, live_cards
 from sssf.core.api.live import LiveRun, worktrees_of
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.tasks.task import Task, Tasks, overlaps
 
 

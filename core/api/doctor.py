@@ -9,13 +9,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
 
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.base.errors import EXPECTED, explain
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import is_repository
 from sssf.core.base.system.sockets import live_folder

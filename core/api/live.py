@@ -1,12 +1,12 @@
 """Finding live runs, waiting for them and stopping them. Listing them loads nothing of the engine."""
 
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sssf.core.api.host.cards import Card, cards_at, live_cards
 from sssf.core.base.errors import RefusedError, UsageError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode, storable
 

@@ -2,10 +2,10 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from sssf.core.api.live import refuse_if_agent
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.config.loading import Config
 from sssf.core.engine.workspace import Workspace
 from sssf.core.staging import outbox_socket

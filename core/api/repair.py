@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from sssf.core.api.history import Past, root_of, run_id
@@ -11,6 +10,7 @@ from sssf.core.api.host.tree_writer import writer_for
 from sssf.core.api.paths import path_in
 from sssf.core.api.worktrees import recover_interrupted, tasks
 from sssf.core.base.errors import RefusedError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.protocol.report import RunReport, Status
 from sssf.core.config.model import Retention
 from sssf.core.engine import orphans

@@ -1,10 +1,10 @@
 """The config: writing a first one, checking it, and asking what it means."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy.boundary import Verdict
 from sssf.core.config import scaffold
 from sssf.core.config.loading import Config, installed_agents

@@ -4,11 +4,11 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sssf.core.base.errors import UsageError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.text import count, encode, storable
 from sssf.core.tasks.task import Stage, Task, Tasks, overlaps
 

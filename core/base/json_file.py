@@ -4,13 +4,13 @@ import fcntl
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import EnumType
 from pathlib import Path
 from types import UnionType
 from typing import Any, Generic, TypeVar, get_args, get_origin
 
 from sssf.core.base.errors import StoreError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.plain_data import to_json
 
 Record = TypeVar("Record")

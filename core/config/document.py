@@ -6,13 +6,14 @@ The model that reads a value decides whether it is a number or a switch.
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import yaml
 
 from sssf.core.base.errors import ConfigError
+from sssf.core.base.lazy_dataclass import dataclass
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -4,11 +4,12 @@ import difflib
 import os
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from sssf.core.base.errors import ConfigError, UsageError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.policy.grants import Grant, Role
 from sssf.core.base.policy.patterns import Pattern, PatternSet

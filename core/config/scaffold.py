@@ -2,13 +2,13 @@
 
 import re
 import textwrap
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from sssf.core.base.errors import UsageError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.config.files import PLACES, existing_configs
 
 _WORTH_PROTECTING = (".github/", ".gitlab-ci.yml", ".ci/", "tests/acceptance/", ".pre-commit-config.yaml")

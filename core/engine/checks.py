@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author
 from sssf.core.base.protocol.events import AgentActed, CheckEnded
 from sssf.core.config.model import Check

@@ -1,8 +1,9 @@
 """What the phases of one run share."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.events import Operator

@@ -2,10 +2,10 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.state_home import state_home
 from sssf.core.config.model import Retention
 from sssf.core.engine.workspace import Workspace

@@ -1,9 +1,10 @@
 """From the way a phase ended to its verdict. Pure, and the same for a normal end and for a recovery."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sssf.core.base.errors import Denial, DeniedError, explain
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change, Outcome
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.protocol.report import Status

@@ -4,8 +4,8 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.protocol.events import Event, State, StateChanged
 from sssf.core.base.system import process
 from sssf.core.base.system.process import RunningCommand

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Generic, TypeVar
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.protocol.report import PhaseReport
 from sssf.core.store.tree.archive import Snapshot

@@ -2,9 +2,10 @@
 
 import os
 import stat
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from sssf.core.base.errors import EXPECTED, explain
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.diff import TextDiff, is_binary
 from sssf.core.base.model.entry import Delta, Entry, Kind

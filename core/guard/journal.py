@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Kind, compose, same
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.text import now

@@ -1,8 +1,9 @@
 """From the facts about one changed path to its verdict. Nothing here reads the disk or keeps state."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.model.entry import Delta, Kind
 from sssf.core.base.policy.boundary import Rule, Verdict

@@ -1,10 +1,11 @@
 """What a guard is told besides its snapshot and its boundary."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.guard.authors.evidence import Evidence
 from sssf.core.store.tree.archive import Snapshot

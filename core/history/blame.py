@@ -5,11 +5,11 @@ A patch is found by its content, so it does not matter what has been committed, 
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.diff import Line
 from sssf.core.base.model.origin import Origin
 

@@ -5,11 +5,12 @@ import re
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.text import decode, encode, storable
 from sssf.core.history.rows import STILL_LOST, PathRow, writes_from
 from sssf.core.store.database import tables

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from sssf.core.base.lazy_dataclass import dataclass
 
 # The outcome of a change that nobody has decided on yet.
 UNDECIDED = "open"

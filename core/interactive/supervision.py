@@ -5,10 +5,11 @@ open meanwhile, and goes on when the agent is back or has ended.
 """
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, explain
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.protocol.events import DecisionDue, Event, Noticed, Operator, RunEnded
 from sssf.core.base.system.git.user import WorkTree

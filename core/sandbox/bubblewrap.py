@@ -5,11 +5,11 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sssf.core.base.errors import Denial, DeniedError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.sandbox import availability, launcher, workarounds
 from sssf.core.sandbox.copy_view import CopyView
 from sssf.core.sandbox.mounts import Mounts

@@ -3,10 +3,11 @@
 import os
 import subprocess
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from sssf.core.base.errors import StoreError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.text import decode
 from sssf.core.sandbox.availability import has_overlays
 from sssf.core.sandbox.mounts import Mounts

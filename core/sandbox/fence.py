@@ -5,11 +5,11 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.sandbox import workarounds
 from sssf.core.sandbox.checkouts import checkouts_near, worktrees
 from sssf.core.sandbox.mounts import Mounts, read_only_machine

@@ -6,8 +6,9 @@ Only options that bubblewrap 0.6.1 has are used, apart from an overlay, which a 
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from sssf.core.base.lazy_dataclass import dataclass
 
 _ENTRY = Path(__file__).with_name("entry.py")
 

@@ -10,11 +10,11 @@ import sys
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.text import decode
 from sssf.core.sandbox.blocked import CERTIFICATE_VARIABLES
 

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
+
+from sssf.core.base.lazy_dataclass import dataclass
 
 # At the top of the home folder, Claude Code replaces its state file through a lock and a temporary file.
 REPLACED_AT_HOME = (".claude.json", ".claude.json.*", ".claude.lock")

@@ -1,10 +1,11 @@
 """What the ledger keeps of the outbox."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Any
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.policy.boundary import Rule, Verdict

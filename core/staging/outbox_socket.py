@@ -6,11 +6,11 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from sssf.core.base.errors import EXPECTED, UsageError, explain
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.protocol import wire
 from sssf.core.base.system import sockets
 from sssf.core.config.loading import Config

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import secrets
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 from typing import Any
 
 from sssf.core.base.errors import RefusedError, UsageError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change, Outcome
 from sssf.core.base.model.entry import Delta, Entry, compose
 from sssf.core.base.policy.boundary import Rule, Verdict

@@ -8,10 +8,10 @@ rolled back.
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, StoreError, explain
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.user import WorkTree

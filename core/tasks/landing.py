@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, BusyError, RefusedError, explain
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.system.git.user import WorkTree
 from sssf.core.base.text import count
 from sssf.core.config.loading import Config

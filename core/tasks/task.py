@@ -5,13 +5,14 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.json_file import JsonFile
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.state_home import state_home
 from sssf.core.base.system.git import isolated as git
 from sssf.core.store.state import places

@@ -4,9 +4,10 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import ancestors
 from sssf.core.base.policy import tools
 from sssf.core.base.policy.boundary import Facts, Rule

@@ -15,9 +15,10 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.protocol import terminal, wire
 from sssf.core.base.protocol.terminal import Effect, Frame, KeyKind
 from sssf.core.base.system import sockets

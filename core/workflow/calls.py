@@ -1,9 +1,10 @@
 """What passes between a workflow and the engine. It is plain data, since the workflow may be another process."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.config.steps import AgentStep, Step
 
 Fields = dict[str, Any]

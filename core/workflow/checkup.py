@@ -4,11 +4,11 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from sssf.core.agents.registry import ADAPTERS
 from sssf.core.base.errors import DeniedError, UsageError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.config import advice
 from sssf.core.config.loading import PROGRAMS, Config

@@ -3,9 +3,9 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change
 from sssf.core.base.protocol.events import GateResult
 from sssf.core.config.steps import COMMAND_MARK

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from sssf.core.base.errors import UsageError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.config.fields import VARIABLE, template
 from sssf.core.config.files import read_text
 from sssf.core.config.loading import Config, starter_agents

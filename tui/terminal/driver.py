@@ -8,12 +8,12 @@ import re
 import select
 from codecs import getincrementaldecoder
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
 from textual import events
 from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.tui.terminal.sequences import Piece, SequenceKind, Splitter
 from sssf.tui.textual_private import XTermParser, keys_of_sequence
 

@@ -1,13 +1,14 @@
 """A diff, unified or side by side."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING
 
 from rich.style import Style
 from rich.text import Text
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.diff import Line
 from sssf.core.base.text import decode, encode, visible
 from sssf.tui.palette import NO_COLOUR

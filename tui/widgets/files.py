@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.text import Text
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.model.marks import LARGEST_BY_HUNK, Version
 from sssf.core.base.policy.boundary import Rule

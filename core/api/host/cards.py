@@ -7,10 +7,11 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from sssf.core.base.json_file import JsonFile
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.system.sockets import live_folder, own_file
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 
 from sssf.core.api.host.cards import cards_at
 from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.errors import RefusedError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.protocol.commands import Command, Done, Order, Refused, Repair
 from sssf.core.engine.recovery.plans import TreeWriter, direct_writer

@@ -1,9 +1,11 @@
 """What the arguments mean that a person gives an agent CLI."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from typing import NamedTuple
+
+from sssf.core.base.lazy_dataclass import dataclass
 
 
 class Use(Enum):

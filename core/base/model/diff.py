@@ -7,12 +7,12 @@ import tempfile
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 

@@ -1,9 +1,10 @@
 """What a stored document needs retention to keep."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import field, fields, is_dataclass
 from typing import Self
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind, held_by
 
 

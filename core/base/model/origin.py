@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author
 
 _SHELL_OR_CLI = re.compile(r"(?:\S*/)?(bash|dash|zsh|sh|claude|codex|pi)(?: -|$)")

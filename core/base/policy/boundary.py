@@ -1,10 +1,10 @@
 """What one agent may write, and the verdict on each path."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy.patterns import ANY_NAME, Pattern, PatternSet, comparable
 from sssf.core.base.policy.rebuildable import Rebuildable
 

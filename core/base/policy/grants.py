@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import StrEnum
 
 from sssf.core.base.errors import Denial, DeniedError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy.patterns import PatternSet
 
 _MOST_NAMED = 20

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy import wildcards
 
 _WILDCARD = re.compile(r"[*?]")

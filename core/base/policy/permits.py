@@ -1,7 +1,8 @@
 """The outbox's permit, and which paths may be proposed at all."""
 
 import re
-from dataclasses import dataclass
+
+from sssf.core.base.lazy_dataclass import dataclass
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """What tools write when they set themselves up. None of it is an agent's doing, so none of it is a breach."""
 
 import re
-from dataclasses import dataclass
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy.patterns import PatternSet
 
 

@@ -1,8 +1,8 @@
 """What an agent's hooks say that it is doing."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.protocol.events import Event, Keep
 
 

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, StrEnum
 from typing import NamedTuple
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.diff import Span
 from sssf.core.base.model.entry import Delta, Entry, Value

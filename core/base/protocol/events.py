@@ -1,11 +1,12 @@
 """What a run tells whoever follows it."""
 
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, StrEnum, auto
 from typing import Any, ClassVar, Literal, Protocol, Self
 
 from sssf.core.base.errors import EXPECTED, BusyError, Denial, DeniedError, SssfError, explain
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change, Tally
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.policy.boundary import Boundary

@@ -1,7 +1,6 @@
 """An interactive run's events and its command. What passes on its terminal is in `terminal.py`."""
 
-from dataclasses import dataclass
-
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.protocol.commands import Command, Comment
 from sssf.core.base.protocol.events import Event, Keep
 

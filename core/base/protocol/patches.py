@@ -1,7 +1,6 @@
 """A list of changes crosses the socket as its difference from the last, so an update costs what changed."""
 
-from dataclasses import dataclass
-
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change, ChangeList, Key, Tally
 from sssf.core.base.protocol.events import ChangesUpdated, Event
 

@@ -1,11 +1,12 @@
 """How a run ended, in the shape that `--json` prints."""
 
 import base64
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 from typing import Any
 
 from sssf.core.base.errors import Denial
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.secrets import Secrets
 from sssf.core.base.text import encode, storable

@@ -1,7 +1,9 @@
 """The ways of starting a run. `core/api/host/jobs.py` turns each into work."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from sssf.core.base.lazy_dataclass import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)

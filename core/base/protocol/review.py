@@ -1,7 +1,6 @@
 """The messages of a review: how the checks stand, what has been viewed, and the keys that act on those."""
 
-from dataclasses import dataclass
-
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.protocol.commands import Command
 from sssf.core.base.protocol.events import Event, Keep
 

@@ -1,9 +1,10 @@
 """What is known of a run so far, folded from its events."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TypeVar, cast
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change, Outcome, Tally
 from sssf.core.base.model.entry import Delta, Kind, compose, same
 from sssf.core.base.policy.boundary import Boundary, Rule, Verdict

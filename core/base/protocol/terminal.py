@@ -3,9 +3,11 @@
 Each message is one line on the terminal's own socket, so that a key never waits for the engine.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, IntFlag, auto
 from typing import Literal, NamedTuple
+
+from sssf.core.base.lazy_dataclass import dataclass
 
 # None is the terminal's default, a number is one of its palette, and a string is "#rrggbb".
 Colour = int | str | None

@@ -3,9 +3,9 @@
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from sssf.core.base.errors import Denial
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.protocol.events import AgentActed
 from sssf.core.base.secrets import Secrets

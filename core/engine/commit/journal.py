@@ -5,8 +5,9 @@ does the index stage the commit's reverse.
 """
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, Kind
 from sssf.core.base.system.git import isolated as git

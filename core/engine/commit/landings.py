@@ -1,8 +1,7 @@
 """A landing is one action of the journal: its files, its commit and its index. Its proposal's status follows that."""
 
-from dataclasses import dataclass
-
 from sssf.core.base.errors import RefusedError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Kind
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs

@@ -5,11 +5,12 @@ import stat
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind, same
 from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.system.folding import Spellings, folds_names

@@ -1,9 +1,9 @@
 """Which turn and calls are open, going by hooks, some of which never come."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from sssf.core.agents.hook_events import HookEvent
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.protocol.activity import Turn
 from sssf.core.guard.authors.attribution import OpenCall
 

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.json_file import JsonFile
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author
 from sssf.core.base.text import name_or_count
 from sssf.core.engine.workspace import Workspace

@@ -2,9 +2,10 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.guard.guard import Guard

@@ -1,7 +1,8 @@
 """When a changed path is next worth a version, so that one which never stops changing cannot fill the disk."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from sssf.core.base.lazy_dataclass import dataclass
 
 _STILL = 0.5
 # A path that is never still is held this long after it began to change.

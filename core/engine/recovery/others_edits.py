@@ -1,10 +1,11 @@
 """Keeping what others have edited when a run's work is taken back, or shown by itself."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import groupby
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, compose, same
 from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.engine.commit.work import later_edits

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Kind, ancestors, same
 from sssf.core.base.system.open_files import writers
 from sssf.core.engine.notes import tell_when_resumed

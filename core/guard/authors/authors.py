@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import lru_cache, partial
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Entry, Kind, Value, parent, same
 from sssf.core.base.model.merge import Conflict, carry_over

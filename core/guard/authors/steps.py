@@ -5,10 +5,11 @@ not meet the next, someone changed the path unheard.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Entry, Value, same
 from sssf.core.base.model.merge import Conflict

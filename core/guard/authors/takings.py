@@ -1,8 +1,9 @@
 """A tally of what the witness has held. It stays small however many files go, since it merges them by folder."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Entry, ancestors
 from sssf.core.base.system.witness.places import HISTORY, PACKAGES, PRECIOUS
 from sssf.core.guard.authors.steps import UNKNOWN, Command, Unknown

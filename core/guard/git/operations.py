@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author, Change
 from sssf.core.base.model.entry import Delta, Kind
 from sssf.core.base.policy.boundary import Boundary, Rule, Verdict

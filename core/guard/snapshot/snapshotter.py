@@ -3,9 +3,10 @@
 import hashlib
 import os
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from sssf.core.base.errors import StoreError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import join
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.system import open_files

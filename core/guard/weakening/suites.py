@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import pairwise
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.guard.weakening.table import Family
 
 _LONGEST_LINE = 500

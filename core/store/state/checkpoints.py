@@ -1,9 +1,10 @@
 """A run's checkpoints. Each holds only what changed since the one before, so together they are its timeline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, compose
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.model.origin import Origin

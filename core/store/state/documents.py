@@ -1,8 +1,9 @@
 """What the ledger keeps about a run and its phases, for `recover`, `resume` and `restore`."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.policy.boundary import Boundary

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from sssf.core.base.errors import StoreError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.needs import Needs
 from sssf.core.store.state import places
 from sssf.core.store.state.folder import StateFolder

@@ -4,10 +4,11 @@ import sqlite3
 import time
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Protocol
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Kind, ancestors
 from sssf.core.base.model.needs import Needs
 from sssf.core.store.state import sweeping

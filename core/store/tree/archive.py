@@ -6,11 +6,12 @@ import struct
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from sssf.core.base.errors import StoreError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Entry, ancestors
 from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.text import decode, encode

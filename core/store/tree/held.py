@@ -7,9 +7,10 @@ import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, moved_to
 from sssf.core.base.system.witness.memory import Memory
 from sssf.core.store.tree.store import Store

@@ -3,9 +3,10 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Entry, join
 from sssf.core.store.tree.hashing import STAT
 

@@ -6,8 +6,9 @@ import sys
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import join
 from sssf.core.store.tree.file_events import FileEvents
 

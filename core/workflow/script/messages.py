@@ -1,8 +1,8 @@
 """What a workflow file's process and its run say to each other, beside the calls and their answers."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.workflow.calls import Fields
 
 

@@ -2,9 +2,9 @@
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.protocol.events import DecisionDue, GateResult, Noticed
 from sssf.core.config.model import Agent

@@ -3,10 +3,10 @@
 import os
 import stat
 import time
-from dataclasses import dataclass
 
 import pytest
 
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.policy.boundary import Boundary

@@ -3,7 +3,6 @@
 import shlex
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -17,6 +16,7 @@ from sssf.core.api import worktrees
 from sssf.core.api.board import Board, BoardRow
 from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.errors import EXPECTED, explain
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.protocol.run_state import whole_run
 from sssf.core.base.text import count
 from sssf.tui import actions

@@ -1,11 +1,10 @@
 """The rows and details of the history screen."""
 
-from dataclasses import dataclass
-
 from rich.text import Text
 
 from sssf.core.api.history import Breach, History, PathRow, Row, workflow_name
 from sssf.core.api.story import of_phase
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.diff import parse_patch
 from sssf.core.base.protocol.report import Status
 from sssf.core.base.text import count

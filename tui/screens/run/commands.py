@@ -6,13 +6,13 @@ import shlex
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from textual.app import SuspendNotSupported
 from textual.message import Message
 
 from sssf.core.api.host.handle import RunHandle
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author, Change
 from sssf.core.base.protocol.commands import (
     Approve,

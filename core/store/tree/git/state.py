@@ -5,11 +5,12 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 
 from sssf.core.base.errors import GitError
+from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs
