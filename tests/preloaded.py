@@ -117,7 +117,6 @@ def _preload():
     from sssf.core.base.protocol.events import Event
     from sssf.core.base.protocol.requests import RunRequest
     from sssf.core.config.loading import starter_agents, starter_workflows
-    from sssf.core.config.model import Agent, Settings
     from sssf.core.config.steps import Step
     from sssf.core.workflow.envelopes import OUTPUTS
 
@@ -130,7 +129,7 @@ def _preload():
     starter_agents()
     starter_workflows()
     # Pydantic builds each of these on first use.
-    for model in (Settings, Agent, *get_args(Step), *(model for model, _ in OUTPUTS.values())):
+    for model in (*get_args(Step), *(model for model, _ in OUTPUTS.values())):
         model.model_rebuild()
     for kind in (*Command.__subclasses__(), *RunRequest.__subclasses__(), *Event.__subclasses__()):
         wire.adapter_for(kind)

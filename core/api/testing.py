@@ -149,14 +149,14 @@ class ScratchProject:
             "observability": Observability(),
             "committers": ("tester@example.com", "ci"),
         }
-        return replace(config, settings=config.settings.model_copy(update=scripted), fence=False)
+        return replace(config, settings=config.settings.changed(**scripted), fence=False)
 
     def _scripted(self, agent: Agent) -> Agent:
         command = self._script(f"agent-{agent.name}", [])
         unused = {"prompt_engineering": PromptFiles(), "harness_engineering": (), "tools": None}
         # A command spends nothing that a run's limits could count, so it has to be bound by time.
         played = {"coding_agent": "command", "command": command, "timeout_seconds": agent.timeout_seconds or 600}
-        return agent.model_copy(update=played | unused)
+        return agent.changed(**played | unused)
 
     def _calls(self) -> list[AgentCall]:
         files = self._folder.glob("parts/agent-*/calls.jsonl")

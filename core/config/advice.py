@@ -24,7 +24,7 @@ def on_patterns(config: Config) -> Iterator[str]:
             if owner == "forbidden_globs" and is_shallow and not any(f'"{text}"' in told for told in config.warnings):
                 yield f"{owner}: {text!r} matches only at the root. Write '**/{text}' for every folder."
     for agent in config.settings.agents:
-        if "writes" in agent.model_fields_set and config.agent(agent.name).writes is None:
+        if "writes" in agent.given and config.agent(agent.name).writes is None:
             yield f"{agent.name}'s writes is blank, so it may write anything that is not protected. `[]` is read-only."
     for name, file in config.named_workflow_files.items():
         if not config.place(file).is_file():

@@ -2,6 +2,9 @@
 
 from enum import StrEnum
 
+# In front of a shell command that stands where the name of a check could.
+COMMAND_MARK = "$ "
+
 
 class OnBreach(StrEnum):
     FAIL = "fail"

@@ -10,19 +10,19 @@ from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import yaml
-
 from sssf.core.base.errors import ConfigError
 from sssf.core.base.lazy_dataclass import dataclass
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
+    import yaml
+    from pydantic import TypeAdapter
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
 Key = tuple[str | int, ...]
-Model = TypeVar("Model", bound="BaseModel")
+Model = TypeVar("Model")
+_adapters: dict[type, "TypeAdapter[Any]"] = {}
 _STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*|(?<![A-Za-z*:])(?P<comment>//|/\*)""")
 _EXPECTED = {
     "bool_type": "should be true or false",
@@ -30,6 +30,7 @@ _EXPECTED = {
     "string_type": "should be text",
     "tuple_type": "should be a list, such as [a, b]",
     "dict_type": "should be a mapping of `name: value` lines",
+    "dataclass_type": "should be a mapping of `key: value` lines",
     "model_type": "should be a mapping of `key: value` lines",
     "bool_parsing": "should be true or false",
     "int_parsing": "should be a whole number",
@@ -46,6 +47,8 @@ class YamlFile:
 
     @classmethod
     def read(cls, path: Path, name: str = "") -> "YamlFile":
+        import yaml
+
         document = cls(name or str(path))
         try:
             with path.open("rb") as file:
@@ -79,7 +82,9 @@ class YamlFile:
                 line = text.count("\n", 0, token.start()) + 1
                 raise ConfigError(f"{self.name}:{line}: JSON has no comments. Remove this one.")
 
-    def _plain(self, node: yaml.Node, key: Key) -> Any:
+    def _plain(self, node: "yaml.Node", key: Key) -> Any:
+        import yaml
+
         self.lines.setdefault(key, node.start_mark.line + 1)
         self._count(key, len(key))
         if isinstance(node, yaml.MappingNode):
@@ -99,7 +104,9 @@ class YamlFile:
         if self._values > MAX_VALUES:
             raise self.error(key[:1], f"expands past the limit of {MAX_VALUES:,} values; use fewer aliases")
 
-    def _pairs(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, tuple[int, yaml.Node]]:
+    def _pairs(self, node: "yaml.MappingNode", key: Key, depth: int) -> dict[str, tuple[int, "yaml.Node"]]:
+        import yaml
+
         own: dict[str, tuple[int, yaml.Node]] = {}
         merged: dict[str, tuple[int, yaml.Node]] = {}
         for name, value in node.value:
@@ -128,11 +135,12 @@ class YamlFile:
         return ConfigError(f"{self.where(key)}: {message}")
 
     def validate(self, model: type[Model]) -> Model:
-        # Themes are read before the first paint, and need no models.
+        if self.data is None:
+            return model()
         from pydantic import ValidationError
 
         try:
-            return model.model_validate({} if self.data is None else self.data)
+            return _adapter(model).validate_python(self.data)
         except ValidationError as error:
             problems = []
             for found in error.errors()[:5]:
@@ -143,7 +151,15 @@ class YamlFile:
             raise ConfigError("\n".join(problems)) from error
 
 
-def _syntax_advice(error: yaml.MarkedYAMLError) -> str:
+def _adapter(model: type[Model]) -> "TypeAdapter[Model]":
+    from pydantic import TypeAdapter
+
+    if model not in _adapters:
+        _adapters[model] = TypeAdapter(model)
+    return _adapters[model]
+
+
+def _syntax_advice(error: "yaml.MarkedYAMLError") -> str:
     text = f"{error.context or ''} {error.problem}".strip()
     mark = error.problem_mark
     nearby = "\n".join(mark.buffer.split("\n")[max(0, mark.line - 1) : mark.line + 1]) if mark and mark.buffer else ""

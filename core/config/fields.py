@@ -1,14 +1,14 @@
 """The kinds of value that a config holds, each read in the forms that people type."""
 
 import difflib
+import math
 import re
 import shlex
 import unicodedata
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-
 from sssf.core.base.policy.patterns import Pattern
+from sssf.core.config.section import After, Before
 
 VARIABLES = ("prompt", "previous_envelope", "context_handoff_dir")
 VARIABLE = re.compile(rf"\{{\{{\s*({'|'.join(VARIABLES)})\s*\}}\}}", re.IGNORECASE)
@@ -42,7 +42,7 @@ def lowered(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _pattern(text: str) -> str:
+def pattern(text: str) -> str:
     Pattern.parse(text)
     if text.strip().startswith(("“", "‘")):
         raise ValueError(f'{text} has curly quotes, which would be part of the pattern. Use straight ones: "..."')
@@ -83,31 +83,25 @@ def _variables(values: dict[str, str | None]) -> dict[str, str | None]:
     return values
 
 
+def _amount(number: float) -> float:
+    if not 0 <= number < math.inf:
+        raise ValueError(f"should be a finite number greater than or equal to 0, not {number}")
+    return number
+
+
 def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
-Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(as_list)]
-Name = Annotated[str, AfterValidator(_name)]
-Template = Annotated[str, AfterValidator(lambda text: template(text))]
-Reference = Annotated[str, AfterValidator(composed)]
-Word = Annotated[str, BeforeValidator(lowered)]
-Tools = Annotated[tuple[str, ...] | None, BeforeValidator(_tools)]
-Argv = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Texts = Annotated[tuple[str, ...], Before(as_list)]
+Patterns = Annotated[tuple[Annotated[str, After(pattern)], ...], Before(as_list)]
+Name = Annotated[str, After(_name)]
+Template = Annotated[str, After(lambda text: template(text))]
+Reference = Annotated[str, After(composed)]
+Word = Annotated[str, Before(lowered)]
+Tools = Annotated[tuple[str, ...] | None, Before(_tools)]
+Argv = Annotated[tuple[str, ...], Before(_words)]
 # None unsets one.
-Variables = Annotated[dict[str, str | None], AfterValidator(_variables)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-
-
-class Section(BaseModel):
-    """A key with nothing after it counts as absent, except where null has a meaning of its own."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_blanks(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {key: value for key, value in data.items() if value is not None or key in ("writes", "tools")}
+Variables = Annotated[dict[str, str | None], After(_variables)]
+Amount = Annotated[float, After(_amount)]
+Count = Annotated[int, After(_amount)]

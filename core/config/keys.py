@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, get_args, get_origin
 
-from pydantic import AliasChoices, BaseModel
-
 from sssf.core.config.document import Key, YamlFile
+from sssf.core.config.section import Section
 
 _RULES = ("writes", "protected_files", "forbidden_globs", "guard_ignored", "write_roots", "max_flush")
 _LIMITS = (
@@ -42,19 +41,9 @@ _OTHER_WORDS = {
 
 def known_keys(annotation: Any) -> dict[str, Any]:
     """The keys of a model, or of all the models in a union, with the type of each."""
-    known = {}
-    for model in _models_in(annotation):
-        for name, field in model.model_fields.items():
-            alias = field.validation_alias or name
-            for spelling in alias.choices if isinstance(alias, AliasChoices) else [alias]:
-                known[str(spelling)] = field.annotation
-    return known
-
-
-def _models_in(annotation: Any) -> list[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return [annotation]
-    return [model for inner in get_args(annotation) for model in _models_in(inner)]
+    if isinstance(annotation, type) and hasattr(annotation, "known_keys"):
+        return dict(annotation.known_keys())
+    return {key: kind for inner in get_args(annotation) for key, kind in known_keys(inner).items()}
 
 
 def _nearest(key: str, choices: list[str]) -> str | None:
@@ -77,7 +66,7 @@ def _keys_within(value: Any, key: Key) -> Iterator[Key]:
             yield from _keys_within(inner, (*key, name))
 
 
-def review(document: YamlFile, model: type[BaseModel]) -> dict[str, str]:
+def review(document: YamlFile, model: type[Section]) -> dict[str, str]:
     """Returns each warning with the name of its key, and raises for a key that looks like part of a boundary."""
     # A key that an anchor brings to several places is still one line to mend.
     warnings: dict[tuple[int | None, str], str] = {}
@@ -97,6 +86,10 @@ def _review(document: YamlFile, data: Any, annotation: Any, key: Key) -> Iterato
         here = (*key, name)
         if is_by_name:
             yield from _review(document, value, get_args(annotation)[1], here)
+        elif name in known and here == ("workflows",):
+            from sssf.core.config.steps import Step
+
+            yield from _review(document, value, dict[str, Step], here)
         elif name in known:
             yield from _review(document, value, known[name], here)
         elif advice := _unknown(document, here, value, list(known)):

@@ -7,26 +7,29 @@ from collections.abc import Iterable
 from dataclasses import field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sssf.core.base.errors import ConfigError, UsageError
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.policy.grants import Grant, Role
-from sssf.core.base.policy.patterns import Pattern, PatternSet
+from sssf.core.base.policy.patterns import PatternSet
 from sssf.core.base.policy.permits import Permit
 from sssf.core.base.policy.tools import hook_folders
 from sssf.core.base.state_home import home_folder, state_home
 from sssf.core.base.system.folding import folds_case
 from sssf.core.base.system.git import isolated as git
 from sssf.core.config import keys
-from sssf.core.config.choices import OnLoss
+from sssf.core.config.choices import COMMAND_MARK, OnLoss
 from sssf.core.config.document import Key, YamlFile
 from sssf.core.config.encrypted import encrypted_patterns
-from sssf.core.config.fields import composed
+from sssf.core.config.fields import composed, pattern
 from sssf.core.config.files import PLACES, find_config
 from sssf.core.config.model import Agent, Check, Defaults, Inheritable, PermitFile, Roster, Settings
 from sssf.core.config.protections import Protections
-from sssf.core.config.steps import COMMAND_MARK, Step, agents_of
+
+if TYPE_CHECKING:
+    from sssf.core.config.steps import Step
 
 PERMIT_FILE = "permits.json"
 PROGRAMS = {"pi": "pi", "claude_code": "claude", "codex": "codex"}
@@ -47,7 +50,7 @@ def starter_agents() -> tuple[Agent, ...]:
 
 
 @cache
-def starter_workflows() -> dict[str, tuple[Step, ...] | str]:
+def starter_workflows() -> dict[str, tuple["Step", ...] | str]:
     return _starters().validate(Settings).workflows
 
 
@@ -180,7 +183,7 @@ class Config:
                 raise self.document.error(("agents", position, "name"), f"{agent.name} is named twice. Keep one.")
         for workflow, steps in self._own_step_lists.items():
             for position, step in enumerate(steps):
-                for name in agents_of(step):
+                for name in step.agents:
                     if name not in seen and name not in self.agent_names:
                         key = "agent" if name == getattr(step, "agent", "") else "fix"
                         problem = _unknown("agent", name, self.agent_names)
@@ -249,19 +252,18 @@ class Config:
             ending = "/" if text.endswith("/") else ""
             text = os.path.relpath(text, self.root) + ending
         try:
-            Pattern.parse(text)
+            return pattern(text)
         except ValueError as error:
             raise UsageError(f"--writes: {error}") from error
-        return text
 
     def with_defaults(self, agent: Agent) -> Agent:
-        unset = Inheritable.model_fields.keys() - agent.model_fields_set
+        unset = {each.name for each in fields(Inheritable)} - agent.given
         values = {key: getattr(self.settings.defaults, key) for key in unset}
         if agent.command and "coding_agent" in unset:
             values["coding_agent"] = "command"
-        agent = agent.model_copy(update=values)
+        agent = agent.changed(**values)
         spelled = (agent.coding_agent or self._usual_coding_agent(agent)).replace("-", "_")
-        return agent.model_copy(update={"coding_agent": "claude_code" if spelled == "claude" else spelled})
+        return agent.changed(coding_agent="claude_code" if spelled == "claude" else spelled)
 
     def _usual_coding_agent(self, agent: Agent) -> str:
         if agent.command:
@@ -321,7 +323,7 @@ class Config:
         quality = self.settings.quality
         found = {check.name: check for check in quality.checks if check.name}
         if quality.test and quality.test.text:
-            found["test"] = quality.test.model_copy(update={"timeout_seconds": quality.test_timeout_seconds})
+            found["test"] = quality.test.changed(timeout_seconds=quality.test_timeout_seconds)
         return {name: check for name, check in (found | self.settings.checks).items() if not check.is_placeholder}
 
     def checks_named(self, names: Iterable[str]) -> dict[str, Check]:
@@ -344,7 +346,7 @@ class Config:
         return self.checks_named({"test"} & self.checks.keys() if names is None else names)
 
     @property
-    def workflows(self) -> dict[str, tuple[Step, ...] | str]:
+    def workflows(self) -> dict[str, tuple["Step", ...] | str]:
         """Each one's steps, or its file."""
         own = self.settings.workflows
         return own | {name: steps for name, steps in starter_workflows().items() if name not in own}
@@ -354,14 +356,14 @@ class Config:
         return {name: file for name, file in self.settings.workflows.items() if isinstance(file, str)}
 
     @property
-    def _own_step_lists(self) -> dict[str, tuple[Step, ...]]:
+    def _own_step_lists(self) -> dict[str, tuple["Step", ...]]:
         return {name: steps for name, steps in self.settings.workflows.items() if not isinstance(steps, str)}
 
     @property
     def agents_in_own_workflows(self) -> set[str]:
-        return {name for steps in self._own_step_lists.values() for step in steps for name in agents_of(step)}
+        return {name for steps in self._own_step_lists.values() for step in steps for name in step.agents}
 
-    def workflow(self, name: str) -> tuple[str, tuple[Step, ...] | str]:
+    def workflow(self, name: str) -> tuple[str, tuple["Step", ...] | str]:
         for spelling in (composed(name), composed(name).removeprefix("adw_")):
             if spelling in self.workflows:
                 return spelling, self.workflows[spelling]
@@ -382,7 +384,7 @@ class Config:
         name = self.grant_name(name)
         settings = self.settings.grants[name]
         rights = {right.name for right in fields(Grant)} - {"name", "role"}
-        return Grant(name, Role(settings.role), **settings.model_dump(include=rights))
+        return Grant(name, Role(settings.role), **settings.values_of(rights))
 
 
 def _tuned(agent: Agent) -> Agent:
@@ -393,7 +395,7 @@ def _tuned(agent: Agent) -> Agent:
     kept: dict[str, object] = {"purpose": agent.purpose or built_in.purpose}
     if agent.writes is None and built_in.writes is not None:
         kept["writes"] = built_in.writes
-    return agent.model_copy(update=kept)
+    return agent.changed(**kept)
 
 
 def _with_a_start(within: tuple[str, ...] | None) -> tuple[str, ...] | None:

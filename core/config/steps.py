@@ -4,14 +4,23 @@ import re
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema, TypeAdapter, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    TypeAdapter,
+    model_validator,
+)
 from pydantic_core import core_schema
 
+from sssf.core.config.choices import COMMAND_MARK as COMMAND_MARK
 from sssf.core.config.fields import (
     Name,
     Patterns,
     Reference,
-    Section,
     Texts,
     Variables,
     Word,
@@ -19,11 +28,10 @@ from sssf.core.config.fields import (
     lowered,
     template,
 )
+from sssf.core.config.section import without_blanks
 
 GATES = ("artifacts_exist", "files_non_empty", "json_parses", "diff_matches_claims", "verdict_consistent", "tests_pass")
 Output = Literal["generic", "plan", "build", "scout", "review", "document", "proposal"]
-# In front of a shell command that stands where the name of a check could.
-COMMAND_MARK = "$ "
 Approve = Literal["always", "on_breach"]
 
 
@@ -37,7 +45,9 @@ def _output(value: Any) -> Any:
     return lowered(value).removesuffix("output") if isinstance(value, str) else value
 
 
-class BaseStep(Section):
+class BaseStep(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
     name: Name
     description: str = ""
     approve: Approve | None = None
@@ -45,6 +55,20 @@ class BaseStep(Section):
     within: Patterns | None = None
     env: Variables = {}
     if_changed: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, data: Any) -> Any:
+        return without_blanks(data)
+
+    @classmethod
+    def known_keys(cls) -> dict[str, Any]:
+        return {name: field.annotation for name, field in cls.model_fields.items()}
+
+    @property
+    def agents(self) -> list[str]:
+        """The agents that it names, to do the work or to fix it."""
+        return [name for key in ("agent", "fix") if (name := getattr(self, key, ""))]
 
 
 class JudgingStep(BaseStep):
@@ -117,13 +141,6 @@ def kind_of(step: Step) -> str:
     return next(kind for kind, model in _KINDS.items() if isinstance(step, model))
 
 
-def agents_of(step: Step) -> list[str]:
-    names = [step.agent] if isinstance(step, AgentStep) else []
-    if isinstance(step, JudgingStep) and step.fix:
-        names.append(step.fix)
-    return names
-
-
 def _step(data: Any) -> Step:
     if not isinstance(data, dict):
         raise ValueError("should be a mapping of `key: value` lines")
@@ -168,13 +185,9 @@ def _steps() -> TypeAdapter[tuple[Step, ...]]:
     return TypeAdapter(tuple[Annotated[Step, _read_by(_typed_step)], ...])
 
 
-def _workflow(data: Any) -> tuple[Step, ...] | str:
+def read_workflow(data: Any) -> tuple[Step, ...] | str:
     if isinstance(data, str) and data.endswith(".py"):
         return data
     if not isinstance(data, list) or not data:
         raise ValueError("should be a list of steps, or the path of a .py file")
     return _steps().validate_python(data)
-
-
-# Its steps, or its file.
-Workflow = Annotated[tuple[Step, ...] | str, _read_by(_workflow)]

@@ -82,7 +82,7 @@ def _collect_ours(workspace: Workspace, gone: dict[Path, Place], limits: Retenti
     for folder in sorted(gone, key=_last_used, reverse=True):
         with suppress(*EXPECTED):
             move_into_shared(folder, gone[folder].root, workspace.trace_path)
-            share = limits.model_copy(update={"max_size_mb": room})
+            share = limits.changed(max_size_mb=room)
             orphans.append(_collect(folder, gone[folder], True, share, lost_too))
             room = max(0, room - orphans[-1].size / 2**20)
     return orphans

@@ -4,14 +4,16 @@ import os
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
-
-from sqlite_utils import Database
+from typing import TYPE_CHECKING
 
 from sssf.core.base.errors import StoreError, explain
 from sssf.core.base.system import own_files
 from sssf.core.history.writer import Trace
 from sssf.core.store.database import tables, writing
 from sssf.core.store.migrations.trace import script
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 # What tells one row from another, since the numbered ids of two databases have nothing in common.
 _KEYS = {
@@ -69,7 +71,7 @@ def update(trace: Trace, path: Path, run: str) -> None:
         raise StoreError(f"observability.db ({path}) was not updated: {reason}") from error
 
 
-def _copy_run(trace: Trace, mirror: Database, run: str) -> None:
+def _copy_run(trace: Trace, mirror: "Database", run: str) -> None:
     for name, keys in _KEYS.items():
         ours = trace.db.table(name)
         theirs = mirror.table(name)

@@ -56,5 +56,5 @@ def interactive_job(config: Config, agent: Agent, request: Exec, folder: Path, o
 
 def _with_interactive_defaults(config: Config, agent: Agent, request: Exec) -> Agent:
     """Asking for a commit is an everyday thing, so it is allowed unless somebody has said otherwise."""
-    is_said = request.agent.may_commit is not None or "may_commit" in config.settings.defaults.model_fields_set
-    return agent if request.agent.name or is_said else agent.model_copy(update={"may_commit": True})
+    is_said = request.agent.may_commit is not None or "may_commit" in config.settings.defaults.given
+    return agent if request.agent.name or is_said else agent.changed(may_commit=True)

@@ -75,7 +75,7 @@ class Checkup:
             "version": 1,
             "valid": not self.unable,
             "cannot_start": self.unable,
-            "agents": [a.settings.model_dump(include=_AGENT_FIELDS) | {"built_in": a.is_built_in} for a in self.agents],
+            "agents": [a.settings.values_of(_AGENT_FIELDS) | {"built_in": a.is_built_in} for a in self.agents],
             **self._lists,
             "warnings": self.faults + self.warnings,
             "notes": self.notes + self.differences,

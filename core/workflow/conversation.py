@@ -83,7 +83,7 @@ class Talk:
         self._waits = rate_limits.waits(agent.rate_limit_wait_seconds)
         self._is_unpriced = False
         phase.report.cost = 0
-        about = agent.model_dump(include={"model", "thinking", "color", "coding_agent", "purpose", "tools"})
+        about = agent.values_of({"model", "thinking", "color", "coding_agent", "purpose", "tools"})
         more = {"session_id": self._conversation.id, "harness_engineering": agent.harness_engineering}
         phase.event("agent_start", agent.name, {**about, **more, "writes": phase.guard.boundary.writes})
 

@@ -205,7 +205,7 @@ def _with_agent(steps: Sequence[Step], name: str) -> list[Step]:
     """`--agent` takes the place of a workflow's only agent, or else of its builder."""
     if not name:
         return list(steps)
-    roles = {role for step in steps for role in kinds.agents_of(step)}
+    roles = {role for step in steps for role in step.agents}
     role = next(iter(roles)) if len(roles) == 1 else "builder"
     if role not in roles:
         raise UsageError("--agent does not apply: this workflow has neither one agent nor a builder")

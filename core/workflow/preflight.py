@@ -7,7 +7,7 @@ from sssf.core.base.errors import DeniedError, UsageError
 from sssf.core.base.system.process import cannot_run
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
-from sssf.core.config.steps import AgentStep, CheckStep, LandStep, RehearseStep, Step, agents_of
+from sssf.core.config.steps import AgentStep, CheckStep, LandStep, RehearseStep, Step
 from sssf.core.workflow import budget
 from sssf.core.workflow.gates import check_of
 from sssf.core.workflow.prompts import Templates
@@ -55,7 +55,7 @@ class Cast:
         for step in steps:
             has_proposal |= isinstance(step, AgentStep) and step.output == "proposal"
             try:
-                for name in agents_of(step):
+                for name in step.agents:
                     has_shell = not isinstance(step, AgentStep) or step.has_shell
                     problems += [f"{name}: {problem}" for problem in self._admit_agent(name, has_shell)]
                 _check_step(self._config, step, has_proposal)

@@ -222,3 +222,18 @@ def test_an_entry_that_keeps_a_built_in_prompt_keeps_its_boundary(repo, entry, w
     repo.write("sssf.config.yaml", f"defaults: {{writes: [lib/]}}\nagents: [{entry}]")
     config = Config.load(repo.root)
     assert config.agent(config.settings.agents[0].name).writes == writes
+
+
+def test_a_section_is_read_alike_in_each_place_that_takes_it(repo):
+    repo.write(
+        "sssf.config.yaml",
+        "defaults: {fence: true, effort: high}\nagents: [{name: a, fence: false, model: }]\n"
+        "checks: {a: make}\nquality: {test: [make], checks: [make]}",
+    )
+    config = Config.load(repo.root)
+    settings, agent = config.settings, config.agent("a")
+    assert (settings.defaults.fence.enabled, agent.fence.enabled, agent.thinking) == (True, False, "high")
+    assert settings.agents[0].given == {"name", "fence"}
+    assert [check.text for check in (settings.checks["a"], settings.quality.test, *settings.quality.checks)] == [
+        "make"
+    ] * 3

@@ -34,7 +34,7 @@ class Operator:
 )
 def test_a_breach_is_closed_by_the_time_that_is_announced(repo, decide):
     config, operator = Config.load(repo.root), Operator(decide)
-    agent = config.agent("coder").model_copy(update={"on_breach": "fail" if decide else "revert"})
+    agent = config.agent("coder").changed(on_breach="fail" if decide else "revert")
     report = exec_job(config, agent, ["touch", "top"], repo.root)(operator, operator.controls)
     assert report.exit_status == 0
     assert operator.open_at_notice == [0]

@@ -19,7 +19,7 @@ def project(tmp_path):
 @pytest.mark.parametrize("within", [(".", "!lib/repro/"), ("!lib/repro/",), ("lib/*.py", "notes/", "exam/")])
 def test_within_only_narrows(repo, within):
     config = Config.load(repo.root)
-    boundary = config.boundary(config.agent("coder").model_copy(update={"within": within}))
+    boundary = config.boundary(config.agent("coder").changed(within=within))
     paths = ("lib/tax.py", "lib/repro/case.py", "notes/todo.md", "exam/grade.py")
     assert [path for path in paths if not boundary.judge(path, Facts(tracked=True)).breach] == ["lib/tax.py"]
 

@@ -143,7 +143,7 @@ def _has_a_boundary(request: Exec) -> bool:
         ).settings.defaults
     except EXPECTED:
         return True
-    named = defaults.model_fields_set & {"writes", "protected_files", "forbidden_globs"}
+    named = defaults.given & {"writes", "protected_files", "forbidden_globs"}
     return defaults.fence.enabled or any(name == "writes" or getattr(defaults, name) for name in named)
 
 

@@ -147,4 +147,4 @@ def chosen_agent(config: Config, choice: AgentChoice, operator: Operator) -> Age
         "on_breach": choice.on_breach,
     }
     given = {key: value for key, value in flags.items() if value is not None}
-    return config.chosen_agent(choice.name, choice.writes).model_copy(update=given)
+    return config.chosen_agent(choice.name, choice.writes).changed(**given)

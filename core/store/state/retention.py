@@ -234,11 +234,13 @@ def is_due(folder: StateFolder, limits: RetentionLimits) -> bool:
         folder.ledger.save(_LastCollection())
     elif time.time() - found[0].at > min(1, limits.max_age_days) * _DAY:
         return True
+    if (excess := disk_use(folder.state) - limits.max_size_mb * 2**20) <= 0:
+        return False
     try:
         [last] = folder.ledger.load(_LastCollection)
     except DamagedError:
         return True
-    return disk_use(folder.state) - last.exempt > limits.max_size_mb * 2**20
+    return excess > last.exempt
 
 
 def collect(

@@ -104,7 +104,7 @@ def _for_this_step(agent: Agent, step: AgentStep, model: str) -> Agent:
         settings["writes"] = step.writes
     if step.within is not None:
         settings["within"] = step.within
-    return agent.model_copy(update=settings)
+    return agent.changed(**settings)
 
 
 def _shown(record: RunRecord, step: AgentStep, call: Call) -> Fields | None:
