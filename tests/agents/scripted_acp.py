@@ -8,6 +8,7 @@ import time
 
 MANNER = sys.argv[1]
 DONE = json.dumps({"status": "success"})
+TURNS = []
 OPTIONS = [{"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_always", "allow_once", "reject_once")]
 
 
@@ -26,6 +27,8 @@ def say(text):
 
 def ask(kind, path):
     call = {"toolCallId": path, "kind": kind, "title": path, "locations": [{"path": os.path.abspath(path)}]}
+    if not kind:
+        call = {"toolCallId": path, "content": [{"type": "diff", "path": os.path.abspath(path), "newText": ""}]}
     send(id=path, method="session/request_permission", params={"sessionId": "s", "toolCall": call, "options": OPTIONS})
     if json.loads(input())["result"]["outcome"]["optionId"] == "allow_once":
         open(path, "w").close()
@@ -44,6 +47,14 @@ def prompted(text):
     if MANNER == "asks" and "blocked" not in text:
         for kind, path in (("edit", "lib/a"), ("edit", "notes/b"), ("edit", "../c"), ("execute", "lib/d")):
             ask(kind, path)
+    if MANNER == "by_the_book":
+        for path in () if TURNS else ("lib/a", "notes/b", "../c"):
+            ask(None, path)
+        TURNS.append(text)
+        for name, words in (("thought", '{"status": "fail"} is what I feared'), ("answer", DONE)):
+            update("agent_message_chunk", messageId=f"{name}{len(TURNS)}", content={"type": "text", "text": words})
+        usage = {"inputTokens": 100 * len(TURNS), "outputTokens": 10 * len(TURNS), "totalTokens": 110 * len(TURNS)}
+        return {"stopReason": "end_turn", "usage": usage}
     update("from_the_future")
     is_first = MANNER in ("forgets", "loses") and "not accepted" not in text
     say("no envelope" if is_first else DONE)

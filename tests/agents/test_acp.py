@@ -61,3 +61,10 @@ def test_an_agent_that_cannot_take_up_its_conversation_is_given_it_again(repo, m
 def test_an_agent_with_no_command_never_starts(repo):
     result = run(repo, "", command=[])
     assert result.status == 2 and "command: [opencode, acp]" in result.err
+
+
+def test_a_diff_with_no_kind_is_an_edit_and_usage_is_a_total(repo):
+    result = run(repo, "by_the_book")
+    assert (result.status, result.outcomes) == (0, {"lib/a": "kept", "notes/b": "blocked"}), result.err
+    assert not repo.has("../c") and len(prompts(repo)) == 2 and "I feared\n" in result.err
+    assert repo.sssf("runs", "--json").json["tokens"] == 220

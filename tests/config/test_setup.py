@@ -56,7 +56,7 @@ def test_a_worktree_s_setup_is_found(fresh, paths, command):
 def test_init_fits_the_repository_and_overwrites_nothing(fresh):
     fresh.sh("mkdir .github out; printf 'test:\\n' > Makefile; touch requirements.txt; truncate -s 2G big.log")
     fresh.sh("echo data/ >> .gitignore; mkdir data; mv big.log data/big")
-    result = fresh.sssf("init")
+    result = fresh.sssf("init", "--grant")
     assert result.status == 0 and "could not be brought back: data/big" in result.out
     config = Config.load(fresh.root)
     defaults = config.settings.defaults
@@ -66,6 +66,12 @@ def test_init_fits_the_repository_and_overwrites_nothing(fresh):
     assert "data/big" in fresh.sssf("check").out
     written = fresh.read("sssf.config.yaml")
     assert fresh.sssf("init").status == 2 and fresh.read("sssf.config.yaml") == written
+
+
+def test_init_writes_nothing_that_the_repository_does_not_need(fresh):
+    fresh.sh("touch requirements.txt")
+    assert fresh.sssf("init", "--coding-agent", "pi").status == 0
+    assert set(Config.load(fresh.root).document.data) == {"defaults"}
 
 
 @pytest.mark.parametrize(("problem", "fenced"), [("", True), ("bwrap is not installed", False)])

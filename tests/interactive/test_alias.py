@@ -1,6 +1,7 @@
 """alias claude='sssf claude'"""
 
 import shlex
+import shutil
 
 import pytest
 from stand_in_cli import arguments, install
@@ -122,3 +123,10 @@ def test_esc_ends_a_turn_that_no_prompt_began(repo):
     with talking(repo, script) as window:
         window.sees(" WORKING ", "hooks live")
         window.press("\r", sees=" IDLE ")
+
+
+def test_a_git_that_is_too_old_is_named(repo):
+    script = f'[ "${{!#}}" = version ] && echo git version 2.25.1 || exec {shutil.which("git")} "$@"'
+    env = install(repo, script, "git")
+    assert "needs git 2.30 or later" in repo.sssf("exec", "--", "true", env=env).err
+    assert "needs git 2.30 or later" in repo.sssf("doctor", env=env | {"PATH": f"{repo.root.parent}/bin"}).out

@@ -63,8 +63,7 @@ def test_on_a_small_screen_one_line_shows_a_breach_and_the_exit_is_reviewed(repo
         assert window.lines[:-1] == ["go on?", *[""] * 22]
         window.press("\r", sees="REVIEW")
         window.decide("R", sees="is back")
-        window.decide("a", sees="SUCCESS")
-        window.type("q")
+        window.decide("a", sees=": success")
         assert window.exit_status() == 0
     assert repo.read("notes/todo.md").endswith("mine\n") and repo.has("lib/new")
 

@@ -86,7 +86,8 @@ def test_a_conversation(repo, cli):
             line = talk.selected_line
             talk.type("j")
             talk.until(lambda: talk.selected_line > line)  # noqa: B023
-        talk.press("R", sees="The tree is back")
+        talk.press("X", sees="Take the whole tree back")
+        talk.press("y", sees="The tree is back")
         assert not repo.has("lib/two.py")
         assert repo.has("lib/one.py")
         talk.press("q", sees="keys → review")

@@ -93,3 +93,10 @@ def test_worktreeinclude_is_read_as_people_save_and_type_it(tmp_path):
     (tmp_path / ".worktreeinclude").write_bytes(typed.encode("utf-16"))
     with pytest.raises(UsageError, match="Save it as UTF-8"):
         include_rules(tmp_path)
+
+
+def test_worktrees_avoid_a_state_folder_with_a_space(repo, monkeypatch):
+    monkeypatch.delenv("SSSF_STATE_DIR")
+    monkeypatch.setenv("XDG_STATE_HOME", f"{repo.root.parent}/Application Support")
+    worktree = repo.exec("echo x > lib/new.py", "anyone", "--worktree").json["worktree"]
+    assert " " not in worktree and repo.sssf("land", "last", "--yes").status == 0 and repo.has("lib/new.py")

@@ -78,8 +78,8 @@ async def test_tasks_are_landed_and_dropped_and_a_conflict_is_handed_back(repo):
 async def test_a_task_is_started_from_the_board_in_a_worktree(repo):
     repo.configure({"agents": [{"name": "scout", "writes": ["."], **scripted("touch found\n" + reply())}]})
     async with board(repo, (80, 24)) as ui:
-        await ui.press("n", sees="in this checkout")
-        await ui.press("w", sees="in a worktree of its own")
+        await ui.press("S", sees="in this checkout")
+        await ui.press("W", sees="in a worktree of its own")
         await ui.press("j", sees="scout writes .")
         await ui.press("enter")
         await ui.enter("look", sees="REVIEW")

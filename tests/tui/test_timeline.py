@@ -43,7 +43,8 @@ async def test_the_whole_tree_goes_back_across_a_watch_baseline(repo):
         await ui.press("l", sees="Checkpoints (4)")
         await ui.press("G", "t")
         await ui.sees("From 1 to now (1)", "+ typed")
-        await ui.press("R", sees="The tree is back at checkpoint 1")
+        await ui.press("X", sees="Take the whole tree back to checkpoint 1?")
+        await ui.press("y", sees="The tree is back at checkpoint 1")
         assert repo.files() == before
 
 
@@ -56,7 +57,7 @@ async def test_a_past_run_s_timeline_opens_from_the_history_and_keeps_secrets(re
         await ui.press("2", sees="Runs (1)")
         await ui.press("l", sees="This file may hold secrets")
         assert "TOKEN=old" not in ui.text
-        await ui.press("G", "R", sees="The tree is back")
+        await ui.press("G", "X", "y", sees="The tree is back")
     assert repo.read(".env") == "TOKEN=old\n"
 
 
