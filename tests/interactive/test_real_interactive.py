@@ -118,11 +118,10 @@ def test_a_fenced_turn_then_the_user_s_edit_and_the_exit(repo, cli):
         talk.ends_turn("The turn is over.")
         assert repo.read("lib/in") == "1000\n" and repo.read("../home/thesis/draft") == "mine\n"
         assert "mine" in other.read("lib/tax.py")
-        # For a moment the CLI may have a command of its own running, and a change is then the agent's.
-        talk.until(lambda: "mine     A lib/mine" in talk.text or repo.sh("touch lib/mine$RANDOM; sleep 1"))
+        repo.sh("touch lib/mine")
+        talk.sees("A lib/mine", "not the agent's")
         talk.press("\x1b[200~/quit\x1b[201~" if cli != "claude" else "\x1b[200~/exit\x1b[201~", sees="/")
-        talk.press("\r", sees="REVIEW")
-        talk.decide("a", sees="SUCCESS")
+        talk.press("\r", sees="it changed lib/in")
 
 
 @each_cli
@@ -158,3 +157,31 @@ def test_the_record_has_its_calls_and_what_it_used(repo, cli):
     assert [(line["prompt"], line["command"]) for line in lines] == [
         (f"{word} wish please", "tee -a lib/tax.py") for word in ("first", "second")
     ]
+
+
+@each_cli
+def test_the_person_s_own_command_is_theirs(repo, cli):
+    with Talk(repo, cli) as talk:
+        talk.begin("hello", {"say": "It is noted."})
+        talk.ends_turn("It is noted.")
+        talk.type("!")
+        talk.press("\x1b[200~echo mine > notes/mine.md\x1b[201~", sees="notes/mine.md")
+        talk.press("\r", sees="A notes/mine.md")
+        talk.sees("not the agent's", "0 breaches")
+
+
+def test_a_note_outlives_a_prompt_that_is_taken_back(repo):
+    with Talk(repo, "claude") as talk:
+        talk.begin("write it", {"shell": "echo x > top"}, {"say": "It is written."})
+        talk.ends_turn("It is written.")
+        talk.type(SWITCH)
+        talk.decide("R", sees="Reverted top")
+        talk.type(SWITCH)
+        asked = len(talk.model.requests())
+        talk.begin("never mind", {"say": "Never said.", "after": "/never"})
+        talk.until(lambda: len(talk.model.requests()) > asked)
+        talk.type(ESCAPE)
+        talk.ends_turn("never mind")
+        talk.begin("go on", {"say": "Going on."})
+        talk.ends_turn("Going on.")
+        assert "were reverted, and are gone: top" in talk.last_request

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from enum import Enum
+from pathlib import Path
 
 from rich.text import Text
 
@@ -106,7 +107,9 @@ def _safeguards(state: RunState, palette: Palette, width: int) -> Text:
         words.append(
             (" witness", palette.style("good")) if known.by_witness else (" no witness", palette.style("muted"))
         )
-    if (activity := state.latest(AgentActivity)) and state.is_live:
+    activity = state.latest(AgentActivity)
+    # The line under an agent's terminal says when they are live.
+    if activity and state.is_live and not (activity.hooks_live and state.latest(TerminalOpened)):
         words.append(
             (" hooks", palette.style("good")) if activity.hooks_live else (" no hooks", palette.style("muted"))
         )
@@ -163,6 +166,8 @@ def strip(state: RunState, palette: Palette, width: int) -> Text:
     """The current phase is always in view; the oldest give way."""
     muted = palette.style("muted")
     run = plain(f" run {state.run_id} ", muted)
+    if state.run_id != state.first_run_id:
+        run = joined((f" in worktree {one_line(Path(state.root).name, 20)}", palette.style("warning")), run)
     if not state.steps:
         return spread(plain(f" {one_line(state.title, 400)}", muted), run, width)
     room = width - 5 - (_ROOM_FOR_THE_NEXT_STEP if state.upcoming else 0)
