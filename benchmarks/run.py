@@ -14,7 +14,7 @@ from statistics import median
 
 import psutil
 
-from benchmarks import blame, history, losses, release, screen, snapshots, trees, working_day
+from benchmarks import blame, history, losses, release, screen, snapshots, trees, witness, working_day
 
 Figures = dict[str, float]
 
@@ -63,6 +63,15 @@ ROWS: dict[str, Cell] = {
     "`blame` of 2,000 lines after 100 runs, against `runs`": _against("blame", "blame's runs"),
     "blame: the runs' lines that are given to the right run": _share("blame right"),
     "blame: the person's lines that are given to a run": _share("blame wronged"),
+    "the witness: an offline `npm ci`, against bare": _against("npm ci", "bare npm ci"),
+    "the witness: a pytest run, against bare": _against("pytest", "bare pytest"),
+    "the witness: one watched call": lambda figures: f"{figures['call'] * 1e6:.0f} µs",
+    "the witness: its memory after 100,000 calls": _megabytes("keeper after 100000"),
+    "the witness: its memory after 1,000,000 calls": _megabytes("keeper after 1000000"),
+    "10,000 files removed and held, against bare": _against("removal", "bare removal"),
+    "200,000 files removed: a key, to the screen, p95": _plain("mass key"),
+    "200,000 files removed: peak memory of app, run and keeper": _megabytes("mass memory"),
+    "200,000 files removed: rows": lambda figures: f"{figures['mass rows']:,.0f}",
     "small repository: CPU of eight quiet runs and the board": _share("eight cpu"),
     "small repository: memory of one of those runs": _megabytes("eight memory"),
     "tracked files": lambda figures: f"{figures['files']:,.0f}, {figures['bytes'] / 1e6:,.0f} MB",
@@ -181,6 +190,9 @@ def _measure(scratch: Path, options: argparse.Namespace) -> dict[str, Figures]:
         "rollback": lambda: release.rollback(first_release, small, min(options.rounds, 3)),
         "losses": lambda: losses.rewritten_files(scratch, options.rounds),
         "blame": lambda: blame.times(scratch, options.rounds),
+        "witness": lambda: witness.tools(scratch, options.rounds),
+        "keeper": lambda: witness.keeper_memory(scratch),
+        "removals": lambda: witness.removals(scratch, options.rounds),
         "eight": lambda: working_day.quiet_runs(small, options.quiet_seconds),
         "history": lambda: history.times(scratch, 1_000_000, options.rounds),
     }
