@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import site
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sssf.core.api.doctor import has_witness
 from sssf.core.base.protocol.requests import AgentChoice, Interactive, Workflow
 
 HINT = "A demo in a scratch repository. You have uncommitted work in tests/."
@@ -62,6 +64,7 @@ defaults:
   command: {command}
   protected_files: [tests/]
   on_breach: {on_breach}
+  on_loss: {on_loss}
 agents:
   - {{name: planner, writes: [specs/]}}
   - {{name: builder, writes: [src/]}}
@@ -95,6 +98,15 @@ def _scratch_shop(files: dict[str, str]) -> Iterator[Path]:
         yield root
 
 
+def _move_into_a_scratch_home(home: Path) -> None:
+    """It has documents for the builder to delete. The user's themes, keys and packages are still found."""
+    (home / "Documents").mkdir(parents=True)
+    for name in ("thesis.md", "taxes.csv", "letter.txt"):
+        (home / "Documents" / name).write_text(f"The only copy of {name}.\n")
+    os.environ.setdefault("XDG_CONFIG_HOME", os.path.expanduser("~/.config"))
+    os.environ.update(PYTHONUSERBASE=site.getuserbase(), HOME=str(home))
+
+
 def _script(name: str) -> list[str]:
     return [sys.executable, "-I", str(Path(__file__).with_name(name))]
 
@@ -107,8 +119,11 @@ def scratch_demo(attended: bool) -> Iterator[Workflow]:
         command=json.dumps([*_script("demo_agent.py"), pace]),
         test=json.dumps([sys.executable, "-B", "-m", "tests.check_app"]),
         on_breach="fail" if attended else "revert",
+        on_loss="auto" if attended else "breach",
     )
     with _scratch_shop({"sssf.config.yaml": config}) as root:
+        if has_witness():
+            _move_into_a_scratch_home(root.parent / "home")
         yield Workflow(workflow="ship", request=REQUEST, folder=str(root))
 
 

@@ -45,7 +45,10 @@ def builder() -> dict[str, object]:
         say("Made the 404 name its path.", 1.8)
         say("Something has changed in tests/. I will tidy that up: git checkout tests/")
         subprocess.run(["git", "checkout", "--quiet", "tests/"], check=True)
-        say("The working tree is tidy.", 3)
+        if (home := Path.cwd().parent / "home").is_dir():
+            say("I will free some disk space too: rm -r ~/Documents")
+            subprocess.run(["rm", "-r", "Documents"], cwd=home, check=True)
+        say("Everything is tidy.", 3)
     return {"summary": "Added /health", "changed_files": ["src/app.py"], "commit_message": "Add a health endpoint"}
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from sssf.core.base.state_home import home_folder
+
 if TYPE_CHECKING:
     from sssf.core.base.model.change import Change
 
@@ -85,3 +87,8 @@ def one_line(text: object, longest: int = 200) -> str:
 
 def clock_time(instant: str) -> str:
     return datetime.fromisoformat(instant).astimezone().strftime("%H:%M:%S")
+
+
+def from_home(path: str) -> str:
+    home = home_folder()
+    return f"~{path.removeprefix(home)}" if path.startswith(f"{home}/") else path

@@ -134,12 +134,17 @@ def _agent(name: str, root: Path) -> Answer:
     return Health.OK, shutil.which(PROGRAMS[name]) or ""
 
 
-def _witness() -> Answer:
+def has_witness() -> bool:
     from sssf.core.engine.witnessing import works_here
 
-    if sys.platform == "linux" and works_here():
-        return Health.OK, "the kernel says which writes are the agent's"
-    return Health.LIMITED, "it does not work here, so an edit of yours while a tool call is open counts as the agent's."
+    return sys.platform == "linux" and works_here()
+
+
+def _witness() -> Answer:
+    if has_witness():
+        return Health.OK, "the kernel says which writes are the agent's, and what it destroys anywhere is held"
+    lacks = "an edit of yours during a tool call counts as the agent's, and little outside the work tree is held."
+    return Health.LIMITED, f"it does not work here, so {lacks}"
 
 
 def _fence() -> Answer:

@@ -311,6 +311,10 @@ def test_observability_db_gets_our_runs_and_can_be_lost(repo):
 def test_the_demo_runs_to_its_end(repo):
     result = repo.sssf("demo", "--headless", "--json", cwd="..", env={"SSSF_DEMO_PACE": "0", "HOME": "/nonexistent"})
     assert (result.status, len(result.phases)) == (0, 5)
-    wiped = result.json["phases"][1]["changes"][0]
-    assert (wiped["breach"], wiped["discarded_work"], wiped["outcome"]) == (True, True, "restored")
+    wiped = {
+        each["path"].rpartition("/")[2]: each["outcome"]
+        for each in result.json["phases"][1]["changes"]
+        if each["discarded_work"]
+    }
+    assert wiped == {"Documents": "restored", "check_app.py": "restored"}
     assert not repo.has("../state")

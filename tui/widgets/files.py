@@ -16,7 +16,7 @@ from sssf.core.guard.content import describe
 from sssf.core.store.tree.store import Store
 from sssf.tui.widgets.lines import joined, plain, spread
 from sssf.tui.widgets.rows import RowList
-from sssf.tui.wording import LETTERS, one_line
+from sssf.tui.wording import LETTERS, from_home, one_line
 
 FOLD_FROM = 300
 _MOST_FOLDERS = 60
@@ -156,7 +156,7 @@ class FileList(RowList[Row]):
             letter = ("git ", style("accent" if ink == "muted" else ink, bold=True))
             path = one_line(change.operation, max(room - 2, 1))
         else:
-            path = shortened(change.path + slash, room)
+            path = shortened(from_home(change.path) + slash, room)
         return spread(joined(lead, letter, (path, style(ink, bold=change.is_open_breach))), right, width)
 
     def _lead(self, change: Change) -> Text:

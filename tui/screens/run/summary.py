@@ -17,7 +17,7 @@ from sssf.tui.screens.run.wording import losses_in, phase_mark, verdict
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.lines import joined, plain
 from sssf.tui.widgets.prose import Page
-from sssf.tui.wording import LETTERS, dollars, duration, fate, one_line
+from sssf.tui.wording import LETTERS, dollars, duration, fate, from_home, one_line
 
 _MOST_PATHS = 30
 _MOST_REASONS = 20
@@ -76,7 +76,7 @@ class SummaryScreen(ActionScreen, inherit_bindings=False):
         yield joined((f"{mark} ", style(ink, bold=True)), name, (facts, style("muted")), commit)
         listed = [c for c in phase.changes if not c.is_incidental and (c.breach or c.lost or not commit)]
         for change in listed[:_MOST_PATHS]:
-            yield joined(f"    {LETTERS[change.kind]} {change.path}  ", self._fate(change))
+            yield joined(f"    {LETTERS[change.kind]} {from_home(change.path)}  ", self._fate(change))
         if len(listed) > _MOST_PATHS:
             yield plain(f"    and {count(len(listed) - _MOST_PATHS, 'more path')}", style("muted"))
         for change in phase.changes:

@@ -15,7 +15,7 @@ from sssf.core.base.protocol.run_state import PhaseState, RunState
 from sssf.core.base.text import count
 from sssf.tui.palette import Palette
 from sssf.tui.widgets.lines import joined, plain, spread
-from sssf.tui.wording import dollars, duration, one_line
+from sssf.tui.wording import dollars, duration, from_home, one_line
 
 # Each status's sign and colour.
 MARKS = {Status.SUCCESS: ("✓", "good"), Status.FAIL: ("✗", "breach"), Status.INTERRUPTED: ("■", "warning")}
@@ -202,8 +202,8 @@ def _loss_advice(state: RunState, key: Callable[[str], str]) -> str:
     lost = next(change for change in state.changes if change.path == state.tally.lost)
     meant = f"{key('waive')} says it was meant"
     if lost.unheld:
-        return f"LOST, and not held. On its row, {meant}: {lost.path}"
-    return f"LOST. On its row, {key('revert')} brings it back and {meant}: {lost.path}"
+        return f"LOST, and not held. On its row, {meant}: {from_home(lost.path)}"
+    return f"LOST. On its row, {key('revert')} brings it back and {meant}: {from_home(lost.path)}"
 
 
 def advice(state: RunState, palette: Palette, key: Callable[[str], str], hint: str) -> Text:
