@@ -29,7 +29,7 @@ def build(path: Path, events: int) -> None:
             trace.start_run(run, "adw_build", f"request number {number}", "engineer")
             phase = trace.start_phase(run, 1, "build", "agent", agent, "", 0)
             rows = ((f"evt_{run}{n:04x}", run, phase, call, at) for n in range(_EVENTS_PER_RUN - 2))
-            trace.db.conn.executemany("INSERT INTO events VALUES (?, ?, ?, '', 'tool_call', 'bash', ?, 0, ?, '')", rows)
+            trace.db.executemany("INSERT INTO events VALUES (?, ?, ?, '', 'tool_call', 'bash', ?, 0, ?, '')", rows)
             event = trace.breach_of(run, phase, "build", agent)
             paths = [f"src/m{number % 900}/f{n}.py" for n in range(3)]
             diff = b"@@ -1,1 +1,1 @@\n-old\n+token%d\n" % number

@@ -5,7 +5,6 @@ hundred such classes, makes instances of a third, and compares few. A class and 
 of the two decorators.
 """
 
-import copy
 import dataclasses
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar, dataclass_transform, overload
@@ -24,7 +23,7 @@ class _Unwritten:
         self._frozen = frozen
 
     def __get__(self, instance: object, owner: type) -> Any:
-        fields = {field.name: copy.copy(field) for field in dataclasses.fields(self._kind)}
+        fields = {field.name: _copy_of(field) for field in dataclasses.fields(self._kind)}
         body = {"__annotations__": {name: field.type for name, field in fields.items()}, "__doc__": "A twin.", **fields}
         if post_init := getattr(self._kind, "__post_init__", None):
             body["__post_init__"] = post_init
@@ -35,6 +34,11 @@ class _Unwritten:
         method = vars(twin)[self._name]
         setattr(self._kind, self._name, method)
         return method.__get__(instance, owner)
+
+
+def _copy_of(field: "dataclasses.Field[Any]") -> Any:
+    options = ("default", "default_factory", "init", "repr", "hash", "compare", "kw_only")
+    return dataclasses.field(**{option: getattr(field, option) for option in options})
 
 
 def _refuse_change(self: object, name: str, value: object = None) -> NoReturn:

@@ -15,7 +15,7 @@ from sssf.core.base.errors import UsageError
 from sssf.core.base.text import decode, encode, storable
 from sssf.core.history.rows import BREACH
 from sssf.core.history.writer import Trace
-from sssf.core.store.database import insert_many
+from sssf.core.store.database import insert, tables
 from sssf.core.store.migrations.trace import SCHEMA
 
 _OUTCOME = r"rolled back|deleted|REVERTED-BY-AGENT|left as-is|could not|restored|removed"
@@ -68,8 +68,8 @@ def load(path: Path, known: Container[str] = ()) -> Trace:
             if "events" not in tables:
                 raise UsageError(f"{path} is not an SSSF database: it has no events table")
             if tables & {"breach_search", "breach_words"}:
-                source.backup(trace.db.conn)
-                SCHEMA.upgrade(trace.db.conn, path)
+                source.backup(trace.db)
+                SCHEMA.upgrade(trace.db, path)
                 return trace
             with trace.atomic():
                 for table in tables & {"sessions", "phases", "envelopes"}:
@@ -84,9 +84,9 @@ def load(path: Path, known: Container[str] = ()) -> Trace:
 
 def _copy(source: sqlite3.Connection, table: str, trace: Trace, known: Container[str], where: str = "1") -> None:
     theirs = {row["name"] for row in source.execute(f"PRAGMA table_info({table})")}
-    if columns := [column for column in trace.db[table].columns_dict if column in theirs]:
+    if columns := [column for column in tables(trace.db)[table].columns_dict if column in theirs]:
         rows = map(dict, source.execute(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}"))
-        insert_many(trace.db, table, [row for row in rows if row.get("adw_id") not in known])
+        insert(trace.db, table, [row for row in rows if row.get("adw_id") not in known], skip_known=True)
 
 
 def _payload(stored: object) -> dict[str, Any]:
@@ -114,6 +114,6 @@ def _add_breaches(trace: Trace, events: Iterator[dict[str, Any]]) -> None:
         breaches.append(place | {"phase": name or "", "agent": agent, "at": at})
         for path, outcome in breach_paths(payload["error"]):
             paths.append({**place, "path": storable(path), "raw_path": encode(path), "outcome": outcome, "at": at})
-    insert_many(trace.db, "events", stored)
-    insert_many(trace.db, "breaches", breaches)
-    insert_many(trace.db, "changes", paths)
+    insert(trace.db, "events", stored, skip_known=True)
+    insert(trace.db, "breaches", breaches, skip_known=True)
+    insert(trace.db, "changes", paths, skip_known=True)

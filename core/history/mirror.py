@@ -61,7 +61,7 @@ def update(trace: Trace, path: Path, run: str) -> None:
             if is_new:
                 mirror.enable_wal()
             mirror.executescript(script("sssf"))
-            with writing(mirror):
+            with writing(mirror.conn):
                 present = {row[0] for row in mirror.execute("SELECT adw_id FROM sessions")}
                 for each in dict.fromkeys([*trace.own_runs(), run]):
                     if each == run or each not in present:
@@ -73,7 +73,7 @@ def update(trace: Trace, path: Path, run: str) -> None:
 
 def _copy_run(trace: Trace, mirror: "Database", run: str) -> None:
     for name, keys in _KEYS.items():
-        ours = trace.db.table(name)
+        ours = tables(trace.db).table(name)
         theirs = mirror.table(name)
         shared = theirs.columns_dict.keys() - {"id", "archived"}
         columns = [column for column in ours.columns_dict if column in shared]

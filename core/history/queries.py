@@ -122,7 +122,7 @@ class History:
             # Our runs are in the other file too, but only our trace has their diffs.
             ours = self._rows("SELECT adw_id AS id FROM sessions UNION ALL SELECT event_id FROM breaches")
             self._unindexed = foreign.load(other, {row["id"] for row in ours})
-            self._sources.append(self._unindexed.db.conn)
+            self._sources.append(self._unindexed.db)
 
     def _scope_in(self, source: sqlite3.Connection, everywhere: bool) -> dict[str, str]:
         """Another program's database is named by this checkout's config, so all of it is from here."""

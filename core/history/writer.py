@@ -13,7 +13,7 @@ from sssf.core.base.secrets import Secrets
 from sssf.core.base.text import decode, encode, now, storable
 from sssf.core.history.rows import BREACH, UNDECIDED, Checkout
 from sssf.core.history.rows import PathRow as PathRow
-from sssf.core.store.database import insert_many, tables, writing
+from sssf.core.store.database import insert, upsert, writing
 from sssf.core.store.migrations.trace import SCHEMA
 
 _SEARCHED_PER_DIFF = 4000
@@ -38,7 +38,7 @@ class Trace:
     """Use one from one thread at a time. With no path, it lives in memory. Runs are noted as `checkout`'s."""
 
     def __init__(self, path: Path | None, checkout: Checkout | None = None) -> None:
-        self.db = tables(SCHEMA.connect(path))
+        self.db = SCHEMA.connect(path)
         self.db.execute("PRAGMA synchronous = NORMAL")
         self.checkout = checkout
         # They are hidden as the trace is written, since it outlasts the run's record and is copied to other places.
@@ -60,11 +60,11 @@ class Trace:
 
     def _insert_all(self, table: str, rows: Iterable[dict[str, Any]]) -> None:
         with self.atomic():
-            self.db.table(table).insert_all(map(_cleaned, rows))
+            insert(self.db, table, list(map(_cleaned, rows)))
 
-    def _upsert(self, table: str, key: str | tuple[str, ...], **row: Any) -> None:
+    def _upsert(self, table: str, key: str, **row: Any) -> None:
         with self.atomic():
-            self.db.table(table).upsert(_cleaned(row), pk=key)
+            upsert(self.db, table, [_cleaned(row)], key)
 
     def _json(self, data: object) -> str:
         return json.dumps(self.secrets.hide_within(data))
@@ -167,7 +167,7 @@ class Trace:
         with self.atomic():
             began = self._one("SELECT created_at FROM agent_sessions WHERE adw_id = ? AND agent = ?", run, agent)
             times = {"created_at": began or now(), "last_used_at": now()}
-            self._upsert("agent_sessions", ("adw_id", "agent"), adw_id=run, agent=agent, **about, **times)
+            self._upsert("agent_sessions", "adw_id, agent", adw_id=run, agent=agent, **about, **times)
 
     def envelope(
         self, run: str, phase: str, agent: str, output_type: str, payload: object, valid: bool, attempt: int
@@ -215,13 +215,13 @@ class Trace:
             added.append(columns)
         with self.atomic():
             self.drop_paths(phase, keys)
-            insert_many(self.db, "changes", added)
+            insert(self.db, "changes", added, skip_known=True)
 
     def drop_paths(self, phase: str, paths: Iterable[tuple[str, bool]]) -> None:
         """Each is a path, and whether it is in a throwaway copy."""
         keys = [(phase, encode(path), in_copy) for path, in_copy in paths]
         with self.atomic():
-            self.db.conn.executemany(f"DELETE FROM changes WHERE {_ONE_PATH}", keys)
+            self.db.executemany(f"DELETE FROM changes WHERE {_ONE_PATH}", keys)
 
     def decide_open_paths(self, phase: str, added: str, others: str) -> bool:
         """Give an outcome to each path that a killed phase left without one. Returns whether there were any."""
@@ -237,14 +237,14 @@ class Trace:
     def note_brought_back(self, phase: str, paths: Iterable[str], is_back: bool) -> None:
         keys = [(is_back, phase, encode(path), False) for path in paths]
         with self.atomic():
-            self.db.conn.executemany(f"UPDATE changes SET brought_back = ? WHERE {_ONE_PATH} AND discarded_work", keys)
+            self.db.executemany(f"UPDATE changes SET brought_back = ? WHERE {_ONE_PATH} AND discarded_work", keys)
 
     def note_meant(self, phase: str, paths: Iterable[str], actor: str) -> None:
         """The losses of these paths were intended."""
         keys = [(storable(actor), phase, encode(path), False) for path in paths]
         statement = f"UPDATE changes SET outcome = 'waived', decided_by = ? WHERE {_ONE_PATH} AND discarded_work"
         with self.atomic():
-            self.db.conn.executemany(statement, keys)
+            self.db.executemany(statement, keys)
 
     def breach_of(self, run: str, phase: str, name: str, agent: str) -> str:
         """The phase's one breach event, which is made on first use and kept up to date by `describe_breach`."""
@@ -290,7 +290,7 @@ class Trace:
         with self.atomic():
             self._run("DELETE FROM breach_words WHERE id = (SELECT id FROM breaches WHERE event_id = ?)", event_id)
             for table in ("breaches", "events", "changes"):
-                self.db.table(table).delete_where("event_id = ?", [event_id])
+                self._run(f"DELETE FROM {table} WHERE event_id = ?", event_id)
 
     def close(self) -> None:
         self.db.close()

@@ -1,10 +1,14 @@
-"""Opening one of our SQLite databases, and bringing an older one up to date."""
+"""Opening one of our SQLite databases, and bringing an older one up to date.
+
+sqlite-utils migrates, mirrors and converts them. A run's own rows are written directly, since loading it would add a
+tenth to a small run, and its work on each value shows at tens of thousands.
+"""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sssf.core.base.errors import StoreError, explain
 from sssf.core.base.state_home import is_state_disk_full
@@ -14,14 +18,14 @@ if TYPE_CHECKING:
 
 # The first to have upserts.
 OLDEST_SQLITE = (3, 24)
+Row = dict[str, Any]
 Migration = Callable[["Database"], None]
 
 
 class Schema:
     """A database's migrations, in order. Its format, which `user_version` records, is how many it has had.
 
-    The first is the release's schema, and must leave a database that has it as it is. sqlite-utils is loaded
-    only when a migration is due, so that a command which just reads starts quickly.
+    The first is the release's schema, and must leave a database that has it as it is.
     """
 
     def __init__(self, name: str, *migrations: Migration, wal: bool = False) -> None:
@@ -58,7 +62,7 @@ class Schema:
         if self._wal:
             _use_wal(connection)
         database = tables(connection)
-        with writing(database):
+        with writing(connection):
             if self._format_of(connection, path) < self.format:
                 migrations.apply(database)
                 connection.execute(f"PRAGMA user_version = {self.format}")
@@ -87,24 +91,36 @@ def tables(connection: sqlite3.Connection) -> "Database":
     return Database(connection, execute_plugins=False)
 
 
-def insert_many(database: "Database", table: str, rows: Sequence[Mapping[str, object]]) -> None:
-    """Insert rows that have the same keys directly: sqlite-utils' work on each value shows at tens of thousands."""
+def _insertion(table: str, columns: Collection[str]) -> str:
+    return f"INTO {table} ({', '.join(columns)}) VALUES ({', '.join(f':{column}' for column in columns)})"
+
+
+def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Row], skip_known: bool = False) -> None:
+    """The rows must have the same keys."""
     if rows:
-        columns = list(rows[0])
-        statement = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' for _ in columns)})"
-        database.conn.executemany(statement, ([row[column] for column in columns] for row in rows))
+        connection.executemany(f"INSERT {'OR IGNORE' if skip_known else ''} {_insertion(table, rows[0])}", rows)
+
+
+def upsert(connection: sqlite3.Connection, table: str, rows: Sequence[Row], key: str) -> None:
+    """`key` is the unique column, or several with commas between them."""
+    if rows:
+        updates = ", ".join(f"{column} = excluded.{column}" for column in rows[0])
+        connection.executemany(f"INSERT {_insertion(table, rows[0])} ON CONFLICT ({key}) DO UPDATE SET {updates}", rows)
 
 
 @contextmanager
-def writing(database: "Database") -> Iterator[None]:
+def writing(connection: sqlite3.Connection) -> Iterator[None]:
     """A transaction that waits for the write lock at once. One that read first would fail if another run wrote."""
-    if database.conn.in_transaction:
-        with database.atomic():
-            yield
-        return
-    database.conn.execute("BEGIN IMMEDIATE")
+    is_inner = connection.in_transaction
+    connection.execute("SAVEPOINT nested" if is_inner else "BEGIN IMMEDIATE")
     try:
         yield
-        database.commit()
-    finally:
-        database.rollback()
+        connection.execute("RELEASE nested" if is_inner else "COMMIT")
+    except BaseException:
+        # After some errors, such as a full disk, SQLite has rolled all of it back already.
+        if is_inner and connection.in_transaction:
+            connection.execute("ROLLBACK TO nested")
+            connection.execute("RELEASE nested")
+        else:
+            connection.rollback()
+        raise

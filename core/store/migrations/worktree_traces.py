@@ -33,7 +33,7 @@ def move_into_shared(folder: Path, root: str, shared: Path) -> None:
     if not own.exists():
         return
     with closing(tables(SCHEMA.connect(shared))) as target:
-        with writing(target):
+        with writing(target.conn):
             # Another process may have done it while this one waited for the lock.
             if not own.exists():
                 return

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 from sssf.core.base.errors import StoreError
 from sssf.core.base.model.needs import Needs
 from sssf.core.base.plain_data import to_json
-from sssf.core.store.database import tables, writing
+from sssf.core.store.database import upsert, writing
 from sssf.core.store.migrations import ledger as migrations
 
 if TYPE_CHECKING:
@@ -82,8 +82,7 @@ def _row(document: Document, state: str) -> dict[str, Any]:
 class Ledger:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._database = tables(migrations.SCHEMA.connect(path))
-        self._documents = self._database.table("documents")
+        self._database = migrations.SCHEMA.connect(path)
 
     def save(self, document: Document, state: str = CLOSED) -> None:
         self.save_all([(document, state)])
@@ -92,7 +91,7 @@ class Ledger:
         """Each with its state: all of them, or none."""
         rows = [_row(document, state) | {"at": time.time()} for document, state in documents]
         with self.atomic():
-            self._documents.upsert_all(rows, pk=("kind", "id"))
+            upsert(self._database, "documents", rows, "kind, id")
 
     @contextmanager
     def atomic(self) -> Iterator[None]:
@@ -148,12 +147,13 @@ class Ledger:
         with self.atomic():
             for seq, body in self._select("seq, CAST(body AS BLOB)", {}):
                 with suppress(ValueError):
-                    self._documents.update(seq, {"body": json.dumps(rewrite(json.loads(body)))})
+                    text = json.dumps(rewrite(json.loads(body)))
+                    self._database.execute("UPDATE documents SET body = ? WHERE seq = ?", [text, seq])
 
     def drop(self, documents: Iterable[Stored]) -> None:
         with self.atomic():
             for stored in documents:
-                self._documents.delete_where("kind = ? AND id = ?", [stored.kind, stored.id])
+                self._database.execute("DELETE FROM documents WHERE kind = ? AND id = ?", [stored.kind, stored.id])
 
     def close(self) -> None:
         self._database.close()

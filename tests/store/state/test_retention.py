@@ -53,7 +53,10 @@ def has(folder, entry):
 
 
 def age(folder, name, days):
-    folder.ledger._database.execute("UPDATE documents SET at = ? WHERE run = ?", [time.time() - days * 86_400, name])
+    with folder.ledger.atomic():
+        folder.ledger._database.execute(
+            "UPDATE documents SET at = ? WHERE run = ?", [time.time() - days * 86_400, name]
+        )
 
 
 def test_the_oldest_goes_first(folder):
@@ -174,7 +177,8 @@ def test_a_name_that_is_not_utf_8_comes_back_as_it_was(folder):
 @pytest.mark.parametrize("body", ["{", "[]", '{"id": "work_01"}', b"\xff", None])
 def test_a_damaged_row_gets_a_message_and_keeps_its_content(folder, body):
     work = run(folder, "work", overwrote=1, lost=True)
-    folder.ledger._database.execute("UPDATE documents SET body = ? WHERE kind = 'phase'", [body])
+    with folder.ledger.atomic():
+        folder.ledger._database.execute("UPDATE documents SET body = ? WHERE kind = 'phase'", [body])
     with pytest.raises(DamagedError, match=r"record of phase work_01 .* is damaged"):
         folder.ledger.load(PhaseRecord)
     retention.collect(folder, LIMIT)
@@ -185,7 +189,8 @@ def test_a_damaged_row_gets_a_message_and_keeps_its_content(folder, body):
 
 def test_nothing_is_removed_while_a_kept_row_cannot_say_what_it_needs(folder):
     work = run(folder, "work", overwrote=1, lost=True)
-    folder.ledger._database.execute("UPDATE documents SET body = '{', needs = NULL WHERE kind = 'phase'")
+    with folder.ledger.atomic():
+        folder.ledger._database.execute("UPDATE documents SET body = '{', needs = NULL WHERE kind = 'phase'")
     with pytest.raises(DamagedError):
         retention.collect(folder, LIMIT)
     assert has(folder, work)
