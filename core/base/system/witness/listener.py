@@ -192,6 +192,8 @@ class Listener:
 
     def _hear_edit(self, thread: int, start: bytes, path: bytes, flags: int) -> None:
         """A call that follows links, and changes a file in place or makes it. A change of mode has no `flags`."""
+        if path == b"/dev/null" and stat.S_ISCHR(os.lstat(start + path).st_mode):
+            return None
         place, watch = self._place(thread, start, path)
         status = status_of(place) if place else None
         if not place or (status and not _has_one_name(status)) or place.startswith(b"/proc/"):
