@@ -225,7 +225,7 @@ class Evidence:
                 self.touched[folder] = self._commands[thread]
                 self._note_below(folder, self._commands[thread])
             case (notes.COMMAND, _, thread, line, starts):
-                words = [decode(word) for word in line.removesuffix(b"\0").split(b"\0")] if line else []
+                words = [decode(word) for word in line.rstrip(b"\0").split(b"\0")] if line else []
                 self._commands[thread] = Command(storable(shlex.join(words)[:_LONGEST_COMMAND]), starts)
             case (notes.UNHEARD, at, thread, server) if self.author_of(self._commands[thread]) is Author.AGENT:
                 reason = f"it handed work to {decode(server)}" if server else "one of its writes could not be read"
