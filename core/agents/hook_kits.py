@@ -35,8 +35,9 @@ class HookKit:
     says_where: ClassVar[frozenset[HookKind]] = frozenset(
         (HookKind.FRESH_START, HookKind.PROMPT, HookKind.BEFORE_CALL, HookKind.AFTER_CALLS, HookKind.TURN_ENDED)
     )
-    # A flag of ours that some installations refuse.
+    # A flag of ours that some installations refuse, and what the person is then told.
     refusable_flag: ClassVar[str] = ""
+    refusal_notice: ClassVar[str] = ""
 
     def __init__(self, folder: Path, interactive: bool) -> None:
         self.folder = folder
@@ -71,6 +72,10 @@ class ClaudeKit(HookKit):
 
     # The managed setting `disableSideloadFlags` does that.
     refusable_flag = "--plugin-dir"
+    refusal_notice = (
+        "claude refuses --plugin-dir here, so sssf's hooks go in --settings. If they are not heard from, an edit "
+        "outside the boundary is seen but not blocked, and the model is not told of reverts"
+    )
     _MATCHERS = {
         "SessionStart": "",
         "UserPromptSubmit": "",
@@ -135,6 +140,7 @@ class CodexKit(HookKit):
     # A call's hook has the call's own folder.
     says_where = frozenset((HookKind.FRESH_START, HookKind.PROMPT))
     refusable_flag = "--no-daemon"
+    refusal_notice = "this codex is older than 0.156 and has no --no-daemon, so it was started without"
     _EVENTS = (
         *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest"),
         *("PostToolUse", "SubagentStop", "Stop", "Interrupt"),

@@ -33,10 +33,6 @@ if TYPE_CHECKING:
 
 _VIEWER_SECONDS = 5.0
 _LAST_LINES = 12
-_WITHOUT_PLUGIN = (
-    "claude refuses --plugin-dir here, so sssf's hooks are given with --settings. If the header says `no hooks`, "
-    "edits outside the boundary are not blocked, only seen, and the model is not told of reverts"
-)
 
 
 class Program:
@@ -101,9 +97,7 @@ class Program:
         except TimedOut as timeout:
             self.problem = str(timeout)
             return
-        if status and self.hooks and (flag := self.hooks.do_without_refused_flag(self._output(phase))):
-            if flag == "--plugin-dir":
-                phase.warn(_WITHOUT_PLUGIN)
+        if status and self.hooks and self.hooks.do_without_refused_flag(self._output(phase)):
             self._start(phase)
             self.follow(phase)
         elif status is not None:

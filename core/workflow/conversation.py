@@ -144,15 +144,23 @@ class Talk:
 
     def _try(self, prompt: str) -> str:
         self._check_budget()
-        adapter = ADAPTERS[self._agent.coding_agent](self._call(prompt), self._conversation)
-        # An agent with no memory is given the conversation so far.
-        text = adapter.stdin(prompt if adapter.remembers else "\n\n".join([*self._history, prompt]))
         with ExitStack() as stack:
             if self._agent.coding_agent in KITS:
                 self._hooks = stack.enter_context(self._new_hooks())
-            reply = self._execute(adapter, storable(text).encode())
+            try:
+                reply = self._launch(prompt)
+            except AgentFailed as failure:
+                if not (self._hooks and self._hooks.do_without_refused_flag(str(failure))):
+                    raise
+                reply = self._launch(prompt)
         self._history += [prompt, f"Your reply was:\n{reply[-4000:]}"]
         return reply
+
+    def _launch(self, prompt: str) -> str:
+        adapter = ADAPTERS[self._agent.coding_agent](self._call(prompt), self._conversation)
+        # An agent with no memory is given the conversation so far.
+        text = adapter.stdin(prompt if adapter.remembers else "\n\n".join([*self._history, prompt]))
+        return self._execute(adapter, storable(text).encode())
 
     def _new_hooks(self) -> Hooks:
         introduction = about_boundary(self._phase.guard.boundary, self._run.config)

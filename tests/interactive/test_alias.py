@@ -130,3 +130,8 @@ def test_a_git_that_is_too_old_is_named(repo):
     env = install(repo, script, "git")
     assert "needs git 2.30 or later" in repo.sssf("exec", "--", "true", env=env).err
     assert "needs git 2.30 or later" in repo.sssf("doctor", env=env | {"PATH": f"{repo.root.parent}/bin"}).out
+
+
+def test_an_agent_that_uses_the_alias_is_held_by_its_own_run(repo):
+    result = repo.exec(f"{SSSF} claude -p go", env=install(repo, "echo x > top"))
+    assert "starts as part of run" in result.err and result.outcomes == {"top": "removed"}

@@ -40,12 +40,14 @@ def test_the_boundary_goes_into_its_own_worktree(repo, cli, flags, first):
     assert (result.status, change["path"], change["outcome"]) == (3, "exam/grade.py", "restored"), result.err
 
 
-def test_claude_starts_where_its_managed_settings_refuse_our_plugin(repo):
+@pytest.mark.parametrize("command", [["claude", *PRINT["claude"]], ["run", "prompt", "-"]])
+def test_claude_starts_where_its_managed_settings_refuse_our_plugin(repo, command):
+    repo.configure({"defaults": {"coding_agent": "claude_code"}})
     repo.write("../managed/managed-settings.json", '{"disableSideloadFlags": true}')
     clis = Clis(repo)
-    bwrap, *words = clis.prefix([{"say": "It is noted."}])
+    bwrap, *words = clis.prefix([{"say": '{"status": "success"}'}])
     own_etc = ["--tmpfs", "/etc", "--ro-bind", "/etc/passwd", "/etc/passwd"]
     words[3:3] = [*own_etc, "--ro-bind", f"{clis.scratch}/managed", "/etc/claude-code"]
-    result = repo.sssf("claude", *PRINT["claude"], stdin=b"the piped heron", prefix=[bwrap, *words])
-    assert (result.status, result.out) == (0, "It is noted.\n") and "refuses --plugin-dir" in result.err, result.err
+    result = repo.sssf(*command, stdin=b"the piped heron", prefix=[bwrap, *words])
+    assert result.status == 0 and "success" in result.out and "refuses --plugin-dir" in result.err, result.err
     assert "piped heron" in clis.requests()[0] and "you may write" in clis.requests()[0]

@@ -124,7 +124,9 @@ def _start(
         if isinstance(error, RunLostError) or as_json or detach or _has_a_boundary(request):
             raise
         reason = " ".join(explain(error).split())
-        console.say(visible(f"sssf: {cli} starts unguarded: {reason}"), err=True, colour="yellow")
+        outer = os.environ.get("SSSF_RUN_ID")
+        how = f"as part of run {outer}" if outer else f"unguarded: {reason}"
+        console.say(visible(f"sssf: {cli} starts {how}"), err=True, colour="yellow")
     os.dup2(stdin, 0)
     _become(request.command)
 
@@ -133,16 +135,18 @@ def _has_a_boundary(request: Exec) -> bool:
     """Whether a flag or the config asks for one. A config that cannot be read may."""
     if request.agent != AgentChoice() or request.fence or request.witness or request.worktree or request.with_changes:
         return True
+    if "SSSF_RUN_ID" in os.environ:
+        # An agent has started it, and that agent's run holds both to its boundary.
+        return False
     try:
         common.root()
     except EXPECTED:
         return False
     try:
-        defaults = common.load_config(
-            Path(request.config_file) if request.config_file else None, True
-        ).settings.defaults
+        config = common.load_config(Path(request.config_file) if request.config_file else None, quiet=True)
     except EXPECTED:
         return True
+    defaults = config.settings.defaults
     named = defaults.given & {"writes", "protected_files", "forbidden_globs"}
     return defaults.fence.enabled or any(name == "writes" or getattr(defaults, name) for name in named)
 

@@ -29,6 +29,7 @@ from sssf.core.guard.authors.attribution import NO_OTHER_CALL, OpenCall
 from sssf.core.store.state.checkpoints import Moment
 
 _TRANSCRIPT_EVERY = 0.3
+_REFUSES_WITHIN = 15.0
 # In characters. Claude Code passes on only a preview of over 10,000, and Codex cuts at 2,500 tokens.
 _LONGEST_ANSWER = 6000
 
@@ -56,6 +57,7 @@ class Hooks:
         self.moved_to: Path | None = None
         self._not_followed: set[Path] = set()
         self._conversation = ""
+        self._started = 0.0
         # Notes that went with a prompt, which the person may yet take back before a request has carried them.
         self._notes_in_doubt: list[str] = []
         self._socket = HookSocket(Path(phase.real.snapshotter.root), self._answer)
@@ -89,13 +91,15 @@ class Hooks:
         """The work tree that the agent has moved to cannot be followed."""
         self._not_followed.add(self.moved_to or Path())
 
-    def do_without_refused_flag(self, output: str) -> str:
-        """After a start that failed. Returns the flag of ours that this output blames; `argv` then leaves it out."""
+    def do_without_refused_flag(self, output: str) -> bool:
+        """After a start that failed: whether this output blames a flag of ours. If so, `argv` leaves it out."""
         kit = self._kit
-        if self.is_live or kit.is_flag_refused or not kit.refusable_flag or kit.refusable_flag not in output:
-            return ""
+        has_done_nothing = not self.is_live and time.monotonic() < self._started + _REFUSES_WITHIN
+        if not (has_done_nothing and kit.refusable_flag and kit.refusable_flag in output) or kit.is_flag_refused:
+            return False
         kit.is_flag_refused = True
-        return kit.refusable_flag
+        self._phase.warn(kit.refusal_notice)
+        return True
 
     def __enter__(self) -> Self:
         return self
@@ -114,6 +118,7 @@ class Hooks:
         return self._kit.environment
 
     def argv(self, command: Sequence[str]) -> list[str]:
+        self._started = time.monotonic()
         return self._kit.argv(command)
 
     @property
