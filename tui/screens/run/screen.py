@@ -71,6 +71,8 @@ class RunScreen(ActionScreen, inherit_bindings=False):
         # While the run's past is being taken in, nothing rings or is announced.
         self._is_catching_up = handle.is_attached_late
         self._hint = hint
+        # Until the next key, word that a review has begun comes before a hunk's origin.
+        self._is_review_new = False
         self._is_quitting = False
         self._has_ended = False
         self._losses = 0
@@ -126,11 +128,15 @@ class RunScreen(ActionScreen, inherit_bindings=False):
         return self.app.size.width // 2 if self.agent and not self.agent.is_solo else self.app.size.width
 
     def advice(self) -> Text:
-        is_alarmed = self.state.open_breaches or self.state.tally.losses
-        if (origin := self._origins.words(self.room - 2)) and not is_alarmed:
+        has_news = self.state.open_breaches or self.state.tally.losses or self._is_review_new
+        if (origin := self._origins.words(self.room - 2)) and not has_news:
             return plain(origin, self.palette.style("muted"))
         advice = wording.advice(self.state, self.palette, self.key, self._hint)
         return self.agent.advice() if self.agent and not advice else advice
+
+    def action_do(self, action: str) -> None:
+        self._is_review_new = False
+        super().action_do(action)
 
     def footer_keys(self) -> tuple[Text, list[ShownKey]]:
         if self.agent and self.agent.has_keyboard:
@@ -181,6 +187,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
         review_began = state.due is not None and state.due is not due
         if review_began and not state.watching:
             self.status.clear_refusal()
+            self._is_review_new = True
         if review_began or state.changes is not changes:
             to_the_top = review_began and not self.browser.has_moved_cursor and not state.watching
             self.browser.relist(to_the_top, during_review=state.due is not None and not review_began)
