@@ -14,9 +14,9 @@ def load(text, name="keys.yaml"):
 
 def test_keys_are_read_as_people_write_them():
     keys = load(
-        "revert: [Ctrl-X, ^y, C-o, ctrl + k, shift+v, F5, alt+x, Del, PgUp, ';', é]\npage_up: ctrl+b", "keys.yml"
+        "revert: [Ctrl-X, ^y, C-o, ctrl + k, shift+y, F5, alt+x, Del, PgUp, ';', é]\npage_up: ctrl+b", "keys.yml"
     )
-    names = "ctrl+x ctrl+y ctrl+o ctrl+k V f5 alt+x delete pageup semicolon é"
+    names = "ctrl+x ctrl+y ctrl+o ctrl+k Y f5 alt+x delete pageup semicolon é"
     assert keys.keys["revert"] == tuple(names.split())
 
 
