@@ -103,8 +103,7 @@ def test_the_record_has_its_calls_and_what_it_used(repo, cli):
             )
             talk.ends_turn(f"Did the {word}.")
             talk.press("\x1b[200~/quit\x1b[201~" if cli != "claude" else "\x1b[200~/exit\x1b[201~", sees="/")
-            talk.press("\r", sees="REVIEW")
-            talk.decide("a", sees="SUCCESS")
+            talk.press("\r", sees=": success")
     told = repo.sssf("show", "last", "--output").out
     assert "echo second | tee" in told and "|     SECOND" in told, told
     second, first = repo.sssf("runs", "--json").lines

@@ -17,7 +17,7 @@ def test_accepting_goes_on_with_the_same_agent_and_then_nothing_is_left_to_decid
         window.press("c", sees="Comment on lib/one")
         window.press("name it better\r", sees="will be told")
         window.decide("a", sees="Accepted the work so far")
-        window.sees("claude_2", "Files (0)")
+        window.sees("Files (0)")
         window.press(f"{SWITCH}git add lib; git commit -qm one; touch lib/two\r", sees="done 2.")
         assert "name it better" in repo.read("../told")
         window.sees("A lib/two", "0 breaches")
@@ -75,7 +75,5 @@ def test_the_demo(tmp_path):
         window.press(f"{SWITCH}\r", sees="now names its path")
         window.sees("Your changes to these were reverted")
         window.until(lambda: ">" in [line[:79].strip() for line in window.lines])
-        window.press("\x04", sees="REVIEW")
-        window.decide("a", sees="SUCCESS")
-        window.type("q")
+        window.type("\x04")
         assert window.exit_status() == 0

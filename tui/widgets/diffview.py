@@ -52,7 +52,9 @@ class DiffDocument:
             self.pairs += zip_longest(old, new)
             self.opposite.update(zip(old, new, strict=False))
             self.opposite.update(zip(new, old, strict=False))
-        self.digits = len(str(max((max(line.old, line.new) for line in lines[-2:] + lines[::50]), default=0)))
+        self.digits = len(
+            str(max((max(line.old, line.new) for line in lines[-2:] + lines[:: 1 + len(lines) // 1000]), default=0))
+        )
 
 
 class DiffView(Lines):

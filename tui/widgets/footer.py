@@ -16,7 +16,7 @@ _INKS = {"info": "good", "warning": "warning", "refusal": "warning"}
 _ALWAYS_SHOWN = ("switch", "help")
 # These follow, on the right, as far as the selected row's keys leave room.
 _SHOWN_NEXT = ("quit", "detach")
-_FOR_THE_ROW = ("revert", "restore_lost", "waive", "mine", "revert_breaches", "approve", "undo")
+_FOR_THE_ROW = ("revert", "restore_lost", "waive", "mine", "revert_breaches", "approve", "undo", "comment")
 
 
 class News(NamedTuple):
