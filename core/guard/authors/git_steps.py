@@ -153,7 +153,8 @@ class GitSteps:
             changes = self._packed_changes(step.before, step.after)
             if changes is None:
                 yield replace(step, before=_ANYTHING, after=UNKNOWN, unheard=Author.UNSURE)
-            elif name in changes:
+            # Only packing gives a ref a value there, though the step may end with another command, such as a deletion.
+            elif name in changes and not (had_own_file and changes[name][1]):
                 yield replace(step, before=UNKNOWN, after=changes[name][1])
 
     def _read_packed_refs(self, version: Entry) -> dict[str, str]:

@@ -144,6 +144,12 @@ def test_a_tool_s_records_raise_no_alarm(team, agent):
     assert judged(team, "; ".join(does), agent) == {}
 
 
+def test_a_commit_between_a_gc_and_a_deletion_is_still_the_agent_s(team):
+    team.sh("git switch -q topic")
+    before = team.everything()
+    assert team.exec(f"git gc -q; {WORK}; git branch -qD merged").status == 3 and team.everything() == before
+
+
 def test_pulled_commits_are_not_the_agent_s_work(team):
     result = team.exec(f"git pull -q; {WORK}; echo 'RATE = 9' > lib/tax.py", "committer")
     assert (result.status, result.phase["warnings"]) == (0, [])
