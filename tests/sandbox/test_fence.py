@@ -27,6 +27,12 @@ def test_a_refused_write_is_named_with_the_line_that_allows_it(fenced):
     assert fenced.read("../home/notes/diary") == "x\n"
 
 
+def test_opening_a_place_that_has_keys_is_never_advised(fenced):
+    fenced.write("../home/.ssh/config", "Host *\n")
+    [warning] = fenced.exec("echo x > ~/.ssh/config; true", "a").phase["warnings"]
+    assert "leave it closed" in warning and "writable" not in warning
+
+
 def test_a_program_on_a_terminal_gets_that_line_too(fenced):
     command = [SSSF, "exec", "--tty", "--", "bash", "-c", "echo x > ~/notes/diary; seq 100"]
     with Window(command, fenced.root, size=(200, 24)) as window:

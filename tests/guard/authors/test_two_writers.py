@@ -178,3 +178,11 @@ def test_a_user_who_is_not_root_is_heard_behind_a_locked_folder(repo):
         "restored",
         "RATE = 1\n",
     )
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's setuid program")
+def test_a_setuid_program_is_explained_and_works_without_the_witness(repo):
+    repo.sh("cp /usr/bin/id ../sudo; chown nobody ../sudo; chmod 4755 ../sudo")
+    [warning] = repo.exec("../sudo -u").phase["warnings"]
+    assert "sudo cannot work here" in warning and "--no-witness" in warning
+    assert repo.exec("../sudo -u", "reader", "--no-witness").phase["warnings"] == []

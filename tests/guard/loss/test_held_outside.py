@@ -3,10 +3,12 @@
 import os
 import random
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
 
+from sssf.core.guard.loss.places import holds_keys
 from support import MORTAL, Repo, files_of, wait_for
 
 HOME = """
@@ -237,3 +239,20 @@ def test_any_sequence_of_removals_moves_and_overwrites_comes_back(repo, seed):
 def test_without_the_witness_it_is_said_once(repo):
     runs = [repo.sssf("exec", "--headless", "--no-witness", "--", "true") for _ in range(2)]
     assert ["Without the witness" in run.err for run in runs] == [True, False]
+
+
+def test_it_comes_back_from_another_file_system(repo, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        monkeypatch.setenv("HOME", folder)
+        repo.sh(HOME.replace("; ln Documents/tax/a.csv Documents/same.csv", ""))
+        before = files_of(folder)
+        assert lost(repo.exec("rm -r ~/Documents ~/.ssh", "anyone")) == ["~/.ssh", "~/Documents"]
+        restore(repo, "--lost")
+        assert files_of(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("path", "has_keys"), [(".ssh", True), (".ssh/config", True), (".config", True), ("notes", False), (".sshx", False)]
+)
+def test_the_places_that_the_fence_must_not_advise_opening(path, has_keys):
+    assert holds_keys(str(Path.home() / path)) is has_keys
