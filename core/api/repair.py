@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sssf.core.api.history import Past, root_of, run_id
+from sssf.core.api.host import cards
 from sssf.core.api.host.tree_writer import writer_for
 from sssf.core.api.paths import path_in
 from sssf.core.api.worktrees import recover_interrupted, tasks
@@ -134,6 +135,7 @@ def recover(root: Path, confirm: crash.Confirm, keep: bool, run: str = "") -> li
         raise RefusedError(f"the work tree {there} is gone, so there is nothing to recover")
     with Workspace(there) as workspace:
         reports = crash.recover(workspace, confirm, keep)
+    cards.clear_away_stale()
     landings = [] if keep else recover_interrupted(root)
     return reports or [RunReport(task, Status.INTERRUPTED) for task in landings[:1]]
 

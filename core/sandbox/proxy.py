@@ -3,13 +3,13 @@
 import ipaddress
 import socket
 import socketserver
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit, urlunsplit
 
 from sssf.core.base.errors import DeniedError
+from sssf.core.base.system import sockets
 from sssf.core.sandbox.launcher import splice
 
 # Raises DeniedError for a host and port that are not granted.
@@ -86,7 +86,7 @@ def proxy(authorize: Authorize, refusals: list[DeniedError]) -> Iterator[str]:
             return None
 
     with (
-        tempfile.TemporaryDirectory(prefix="sssf-") as folder,
+        sockets.temporary_folder() as folder,
         socketserver.ThreadingUnixStreamServer(path := f"{folder}/proxy", Handler) as server,
     ):
         server.daemon_threads = True

@@ -4,7 +4,6 @@ The run holds a lock beside its card. The kernel drops that when the process die
 """
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import field
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from sssf.core.base.json_file import JsonFile
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.system.sockets import live_folder, own_file
+from sssf.core.base.system.sockets import live_folder, own_file, remove_own_file
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def _remove(name: str) -> None:
     # The lock goes last, since whoever finds it gone takes the run to have ended.
     for path in sorted(live_folder().glob(f"{name}.*"), key=lambda path: path.suffix == ".lock"):
         with suppress(OSError):
-            os.unlink(path)
+            remove_own_file(path)
 
 
 def _is_alive(name: str) -> bool:
@@ -90,14 +89,17 @@ def _is_alive(name: str) -> bool:
     return False
 
 
+def clear_away_stale() -> None:
+    """Remove the cards, sockets and socket folders of killed runs. A run has its lock before it has a socket."""
+    for name in {path.stem for ending in ("json", "sock") for path in live_folder().glob(f"*.{ending}")}:
+        if not _is_alive(name):
+            _remove(name)
+
+
 def live_cards() -> list[Card]:
-    """Oldest first. What a killed run left is cleared away."""
-    cards = []
-    for path in live_folder().glob("*.json"):
-        if not _is_alive(path.stem):
-            _remove(path.stem)
-        elif card := _FILE.read(path):
-            cards.append(card)
+    """Oldest first."""
+    clear_away_stale()
+    cards = filter(None, map(_FILE.read, live_folder().glob("*.json")))
     return sorted(cards, key=lambda card: card.started)
 
 

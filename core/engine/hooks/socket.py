@@ -1,11 +1,10 @@
 """The private socket on which hooks report: one message and one answer for each connection."""
 
 import select
-import shutil
 import socket
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from sssf.core.agents.hook_kits import SOCKET_NAME
@@ -16,7 +15,7 @@ MOST_CONNECTIONS = 64
 _KEPT_END = 1 << 16
 _READS_PER_TURN = 256
 # The relay needs the socket's whole path, and the kernel allows about a hundred bytes.
-_LONGEST_TEMP_FOLDER = 70
+_LONGEST_TEMP_FOLDER = 60
 
 
 class HookSocket:
@@ -30,7 +29,8 @@ class HookSocket:
         temp = Path(tempfile.gettempdir()).resolve()
         if len(bytes(temp)) > _LONGEST_TEMP_FOLDER or temp.is_relative_to(work_tree):
             temp = Path("/tmp")
-        self.folder = Path(tempfile.mkdtemp(prefix="sssf-hooks-", dir=temp))
+        self._cleanup = ExitStack()
+        self.folder = self._cleanup.enter_context(sockets.temporary_folder(temp))
         self._answer = answer
         self._listener = sockets.listen(self.folder / SOCKET_NAME)
         self._listener.setblocking(False)
@@ -116,5 +116,4 @@ class HookSocket:
     def close(self) -> None:
         for each in (self._listener, *self._incoming, *self._outgoing, *self._held):
             each.close()
-        with suppress(OSError):
-            shutil.rmtree(self.folder)
+        self._cleanup.close()

@@ -3,10 +3,14 @@
 import os
 import signal
 import subprocess
+import tempfile
+from pathlib import Path
 
 from driving import HOLD, go
 from live import executing, until
 
+from sssf.core.api.host.cards import live_cards
+from sssf.core.base.system.sockets import live_folder
 from support import SSSF, Repo, is_running, wait_for
 
 
@@ -63,3 +67,19 @@ def test_a_killed_run_is_not_listed_and_its_clients_are_told(repo):
     told = repo.sssf("wait", run.state.run_id)
     assert told.status == 1 and "sssf recover" in told.out
     assert repo.sssf("ps", "--all", "--json").lines == []
+
+
+def test_recovery_leaves_no_card_or_socket_folder_of_a_killed_run(repo, tmp_path):
+    programs, temp = tmp_path / "bin", Path(tempfile.mkdtemp(dir="/tmp"))
+    programs.mkdir()
+    (programs / "claude").write_text(f"#!/bin/sh\ntouch {tmp_path}/started; exec sleep 60\n")
+    (programs / "claude").chmod(0o755)
+    repo.sssf("claude", "--detach", env={"PATH": f"{programs}:{os.environ['PATH']}", "TMPDIR": str(temp)})
+    wait_for((tmp_path / "started").exists)
+    [card] = live_cards()
+    assert len(list(temp.glob("*/socket"))) == 1
+    os.kill(card.pid, signal.SIGKILL)
+    card.wait_for_end()
+    assert repo.sssf("recover", "--yes").status == 0
+    assert list(live_folder().iterdir()) == []
+    temp.rmdir()
