@@ -1,5 +1,6 @@
 """Opening the app on a real terminal, and leaving that terminal in order however it closes."""
 
+import gc
 import os
 import signal
 import sys
@@ -64,6 +65,8 @@ def _run(app: Supervisor) -> int:
         threading.Thread(target=_leave, args=(app, number), daemon=True).start()
 
     handlers = {number: signal.signal(number, interrupt) for number in SIGNALS}
+    # What has been imported lasts, so no collection need look at it.
+    gc.freeze()
     app.run()
     for number, handler in handlers.items():
         signal.signal(number, handler)

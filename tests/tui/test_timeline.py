@@ -1,5 +1,6 @@
 """The timeline, on live runs and past ones."""
 
+import psutil
 from driving import HOLD, executing, go, in_workflow, opened, running
 
 from sssf.core.api.checkpoints import Timeline
@@ -89,3 +90,17 @@ async def test_one_step_is_shown_with_its_program_and_taken_back(repo):
         assert repo.read("lib/tax.py") == "RATE = 1\nsecond\n"
         await ui.press("u", sees="Undid that")
         assert repo.read("lib/tax.py") == "first\nRATE = 1\nsecond\n"
+
+
+async def test_a_closed_timeline_keeps_no_git_process(repo):
+    def readers():
+        return [child for child in psutil.Process().children() if "cat-file" in child.cmdline()]
+
+    async with executing(repo, "echo first > lib/tax.py") as ui:
+        await ui.sees("+ first", "REVIEW")
+        before = set(readers())
+        await ui.press("l", sees="TIMELINE")
+        await ui.sees("- RATE = 1")
+        assert set(readers()) - before
+        await ui.press("escape")
+        await ui.until(lambda: set(readers()) <= before)

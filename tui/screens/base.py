@@ -1,5 +1,6 @@
 """What every screen has: a handler for each of its keys, a footer, and a thread for slow work."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
@@ -22,6 +23,8 @@ from sssf.tui.widgets.lines import Lines
 _WIDE = 110
 _TALL = 30
 Reason = Callable[[], str]
+
+_FREED_AFTER = 1.0
 
 
 class Handler(NamedTuple):
@@ -185,6 +188,10 @@ class ActionScreen(Screen[None], inherit_bindings=False):
     def _move(self, lines: int = 0, pages: int = 0) -> None:
         if isinstance(pane := self.focused, Lines):
             pane.move(lines + pages * max(1, pane.room - 1))
+
+    def on_unmount(self) -> None:
+        # Widgets refer to each other, so only a full collection frees a screen, and those are otherwise rare.
+        self.app.set_timer(_FREED_AFTER, gc.collect)
 
     def close(self) -> None:
         if self.supervisor.has_screen_below:

@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -63,6 +64,13 @@ def _clone_or_copy(source: BinaryIO, copy: BinaryIO) -> None:
     shutil.copyfileobj(source, copy, CHUNK)
 
 
+def _end(readers: dict[str, "subprocess.Popen[bytes]"]) -> None:
+    while readers:
+        reader = readers.popitem()[1]
+        with suppress(BrokenPipeError), reader:
+            reader.kill()
+
+
 class Store:
     """`other_stores` gives those of the repository's other work trees. What one of them has is linked, not copied."""
 
@@ -80,6 +88,8 @@ class Store:
         self._unsynced: set[str] = set()
         self._readers: dict[str, subprocess.Popen[bytes]] = {}
         self._reading = threading.Lock()
+        # Screens read a store on other threads, so none of them can tell when it may be closed.
+        weakref.finalize(self, _end, self._readers).atexit = False
 
     def pool(self, algorithm: str) -> Path:
         folder = self.folder / f"pool-{algorithm}"
@@ -263,7 +273,4 @@ class Store:
         return self._readers[algorithm]
 
     def close(self) -> None:
-        while self._readers:
-            reader = self._readers.popitem()[1]
-            with suppress(BrokenPipeError), reader:
-                reader.kill()
+        _end(self._readers)
