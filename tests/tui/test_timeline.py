@@ -98,6 +98,7 @@ async def test_a_closed_timeline_keeps_no_git_process(repo):
 
     async with executing(repo, "echo first > lib/tax.py") as ui:
         await ui.sees("+ first", "REVIEW")
+        await has_versions(ui, repo, "lib/tax.py", 1)
         before = set(readers())
         await ui.press("l", sees="TIMELINE")
         await ui.sees("- RATE = 1")

@@ -191,7 +191,8 @@ class ActionScreen(Screen[None], inherit_bindings=False):
 
     def on_unmount(self) -> None:
         # Widgets refer to each other, so only a full collection frees a screen, and those are otherwise rare.
-        self.app.set_timer(_FREED_AFTER, gc.collect)
+        # A timer that was set from here would itself keep the screen.
+        self.app.call_later(self.app.set_timer, _FREED_AFTER, gc.collect)
 
     def close(self) -> None:
         if self.supervisor.has_screen_below:
