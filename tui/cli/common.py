@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 from sssf.core.base.errors import EXPECTED, BusyError, UsageError
-from sssf.core.base.protocol.requests import AgentChoice, Exec, RunRequest, Workflow
+from sssf.core.base.protocol.requests import AgentChoice, Exec, Interactive, RunRequest, Workflow
 from sssf.core.base.text import visible
 from sssf.tui import console
 from sssf.tui.signals import SIGNALS as SIGNALS
 
 if TYPE_CHECKING:
+    from sssf.core.api.host.handle import RunHandle
     from sssf.core.base.protocol.events import Noticed
     from sssf.core.config.loading import Config
 
@@ -177,13 +178,24 @@ def perform(request: RunRequest, headless: bool, as_json: bool, hint: str = "", 
     # The run's process starts while this one loads the app.
     handle = RunHandle.prepare(request, attended=True, tied=tied, pass_stdin=True)
     try:
-        from sssf.tui.launching import open_run
-
-        return open_run(handle, hint)
+        return _open(handle, request, hint)
     except BusyError:
         if request.worktree or not _wants_a_worktree(request):
             raise
         return perform(replace(request, worktree=True), headless, as_json)
+
+
+def _open(handle: "RunHandle", request: RunRequest, hint: str) -> int:
+    """A program on our terminal is not started until the app shows it, so its snapshot need not wait for the app."""
+    if isinstance(request, Interactive):
+        handle.begin()
+    try:
+        from sssf.tui.launching import open_run
+
+        return open_run(handle, hint)
+    finally:
+        if isinstance(request, Interactive) and not handle.is_shown:
+            handle.stop()
 
 
 def _wants_a_worktree(request: RunRequest) -> bool:

@@ -72,6 +72,8 @@ class RunHandle:
         self.is_attached_late = opening is None
         # Whether the run ends when this handle is closed.
         self.is_tied = False
+        # Whether anyone has asked to hear of its events.
+        self.is_shown = False
         self._channel = Channel(connection)
         self._log = EventLog()
         self._taken = 0
@@ -131,6 +133,7 @@ class RunHandle:
     def on_events(self, wake: Callable[[], object] | None) -> None:
         """`wake` is called, from any thread, when there is something to `take`."""
         self._wake = wake
+        self.is_shown = True
         if wake:
             wake()
 
