@@ -108,8 +108,7 @@ def first_paints(root: Path, rounds: int) -> dict[str, float]:
 
 
 def _writes(root: Path, screen: Terminal) -> float:
-    screen.wait_for(b"RUNNING")
-    (root / "sssf-bench").mkdir()
+    (root / "sssf-bench").mkdir(exist_ok=True)
     writes = []
     for number in range(60):
         screen.rest(0.1)
@@ -124,8 +123,10 @@ def _writes(root: Path, screen: Terminal) -> float:
 
 def live(root: Path, release: str, quiet_seconds: float) -> dict[str, float]:
     with terminal(root, release, "exec", "--", "sleep", "3600", ends_run=False) as screen:
+        screen.wait_for(b"RUNNING")
         theirs = _writes(root, screen)
     with terminal(root, SSSF, "exec", "--", "sleep", "3600") as screen:
+        screen.wait_for(b"RUNNING")
         ours = _writes(root, screen)
         screen.rest(1)
         processes = _app_and_run(root, screen)
@@ -133,6 +134,20 @@ def live(root: Path, release: str, quiet_seconds: float) -> dict[str, float]:
         screen.rest(quiet_seconds)
         cpu = (sum(sum(process.cpu_times()[:4]) for process in processes) - used) / quiet_seconds
         return {"write": ours, "release write": theirs, "cpu": cpu, "key": _keys_in_a_flood(root, screen)}
+
+
+def write_among_many(root: Path) -> float:
+    """With 10,000 other changes open."""
+    flood = FLOOD.replace("sssf-bench/flood", "sssf-bench/z")
+    with terminal(root, SSSF, "exec", "--", "sleep", "3600") as screen:
+        screen.wait_for(b"RUNNING")
+        (root / "sssf-bench").mkdir()
+        (root / "sssf-bench/a.py").write_text("first = 1\n")
+        screen.wait_for(b"first")
+        subprocess.run([sys.executable, "-I", "-c", flood], cwd=root, check=True)
+        screen.wait_for(b"10,001")
+        screen.rest(10)
+        return _writes(root, screen)
 
 
 def _app_and_run(root: Path, screen: Terminal) -> list[psutil.Process]:

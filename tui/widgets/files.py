@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.change import Author, Change, Outcome
+from sssf.core.base.model.change import LAST_HARMFUL_RANK, Author, Change, Outcome
 from sssf.core.base.model.marks import LARGEST_BY_HUNK, Version
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.text import visible
@@ -50,13 +52,13 @@ class Counts(NamedTuple):
 Row = Change | Fold
 
 
-def rows_of(changes: Sequence[Change], opened: Collection[Hashable], selected: Hashable) -> list[Row]:
+def rows_of(changes: Sequence[Change], opened: Collection[Hashable], selected: Row | None) -> list[Row]:
     """Folds at the deepest level that gives a short list. The selected file keeps a row of its own."""
     if len(changes) < FOLD_FROM:
         return list(changes)
     groups: dict[tuple[int, str], list[Change]] = defaultdict(list)
-    for change in changes:
-        groups[change.rank[0], change.path.rpartition("/")[0]].append(change)
+    for group, neighbours in groupby(changes, attrgetter("group")):
+        groups[group] += neighbours
     depth = max(folder.count("/") for _, folder in groups)
     while len(groups) > _MOST_FOLDERS and depth:
         deeper = groups
@@ -67,10 +69,14 @@ def rows_of(changes: Sequence[Change], opened: Collection[Hashable], selected: H
     rows: list[Row] = []
     for key, members in sorted(groups.items()):
         if len(members) > 5:
-            breaches = sum(change.is_open_breach for change in members)
-            losses = sum(change.is_open_loss for change in members)
+            harmful = members if key[0] <= LAST_HARMFUL_RANK else []
+            breaches = sum(change.is_open_breach for change in harmful)
+            losses = sum(change.is_open_loss for change in harmful)
             rows.append(Fold(key, tuple(members), key in opened, breaches, losses))
-        rows += members if len(members) <= 5 or key in opened else [c for c in members if c.key == selected]
+        if len(members) <= 5 or key in opened:
+            rows += members
+        elif isinstance(selected, Change) and selected.path.startswith(key[1]):
+            rows += (change for change in members if change.key == selected.key)
     return rows
 
 

@@ -4,6 +4,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
+from functools import cached_property
 
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Kind, file_among, same
@@ -12,6 +13,8 @@ from sssf.core.base.policy.boundary import PATCHED, Rule, Verdict
 DISCARDED = "REVERTED-BY-AGENT"
 # Whether a change is in a throwaway copy, and its path.
 Key = tuple[bool, str]
+# No change of a later rank is a breach or a loss.
+LAST_HARMFUL_RANK = 1
 _NOT_WORK = (Rule.IGNORED, Rule.IN_USE, Rule.HOME, Rule.PACKAGES, Rule.OTHERS)
 
 
@@ -39,8 +42,12 @@ def have_same_result(ours: Sequence[Delta], others: Sequence[Delta]) -> bool:
     return len(ours) == len(others) and all(same(a.after, b.after) for a, b in zip(ours, others, strict=True))
 
 
+class _Caching:
+    """Gives a subclass with slots a place for its cached properties."""
+
+
 @dataclass(frozen=True, slots=True)
-class Change:
+class Change(_Caching):
     """One path that differs from the snapshot, with its verdict and what was decided about it."""
 
     path: str
@@ -87,7 +94,7 @@ class Change:
     # An edit to this path was refused, and the operator may yet allow it.
     blocked: bool = False
 
-    @property
+    @cached_property
     def key(self) -> Key:
         return self.in_copy, self.path
 
@@ -115,6 +122,11 @@ class Change:
         return self.verdict.breach and self.outcome is None
 
     @property
+    def is_claimable(self) -> bool:
+        """Whether it is marked unsure, so that a person may yet call it theirs."""
+        return self.author is Author.UNSURE and bool(self.deltas) and self.outcome is None
+
+    @property
     def is_reverted(self) -> bool:
         return self.outcome in (Outcome.RESTORED, Outcome.REMOVED)
 
@@ -136,7 +148,7 @@ class Change:
         """Whether uncommitted work was lost here. Lost ignored data does not count."""
         return self.lost and self.verdict.rule is not Rule.IGNORED
 
-    @property
+    @cached_property
     def stands(self) -> bool:
         """Whether this is the agent's work and is still in its tree."""
         return self.outcome in (None, Outcome.KEPT, Outcome.WAIVED) and self._is_work
@@ -169,7 +181,7 @@ class Change:
         """Whether the two differ in nothing but their files' times."""
         return self == other or (self.has_same_result(other.deltas) and replace(self, deltas=other.deltas) == other)
 
-    @property
+    @cached_property
     def rank(self) -> tuple[int, str]:
         """Breaches first. A decision leaves a row where it is."""
         if self.verdict.breach:
@@ -179,6 +191,11 @@ class Change:
         if self.author is Author.OTHER:
             return 4, self.path
         return 3 if self.is_incidental else 2, self.path
+
+    @cached_property
+    def group(self) -> tuple[int, str]:
+        """Its rank's number and its folder. A long list is folded by these."""
+        return self.rank[0], self.path.rpartition("/")[0]
 
 
 @dataclass(frozen=True)
@@ -192,6 +209,7 @@ class Tally:
     lost: str = ""
     wiped: bool = False
     losses: int = 0
+    unsure: int = 0
 
     @classmethod
     def of(cls, changes: Iterable[Change]) -> "Tally":
@@ -208,6 +226,7 @@ class ChangeList:
         self._open_breaches: set[Key] = set()
         self._reverted: set[Key] = set()
         self._open_losses: set[Key] = set()
+        self._unsure: set[Key] = set()
         self.update(changes)
 
     @property
@@ -225,6 +244,7 @@ class ChangeList:
             lost=first_loss.path if first_loss else "",
             wiped=not self._open_losses.isdisjoint(self._breaches),
             losses=len(self._open_losses),
+            unsure=len(self._unsure),
         )
 
     def update(self, changed: Iterable[Change], gone: Iterable[Key] = ()) -> None:
@@ -246,11 +266,13 @@ class ChangeList:
                 self._reverted.add(key)
             if change.lost and not change.outcome:
                 self._open_losses.add(key)
+            if change.is_claimable:
+                self._unsure.add(key)
 
     def _remove(self, key: Key) -> None:
         if change := self._by_key.pop(key, None):
             del self._ordered[bisect_left(self._ordered, _position(change), key=_position)]
-            for keys in (self._breaches, self._open_breaches, self._reverted, self._open_losses):
+            for keys in (self._breaches, self._open_breaches, self._reverted, self._open_losses, self._unsure):
                 keys.discard(key)
 
 

@@ -79,7 +79,7 @@ class Delta(NamedTuple):
 
     @property
     def key(self) -> str:
-        return f"{self.kind}:{self.path}"
+        return self.kind + ":" + self.path
 
     @property
     def old(self) -> Entry | None:
@@ -97,7 +97,7 @@ class Delta(NamedTuple):
         return self.kind is Kind.FILE and (not old or old.is_folder) and (not new or new.is_folder)
 
     def inverse(self) -> "Delta":
-        return self._replace(before=self.after, after=self.before)
+        return Delta(self.kind, self.path, self.after, self.before, self.repo, self.lasting)
 
     @classmethod
     def load(cls, fields: list[Any]) -> "Delta":
@@ -131,7 +131,8 @@ def compose(deltas: Iterable[Delta]) -> list[Delta]:
     """The net effect of deltas that happened in this order."""
     net: dict[str, Delta] = {}
     for delta in deltas:
-        net[delta.key] = delta._replace(before=net.get(delta.key, delta).before)
+        earlier = net.get(key := delta.key)
+        net[key] = delta._replace(before=earlier.before) if earlier else delta
     return [delta for delta in net.values() if delta.kind is Kind.OBJECTS or not same(delta.before, delta.after)]
 
 

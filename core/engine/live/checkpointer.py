@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from sssf.core.base.errors import StoreError
+from sssf.core.base.identity import gone_and_new
 from sssf.core.base.model import packages
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Kind, ancestors, compose, join, same
@@ -102,7 +103,7 @@ class Checkpointer:
         waiting = () if moment is Moment.END else self._thinning.waiting(began)
         left_out = set(filter(self._is_file, waiting))
         held = self._guard.hold_open(leaving=left_out) + [each for each in self._held if each.path in left_out]
-        steps = compose([*(each.inverse() for each in self._held), *held])
+        steps = _steps_between(self._held, held)
         self._thinning.held({step.path: step.new.size for step in steps if step.new}, left_out, began)
         self._due = self._thinning.due()
         if steps or moment is not Moment.SETTLED:
@@ -132,7 +133,7 @@ class Checkpointer:
             label=label[:_LONGEST_LABEL],
             steps=steps,
             thinned=thinned,
-            adopted=compose([*(delta.inverse() for delta in self._adopted), *adopted]),
+            adopted=_steps_between(self._adopted, adopted),
             writers=[] if moment is Moment.START else self._writers_of(steps),
         )
         if held := self._guard.finder.held:
@@ -169,6 +170,12 @@ class Checkpointer:
             numbers = [self._calls[label] for label in calls or () if label in self._calls]
             writers.setdefault(origin, Writer(origin, numbers, [])).paths.append(step.path)
         return list(writers.values())
+
+
+def _steps_between(before: list[Delta], now: list[Delta]) -> list[Delta]:
+    """Each list is a tree's differences from one snapshot."""
+    gone, new = gone_and_new(before, now)
+    return compose([*(delta.inverse() for delta in gone), *new])
 
 
 def differences(old: Manifest, new: Manifest) -> Iterator[Delta]:

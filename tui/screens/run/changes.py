@@ -89,7 +89,7 @@ class ChangeBrowser:
                 listed = narrowed(since_round(round_start, changes, phase.started.boundary))
             else:
                 listed = narrowed(whole_run(earlier, changes))
-            return len(listed), rows_of(listed, unfolded, selected and selected.key)
+            return len(listed), rows_of(listed, unfolded, selected)
 
         def show(built: tuple[int, list[Row]]) -> None:
             self._show_rows(*built, keep=not to_the_top, by_a_key=by_a_key)

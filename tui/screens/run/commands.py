@@ -73,7 +73,10 @@ class RunCommands:
             "revert_breaches": Handler(self._revert_breaches, self._why_not(Order.REVERT_BREACHES)),
             "all_mine": Handler(
                 lambda: self.send(Mine(refs_of(self._unsure))),
-                first_of(self._is_over, needs(lambda: self._unsure, "no change is marked unsure")),
+                first_of(
+                    self._is_over,
+                    needs(lambda: self._state.tally.unsure and not self._state.watching, "no change is marked unsure"),
+                ),
             ),
             "revert_all": Handler(self._revert_all, first_of(self._why_not(Order.REVERT_ALL), has_changes)),
             "undo": self._order(Order.UNDO)._replace(label=self._label_of_undo),
@@ -186,7 +189,7 @@ class RunCommands:
     @property
     def _unsure(self) -> list[Change]:
         changes = () if self._state.watching else self._state.changes
-        return [each for each in changes if each.author is Author.UNSURE and each.deltas and each.outcome is None]
+        return [each for each in changes if each.is_claimable]
 
     def _revert_breaches(self) -> None:
         if paths := [change.path for change in self._unsure if change.is_open_breach]:

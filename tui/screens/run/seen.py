@@ -6,6 +6,7 @@ A key arrives some tenths of a second after the look that it answers. Whatever m
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from sssf.core.base.identity import gone_and_new
 from sssf.core.base.model.change import Change
 from sssf.core.base.protocol.commands import ChangeRef
 
@@ -28,14 +29,17 @@ class SeenChanges:
 
     def __init__(self) -> None:
         self._listed: dict[Hashable, _Listed] = {}
+        self._latest: list[Change] = []
         self.steady_at = 0.0
 
-    def listed(self, changes: Iterable[Change], now: float, during_review: bool) -> None:
+    def listed(self, changes: list[Change], now: float, during_review: bool) -> None:
         """What comes before the review comes with it, so only later arrivals need time."""
         seen_at = now + REACTION if during_review else now
-        for change in changes:
+        _, fresh = gone_and_new(self._latest, changes)
+        self._latest = changes
+        for change in fresh:
             known = self._listed.get(change.key)
-            if known and (known.change is change or known.change.has_same_result(change.deltas)):
+            if known and known.change.has_same_result(change.deltas):
                 continue
             is_rewrite = bool(known and (known.is_rewrite or now - known.listed_at > _GLIMPSE))
             self._listed[change.key] = _Listed(change, now, seen_at, is_rewrite)
