@@ -1,4 +1,4 @@
-"""Whole commands on a small repository, against the first release in the same run."""
+"""Whole commands on a small repository, against the last release in the same run."""
 
 import compileall
 import io
@@ -12,11 +12,12 @@ from statistics import median
 
 from benchmarks.snapshots import SSSF, timed
 
-RELEASE = "896b054"
+RELEASE = "7766584"
 _LAUNCHER = """#!{python}
 import os, sys
 sys.path.insert(0, "{folder}")
 os.environ["SSSF_STATE_DIR"] = "{folder}/state"
+os.environ["PYTHONPATH"] = "{folder}"
 from sssf.tui.cli.main import main
 main()
 """
@@ -51,11 +52,13 @@ def _compare(name: str, ours: Callable[[], None], theirs: Callable[[], None], ro
 
 def times(release: str, root: Path, rounds: int) -> dict[str, float]:
     nothing = ("exec", "--headless", "--", "true")
-    # The release has no `ps`, so its `runs` is the baseline of both.
-    commands = {"small exec": (nothing, nothing), "runs command": (("runs",), ("runs",)), "ps": (("ps",), ("runs",))}
+    config = root.parent / "config.yaml"
+    config.write_text("defaults: {protected_files: [.github/]}\nchecks: {test: make test}\n")
+    configured = ("--config", str(config), *nothing)
+    commands = {"small exec": nothing, "configured exec": configured, "runs command": ("runs",), "ps": ("ps",)}
     figures: dict[str, float] = {}
-    for name, (ours, theirs) in commands.items():
-        figures |= _compare(name, partial(run, SSSF, root, ours), partial(run, release, root, theirs), 3 * rounds)
+    for name, words in commands.items():
+        figures |= _compare(name, partial(run, SSSF, root, words), partial(run, release, root, words), 3 * rounds)
     return figures
 
 

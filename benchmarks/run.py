@@ -14,7 +14,7 @@ from statistics import median
 
 import psutil
 
-from benchmarks import blame, history, losses, release, screen, snapshots, trees, witness, working_day
+from benchmarks import blame, conversation, history, losses, release, screen, snapshots, trees, witness, working_day
 
 Figures = dict[str, float]
 
@@ -55,10 +55,11 @@ def _share(name: str) -> Cell:
 
 
 ROWS: dict[str, Cell] = {
-    "small repository: `exec -- true`, against release 1": _against("small exec", "release small exec"),
-    "small repository: `runs`, against release 1": _against("runs command", "release runs command"),
-    "small repository: `ps`, against release 1's `runs`": _against("ps", "release ps"),
-    "small repository: 5,000 files made and rolled back, against release 1": _against("rollback", "release rollback"),
+    "small repository: `exec -- true`, against the release": _against("small exec", "release small exec"),
+    "the same with a config file": _against("configured exec", "release configured exec"),
+    "small repository: `runs`, against the release": _against("runs command", "release runs command"),
+    "small repository: `ps`, against the release": _against("ps", "release ps"),
+    "small repository: 5,000 files made and rolled back, against the release": _against("rollback", "release rollback"),
     "98 dirty files rewritten, against 98 clean ones": _against("dirty rewritten", "clean rewritten"),
     "`blame` of 2,000 lines after 100 runs, against `runs`": _against("blame", "blame's runs"),
     "blame: the runs' lines that are given to the right run": _share("blame right"),
@@ -76,11 +77,12 @@ ROWS: dict[str, Cell] = {
     "small repository: memory of one of those runs": _megabytes("eight memory"),
     "tracked files": lambda figures: f"{figures['files']:,.0f}, {figures['bytes'] / 1e6:,.0f} MB",
     "`git status --porcelain` (S)": _plain("status"),
+    "`sssf claude` to its prompt, against the bare CLI": _against("claude", "bare claude"),
     "a write, to its row and diff painted, p95": _time("write"),
     "the same with 10,000 open changes": _time("write among many"),
-    "the same in release 1": _time("release write"),
+    "the same in the release": _time("release write"),
     "a later run, less start-up": _time("later run"),
-    "a later run in release 1, less start-up": _time("release later run"),
+    "a later run in the release, less start-up": _time("release later run"),
     "what 1 GB of unchanged ignored data adds to it": _time("ignored"),
     "the first snapshot ever": _time("first"),
     "a shadow git folder's first snapshot": _time("shadow first"),
@@ -127,13 +129,14 @@ def _cpu_seconds() -> tuple[float, float]:
 
 
 def _tree_parts(
-    root: Path, small: Path, first_release: str, rounds: int, quiet_seconds: float
+    root: Path, small: Path, last_release: str, rounds: int, quiet_seconds: float
 ) -> dict[str, Callable[[], Figures]]:
     return {
-        "snapshots": lambda: snapshots.times(root, small, first_release, rounds),
+        "snapshots": lambda: snapshots.times(root, small, last_release, rounds),
         "disk": lambda: dict(zip(("disk", "growth"), snapshots.disk(root, 100), strict=True)),
         "paints": lambda: screen.first_paints(root, rounds) | {"attach": working_day.attaching(root, rounds)},
-        "live": lambda: screen.live(root, first_release, quiet_seconds),
+        "claude": lambda: conversation.to_the_prompt(root, rounds),
+        "live": lambda: screen.live(root, last_release, quiet_seconds),
         "many": lambda: {"write among many": screen.write_among_many(root)},
         "memory": lambda: {"memory": screen.peak_memory(root, 10**9)},
         "echo": lambda: working_day.echoes(root),
@@ -185,11 +188,11 @@ def _options() -> argparse.Namespace:
 
 
 def _measure(scratch: Path, options: argparse.Namespace) -> dict[str, Figures]:
-    first_release = release.unpack(scratch)
+    last_release = release.unpack(scratch)
     small = trees.generate(scratch / "trees/small/tree", 200, ignored=0)
     common_parts: dict[str, Callable[[], Figures]] = {
-        "commands": lambda: release.times(first_release, small, options.rounds),
-        "rollback": lambda: release.rollback(first_release, small, min(options.rounds, 3)),
+        "commands": lambda: release.times(last_release, small, options.rounds),
+        "rollback": lambda: release.rollback(last_release, small, min(options.rounds, 3)),
         "losses": lambda: losses.rewritten_files(scratch, options.rounds),
         "blame": lambda: blame.times(scratch, options.rounds),
         "witness": lambda: witness.tools(scratch, options.rounds),
@@ -210,7 +213,7 @@ def _measure(scratch: Path, options: argparse.Namespace) -> dict[str, Figures]:
             trees.generate(root, source, packed=not options.loose)
         figures = _about(root)
         before = _cpu_seconds()
-        parts = _tree_parts(root, small, first_release, options.rounds, options.quiet_seconds)
+        parts = _tree_parts(root, small, last_release, options.rounds, options.quiet_seconds)
         figures |= _take(parts, options.only)
         used, stolen = (end - start for start, end in zip(before, _cpu_seconds(), strict=True))
         columns[name] = common | figures | {"stolen": stolen / ((used + stolen) or 1)}

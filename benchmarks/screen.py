@@ -45,7 +45,11 @@ class Terminal:
         while awaited:
             if not select.select([self._descriptor], [], [], max(0, deadline - time.monotonic()))[0]:
                 raise TimeoutError(f"{awaited} was never painted")
-            output = output[-100:] + os.read(self._descriptor, 1 << 16)
+            chunk = os.read(self._descriptor, 1 << 16)
+            # Every terminal says what it is, and programs wait for that.
+            if b"\x1b[c" in chunk:
+                self.press(b"\x1b[?62c")
+            output = output[-100:] + chunk
             awaited = {mark for mark in awaited if mark not in output}
 
     def rest(self, seconds: float) -> None:
