@@ -46,6 +46,8 @@ async def scenes(size):
         async with running(request, size) as ui:
             await take("run", "REVIEW", "An hour of my own work", "+6 -1")
             await ui.press("R", sees="is back")
+            await ui.press("b", sees="This folder was removed")
+            await ui.press("r", sees="restored D ~/Documents")
             await ui.press("h")
             await take("history", "Outcome: restored")
             await ui.press("q", "a")
