@@ -93,14 +93,19 @@ class GitSteps:
     def _of_packing(self, name: str, step: Step) -> Step:
         """Packing removes a ref's own file, and changes nothing. But the step takes in the agent's writes before it."""
         before = self._of_loose_ref(name, step).before
-        packings = [each for each in self._heard(f"{self._dirs.common_dir}/packed-refs") if each.order < step.order]
-        version = packings[-1].after if packings else UNKNOWN
-        on_disk = _on_disk(f"{self._dirs.common_dir}/packed-refs")
+        place = f"{self._dirs.common_dir}/packed-refs"
+        earlier = [each for each in self._heard(place) if each.order < step.order]
+        later = [each for each in self._heard(place) if each.order > step.order]
+        # The write that packed it may have become one step with a later one, which may have deleted it.
+        is_merged = bool(later) and not (earlier and _is_packing(earlier[-1]))
+        version = later[0].after if is_merged else earlier[-1].after if earlier else UNKNOWN
+        if_absent = None if is_merged else before
+        on_disk = _on_disk(place)
         with suppress(*EXPECTED):
             if on_disk and _meets(version, on_disk):
-                return replace(step, before=before, after=self._packed_on_disk(on_disk).get(name, before))
+                return replace(step, before=before, after=self._packed_on_disk(on_disk).get(name, if_absent))
             if version is not UNKNOWN:
-                return replace(step, before=before, after=_packed(self._text(version)).get(name, before))
+                return replace(step, before=before, after=_packed(self._text(version)).get(name, if_absent))
         return replace(step, before=before, after=before)
 
     def _has_one_writer(self, place: str) -> bool:

@@ -170,7 +170,9 @@ class GitJudge:
 
     def wants_with(self, paths: Collection[str], shares_at: Callable[[str], Shares]) -> list[Delta]:
         """The files, index records and settings that go back with the operations among these rows."""
-        return [want for look in self._looks.values() for want in look.wants_with(paths, shares_at)]
+        rows = (self.changes[path] for path in self.changes.keys() & paths)
+        goals = {want.path: want.new for row in rows for want in row.undoing if want.kind is Kind.FILE}
+        return [want for look in self._looks.values() for want in look.wants_with(paths, shares_at, goals)]
 
     def holds(self, path: str) -> bool:
         """Whether this path lies in the folder of one of these repositories."""

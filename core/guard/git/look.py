@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.model.entry import Delta
+from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.git.following import Following
 from sssf.core.guard.git.moves import Moves
@@ -78,9 +78,11 @@ class Look:
         """A stash made way for the move or was popped after it, and a deleted branch may have been merged by it."""
         return any(name == refs.STASH or name not in self._moves.now for name in operation.names)
 
-    def wants_with(self, paths: Collection[str], shares_at: Callable[[str], Shares]) -> list[Delta]:
-        """What else must be done as the rows with these paths are put back."""
+    def wants_with(
+        self, paths: Collection[str], shares_at: Callable[[str], Shares], goals: Mapping[str, Entry | None]
+    ) -> list[Delta]:
+        """What else must be done as the rows with these paths are put back. They give git's own files their `goals`."""
         if not (chosen := [each for each in self.operations if each.row.path in paths]):
             return []
         undoing = Undoing(self._moves, self._tree, self._following, shares_at, paths)
-        return list(undoing.wants(chosen, list(self._staged)))
+        return list(undoing.wants(chosen, list(self._staged), goals))

@@ -1,7 +1,7 @@
 """What must go back together with an operation's refs, so that an undo is whole."""
 
 import os
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,7 +39,9 @@ class Undoing:
         self._shares_at = shares_at
         self._chosen = chosen
 
-    def wants(self, operations: list[Operation], staged: list[str]) -> Iterator[Delta]:
+    def wants(
+        self, operations: list[Operation], staged: list[str], goals: Mapping[str, Entry | None]
+    ) -> Iterator[Delta]:
         """`staged` are the repository's paths whose index records have changed."""
         moves = self._moves
         moves_head = any(operation.moves_head for operation in operations)
@@ -60,7 +62,7 @@ class Undoing:
             elif path in came_in or path in drafts:
                 yield file.inverse()._replace(after=self._goal(path, file, came_in.get(path, []), path in drafts))
         with suppress(*EXPECTED):
-            yield from self._branch_settings(names)
+            yield from self._branch_settings(names, goals)
 
     def _goal(self, path: str, file: Delta, came_in: list[Edit], had_draft: bool) -> Entry | None:
         commits, tree = self._commits, self._tree
@@ -84,14 +86,16 @@ class Undoing:
         except (Conflict, *EXPECTED):
             return file.old
 
-    def _branch_settings(self, names: set[str]) -> Iterator[Delta]:
+    def _branch_settings(self, names: set[str], goals: Mapping[str, Entry | None]) -> Iterator[Delta]:
         """Git keeps a branch's upstream in its config, and moves or removes it with the branch."""
         base = self._moves.comparison.base
         place = f"{base.dirs.common_dir}/config"
         path = self._tree.path_of(place)
-        if not (held := base.files.get(place)) or f"{base.dirs.prefix}.git/config" in self._chosen:
+        if not (held := base.files.get(place)):
             return
-        content = Path(place).read_bytes()
+        # Other keys may be going back at the same time.
+        so_far = goals.get(path)
+        content = base.store.read(so_far.oid) if so_far else Path(place).read_bytes()
         old, new = settings.parse(base.store.read(held.oid)), settings.parse(content)
         came_or_went = {name for name in names if (name in self._moves.before) != (name in self._moves.now)}
         sections = {f"branch.{name.removeprefix(refs.BRANCHES)}" for name in came_or_went}
@@ -99,5 +103,7 @@ class Undoing:
         if keys := {key for key in differing if key.rpartition(".")[0] in sections}:
             now = Entry.of(os.lstat(place))
             mended = settings.edited(content, {key: old.get(key, []) for key in sorted(keys)}, base.store)
-            goal = held if keys == differing else base.store.hold_bytes(mended, now.mode, base.dirs.algorithm)
+            goal = (
+                held if keys == differing else base.store.hold_bytes(mended, (so_far or now).mode, base.dirs.algorithm)
+            )
             yield Delta(Kind.FILE, path, now, goal)

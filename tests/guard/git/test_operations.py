@@ -144,10 +144,19 @@ def test_a_tool_s_records_raise_no_alarm(team, agent):
     assert judged(team, "; ".join(does), agent) == {}
 
 
-def test_a_commit_between_a_gc_and_a_deletion_is_still_the_agent_s(team):
+@pytest.mark.parametrize(
+    "does",
+    [
+        f"git gc -q; {WORK}; git branch -qD merged",
+        "git gc -q; git branch -m other",
+        "git gc -q; git branch -qD merged; git gc -q",
+        "git branch -qD main; git config pull.ff true",
+    ],
+)
+def test_a_run_s_rollback_is_whole_across_packed_refs_and_settings(team, does):
     team.sh("git switch -q topic")
-    before = team.everything()
-    assert team.exec(f"git gc -q; {WORK}; git branch -qD merged").status == 3 and team.everything() == before
+    before = team.files(), sorted(team.git_state().splitlines())
+    assert team.exec(does).status == 3 and (team.files(), sorted(team.git_state().splitlines())) == before
 
 
 def test_pulled_commits_are_not_the_agent_s_work(team):
