@@ -11,6 +11,7 @@ from pyghostty._ffi import check, ffi, lib, union_fn  # type: ignore[import-unty
 from pyghostty.core import Terminal, init_sized, read_buf  # type: ignore[import-untyped]
 
 from sssf.core.base.protocol.terminal import Attribute, Colour, Cursor, Effect, Frame, Pointed, Row, StyledText
+from sssf.core.terminal.c_types import look_up_named_types
 
 SCROLLBACK_LINES = 10_000
 _SCROLLBACK_BYTES = 64 << 20
@@ -37,6 +38,7 @@ _CURSOR_SHAPES = {
 }
 # cffi cannot pass a union by value, so this stands in for GhosttyTerminalScrollViewport.
 ffi.cdef("typedef struct { int tag; int64_t delta; uint64_t padding; } SssfScroll;")
+look_up_named_types(ffi)
 
 
 class _Cell(NamedTuple):
