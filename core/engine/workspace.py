@@ -10,7 +10,6 @@ from pathlib import Path
 
 from sssf.core.base.errors import BusyError, UsageError
 from sssf.core.base.system.git import isolated as git
-from sssf.core.base.system.git.user import WorkTree
 from sssf.core.base.text import storable
 from sssf.core.history.rows import Checkout
 from sssf.core.history.writer import Trace
@@ -68,10 +67,7 @@ class Workspace(StateFolder):
         """Who is deciding. This is attribution, not authentication."""
         if os.environ.get("CI", "").lower() not in ("", "0", "false"):
             return "ci"
-        return storable(
-            WorkTree(self.root if self.root.is_dir() else self.state).attempt("config", "--get", "user.email").out
-            or getpass.getuser()
-        )
+        return storable(git.setting(self.root if self.root.is_dir() else self.state, "user.email") or getpass.getuser())
 
     def remember_actor(self) -> str:
         """Call before an agent starts, if a person will decide on its work: it could change git's settings."""

@@ -57,7 +57,7 @@ for module in (start, live, worktrees, setup, doctor, history, checkpoints, revi
 
 def main() -> None:
     # A full collection stops everything for as long as the tree is large, and imports would set off many.
-    gc.set_threshold(50_000, 10, 50)
+    gc.set_threshold(200_000, 10, 50)
     # The last collection only frees what the system is about to take back.
     atexit.register(gc.freeze)
     # A closed standard stream would otherwise be taken by the first file that we open.

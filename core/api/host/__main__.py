@@ -6,13 +6,15 @@ import socket
 import sys
 from contextlib import suppress
 
-from sssf.core.api.host.hosting import Host
-from sssf.core.base.protocol import wire
-from sssf.core.base.protocol.requests import RunRequest
-from sssf.core.engine.controls import Controls
-
 
 def main(descriptor: int) -> None:
+    # Imports make no garbage, and would set off many collections.
+    gc.disable()
+    from sssf.core.api.host.hosting import Host
+    from sssf.core.base.protocol import wire
+    from sssf.core.base.protocol.requests import RunRequest
+    from sssf.core.engine.controls import Controls
+
     connection = socket.socket(fileno=descriptor)
     connection.set_inheritable(False)
     channel = wire.Channel(connection)
@@ -31,6 +33,8 @@ def main(descriptor: int) -> None:
     sys.setswitchinterval(0.001)
     # A full collection stops everything for as long as the tree is large. These make one rare.
     gc.set_threshold(20_000, 10, 50)
+    gc.freeze()
+    gc.enable()
     host.server.adopt(channel, stop_with_it=opening["tied"])
     # Clients are told of any failure, and there is no terminal to print it on.
     with suppress(Exception):
