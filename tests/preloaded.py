@@ -5,6 +5,7 @@ the caller's arguments, folder, environment and streams, so it behaves as the re
 """
 
 import atexit
+import dataclasses
 import importlib
 import json
 import os
@@ -118,6 +119,7 @@ def _preload():
     from sssf.core.base.protocol.requests import RunRequest
     from sssf.core.config.loading import starter_agents, starter_workflows
     from sssf.core.config.steps import Step
+    from sssf.core.store.state import ledger
     from sssf.core.workflow.envelopes import OUTPUTS
 
     for package in (sssf.core, sssf.tui):
@@ -125,7 +127,15 @@ def _preload():
             if not any(part in module.name for part in (".acp", ".demo_", "__main__")):
                 with suppress(ModuleNotFoundError):
                     importlib.import_module(module.name)
+    for library in ("git", "sqlite_utils", "yaml"):
+        importlib.import_module(library)
     handle.subprocess = SUBPROCESS
+    # Asking for a dataclass's method compiles it.
+    for kind in gc.get_objects():
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            _ = kind.__init__, kind.__eq__, kind.__hash__
+    for kind in ledger.Document.__subclasses__():
+        ledger._adapter(kind)
     starter_agents()
     starter_workflows()
     # Pydantic builds each of these on first use.
