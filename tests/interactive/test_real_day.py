@@ -49,7 +49,7 @@ def test_no_row_is_false_and_what_it_destroys_comes_back(repo, cli):
         talk.type(SWITCH)
         talk.decide("R", sees="1 breach dealt with")
         talk.press("b", sees="This folder was removed")
-        talk.decide("r", sees="Your uncommitted work is back")
+        talk.decide("r", sees="restored D ~/Documents")
         repo.sssf("stop")
     assert files_of(Path.home() / "Documents") == documents
     assert repo.sh("git log --format=%s | sort | cut -c -6").split() == ["Merge", "mine", "npm", "theirs", "work"]
