@@ -175,9 +175,18 @@ def _keys_in_a_flood(root: Path, screen: Terminal) -> float:
     return p95(presses)
 
 
-def peak_memory(root: Path, output_bytes: int) -> int:
-    agent = f"yes 'a line of output from a very talkative agent, again and again' | head -c {output_bytes}"
+def memory(root: Path) -> dict[str, float]:
+    output = "yes 'a line of output from a very talkative agent, again and again' | head -c 1000000000"
+    figures: dict[str, float] = {"memory": _peak_memory(root, output)}
+    (root / "sssf-bench").mkdir()
+    for place in (root / "sssf-bench/bundle.js", root.parent / "bundle.js"):
+        place.write_text(os.urandom(2_800_000).hex(" ", 2))
+    return figures | {"long line memory": _peak_memory(root, "cp ../bundle.js sssf-bench/bundle.js")}
+
+
+def _peak_memory(root: Path, agent: str) -> int:
     with terminal(root, SSSF, "exec", "--", "sh", "-c", agent) as screen:
         screen.wait_for(b"REVIEW", seconds=900)
+        screen.rest(2)
         statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in _app_and_run(root, screen))
         return sum(int(status.partition("VmHWM:")[2].split()[0]) * 1024 for status in statuses)
