@@ -133,7 +133,8 @@ def _keeping_others_edits(
     kept = [delta for delta in separated.deltas if delta.path not in left and delta.path not in asked]
     # A folder that only others made or removed is theirs, unless a file that comes back needs it.
     needed = {folder for delta in kept if delta.old and not delta.is_folder for folder in ancestors(delta.path)}
-    kept = [delta for delta in kept if named or not delta.is_folder or delta.path in at_end or delta.path in needed]
+    needed.update(step.path for each in timeline for step in each.steps)
+    kept = [delta for delta in kept if named or not delta.is_folder or delta.path in needed]
     return [*kept, *(delta for delta in deltas if delta.path in asked)], others_edits.notes_on(separated, left)
 
 
