@@ -117,7 +117,7 @@ def test_restore_names_what_it_did_not_hold(repo):
     said = repo.sssf("restore", "last", "--yes")
     assert said.status == 0 and "node_modules was not held" in said.err and "already" not in said.out
     assert repo.sssf("restore", "last", "node_modules/p/i.js", "--yes").status == 1
-    repo.exec("rm -r data", "anyone")
+    repo.exec("rm -r data", "anyone", "--no-witness")
     for _ in range(2):
         said = repo.sssf("restore", "last", "--yes")
         assert said.status == 1 and "data/large" in said.err and "already" not in said.out

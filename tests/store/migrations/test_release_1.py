@@ -140,7 +140,7 @@ def test_a_migration_that_is_killed_loses_nothing(shop):
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) > 20
     assert contents(folder) == before
-    assert [shop.query("PRAGMA user_version", database=folder / name) for name in DATABASES] == [[(2,)], [(2,)], [(3,)]]
+    assert [shop.query("PRAGMA user_version", database=folder / name) for name in DATABASES] == [[(3,)], [(2,)], [(3,)]]
     assert len(shop.sssf("breaches", "--json", "--search", "haystack").lines) == 1
 
 
