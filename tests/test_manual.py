@@ -42,3 +42,17 @@ def test_the_manual_s_configs_are_valid(repo):
     for example in examples:
         repo.write("sssf.config.yaml", example)
         assert Config.load(repo.root).warnings == ()
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in (*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
