@@ -244,7 +244,9 @@ class HeldChanges:
         note = f"{'Overwritten' if file.now else 'Deleted'} ({size(file.old.size)})." if is_lost or not edit else ""
         if row.set_aside:
             note += f" An earlier version of yours is at {row.set_aside}."
-        fate = Fate(note.strip(), is_lost, replaced_ignored=not is_lost and row.kind in (*PRECIOUS, PACKAGES))
+        # A tool's file that is still there has moved on, and an earlier version might break the tool.
+        is_restored = row.kind in (*PRECIOUS, PACKAGES) or not file.now
+        fate = Fate(note.strip(), is_lost, replaced_ignored=not is_lost and is_restored)
         facts = self._facts(path, (edit,) if edit else self._deltas(path), row.kind, fate)
         facts.is_tangled = row.kind in PRECIOUS and not row.writing and self._is_someone_elses(path, row, file)
         # What someone else has taken out since is no loss of the agent's making.
@@ -296,7 +298,8 @@ class HeldChanges:
             note = f"Removed or overwritten in this folder: {_amount(row)}."
         if unheld:
             note += f" {count(len(unheld), 'file')}, such as {min(unheld)}: {_why_unheld(unheld[min(unheld)])}"
-        fate = Fate(note, is_lost, unheld=tuple(unheld), replaced_ignored=not is_lost and row.kind in PRECIOUS)
+        is_restored = row.kind in PRECIOUS or not deltas[0].after
+        fate = Fate(note, is_lost, unheld=tuple(unheld), replaced_ignored=not is_lost and is_restored)
         return self._facts(path, deltas, row.kind, fate)
 
     def _is_lost_history(self, file: HeldFile) -> bool:

@@ -68,7 +68,8 @@ class Mirror:
         if os.path.basename(folder) == ".git" and "HEAD" not in names:
             has_refs = os.path.lexists(os.path.join(self._root, folder, "refs"))
             names = [name for name in names if name == "objects" or (name == "refs" and not has_refs)]
-        return [f"{folder}/{name}" for name in names]
+        # What lay in the work tree is listed there.
+        return [path for name in names if (path := f"{folder}/{name}") != self._root]
 
 
 def drop_unchanged(store: Store, run: str) -> None:
@@ -123,7 +124,8 @@ class _Expansion:
         self._root = root
         self._moves = moves
         self._leaving = set(moves.values())
-        self._above_moves = {folder for path in moves for folder in ancestors(path)}
+        # Something else comes back inside these, so they are made and not renamed.
+        self._never_whole = {folder for path in (*moves, root) for folder in ancestors(path)}
         self._named = named
         self._back: set[str] = set()
         self.newer: set[str] = set()
@@ -176,7 +178,7 @@ class _Expansion:
                 continue
             if held.is_folder and now and now.is_folder and not self._is_another_history(path):
                 pending += self._mirror.inside(path)
-            elif held.is_folder and path in self._above_moves:
+            elif held.is_folder and path in self._never_whole:
                 yield Delta(Kind.FILE, moved(path, self._moves), now, Entry(held.mode))
                 pending += self._mirror.inside(path)
             elif (

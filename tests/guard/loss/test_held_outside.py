@@ -136,11 +136,11 @@ def test_a_later_version_of_the_user_s_stays_unless_it_is_named(repo, home):
     assert (home / "notes/a").read_text().startswith("a note 1\n")
 
 
-def test_a_tool_s_state_comes_back_only_by_name_and_moves_go_back_with_the_rest(repo, home):
+def test_a_tool_s_rewritten_state_comes_back_only_by_name_and_moves_go_back_with_the_rest(repo, home):
     before = files_of(home)
-    repo.exec("cd; rm .config/tool/state; mv notes jottings; mv jottings/a a", "anyone")
+    repo.exec("cd; echo x > .config/tool/state; mv notes jottings; mv jottings/a a", "anyone")
     restore(repo)
-    assert not (home / ".config/tool/state").exists()
+    assert (home / ".config/tool/state").read_text() == "x\n"
     restore(repo, home / ".config/tool/state")
     assert files_of(home) == before
 
@@ -256,3 +256,14 @@ def test_it_comes_back_from_another_file_system(repo, monkeypatch):
 )
 def test_the_places_that_the_fence_must_not_advise_opening(path, has_keys):
     assert holds_keys(str(Path.home() / path)) is has_keys
+
+
+def test_the_whole_home_folder_comes_back_with_the_repository_and_the_state_in_it(home, monkeypatch):
+    monkeypatch.setenv("SSSF_STATE_DIR", str(home / ".local/state/sssf"))
+    inner = Repo.create(home / "src/shop")
+    inner.sh("echo mine > draft; seq 9 > ../beside; rm -r ~/.cache")
+    before = files_of(home), inner.git_state()
+    assert inner.exec("rm -rf ~", "anyone").status == 3
+    restore(inner)
+    files = {path: found for path, found in files_of(home).items() if not path.startswith(".local")}
+    assert (files, inner.git_state()) == before
