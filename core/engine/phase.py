@@ -40,7 +40,7 @@ from sssf.core.engine.sidecar import Sidecar
 from sssf.core.engine.spec import PhaseSpec, environment_with
 from sssf.core.engine.witnessing import PRIVILEGES_DENIED, STATE_DEFENDED
 from sssf.core.guard.authors.attribution import OpenCall
-from sssf.core.guard.authors.evidence import Cause, Doubt
+from sssf.core.guard.authors.evidence import Cause, Uncertainty
 from sssf.core.guard.guard import Guard
 from sssf.core.store.state.checkpoints import Moment
 from sssf.core.store.state.documents import PhaseRecord
@@ -119,7 +119,7 @@ class Phase:
         """From now on, a change that the witness did not hear counts as the agent's. No `reason` ends that."""
         evidence = self.real.authors.evidence
         earlier = evidence.doubts.get(cause) if evidence else None
-        if evidence and earlier != (Doubt(reason, frozenset(named)) if reason else None):
+        if evidence and earlier != (Uncertainty(reason, frozenset(named)) if reason else None):
             if not self.view.is_scanned:
                 self.real.refresh()
             self.real.authors.set_doubt(cause, reason, named)

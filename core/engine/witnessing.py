@@ -15,7 +15,7 @@ from sssf.core.base.system.process import NoWitness, ProcessTree, RunningCommand
 from sssf.core.config.model import SnapshotSettings
 from sssf.core.engine.copies import remove_tree
 from sssf.core.engine.workspace import Workspace
-from sssf.core.guard.authors.evidence import Evidence
+from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.loss import places
 from sssf.core.store.state import locks
 from sssf.core.store.tree.archive import Snapshot
@@ -72,7 +72,7 @@ class Witnessing:
         self._folder = evidence_folder(workspace, run)
         self._is_required = bool(flag)
         self._is_wanted = (is_wanted if flag is None else flag) and sys.platform == "linux"
-        self._evidence: Evidence | None = None
+        self._evidence: AuthorEvidence | None = None
         # Whether it heard every command so far, or None before the first.
         self.heard_all: bool | None = None
         if flag and not (self._is_wanted and works_here()):
@@ -88,11 +88,11 @@ class Witnessing:
         with self._workspace.shared_by(self._run, works_here) as self._stay_alone:
             yield
 
-    def evidence(self, snapshot: Snapshot) -> Evidence:
+    def evidence(self, snapshot: Snapshot) -> AuthorEvidence:
         if not self._evidence:
             remove_tree(self._folder)
             workspace = self._workspace
-            self._evidence = Evidence(self._folder, str(workspace.root), workspace.store, snapshot.algorithm)
+            self._evidence = AuthorEvidence(self._folder, str(workspace.root), workspace.store, snapshot.algorithm)
         return self._evidence
 
     def settings(self, snapshot: Snapshot, program: str, cwd: str, env: Mapping[str, str]) -> WitnessSettings | None:

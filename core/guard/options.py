@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry
-from sssf.core.guard.authors.evidence import Evidence
+from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.store.tree.archive import Snapshot
 
 
@@ -53,4 +53,4 @@ class GuardOptions:
     users_work: UsersWork | None = None
     rulings: Rulings | None = None
     # Without it, every change counts as the agent's.
-    evidence: Evidence | None = None
+    evidence: AuthorEvidence | None = None

@@ -18,7 +18,7 @@ from sssf.core.engine.outcome import Ending, outcome_of
 from sssf.core.engine.witnessing import evidence_folder
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard import reverting
-from sssf.core.guard.authors.evidence import Evidence
+from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Journal, actions
 from sssf.core.guard.options import GuardOptions, Mode, Rulings, UsersWork
@@ -96,7 +96,7 @@ def _guard(workspace: Workspace, record: PhaseRecord, keep: bool) -> Guard | Non
     )
     folder = evidence_folder(workspace, record.run)
     is_known = (folder / "notes").exists()
-    evidence = Evidence(folder, str(workspace.root), workspace.store, snapshot.algorithm) if is_known else None
+    evidence = AuthorEvidence(folder, str(workspace.root), workspace.store, snapshot.algorithm) if is_known else None
     options = GuardOptions(Mode.RUN, UsersWork(origin), Rulings(record.adopted, record.waived), evidence)
     guard = Guard(snapshotter, snapshot, record.boundary, workspace.ledger, options)
     guard.rescan()

@@ -13,7 +13,7 @@ from sssf.core.base.model.entry import Delta, Entry, Kind, Value, parent, same
 from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.policy.patterns import comparable
 from sssf.core.base.system.witness.writes import LARGEST_COPY
-from sssf.core.guard.authors.evidence import Cause, Evidence
+from sssf.core.guard.authors.evidence import AuthorEvidence, Cause
 from sssf.core.guard.authors.git_steps import GitSteps
 from sssf.core.guard.authors.steps import UNKNOWN, Part, Step, is_same_version, parts_of, separate
 from sssf.core.store.tree.archive import Snapshot
@@ -46,7 +46,7 @@ class Authors:
         root: str,
         snapshot: Snapshot,
         store: Store,
-        evidence: Evidence | None,
+        evidence: AuthorEvidence | None,
         assumed: Author,
         folds_case: bool = False,
     ) -> None:

@@ -20,8 +20,8 @@ from sssf.core.base.protocol.events import NO_WITNESS
 from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.witness import notes
 from sssf.core.base.text import decode, storable
-from sssf.core.guard.authors.steps import UNKNOWN, Command, Step, Unknown, is_same_version
-from sssf.core.guard.authors.takings import Move, Takings
+from sssf.core.guard.authors.held_tally import HeldTally, Rename
+from sssf.core.guard.authors.steps import UNKNOWN, Program, Step, Unknown, is_same_version
 from sssf.core.store.tree.store import Store
 
 # The run's own notes. A new baseline was taken at this time.
@@ -50,7 +50,7 @@ class Cause(StrEnum):
     OWN_CODE = "own code"
 
 
-class Doubt(NamedTuple):
+class Uncertainty(NamedTuple):
     reason: str
     named: frozenset[str] = frozenset()
 
@@ -71,7 +71,7 @@ def _value(noted: Any) -> Value:
     return Entry(*noted) if isinstance(noted, tuple) else noted
 
 
-class Evidence:
+class AuthorEvidence:
     """`folder` is the run's own. Paths are relative to `root` if they lie in it, as a delta's are."""
 
     def __init__(self, folder: Path, root: str, store: Store, algorithm: str) -> None:
@@ -88,7 +88,7 @@ class Evidence:
         self._order = 0
         # Steps up to this one are never merged with later ones.
         self._settled = 0
-        self._commands: dict[int, Command] = {}
+        self._commands: dict[int, Program] = {}
         self._starts: list[tuple[int, Author | None]] = []
         self._contents: dict[Entry, int | bytes] = {}
         self._doubted_since: int | None = None
@@ -100,12 +100,12 @@ class Evidence:
         self.claimed: dict[str, int] = {}
         self.unfinished: set[str | int] = set()
         # The folders in which writes are heard only roughly, and those with any write below them.
-        self.touched: dict[str, Command] = {}
-        self.written_below: dict[str, Command] = {}
-        self.doubts: dict[Cause, Doubt] = {}
+        self.touched: dict[str, Program] = {}
+        self.written_below: dict[str, Program] = {}
+        self.doubts: dict[Cause, Uncertainty] = {}
         self.privileged: list[str] = []
         # What the witness has held since the baseline, and the places in our own state that it has kept from harm.
-        self.takings = Takings(str(self._path(os.fsencode(home_folder()))))
+        self.tally = HeldTally(str(self._path(os.fsencode(home_folder()))))
         self.refused: list[str] = []
         # Each environment's packages, as they were last listed.
         self.installed: dict[str, dict[str, str]] = {}
@@ -161,7 +161,7 @@ class Evidence:
         """Their last key sent a prompt, so it explains no process, even if a tool's hook should fail to come."""
         self._note(_STARTS, _ticks(time.monotonic()), None)
 
-    def author_of(self, command: Command) -> Author:
+    def author_of(self, command: Program) -> Author:
         """The eldest process that is known to be someone's decides for all that it starts."""
         for start in reversed(command.starts):
             position = bisect_right(self._starts, start, key=lambda each: each[0])
@@ -180,7 +180,7 @@ class Evidence:
         position = bisect_right(self._doubted_times, written, key=lambda times: times[0])
         return Author.UNSURE if position and written <= self._doubted_times[position - 1][1] else Author.OTHER
 
-    def writer_of_links_in(self, folder: str) -> Command | None:
+    def writer_of_links_in(self, folder: str) -> Program | None:
         """A file with several names, as git's objects have once they are held, is heard only by its inode."""
         if any(isinstance(key, int) for key in self.heard):
             for path in Path(folder).rglob("*"):
@@ -226,12 +226,12 @@ class Evidence:
                 self._note_below(folder, self._commands[thread])
             case (notes.COMMAND, _, thread, line, starts):
                 words = [decode(word) for word in line.rstrip(b"\0").split(b"\0")] if line else []
-                self._commands[thread] = Command(storable(shlex.join(words)[:_LONGEST_COMMAND]), starts)
+                self._commands[thread] = Program(storable(shlex.join(words)[:_LONGEST_COMMAND]), starts)
             case (notes.UNHEARD, at, thread, server) if self.author_of(self._commands[thread]) is Author.AGENT:
                 reason = f"it handed work to {decode(server)}" if server else "one of its writes could not be read"
-                self._set_doubt(Cause.HANDED_OVER, Doubt(reason), at)
+                self._set_doubt(Cause.HANDED_OVER, Uncertainty(reason), at)
             case (notes.ABSENT, at):
-                self._set_doubt(Cause.NO_WITNESS, Doubt(NO_WITNESS), at)
+                self._set_doubt(Cause.NO_WITNESS, Uncertainty(NO_WITNESS), at)
             case (notes.PRIVILEGED, _, _, program):
                 self.privileged.append(storable(os.path.basename(decode(program))))
             case (notes.HEADER, _, version, *fields):
@@ -249,26 +249,26 @@ class Evidence:
                 self._take_own(kind, at, fields)
 
     def _take_holding(self, note: tuple[Any, ...]) -> None:
-        takings = self.takings
+        tally = self.tally
         path = str(self._path(note[2]))
         match note:
             case (notes.TAKEN, at, _, thread, kind, version, problem, is_followed) if old := self._entry(version, 0):
-                takings.note_taken(path, kind, old, problem, is_followed, self._commands[thread], at)
+                tally.note_taken(path, kind, old, problem, is_followed, self._commands[thread], at)
             case (notes.LEFT, at, _, version):
-                takings.note_left(path, self._entry(version, 0), at)
+                tally.note_left(path, self._entry(version, 0), at)
             case (notes.MOVED, _, _, thread, kind, source, target, version) if old := self._entry(version, 0):
-                move = Move(str(self._path(target)), old.inode, kind, self._commands[thread])
-                takings.note_moved(path, str(self._path(source)), move, old.is_folder)
+                move = Rename(str(self._path(target)), old.inode, kind, self._commands[thread])
+                tally.note_moved(path, str(self._path(source)), move, old.is_folder)
             case (notes.SET_ASIDE, _, _, where):
-                takings.note_set_aside(path, decode(where))
+                tally.note_set_aside(path, decode(where))
             case (notes.PACKAGES, at, _, thread, installed):
                 # An agent that lives on from an earlier phase has given its listing already.
                 before = installed or self.installed.get(path, {})
-                takings.note_packages(path, before, self._commands[thread], at)
+                tally.note_packages(path, before, self._commands[thread], at)
 
     def _take_own(self, kind: str, at: int, fields: list[Any]) -> None:
         if kind == _DOUBT:
-            self._set_doubt(Cause(fields[0]), Doubt(fields[1], frozenset(fields[2])), at)
+            self._set_doubt(Cause(fields[0]), Uncertainty(fields[1], frozenset(fields[2])), at)
         elif kind == _STARTS:
             insort(self._starts, (fields[0], Author(fields[1]) if fields[1] else None), key=lambda each: each[0])
         elif kind == _BASELINE:
@@ -297,7 +297,7 @@ class Evidence:
             self._contents[entry] = link or content_at
         return entry
 
-    def _begin(self, path: str | int, command: Command, before: Entry | None) -> None:
+    def _begin(self, path: str | int, command: Program, before: Entry | None) -> None:
         unheard = self.unheard_author(str(path), before)
         self.heard.setdefault(path, []).append(Step(self._order, before, UNKNOWN, unheard, command))
         self.unfinished.add(path)
@@ -335,13 +335,13 @@ class Evidence:
         if isinstance(link := self._contents.pop(entry, None), bytes):
             (self.folder / os.fsdecode(link)).unlink(missing_ok=True)
 
-    def _note_below(self, folder: str, command: Command) -> None:
+    def _note_below(self, folder: str, command: Program) -> None:
         for above in (folder, *ancestors(folder)):
             if self.written_below.get(above) is command:
                 return
             self.written_below[above] = command
 
-    def _set_doubt(self, cause: Cause, doubt: Doubt, at: int) -> None:
+    def _set_doubt(self, cause: Cause, doubt: Uncertainty, at: int) -> None:
         if doubt.reason:
             self.doubts[cause] = doubt
             self._doubted_since = self._doubted_since or at
@@ -364,5 +364,5 @@ class Evidence:
         self.claimed = {}
         self.touched = {}
         self.written_below = {}
-        self.takings = Takings(str(self._path(os.fsencode(home_folder()))))
+        self.tally = HeldTally(str(self._path(os.fsencode(home_folder()))))
         self._settled = self._order

@@ -14,7 +14,7 @@ from sssf.core.base.errors import EXPECTED, StoreError
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Entry, Value
 from sssf.core.base.text import decode
-from sssf.core.guard.authors.evidence import Evidence
+from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.authors.steps import UNKNOWN, Step, Unknown, is_same_version
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.index import Index, is_index_file
@@ -44,7 +44,7 @@ def _on_disk(place: str) -> Entry | None:
 class GitSteps:
     """For one repository. `base` is its state at the snapshot."""
 
-    def __init__(self, evidence: Evidence, root: str, base: GitState) -> None:
+    def __init__(self, evidence: AuthorEvidence, root: str, base: GitState) -> None:
         self._evidence = evidence
         self._root = root
         self._base = base

@@ -15,9 +15,9 @@ from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, PATCHED, Facts,
 from sssf.core.base.system.witness import packages
 from sssf.core.base.system.witness.places import CACHE, HISTORY, PACKAGES, PRECIOUS, USERS, Places
 from sssf.core.base.text import count, size
-from sssf.core.guard.authors.evidence import Evidence
-from sssf.core.guard.authors.steps import Command
-from sssf.core.guard.authors.takings import SETTLES_IN, Move, Taking, Takings
+from sssf.core.guard.authors.evidence import AuthorEvidence
+from sssf.core.guard.authors.held_tally import SETTLES_IN, HeldRow, HeldTally, Rename
+from sssf.core.guard.authors.steps import Program
 from sssf.core.guard.judge import ChangeFacts, Fate
 from sssf.core.guard.loss import places
 from sssf.core.guard.loss.environments import Environments
@@ -33,7 +33,7 @@ _SECONDS_A_FOLDER = 0.05
 
 
 class HeldChanges:
-    def __init__(self, scanner: Scanner, evidence: Evidence) -> None:
+    def __init__(self, scanner: Scanner, evidence: AuthorEvidence) -> None:
         self._scanner = scanner
         self._scope = scanner.scope
         self._root = scanner.scope.root
@@ -43,7 +43,7 @@ class HeldChanges:
         self._fresh: dict[str, float] = {}
         self._all_again_at = 0.0
         # The moves that stand, and by their paths, the other end of each.
-        self._standing: dict[str, Move] = {}
+        self._standing: dict[str, Rename] = {}
         self._moves: dict[str, str] = {}
         self._came_from: dict[str, str] = {}
         self.environments = Environments(self._scope, evidence, self._is_edited)
@@ -51,8 +51,8 @@ class HeldChanges:
         self._last: dict[str, tuple[object, ChangeFacts | None]] = {}
 
     @property
-    def _takings(self) -> Takings:
-        return self._evidence.takings
+    def _tally(self) -> HeldTally:
+        return self._evidence.tally
 
     @cached_property
     def _places(self) -> Places:
@@ -65,7 +65,7 @@ class HeldChanges:
 
     @property
     def has_news(self) -> bool:
-        return bool(self._fresh or self._takings.news)
+        return bool(self._fresh or self._tally.news)
 
     def look_at_all(self) -> None:
         """At the next look."""
@@ -73,23 +73,23 @@ class HeldChanges:
 
     def take_news(self) -> set[str]:
         """The paths to judge again."""
-        takings, now = self._takings, time.monotonic()
-        paths = self._fresh.keys() | takings.news
+        tally, now = self._tally, time.monotonic()
+        paths = self._fresh.keys() | tally.news
         self._fresh = {path: heard for path, heard in self._fresh.items() if now < heard + SETTLES_IN}
-        self._fresh |= dict.fromkeys(takings.news, now)
-        takings.news.clear()
+        self._fresh |= dict.fromkeys(tally.news, now)
+        tally.news.clear()
         if self._scope.is_full_scan or now >= self._all_again_at:
             self._all_again_at = now + _ALL_AGAIN_AFTER
             self._fresh = {} if self._scope.is_full_scan else self._fresh
-            paths.update(takings.rows, takings.moves, takings.environments)
+            paths.update(tally.rows, tally.moves, tally.environments)
         if paths:
-            found = ((path, next(filter(self._is_there, moves), None)) for path, moves in takings.moves.items())
+            found = ((path, next(filter(self._is_there, moves), None)) for path, moves in tally.moves.items())
             self._standing = {path: move for path, move in found if move and move.to != path}
             self._moves = {path: move.to for path, move in self._standing.items()}
             self._came_from = {place: path for path, place in self._moves.items()}
         return paths
 
-    def _is_there(self, move: Move) -> bool:
+    def _is_there(self, move: Rename) -> bool:
         now = entry_at(self._place(move.to))
         return now is not None and now.inode == move.inode
 
@@ -98,11 +98,11 @@ class HeldChanges:
 
     def complete(self, path: str, scanned: ChangeFacts | None) -> ChangeFacts | None:
         """What the scan found at this path, with what the witness adds to that."""
-        if path in self._takings.environments and not (scanned and scanned.by_rule.breach):
+        if path in self._tally.environments and not (scanned and scanned.by_rule.breach):
             return self.environments.facts_of(path, scanned) or scanned
         if scanned and scanned.deltas:
             return self._with_held_files(scanned) if scanned.fate.unheld else scanned
-        is_known = path in self._takings.rows or path in self._moves
+        is_known = path in self._tally.rows or path in self._moves
         return (self._of(path) if is_known and self._is_unscanned(path) else None) or scanned
 
     def _is_unscanned(self, path: str) -> bool:
@@ -123,7 +123,7 @@ class HeldChanges:
         held = []
         unheld: list[str] = []
         for path in facts.fate.unheld:
-            row = self._takings.rows.get(self._takings.row_above(path))
+            row = self._tally.rows.get(self._tally.row_above(path))
             if row and self._mirror.entry(path):
                 held.append(self._delta(path))
                 unheld += (inner for inner in row.unheld if inner.startswith(f"{path}/"))
@@ -132,7 +132,7 @@ class HeldChanges:
         if held:
             facts.deltas = (*facts.deltas, *held)
             note = facts.fate.note
-            if (row := self._takings.rows.get(facts.path)) and row.is_group and facts.fate.unheld == (facts.path,):
+            if (row := self._tally.rows.get(facts.path)) and row.is_group and facts.fate.unheld == (facts.path,):
                 note = f"This ignored folder was removed, with {_amount(row)}."
             is_replaced = not facts.fate.lost and facts.by_rule.rule is Rule.IGNORED
             facts.fate = facts.fate._replace(note=note, unheld=tuple(unheld), replaced_ignored=is_replaced)
@@ -140,7 +140,7 @@ class HeldChanges:
 
     def _deltas(self, path: str) -> tuple[Delta, ...]:
         """Something of the user's that was moved into its place must go back too, since it is held nowhere else."""
-        row = self._takings.rows.get(path)
+        row = self._tally.rows.get(path)
         inside = (place for place in self._came_from if place.startswith(f"{path}/")) if row and row.is_group else ()
         paths = [path, *(self._came_from[place] for place in inside)]
         for each in paths:
@@ -152,17 +152,17 @@ class HeldChanges:
     def _delta(self, path: str) -> Delta:
         if move := self._standing.get(path):
             return moved_delta(path, self._evidence.run, move.inode, move.to)
-        row = self._takings.rows.get(path)
+        row = self._tally.rows.get(path)
         now = entry_at(self._place(moved(path, self._moves)))
         return held_delta(path, self._evidence.run, now and f"{row and row.files} changed, {now.size} bytes")
 
     def _of(self, path: str) -> ChangeFacts | None:
-        row = self._takings.rows.get(path)
+        row = self._tally.rows.get(path)
         move = self._standing.get(path)
         commands = [*((row.first, row.last) if row else ()), *((move.command,) if move else ())]
         if not (command := self._agents_among(commands)):
             return None
-        facts = self._of_taking(path, row) if row else None
+        facts = self._of_row(path, row) if row else None
         if move:
             facts = self._of_move(path, move, facts)
         if facts:
@@ -170,7 +170,7 @@ class HeldChanges:
             facts.left_alone = not facts.fate.lost
         return facts
 
-    def _agents_among(self, commands: list[Command]) -> Command | None:
+    def _agents_among(self, commands: list[Program]) -> Program | None:
         """What the person did with a `!command` is no concern of this run."""
         return next((each for each in reversed(commands) if self._evidence.author_of(each) is Author.AGENT), None)
 
@@ -180,7 +180,7 @@ class HeldChanges:
         has_content = any(delta.kind is Kind.FILE for delta in deltas)
         return ChangeFacts(path, deltas, verdict, self._place(path), secret=is_secret and has_content, fate=fate)
 
-    def _of_move(self, path: str, move: Move, inside: ChangeFacts | None) -> ChangeFacts:
+    def _of_move(self, path: str, move: Rename, inside: ChangeFacts | None) -> ChangeFacts:
         is_precious = move.kind in PRECIOUS
         is_binned = self._places.kind_of(os.fsencode(self._place(move.to))) == CACHE
         is_lost = (is_precious and is_binned) or bool(inside and inside.fate.lost)
@@ -190,7 +190,7 @@ class HeldChanges:
         )
         return self._facts(path, self._deltas(path), move.kind, fate)
 
-    def _of_taking(self, path: str, row: Taking) -> ChangeFacts | None:
+    def _of_row(self, path: str, row: HeldRow) -> ChangeFacts | None:
         state = (self._mirror.entry(path), entry_at(self._place(moved(path, self._moves))), row.at, len(self._moves))
         last_state, facts = self._last.get(path, (None, None))
         if last_state != state or row.is_group or row.unheld or self._scope.is_full_scan:
@@ -207,9 +207,9 @@ class HeldChanges:
         )
 
     def _is_edited(self, path: str) -> bool:
-        return bool(self._of_taking(path, self._takings.rows[path]))
+        return bool(self._of_row(path, self._tally.rows[path]))
 
-    def _unheld(self, row: Taking) -> dict[str, int]:
+    def _unheld(self, row: HeldRow) -> dict[str, int]:
         """What was not held, and has changed since."""
         now = {path: entry_at(self._place(moved(path, self._moves))) for path in row.unheld}
         return {path: why for path, (old, why) in row.unheld.items() if not is_unchanged(old, now[path])}
@@ -225,7 +225,7 @@ class HeldChanges:
             elif old and not is_unchanged(old, now):
                 yield HeldFile(self._place(path), old, self._mirror.place(path), now, place)
 
-    def _of_file(self, path: str, row: Taking) -> ChangeFacts | None:
+    def _of_file(self, path: str, row: HeldRow) -> ChangeFacts | None:
         if unheld := self._unheld(row):
             old = row.unheld[path][0]
             delta = Delta(Kind.FILE, path, old, entry_at(self._place(path)))
@@ -254,15 +254,15 @@ class HeldChanges:
             facts.fate = earlier.fate
         return facts
 
-    def _is_someone_elses(self, path: str, row: Taking, file: HeldFile) -> bool:
+    def _is_someone_elses(self, path: str, row: HeldRow, file: HeldFile) -> bool:
         if moved(path, self._moves) in self._came_from:
             return False
         if not file.now:
-            ends = (move.to for moves in self._takings.moves.values() for move in moves)
-            return isinstance(row.left, Entry) and path not in self._takings.moves and path not in ends
+            ends = (move.to for moves in self._tally.moves.values() for move in moves)
+            return isinstance(row.left, Entry) and path not in self._tally.moves and path not in ends
         return file.now.has_bytes and not self._mirror.is_the_agents(file.place)
 
-    def _with_contents(self, path: str, row: Taking, file: HeldFile) -> Delta | None:
+    def _with_contents(self, path: str, row: HeldRow, file: HeldFile) -> Delta | None:
         """A small file that was edited goes in the store too, so that it has a diff, and later edits can be kept."""
         has_moved = file.place != file.path or not self._came_from.keys().isdisjoint((path, *ancestors(path)))
         if row.kind not in (*PRECIOUS, PACKAGES) or not file.now or not file.now.has_bytes or has_moved:
@@ -274,7 +274,7 @@ class HeldChanges:
                 return Delta(Kind.FILE, path, old, new)
         return None
 
-    def _of_folder(self, path: str, row: Taking) -> ChangeFacts | None:
+    def _of_folder(self, path: str, row: HeldRow) -> ChangeFacts | None:
         unheld = self._unheld(row)
         top = self._place(path)
         files = self._differing(path)
@@ -314,7 +314,7 @@ class HeldChanges:
         return bool(packages.package_of(os.fsencode(path))) and os.path.lexists(self._place(path))
 
 
-def _amount(row: Taking) -> str:
+def _amount(row: HeldRow) -> str:
     return f"{count(row.files, 'file')} ({size(row.size)})"
 
 

@@ -7,7 +7,7 @@ import time
 
 from . import notes, packages, paths
 from .held_files import HeldFiles, is_same_file
-from .memory import Memory, OwnWrites
+from .memory import Memory, OutsideWrites
 from .places import CACHE, CHURN, HISTORY, OURS, PACKAGES, PRECIOUS, SNAPSHOT, TOOLCHAIN, TOOLS, Places
 from .writes import status_of
 
@@ -25,10 +25,10 @@ _TELL_OF_PACKAGES_EVERY = 0.2
 _NOT_HELD = (CACHE, SNAPSHOT)
 
 # A thread, and the number and arguments of the call that it waits in.
-Call = tuple[int, int, tuple[int, ...]]
+Caller = tuple[int, int, tuple[int, ...]]
 
 
-class Refused(Exception):
+class StateInDanger(Exception):
     """The call would destroy sssf's own state, and with it the means to bring anything back."""
 
 
@@ -54,9 +54,9 @@ class Holding:
         self._memory = Memory(folder)
         self._environments: dict[bytes, float] = {}
         self._began = time.time_ns()
-        self.writes = OwnWrites(log, self._memory)
+        self.writes = OutsideWrites(log, self._memory)
 
-    def _find(self, call: Call, place: bytes) -> tuple[bytes, str]:
+    def _find(self, call: Caller, place: bytes) -> tuple[bytes, str]:
         """Where this lay when the run began, and the kind of that place."""
         origin = self._memory.origin_of(place)
         kind = self._places.kind_of(origin) if self._folder else CACHE
@@ -64,23 +64,23 @@ class Holding:
             self._tell_of_packages(call[0], packages.environment_of(origin))
         return origin, kind
 
-    def before_making(self, call: Call, place: bytes, is_folder: bool = False) -> None:
+    def before_making(self, call: Caller, place: bytes, is_folder: bool = False) -> None:
         origin, kind = self._find(call, place)
         if kind in PRECIOUS and not is_folder:
             self._follow(call, place, origin, kind, None)
         elif kind in (*PRECIOUS, TOOLS, CHURN) or (kind == HISTORY and origin.endswith(b"/.git")):
             self._memory.note_made(origin)
 
-    def before_change_of_mode(self, call: Call, place: bytes, status: os.stat_result) -> None:
+    def before_change_of_mode(self, call: Caller, place: bytes, status: os.stat_result) -> None:
         """Setting its times gives the run's own file a new version."""
         origin, kind = self._find(call, place)
         if kind in PRECIOUS and stat.S_ISREG(status.st_mode) and self._is_own(place, origin, kind, status):
             self.writes.begin(place, status, call)
 
-    def before_edit(self, call: Call, place: bytes, status: os.stat_result, flags: int) -> None:
+    def before_edit(self, call: Caller, place: bytes, status: os.stat_result, flags: int) -> None:
         origin, kind = self._find(call, place)
         if kind == OURS and flags & os.O_TRUNC:
-            raise Refused(place)
+            raise StateInDanger(place)
         if kind in (*_NOT_HELD, HISTORY, OURS) or not stat.S_ISREG(status.st_mode):
             return
         if kind in (PACKAGES, TOOLCHAIN) and not self._is_installed(status):
@@ -92,11 +92,11 @@ class Holding:
         if is_safe and kind in PRECIOUS:
             self._follow(call, place, origin, kind, status)
 
-    def before_removal(self, call: Call, place: bytes, status: os.stat_result) -> None:
+    def before_removal(self, call: Caller, place: bytes, status: os.stat_result) -> None:
         origin, kind = self._find(call, place)
         # Our scratch folder may be written in, by a command of ours that the agent gives, but it must stay.
         if kind == OURS or (kind == CACHE and self._places.kind_of(origin.rpartition(b"/")[0]) == OURS):
-            raise Refused(place)
+            raise StateInDanger(place)
         if kind in (*_NOT_HELD, PACKAGES, TOOLCHAIN):
             return
         if stat.S_ISDIR(status.st_mode):
@@ -110,14 +110,14 @@ class Holding:
             self._tell(call[0], origin, kind, held, 0)
 
     def before_rename(
-        self, call: Call, old: bytes, moved: os.stat_result, new: bytes, replaced: os.stat_result | None
+        self, call: Caller, old: bytes, moved: os.stat_result, new: bytes, replaced: os.stat_result | None
     ) -> None:
         source, source_kind = self._find(call, old)
         target, kind = self._find(call, new)
         if source_kind == OURS or (self._folder and paths.is_within(self._folder, old)):
-            raise Refused(old)
+            raise StateInDanger(old)
         if replaced and kind == OURS:
-            raise Refused(new)
+            raise StateInDanger(new)
         is_folder = stat.S_ISDIR(moved.st_mode)
         if replaced and not stat.S_ISDIR(replaced.st_mode) and not is_folder:
             self._hold_replaced(call, new, target, kind, replaced)
@@ -134,14 +134,14 @@ class Holding:
         else:
             self._move(call, old, new, source, source_kind, moved, True)
 
-    def _hold_replaced(self, call: Call, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
+    def _hold_replaced(self, call: Caller, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
         if kind in (*_NOT_HELD, HISTORY, TOOLCHAIN) or (kind == PACKAGES and not self._is_installed(status)):
             return
         if not self._is_own(place, origin, kind, status):
             self._hold(call, place, origin, kind, status, goes=True)
 
     def _take_as_own(
-        self, call: Call, old: bytes, new: bytes, kind: str, replaced: os.stat_result | None, is_folder: bool
+        self, call: Caller, old: bytes, new: bytes, kind: str, replaced: os.stat_result | None, is_folder: bool
     ) -> None:
         """What arrives was made by the run, or is safe without being held."""
         origin = self._memory.origin_of(new.rpartition(b"/")[0]) + b"/" + new.rpartition(b"/")[2]
@@ -156,7 +156,7 @@ class Holding:
                 self._memory.note_made(origin + name, status if is_precious else None)
 
     def _move(
-        self, call: Call, old: bytes, new: bytes, origin: bytes, kind: str, status: os.stat_result, is_told: bool
+        self, call: Caller, old: bytes, new: bytes, origin: bytes, kind: str, status: os.stat_result, is_told: bool
     ) -> None:
         self._memory.note_moved(old, new, status, stat.S_ISDIR(status.st_mode))
         if is_told and (kind in (*PRECIOUS, TOOLS) or origin.endswith(b"/.git")):
@@ -171,13 +171,13 @@ class Holding:
             return self.writes.is_writing(place, status) or self._memory.was_made(origin, status)
         return self._memory.was_made(origin)
 
-    def _follow(self, call: Call, place: bytes, origin: bytes, kind: str, status: os.stat_result | None) -> None:
+    def _follow(self, call: Caller, place: bytes, origin: bytes, kind: str, status: os.stat_result | None) -> None:
         if place not in self.writes.reported and (held := self._held.status(origin)):
             self.writes.reported[place] = origin
             self._tell(call[0], origin, kind, held, 0, is_followed=True)
         self.writes.begin(place, status, call)
 
-    def _hold(self, call: Call, place: bytes, origin: bytes, kind: str, status: os.stat_result, goes: bool) -> bool:
+    def _hold(self, call: Caller, place: bytes, origin: bytes, kind: str, status: os.stat_result, goes: bool) -> bool:
         """Returns whether this version is held now."""
         if not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
             return False
@@ -223,7 +223,7 @@ class Holding:
         largest = min(self._largest if is_precious else _LARGEST_OF_A_TOOL, self._budgets[is_precious])
         self._budgets[is_precious] -= self._held.copy(place, origin, status, largest)
 
-    def _hold_folder(self, call: Call, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
+    def _hold_folder(self, call: Caller, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
         self._memory.forget_folders()
         if self._memory.was_made(origin) and not self._held.status(origin):
             return

@@ -8,7 +8,7 @@ import sys
 import time
 
 from . import calls, notes, paths, servers
-from .holding import Holding, Refused
+from .holding import Holding, StateInDanger
 from .places import Places
 from .seccomp import Requests
 from .writes import Writes, read_proc, status_of
@@ -96,7 +96,7 @@ class Listener:
                 self._hear(thread, call, arguments)
             else:
                 self._note_unheard(thread, b"")
-        except Refused as refused:
+        except StateInDanger as refused:
             self._log.add(notes.REFUSED, refused.args[0])
             self._requests.refuse(request)
             return
@@ -105,7 +105,7 @@ class Listener:
                 self._note_unheard(thread, b"")
         self._requests.let_through(request)
 
-    def _hear(self, thread: int, call: calls.Call, arguments: tuple[int, ...]) -> None:
+    def _hear(self, thread: int, call: calls.SystemCall, arguments: tuple[int, ...]) -> None:
         effect = call.effect
         if effect in (calls.BINDS, calls.CONNECTS):
             return self._hear_socket(thread, effect, arguments)

@@ -7,7 +7,7 @@ import os
 
 from . import notes
 from .paths import is_within
-from .writes import Write, Writes, status_of
+from .writes import OpenWrite, Writes, status_of
 
 _MADE, _MOVED = "made", "moved"
 # Past this many, the older half is forgotten. What is forgotten is held like the user's.
@@ -95,7 +95,7 @@ class Memory:
         self._folders.clear()
 
 
-class OwnWrites(Writes):
+class OutsideWrites(Writes):
     """Follows writes among the user's files to their end. Any later version is someone else's, and is held."""
 
     def __init__(self, log: notes.NoteWriter, memory: Memory) -> None:
@@ -122,7 +122,7 @@ class OwnWrites(Writes):
         return None
 
     def _note_before(
-        self, key: bytes | int, write: Write, status: os.stat_result | None, thread: int, unlinks: bool
+        self, key: bytes | int, write: OpenWrite, status: os.stat_result | None, thread: int, unlinks: bool
     ) -> None:
         self._before[write.name] = _mark(b"", status)
 
@@ -131,7 +131,9 @@ class OwnWrites(Writes):
             self._before.pop(key)
             self.reported.pop(key, None)
 
-    def _note_after(self, key: bytes | int, write: Write, status: os.stat_result | None, content: bytes | None) -> None:
+    def _note_after(
+        self, key: bytes | int, write: OpenWrite, status: os.stat_result | None, content: bytes | None
+    ) -> None:
         # A file that was only opened is still the user's.
         if self._before.pop(write.name) != _mark(b"", status) and status:
             self._memory.note_made(self._memory.origin_of(write.name), status)

@@ -39,7 +39,7 @@ def _step(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) 
     return struct.pack("=HBBI", code, skip_if_true, skip_if_false, value)
 
 
-def _steps_for(call: calls.Call) -> list[bytes]:
+def _steps_for(call: calls.SystemCall) -> list[bytes]:
     notify, allow = _step(_RETURN, _NOTIFY), _step(_RETURN, _ALLOW)
     if call.flags is not None:
         flags_at = _ARGUMENTS_AT + 8 * call.flags
@@ -97,7 +97,7 @@ class Requests:
             # Before Linux 6.6, each call costs a few microseconds more.
             return
 
-    def receive(self) -> tuple[int, int, int, calls.Call | None, tuple[int, ...]]:
+    def receive(self) -> tuple[int, int, int, calls.SystemCall | None, tuple[int, ...]]:
         """Returns the request's id, the thread, the call's number and meaning, and its arguments."""
         fields = _REQUEST.unpack(fcntl.ioctl(self.listener, _RECEIVE, _EMPTY_REQUEST))
         call = self._calls.get(fields[3]) if fields[4] == self._mark else None

@@ -21,7 +21,7 @@ _LONGEST_REST = 0.1
 _READ = os.O_RDONLY | os.O_NONBLOCK
 
 
-class Write:
+class OpenWrite:
     """`name` leads to the file. A write that is known only by its inode keeps the file at hand as a `descriptor`."""
 
     def __init__(self, name: bytes, descriptor: int | None) -> None:
@@ -39,7 +39,7 @@ class _LastCall:
     def __init__(self, number: int, arguments: tuple[int, ...]) -> None:
         self.number = number
         self.arguments = arguments
-        self.writes: list[Write] = []
+        self.writes: list[OpenWrite] = []
         self.user_time: int | None = None
 
 
@@ -56,7 +56,7 @@ class Writes:
     def __init__(self, log: notes.NoteWriter, folder: bytes) -> None:
         self._log = log
         self._folder = folder
-        self._open: dict[bytes | int, Write] = {}
+        self._open: dict[bytes | int, OpenWrite] = {}
         self._last_calls: dict[int, _LastCall] = {}
         self._copied: dict[bytes | int, notes.Version] = {}
         self._budget_from = time.monotonic() - _COPY_BUDGET / _BUDGET_A_SECOND
@@ -86,7 +86,7 @@ class Writes:
         key = status.st_ino if status and descriptor is not None else place
         if not (write := self._open.get(key)):
             name = place if descriptor is None else b"/proc/self/fd/%d" % descriptor
-            write = self._open[key] = Write(name, descriptor)
+            write = self._open[key] = OpenWrite(name, descriptor)
             self._note_before(key, write, status, thread, unlinks)
         elif descriptor is not None:
             os.close(descriptor)
@@ -98,7 +98,7 @@ class Writes:
         self._last_calls[thread].writes.append(write)
 
     def _note_before(
-        self, key: bytes | int, write: Write, status: os.stat_result | None, thread: int, unlinks: bool
+        self, key: bytes | int, write: OpenWrite, status: os.stat_result | None, thread: int, unlinks: bool
     ) -> None:
         content = None
         if status and self._copied.pop(key, None) != notes.version_of(status):
@@ -152,7 +152,7 @@ class Writes:
         for key, write in list(self._open.items()):
             self._end(key, write, by_force=True)
 
-    def _end(self, key: bytes | int, write: Write, by_force: bool) -> bool:
+    def _end(self, key: bytes | int, write: OpenWrite, by_force: bool) -> bool:
         """Returns False if the write may still be going on."""
         content = None
         try:
@@ -175,7 +175,9 @@ class Writes:
         self._forget(key, write, status, content is not None)
         return True
 
-    def _note_after(self, key: bytes | int, write: Write, status: os.stat_result | None, content: bytes | None) -> None:
+    def _note_after(
+        self, key: bytes | int, write: OpenWrite, status: os.stat_result | None, content: bytes | None
+    ) -> None:
         # Git never writes its index in place, so a link holds it. Each entry's author is read from those versions.
         link = self._link(write.name, status) if status and content is None and write.name.endswith(b"/index") else b""
         self._log.add(notes.ENDED, key, notes.version_of(status, content is not None, link), content=content or b"")
@@ -193,7 +195,7 @@ class Writes:
         finally:
             os.close(descriptor)
 
-    def _forget(self, key: bytes | int, write: Write, status: os.stat_result | None, is_copied: bool) -> None:
+    def _forget(self, key: bytes | int, write: OpenWrite, status: os.stat_result | None, is_copied: bool) -> None:
         del self._open[key]
         if write.descriptor is not None:
             os.close(write.descriptor)

@@ -6,7 +6,7 @@ from dataclasses import field, replace
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Entry, ancestors
 from sssf.core.base.system.witness.places import HISTORY, PACKAGES, PRECIOUS
-from sssf.core.guard.authors.steps import UNKNOWN, Command, Unknown
+from sssf.core.guard.authors.steps import UNKNOWN, Program, Unknown
 
 # With more rows than this below one folder, that folder gets one row for them all.
 _MOST_ROWS = 50
@@ -17,12 +17,12 @@ SETTLES_IN = 0.6
 
 
 @dataclass(slots=True)
-class Taking:
+class HeldRow:
     """One file, or all that was taken below a folder. `at` is when the agent last wrote there, in nanoseconds."""
 
     kind: str
-    first: Command
-    last: Command
+    first: Program
+    last: Program
     at: int
     is_group: bool = False
     is_removed: bool = False
@@ -35,7 +35,7 @@ class Taking:
     left: Entry | Unknown | None = UNKNOWN
     set_aside: str = ""
 
-    def absorb(self, other: "Taking") -> None:
+    def absorb(self, other: "HeldRow") -> None:
         self.kind = other.kind if other.kind in PRECIOUS and self.kind not in PRECIOUS else self.kind
         self.last = other.last if other.at > self.at else self.last
         self.at = max(self.at, other.at)
@@ -47,11 +47,11 @@ class Taking:
 
 
 @dataclass(slots=True)
-class Move:
+class Rename:
     to: str
     inode: int
     kind: str
-    command: Command
+    command: Program
 
 
 @dataclass(slots=True)
@@ -59,19 +59,19 @@ class Environment:
     """`before` has each package's version at the baseline."""
 
     before: dict[str, str]
-    command: Command
+    command: Program
     at: int = 0
 
 
-class Takings:
+class HeldTally:
     """Paths are those that things had when the run began. `home` never gets a row for the number of its files."""
 
     def __init__(self, home: str) -> None:
         self._too_wide = {home, *ancestors(home)}
         self._below: dict[str, set[str]] = defaultdict(set)
-        self.rows: dict[str, Taking] = {}
+        self.rows: dict[str, HeldRow] = {}
         # A rename may fail, so each thing has its last few, of which the one that it is found at counts.
-        self.moves: dict[str, list[Move]] = {}
+        self.moves: dict[str, list[Rename]] = {}
         self.environments: dict[str, Environment] = {}
         # The paths of which something has been heard, until someone clears this.
         self.news: set[str] = set()
@@ -85,13 +85,13 @@ class Takings:
         return set(self._below.get(folder, ()))
 
     def note_taken(
-        self, path: str, kind: str, version: Entry, problem: int, is_followed: bool, command: Command, at: int
+        self, path: str, kind: str, version: Entry, problem: int, is_followed: bool, command: Program, at: int
     ) -> None:
         listed_as = self.row_above(path)
         row = self.rows.get(listed_as)
         if row and listed_as != path and not row.is_removed and (row.kind in PRECIOUS) != (kind in PRECIOUS):
             listed_as, row = (path, self.rows.get(path)) if kind != HISTORY else (listed_as, row)
-        new = Taking(kind, command, command, at)
+        new = HeldRow(kind, command, command, at)
         if not version.is_folder and not is_followed and (not row or row.is_group):
             new.files, new.size = 1, version.size
         if problem:
@@ -120,7 +120,7 @@ class Takings:
         if row := self.rows.get(path):
             row.set_aside = where
 
-    def note_moved(self, path: str, old: str, move: Move, is_folder: bool) -> None:
+    def note_moved(self, path: str, old: str, move: Rename, is_folder: bool) -> None:
         inside = [
             (inner, replace(earlier, to=move.to + earlier.to.removeprefix(old)))
             for inner, moves in (self.moves.items() if is_folder else ())
@@ -131,12 +131,12 @@ class Takings:
             self.moves[origin] = [each, *self.moves.get(origin, ())][:_MOST_MOVES]
             self.news.add(origin)
 
-    def note_packages(self, path: str, before: dict[str, str], command: Command, at: int) -> None:
+    def note_packages(self, path: str, before: dict[str, str], command: Program, at: int) -> None:
         environment = self.environments.setdefault(path, Environment(before, command))
         environment.command, environment.at = command, at
         self.news.add(path)
 
-    def _add(self, path: str, row: Taking) -> None:
+    def _add(self, path: str, row: HeldRow) -> None:
         self.rows[path] = row
         for folder in ancestors(path):
             self._below[folder].add(path)
@@ -156,7 +156,7 @@ class Takings:
     def _merge(self, folder: str, paths: set[str], is_removed: bool) -> None:
         if folder not in self.rows:
             some = self.rows[min(paths)]
-            self._add(folder, Taking(some.kind, some.first, some.last, some.at))
+            self._add(folder, HeldRow(some.kind, some.first, some.last, some.at))
         group = self.rows[folder]
         group.is_group = True
         group.is_removed |= is_removed
