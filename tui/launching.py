@@ -67,6 +67,8 @@ def _run(app: Supervisor) -> int:
     handlers = {number: signal.signal(number, interrupt) for number in SIGNALS}
     # What has been imported lasts, so no collection need look at it.
     gc.freeze()
+    # A key waits for a collection, so the young ones are kept small.
+    gc.set_threshold(5000, 2, 1000)
     app.run()
     for number, handler in handlers.items():
         signal.signal(number, handler)

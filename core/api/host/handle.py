@@ -252,7 +252,9 @@ class RunHandle:
             if "reply" in frame:
                 self._unanswered.pop(frame["call"])(wire.unpack(frame["reply"], CommandReply))
                 continue
-            news = [(at, patcher.expand(wire.unpack(packed, Event))) for at, packed in frame["events"]]
+            expanded = ((at, patcher.expand(wire.unpack(packed, Event))) for at, packed in frame["events"])
+            if not (news := [(at, event) for at, event in expanded if event]):
+                continue
             self._log.extend(news)
             if isinstance(news[-1][1], RunEnded | RunAborted):
                 return

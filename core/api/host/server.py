@@ -105,9 +105,16 @@ class Client:
         self.is_served.set()
 
     def _write_new_events(self) -> None:
-        if news := self._log.after(self._sent):
-            self._sent = news[-1].number
-            self._channel.write({"events": [[each.at, wire.pack(self._patcher.shrink(each.event))] for each in news]})
+        unsent: list[list[object]] = []
+        for logged in self._log.after(self._sent):
+            self._sent = logged.number
+            ahead, event = self._patcher.shrink(logged.event)
+            for part in ahead:
+                self._channel.write({"events": [*unsent, [logged.at, wire.pack(part)]]})
+                unsent = []
+            unsent.append([logged.at, wire.pack(event)])
+        if unsent:
+            self._channel.write({"events": unsent})
 
 
 class Server:

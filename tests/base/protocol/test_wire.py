@@ -82,9 +82,18 @@ def test_a_list_of_changes_crosses_as_its_difference():
     sender, receiver = Patcher(), Patcher()
     a, b, c = map(change, "abc")
     for changes, sent in (([a, b], "ab"), ([a, c], "c"), ([change("a", "2"), c], "a"), ([], "")):
-        patch = sender.shrink(events.ChangesUpdated(changes, Tally.of(changes)))
+        _, patch = sender.shrink(events.ChangesUpdated(changes, Tally.of(changes)))
         assert "".join(each.path for each in patch.changed) == sent
         assert receiver.expand(carried(patch, events.Event)).changes == changes
+
+
+def test_a_long_list_of_changes_crosses_in_parts():
+    changes = [change(f"{number:03}") for number in range(250)]
+    ahead, patch = Patcher().shrink(events.ChangesUpdated(changes, Tally.of(changes)))
+    assert [len(part.changed) for part in (*ahead, patch)] == [100, 50, 100]
+    receiver = Patcher()
+    assert [receiver.expand(carried(part, events.Event)) for part in ahead] == [None, None]
+    assert receiver.expand(carried(patch, events.Event)).changes == changes
 
 
 def test_the_log_stays_small_and_keeps_what_draws_the_screen():
