@@ -171,8 +171,8 @@ async def test_the_outbox_screen_flushes_and_discards(repo):
     config = Config.load(repo.root)
     async with opened(config, lambda app: app.push_screen(OutboxScreen(config))) as ui:
         await ui.sees("2 queued", "+ one")
-        await ui.press("f", sees="Flushed lib/a")
+        await ui.press("a", sees="Flushed lib/a")
         await ui.press("j", sees="+ two")
-        await ui.press("d", "y", sees="discarded")
-        await ui.press("g", "f", sees="this record is rejected")
+        await ui.press("D", "y", sees="discarded")
+        await ui.press("g", "a", sees="this record is rejected")
     assert (repo.has("lib/a"), repo.has("lib/b"), repo.has("top")) == (True, False, False)
