@@ -1,5 +1,6 @@
 """One run: the lock, the record, and the opening and closing of each phase."""
 
+import importlib
 import os
 import re
 import secrets
@@ -275,6 +276,8 @@ def conduct(
         run.announce()
         if Path(sys.prefix).resolve().is_relative_to(config.root):
             operator.notify(Noticed(_INSTALLED_HERE, "warning"))
+            # The verdict needs this, and it may be gone by then.
+            importlib.import_module("sssf.core.guard.weakening.changes")
         try:
             body(run)
             report.status = Status.SUCCESS

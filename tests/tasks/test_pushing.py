@@ -2,8 +2,10 @@
 
 import pytest
 from stand_in_cli import arguments, install
+from window import Window
 
 from sssf.core.tasks.pushing import branch_name
+from support import SSSF
 
 
 @pytest.fixture
@@ -61,6 +63,11 @@ def test_the_pull_request_is_offered_where_gh_is_installed(repo, remote):
     said = repo.sssf("land", task(repo, "Add a discount"), "--push", "--yes", env=env).err
     assert "gh pr create --head add-a-discount --base main --title 'Add a discount'" in said
     assert not repo.has("../arguments")
+    with Window([SSSF, "land", task(repo, "Add more"), "--push"], repo.root, env=env) as window:
+        window.sees("Go ahead?")
+        window.press("y\r", sees="Open a pull request?")
+        window.type("\r")
+        assert window.exit_status() == 0 and arguments(repo)[:4] == ["pr", "create", "--head", "add-more"]
 
 
 def test_a_conversation_lands_under_its_first_prompt_and_is_handed_back_as_it_was(repo):
