@@ -130,10 +130,10 @@ def _preload():
     for library in ("git", "sqlite_utils", "yaml"):
         importlib.import_module(library)
     handle.subprocess = SUBPROCESS
-    # Asking for a dataclass's method compiles it.
+    # Asking for a dataclass's `__init__` compiles it.
     for kind in gc.get_objects():
         if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-            _ = kind.__init__, kind.__eq__, kind.__hash__
+            _ = kind.__init__
     for kind in ledger.Document.__subclasses__():
         ledger._adapter(kind)
     starter_agents()
