@@ -177,7 +177,10 @@ def _checks(folder: Path, config_file: Path | None) -> Iterator[tuple[str, Calla
         yield "config", partial(_config, root, config_file), Health.BROKEN
         yield "identity", partial(_identity, root), Health.LIMITED
     else:
-        outside = (Health.LIMITED, f"{root} is not in a git repository, which tasks, workflows and rehearsals need")
+        outside = (
+            Health.LIMITED,
+            f"{root} is not in a git repository, which tasks and workflows need. Run `git init`.",
+        )
         yield "repository", lambda: outside, Health.LIMITED
     yield "file events", _file_events, Health.LIMITED
     yield "terminal", _terminal, Health.LIMITED
