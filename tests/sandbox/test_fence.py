@@ -23,8 +23,8 @@ def test_a_refused_write_is_named_with_the_line_that_allows_it(fenced):
     refused, appeared = result.phase["warnings"]
     assert "~/notes/diary" in refused and appeared.endswith(": ~/.zshenv")
     fenced.configure(f"defaults:\n  {refused.split('`')[1]}\nagents: [{{name: a}}]")
-    assert fenced.exec("echo x > ~/notes/diary", "a").phase["warnings"] == []
-    assert fenced.read("../home/notes/diary") == "x\n"
+    assert fenced.exec("echo x >> ~/notes/diary", "a").phase["warnings"] == []
+    assert fenced.read("../home/notes/diary") == "mine\nx\n"
 
 
 def test_opening_a_place_that_has_keys_is_never_advised(fenced):

@@ -68,7 +68,7 @@ def test_pip_installs_in_the_fence_and_a_bump_is_rehearsed_at_the_first_attempt(
 
 def test_after_init_a_task_has_the_checkout_s_packages_in_an_environment_of_its_own(repo, index):
     repo.sh(f"rm sssf.config.yaml; {sys.executable} -m venv .venv; .venv/bin/pip install -q left==1.0.0")
-    assert repo.sssf("init", "--grant").status == 0
+    assert repo.sssf("init").status == 0
     task = repo.exec(".venv/bin/python -m left > seen", "builder", "--worktree")
     assert (task.status, list(task.outcomes)) == (0, ["seen"]), task.err
     assert Path(task.json["worktree"], "seen").read_text() == "left 1.0.0\n"
