@@ -4,7 +4,8 @@ import random
 import subprocess
 from pathlib import Path
 
-from sssf.core.config.loading import PERMIT_FILE, PLACES
+from sssf.core.config.files import PLACES
+from sssf.core.config.loading import PERMIT_FILE
 
 IGNORED_FILES = 30_000
 _FILES_PER_FOLDER = 16

@@ -76,6 +76,10 @@ def planted(repository: Path, most: int) -> Iterator[tuple[str, str, str, str]]:
             return
 
 
+def _both(before: str, after: str) -> tuple[str, str]:
+    return before, after
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--commits", type=int, default=500)
@@ -90,7 +94,7 @@ def main() -> None:
             if found and options.list:
                 print(f"  {subject[:10]}{subject[40:110]}: {str(found)[:260]}")
         for kind, path, before, after in planted(repository, 25):
-            found = weakened({path: partial(tuple, (before, after))})
+            found = weakened({path: partial(_both, before, after)})
             tally.update(planted=1, noticed=bool(found))
             if not found and options.list:
                 print(f"  missed: {kind} in {path}")
