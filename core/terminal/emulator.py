@@ -3,7 +3,7 @@
 import sys
 import weakref
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -36,8 +36,6 @@ _CURSOR_SHAPES = {
     (lib.GHOSTTY_RENDER_STATE_CURSOR_VISUAL_STYLE_BAR, True): 5,
     (lib.GHOSTTY_RENDER_STATE_CURSOR_VISUAL_STYLE_BAR, False): 6,
 }
-# cffi cannot pass a union by value, so this stands in for GhosttyTerminalScrollViewport.
-ffi.cdef("typedef struct { int tag; int64_t delta; uint64_t padding; } SssfScroll;")
 look_up_named_types(ffi)
 
 
@@ -55,6 +53,13 @@ class _CellStyle(NamedTuple):
     paper: Colour = None
     attributes: int = 0
     link: str = ""
+
+
+@cache
+def _scroll_viewport() -> Any:
+    # cffi cannot pass a union by value, so this stands in for GhosttyTerminalScrollViewport.
+    ffi.cdef("typedef struct { int tag; int64_t delta; uint64_t padding; } SssfScroll;")
+    return union_fn("ghostty_terminal_scroll_viewport", "void(*)(GhosttyTerminal, SssfScroll)")
 
 
 def _hex(rgb: Any) -> str:
@@ -201,8 +206,7 @@ class Emulator:
         self._scroll(lib.GHOSTTY_SCROLL_VIEWPORT_BOTTOM, 0)
 
     def _scroll(self, tag: int, lines: int) -> None:
-        scroll = union_fn("ghostty_terminal_scroll_viewport", "void(*)(GhosttyTerminal, SssfScroll)")
-        scroll(self._handle, ffi.new("SssfScroll*", {"tag": tag, "delta": lines})[0])
+        _scroll_viewport()(self._handle, ffi.new("SssfScroll*", {"tag": tag, "delta": lines})[0])
 
     @property
     def top_line(self) -> int:
