@@ -43,14 +43,17 @@ class Listener:
         self._command = command
         self._trees = set(trees)
         self._bulk = bulk
-        self._bulk_folders = [folder for folder in bulk if folder.startswith(b"/")]
+        self._tree_prefixes = [tree.rstrip(b"/") + b"/" for tree in trees]
+        self._bulk_prefixes = tuple(folder + b"/" for folder in bulk if folder.startswith(b"/"))
         self._log = notes.NoteWriter(log)
         self._writes = Writes(self._log, os.fsencode(os.path.dirname(log)))
         places = Places(settings["home"], settings["kinds"], settings["caches"])
         self._holding = Holding(self._log, self._introduce, settings["held"], places, *settings["copy_limits"])
         self._names = paths.RealNames(trees)
         self._devices = {os.stat(tree).st_dev for tree in trees if os.path.exists(tree)}
-        self._folders: dict[tuple[bytes, int, int], tuple[bytes | None, int]] = {}
+        # By a folder's device and inode, and then by how it was named: its real name, and how it is watched.
+        self._folders: dict[tuple[int, int], dict[bytes, tuple[bytes | None, int]]] = {}
+        self._touched: set[bytes] = set()
         self._threads: set[int] = set()
         self._unheard: dict[int, float] = {}
         self._call: tuple[int, int, tuple[int, ...]] = (0, 0, ())
@@ -68,6 +71,7 @@ class Listener:
             if now > folders_at + _FOLDERS_LAST:
                 folders_at = now
                 self._folders.clear()
+                self._touched.clear()
                 self._names.forget_mounts()
                 if now > threads_at + _THREADS_LAST:
                     threads_at = now
@@ -142,35 +146,47 @@ class Listener:
     def _place(self, thread: int, start: bytes, path: bytes) -> tuple[bytes | None, int]:
         """Where a path leads, without following its last name, and how closely that is watched."""
         folder, _, name = path.rpartition(b"/")
-        key = None
+        known = None
         if name not in (b"", b".", b"..") and not folder.startswith((b"/proc/", b"/dev")):
-            try:
-                status = os.stat(start + b"/" + folder)
-            except OSError:
-                # The path may pass through a link that means something else to us than to the thread.
-                status = None
-            key = (folder, status.st_dev, status.st_ino) if status else None
-        if not key or key not in self._folders:
+            known = self._usual_folder(thread, start, folder)
+        if not known:
             descriptor, name = paths.follow(thread, start, path, follows_last=False)
-            try:
-                real = self._names.of(thread, descriptor)
-                found = os.fstat(descriptor)
-            finally:
-                os.close(descriptor)
-            known = real, self._watch_of(real)
-            if key == (folder, found.st_dev, found.st_ino):
-                self._folders[key] = known
-        else:
-            known = self._folders[key]
+            known = self._folder_of(thread, descriptor, folder if name else None)
         real, watch = known
         return (real.rstrip(b"/") + b"/" + name if real and name else real), watch
 
+    def _usual_folder(self, thread: int, start: bytes, folder: bytes) -> tuple[bytes | None, int] | None:
+        """One that is known, or that is reached through no link. A link may mean something else to us."""
+        try:
+            status = os.stat(start + b"/" + folder)
+            if known := self._folders.get((status.st_dev, status.st_ino), {}).get(folder):
+                return known
+            descriptor = os.open(start + b"/" + folder, os.O_PATH)
+        except OSError:
+            return None
+        if not folder or paths.name_of(descriptor) == folder:
+            return self._folder_of(thread, descriptor, folder)
+        os.close(descriptor)
+        return None
+
+    def _folder_of(self, thread: int, descriptor: int, named: bytes | None) -> tuple[bytes | None, int]:
+        """Closes the descriptor, and remembers the folder as it was `named`."""
+        try:
+            real = self._names.of(thread, descriptor)
+            status = os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
+        known = real, self._watch_of(real)
+        if named is not None:
+            self._folders.setdefault((status.st_dev, status.st_ino), {})[named] = known
+        return known
+
     def _watch_of(self, folder: bytes | None) -> int:
-        for tree in self._trees:
-            if folder and paths.is_within(folder, tree):
-                names = folder[len(tree) :].split(b"/")
-                is_bulk = not self._bulk.isdisjoint(names) or any(
-                    paths.is_within(folder, each) for each in self._bulk_folders
+        below = folder + b"/" if folder else b""
+        for tree in self._tree_prefixes:
+            if below.startswith(tree):
+                is_bulk = below.startswith(self._bulk_prefixes) or not self._bulk.isdisjoint(
+                    below[len(tree) :].split(b"/")
                 )
                 return _IN_BULK if is_bulk else _FOLLOWED
         return _UNWATCHED
@@ -185,8 +201,9 @@ class Listener:
             self._holding.before_removal(self._call, place, status)
         elif not status and effect != calls.REMOVES:
             self._holding.before_making(self._call, place, effect == calls.MAKES_FOLDER)
-        if status and effect == calls.REMOVES and not stat.S_ISREG(status.st_mode):
-            self._folders.clear()
+        if status and effect == calls.REMOVES:
+            # A removed folder's inode is soon another's.
+            self._folders.pop((status.st_dev, status.st_ino), None)
         if not status or effect == calls.REMOVES or self._writes.is_open(place):
             self._begin(thread, place, watch, status, unlinks=True)
 
@@ -269,7 +286,8 @@ class Listener:
         self._introduce(thread)
         if watch == _FOLLOWED or self._writes.is_open(place):
             self._writes.begin(place, status, self._call, unlinks=unlinks)
-        else:
+        elif (folder := place.rpartition(b"/")[0]) not in self._touched:
+            self._touched.add(folder)
             self._log.add(notes.TOUCHED, place, thread)
 
     def _hear_socket(self, thread: int, effect: str, arguments: tuple[int, ...]) -> None:

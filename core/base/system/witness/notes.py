@@ -26,7 +26,7 @@ BEGAN = "began"
 ENDED = "ended"
 # A write is over, and what it left cannot be seen, as behind a locked folder: the place.
 ENDED_UNREAD = "ended unread"
-# A write that is not followed to its end: the place and the thread.
+# A write that is not followed to its end: the place and the thread. It stands for a moment of that folder's writes.
 TOUCHED = "touched"
 # A thread may have caused writes that are not heard: the thread, and the server that it called, if that is why.
 UNHEARD = "unheard"

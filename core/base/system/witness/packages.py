@@ -5,13 +5,14 @@ import os
 from .places import PACKAGE_FOLDERS
 
 _LONGEST_MANIFEST = 1 << 16
+_MARKS = [b"/%s/" % name for name in PACKAGE_FOLDERS]
 
 
 def environment_of(place: bytes) -> bytes:
     """The outermost folder of packages that this place is or lies in."""
-    names = place.split(b"/")
-    depth = next((depth for depth, name in enumerate(names, 1) if name in PACKAGE_FOLDERS), 0)
-    return b"/".join(names[:depth])
+    below = place + b"/"
+    ends = [start + len(mark) - 1 for mark in _MARKS if (start := below.find(mark)) >= 0]
+    return place[: min(ends, default=0)]
 
 
 def package_of(place: bytes) -> bytes:

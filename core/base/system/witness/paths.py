@@ -30,7 +30,7 @@ def _moved(place: bytes, old: bytes, new: bytes) -> bytes:
     return (new.rstrip(b"/") + place[len(old.rstrip(b"/")) :]).rstrip(b"/") or b"/"
 
 
-def _name_of(descriptor: int) -> bytes:
+def name_of(descriptor: int) -> bytes:
     return os.readlink(b"/proc/self/fd/%d" % descriptor)
 
 
@@ -63,7 +63,7 @@ def follow(thread: int, start: bytes, path: bytes, follows_last: bool) -> tuple[
             if is_last and name != b".." and not follows_last:
                 return here, name
             target = _link_in(here, name)
-            if name in _ITSELF and _name_of(here) == b"/proc":
+            if name in _ITSELF and name_of(here) == b"/proc":
                 step = b"/proc/%d" % thread
             elif target is None and is_last and name != b"..":
                 return here, name
@@ -89,7 +89,7 @@ def _link_in(folder: int, name: bytes) -> bytes | None:
 
 def _is_in_a_process(folder: int) -> bool:
     """The links under /proc/PID lead straight to a file, whatever their text says. Only the kernel can follow them."""
-    name = _name_of(folder)
+    name = name_of(folder)
     return name.startswith(b"/proc/") and name[6:7].isdigit()
 
 
@@ -97,13 +97,13 @@ class RealNames:
     """A bind mount gives one folder several names. One inside a folder that is `preferred` is taken first."""
 
     def __init__(self, preferred: list[bytes]) -> None:
-        self._preferred = preferred
+        self._preferred = tuple(folder.rstrip(b"/") + b"/" for folder in preferred)
         self._ours = list(_mounts_of(b"self").values())
         self._theirs: dict[bytes, Mount] = {}
 
     def of(self, thread: int, descriptor: int) -> bytes | None:
         """None for what has no name here, such as a pipe, a deleted file, or a sandbox's private /tmp."""
-        seen = _name_of(descriptor)
+        seen = name_of(descriptor)
         if not seen.startswith(b"/"):
             return None
         status = os.fstat(descriptor)
@@ -120,7 +120,7 @@ class RealNames:
         self._theirs = {}
 
     def _is_preferred(self, place: bytes) -> bool:
-        return any(is_within(place, folder) for folder in self._preferred)
+        return (place + b"/").startswith(self._preferred)
 
     def _other_names(self, thread: int, descriptor: int, seen: bytes) -> list[bytes]:
         with open(b"/proc/self/fdinfo/%d" % descriptor, "rb", buffering=0) as file:
