@@ -10,7 +10,7 @@ from sssf.core.base.model.change import Change
 from sssf.core.base.model.diff import Line, parse_patch
 from sssf.core.base.text import count, decode, encode, visible
 from sssf.tui.widgets.diffview import DiffDocument
-from sssf.tui.wording import LETTERS
+from sssf.tui.wording import LETTERS, from_home
 
 _MOST_FILES = 40
 _MOST_LINES = 400
@@ -51,7 +51,7 @@ def _document(row: BoardRow, sections: Iterable[Section], total: int) -> DiffDoc
 
 
 def _section(change: Change, handle: RunHandle) -> Section:
-    heading = f"{LETTERS[change.kind]} {change.path}"
+    heading = f"{LETTERS[change.kind]} {from_home(change.path)}"
     if change.is_open_breach:
         heading += f"  BREACH: {change.verdict.reason}"
     if change.is_open_loss:
