@@ -16,7 +16,7 @@ Class = TypeVar("Class", bound=type)
 
 
 def _compile_init(kind: type) -> Any:
-    names: dict[str, Any] = {"MISSING": MISSING}
+    names: dict[str, Any] = {"__name__": kind.__module__, "MISSING": MISSING}
     positional: list[str] = []
     keywords: list[str] = []
     values = {}
