@@ -12,7 +12,7 @@ from setuptools import find_packages, setup
 listed = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["tool"]["sssf"]
 dependencies = listed["dependencies"]
 if set(platform_tags()) & set(listed["emulator-platforms"]):
-    dependencies.append(listed["emulator"])
+    dependencies += listed["emulator"]
 folders = {f"sssf.{name}": name for name in ("core", "tui", "themes")}
 inner = [f"{package}.{name}" for package, folder in folders.items() for name in find_packages(folder)]
 setup(install_requires=dependencies, package_dir=folders, packages=[*folders, *inner])
