@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -196,15 +197,8 @@ class HeldChanges:
         if last_state != state or row.is_group or row.unheld or self._scope.is_full_scan:
             facts = self._of_folder(path, row) if row.is_group else self._of_file(path, row)
             self._last[path] = (state, facts)
-        return facts and ChangeFacts(
-            path,
-            facts.deltas,
-            facts.by_rule,
-            facts.place,
-            secret=facts.secret,
-            fate=facts.fate,
-            is_tangled=facts.is_tangled,
-        )
+        # Callers add to the facts, so the ones that are remembered are not handed out.
+        return facts and replace(facts)
 
     def _is_edited(self, path: str) -> bool:
         return bool(self._of_row(path, self._tally.rows[path]))
