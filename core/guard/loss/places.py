@@ -92,8 +92,8 @@ def cache_names() -> frozenset[bytes]:
 
 def holds_keys(path: str) -> bool:
     """Whether this is, lies in or contains a place for keys and hand-written settings."""
-    places = (f"{place}/" for place, kind in _on_this_machine().items() if kind == SETTINGS)
-    return any(place.startswith(f"{path}/") or f"{path}/".startswith(place) for place in places)
+    places = (place for place, kind in _on_this_machine().items() if kind == SETTINGS)
+    return any(_is_in(place, path) or _is_in(path, place) for place in places)
 
 
 def _on_this_machine() -> dict[str, str]:
