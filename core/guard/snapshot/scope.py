@@ -11,6 +11,7 @@ from sssf.core.base.policy.boundary import Boundary, Facts, Rule
 from sssf.core.base.policy.patterns import ANY_NAME, comparable
 from sssf.core.base.system.folding import Spellings
 from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.witness.places import HISTORY_FOLDERS
 from sssf.core.store.tree import survey
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git.index import Index
@@ -28,7 +29,7 @@ MOST_DATA_FILES = 100_000
 _MOST_NEW_DATA_FILES = 5000
 _RECOUNT_AFTER = 0.5
 # In ignored data, these hold a checkout's history. Their files come and go as the tool pleases.
-_HISTORY_FOLDERS = frozenset((".git", ".jj", ".hg", ".svn"))
+_HISTORY_FOLDERS = frozenset(map(os.fsdecode, HISTORY_FOLDERS))
 
 
 def history_folder(path: str) -> str:

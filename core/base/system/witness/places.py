@@ -21,7 +21,7 @@ OURS = "ours"
 
 PRECIOUS = (SETTINGS, USERS)
 PACKAGE_FOLDERS = (b"node_modules", b"site-packages", b"dist-packages")
-_HISTORY_FOLDERS = (b".git", b".jj", b".hg", b".svn")
+HISTORY_FOLDERS = (b".git", b".jj", b".hg", b".svn")
 _IN_AN_ENVIRONMENT = (b"bin", b"lib", b"lib64", b"include", b"share", b"etc", b"conda-meta", b"pkgs", b"envs")
 _MOST_REMEMBERED = 50_000
 
@@ -51,11 +51,11 @@ class Places:
             return PACKAGES
         if name in self._caches:
             return CACHE
-        if folder == self._home and name.startswith(b".") and name not in _HISTORY_FOLDERS:
+        if folder == self._home and name.startswith(b".") and name not in HISTORY_FOLDERS:
             return TOOLS
         if above in (SNAPSHOT, TOOLCHAIN, PACKAGES):
             return above
-        return HISTORY if name in _HISTORY_FOLDERS else above
+        return HISTORY if name in HISTORY_FOLDERS else above
 
     def _kind_of_folder(self, folder: bytes) -> str:
         if len(self._folders) > _MOST_REMEMBERED:
