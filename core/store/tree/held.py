@@ -181,13 +181,12 @@ class _Expansion:
             elif held.is_folder and path in self._never_whole:
                 yield Delta(Kind.FILE, moved(path, self._moves), now, Entry(held.mode))
                 pending += self._mirror.inside(path)
-            elif (
-                path not in self._moves
-                and (removal := self._making_way(path, moved(path, self._moves)) if now else []) is not None
-            ):
-                self._back.add(path)
-                yield from removal
-                yield Delta(Kind.MOVE, path, self._mirror.place(path), path)
+            elif path not in self._moves:
+                removal = self._making_way(path, moved(path, self._moves)) if now else []
+                if removal is not None:
+                    self._back.add(path)
+                    yield from removal
+                    yield Delta(Kind.MOVE, path, self._mirror.place(path), path)
 
     def _is_another_history(self, folder: str) -> bool:
         """Two repositories must not be mixed, so one that was made afresh goes whole."""
