@@ -26,6 +26,8 @@ _INTENT_TO_ADD = 1 << 29
 @contextmanager
 def scratch_repository(store: Store, repo: GitDirs) -> Iterator[dict[str, str]]:
     """Variables for a repository that sees the held and the present objects, and an empty work tree."""
+    # Without the witness, an agent can remove it.
+    store.scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=store.scratch) as folder:
         git.make_bare(Path(folder, "git"), repo.algorithm)
         os.mkdir(f"{folder}/tree")
