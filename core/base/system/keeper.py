@@ -91,9 +91,9 @@ def _start_witnessed(command: list[str], on_terminal: bool) -> "tuple[int, Reque
     try:
         _, passed, _, _ = ours.recvmsg(1, _socket.CMSG_SPACE(4), _socket.MSG_CMSG_CLOEXEC)
         requests = seccomp.Requests(int.from_bytes(passed[0][2], sys.byteorder))
-        request, thread, _, _, arguments = requests.receive()
+        request, thread, _, (_, arguments) = requests.receive()
         if requests.text_at(thread, arguments[1]) == os.fsencode(os.devnull) and os.readlink(f"/proc/{thread}/cwd"):
-            requests.let_through(request)
+            requests.answer(request)
             if ours.recv(1):
                 return child, requests
     except (OSError, IndexError):

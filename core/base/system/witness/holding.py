@@ -9,6 +9,7 @@ from . import notes, packages, paths
 from .held_files import HeldFiles, is_same_file
 from .memory import Memory, OutsideWrites
 from .places import CACHE, CHURN, HISTORY, OURS, PACKAGES, PRECIOUS, SNAPSHOT, TOOLCHAIN, TOOLS, Places
+from .threads import Thread
 from .writes import status_of
 
 TYPE_CHECKING = False
@@ -22,10 +23,10 @@ _ANY_SIZE = 1 << 62
 # An installer that writes its file twice within this time has patched nothing.
 _INSTALLED_AFTER = 2_000_000_000
 _TELL_OF_PACKAGES_EVERY = 0.2
-_NOT_HELD = (CACHE, SNAPSHOT)
-
-# A thread, and the number and arguments of the call that it waits in.
-Caller = tuple[int, int, tuple[int, ...]]
+_EDITED_UNHELD = frozenset((CACHE, SNAPSHOT, HISTORY, OURS))
+_REMOVED_UNHELD = frozenset((CACHE, SNAPSHOT, PACKAGES, TOOLCHAIN))
+_REPLACED_UNHELD = frozenset((CACHE, SNAPSHOT, HISTORY, TOOLCHAIN))
+_REMEMBERED_WHEN_MADE = frozenset((*PRECIOUS, TOOLS, CHURN))
 
 
 class StateInDanger(Exception):
@@ -38,7 +39,7 @@ class Holding:
     def __init__(
         self,
         log: notes.NoteWriter,
-        introduce: "Callable[[int], None]",
+        introduce: "Callable[[Thread], None]",
         folder: bytes,
         places: Places,
         largest: int,
@@ -53,101 +54,111 @@ class Holding:
         self._held = HeldFiles(folder)
         self._memory = Memory(folder)
         self._environments: dict[bytes, float] = {}
+        self._packages_told_of, self._packages_told_until = b"", 0.0
         self._began = time.time_ns()
         self.writes = OutsideWrites(log, self._memory)
 
-    def _find(self, call: Caller, place: bytes) -> tuple[bytes, str]:
+    def _find(self, thread: Thread, place: bytes) -> tuple[bytes, str]:
         """Where this lay when the run began, and the kind of that place."""
         origin = self._memory.origin_of(place)
         kind = self._places.kind_of(origin) if self._folder else CACHE
         if kind == PACKAGES:
-            self._tell_of_packages(call[0], packages.environment_of(origin))
+            self._tell_of_packages(thread, origin)
         return origin, kind
 
-    def before_making(self, call: Caller, place: bytes, is_folder: bool = False) -> None:
-        origin, kind = self._find(call, place)
+    def before_making(self, thread: Thread, place: bytes, is_folder: bool = False) -> None:
+        origin, kind = self._find(thread, place)
         if kind in PRECIOUS and not is_folder:
-            self._follow(call, place, origin, kind, None)
-        elif kind in (*PRECIOUS, TOOLS, CHURN) or (kind == HISTORY and origin.endswith(b"/.git")):
+            self._follow(thread, place, origin, kind, None)
+        elif kind in _REMEMBERED_WHEN_MADE or (kind == HISTORY and origin.endswith(b"/.git")):
             self._memory.note_made(origin)
 
-    def before_change_of_mode(self, call: Caller, place: bytes, status: os.stat_result) -> None:
-        """Setting its times gives the run's own file a new version."""
-        origin, kind = self._find(call, place)
-        if kind in PRECIOUS and stat.S_ISREG(status.st_mode) and self._is_own(place, origin, kind, status):
-            self.writes.begin(place, status, call)
+    def before_write(self, thread: Thread, place: bytes, status: os.stat_result | None, flags: int) -> None:
+        """A call that changes a file in place or makes it. A change of mode has no `flags`."""
+        if status and flags:
+            self._before_edit(thread, place, status, flags)
+        elif status:
+            self._before_change_of_mode(thread, place, status)
+        elif flags:
+            self.before_making(thread, place)
 
-    def before_edit(self, call: Caller, place: bytes, status: os.stat_result, flags: int) -> None:
-        origin, kind = self._find(call, place)
+    def _before_change_of_mode(self, thread: Thread, place: bytes, status: os.stat_result) -> None:
+        """Setting its times gives the run's own file a new version."""
+        origin, kind = self._find(thread, place)
+        if kind in PRECIOUS and stat.S_ISREG(status.st_mode) and self._is_own(place, origin, kind, status):
+            self.writes.begin(place, status, thread)
+
+    def _before_edit(self, thread: Thread, place: bytes, status: os.stat_result, flags: int) -> None:
+        origin, kind = self._find(thread, place)
         if kind == OURS and flags & os.O_TRUNC:
             raise StateInDanger(place)
-        if kind in (*_NOT_HELD, HISTORY, OURS) or not stat.S_ISREG(status.st_mode):
+        if kind in _EDITED_UNHELD or not stat.S_ISREG(status.st_mode):
             return
         if kind in (PACKAGES, TOOLCHAIN) and not self._is_installed(status):
             return
         is_log = flags & os.O_APPEND and not flags & os.O_TRUNC
         if is_log and (kind in (TOOLS, CHURN, TOOLCHAIN) or status.st_size > _LARGEST_OF_A_TOOL):
             return
-        is_safe = self._is_own(place, origin, kind, status) or self._hold(call, place, origin, kind, status, False)
+        is_safe = self._is_own(place, origin, kind, status) or self._hold(thread, place, origin, kind, status, False)
         if is_safe and kind in PRECIOUS:
-            self._follow(call, place, origin, kind, status)
+            self._follow(thread, place, origin, kind, status)
 
-    def before_removal(self, call: Caller, place: bytes, status: os.stat_result) -> None:
-        origin, kind = self._find(call, place)
+    def before_removal(self, thread: Thread, place: bytes, status: os.stat_result) -> None:
+        origin, kind = self._find(thread, place)
         # Our scratch folder may be written in, by a command of ours that the agent gives, but it must stay.
         if kind == OURS or (kind == CACHE and self._places.kind_of(origin.rpartition(b"/")[0]) == OURS):
             raise StateInDanger(place)
-        if kind in (*_NOT_HELD, PACKAGES, TOOLCHAIN):
+        if kind in _REMOVED_UNHELD:
             return
         if stat.S_ISDIR(status.st_mode):
-            self._hold_folder(call, place, origin, kind, status)
+            self._hold_folder(thread, place, origin, kind, status)
         elif kind == HISTORY:
             if not origin.endswith(b".lock") and b"/tmp_" not in origin[-24:]:
-                self._hold(call, place, origin, kind, status, goes=True)
+                self._hold(thread, place, origin, kind, status, goes=True)
         elif not self._is_own(place, origin, kind, status):
-            self._hold(call, place, origin, kind, status, goes=True)
+            self._hold(thread, place, origin, kind, status, goes=True)
         elif kind != CHURN and (held := self._held.status(origin)):
-            self._tell(call[0], origin, kind, held, 0)
+            self._tell(thread, origin, kind, held, 0)
 
     def before_rename(
-        self, call: Caller, old: bytes, moved: os.stat_result, new: bytes, replaced: os.stat_result | None
+        self, thread: Thread, old: bytes, moved: os.stat_result, new: bytes, replaced: os.stat_result | None
     ) -> None:
-        source, source_kind = self._find(call, old)
-        target, kind = self._find(call, new)
+        source, source_kind = self._find(thread, old)
+        target, kind = self._find(thread, new)
         if source_kind == OURS or (self._folder and paths.is_within(self._folder, old)):
             raise StateInDanger(old)
         if replaced and kind == OURS:
             raise StateInDanger(new)
         is_folder = stat.S_ISDIR(moved.st_mode)
         if replaced and not stat.S_ISDIR(replaced.st_mode) and not is_folder:
-            self._hold_replaced(call, new, target, kind, replaced)
+            self._hold_replaced(thread, new, target, kind, replaced)
         self.writes.end_within(new, is_folder)
         if source_kind in (PACKAGES, TOOLCHAIN, CACHE) or (source_kind in (SNAPSHOT, HISTORY) and not is_folder):
-            self._take_as_own(call, old, new, kind, replaced, is_folder)
+            self._take_as_own(thread, old, new, kind, replaced, is_folder)
         elif is_folder:
             self.writes.end_within(old, is_folder)
-            self._move(call, old, new, source, source_kind, moved, not self._memory.was_made(source))
+            self._move(thread, old, new, source, source_kind, moved, not self._memory.was_made(source))
         elif self._is_own(old, source, source_kind, moved):
-            self._take_as_own(call, old, new, kind, replaced, is_folder)
+            self._take_as_own(thread, old, new, kind, replaced, is_folder)
             if source_kind in PRECIOUS and self._held.status(source):
-                self._move(call, old, new, source, source_kind, moved, True)
+                self._move(thread, old, new, source, source_kind, moved, True)
         else:
-            self._move(call, old, new, source, source_kind, moved, True)
+            self._move(thread, old, new, source, source_kind, moved, True)
 
-    def _hold_replaced(self, call: Caller, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
-        if kind in (*_NOT_HELD, HISTORY, TOOLCHAIN) or (kind == PACKAGES and not self._is_installed(status)):
+    def _hold_replaced(self, thread: Thread, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
+        if kind in _REPLACED_UNHELD or (kind == PACKAGES and not self._is_installed(status)):
             return
         if not self._is_own(place, origin, kind, status):
-            self._hold(call, place, origin, kind, status, goes=True)
+            self._hold(thread, place, origin, kind, status, goes=True)
 
     def _take_as_own(
-        self, call: Caller, old: bytes, new: bytes, kind: str, replaced: os.stat_result | None, is_folder: bool
+        self, thread: Thread, old: bytes, new: bytes, kind: str, replaced: os.stat_result | None, is_folder: bool
     ) -> None:
         """What arrives was made by the run, or is safe without being held."""
         origin = self._memory.origin_of(new.rpartition(b"/")[0]) + b"/" + new.rpartition(b"/")[2]
         if kind in PRECIOUS and not is_folder:
-            self._follow(call, new, origin, kind, replaced)
-        elif kind in (*PRECIOUS, TOOLS, CHURN) and not replaced:
+            self._follow(thread, new, origin, kind, replaced)
+        elif kind in _REMEMBERED_WHEN_MADE and not replaced:
             self._memory.note_made(origin)
             for name in paths.everything_in(old) if is_folder else ():
                 status = status_of(old + name)
@@ -156,12 +167,12 @@ class Holding:
                 self._memory.note_made(origin + name, status if is_precious else None)
 
     def _move(
-        self, call: Caller, old: bytes, new: bytes, origin: bytes, kind: str, status: os.stat_result, is_told: bool
+        self, thread: Thread, old: bytes, new: bytes, origin: bytes, kind: str, status: os.stat_result, is_told: bool
     ) -> None:
         self._memory.note_moved(old, new, status, stat.S_ISDIR(status.st_mode))
         if is_told and (kind in (*PRECIOUS, TOOLS) or origin.endswith(b"/.git")):
-            self._introduce(call[0])
-            self._log.add(notes.MOVED, origin, call[0], kind, old, new, notes.version_of(status))
+            self._introduce(thread)
+            self._log.add(notes.MOVED, origin, thread.id, kind, old, new, notes.version_of(status))
 
     def _is_installed(self, status: os.stat_result) -> bool:
         return status.st_ctime_ns < max(self._began, time.time_ns() - _INSTALLED_AFTER)
@@ -171,13 +182,13 @@ class Holding:
             return self.writes.is_writing(place, status) or self._memory.was_made(origin, status)
         return self._memory.was_made(origin)
 
-    def _follow(self, call: Caller, place: bytes, origin: bytes, kind: str, status: os.stat_result | None) -> None:
+    def _follow(self, thread: Thread, place: bytes, origin: bytes, kind: str, status: os.stat_result | None) -> None:
         if place not in self.writes.reported and (held := self._held.status(origin)):
             self.writes.reported[place] = origin
-            self._tell(call[0], origin, kind, held, 0, is_followed=True)
-        self.writes.begin(place, status, call)
+            self._tell(thread, origin, kind, held, 0, is_followed=True)
+        self.writes.begin(place, status, thread)
 
-    def _hold(self, call: Caller, place: bytes, origin: bytes, kind: str, status: os.stat_result, goes: bool) -> bool:
+    def _hold(self, thread: Thread, place: bytes, origin: bytes, kind: str, status: os.stat_result, goes: bool) -> bool:
         """Returns whether this version is held now."""
         if not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
             return False
@@ -188,7 +199,7 @@ class Holding:
         except OSError as error:
             problem = error.errno or errno.EIO
         if kind in PRECIOUS or (not problem and kind not in (CHURN, HISTORY)):
-            self._tell(call[0], origin, kind, status, problem)
+            self._tell(thread, origin, kind, status, problem)
         return not problem
 
     def _link(self, place: bytes, origin: bytes) -> bool:
@@ -223,7 +234,7 @@ class Holding:
         largest = min(self._largest if is_precious else _LARGEST_OF_A_TOOL, self._budgets[is_precious])
         self._budgets[is_precious] -= self._held.copy(place, origin, status, largest)
 
-    def _hold_folder(self, call: Caller, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
+    def _hold_folder(self, thread: Thread, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
         self._memory.forget_folders()
         if self._memory.was_made(origin) and not self._held.status(origin):
             return
@@ -238,19 +249,24 @@ class Holding:
         repository = above if name in (b"objects", b"refs") and above.endswith(b"/.git") else origin
         is_told = kind in (*PRECIOUS, TOOLS) or repository.endswith(b"/.git")
         if is_told and not self._memory.was_made(repository):
-            self._tell(call[0], origin, kind, status, 0)
+            self._tell(thread, origin, kind, status, 0)
 
     def _tell(
-        self, thread: int, origin: bytes, kind: str, status: os.stat_result, problem: int, is_followed: bool = False
+        self, thread: Thread, origin: bytes, kind: str, status: os.stat_result, problem: int, is_followed: bool = False
     ) -> None:
         self._introduce(thread)
-        self._log.add(notes.TAKEN, origin, thread, kind, notes.version_of(status), problem, is_followed)
+        self._log.add(notes.TAKEN, origin, thread.id, kind, notes.version_of(status), problem, is_followed)
 
-    def _tell_of_packages(self, thread: int, environment: bytes) -> None:
-        """The first time, with the packages that it has before the write."""
+    def _tell_of_packages(self, thread: Thread, origin: bytes) -> None:
+        """Tells of the environment that this lies in. The first time, that is with the packages that it has."""
         now = time.monotonic()
+        if now < self._packages_told_until and origin.startswith(self._packages_told_of):
+            return
+        environment = packages.environment_of(origin)
         told = self._environments.get(environment)
         if told is None or now > told + _TELL_OF_PACKAGES_EVERY:
             self._environments[environment] = now
             self._introduce(thread)
-            self._log.add(notes.PACKAGES, environment, thread, packages.installed(environment) if told is None else {})
+            listing = packages.installed(environment) if told is None else {}
+            self._log.add(notes.PACKAGES, environment, thread.id, listing)
+            self._packages_told_of, self._packages_told_until = environment + b"/", now + _TELL_OF_PACKAGES_EVERY

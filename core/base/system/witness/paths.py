@@ -101,12 +101,11 @@ class RealNames:
         self._ours = list(_mounts_of(b"self").values())
         self._theirs: dict[bytes, Mount] = {}
 
-    def of(self, thread: int, descriptor: int) -> bytes | None:
+    def of(self, thread: int, descriptor: int, status: os.stat_result) -> bytes | None:
         """None for what has no name here, such as a pipe, a deleted file, or a sandbox's private /tmp."""
         seen = name_of(descriptor)
         if not seen.startswith(b"/"):
             return None
-        status = os.fstat(descriptor)
         if self._is_preferred(seen) and _leads_to(seen, status):
             return seen
         names = [name for name in (seen, *self._other_names(thread, descriptor, seen)) if _leads_to(name, status)]

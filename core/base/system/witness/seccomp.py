@@ -7,6 +7,7 @@ import os
 import struct
 
 from . import calls
+from .threads import Call
 
 MACHINE = os.uname().machine
 # For each machine: its mark in a call, and the number of `seccomp`.
@@ -24,11 +25,11 @@ _KEEP_SPECULATION, _NEW_LISTENER, _WAIT_KILLABLE = 1 << 2, 1 << 3, 1 << 5
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _SYNC_WAKE_UP = _CONTINUE = 1
 _REQUEST = struct.Struct("=QIIiIQ6Q")
-_EMPTY_REQUEST = bytes(_REQUEST.size)
 _ANSWER = struct.Struct("=QqiI")
-_LONGEST_PATH = 4096
+_USUAL_PATH, _LONGEST_PATH = 256, 4096
 
-_libc = ctypes.CDLL(None, use_errno=True)
+# None of these calls waits, so it is quicker to keep the interpreter's lock.
+_libc = ctypes.PyDLL(None, use_errno=True)
 
 
 def is_known_machine() -> bool:
@@ -86,10 +87,13 @@ class Requests:
     def __init__(self, listener: int) -> None:
         self.listener = listener
         self._calls = calls.by_number(MACHINE)
+        self._answer = bytearray(_ANSWER.size)
         self._mark = _MACHINES[MACHINE][0]
-        self._buffer = ctypes.create_string_buffer(_LONGEST_PATH)
-        self._ours = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), _LONGEST_PATH)
-        self._theirs = (ctypes.c_size_t * 2)(0, _LONGEST_PATH)
+        buffer = ctypes.create_string_buffer(_LONGEST_PATH)
+        # The address and length of our buffer, and then of what is to be read. A view is quicker to use than ctypes.
+        spans = (ctypes.c_size_t * 4)(ctypes.addressof(buffer), _LONGEST_PATH)
+        self._bytes, self._spans = memoryview(buffer), memoryview(spans).cast("B").cast("L")
+        self._ours, self._theirs = ctypes.byref(spans), ctypes.byref(spans, ctypes.sizeof(spans) // 2)
         self._read_memory = _libc.process_vm_readv
         try:
             fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
@@ -97,34 +101,32 @@ class Requests:
             # Before Linux 6.6, each call costs a few microseconds more.
             return
 
-    def receive(self) -> tuple[int, int, int, calls.SystemCall | None, tuple[int, ...]]:
-        """Returns the request's id, the thread, the call's number and meaning, and its arguments."""
-        fields = _REQUEST.unpack(fcntl.ioctl(self.listener, _RECEIVE, _EMPTY_REQUEST))
-        call = self._calls.get(fields[3]) if fields[4] == self._mark else None
-        return fields[0], fields[1], fields[3], call, fields[6:]
+    def receive(self) -> tuple[int, int, calls.SystemCall | None, Call]:
+        """Returns the request's id, the thread, what the call means, and the call."""
+        # Given bytes, `ioctl` would first word an error about them, which takes longer than the call.
+        request = bytearray(_REQUEST.size)
+        fcntl.ioctl(self.listener, _RECEIVE, request)
+        fields = _REQUEST.unpack(request)
+        meaning = self._calls.get(fields[3]) if fields[4] == self._mark else None
+        return fields[0], fields[1], meaning, (fields[3], fields[6:])
 
-    def let_through(self, request: int) -> None:
-        self._answer(request, 0, _CONTINUE)
-
-    def refuse(self, request: int) -> None:
-        self._answer(request, -errno.EPERM, 0)
-
-    def _answer(self, request: int, error: int, flags: int) -> None:
+    def answer(self, request: int, error: int = 0) -> None:
+        """Lets the call through, or makes it fail with an `error`."""
+        _ANSWER.pack_into(self._answer, 0, request, 0, -error, 0 if error else _CONTINUE)
         try:
-            fcntl.ioctl(self.listener, _SEND, _ANSWER.pack(request, 0, error, flags))
+            fcntl.ioctl(self.listener, _SEND, self._answer)
         except FileNotFoundError:
             # The caller was killed or interrupted meanwhile.
             return
 
     def text_at(self, thread: int, address: int) -> bytes:
-        self._read(thread, address)
-        return self._buffer.value
+        text, end, _ = self.bytes_at(thread, address, _USUAL_PATH).partition(b"\0")
+        return text if end else self.bytes_at(thread, address, _LONGEST_PATH).partition(b"\0")[0]
 
     def bytes_at(self, thread: int, address: int, length: int) -> bytes:
-        self._read(thread, address)
-        return self._buffer.raw[:length]
-
-    def _read(self, thread: int, address: int) -> None:
-        self._theirs[0] = address
-        if self._read_memory(thread, self._ours, 1, self._theirs, 1, 0) < 0:
+        """Fewer, where the thread's memory ends."""
+        self._spans[2] = address
+        self._spans[3] = length
+        if (count := self._read_memory(thread, self._ours, 1, self._theirs, 1, 0)) < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return self._bytes[:count].tobytes()

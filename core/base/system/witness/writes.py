@@ -10,6 +10,7 @@ import stat
 import time
 
 from . import notes
+from .threads import Call, Thread
 
 # Larger files are not merged, so their bytes are held only where a hard link can do it.
 LARGEST_COPY = 1 << 20
@@ -28,19 +29,9 @@ class OpenWrite:
         self.name = name
         self.descriptor = descriptor
         self.began = self.next_look = time.monotonic()
-        self.threads: set[int] = set()
+        self.calls: dict[Thread, Call] = {}
         self.link = b""
         self.last_seen: os.stat_result | None = None
-
-
-class _LastCall:
-    """A thread's latest call, which may not have returned yet. All its earlier ones have."""
-
-    def __init__(self, number: int, arguments: tuple[int, ...]) -> None:
-        self.number = number
-        self.arguments = arguments
-        self.writes: list[OpenWrite] = []
-        self.user_time: int | None = None
 
 
 def status_of(place: bytes) -> os.stat_result | None:
@@ -57,17 +48,11 @@ class Writes:
         self._log = log
         self._folder = folder
         self._open: dict[bytes | int, OpenWrite] = {}
-        self._last_calls: dict[int, _LastCall] = {}
         self._copied: dict[bytes | int, notes.Version] = {}
         self._budget_from = time.monotonic() - _COPY_BUDGET / _BUDGET_A_SECOND
 
     def __bool__(self) -> bool:
         return bool(self._open)
-
-    def next_call(self, thread: int) -> None:
-        if last := self._last_calls.pop(thread, None):
-            for write in last.writes:
-                write.threads.discard(thread)
 
     def is_open(self, place: bytes) -> bool:
         return place in self._open
@@ -76,26 +61,22 @@ class Writes:
         self,
         place: bytes,
         status: os.stat_result | None,
-        call: tuple[int, int, tuple[int, ...]],
+        thread: Thread,
         *,
         unlinks: bool = False,
         descriptor: int | None = None,
     ) -> None:
         """Call before the thread is let through. With a `descriptor`, which this takes over, it goes by the inode."""
-        thread, number, arguments = call
         key = status.st_ino if status and descriptor is not None else place
         if not (write := self._open.get(key)):
             name = place if descriptor is None else b"/proc/self/fd/%d" % descriptor
             write = self._open[key] = OpenWrite(name, descriptor)
-            self._note_before(key, write, status, thread, unlinks)
+            self._note_before(key, write, status, thread.id, unlinks)
         elif descriptor is not None:
             os.close(descriptor)
         write.last_seen = None
         write.next_look = 0
-        write.threads.add(thread)
-        if thread not in self._last_calls:
-            self._last_calls[thread] = _LastCall(number, arguments)
-        self._last_calls[thread].writes.append(write)
+        write.calls[thread] = thread.call
 
     def _note_before(
         self, key: bytes | int, write: OpenWrite, status: os.stat_result | None, thread: int, unlinks: bool
@@ -140,11 +121,11 @@ class Writes:
         return link
 
     def end_finished(self) -> None:
-        for thread in [thread for thread, call in self._last_calls.items() if _has_returned(thread, call)]:
-            self.next_call(thread)
         now = time.monotonic()
         for key, write in list(self._open.items()):
-            if not write.threads and write.next_look <= now and not self._end(key, write, by_force=False):
+            if write.calls:
+                write.calls = {thread: call for thread, call in write.calls.items() if thread.is_in(call)}
+            if not write.calls and write.next_look <= now and not self._end(key, write, by_force=False):
                 write.next_look = now + min(_LONGEST_REST, (now - write.began) / 4)
 
     def end_all(self) -> None:
@@ -206,27 +187,3 @@ class Writes:
             self._copied.clear()
         if is_copied:
             self._copied[key] = notes.version_of(status)
-
-
-def _has_returned(thread: int, call: _LastCall) -> bool:
-    """A thread that is running may be on its way into the call. It is past it once it has used time of its own."""
-    try:
-        doing = read_proc(thread, b"syscall").split()
-        if doing != [b"running"]:
-            return int(doing[0]) != call.number or [int(word, 16) for word in doing[1:7]] != list(call.arguments)
-        user_time = int(read_proc(thread, b"stat").rpartition(b")")[2].split()[11])
-    except PermissionError:
-        return False
-    except (OSError, IndexError):
-        return True
-    if call.user_time is None:
-        call.user_time = user_time
-    return user_time > call.user_time + 2
-
-
-def read_proc(thread: int, name: bytes) -> bytes:
-    descriptor = os.open(b"/proc/%d/task/%d/%s" % (thread, thread, name), os.O_RDONLY)
-    try:
-        return os.read(descriptor, 4096)
-    finally:
-        os.close(descriptor)
