@@ -26,9 +26,12 @@ _GUARDED = (BRANCHES, TAGS, NOTES, REPLACEMENTS)
 def read(repo: GitDirs) -> dict[str, str]:
     """Each ref's target. The stash's value is its whole list, oldest first, as `oid date<TAB>message` lines."""
     env = git.inside(repo)
-    listing = git.git("for-each-ref", "--format=%(refname) %(objectname)", *_GUARDED, STASH, env=env)
-    refs = dict(line.split(" ") for line in decode(listing).split("\n") if line)
-    branch = git.line(git.attempt("symbolic-ref", "-q", "HEAD", env=env).stdout)
+    listing = git.git("for-each-ref", "--format=%(HEAD)%(refname) %(objectname)", *_GUARDED, STASH, env=env)
+    rows = [(line[0], *line[1:].split(" ")) for line in decode(listing).split("\n") if line]
+    refs = {name: target for _, name, target in rows}
+    # No row is marked if HEAD is detached, or its branch has no commit yet.
+    branch = next((name for mark, name, _ in rows if mark == "*"), "")
+    branch = branch or git.line(git.attempt("symbolic-ref", "-q", "HEAD", env=env).stdout)
     refs["HEAD"] = SYMBOLIC + branch if branch else git.line(git.git("rev-parse", "--verify", "HEAD", env=env))
     if STASH in refs:
         # Someone in another work tree may pop the last entry at this very moment.
