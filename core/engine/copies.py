@@ -18,6 +18,8 @@ from sssf.core.store.tree.git import refs
 
 def remove_tree(folder: Path) -> None:
     """Remove a folder of any depth, unlike `shutil.rmtree`, even with folders that cannot be read or written."""
+    with suppress(OSError, RecursionError):
+        shutil.rmtree(folder)
     for command in (["rm", "-rf"], ["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
         if os.path.lexists(folder):
             subprocess.run([*command, folder.absolute()], capture_output=True, env={}, start_new_session=True)
