@@ -18,7 +18,7 @@ demo: $(READY)
 	$(BIN)/sssf demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 quick: $(READY)
 	$(BIN)/pytest -q -n auto -m quick

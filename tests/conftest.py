@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from contextlib import suppress
@@ -14,6 +15,18 @@ TOOLS = Path(__file__).parent.parent / ".tools/bin"
 # A shell's background job ignores SIGINT, and nohup ignores SIGHUP. Every process under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Tests spend much of their time waiting, so one worker for each core would leave it idle."""
+    return 2 * os.cpu_count()
+
+
+def pytest_collection_finish():
+    """What has been imported lasts, and looking through it again and again was a tenth of a worker's time."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
 
 
 @pytest.fixture(autouse=True)
