@@ -13,6 +13,7 @@ import pkgutil
 import runpy
 import select
 import signal
+import site
 import socket
 import subprocess
 import sys
@@ -41,22 +42,21 @@ def _starter():
     return ours
 
 
-class Process:
-    """As much of `subprocess.Popen` as the tests use. It starts `sssf`, or with `-m` a run's own process."""
+class Process(subprocess.Popen):
+    """Starts `sssf`, or with `-m` a run's own process. With `takes_terminal`, its stdin becomes its terminal."""
 
-    def __init__(self, argv, cwd, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, env=None, pass_fds=(), **options):
-        self.returncode = None
+    def __init__(self, argv, cwd, stdin=DEVNULL, start_new_session=False, takes_terminal=False, **options):
+        self._wishes = {"start_new_session": start_new_session, "takes_terminal": takes_terminal}
+        super().__init__(argv, cwd=cwd, stdin=stdin, **options)
+
+    def _execute_child(self, argv, _executable, _before, _closes, pass_fds, cwd, env, *more):
+        pipes = more[3:9]
+        streams = [given if given != -1 else ours for ours, given in enumerate((pipes[0], pipes[3], pipes[5]))]
         self._connection, theirs = socket.socketpair()
-        with theirs, open(os.devnull, "r+b") as nothing:
-            given = {DEVNULL: nothing.fileno(), None: 0}
-            if stdout == subprocess.PIPE:
-                reading, given[stdout] = os.pipe()
-                self.stdout = open(reading, "rb")  # noqa: SIM115
-            streams = [given.get(stream, stream) for stream in (stdin, stdout, stderr)]
+        with theirs:
             socket.send_fds(_starter(), [b"+"], [theirs.fileno(), *streams, *pass_fds])
-            if stdout == subprocess.PIPE:
-                os.close(given[stdout])
-        request = {"argv": argv, "cwd": str(cwd), "env": env or dict(os.environ), **options}
+        self._close_pipe_fds(*pipes)
+        request = {"argv": list(map(str, argv)), "cwd": str(cwd), "env": env or dict(os.environ), **self._wishes}
         self._connection.sendall(json.dumps(request).encode() + b"\n")
         self.pid = self._read_number()
 
@@ -74,34 +74,17 @@ class Process:
         has_ended = self.returncode is not None or select.select([self._connection], [], [], 0)[0]
         return self.wait() if has_ended else None
 
-    def communicate(self, timeout=None):
-        with self.stdout:
-            out = self.stdout.read()
-        self.wait(timeout)
-        return out, None
 
-    def send_signal(self, number):
-        if self.poll() is None:
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, number)
-
-    def terminate(self):
-        self.send_signal(signal.SIGTERM)
-
-    def kill(self):
-        self.send_signal(signal.SIGKILL)
-
-
-# It stands in for the module where a run's process is started.
+# Stands in for the `subprocess` module where a run's process is started.
 SUBPROCESS = SimpleNamespace(Popen=Process, DEVNULL=DEVNULL)
 
 
-def run(argv, cwd, stdin):
+def run(argv, cwd, stdin=b"", env=None):
     """Returns the exit status, stdout and stderr."""
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         source.write(stdin)
         source.seek(0)
-        status = Process(argv, cwd, source.fileno(), out.fileno(), err.fileno()).wait()
+        status = Process(argv, cwd, source, stdout=out, stderr=err, env=env).wait()
         out.seek(0)
         err.seek(0)
         return status, out.read(), err.read()
@@ -162,7 +145,11 @@ def _become_the_command(connection, streams):
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
-    sys.argv = request["argv"]
+    sys.argv = sys.orig_argv = request["argv"]
+    if folder := os.environ.get("PYTHONPATH"):
+        sys.path.insert(0, folder)
+        sys.modules.pop("sitecustomize", None)
+        site.execsitecustomize()
 
 
 def _serve(requests):

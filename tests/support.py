@@ -110,17 +110,21 @@ class Repo:
 
     def sssf(self, *arguments, stdin=b"", cwd=".", env=None, prefix=()):
         argv = [*prefix, SSSF, *map(str, arguments)]
-        if env or prefix:
-            variables = {**os.environ, **(env or {})}
+        variables = {**os.environ, **(env or {})}
+        if prefix:
             done = subprocess.run(argv, cwd=self.root / cwd, input=stdin, capture_output=True, env=variables)
             status, out, err = done.returncode, done.stdout, done.stderr
         else:
-            status, out, err = preloaded.run(argv, self.root / cwd, stdin)
+            status, out, err = preloaded.run(argv, self.root / cwd, stdin, variables)
         result = Result(status, out.decode(), err.decode())
         assert "Traceback (most" not in result.err.replace('\nTraceback (most recent call last):\n  File "<', ""), (
             result.err
         )
         return result
+
+    def spawn(self, *arguments, **options):
+        """`sssf` in the background. The options are those of `subprocess.Popen`."""
+        return preloaded.Process([SSSF, *arguments], self.root, **options)
 
     def exec(self, script, agent="reader", *options, **more):
         return self.sssf("exec", "--json", "--agent", agent, *options, "--", "bash", "-c", script, **more)
@@ -129,11 +133,9 @@ class Repo:
         """A supervisor in the background. The script should end by touching $READY."""
         ready = self.root.parent / "ready"
         ready.unlink(missing_ok=True)
-        process = preloaded.Process(
-            [SSSF, "exec", "--json", "--agent", agent, *options, "--", "bash", "-c", script],
-            cwd=self.root,
+        process = self.spawn(
+            *("exec", "--json", "--agent", agent, *options, "--", "bash", "-c", script),
             env={**os.environ, "READY": str(ready)},
-            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
         )

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import SSSF, is_running, wait_for
+from support import is_running, wait_for
 
 DETACHED = {
     "background": "sleep 300 &",
@@ -135,7 +135,7 @@ def test_a_damaged_snapshot_changes_nothing(repo):
 
 def test_watch_never_reverts_by_itself(repo):
     for number in (signal.SIGTERM, signal.SIGKILL):
-        with subprocess.Popen([SSSF, "watch", "--agent", "reader"], cwd=repo.root, stderr=subprocess.PIPE) as watcher:
+        with repo.spawn("watch", "--agent", "reader", stderr=subprocess.PIPE) as watcher:
             assert b"watching" in watcher.stderr.readline()
             repo.write(f"top{number}", "x")
             assert b"BREACH" in watcher.stderr.readline()
@@ -145,8 +145,8 @@ def test_watch_never_reverts_by_itself(repo):
 
 def test_a_long_first_snapshot_shows_its_progress_and_can_be_cancelled(repo):
     repo.sh("truncate -s 200G huge")
-    command = [SSSF, "exec", "--", "touch", "started"]
-    with subprocess.Popen(command, cwd=repo.root, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as supervisor:
+    command = ["exec", "--", "touch", "started"]
+    with repo.spawn(*command, stderr=subprocess.PIPE) as supervisor:
         assert b"of 204,800 MB of huge" in supervisor.stderr.readline()
         supervisor.send_signal(signal.SIGINT)
     repo.sh("rm huge")

@@ -17,7 +17,7 @@ from sssf.core.guard.journal import actions
 from sssf.core.store.state.ledger import Ledger
 from sssf.core.tasks import rebase
 from sssf.core.tasks.task import Tasks
-from support import CONFIG, SSSF, wait_for
+from support import CONFIG, wait_for
 
 WRITING_COMMANDS = {"update-index", "commit", "rebase", "merge", "update-ref", "checkout", "cherry-pick", "reset"}
 KILLED = 9
@@ -129,7 +129,7 @@ def test_a_landing_that_is_killed_together_with_git(repo, tmp_path, hook, script
     before = repo.files()
     repo.write(f".git/hooks/{hook}", f"#!/bin/sh\n{script}\n")
     repo.sh(f"chmod +x .git/hooks/{hook}")
-    with subprocess.Popen([SSSF, "land", "t1", "--yes"], cwd=repo.root, stderr=subprocess.DEVNULL) as landing:
+    with repo.spawn("land", "t1", "--yes", stderr=subprocess.DEVNULL) as landing:
         wait_for((tmp_path / "stopped").exists)
         family = [psutil.Process(landing.pid), *psutil.Process(landing.pid).children(recursive=True)]
         for process in family:

@@ -10,7 +10,7 @@ from git_support import breaches, guarding, lost, roll_back
 from task_support import EDIT, MOVE, worked
 
 from sssf.core.api import worktrees
-from support import CONFIG, SSSF, Repo, wait_for
+from support import CONFIG, Repo, wait_for
 
 
 def test_a_landing_leaves_the_user_s_work_and_can_be_undone(repo):
@@ -93,21 +93,8 @@ def test_four_tasks_beside_a_user_who_keeps_working(repo, tmp_path):
         edit = f"echo {number} > lib/tax.py" if number >= 2 else f"sed -i 's/^line {number * 4 + 1}$/task/' lib/cart.py"
         commit = "git add -A; git commit -qm own;" if number % 2 else ""
         script = f"touch $OUT/up{number}; {edit}; {commit} until [ -e $OUT/go ]; do sleep .3; done; touch new{number}"
-        command = [
-            SSSF,
-            "exec",
-            "--json",
-            "--worktree",
-            "--agent",
-            "author",
-            "--on-breach",
-            "stop",
-            "--",
-            "sh",
-            "-c",
-            script,
-        ]
-        processes.append(subprocess.Popen(command, cwd=repo.root, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE))
+        options = ("--json", "--worktree", "--agent", "author", "--on-breach", "stop")
+        processes.append(repo.spawn("exec", *options, "--", "sh", "-c", script, stdout=subprocess.PIPE))
     rounds = []
     done = threading.Event()
 
@@ -136,10 +123,7 @@ def test_four_tasks_beside_a_user_who_keeps_working(repo, tmp_path):
     assert [report["status"] for report in reports] == ["success"] * 4
     assert not [change for change in changes if change["breach"] or change["discarded_work"]]
     repo.sh("git checkout -q stash -- notes; git stash drop -q")
-    landings = [
-        subprocess.Popen([SSSF, "land", report["run_id"], "--yes", "--json"], cwd=repo.root, stdout=subprocess.PIPE)
-        for report in reports
-    ]
+    landings = [repo.spawn("land", report["run_id"], "--yes", "--json", stdout=subprocess.PIPE) for report in reports]
     results = [json.loads(process.communicate()[0]) for process in landings]
     (conflict,) = (result for result in results if result["status"] != "success")
     assert (conflict["cause"], conflict["files"]) == ("conflict", ["lib/tax.py"])

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from task_support import EDIT, MOVE, inside, refused, worked
 from sssf.core.api import worktrees
 from sssf.core.base.errors import UsageError
 from sssf.core.tasks.task import Tasks
-from support import SSSF, Repo, reply, scripted, wait_for
+from support import Repo, reply, scripted, wait_for
 
 
 def test_a_conflict_is_named_and_handed_back(repo):
@@ -53,7 +52,7 @@ def stopped_in_rebase(repo, tmp_path, number):
     task = worked(repo, f"{EDIT}; echo new > z.bin")
     repo.sh(MOVE)
     repo.git("config", "filter.slow.smudge", "test -e $OUT/in || { touch $OUT/in; sleep 60; }; cat")
-    with subprocess.Popen([SSSF, "land", "t1", "--yes"], cwd=repo.root, process_group=0) as landing:
+    with repo.spawn("land", "t1", "--yes", start_new_session=True) as landing:
         wait_for((tmp_path / "in").exists)
         os.killpg(landing.pid, number)
     return task

@@ -19,9 +19,9 @@ def test_into_a_pipe_stdout_passes_byte_for_byte(repo):
 
 def test_unread_stdout_holds_the_agent_s_output_and_never_the_guard(repo):
     script = "head -c 200000000 /dev/zero && touch $OUT/all & echo $$ > $OUT/pid; sleep 1; touch top; sleep 100"
-    command = [SSSF, "exec", "--agent", "reader", "--on-breach", "stop", "--", "bash", "-c", script]
+    command = ["exec", "--agent", "reader", "--on-breach", "stop", "--", "bash", "-c", script]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, cwd=repo.root, **streams) as process:
+    with repo.spawn(*command, **streams) as process:
         assert any(b"sssf: run" in line for line in process.stderr)
         assert not repo.has("top") and not repo.has("../all") and not is_running(repo.read("../pid"))
         process.send_signal(signal.SIGTERM)

@@ -4,11 +4,10 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 
 import pytest
 
-from support import SSSF, scripted, wait_for
+from support import scripted, wait_for
 
 BUILD = {"name": "build", "agent": "builder"}
 TEST = {"name": "test", "check": "test"}
@@ -78,7 +77,7 @@ def test_an_edit_after_a_green_check_is_checked_again(repo):
 
 
 def interrupted(repo, number):
-    process = subprocess.Popen([SSSF, "run", "w", "x", "--id", "r"], cwd=repo.root, stdin=subprocess.DEVNULL)
+    process = repo.spawn("run", "w", "x", "--id", "r")
     wait_for(lambda: repo.has("../held") or process.poll() is not None)
     process.send_signal(number)
     assert process.wait() in (128 + number, -number)
@@ -131,7 +130,7 @@ def pre_commit(repo):
 def test_work_that_pre_commit_has_set_aside_comes_back(repo, pre_commit, script, number):
     configure(repo, "touch lib/new", BUILD, COMMIT)
     pre_commit(script)
-    interrupted_or_failed = subprocess.Popen([SSSF, "run", "w", "x"], cwd=repo.root, stdin=subprocess.DEVNULL)
+    interrupted_or_failed = repo.spawn("run", "w", "x")
     wait_for(lambda: repo.has("../held") or interrupted_or_failed.poll() is not None)
     interrupted_or_failed.send_signal(number)
     interrupted_or_failed.wait()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import SSSF, reply, scripted, wait_for
+from support import reply, scripted, wait_for
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 # Every call is logged. The phase that $OUT/hold names waits there, once, to be interrupted.
@@ -56,8 +56,8 @@ def test_an_example_is_interrupted_and_resumed(repo, example):
     repo.commit()
     repo.configure(CONFIG)
     repo.write("../hold", held)
-    command = [SSSF, "run", "flows/flow.py", "raise the rate", "--id", "r", "--json"]
-    process = subprocess.Popen(command, cwd=repo.root, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    command = ["run", "flows/flow.py", "raise the rate", "--id", "r", "--json"]
+    process = repo.spawn(*command, stdout=subprocess.PIPE)
     wait_for(lambda: repo.has("../held") or process.poll() is not None)
     process.send_signal(signal.SIGINT)
     assert json.loads(process.communicate()[0])["status"] == "interrupted"

@@ -1,12 +1,11 @@
 """Files that a workflow's own code writes."""
 
 import re
-import subprocess
 
 import pytest
 
 from sssf.core.engine.witnessing import works_here
-from support import SSSF, scripted, wait_for
+from support import scripted, wait_for
 
 SOURCE = """
 import os, pathlib, subprocess, time
@@ -36,7 +35,7 @@ def test_they_are_committed_and_someone_else_s_edit_meanwhile_is_not(repo):
     if not works_here():
         pytest.skip("no witness")
     set_up(repo)
-    process = subprocess.Popen([SSSF, "run", "../flow.py", "x"], cwd=repo.root, stdin=subprocess.DEVNULL)
+    process = repo.spawn("run", "../flow.py", "x")
     wait_for(lambda: repo.has("../ready"))
     repo.sh("echo mine >> lib/tax.py; touch mine.txt ../go")
     assert process.wait() == 0

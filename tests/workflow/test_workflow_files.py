@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import SSSF, is_running, reply, scripted, wait_for
+from support import is_running, reply, scripted, wait_for
 
 
 def flow(repo, source, builder="echo new >> lib/tax.py", **config):
@@ -111,8 +111,8 @@ def workflow(run):
             pass
 """
     flow(repo, source)
-    command = [SSSF, "run", "flows/mine.py", "x", "--json"]
-    process = subprocess.Popen(command, cwd=repo.root, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    command = ["run", "flows/mine.py", "x", "--json"]
+    process = repo.spawn(*command, stdout=subprocess.PIPE)
     wait_for(lambda: repo.has("../pid") and repo.read("../pid").endswith("\n"))
     assert "running its own code" in repo.sssf("restore", "last", "--yes").err
     process.send_signal(signal.SIGTERM)

@@ -11,7 +11,7 @@ from live import executing, until
 
 from sssf.core.api.host.cards import live_cards
 from sssf.core.base.system.sockets import live_folder
-from support import SSSF, Repo, is_running, wait_for
+from support import Repo, is_running, wait_for
 
 
 def detach(repo, script, *options, **more):
@@ -28,7 +28,7 @@ def test_a_detached_run_is_listed_then_waited_for_and_the_policy_decides(repo, t
     assert other.sssf("ps", "--json").lines == [] and run in other.sssf("ps", "--all").out
     refused = repo.exec("true", "reader", "--no-witness")
     assert refused.status == 2 and f"sssf attach {run}" in refused.err
-    waiting = subprocess.Popen([SSSF, "wait", run[:4], "--json"], cwd=repo.root, stdout=subprocess.PIPE, text=True)
+    waiting = repo.spawn("wait", run[:4], "--json", stdout=subprocess.PIPE, text=True)
     go(repo)
     report, _ = waiting.communicate()
     again = repo.sssf("wait", "last", "--json")

@@ -113,5 +113,5 @@ print(runs.RunHandle.attach(live.runs_at(Path.cwd())[0].card).send(Order.REVERT_
 def test_a_command_typed_by_an_agent_cli_in_another_terminal_is_refused(repo, monkeypatch):
     monkeypatch.delenv("CLAUDECODE", raising=False)
     with executing(repo, HOLD) as run:
-        refused = repo.sssf("stop", run.state.run_id, env={"CLAUDECODE": "1"})
+        refused = repo.sssf("stop", run.state.run_id, prefix=["env", "CLAUDECODE=1"])
         assert refused.status == 1 and "an agent may not" in refused.err and live.runs_at(repo.root)

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import SSSF, wait_for
+from support import wait_for
 
 WAIT = "touch $READY; until [ -e ../go ]; do sleep .05; done"
 
@@ -91,9 +91,7 @@ def test_a_task_lands_while_a_run_is_open(repo):
 
 
 def test_four_start_at_once_in_a_new_state_folder(repo):
-    commands = ([SSSF, "exec", "--writes", f"lib/{n}", "--", "sh", "-c", f"echo > lib/{n}; sleep 1"] for n in range(4))
-    runs = [
-        subprocess.Popen(each, cwd=repo.root, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) for each in commands
-    ]
+    commands = (["exec", "--writes", f"lib/{n}", "--", "sh", "-c", f"echo > lib/{n}; sleep 1"] for n in range(4))
+    runs = [repo.spawn(*each, stderr=subprocess.PIPE) for each in commands]
     said = [run.communicate()[1] for run in runs]
     assert [run.returncode for run in runs] == [0] * 4, said

@@ -158,6 +158,6 @@ def test_a_failure_s_text_is_short_and_never_says_barred_from_nothing():
 
 
 def test_runs_starts_without_the_heavy_libraries(losing):
-    imported = losing.sssf("runs", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
+    imported = losing.sssf("runs", prefix=["env", "PYTHONPROFILEIMPORTTIME=1"]).err
     names = {line.rpartition("|")[2].strip().partition(".")[0] for line in imported.splitlines()}
     assert "sqlite3" in names and not names & {"pydantic", "yaml", "git", "sqlite_utils", "psutil", "textual", "rich"}
