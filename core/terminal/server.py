@@ -235,7 +235,6 @@ class TerminalServer:
     def _draw(self) -> None:
         frame = self._emulator.frame()
         self._stale_since = None
-        self._drawn_at = time.monotonic()
         for viewer in self._viewers:
             if viewer.unsent:
                 self._mark_stale()
@@ -243,6 +242,8 @@ class TerminalServer:
                 rows = {y: row for y, row in frame.rows.items() if row != viewer.shown.rows.get(y)}
                 viewer.unsent += wire.to_line(replace(frame, rows=rows))
                 viewer.shown = frame
+                # A key is looked at before its echo has come, and that must not make the echo wait for the next frame.
+                self._drawn_at = time.monotonic()
 
     def _flush(self) -> None:
         if self._unwritten:
