@@ -2,9 +2,10 @@
 
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pyghostty._ffi import check, ffi, lib, union_fn  # type: ignore[import-untyped]
@@ -46,6 +47,8 @@ class _Cell(NamedTuple):
     paper: Colour
     is_cluster: bool
     has_link: bool
+    # Neighbours with the same value are drawn alike. It is None for a cell that must be looked at by itself.
+    likeness: tuple[int, Colour] | None
 
 
 class _CellStyle(NamedTuple):
@@ -91,14 +94,22 @@ def _decode(raw: int) -> _Cell:
         paper = _hex(get("COLOR_RGB", "GhosttyColorRgb"))
     widths = {lib.GHOSTTY_CELL_WIDE_WIDE: 2, lib.GHOSTTY_CELL_WIDE_SPACER_TAIL: 0}
     character = chr(get("CODEPOINT", "uint32_t"))
-    return _Cell(
-        text=" " if character < " " or "\x7f" <= character < "\xa0" else character,
-        cells=widths.get(get("WIDE", "GhosttyCellWide"), 1),
-        style_id=get("STYLE_ID", "uint16_t"),
-        paper=paper,
-        is_cluster=content == lib.GHOSTTY_CELL_CONTENT_CODEPOINT_GRAPHEME,
-        has_link=get("HAS_HYPERLINK", "bool"),
-    )
+    cells = widths.get(get("WIDE", "GhosttyCellWide"), 1)
+    style_id = get("STYLE_ID", "uint16_t")
+    is_cluster = content == lib.GHOSTTY_CELL_CONTENT_CODEPOINT_GRAPHEME
+    has_link = get("HAS_HYPERLINK", "bool")
+    likeness = (style_id, paper) if cells == 1 and not is_cluster and not has_link else None
+    text = " " if character < " " or "\x7f" <= character < "\xa0" else character
+    return _Cell(text, cells, style_id, paper, is_cluster, has_link, likeness)
+
+
+def _runs(cells: Iterable[_Cell], one_by_one: bool) -> Iterator[tuple[int, list[_Cell]]]:
+    """Neighbours that are drawn alike, with the column of the first."""
+    x = 0
+    for likeness, alike in groupby(cells, attrgetter("likeness")):
+        for run in [list(alike)] if likeness and not one_by_one else [[cell] for cell in alike]:
+            yield x, run
+            x += len(run)
 
 
 class Emulator:
@@ -303,8 +314,8 @@ class Emulator:
             selected = range(selection.start_x, selection.end_x + 1)
         looks = {0: _CellStyle()}
         pieces = []
-        for x, cell in enumerate(map(_decode, ffi.unpack(view.ptr, view.len))):
-            if not cell.cells:
+        for x, run in _runs(map(_decode, ffi.unpack(view.ptr, view.len)), one_by_one=bool(selected)):
+            if not (cell := run[0]).cells:
                 continue
             look = looks.get(cell.style_id) or looks.setdefault(cell.style_id, self._cell_style(x))
             if cell.paper is not None:
@@ -315,7 +326,8 @@ class Emulator:
                 look = look._replace(attributes=look.attributes ^ Attribute.INVERSE.value)
             # Giving it a group of its own keeps such a character apart from its neighbours.
             group = x if cell.cells > 1 or cell.is_cluster else -1
-            pieces.append(((look, group), self._cluster(x) if cell.is_cluster else cell.text, cell.cells))
+            text = self._cluster(x) if cell.is_cluster else "".join(map(attrgetter("text"), run))
+            pieces.append(((look, group), text, cell.cells * len(run)))
         spans = []
         for (look, _), members in groupby(pieces, key=lambda piece: piece[0]):
             _, texts, widths = zip(*members, strict=True)
