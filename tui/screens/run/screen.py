@@ -41,6 +41,8 @@ _FEED = {
 }
 # A file that is being rewritten is empty for a moment, and that must not ring the bell.
 _LOSS_LASTS = 1.0
+# Events that are taken in within this many seconds call for no rest.
+_LIGHT_BATCH = 0.01
 
 
 class EventsArrived(Message, bubble=False):
@@ -173,7 +175,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
             self.set_timer(rest, self._take_events_or_rest)
         elif self.is_attached:
             self._take_events()
-            self._rest_until = time.monotonic() + 4 * (time.monotonic() - began)
+            self._rest_until = time.monotonic() + 4 * (time.monotonic() - began - _LIGHT_BATCH)
 
     def _take_events(self) -> None:
         state = self.state
