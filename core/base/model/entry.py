@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -152,6 +152,18 @@ def ancestors(path: str) -> Iterator[str]:
     """The folders above a path, nearest first, without the root."""
     while path := parent(path):
         yield path
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether the path is that folder, or lies in it."""
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def is_within_any(path: str, places: Container[str]) -> bool:
+    """The same for several places. Among those a dot stands for the work tree's root."""
+    if path in places or ("." in places and not path.startswith("/")):
+        return True
+    return any(folder in places for folder in ancestors(path))
 
 
 def join(folder: str, name: str) -> str:

@@ -9,7 +9,7 @@ from sssf.core.base.errors import StoreError
 from sssf.core.base.identity import gone_and_new
 from sssf.core.base.model import packages
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Kind, ancestors, compose, join, same
+from sssf.core.base.model.entry import Delta, Kind, compose, is_within_any, join, same
 from sssf.core.base.model.origin import Origin, name_of_calls
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.text import now
@@ -183,13 +183,9 @@ def differences(old: Manifest, new: Manifest) -> Iterator[Delta]:
     closed = {path for manifest in (old, new) for path, folder in manifest.items() if folder.closed}
     for path in old.keys() | new.keys():
         one, other = old.get(path), new.get(path)
-        if one is other or (one and other and one.row and one.row == other.row) or _is_within(path, closed):
+        if one is other or (one and other and one.row and one.row == other.row) or is_within_any(path, closed):
             continue
         names = {name for folder in (one, other) if folder for name in folder.names}
         for each in (path, *(join(path, name) for name in names)):
             if not same(before := old.entry(each), after := new.entry(each)):
                 yield Delta(Kind.FILE, each, before, after)
-
-
-def _is_within(path: str, folders: set[str]) -> bool:
-    return not folders.isdisjoint((path, *ancestors(path)))

@@ -1,12 +1,12 @@
 """Putting paths back as they were before a run, and undoing what sssf itself did to the tree."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.base.errors import RefusedError, UsageError
-from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose, held_delta
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose, held_delta, is_within_any
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, with_companions
 from sssf.core.engine.commit.landings import refuse_partial_undo
@@ -36,8 +36,8 @@ def restore(
     lost = {path for record in records for path in record.lost}
     named = set(paths)
     if only_lost:
-        inside = {path for path in named if _is_within(path, lost)}
-        named = inside | {path for path in lost if not paths or _is_within(path, named)}
+        inside = {path for path in named if is_within_any(path, lost)}
+        named = inside | {path for path in lost if not paths or is_within_any(path, named)}
         if not named:
             raise RefusedError(f"run {run} has nothing that is still lost" + (" in those paths" if paths else ""))
     snapshot = workspace.archive.load(records[0].snapshot)
@@ -55,7 +55,7 @@ def restore(
         plan.notes.append(f"this run worked in {workspace.root}, so `sssf undo` must be run there")
     accounted_for = {step.path for step in plan.steps if step.key in plan.failures or step.kind is Kind.MOVE}
     plan.unheld = sorted(unheld - accounted_for)
-    plan.is_incomplete = any(path in named or _is_within(path, lost) for path in plan.unheld)
+    plan.is_incomplete = any(path in named or is_within_any(path, lost) for path in plan.unheld)
     return plan
 
 
@@ -64,16 +64,18 @@ def _chosen(
 ) -> tuple[dict[str, Delta], set[str]]:
     """The wants by their keys, and the paths among those asked for that were not held."""
     steps = _restoring_steps(records, snapshot, workspace.root)
-    wants = {want.key: want for want in steps if not named or want.kind is Kind.OBJECTS or _is_within(want.path, named)}
+    wants = {
+        want.key: want for want in steps if not named or want.kind is Kind.OBJECTS or is_within_any(want.path, named)
+    }
     wants = {want.key: want for want in _held_by_name(workspace, records[0].run, steps, named)} | wants
     unheld = {path.rstrip("/") for record in records for path in record.unheld}
-    unheld = {path for path in unheld if not named or _is_within(path, named)}
+    unheld = {path for path in unheld if not named or is_within_any(path, named)}
     changed_files = {want.path for want in wants.values()}
     changed = changed_files | unheld
     changed = changed.union(*map(ancestors, changed))
     unchanged: dict[str, Delta] = {}
     for path in named:
-        closed = {each for each in _never_entered(snapshot, path) if not _is_within(each, changed_files)}
+        closed = {each for each in _never_entered(snapshot, path) if not is_within_any(each, changed_files)}
         if not (closed or path in changed or _entries_at(snapshot, path)):
             if os.path.isabs(path):
                 raise UsageError(f"{path} is outside the work tree, and run {records[0].run} holds nothing of it")
@@ -126,7 +128,7 @@ def _restoring_steps(records: list[PhaseRecord], snapshot: Snapshot, root: Path)
     # Under `watch` the user works too, so what was lost is newer than the run's start.
     for record in records:
         if record.watching and (lost := set(record.lost)):
-            wants.update((delta.key, delta.inverse()) for delta in record.left if _is_within(delta.path, lost))
+            wants.update((delta.key, delta.inverse()) for delta in record.left if is_within_any(delta.path, lost))
     # Once HEAD has moved, the old index records would stage the reverse of the new commits.
     head = git.line(git.attempt("rev-parse", "HEAD", cwd=root).stdout) if root.is_dir() else "HEAD"
     has_moved = head not in ("HEAD", refs.head_commit(snapshot.repos[""].refs))
@@ -151,7 +153,7 @@ def _never_entered(snapshot: Snapshot, path: str) -> set[str]:
         return set()
     folders = {place.removesuffix("/") for place in unheld_below(snapshot, path) if place.endswith("/")}
     folders = {folder for folder in folders if snapshot.manifest[folder].closed is not Closed.GIT}
-    return {folder if _is_within(folder, {path}) else path for folder in folders}
+    return {folder if is_within_any(folder, {path}) else path for folder in folders}
 
 
 def _database_logs(wants: Iterable[Delta], records: list[PhaseRecord], workspace: Workspace) -> Iterator[Delta]:
@@ -183,12 +185,6 @@ def _folders_above(wants: Iterable[Delta], snapshot: Snapshot, root: Path) -> It
         is_gone = old and old.is_folder and not now
         if is_new or is_gone:
             yield Delta(Kind.FILE, folder, now, old)
-
-
-def _is_within(path: str, places: Collection[str]) -> bool:
-    if "." in places and not os.path.isabs(path):
-        return True
-    return path in places or any(folder in places for folder in ancestors(path))
 
 
 def undo(repairer: Repairer, name: str = "") -> Plan:

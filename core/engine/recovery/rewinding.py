@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sssf.core.base.errors import RefusedError, StoreError, UsageError
 from sssf.core.base.model import packages
-from sssf.core.base.model.entry import Delta, Entry, ancestors, compose, same
+from sssf.core.base.model.entry import Delta, Entry, ancestors, compose, is_within_any, same
 from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.text import name_or_count
@@ -60,10 +60,10 @@ def go_to(
         else:
             wants.append(delta.inverse())
     for change in guard.open.values():
-        if change.verdict.rule is Rule.IN_USE and (not paths or _is_within(change.path, paths)):
+        if change.verdict.rule is Rule.IN_USE and (not paths or is_within_any(change.path, paths)):
             notes.append(f"{change.path} is written by {change.open_in}, outside the run, so it is left as it is")
     for path in checkpoint.thinned:
-        if not paths or _is_within(path, paths):
+        if not paths or is_within_any(path, paths):
             notes.append(f"{path} never stopped changing, so an earlier version stands for it")
     if not paths and (changed := packages.in_sequence(each.packages for each in timeline[number:])):
         notes.append(f"installed packages are not put back. Since that checkpoint: {packages.summary_of(changed)}")
@@ -138,11 +138,7 @@ def _keeping_others_edits(
     return [*kept, *(delta for delta in deltas if delta.path in asked)], others_edits.notes_on(separated, left)
 
 
-def _is_within(path: str, places: Sequence[str]) -> bool:
-    return any(place in (".", path, *ancestors(path)) for place in places)
-
-
 def _is_chosen(delta: Delta, paths: Sequence[str]) -> bool:
     """A folder that has gone comes back with what is wanted from it, so that it has its old mode."""
     is_gone = delta.is_folder and not delta.new
-    return _is_within(delta.path, paths) or (is_gone and any(delta.path in ancestors(path) for path in paths))
+    return is_within_any(delta.path, paths) or (is_gone and any(delta.path in ancestors(path) for path in paths))

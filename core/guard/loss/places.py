@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from sssf.core.base.model.entry import join
+from sssf.core.base.model.entry import is_within, join
 from sssf.core.base.policy.boundary import NOISE_FOLDERS
 from sssf.core.base.policy.rebuildable import names_of_tool_folders
 from sssf.core.base.state_home import home_folder, state_home
@@ -93,7 +93,7 @@ def cache_names() -> frozenset[bytes]:
 def holds_keys(path: str) -> bool:
     """Whether this is, lies in or contains a place for keys and hand-written settings."""
     places = (place for place, kind in _on_this_machine().items() if kind == SETTINGS)
-    return any(_is_in(place, path) or _is_in(path, place) for place in places)
+    return any(is_within(place, path) or is_within(path, place) for place in places)
 
 
 def _on_this_machine() -> dict[str, str]:
@@ -104,12 +104,12 @@ def _on_this_machine() -> dict[str, str]:
         kinds |= dict.fromkeys(filter(None, map(_folder_in, names.split())), kind)
     for name, usual in _RELOCATED.items():
         if folder := _folder_in(name):
-            below = {folder + path.removeprefix(usual): kind for path, kind in listed.items() if _is_in(path, usual)}
+            below = {folder + path.removeprefix(usual): kind for path, kind in listed.items() if is_within(path, usual)}
             kinds |= {folder: listed.get(usual.partition("/")[0], TOOLS)} | below
     # People keep these on another disk, or among their dotfiles, behind a link.
     for name in (".cache", ".ssh", ".claude", ".codex"):
         if os.path.islink(link := f"{home}/{name}"):
-            below = {path: kind for path, kind in listed.items() if _is_in(path, name)} or {name: CACHE}
+            below = {path: kind for path, kind in listed.items() if is_within(path, name)} or {name: CACHE}
             kinds |= {os.path.realpath(link) + path.removeprefix(name): kind for path, kind in below.items()}
     return kinds | {os.path.realpath(sys.base_prefix) + "/lib": TOOLCHAIN, home: USERS}
 
@@ -117,10 +117,6 @@ def _on_this_machine() -> dict[str, str]:
 def _folder_in(variable: str) -> str:
     value = os.environ.get(variable, "")
     return os.path.realpath(value) if os.path.isabs(value) else ""
-
-
-def _is_in(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder}/")
 
 
 def kinds_for(root: str, snapshot: Snapshot, state: Path, largest_held: int) -> dict[bytes, str]:

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, parent
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, is_within, parent
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.guard.snapshot.differences import Differences
@@ -75,7 +75,7 @@ class Checkouts:
                 repo = self._base.snapshot.repos[""]
                 folder = f"{repo.dirs.common_dir}/worktrees/{name}"
                 for place, entry in sorted(repo.files.items()) if not os.path.lexists(folder) else ():
-                    if f"{place}/".startswith(f"{folder}/") and not place.endswith(".lock"):
+                    if is_within(place, folder) and not place.endswith(".lock"):
                         found.append(Delta(Kind.FILE, place.removeprefix(f"{self._base.root}/"), entry, None))
         return found
 

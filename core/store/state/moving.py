@@ -4,12 +4,9 @@ import os
 from contextlib import suppress
 from typing import Any
 
+from sssf.core.base.model.entry import is_within
 from sssf.core.store.state.folder import StateFolder
 from sssf.core.store.state.places import Place
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(f"{folder}/")
 
 
 class _Move:
@@ -22,7 +19,7 @@ class _Move:
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, str) and value.startswith("/"):
-            moved = (after + value.removeprefix(before) for before, after in self._moves if _is_within(value, before))
+            moved = (after + value.removeprefix(before) for before, after in self._moves if is_within(value, before))
             return next(moved, value)
         if isinstance(value, list):
             return [self(item) for item in value]

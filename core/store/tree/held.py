@@ -156,8 +156,8 @@ class _Expansion:
         if (removal := self._making_way(path, place) if is_taken else []) is not None:
             yield from removal
             # Within a folder that moves too, it gets its old name first.
-            is_within = not self._leaving.isdisjoint(set(ancestors(source)) & set(ancestors(place)))
-            yield Delta(Kind.MOVE, path, source, place if is_within else path)
+            moves_along = not self._leaving.isdisjoint(set(ancestors(source)) & set(ancestors(place)))
+            yield Delta(Kind.MOVE, path, source, place if moves_along else path)
 
     def _making_way(self, path: str, place: str) -> list[Delta] | None:
         """The removal of what is at a place. None if some of it is someone else's."""

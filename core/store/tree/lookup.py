@@ -5,7 +5,7 @@ import stat
 from contextlib import suppress
 from functools import cached_property
 
-from sssf.core.base.model.entry import Entry, join, parent
+from sssf.core.base.model.entry import Entry, is_within, join, parent
 from sssf.core.base.system.folding import fold, folds_names
 
 
@@ -70,7 +70,7 @@ class Lookup:
 
     def note_moved(self, source: str, target: str) -> None:
         old = self.place(source)
-        for place in [place for place in self._modes if f"{place}/".startswith(f"{old}/")]:
+        for place in [place for place in self._modes if is_within(place, old)]:
             self._modes[self.place(target) + place.removeprefix(old)] = self._modes.pop(place)
         self._folders.clear()
         self._listings.clear()

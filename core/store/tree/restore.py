@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import groupby
 
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
-from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, parent, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, is_within, parent, same
 from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.system.witness.paths import everything_in
 from sssf.core.store.tree.git import objects, refs
@@ -185,7 +185,9 @@ class Restorer:
                 return entry._replace(oid=hash_path(place, entry.size, self.algorithm))
         if delta.kind is Kind.MOVE:
             # What the agent left may be where a held file belongs, so the held side is asked first.
-            sides = sorted(map(str, (delta.before, delta.after)), key=lambda side: not self._is_held(side))
+            sides = sorted(
+                map(str, (delta.before, delta.after)), key=lambda side: not is_within(side, str(self.store.held))
+            )
             return next((path for path in sides if self._lstat(path)), None)
         if delta.kind is Kind.HELD:
             due = expand([delta], self.root, self.store)
@@ -197,9 +199,6 @@ class Restorer:
             is_ref = delta.kind is Kind.REF
             self._read[delta.kind, repo] = refs.read(repo) if is_ref else Index.on_disk(self.store, repo).records()
         return self._read[delta.kind, repo].get(_ref_name(delta) if delta.kind is Kind.REF else _inner(delta))
-
-    def _is_held(self, place: str) -> bool:
-        return place.startswith(f"{self.store.held}/")
 
     def _saved(self, want: Delta) -> Delta:
         if want.kind is Kind.OBJECTS:

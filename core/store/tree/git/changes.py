@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError, StoreError
-from sssf.core.base.model.entry import Delta, Entry, Kind, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, is_within, same
 from sssf.core.base.text import decode
 from sssf.core.store.tree.git import losses, reflog, refs
 from sssf.core.store.tree.git.history import HistoryCheck
@@ -149,7 +149,7 @@ class GitComparison:
 
     def _relative(self, place: str) -> str:
         dirs = self.base.dirs
-        if f"{place}/".startswith(f"{dirs.git_dir}/"):
+        if is_within(place, dirs.git_dir):
             return place[len(dirs.git_dir) + 1 :]
         name = place[len(dirs.common_dir) + 1 :]
         # In a linked worktree, the rest of the common folder is the main worktree's own.

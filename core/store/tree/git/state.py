@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sssf.core.base.errors import GitError
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.entry import Entry
+from sssf.core.base.model.entry import Entry, is_within
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.text import decode, encode
@@ -149,7 +149,7 @@ def read_rules(place: str) -> str:
 
 def _admin_files(dirs: GitDirs, watcher: Watcher) -> Iterator[tuple[str, os.stat_result]]:
     pending = [dirs.common_dir]
-    if not f"{dirs.git_dir}/".startswith(f"{dirs.common_dir}/"):
+    if not is_within(dirs.git_dir, dirs.common_dir):
         pending.append(dirs.git_dir)
     while pending:
         place = pending.pop()
