@@ -22,7 +22,7 @@ from sssf.core.api.checkpoints import Moment, Timeline
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.run import Run, conduct
+from sssf.core.engine.run import ActiveRun, conduct
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.store.state.documents import RunRecord
 
@@ -186,7 +186,7 @@ def long_timeline(root: Path, rounds: int) -> dict[str, float]:
             (root / f"sssf-bench/{number % 50}.py").write_text(f"value = {number}\n")
             phase.checkpoint(Moment.TOOL, f"Write: {number}")
 
-    def body(run: Run) -> None:
+    def body(run: ActiveRun) -> None:
         run.phase(PhaseSpec(name="edit", boundary=config.boundary(config.agent("builder"))), edit)
 
     conduct(config, RunRecord("timeline", "exec", "many edits"), body, Stopwatch(), Controls())

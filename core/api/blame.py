@@ -13,7 +13,7 @@ from sssf.core.base.model.diff import TextDiff, is_binary, parse_patch
 from sssf.core.base.model.origin import Origin
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode, size, storable
-from sssf.core.history.blame import Claim, Commit, PhasePatch, claims_on
+from sssf.core.history.blame import Claim, LastCommit, PhasePatch, claims_on
 from sssf.core.history.rows import writes_from
 
 LARGEST = 8 << 20
@@ -41,7 +41,7 @@ def _read(root: Path, path: str) -> bytes:
     return content
 
 
-def _row(number: int, line: bytes, commit: Commit | None, claim: Claim | None) -> Row:
+def _row(number: int, line: bytes, commit: LastCommit | None, claim: Claim | None) -> Row:
     row: Row = {"line": number, "text": storable(decode(line.rstrip(b"\r\n"))), "author": Author.OTHER}
     row["commit"] = commit.id if commit else None
     if claim:
@@ -50,7 +50,7 @@ def _row(number: int, line: bytes, commit: Commit | None, claim: Claim | None) -
     return row
 
 
-def _commits(root: Path, path: str, length: int) -> tuple[list[Commit | None], set[str]]:
+def _commits(root: Path, path: str, length: int) -> tuple[list[LastCommit | None], set[str]]:
     """The commit of each line that has one, and the names that the file has had."""
     blamed = git.attempt("blame", "--incremental", "--ignore-revs-file=", "--", path, cwd=root).stdout
     blocks = [block for block in _BLAMED.findall(blamed) if block[0].strip(b"0")]
@@ -60,8 +60,8 @@ def _commits(root: Path, path: str, length: int) -> tuple[list[Commit | None], s
     for entry in decode(git.git("log", *options, cwd=root, stdin=ids)).split("\0")[:-1] if ids else ():
         commit, at = entry.partition("\n")[0].split()
         # A squash leaves trailers in the middle of its message.
-        known[commit] = Commit(commit, int(at), frozenset(re.findall(r"(?m)^\s*Sssf-Run: (\S+)", entry)))
-    commits: list[Commit | None] = [None] * length
+        known[commit] = LastCommit(commit, int(at), frozenset(re.findall(r"(?m)^\s*Sssf-Run: (\S+)", entry)))
+    commits: list[LastCommit | None] = [None] * length
     for commit_id, first, count, _, _ in blocks:
         for index in range(int(first) - 1, min(length, int(first) - 1 + int(count))):
             commits[index] = known[decode(commit_id)]

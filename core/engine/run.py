@@ -55,7 +55,7 @@ class RunOver(Exception):
     """A phase failed and has been closed, or the run's result is not acceptable."""
 
 
-class Run(RunContext):
+class ActiveRun(RunContext):
     _checkpointer: Checkpointer | None = None
     # When the full scan for the last verdict began, as a `time.time_ns` value.
     _judged_at = 0
@@ -234,7 +234,7 @@ def run_id_from(run_id: str = "") -> str:
 
 
 def conduct(
-    config: Config, record: RunRecord, body: Callable[[Run], None], operator: Operator, controls: Controls
+    config: Config, record: RunRecord, body: Callable[[ActiveRun], None], operator: Operator, controls: Controls
 ) -> RunReport:
     """Raises only when nothing was started."""
     with ExitStack() as stack:
@@ -259,7 +259,7 @@ def conduct(
             record.fence = config.fence
         confinement = stack.enter_context(closing(Confinement(workspace, config, record.fence)))
         stack.callback(lambda: witnessing.close(bool(workspace.ledger.find(kind="phase", run=record.id, state=OPEN))))
-        run = Run(
+        run = ActiveRun(
             workspace,
             config,
             operator,

@@ -16,7 +16,7 @@ from sssf.core.engine import scratch_copy
 from sssf.core.engine.failures import Stopped
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
-from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
+from sssf.core.engine.run import ActiveRun, Job, RunOver, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.engine.terminal_hint import terminal_hint
 from sssf.core.store.state.documents import RunRecord
@@ -46,7 +46,7 @@ def exec_job(
             problem = str(timeout)
         phase.conclude(DecisionDue(problem))
 
-    def body(run: Run) -> None:
+    def body(run: ActiveRun) -> None:
         boundary = config.boundary(agent)
         spec = PhaseSpec(
             name="exec",
@@ -61,7 +61,7 @@ def exec_job(
 
 
 def watch_job(config: Config, agent: Agent) -> Job:
-    def body(run: Run) -> None:
+    def body(run: ActiveRun) -> None:
         """Each decision starts a new baseline, until the operator leaves."""
         try:
             while True:

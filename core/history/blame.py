@@ -34,7 +34,7 @@ class PhasePatch:
     in_doubt: bool = False
 
 
-class Commit(NamedTuple):
+class LastCommit(NamedTuple):
     """The one that last changed a line. `runs` are those that its message names."""
 
     id: str
@@ -56,7 +56,7 @@ class _Found(NamedTuple):
 
 
 def claims_on(
-    lines: Sequence[bytes], commits: Sequence[Commit | None], patches: Sequence[PhasePatch]
+    lines: Sequence[bytes], commits: Sequence[LastCommit | None], patches: Sequence[PhasePatch]
 ) -> list[Claim | None]:
     """For each line, the phase that wrote it, if any did. `commits` has an item for each line."""
     finder = _Finder([line.rstrip(b"\r\n") for line in lines])

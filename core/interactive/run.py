@@ -14,7 +14,7 @@ from sssf.core.base.system.sockets import own_file
 from sssf.core.config.loading import Config
 from sssf.core.config.model import Agent
 from sssf.core.engine import scratch_copy
-from sssf.core.engine.run import Job, Run, conduct, run_id_from
+from sssf.core.engine.run import ActiveRun, Job, conduct, run_id_from
 from sssf.core.engine.scratch_copy import OpenCopy
 from sssf.core.interactive.program import Program
 from sssf.core.interactive.supervision import Supervision
@@ -39,7 +39,7 @@ def interactive_job(config: Config, agent: Agent, request: Exec, folder: Path, o
     launch = partial(scratch_copy.launch_of, command=request.command, folder=folder, open_copy=open_copy)
     agent = _with_interactive_defaults(config, agent, request)
 
-    def body(run: Run) -> None:
+    def body(run: ActiveRun) -> None:
         with ExitStack() as lifetime:
             terminal = lifetime.enter_context(closing(TerminalServer(own_file("tty")))) if has_screen else None
             program = Program(request, agent, launch, terminal, lifetime)

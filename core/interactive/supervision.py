@@ -16,7 +16,7 @@ from sssf.core.base.system.git.user import WorkTree
 from sssf.core.base.text import name_or_count
 from sssf.core.engine.failures import PhaseFailed, Stopped
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.run import Run, conduct, run_id_from
+from sssf.core.engine.run import ActiveRun, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.interactive.program import Program
 from sssf.core.store.state.documents import RunRecord
@@ -37,7 +37,9 @@ class _UntilItsEnd:
 class Supervision:
     """`came_from` is the supervision of the work tree in which the agent was started, if this is another."""
 
-    def __init__(self, run: Run, program: Program, boundary: Boundary, came_from: "Supervision | None" = None) -> None:
+    def __init__(
+        self, run: ActiveRun, program: Program, boundary: Boundary, came_from: "Supervision | None" = None
+    ) -> None:
         self._run = run
         self._program = program
         self._boundary = boundary
@@ -112,7 +114,7 @@ class Supervision:
         config = replace(run.config, root=root, checkout=checkout, witness=False, run_id="", agent_made=())
         record = RunRecord(run_id_from(), run.record.workflow, run.record.request, title=run.record.title)
 
-        def body(there: Run) -> None:
+        def body(there: ActiveRun) -> None:
             Supervision(there, self._program, phase.guard.boundary, came_from=self).carry_out()
 
         problem = ""

@@ -19,7 +19,7 @@ from sssf.core.engine.commit.committer import Committer, Message
 from sssf.core.engine.commit.landings import Landing
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.run import Job, Run, conduct
+from sssf.core.engine.run import ActiveRun, Job, conduct
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action
@@ -56,7 +56,7 @@ def stale_package_warnings(paths: Iterable[str]) -> list[str]:
     return warnings
 
 
-def _authorize_landing(run: Run, proposal: Proposal) -> None:
+def _authorize_landing(run: ActiveRun, proposal: Proposal) -> None:
     config = run.config
     paths = tuple(delta.path for delta in proposal.deltas)
     has_grant = any(grant.role == "committer" for grant in config.settings.grants.values())
@@ -69,7 +69,7 @@ def _authorize_landing(run: Run, proposal: Proposal) -> None:
             raise DeniedError(Denial.PATH_BLOCKED, f"{path} is {verdict.reason}")
 
 
-def land(run: Run, asked: LandStep, step: str, expected_hash: str = "") -> str | None:
+def land(run: ActiveRun, asked: LandStep, step: str, expected_hash: str = "") -> str | None:
     """Returns the commit, if there was anything to commit."""
     proposal = find(run.workspace.ledger, run.record.proposal)
     wants = proposal.deltas
@@ -159,7 +159,7 @@ def land_job(config: Config, name: str, expected_hash: str) -> Job:
 
     phase_name = step if is_awaited else "commit"
 
-    def body(run: Run) -> None:
+    def body(run: ActiveRun) -> None:
         try:
             land(run, LandStep(name=phase_name), step, expected_hash)
         finally:

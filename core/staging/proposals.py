@@ -18,7 +18,7 @@ from sssf.core.engine import scratch_copy
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.run import Job, Run, RunOver, conduct, run_id_from
+from sssf.core.engine.run import ActiveRun, Job, RunOver, conduct, run_id_from
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal
@@ -57,7 +57,7 @@ def _failed_draft(run: RunContext) -> Proposal | None:
     return latest if latest and latest.has_failed and latest.status is ProposalStatus.DRAFTED else None
 
 
-def end_draft(run: Run, closed: ClosedPhase[Any], message: str, commands: list[list[str]]) -> None:
+def end_draft(run: ActiveRun, closed: ClosedPhase[Any], message: str, commands: list[list[str]]) -> None:
     changes = closed.report.changes
     base = refs.head_commit(closed.snapshot.repos[""].refs)
     proposal = Proposal(run.id, closed.report.agent, base, message, _queued(changes), commands)
@@ -67,7 +67,7 @@ def end_draft(run: Run, closed: ClosedPhase[Any], message: str, commands: list[l
     _save_with_hash(proposal, run, closed.id)
 
 
-def _save_with_hash(proposal: Proposal, run: Run, phase_id: str) -> None:
+def _save_with_hash(proposal: Proposal, run: ActiveRun, phase_id: str) -> None:
     proposal.hash = proposal.digest()
     proposal.save(run.workspace.ledger)
     run.record.proposal = run.report.proposal = proposal.id
@@ -128,7 +128,7 @@ def _on_current_base(phase: Phase, proposal: Proposal) -> Proposal:
     return moved
 
 
-def rehearse(run: Run, asked: RehearseStep) -> dict[str, Any] | None:
+def rehearse(run: ActiveRun, asked: RehearseStep) -> dict[str, Any] | None:
     """If a command or a check fails, returns an envelope that says so, for another draft. A refusal ends the run."""
     drafted = find(run.workspace.ledger, run.record.proposal)
     if drafted.status in (ProposalStatus.LANDED, ProposalStatus.DISCARDED):
@@ -194,7 +194,7 @@ def rehearse_again_job(config: Config, name: str, grant: str = "") -> Job:
     checks = tuple(proposal.checks) if proposal.checks else None
     record = RunRecord(run_id_from(), "rehearse", f"proposal {proposal.id}", proposal=proposal.id)
 
-    def body(run: Run) -> None:
+    def body(run: ActiveRun) -> None:
         if rehearse(run, RehearseStep(name="rehearse", rehearse=grant, checks=checks)):
             raise RunOver
 

@@ -25,7 +25,7 @@ from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
-from sssf.core.engine.run import Job, Run, conduct, run_id_from
+from sssf.core.engine.run import ActiveRun, Job, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.sandbox import blocked, bubblewrap
@@ -229,7 +229,7 @@ def rehearse_job(config: Config, grant_name: str, command: Sequence[str], folder
         rehearsal = Rehearsal(phase, config.grant(name), folder="" if inner == "." else inner)
         rehearsal.conclude(rehearsal.run([command], Outcome.REMOVED))
 
-    def body(run: Run) -> None:
+    def body(run: ActiveRun) -> None:
         boundary = read_only_boundary(config, name)
         spec = PhaseSpec(name="rehearse", boundary=boundary, kind="code", description=run.record.request, in_copy=True)
         run.phase(spec, rehearse)

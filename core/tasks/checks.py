@@ -11,7 +11,7 @@ from sssf.core.config.model import Agent
 from sssf.core.engine.checks import Checked, run_check
 from sssf.core.engine.controls import Controls
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.run import Run, conduct, run_id_from
+from sssf.core.engine.run import ActiveRun, conduct, run_id_from
 from sssf.core.engine.spec import PhaseSpec
 from sssf.core.guard import reverting
 from sssf.core.guard.journal import Action
@@ -40,7 +40,7 @@ def failures(task: Task, config: Config, progress: Callable[[str], None]) -> str
             _revert_changes(task, phase)
         phase.conclude(DecisionDue("; ".join(result.problem for result in results if result.problem)))
 
-    def body(run: Run) -> None:
+    def body(run: ActiveRun) -> None:
         boundary = config.boundary(Agent(name="checks"))
         run.phase(PhaseSpec(name="checks", boundary=boundary, kind="code", always_ask=False), check)
 

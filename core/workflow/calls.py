@@ -21,7 +21,7 @@ class WorkflowError(Exception):
     """The workflow asked for something that cannot be done, such as an agent that the config lacks."""
 
 
-class RunEnded(BaseException):
+class NoMoreCalls(BaseException):
     """The run is over. Catching this changes nothing: the run keeps its verdict, and starts no further phase."""
 
 

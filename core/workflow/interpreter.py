@@ -13,8 +13,7 @@ from sssf.core.config import steps as kinds
 from sssf.core.config.loading import Config
 from sssf.core.config.steps import AgentStep, CheckStep, CommitStep, JudgingStep, RehearseStep, Step
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.run import Job, conduct
-from sssf.core.engine.run import Run as EngineRun
+from sssf.core.engine.run import ActiveRun, Job, conduct
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.workflow import preflight, prompts
 from sssf.core.workflow.authoring import PhaseOptions, Run
@@ -85,7 +84,7 @@ def _steps_job(config: Config, staging: Staging, record: RunRecord, steps: Seque
     cast = Cast(config)
     cast.admit(remaining, bool(record.proposal))
 
-    def body(run: EngineRun) -> None:
+    def body(run: ActiveRun) -> None:
         _refuse_without_sandbox(StepContext(run, staging), remaining)
         performer = Performer(run, cast, staging)
         client = Run(performer, performer.begin(steps[: record.step]))

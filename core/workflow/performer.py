@@ -10,9 +10,9 @@ from sssf.core.base.protocol.events import Noticed
 from sssf.core.config import steps as kinds
 from sssf.core.config.model import Agent
 from sssf.core.engine.failures import NeedsPerson, PhaseFailed, Stopped
-from sssf.core.engine.run import Run, RunOver
+from sssf.core.engine.run import ActiveRun, RunOver
 from sssf.core.store.state.documents import SavedResult
-from sssf.core.workflow.calls import Answer, Beginning, Call, Fields, Judge, PhaseError, RunEnded, WorkflowError
+from sssf.core.workflow.calls import Answer, Beginning, Call, Fields, Judge, NoMoreCalls, PhaseError, WorkflowError
 from sssf.core.workflow.own_writes import OwnWrites
 from sssf.core.workflow.preflight import Cast
 from sssf.core.workflow.steps.agent import ask_agent
@@ -29,7 +29,7 @@ _PERSON = "needs_person"
 class Performer:
     """`record.results` are those of the step at `record.step`, in order. A workflow in Python is one such step."""
 
-    def __init__(self, run: Run, cast: Cast, staging: Staging, own_writes: OwnWrites | None = None) -> None:
+    def __init__(self, run: ActiveRun, cast: Cast, staging: Staging, own_writes: OwnWrites | None = None) -> None:
         self._run = run
         self._record = run.record
         self._cast = cast
@@ -64,7 +64,7 @@ class Performer:
     def drive(self, workflow: Callable[[], None]) -> None:
         """Run the workflow. Whatever it catches, what ended the run is raised here."""
         try:
-            with suppress(RunEnded):
+            with suppress(NoMoreCalls):
                 workflow()
         except PhaseError as failure:
             # The phase's own report already has the reason.
@@ -151,11 +151,11 @@ class Performer:
 
     def _raise_if_ended(self) -> None:
         if self._ending:
-            raise RunEnded
+            raise NoMoreCalls
 
     def _end(self, ending: BaseException) -> NoReturn:
         self._ending = ending
-        raise RunEnded from None
+        raise NoMoreCalls from None
 
     def _forget_red_checks(self) -> None:
         results = self._record.results

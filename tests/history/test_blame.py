@@ -6,7 +6,7 @@ import pytest
 
 from sssf.core.base.model.diff import TextDiff
 from sssf.core.base.model.origin import Origin
-from sssf.core.history.blame import Commit, PhasePatch, claims_on
+from sssf.core.history.blame import LastCommit, PhasePatch, claims_on
 
 pytestmark = pytest.mark.quick
 
@@ -50,12 +50,12 @@ def test_the_latest_to_write_a_line_has_it():
 
 def test_of_tasks_that_wrote_the_same_lines_the_one_that_landed_has_them():
     first, second = patch("1", "a b", "a x y b", 1, in_doubt=True), patch("2", "a b", "a x y b", 2, in_doubt=True)
-    assert runs("a x y b", first, second, commit=Commit("c", 9, frozenset("1"))) == "-11-"
+    assert runs("a x y b", first, second, commit=LastCommit("c", 9, frozenset("1"))) == "-11-"
     assert runs("a x mine b", first, second) == "----"
 
 
 def test_a_line_that_was_committed_before_the_run_is_not_its_own():
-    assert runs("a x b", patch("1", "a b", "a x b"), commit=Commit("c", 99, frozenset())) == "---"
+    assert runs("a x b", patch("1", "a b", "a x b"), commit=LastCommit("c", 99, frozenset())) == "---"
 
 
 @pytest.mark.parametrize("seed", range(20))

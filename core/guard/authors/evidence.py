@@ -21,7 +21,7 @@ from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.witness import notes
 from sssf.core.base.text import decode, storable
 from sssf.core.guard.authors.held_tally import HeldTally, Rename
-from sssf.core.guard.authors.steps import UNKNOWN, Program, Step, Unknown, is_same_version
+from sssf.core.guard.authors.steps import UNKNOWN, HeardProgram, Step, Unknown, is_same_version
 from sssf.core.store.tree.store import Store
 
 # The run's own notes. A new baseline was taken at this time.
@@ -88,7 +88,7 @@ class AuthorEvidence:
         self._order = 0
         # Steps up to this one are never merged with later ones.
         self._settled = 0
-        self._commands: dict[int, Program] = {}
+        self._commands: dict[int, HeardProgram] = {}
         self._starts: list[tuple[int, Author | None]] = []
         self._contents: dict[Entry, int | bytes] = {}
         self._doubted_since: int | None = None
@@ -100,8 +100,8 @@ class AuthorEvidence:
         self.claimed: dict[str, int] = {}
         self.unfinished: set[str | int] = set()
         # The folders in which writes are heard only roughly, and those with any write below them.
-        self.touched: dict[str, Program] = {}
-        self.written_below: dict[str, Program] = {}
+        self.touched: dict[str, HeardProgram] = {}
+        self.written_below: dict[str, HeardProgram] = {}
         self.doubts: dict[Cause, Uncertainty] = {}
         self.privileged: list[str] = []
         # What the witness has held since the baseline, and the places in our own state that it has kept from harm.
@@ -161,7 +161,7 @@ class AuthorEvidence:
         """Their last key sent a prompt, so it explains no process, even if a tool's hook should fail to come."""
         self._note(_STARTS, _ticks(time.monotonic()), None)
 
-    def author_of(self, command: Program) -> Author:
+    def author_of(self, command: HeardProgram) -> Author:
         """The eldest process that is known to be someone's decides for all that it starts."""
         for start in reversed(command.starts):
             position = bisect_right(self._starts, start, key=lambda each: each[0])
@@ -180,7 +180,7 @@ class AuthorEvidence:
         position = bisect_right(self._doubted_times, written, key=lambda times: times[0])
         return Author.UNSURE if position and written <= self._doubted_times[position - 1][1] else Author.OTHER
 
-    def writer_of_links_in(self, folder: str) -> Program | None:
+    def writer_of_links_in(self, folder: str) -> HeardProgram | None:
         """A file with several names, as git's objects have once they are held, is heard only by its inode."""
         if any(isinstance(key, int) for key in self.heard):
             for path in Path(folder).rglob("*"):
@@ -226,7 +226,7 @@ class AuthorEvidence:
                 self._note_below(folder, self._commands[thread])
             case (notes.COMMAND, _, thread, line, starts):
                 words = [decode(word) for word in line.rstrip(b"\0").split(b"\0")] if line else []
-                self._commands[thread] = Program(storable(shlex.join(words)[:_LONGEST_COMMAND]), starts)
+                self._commands[thread] = HeardProgram(storable(shlex.join(words)[:_LONGEST_COMMAND]), starts)
             case (notes.UNHEARD, at, thread, server) if self.author_of(self._commands[thread]) is Author.AGENT:
                 reason = f"it handed work to {decode(server)}" if server else "one of its writes could not be read"
                 self._set_doubt(Cause.HANDED_OVER, Uncertainty(reason), at)
@@ -297,7 +297,7 @@ class AuthorEvidence:
             self._contents[entry] = link or content_at
         return entry
 
-    def _begin(self, path: str | int, command: Program, before: Entry | None) -> None:
+    def _begin(self, path: str | int, command: HeardProgram, before: Entry | None) -> None:
         unheard = self.unheard_author(str(path), before)
         self.heard.setdefault(path, []).append(Step(self._order, before, UNKNOWN, unheard, command))
         self.unfinished.add(path)
@@ -335,7 +335,7 @@ class AuthorEvidence:
         if isinstance(link := self._contents.pop(entry, None), bytes):
             (self.folder / os.fsdecode(link)).unlink(missing_ok=True)
 
-    def _note_below(self, folder: str, command: Program) -> None:
+    def _note_below(self, folder: str, command: HeardProgram) -> None:
         for above in (folder, *ancestors(folder)):
             if self.written_below.get(above) is command:
                 return

@@ -6,7 +6,7 @@ from dataclasses import field, replace
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Entry, ancestors
 from sssf.core.base.system.witness.places import HISTORY, PACKAGES, PRECIOUS
-from sssf.core.guard.authors.steps import UNKNOWN, Program, Unknown
+from sssf.core.guard.authors.steps import UNKNOWN, HeardProgram, Unknown
 
 # With more rows than this below one folder, that folder gets one row for them all.
 _MOST_ROWS = 50
@@ -21,8 +21,8 @@ class HeldRow:
     """One file, or all that was taken below a folder. `at` is when the agent last wrote there, in nanoseconds."""
 
     kind: str
-    first: Program
-    last: Program
+    first: HeardProgram
+    last: HeardProgram
     at: int
     is_group: bool = False
     is_removed: bool = False
@@ -51,7 +51,7 @@ class Rename:
     to: str
     inode: int
     kind: str
-    command: Program
+    command: HeardProgram
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class Environment:
     """`before` has each package's version at the baseline."""
 
     before: dict[str, str]
-    command: Program
+    command: HeardProgram
     at: int = 0
 
 
@@ -85,7 +85,7 @@ class HeldTally:
         return set(self._below.get(folder, ()))
 
     def note_taken(
-        self, path: str, kind: str, version: Entry, problem: int, is_followed: bool, command: Program, at: int
+        self, path: str, kind: str, version: Entry, problem: int, is_followed: bool, command: HeardProgram, at: int
     ) -> None:
         listed_as = self.row_above(path)
         row = self.rows.get(listed_as)
@@ -131,7 +131,7 @@ class HeldTally:
             self.moves[origin] = [each, *self.moves.get(origin, ())][:_MOST_MOVES]
             self.news.add(origin)
 
-    def note_packages(self, path: str, before: dict[str, str], command: Program, at: int) -> None:
+    def note_packages(self, path: str, before: dict[str, str], command: HeardProgram, at: int) -> None:
         environment = self.environments.setdefault(path, Environment(before, command))
         environment.command, environment.at = command, at
         self.news.add(path)

@@ -23,7 +23,7 @@ class Unknown(Enum):
 UNKNOWN: Literal[Unknown.VALUE] = Unknown.VALUE
 
 
-class Program(NamedTuple):
+class HeardProgram(NamedTuple):
     """`starts` are when its process and each of that one's ancestors below the agent began, youngest first."""
 
     line: str = ""
@@ -38,7 +38,7 @@ class Step:
     before: Value | Unknown
     after: Value | Unknown
     unheard: Author
-    command: Program = field(default_factory=Program)
+    command: HeardProgram = field(default_factory=HeardProgram)
     # When it ended, in nanoseconds. 0 while it goes on.
     ended: int = 0
 
@@ -73,7 +73,7 @@ def is_same_version(one: Value, other: Value) -> bool:
 
 
 def parts_of(
-    base: Value, steps: Sequence[Step], now: Value, unheard: Author, author_of: Callable[[Program], Author]
+    base: Value, steps: Sequence[Step], now: Value, unheard: Author, author_of: Callable[[HeardProgram], Author]
 ) -> Iterator[Part]:
     """Every change from `base` to `now`, in order. `unheard` made whatever came after the last step."""
     last = base

@@ -18,7 +18,7 @@ from sssf.core.base.system.witness.places import CACHE, HISTORY, PACKAGES, PRECI
 from sssf.core.base.text import count, size
 from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.authors.held_tally import SETTLES_IN, HeldRow, HeldTally, Rename
-from sssf.core.guard.authors.steps import Program
+from sssf.core.guard.authors.steps import HeardProgram
 from sssf.core.guard.judge import ChangeFacts, Fate
 from sssf.core.guard.loss import places
 from sssf.core.guard.loss.environments import Environments
@@ -171,7 +171,7 @@ class HeldChanges:
             facts.left_alone = not facts.fate.lost
         return facts
 
-    def _agents_among(self, commands: list[Program]) -> Program | None:
+    def _agents_among(self, commands: list[HeardProgram]) -> HeardProgram | None:
         """What the person did with a `!command` is no concern of this run."""
         return next((each for each in reversed(commands) if self._evidence.author_of(each) is Author.AGENT), None)
 

@@ -9,7 +9,7 @@ from sssf.core.base.protocol.events import Operator
 from sssf.core.base.protocol.report import RunReport
 from sssf.core.config.loading import Config
 from sssf.core.engine.controls import Controls
-from sssf.core.engine.run import Job, Run, conduct
+from sssf.core.engine.run import ActiveRun, Job, conduct
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.workflow.calls import Beginning
 from sssf.core.workflow.own_writes import Heard, OwnWrites, WriteLog, nothing_heard
@@ -25,7 +25,7 @@ def python_job(
     workflow: Callable[[Performer, Beginning], None],
     heard: Heard = nothing_heard,
 ) -> Job:
-    def body(run: Run) -> None:
+    def body(run: ActiveRun) -> None:
         performer = Performer(run, Cast(config), staging, OwnWrites(run, heard))
         beginning = performer.begin()
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from sssf.core.workflow.authoring import Run
-from sssf.core.workflow.calls import Answer, Call, Judge, PhaseError, RunEnded, WorkflowError
+from sssf.core.workflow.calls import Answer, Call, Judge, NoMoreCalls, PhaseError, WorkflowError
 from sssf.core.workflow.script.messages import AskGate, AskPerson, CallRefused, Crashed, Fail, Finished, Loaded, Parse
 
 _OUR_FOLDER = Path(__file__).parents[2]
@@ -58,13 +58,13 @@ class RemoteEngine:
         try:
             self._channel.send(message)
         except OSError:
-            raise RunEnded from None
+            raise NoMoreCalls from None
 
     def receive(self) -> Any:
         try:
             message = self._channel.recv()
         except (EOFError, OSError):
-            raise RunEnded from None
+            raise NoMoreCalls from None
         if isinstance(message, CallRefused):
             raise WorkflowError(message.reason)
         return message
@@ -100,7 +100,7 @@ class RemoteEngine:
     def fail(self, reason: str, redo: str | None) -> NoReturn:
         self.send(Fail(reason, redo))
         self.receive()
-        raise RunEnded
+        raise NoMoreCalls
 
 
 def _load(file: Path) -> Callable[[Run], object]:
@@ -139,7 +139,7 @@ def main(file: Path, root: Path) -> None:
     run = Run(engine, engine.receive())
     try:
         workflow(run)
-    except RunEnded:
+    except NoMoreCalls:
         return
     except PhaseError as failure:
         engine.send(Finished(str(failure)))
@@ -153,5 +153,5 @@ def main(file: Path, root: Path) -> None:
 
 
 if __name__ == "__main__":
-    with suppress(RunEnded, KeyboardInterrupt):
+    with suppress(NoMoreCalls, KeyboardInterrupt):
         main(Path(sys.argv[1]), Path(sys.argv[2]))

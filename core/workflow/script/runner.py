@@ -174,7 +174,7 @@ class Script:
         self._held = None
 
     def _end(self) -> None:
-        """A closed channel raises RunEnded at the call that the workflow waits in. Its own code is interrupted."""
+        """A closed channel raises NoMoreCalls at the call that the workflow waits in. Its own code is interrupted."""
         if self._channel.closed:
             return
         self._channel.close()

@@ -10,7 +10,7 @@ from sssf.core.config.steps import AgentStep, BaseStep, CheckStep, LandStep, Reh
 from sssf.core.engine.commit.committer import listed
 from sssf.core.engine.commit.work import take_later_edits
 from sssf.core.engine.phase import Phase
-from sssf.core.engine.run import Run
+from sssf.core.engine.run import ActiveRun
 from sssf.core.engine.spec import ClosedPhase, PhaseSpec, Result
 from sssf.core.workflow.gates import check_of
 
@@ -22,18 +22,18 @@ class Staging(Protocol):
 
     def begin_draft(self, phase: Phase, agent: Agent) -> None: ...
 
-    def end_draft(self, run: Run, closed: ClosedPhase[Any], message: str, commands: list[list[str]]) -> None: ...
+    def end_draft(self, run: ActiveRun, closed: ClosedPhase[Any], message: str, commands: list[list[str]]) -> None: ...
 
-    def rehearse(self, run: Run, step: RehearseStep) -> dict[str, Any] | None:
+    def rehearse(self, run: ActiveRun, step: RehearseStep) -> dict[str, Any] | None:
         """Returns what to tell an agent, if a command or a check failed."""
 
-    def is_landed(self, run: Run) -> bool: ...
+    def is_landed(self, run: ActiveRun) -> bool: ...
 
-    def land(self, run: Run, asked: LandStep, step: str) -> str | None: ...
+    def land(self, run: ActiveRun, asked: LandStep, step: str) -> str | None: ...
 
 
 class StepContext:
-    def __init__(self, run: Run, staging: Staging) -> None:
+    def __init__(self, run: ActiveRun, staging: Staging) -> None:
         self.run = run
         self.staging = staging
         self._edited: list[str] = []
