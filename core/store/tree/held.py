@@ -13,6 +13,7 @@ from functools import cached_property
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, moved_to
 from sssf.core.base.system.witness.memory import Memory
+from sssf.core.base.system.witness.places import is_loose_or_packed_ref
 from sssf.core.store.tree.store import Store
 
 
@@ -162,8 +163,10 @@ class _Expansion:
     def _making_way(self, path: str, place: str) -> list[Delta] | None:
         """The removal of what is at a place. None if some of it is someone else's."""
         removal = list(self._removal_of(place))
-        files = (step.path for step in removal if step.old and step.old.has_bytes and "/.git/" not in step.path)
-        if path in self._named or all(map(self._mirror.is_the_agents, files)):
+        files = (step.path for step in removal if step.old and step.old.has_bytes)
+        # In a repository, the refs stand for all of git's files.
+        telling = (file for file in files if "/.git/" not in file or is_loose_or_packed_ref(os.fsencode(file)))
+        if path in self._named or all(map(self._mirror.is_the_agents, telling)):
             return removal
         self.newer.add(path)
         return None

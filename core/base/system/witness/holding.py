@@ -8,7 +8,19 @@ import time
 from . import notes, packages, paths
 from .held_files import HeldFiles, is_same_file
 from .memory import Memory, OutsideWrites
-from .places import CACHE, CHURN, HISTORY, OURS, PACKAGES, PRECIOUS, SNAPSHOT, TOOLCHAIN, TOOLS, Places
+from .places import (
+    CACHE,
+    CHURN,
+    HISTORY,
+    OURS,
+    PACKAGES,
+    PRECIOUS,
+    SNAPSHOT,
+    TOOLCHAIN,
+    TOOLS,
+    Places,
+    is_loose_or_packed_ref,
+)
 from .threads import Thread
 from .writes import status_of
 
@@ -158,6 +170,9 @@ class Holding:
         origin = self._memory.origin_of(new.rpartition(b"/")[0]) + b"/" + new.rpartition(b"/")[2]
         if kind in PRECIOUS and not is_folder:
             self._follow(thread, new, origin, kind, replaced)
+        elif kind == HISTORY and is_loose_or_packed_ref(origin):
+            # A restore tells by this whether anyone else has committed in a repository that the run made anew.
+            self._memory.note_made(origin, status_of(old))
         elif kind in _REMEMBERED_WHEN_MADE and not replaced:
             self._memory.note_made(origin)
             for name in paths.everything_in(old) if is_folder else ():

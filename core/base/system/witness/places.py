@@ -26,6 +26,10 @@ _IN_AN_ENVIRONMENT = (b"bin", b"lib", b"lib64", b"include", b"share", b"etc", b"
 _MOST_REMEMBERED = 50_000
 
 
+def is_loose_or_packed_ref(place: bytes) -> bool:
+    return b"/.git/refs/" in place or place.endswith(b"/.git/packed-refs")
+
+
 class Places:
     """`known` gives the kind of some paths, and `caches` the names of folders that tools make again.
 
