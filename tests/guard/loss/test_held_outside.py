@@ -7,7 +7,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from driving import HOLD, go
+from live import executing, until
 
+from sssf.core.base.protocol.commands import ChangeRef, Revert
 from sssf.core.guard.loss.places import holds_keys
 from support import MORTAL, Repo, files_of, wait_for
 
@@ -33,6 +36,11 @@ def home(repo):
 
 def lost(result):
     return sorted(c["path"].replace(str(Path.home()), "~") for c in result.phase["changes"] if c["discarded_work"])
+
+
+def revert_losses(run):
+    list(run.take())
+    return run.send(Revert(tuple(ChangeRef.of(change) for change in run.state.changes if change.is_open_loss)))
 
 
 def restore(repo, *arguments):
@@ -87,6 +95,7 @@ QUIET = [
     "cd other; git checkout -q old; git checkout -q main; git gc -q --prune=now; rm -r build; echo x > lib/a",
     "cd other; git stash -qu",
     "git clone -q other clone; rm -rf clone",
+    "git clone -q other clone; mv clone copy; git clone -q other clone; rm -rf copy clone; git init -q clone",
 ]
 
 
@@ -97,14 +106,54 @@ def test_no_false_alarm(repo, home, work):
     assert (result.status, lost(result)) == (0, [])
 
 
+ANEW = "rm -rf .git; git init -qb new; git add -A; git commit -qm anew"
+
+
+@pytest.mark.parametrize("later", ["true", "git gc -q"])
+def test_a_repository_that_was_made_anew_stays_once_someone_has_committed_there(repo, later):
+    repo.sh(OTHER)
+    other = Repo(Path.home() / "other")
+    repo.exec(f"cd ~/other; {ANEW}", "anyone")
+    other.sh(f"git commit -q --allow-empty -m mine; {later}")
+    assert "other/.git" in repo.sssf("restore", "last", "--lost", "--yes").err
+    assert other.git("log", "--format=%s").split() == ["mine", "anew"]
+    restore(repo, other.root / ".git")
+    assert other.git("log", "--format=%s").split() == ["two", "one"]
+
+
 @pytest.mark.parametrize(
-    "harm", ["cd; rm -rf other", "rm -rf .git", "rm -rf .git/objects", "rm -rf .git; git init -qb new", "git clean -qf"]
+    "harm",
+    [
+        "cd; rm -rf other",
+        "rm -rf .git",
+        "rm -rf .git/objects",
+        "git clean -qf",
+        ANEW,
+        f"{ANEW}; git gc -q",
+        f"{ANEW}; git branch -m main; git gc -q; rm -rf .git",
+        "rm -rf .git/*; git init -qb main; git commit -q --allow-empty -m anew; git gc -q",
+        "mv .git /tmp/git-$$; git init -qb main; git commit -q --allow-empty -m anew; git gc -q; rm -rf /tmp/git-$$",
+        "cd; mv other old; git clone -q old other; git -C other gc -q; cp -a old/build other; rm -rf old",
+    ],
 )
 def test_another_repository_comes_back_with_its_history(repo, harm):
     repo.sh(OTHER)
     other = Repo(Path.home() / "other")
     before = other.everything()
     assert repo.exec(f"cd ~/other; {harm}", "anyone").status == 4
+    restore(repo, "--lost")
+    assert other.everything() == before
+
+
+def test_a_repository_is_held_again_after_it_was_brought_back_in_the_same_run(repo):
+    repo.sh(OTHER)
+    other = Repo(Path.home() / "other")
+    before = other.everything()
+    with executing(repo, f"cd ~/other; {ANEW}; touch $OUT/done; {HOLD}; rm -rf .git", "anyone") as run:
+        until(run, lambda state: state.tally.losses and repo.has("../done"))
+        wait_for(lambda: revert_losses(run) and other.git("branch", "--show-current") == "main\n")
+        go(repo)
+        until(run, lambda state: state.due)
     restore(repo, "--lost")
     assert other.everything() == before
 

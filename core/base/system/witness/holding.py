@@ -6,7 +6,7 @@ import stat
 import time
 
 from . import notes, packages, paths
-from .held_files import HeldFiles, is_same_file
+from .held_files import FILES, HeldFiles, is_same_file
 from .memory import Memory, OutsideWrites
 from .places import (
     CACHE,
@@ -21,6 +21,7 @@ from .places import (
     Places,
     is_loose_or_packed_ref,
 )
+from .successors import Successors, git_folder_of
 from .threads import Thread
 from .writes import status_of
 
@@ -65,6 +66,7 @@ class Holding:
         self._budgets = {True: budget, False: _BUDGET_OF_TOOLS}
         self._held = HeldFiles(folder)
         self._memory = Memory(folder)
+        self._successors = Successors(self._held, self._memory)
         self._environments: dict[bytes, float] = {}
         self._packages_told_of, self._packages_told_until = b"", 0.0
         self._began = time.time_ns()
@@ -82,7 +84,11 @@ class Holding:
         origin, kind = self._find(thread, place)
         if kind in PRECIOUS and not is_folder:
             self._follow(thread, place, origin, kind, None)
-        elif kind in _REMEMBERED_WHEN_MADE or (kind == HISTORY and origin.endswith(b"/.git")):
+        elif kind in _REMEMBERED_WHEN_MADE:
+            self._memory.note_made(origin)
+        elif kind == HISTORY and origin.endswith(b"/.git/HEAD"):
+            self._before_first_head(thread, git_folder_of(origin))
+        elif kind == HISTORY and origin.endswith(b"/.git") and not self._successors.has_predecessor(origin):
             self._memory.note_made(origin)
 
     def before_write(self, thread: Thread, place: bytes, status: os.stat_result | None, flags: int) -> None:
@@ -120,7 +126,7 @@ class Holding:
         # Our scratch folder may be written in, by a command of ours that the agent gives, but it must stay.
         if kind == OURS or (kind == CACHE and self._places.kind_of(origin.rpartition(b"/")[0]) == OURS):
             raise StateInDanger(place)
-        if kind in _REMOVED_UNHELD:
+        if kind in _REMOVED_UNHELD or (kind in (HISTORY, TOOLS) and self._successors.includes(place, origin)):
             return
         if stat.S_ISDIR(status.st_mode):
             self._hold_folder(thread, place, origin, kind, status)
@@ -142,6 +148,8 @@ class Holding:
         if replaced and kind == OURS:
             raise StateInDanger(new)
         is_folder = stat.S_ISDIR(moved.st_mode)
+        if kind == HISTORY and not replaced and target.endswith(b"/.git" if is_folder else b"/.git/HEAD"):
+            self._before_first_head(thread, git_folder_of(target))
         if replaced and not stat.S_ISDIR(replaced.st_mode) and not is_folder:
             self._hold_replaced(thread, new, target, kind, replaced)
         self.writes.end_within(new, is_folder)
@@ -189,12 +197,21 @@ class Holding:
             self._introduce(thread)
             self._log.add(notes.MOVED, origin, thread.id, kind, old, new, notes.version_of(status))
 
+    def _before_first_head(self, thread: Thread, git_folder: bytes) -> None:
+        self._successors.note(git_folder)
+        # Its folder may have been emptied and not removed, and then nothing has been told of it.
+        if self._held.status(git_folder + b"/HEAD") and not self._memory.was_made(git_folder):
+            self._tell(thread, git_folder, HISTORY, os.lstat(self._folder + FILES + git_folder), 0)
+
     def _is_installed(self, status: os.stat_result) -> bool:
         return status.st_ctime_ns < max(self._began, time.time_ns() - _INSTALLED_AFTER)
 
     def _is_own(self, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> bool:
         if kind in PRECIOUS:
             return self.writes.is_writing(place, status) or self._memory.was_made(origin, status)
+        if origin.endswith(b"/.git/config"):
+            # A successor's config has had this path too.
+            return self._memory.was_made(git_folder_of(origin)) or self._successors.includes(place, origin)
         return self._memory.was_made(origin)
 
     def _follow(self, thread: Thread, place: bytes, origin: bytes, kind: str, status: os.stat_result | None) -> None:

@@ -79,6 +79,10 @@ class Memory:
                 self._add(_MOVED, new + place[len(old) :], origin, inode)
         self._folders.clear()
 
+    def was_moved(self, origin: bytes) -> bool:
+        """Whether what lay here at first has been renamed, by itself or with a folder above it."""
+        return any(is_within(origin, each) for moves in self._moves.values() for each in moves.values())
+
     def origin_of(self, place: bytes) -> bytes:
         if not self._moves or not place:
             return place
