@@ -3,6 +3,7 @@
 import base64
 from dataclasses import field, replace
 from enum import StrEnum
+from functools import cache
 from typing import Any
 
 from sssf.core.base.errors import Denial
@@ -86,12 +87,12 @@ class PhaseReport:
         self.error = self.error and secrets.hide(self.error)
         self.reason = secrets.hide(self.reason)
         self.warnings = secrets.hide_within(self.warnings)
-        self.changes = [
-            replace(each, command=secrets.hide_with_lookalikes(each.command), weakened=secrets.hide(each.weakened))
-            if each.command or each.weakened
-            else each
-            for each in self.changes
-        ]
+        hide_command = cache(secrets.hide_with_lookalikes)
+        for position, change in enumerate(changes := list(self.changes)):
+            hidden = hide_command(change.command), secrets.hide(change.weakened)
+            if hidden != (change.command, change.weakened):
+                changes[position] = replace(change, command=hidden[0], weakened=hidden[1])
+        self.changes = changes
         self.details = secrets.hide_within(self.details)
 
     def json(self) -> dict[str, Any]:
