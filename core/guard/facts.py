@@ -178,7 +178,8 @@ class FactFinder:
                 shares.others = compose([*shares.others, *followed])
         file = file_among(deltas)
         is_moved = any(delta.kind is Kind.MOVE for delta in deltas)
-        inside = self._shares(path, self._scanner.differences.inside(path) if file and not is_moved else [])
+        listed_under_it = self._scanner.differences.inside(path) if file and not is_moved else []
+        inside = self._shares(path, listed_under_it) if listed_under_it else Shares()
         if inside.agents and not shares.agents:
             # Someone else made or removed this folder of data, and the agent wrote in it.
             shares = replace(inside, agents=deltas)
