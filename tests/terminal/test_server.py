@@ -2,6 +2,7 @@
 
 import hashlib
 import select
+import shlex
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -73,13 +74,20 @@ def test_a_later_viewer_finds_the_screen_as_it_was(bench):
 
 
 def test_the_program_hears_of_a_resize_and_of_ctrl_c(bench):
-    bench.run("trap 'stty size' WINCH; trap 'echo interrupted' INT; echo ready; while :; do sleep 0.05; done")
+    program = """
+import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, heard := {signal.SIGWINCH, signal.SIGINT})
+print("ready")
+while True:
+    print(signal.sigwait(heard).name, *os.get_terminal_size())
+"""
+    bench.run(shlex.join([sys.executable, "-IS", "-c", program]))
     viewer = bench.view()
     viewer.sees("ready")
     viewer.send(wire.Resized(50, 9))
-    viewer.sees("9 50")
+    viewer.sees("SIGWINCH 50 9")
     viewer.send(wire.Typed("\x03"))
-    viewer.sees("interrupted")
+    viewer.sees("SIGINT")
 
 
 def test_a_large_paste_waits_for_a_program_that_is_not_reading(bench, tmp_path):
