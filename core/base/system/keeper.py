@@ -33,7 +33,7 @@ def _end_if_orphaned(lifeline: int, token: str, manner: str) -> None:
     Another process does that, since the tree's last writes still need the witness.
     """
     os.read(lifeline, 1)
-    argv = [sys.executable, "-I", "-m", "sssf.core.base.system.process", token, manner]
+    argv = [sys.executable, "-I", "-m", "sssf.core.base.system.process", token, manner, str(os.getpid())]
     os.posix_spawn(argv[0], argv, os.environ)
 
 

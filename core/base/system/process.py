@@ -321,7 +321,16 @@ class RunningCommand:
             self.close()
 
 
+def _end_for_the_keeper(token: str, manner: str, keeper: int) -> None:
+    """The keeper may have ended since it started this process. Our parent is then init, whose tree is everything."""
+    tree = ProcessTree(token, gentle=manner == "gentle")
+    with suppress(psutil.Error):
+        started = _start_time(psutil.Process(keeper))
+        if os.getppid() == keeper:
+            tree = tree._replace(keeper=keeper, started=started, sessions=(keeper,))
+    tree.end()
+
+
 if __name__ == "__main__":
     # The keeper starts this when the supervisor has been killed.
-    parent = psutil.Process(os.getppid())
-    ProcessTree(sys.argv[1], parent.pid, _start_time(parent), sys.argv[2] == "gentle", (parent.pid,)).end()
+    _end_for_the_keeper(sys.argv[1], sys.argv[2], int(sys.argv[3]))

@@ -1,0 +1,35 @@
+"""When the supervisor is killed, its keeper starts a process that ends the tree, and only the tree."""
+
+import subprocess
+import sys
+
+import pytest
+
+# It adopts orphans as a desktop's session manager does, so a fault here reaches no further than its own children.
+SESSION_MANAGER = """
+import ctypes, os, subprocess, sys, psutil
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
+bystander = subprocess.Popen(["sleep", "60"])
+supervisor = subprocess.Popen([sys.executable, "-c", sys.argv[1]], stdout=subprocess.PIPE)
+keeper = psutil.Process(int(supervisor.stdout.readline()))
+[agent] = keeper.children()
+supervisor.kill()
+while not (others := set(keeper.children()) - {agent}):
+    pass
+keeper.kill()
+others.pop().wait()
+print(bystander.poll(), agent.is_running() and agent.status() != psutil.STATUS_ZOMBIE)
+bystander.kill()
+"""
+SUPERVISOR = """
+import os, time
+from sssf.core.base.system.process import ProcessTree, RunningCommand
+print(RunningCommand(ProcessTree.new(), ["sleep", "60"], "/", os.environ, b"").tree.keeper, flush=True)
+time.sleep(60)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has subreapers")
+def test_whoever_adopts_that_process_is_not_taken_for_the_keeper():
+    command = [sys.executable, "-c", SESSION_MANAGER, SUPERVISOR]
+    assert subprocess.check_output(command, text=True, start_new_session=True).split() == ["None", "False"]
