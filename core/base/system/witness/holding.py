@@ -18,8 +18,10 @@ from .places import (
     SNAPSHOT,
     TOOLCHAIN,
     TOOLS,
+    USERS,
     Places,
     is_loose_or_packed_ref,
+    is_object,
 )
 from .successors import Successors, git_folder_of
 from .threads import Thread
@@ -86,6 +88,8 @@ class Holding:
             self._follow(thread, place, origin, kind, None)
         elif kind in _REMEMBERED_WHEN_MADE:
             self._memory.note_made(origin)
+        elif kind == HISTORY and is_loose_or_packed_ref(origin) and not is_folder and not origin.endswith(b".lock"):
+            self.writes.begin(place, None, thread)
         elif kind == HISTORY and origin.endswith(b"/.git/HEAD"):
             self._before_first_head(thread, git_folder_of(origin))
         elif kind == HISTORY and origin.endswith(b"/.git") and not self._successors.has_predecessor(origin):
@@ -108,6 +112,7 @@ class Holding:
 
     def _before_edit(self, thread: Thread, place: bytes, status: os.stat_result, flags: int) -> None:
         origin, kind = self._find(thread, place)
+        kind = self._kind_if_overwritten(origin, kind)
         if kind == OURS and flags & os.O_TRUNC:
             raise StateInDanger(place)
         if kind in _EDITED_UNHELD or not stat.S_ISREG(status.st_mode):
@@ -151,6 +156,7 @@ class Holding:
         if kind == HISTORY and not replaced and target.endswith(b"/.git" if is_folder else b"/.git/HEAD"):
             self._before_first_head(thread, git_folder_of(target))
         if replaced and not stat.S_ISDIR(replaced.st_mode) and not is_folder:
+            kind = self._kind_if_overwritten(target, kind)
             self._hold_replaced(thread, new, target, kind, replaced)
         self.writes.end_within(new, is_folder)
         if source_kind in (PACKAGES, TOOLCHAIN, CACHE) or (source_kind in (SNAPSHOT, HISTORY) and not is_folder):
@@ -164,6 +170,10 @@ class Holding:
                 self._move(thread, old, new, source, source_kind, moved, True)
         else:
             self._move(thread, old, new, source, source_kind, moved, True)
+
+    def _kind_if_overwritten(self, origin: bytes, kind: str) -> str:
+        is_damage = kind == HISTORY and is_object(origin) and not self._memory.was_made(git_folder_of(origin))
+        return USERS if is_damage else kind
 
     def _hold_replaced(self, thread: Thread, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
         if kind in _REPLACED_UNHELD or (kind == PACKAGES and not self._is_installed(status)):

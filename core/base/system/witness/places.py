@@ -30,6 +30,14 @@ def is_loose_or_packed_ref(place: bytes) -> bool:
     return b"/.git/refs/" in place or place.endswith(b"/.git/packed-refs")
 
 
+def is_object(place: bytes) -> bool:
+    """Whether this is a loose object or a pack. Git removes those, but never writes over one."""
+    above, _, name = place.rpartition(b"/")
+    if above.endswith(b"/objects/pack"):
+        return name.startswith(b"pack-") and name.endswith(b".pack")
+    return above[:-2].endswith(b"/objects/") and len(name) in (38, 62)
+
+
 class Places:
     """`known` gives the kind of some paths, and `caches` the names of folders that tools make again.
 
