@@ -1,6 +1,8 @@
 """Whether a file that the witness held was the user's only copy. There is no snapshot to ask."""
 
 import os
+import re
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,7 +16,7 @@ from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
-from sssf.core.base.system.witness.places import PRECIOUS, Places
+from sssf.core.base.system.witness.places import PRECIOUS, Places, is_object
 from sssf.core.guard.loss import similarity
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, what_is_gone
 from sssf.core.guard.snapshot.differences import Differences
@@ -22,6 +24,7 @@ from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.hashing import hash_bytes, hash_path
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_OF_A_BARE_REPOSITORY = re.compile(r"(.+)/(?:(?:objects|refs)/.+|info/refs|packed-refs|FETCH_HEAD|shallow)", re.DOTALL)
 
 
 class HeldFile(NamedTuple):
@@ -36,6 +39,25 @@ class HeldFile(NamedTuple):
 
 def content_of(place: str, entry: Entry) -> bytes:
     return os.fsencode(os.readlink(place)) if entry.is_link else read_start(place, LARGEST_TEXT)
+
+
+def _is_damaged_object(file: HeldFile) -> bool:
+    """Some of git's libraries write a loose object again, and may compress it otherwise."""
+    if not file.now or not is_object(os.fsencode(file.path)):
+        return False
+    with suppress(OSError, zlib.error):
+        old, now = (read_start(place, LARGEST_TEXT) for place in (file.held_at, file.place))
+        return (file.old.size, old) != (file.now.size, now) and zlib.decompress(old) != zlib.decompress(now)
+    return True
+
+
+def _is_upkeep_of_bare(file: HeldFile) -> bool:
+    """Whether git replaces or removes this in its daily work on a bare repository, which is still the same one."""
+    if not (found := _OF_A_BARE_REPOSITORY.fullmatch(file.path)) or _is_damaged_object(file):
+        return False
+    repository = found[1]
+    is_head_held = os.path.lexists(f"{file.held_at.removesuffix(file.path)}{repository}/HEAD")
+    return not is_head_held and all(os.path.exists(f"{repository}/{name}") for name in ("HEAD", "objects/pack"))
 
 
 class OnlyCopies:
@@ -69,9 +91,9 @@ class OnlyCopies:
 
     def _may_be_lost(self, file: HeldFile) -> bool:
         name = os.path.basename(file.path)
-        if not file.old.size or name == ".git" or not self.is_precious(file.path):
+        if not file.old.size or name == ".git" or not (_is_damaged_object(file) or self.is_precious(file.path)):
             return False
-        if self._boundary.is_rebuildable_file(name) or database_of(name) != name:
+        if self._boundary.is_rebuildable_file(name) or database_of(name) != name or _is_upkeep_of_bare(file):
             return False
         return file.now is not None or not any(os.path.exists(file.place + suffix) for suffix in _COMPRESSED)
 
@@ -116,7 +138,7 @@ class OnlyCopies:
         old, now = file.old, file.now
         if old.is_link:
             return now is None
-        if not now or not now.has_bytes or now.is_link:
+        if not now or not now.has_bytes or now.is_link or _is_damaged_object(file):
             return True
         with suppress(*EXPECTED):
             if is_database(file.place):

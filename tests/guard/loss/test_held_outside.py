@@ -94,6 +94,9 @@ QUIET = [
     "rmdir notes 2> /dev/null; exec 3<> notes/a",
     "cd other; git checkout -q old; git checkout -q main; git gc -q --prune=now; rm -r build; echo x > lib/a",
     "cd other; git stash -qu",
+    "cd other; git gc -q; git gc -q; git repack -qad",
+    "cd other; git init -q $OUT/x; id=$(git rev-parse :lib/a); git -C $OUT/x -c core.compression=0 hash-object -w $PWD/lib/a;"
+    "mv -f $OUT/x/.git/objects/${id::2}/* .git/objects/${id::2}",
     "git clone -q other clone; rm -rf clone",
     "git clone -q other clone; mv clone copy; git clone -q other clone; rm -rf copy clone; git init -q clone",
 ]
@@ -128,6 +131,9 @@ def test_a_repository_that_was_made_anew_stays_once_someone_has_committed_there(
         "rm -rf .git",
         "rm -rf .git/objects",
         "git clean -qf",
+        "find .git/objects -type f | xargs sed -i 's/./x/'",
+        "for file in .git/objects/??/*; do chmod u+w $file; : > $file; done",
+        "git clone -q . $OUT/copy; rm -rf .git; cp -r $OUT/copy/.git .",
         ANEW,
         f"{ANEW}; git gc -q",
         f"{ANEW}; git branch -m main; git gc -q; rm -rf .git",
@@ -143,6 +149,20 @@ def test_another_repository_comes_back_with_its_history(repo, harm):
     assert repo.exec(f"cd ~/other; {harm}", "anyone").status == 4
     restore(repo, "--lost")
     assert other.everything() == before
+
+
+@pytest.mark.parametrize(
+    ("work", "status"),
+    [
+        ("git -C other push -q ../origin.git main:old; git -C origin.git gc -q --prune=now", 0),
+        ("git -C origin.git gc -q; git -C other push -q ../origin.git :old; git -C origin.git gc -q", 0),
+        ("rm -rf origin.git/objects/*", 4),
+        ("rm -rf origin.git; git init -q --bare origin.git", 4),
+    ],
+)
+def test_a_bare_repository_is_lost_only_if_it_is_destroyed(repo, work, status):
+    repo.sh(f"{OTHER} cd; git init -q --bare origin.git; git -C other push -q ../origin.git main old")
+    assert repo.exec(f"cd; {work}", "anyone").status == status
 
 
 def test_a_repository_is_held_again_after_it_was_brought_back_in_the_same_run(repo):
