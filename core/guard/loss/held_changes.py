@@ -22,7 +22,8 @@ from sssf.core.guard.authors.steps import HeardProgram
 from sssf.core.guard.judge import ChangeFacts, Fate
 from sssf.core.guard.loss import places
 from sssf.core.guard.loss.environments import Environments
-from sssf.core.guard.loss.only_copies import HeldFile, OnlyCopies
+from sssf.core.guard.loss.held_file import HeldFile
+from sssf.core.guard.loss.only_copies import OnlyCopies
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.hashing import SMALL
 from sssf.core.store.tree.held import Mirror, entry_at, is_unchanged, moved

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import tempfile
 from pathlib import Path
@@ -100,6 +101,36 @@ QUIET = [
     "git clone -q other clone; rm -rf clone",
     "git clone -q other clone; mv clone copy; git clone -q other clone; rm -rf copy clone; git init -q clone",
 ]
+
+
+LFS = "git lfs install --local; git lfs track '*.bin'; head -c 5000 /dev/urandom > m.bin; git add m.bin .gitattributes"
+KEPT_ELSEWHERE = {
+    "a backup": ("", "cp notes/a notes/a.bak; echo x > notes/a"),
+    "unpacked": ("gzip notes/a; tar czf n.tgz notes", "gunzip notes/a.gz n.tgz"),
+    "built again": ("cp /bin/true notes/app", "cp /bin/cat notes/app"),
+    "a tool's folder": ("mkdir other/p.egg-info; seq 9 > other/p.egg-info/PKG-INFO", "rm -r other/p.egg-info"),
+    "a clean worktree": ("git -C other worktree add -q ../wt old", "git -C other worktree remove ../wt"),
+    "a large committed file": (
+        "cd other; truncate -s 9M big; git add big; git commit -qm big",
+        "git -C other checkout -q old",
+    ),
+    "in LFS": (f"cd other; {LFS}; git commit -qm lfs", "git -C other checkout -q old"),
+}
+
+
+@pytest.mark.parametrize(("before", "work"), KEPT_ELSEWHERE.values(), ids=KEPT_ELSEWHERE)
+def test_what_is_kept_elsewhere_or_made_again_is_not_lost(repo, home, before, work):
+    if LFS in before and not shutil.which("git-lfs") and not os.environ.get("SSSF_TEST_TOOLS"):
+        pytest.skip("git-lfs is not installed")
+    repo.sh(f"{OTHER} cd\n{before}")
+    result = repo.exec(f"set -e; cd; {work}", "anyone")
+    assert (result.status, lost(result)) == (0, []) and result.outcomes
+
+
+def test_a_file_beside_it_that_is_no_copy_hides_no_loss(repo, home):
+    repo.sh("cd; seq 99 | gzip > notes/c.gz")
+    result = repo.exec("cd ~/notes; cp b a.bak; ln -s a a.link; echo x > a; rm c.gz", "anyone")
+    assert lost(result) == ["~/notes/a", "~/notes/c.gz"]
 
 
 @pytest.mark.parametrize("work", QUIET)
