@@ -237,8 +237,8 @@ class Authors:
     def _heard_of_file(self, delta: Delta) -> list[Step]:
         evidence = self.evidence
         assert evidence
-        if command := evidence.touched.get(parent(delta.path)):
-            return [Step(evidence.order + 1, UNKNOWN, UNKNOWN, Author.OTHER, command)]
+        if step := evidence.touched.get(parent(delta.path)):
+            return [step]
         if self._folds_case:
             # Two spellings of one name may be written at once, so their versions cannot be put in order.
             steps = evidence.heard.get(self._spellings.get(comparable(delta.path, True), delta.path), [])

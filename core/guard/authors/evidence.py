@@ -99,8 +99,9 @@ class AuthorEvidence:
         self.noted: dict[str, list[Step]] = {}
         self.claimed: dict[str, int] = {}
         self.unfinished: set[str | int] = set()
-        # The folders in which writes are heard only roughly, and those with any write below them.
-        self.touched: dict[str, HeardProgram] = {}
+        # For each folder in which writes are heard only roughly, one step that never ends.
+        self.touched: dict[str, Step] = {}
+        # The folders with any write below them.
         self.written_below: dict[str, HeardProgram] = {}
         self.doubts: dict[Cause, Uncertainty] = {}
         self.privileged: list[str] = []
@@ -222,7 +223,8 @@ class AuthorEvidence:
                 self._end(self._path(place), UNKNOWN, at)
             case (notes.TOUCHED, _, place, thread):
                 folder = parent(str(self._path(place)))
-                self.touched[folder] = self._commands[thread]
+                first = self.touched[folder].order if folder in self.touched else self._order
+                self.touched[folder] = Step(first, UNKNOWN, UNKNOWN, Author.OTHER, self._commands[thread])
                 self._note_below(folder, self._commands[thread])
             case (notes.COMMAND, _, thread, line, starts):
                 words = [decode(word) for word in line.rstrip(b"\0").split(b"\0")] if line else []

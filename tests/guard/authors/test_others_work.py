@@ -38,3 +38,10 @@ def test_going_to_a_checkpoint_leaves_the_folders_that_the_user_made_or_removed(
     repo.sh("mkdir made; rmdir removed")
     assert repo.sssf("restore", "last", "--to", "1", "--yes").status == 0
     assert [path for path in ("lib/its", "made", "removed") if repo.has(path)] == ["made"]
+
+
+def test_packages_that_git_does_not_ignore_are_rolled_back_as_the_agent_s(repo):
+    before = repo.everything()
+    result = repo.exec("mkdir -p node_modules/p/lib; echo 1 | tee node_modules/p/a.js node_modules/p/lib/b.js")
+    assert (result.status, set(result.outcomes.values())) == (3, {"removed"})
+    assert repo.everything() == before
