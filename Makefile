@@ -57,8 +57,8 @@ test-agents: $(READY) .agents/.ready
 	$(BIN)/pytest -q -m real_agents
 
 soak: $(READY)
-	SSSF_TEST_EXAMPLES=10000 SSSF_TEST_KILLS=200 $(BIN)/pytest -q -n auto --timeout 0 \
-		tests/guard/test_state_machine.py tests/engine/recovery/test_kills.py
+	SSSF_TEST_KILLS=200 $(BIN)/pytest -q -n auto --timeout 0 tests/engine/recovery/test_kills.py
+	SSSF_TEST_EXAMPLES=10000 $(BIN)/pytest -q -n auto --timeout 0 tests/guard/test_state_machine.py
 
 bench: $(READY)
 	$(BIN)/python -m compileall -q core tui
