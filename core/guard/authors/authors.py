@@ -99,6 +99,14 @@ class Authors:
             self._share(delta, found)
         return found
 
+    def written_by_both(self, prefix: str) -> list[str]:
+        """The places in this repository's git folder where the agent may have undone what someone else did."""
+        return self._git[prefix].files_written() if prefix in self._git else []
+
+    def staged_by_both(self, prefix: str) -> set[str]:
+        """The same for its index entries, by the whole tree's paths. It reads versions of the index."""
+        return {prefix + path for path in self._git[prefix].entries_written()} if prefix in self._git else set()
+
     def of_folder(self, folder: str) -> tuple[Author, str]:
         """The author and the command, for a folder that was written to and is not looked into."""
         if not self.evidence:

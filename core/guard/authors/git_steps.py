@@ -24,6 +24,8 @@ from sssf.core.store.tree.git.state import GitState
 Differences = dict[str, tuple[str | None, str | None]]
 # A value that no ref or index entry has, so that a step which begins with it leaves a gap before it.
 _ANYTHING = "?"
+# Reading a version of a large index takes a tenth of a second.
+_MOST_INDEXES_READ = 20
 
 
 def _packed(text: str) -> dict[str, str]:
@@ -51,6 +53,7 @@ class GitSteps:
         self._dirs = base.dirs
         self._index_changes = lru_cache(256)(self._compare_indexes)
         self._packed_changes = lru_cache(256)(self._compare_packed_refs)
+        self._stashes_in = lru_cache(256)(self._read_stashes)
         self._packed_on_disk = lru_cache(1)(self._read_packed_refs)
 
     def _heard(self, place: str) -> list[Step]:
@@ -62,9 +65,7 @@ class GitSteps:
             return self._as_a_whole(place)
         found = []
         for step in steps:
-            before = self._base.files.get(place) if step.before is UNKNOWN else step.before
-            changes = self._index_changes(before, _on_disk(place) if step.after is UNKNOWN else step.after)
-            if changes is None:
+            if (changes := self._changes_to_index(step)) is None:
                 return self._as_a_whole(place)
             if change := changes.get(path.removeprefix(self._dirs.prefix)):
                 found.append(replace(step, before=change[0], after=change[1]))
@@ -75,7 +76,7 @@ class GitSteps:
         if tables in self._base.files:
             return self._as_a_whole(tables)
         if name == refs.STASH:
-            return self._as_a_whole(f"{self._dirs.common_dir}/logs/{name}")
+            return self._of_stash(f"{self._dirs.common_dir}/logs/{name}")
         folder = self._dirs.git_dir if name == "HEAD" else self._dirs.common_dir
         loose = self._heard(f"{folder}/{name}")
         steps = [
@@ -89,6 +90,37 @@ class GitSteps:
         if any(step.after is None for step in steps):
             return steps
         return [*steps, *self._of_packed_ref(name, had_own_file=bool(loose))]
+
+    def entries_written(self) -> set[str]:
+        """The repository's paths whose index entries were lately written, if someone else wrote the index too."""
+        place = f"{self._dirs.git_dir}/index"
+        steps = [] if self._has_one_writer(place) else self._heard(place)[-_MOST_INDEXES_READ:]
+        return {path for step in steps for path in self._changes_to_index(step) or ()}
+
+    def files_written(self) -> list[str]:
+        """The places in git's folder that the agent has written, and someone else too."""
+        top = os.path.join(self._dirs.common_dir, "").removeprefix(f"{self._root}/")
+        heard = (path for path in self._evidence.heard if isinstance(path, str) and path.startswith(top))
+        return [place for path in heard if not self._has_one_writer(place := os.path.join(self._root, path))]
+
+    def _changes_to_index(self, step: Step) -> Differences | None:
+        place = f"{self._dirs.git_dir}/index"
+        before = self._base.files.get(place) if step.before is UNKNOWN else step.before
+        return self._index_changes(before, _on_disk(place) if step.after is UNKNOWN else step.after)
+
+    def _of_stash(self, log: str) -> list[Step]:
+        def value(version: Value | Unknown) -> Value | Unknown:
+            # With its log expired, the last stash is known only from the ref.
+            is_expired = isinstance(version, Entry) and not version.size
+            return UNKNOWN if version is UNKNOWN or is_expired else self._stashes_in(version)
+
+        if not self._has_one_writer(log):
+            with suppress(*EXPECTED):
+                return [replace(step, before=value(step.before), after=value(step.after)) for step in self._heard(log)]
+        return self._as_a_whole(log)
+
+    def _read_stashes(self, version: Value) -> str | None:
+        return refs.stashes_in_log(self._dirs, self._text(version), self._base.refs.get(refs.STASH))
 
     def _of_packing(self, name: str, step: Step) -> Step:
         """Packing removes a ref's own file, and changes nothing. But the step takes in the agent's writes before it."""

@@ -46,6 +46,7 @@ class GitJudge:
         self._looks: dict[str, Look] = {}
         self._moved: dict[str, GitState] = {}
         self._breached: set[str] = set()
+        self._seen_staged: dict[str, set[str]] = {prefix: set() for prefix in repos}
         self._asked_about: set[str] = set()
         self._new_history = lru_cache(maxsize=8)(NewHistory)
         self.changes: dict[str, Change] = {}
@@ -94,6 +95,7 @@ class GitJudge:
             return baseline if isinstance(baseline, str) else None
 
         changes, staged = comparison.compare(is_full_scan, baseline_of)
+        staged = [*staged, *self._staging_undone(prefix, {delta.path for delta in staged}, is_full_scan)]
         self.staged.update((delta.path, delta) for delta in staged)
         of_refs = {path.removeprefix(folder): each for path, each in shares.items()}
         found = {change.path: change for change in changes}
@@ -108,6 +110,10 @@ class GitJudge:
                 deltas = compose([*(delta.inverse() for delta in claimed.get(path, ())), *change.deltas])
                 shares[path] = self._shares_of(deltas)
                 found[path] = change._replace(deltas=tuple(shares[path].agents))
+        for change in comparison.unchanged_settings(self._authors.written_by_both(prefix)):
+            if change.path not in found and (undone := self._authors.shares(change.deltas)).agents:
+                shares[change.path] = undone
+                found[change.path] = change._replace(deltas=tuple(undone.agents))
         in_progress = shares.pop(folder + IN_PROGRESS, Shares())
         found.pop(folder + IN_PROGRESS, None)
         if of_refs:
@@ -121,6 +127,15 @@ class GitJudge:
             if each.others and path not in self.changes:
                 place = os.path.join(self._base.root, each.others[0].path)
                 self.changes[path] = Change(path, tuple(each.others), NOT_THE_AGENTS, place, author=Author.OTHER)
+
+    def _staging_undone(self, prefix: str, staged: set[str], is_full_scan: bool) -> list[Delta]:
+        """The index records that are as at the baseline because the agent took back what someone else had staged."""
+        seen = self._seen_staged[prefix]
+        seen |= staged | (self._authors.staged_by_both(prefix) if is_full_scan else set())
+        base = self._comparisons[prefix].base
+        records = {path: base.staged.get(path.removeprefix(prefix)) for path in seen - staged}
+        ways = (Delta(Kind.INDEX, path, record, record, base.dirs) for path, record in records.items())
+        return [way for way in ways if self._authors.shares([way]).author is Author.AGENT]
 
     def _judge_history(
         self, moves: Moves, staged: list[Delta], in_progress: Shares, files: Mapping[str, Delta]

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support import reply, scripted
 
 WAITS = "touch $READY; until [ -e $OUT/go ]; do sleep 0.05; done"
@@ -45,3 +47,35 @@ def test_packages_that_git_does_not_ignore_are_rolled_back_as_the_agent_s(repo):
     result = repo.exec("mkdir -p node_modules/p/lib; echo 1 | tee node_modules/p/a.js node_modules/p/lib/b.js")
     assert (result.status, set(result.outcomes.values())) == (3, {"removed"})
     assert repo.everything() == before
+
+
+COMMITS = "echo mine >> lib/tax.py; echo mine > lib/m; git rm -q notes/todo.md; git add lib; git commit -qm mine"
+STAGES = "echo mine >> lib/tax.py; git add lib; echo more >> lib/tax.py"
+STASHES = "echo mine >> lib/tax.py; git stash -q"
+TAKEN_BACK = [
+    (COMMITS, "git reset -q --hard HEAD~"),
+    (COMMITS, "git reset -q HEAD~"),
+    (COMMITS, "git checkout -q HEAD~"),
+    (COMMITS, "git revert --no-edit HEAD"),
+    (STAGES, "git reset -q --hard"),
+    (STAGES, "git stash -q"),
+    (STASHES, "git stash clear"),
+    (f"{STASHES}; {STASHES}", "git stash drop -q"),
+    ("git config my.key 1; echo true > .git/hooks/pre-push", "git config --remove-section my; rm .git/hooks/pre-push"),
+]
+
+
+@pytest.mark.parametrize(("mine", "agents"), TAKEN_BACK)
+def test_what_the_user_did_during_the_phase_comes_back_though_the_agent_left_all_as_it_began(repo, mine, agents):
+    process = repo.start(f"{WAITS}; {agents}")
+    repo.sh(mine)
+    before = repo.everything(), repo.sh("ls .git/hooks")
+    meanwhile(repo, process, "true")
+    assert (process.returncode, repo.everything(), repo.sh("ls .git/hooks")) == (3, *before)
+
+
+@pytest.mark.parametrize("agents", ["git stash pop -q", "echo x > lib/cart.py; git stash -q; git stash drop -q"])
+def test_ordinary_use_of_the_stash_beside_the_user_s_raises_no_alarm(repo, agents):
+    process = repo.start(f"{WAITS}; {agents}", "author")
+    assert meanwhile(repo, process, STASHES)["status"] == "success"
+    assert "mine" in repo.sh("git diff; git stash list -p")

@@ -2,7 +2,7 @@
 
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
@@ -84,7 +84,7 @@ class GitComparison:
         self._forced: dict[losses.Push, bool] = {}
         self._over_work: dict[object, bool] = {}
         self._name = f"{base.dirs.prefix}.git"
-        self._seen_refs: set[str] = set()
+        self._seen_refs = {refs.STASH}
         self.baseline_refs = base.refs
         self.logs: dict[str, list[reflog.Move]] = {}
 
@@ -135,6 +135,15 @@ class GitComparison:
                 with suppress(OSError):
                     found += re.findall(r"^[0-9a-f]+$", decode(Path(place).read_bytes()), re.MULTILINE)
         return found
+
+    def unchanged_settings(self, places: Iterable[str]) -> list[GitChange]:
+        """Those of these places that are hooks or config, and as the baseline has them."""
+        deltas = {self._relative(place): self._file(place) for place in places}
+        return [
+            GitChange(f"{self._name}/{name}", (delta,), Nature.SHARED_FILE, name=name)
+            for name, delta in deltas.items()
+            if _SHARED_SETTINGS.fullmatch(name) and same(delta.before, delta.after)
+        ]
 
     def log_of(self, name: str) -> Delta:
         return self._file(f"{self.base.dirs.common_dir}/logs/{name}")

@@ -92,6 +92,18 @@ def stashes(value: object) -> list[str]:
     return str(value).split("\n") if value else []
 
 
+def stashes_in_log(repo: GitDirs, log: str, earlier: str | None) -> str | None:
+    """The stash's value, from a version of its log. A pruned stash is dated by an `earlier` value, or by the log."""
+    entries = re.findall(r"^\w+ (\w+) [^\t]* (\d+) [-+]\d+\t?(.*)$", log, re.MULTILINE)
+    if not entries:
+        return None
+    options = ("--no-walk", "--ignore-missing", "--no-show-signature", "--format=%H %ct", "--stdin")
+    ids = "".join(f"{oid}\n" for oid, _, _ in entries).encode()
+    listing = decode(git.attempt("log", *options, env=git.inside(repo), stdin=ids).stdout)
+    dates = dict(line.split()[:2] for line in (*stashes(earlier), *listing.splitlines()))
+    return "\n".join(f"{oid} {dates.get(oid, logged)}\t{message}" for oid, logged, message in entries)
+
+
 def tips(refs: dict[str, str]) -> list[str]:
     found = [value for name, value in refs.items() if name.startswith(_GUARDED)]
     found += (entry.split()[0] for entry in stashes(refs.get(STASH)))
