@@ -32,6 +32,8 @@ _DOUBT = "doubt"
 _STEP = "step"
 # A delta's key, whose value a person has called their own.
 _CLAIM = "claim"
+# A repository's prefix, and the list of its object files that are held by now.
+_OBJECTS = "objects"
 # A time in clock ticks since boot, and whose a process is that begins then: the agent's, the person's or nobody's.
 _STARTS = "starts"
 
@@ -98,6 +100,7 @@ class AuthorEvidence:
         self.heard: dict[str | int, list[Step]] = {}
         self.noted: dict[str, list[Step]] = {}
         self.claimed: dict[str, int] = {}
+        self.objects: dict[str, str] = {}
         self.unfinished: set[str | int] = set()
         # For each folder in which writes are heard only roughly, one step that never ends.
         self.touched: dict[str, Step] = {}
@@ -148,6 +151,9 @@ class AuthorEvidence:
 
     def note_claim(self, key: str) -> None:
         self._note(_CLAIM, key)
+
+    def note_objects(self, prefix: str, list_id: str) -> None:
+        self._note(_OBJECTS, prefix, list_id)
 
     def note_calls(self, is_open: bool) -> None:
         """Whether any tool call is open from now on."""
@@ -275,6 +281,8 @@ class AuthorEvidence:
             insort(self._starts, (fields[0], Author(fields[1]) if fields[1] else None), key=lambda each: each[0])
         elif kind == _BASELINE:
             self._forget_before(fields[0])
+        elif kind == _OBJECTS:
+            self.objects[fields[0]] = fields[1]
         elif kind == _CLAIM:
             self._settled = self.claimed[fields[0]] = self._order
         elif kind == _STEP:
@@ -364,6 +372,7 @@ class AuthorEvidence:
         self._changed = {path for path in self.heard if isinstance(path, str)}
         self.noted = {}
         self.claimed = {}
+        self.objects = {}
         self.touched = {}
         self.written_below = {}
         self.tally = HeldTally(str(self._path(os.fsencode(home_folder()))))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, StoreError
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Entry, Value
+from sssf.core.base.model.entry import Entry, Kind, Value
 from sssf.core.base.text import decode
 from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.authors.steps import UNKNOWN, Step, Unknown, is_same_version
@@ -57,7 +57,22 @@ class GitSteps:
         self._packed_on_disk = lru_cache(1)(self._read_packed_refs)
 
     def _heard(self, place: str) -> list[Step]:
-        return self._evidence.heard.get(place.removeprefix(f"{self._root}/"), [])
+        """The agent's removal of git's folder, and our making it again as the snapshot had it, are one step."""
+        steps = self._evidence.heard.get(self._path(place), [])
+        for rebuilt in self._rebuildings if steps else ():
+            last = next((step for step in reversed(steps) if step.order < rebuilt.order), None)
+            if last and last.after is None:
+                mended = replace(last, after=self._base.files.get(place), ended=rebuilt.ended)
+                steps = [mended if step is last else step for step in steps]
+        return steps
+
+    @property
+    def _rebuildings(self) -> list[Step]:
+        ours = self._evidence.noted.get(f"{Kind.FILE}:{self._path(f'{self._dirs.git_dir}/HEAD')}", [])
+        return [step for step in ours if step.before is None and step.after is not None]
+
+    def _path(self, place: str) -> str:
+        return place.removeprefix(f"{self._root}/")
 
     def of_index_entry(self, path: str) -> list[Step]:
         place = f"{self._dirs.git_dir}/index"
@@ -99,7 +114,7 @@ class GitSteps:
 
     def files_written(self) -> list[str]:
         """The places in git's folder that the agent has written, and someone else too."""
-        top = os.path.join(self._dirs.common_dir, "").removeprefix(f"{self._root}/")
+        top = self._path(f"{self._dirs.common_dir}/")
         heard = (path for path in self._evidence.heard if isinstance(path, str) and path.startswith(top))
         return [place for path in heard if not self._has_one_writer(place := os.path.join(self._root, path))]
 

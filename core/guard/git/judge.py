@@ -16,7 +16,7 @@ from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.new_history import NewHistory
 from sssf.core.guard.git.rules import GitRules, set_up_by
 from sssf.core.guard.git.setup import ToolSetup
-from sssf.core.guard.git.work_tree import WorkTreeVersions
+from sssf.core.guard.git.work_tree import WorkTreeVersions, blobs_in
 from sssf.core.guard.judge import NOT_THE_AGENTS
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git import locks, refs
@@ -94,7 +94,13 @@ class GitJudge:
             baseline = of_ref.others[0].after if of_ref.others else way.before
             return baseline if isinstance(baseline, str) else None
 
+        # A recovery learns from the notes which objects the run had held.
+        evidence = self._authors.evidence
+        held = comparison.objects = (evidence and evidence.objects.get(prefix)) or comparison.objects
         changes, staged = comparison.compare(is_full_scan, baseline_of)
+        if evidence and comparison.objects != held:
+            evidence.note_objects(prefix, comparison.objects)
+            self._authors.listen()
         staged = [*staged, *self._staging_undone(prefix, {delta.path for delta in staged}, is_full_scan)]
         self.staged.update((delta.path, delta) for delta in staged)
         of_refs = {path.removeprefix(folder): each for path, each in shares.items()}
@@ -135,7 +141,13 @@ class GitJudge:
         base = self._comparisons[prefix].base
         records = {path: base.staged.get(path.removeprefix(prefix)) for path in seen - staged}
         ways = (Delta(Kind.INDEX, path, record, record, base.dirs) for path, record in records.items())
-        return [way for way in ways if self._authors.shares([way]).author is Author.AGENT]
+        undone = {
+            way: shares.agents[0] for way in ways if (shares := self._authors.shares([way])).author is Author.AGENT
+        }
+        blobs = {way: {blob.oid for blob in blobs_in(delta.before) if blob.has_bytes} for way, delta in undone.items()}
+        # A record of content that is held nowhere would damage the index.
+        gone = base.store.missing(set().union(*blobs.values()), base.dirs.algorithm)
+        return [way for way in undone if gone.isdisjoint(blobs[way])]
 
     def _judge_history(
         self, moves: Moves, staged: list[Delta], in_progress: Shares, files: Mapping[str, Delta]

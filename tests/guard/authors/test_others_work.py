@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from support import reply, scripted
+from sssf.core.store.tree.git.objects import object_files
+from support import reply, scripted, wait_for
 
 WAITS = "touch $READY; until [ -e $OUT/go ]; do sleep 0.05; done"
 
@@ -79,3 +80,35 @@ def test_ordinary_use_of_the_stash_beside_the_user_s_raises_no_alarm(repo, agent
     process = repo.start(f"{WAITS}; {agents}", "author")
     assert meanwhile(repo, process, STASHES)["status"] == "success"
     assert "mine" in repo.sh("git diff; git stash list -p")
+
+
+PRUNES = "git reset -q --hard HEAD~; git stash clear; git reflog expire --expire=now --all; git gc -q --prune=now"
+
+
+def once_held(repo, script):
+    """Returns the repository as the user's script leaves it, once the run has had a look at that."""
+    repo.sh(script)
+    wait_for(lambda: object_files(repo.root / ".git") <= object_files(repo.state / "store/pool-sha1"))
+    return repo.everything()
+
+
+@pytest.mark.parametrize(
+    "agents", ["rm -rf .git", "rm -rf .git/objects", PRUNES, "rm -rf .git; git init -q; git add -A; git commit -qm x"]
+)
+def test_history_that_the_user_made_during_the_phase_comes_back(repo, agents):
+    process = repo.start(f"{WAITS}; {agents}")
+    before = once_held(repo, f"git switch -qc mine; {COMMITS}; {STASHES}; {STAGES}")
+    meanwhile(repo, process, "true")
+    assert (process.returncode, repo.everything()) == (3, before)
+
+
+def test_and_so_it_does_in_a_recovery(repo):
+    process = repo.start(f"{WAITS}; rm -rf .git; touch $OUT/gone; sleep 100")
+    before = once_held(repo, f"git pack-refs --all; {COMMITS}; {STAGES}")
+    wait_for(lambda: b"objects:" in next(repo.state.glob("authors/*/notes")).read_bytes())
+    repo.write("../go", "")
+    wait_for(lambda: repo.has("../gone"))
+    process.kill()
+    process.wait()
+    assert repo.sssf("recover", "--yes").status == 0
+    assert repo.everything() == before

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sssf.core.base.errors import GitError, StoreError
 from sssf.core.base.model.entry import Delta, Entry, Kind, is_within, same
 from sssf.core.base.text import decode
-from sssf.core.store.tree.git import losses, reflog, refs
+from sssf.core.store.tree.git import losses, objects, reflog, refs
 from sssf.core.store.tree.git.history import HistoryCheck
 from sssf.core.store.tree.git.index import Index, is_index_file
 from sssf.core.store.tree.git.state import GitState
@@ -84,6 +84,9 @@ class GitComparison:
         self._forced: dict[losses.Push, bool] = {}
         self._over_work: dict[object, bool] = {}
         self._name = f"{base.dirs.prefix}.git"
+        # The list of the object files that are held: the baseline's, and those that have come since.
+        self.objects = base.objects
+        self._held_for: object = (base.refs, [])
         self._seen_refs = {refs.STASH}
         self.baseline_refs = base.refs
         self.logs: dict[str, list[reflog.Move]] = {}
@@ -117,7 +120,16 @@ class GitComparison:
             names = [place for place in base.files if is_index_file(self._relative(place))]
             deltas = tuple(map(self._file, names or [f"{base.dirs.git_dir}/index"]))
             changes.append(GitChange(f"{self._name}/index", deltas, Nature.ALTERED, "the index was removed or damaged"))
+        elif now.refs and not self._history.damage:
+            self._hold_new_objects(staged)
         return changes, staged or []
+
+    def _hold_new_objects(self, staged: list[Delta]) -> None:
+        """Someone else may have committed or staged them, and the agent may yet remove them."""
+        if (state := (self.now.refs, staged)) != self._held_for:
+            self._held_for = state
+            with suppress(OSError, StoreError):
+                self.objects = objects.hold_more(self.base.store, self.base.dirs, self.objects)
 
     @property
     def is_half_way(self) -> bool:
@@ -149,7 +161,7 @@ class GitComparison:
         return self._file(f"{self.base.dirs.common_dir}/logs/{name}")
 
     def objects_delta(self) -> Delta:
-        return Delta(Kind.OBJECTS, f"{self._name}/objects", self.base.objects, None, self.base.dirs)
+        return Delta(Kind.OBJECTS, f"{self._name}/objects", self.objects, None, self.base.dirs)
 
     def new_locks(self) -> list[str]:
         return [

@@ -93,6 +93,15 @@ def hold(store: Store, repo: GitDirs, copy: bool = False) -> str:
     return LIST_MARK + store.put_bytes("\n".join(sorted(names)).encode(), repo.algorithm)
 
 
+def hold_more(store: Store, repo: GitDirs, list_id: str) -> str:
+    """Add the object files that have come since, and return the id of the longer list. It keeps the first's time."""
+    names = listed(store, list_id) | listed(store, hold(store, repo))
+    longer = store.put_bytes("\n".join(sorted(names)).encode(), repo.algorithm)
+    first_held = (store.blobs / list_id.removeprefix(LIST_MARK)).stat().st_mtime_ns
+    os.utime(store.blobs / longer, ns=(first_held, first_held))
+    return LIST_MARK + longer
+
+
 def _listed_in_order(store: Store, list_id: str) -> list[str]:
     return store.read(list_id.removeprefix(LIST_MARK)).decode().splitlines()
 
