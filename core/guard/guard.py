@@ -16,6 +16,7 @@ from sssf.core.guard.authors.in_use import may_be_database
 from sssf.core.guard.facts import FactFinder
 from sssf.core.guard.journal import Journal
 from sssf.core.guard.judge import judge
+from sssf.core.guard.loss.similarity import what_is_gone
 from sssf.core.guard.options import GuardOptions, Mode, Rulings, UsersWork
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.holder import Holder
@@ -41,7 +42,7 @@ class Guard:
         self.rulings = options.rulings or Rulings({}, {})
         assumed = Author.AGENT if self.in_copy else Author.UNSURE
         self.authors = Authors(
-            snapshotter.root, snapshot, snapshotter.store, options.evidence, assumed, boundary.fold_case
+            snapshotter.root, snapshot, snapshotter.store, options.evidence, assumed, what_is_gone, boundary.fold_case
         )
         self.scanner = Scanner(snapshotter, snapshot, boundary, options.mode, self.rulings.adopted, self.authors)
         self.scope = self.scanner.scope

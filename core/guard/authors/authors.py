@@ -1,7 +1,7 @@
 """The one question: whose is this change? Nothing else in sssf guesses."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import field, replace
 from functools import lru_cache, partial
@@ -39,7 +39,10 @@ class Shares:
 
 
 class Authors:
-    """For one guard. With no `evidence`, every change is taken for the agent's, and its author is `assumed`."""
+    """For one guard. With no `evidence`, every change is taken for the agent's, and its author is `assumed`.
+
+    `is_wiped` says whether what its first content adds to its third is gone from its second.
+    """
 
     def __init__(
         self,
@@ -48,12 +51,14 @@ class Authors:
         store: Store,
         evidence: AuthorEvidence | None,
         assumed: Author,
+        is_wiped: Callable[[bytes, bytes, bytes], object],
         folds_case: bool = False,
     ) -> None:
         self._root = root
         self._store = store
         self._algorithm = snapshot.algorithm
         self._assumed = assumed
+        self._is_wiped = lru_cache(16)(is_wiped)
         self._folds_case = folds_case
         self._spellings: dict[str, str] = {}
         self.evidence = evidence
@@ -189,6 +194,10 @@ class Authors:
             found.command = found.command or result.command
             found.is_tangled |= result.is_tangled
             found.written += (part.after for part in parts if part.author is not Author.OTHER)
+        if result.is_tangled and (position := self._wiped_edit(parts, delta.after)):
+            # Nothing overlaps an edit that has gone, and what must come back is the file as that edit left it.
+            parts = parts[position:]
+            result = separate(parts[0].after, parts[1:], partial(self._merged, False))
         if without is not delta.before and not same(delta.before, without):
             found.others.append(delta._replace(after=without))
         found.covered += (delta._replace(before=part.before, after=part.after) for part in result.covered)
@@ -202,6 +211,19 @@ class Authors:
                 step.unheard if step.before is step.after else evidence.author_of(step.command) for step in steps
             )
             return [Part([evidence.unheard_author(delta.path), *moved_by][-1], delta.before, delta.after)]
+    def _wiped_edit(self, parts: list[Part], now: Value) -> int:
+        """The position of the last edit by someone else, if the agent has since wiped the lines that it brought."""
+        position = max(position for position, part in enumerate(parts) if part.author is Author.OTHER)
+        versions = (parts[position].before, parts[position].after, now)
+        files = [each for each in versions if isinstance(each, Entry)]
+        if position == len(parts) - 1 or not all(file.oid and file.size <= LARGEST_COPY for file in files):
+            return 0
+        with suppress(*EXPECTED):
+            before, edited, left = (self._store.read(each.oid) if isinstance(each, Entry) else b"" for each in versions)
+            if self._is_wiped(edited, left, before) and self._is_wiped(edited, left, b""):
+                return position
+        return 0
+
         steps = self._steps_of(delta)
         unheard = evidence.unheard_author(delta.path, delta.after)
         if steps and self._was_seen_too_soon(delta, steps[-1]):

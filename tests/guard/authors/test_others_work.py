@@ -112,3 +112,20 @@ def test_and_so_it_does_in_a_recovery(repo):
     process.wait()
     assert repo.sssf("recover", "--yes").status == 0
     assert repo.everything() == before
+
+
+@pytest.mark.parametrize(
+    ("path", "agents", "is_lost"),
+    [
+        ("lib/new", "rm lib/new", True),
+        ("lib/new", "echo rewritten > lib/new", True),
+        ("lib/tax.py", "echo rewritten > lib/tax.py", True),
+        ("lib/new", "sed -i s/agent/rewritten/ lib/new", False),
+    ],
+)
+def test_the_user_s_lines_among_the_agent_s_are_lost_if_it_wipes_them(repo, path, agents, is_lost):
+    process = repo.start(f"echo agent > {path}; sleep 0.05; {WAITS}; {agents}", "coder")
+    [change] = meanwhile(repo, process, f"seq -f 'mine %g' 5 >> {path}")["phases"][0]["changes"]
+    assert change["discarded_work"] == is_lost
+    repo.sssf("restore", "last", "--lost", "--yes")
+    assert "mine 3" in repo.read(path)
