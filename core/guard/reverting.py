@@ -17,7 +17,7 @@ from sssf.core.store.tree.manifest import Closed
 from sssf.core.store.tree.restore import Failures
 
 # Mending git's config or folder can bring further breaches to light.
-_ROUNDS = 5
+_ROUNDS = 6
 _NEWER = "someone else has written {} since"
 
 
@@ -40,6 +40,8 @@ def revert(
         }
         if not (chosen := list(filter(wanted, untried.values()))):
             break
+        # What the agent staged cannot be seen until its repository is back.
+        chosen = [change for change in chosen if any(delta.lasting for delta in change.deltas)] or chosen
         for change in chosen:
             if reason := _reason_to_leave(change, asked):
                 results[change.path] = _note_problem(guard, change.path, reason)

@@ -104,6 +104,15 @@ class Authors:
             self._share(delta, found)
         return found
 
+    def of_removed_repository(self, prefix: str, from_snapshot: list[Delta]) -> Shares:
+        """Nobody's edit is overwritten by making it again, and each ref is judged by itself afterwards."""
+        own = [delta for delta in from_snapshot if delta.kind is not Kind.OBJECTS]
+        shares = replace(self.shares(own), is_tangled=False)
+        if shares.agents:
+            exact = self._git[prefix].rebuilding(own) if prefix in self._git else []
+            shares.agents = [*(exact or shares.agents), *(each for each in from_snapshot if each.kind is Kind.OBJECTS)]
+        return shares
+
     def written_by_both(self, prefix: str) -> list[str]:
         """The places in this repository's git folder where the agent may have undone what someone else did."""
         return self._git[prefix].files_written() if prefix in self._git else []
@@ -185,6 +194,10 @@ class Authors:
     def _share(self, delta: Delta, found: Shares) -> None:
         parts = self._parts(delta)
         result = separate(delta.before, parts, partial(self._merged, delta.path.endswith(".git/config")))
+        if result.is_tangled and (position := self._wiped_edit(parts, delta.after)):
+            # Nothing overlaps an edit that has gone, and what must come back is the file as that edit left it.
+            parts = parts[position:]
+            result = separate(parts[0].after, parts[1:], partial(self._merged, False))
         without = result.without_agent
         if result.author is Author.OTHER:
             without = delta.after
@@ -194,23 +207,10 @@ class Authors:
             found.command = found.command or result.command
             found.is_tangled |= result.is_tangled
             found.written += (part.after for part in parts if part.author is not Author.OTHER)
-        if result.is_tangled and (position := self._wiped_edit(parts, delta.after)):
-            # Nothing overlaps an edit that has gone, and what must come back is the file as that edit left it.
-            parts = parts[position:]
-            result = separate(parts[0].after, parts[1:], partial(self._merged, False))
         if without is not delta.before and not same(delta.before, without):
             found.others.append(delta._replace(after=without))
         found.covered += (delta._replace(before=part.before, after=part.after) for part in result.covered)
 
-    def _parts(self, delta: Delta) -> list[Part]:
-        if not (evidence := self.evidence):
-            return [Part(self._assumed, delta.before, delta.after)]
-        if delta.kind is Kind.MOVE:
-            steps = self._steps_of(Delta(Kind.FILE, delta.path, None, None))
-            moved_by = (
-                step.unheard if step.before is step.after else evidence.author_of(step.command) for step in steps
-            )
-            return [Part([evidence.unheard_author(delta.path), *moved_by][-1], delta.before, delta.after)]
     def _wiped_edit(self, parts: list[Part], now: Value) -> int:
         """The position of the last edit by someone else, if the agent has since wiped the lines that it brought."""
         position = max(position for position, part in enumerate(parts) if part.author is Author.OTHER)
@@ -224,6 +224,15 @@ class Authors:
                 return position
         return 0
 
+    def _parts(self, delta: Delta) -> list[Part]:
+        if not (evidence := self.evidence):
+            return [Part(self._assumed, delta.before, delta.after)]
+        if delta.kind is Kind.MOVE:
+            steps = self._steps_of(Delta(Kind.FILE, delta.path, None, None))
+            moved_by = (
+                step.unheard if step.before is step.after else evidence.author_of(step.command) for step in steps
+            )
+            return [Part([evidence.unheard_author(delta.path), *moved_by][-1], delta.before, delta.after)]
         steps = self._steps_of(delta)
         unheard = evidence.unheard_author(delta.path, delta.after)
         if steps and self._was_seen_too_soon(delta, steps[-1]):

@@ -69,6 +69,17 @@ def _ticks(moment: float) -> int:
     return int((since_boot - time.monotonic() + moment) * os.sysconf("SC_CLK_TCK"))
 
 
+def is_removal_behind_git(step: Step) -> bool:
+    """Git removes its own files all day, and any other program that does so is destroying them."""
+    program = os.path.basename(step.command.line.partition(" ")[0])
+    return step.after is None and isinstance(step.before, Entry) and program.partition("-")[0] != "git"
+
+
+def _harms_git(path: str | int, step: Step) -> bool:
+    """Such a step is merged with no other, since the version that it removed may have to come back."""
+    return "/.git/" in f"/{path}" and not str(path).endswith(".lock") and is_removal_behind_git(step)
+
+
 def _value(noted: Any) -> Value:
     return Entry(*noted) if isinstance(noted, tuple) else noted
 
@@ -322,7 +333,7 @@ class AuthorEvidence:
         steps = self.heard[path]
         last = steps[-1]
         last.after, last.ended = after, at
-        if len(steps) > 1 and self._follows_on(steps[-2], last):
+        if len(steps) > 1 and self._follows_on(steps[-2], last) and not any(_harms_git(path, s) for s in steps[-2:]):
             for version in (steps[-2].after, last.before):
                 if isinstance(version, Entry) and version not in (steps[-2].before, after):
                     self._drop_content(version)

@@ -4,7 +4,7 @@ Git's files have many writers. An agent's `git status` rewrites the whole index,
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -12,9 +12,9 @@ from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, StoreError
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Entry, Kind, Value
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value
 from sssf.core.base.text import decode
-from sssf.core.guard.authors.evidence import AuthorEvidence
+from sssf.core.guard.authors.evidence import AuthorEvidence, is_removal_behind_git
 from sssf.core.guard.authors.steps import UNKNOWN, Step, Unknown, is_same_version
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.index import Index, is_index_file
@@ -57,19 +57,38 @@ class GitSteps:
         self._packed_on_disk = lru_cache(1)(self._read_packed_refs)
 
     def _heard(self, place: str) -> list[Step]:
-        """The agent's removal of git's folder, and our making it again as the snapshot had it, are one step."""
-        steps = self._evidence.heard.get(self._path(place), [])
-        for rebuilt in self._rebuildings if steps else ():
-            last = next((step for step in reversed(steps) if step.order < rebuilt.order), None)
-            if last and last.after is None:
-                mended = replace(last, after=self._base.files.get(place), ended=rebuilt.ended)
-                steps = [mended if step is last else step for step in steps]
+        """The agent's removal of a file, and our making it again, are one step."""
+        path = self._path(place)
+        steps = self._evidence.heard.get(path, [])
+        for ours in self._evidence.noted.get(f"{Kind.FILE}:{path}", ()):
+            last = next((step for step in reversed(steps) if step.order < ours.order), None)
+            if last and last.after is None and ours.before is None:
+                steps = [replace(last, after=ours.after) if step is last else step for step in steps]
         return steps
 
-    @property
-    def _rebuildings(self) -> list[Step]:
-        ours = self._evidence.noted.get(f"{Kind.FILE}:{self._path(f'{self._dirs.git_dir}/HEAD')}", [])
-        return [step for step in ours if step.before is None and step.after is not None]
+    def _places_heard(self) -> list[str]:
+        tops = tuple(self._path(f"{folder}/") for folder in (self._dirs.git_dir, self._dirs.common_dir))
+        paths = (path for path in self._evidence.heard if isinstance(path, str) and path.startswith(tops))
+        return [os.path.join(self._root, path) for path in paths]
+
+    def rebuilding(self, from_snapshot: Sequence[Delta]) -> list[Delta]:
+        """What makes a removed git folder again as it was at that moment. Empty unless the agent removed its HEAD."""
+        removed: dict[str, Entry] = {}
+        for place in self._places_heard():
+            steps = filter(is_removal_behind_git, self._evidence.heard[self._path(place)])
+            agents = [step for step in steps if self._evidence.author_of(step.command) is Author.AGENT]
+            if agents and isinstance(version := agents[-1].before, Entry) and not place.endswith(".lock"):
+                removed[self._path(place)] = version
+        if self._path(f"{self._dirs.git_dir}/HEAD") not in removed:
+            return []
+        # A file of the snapshot's that the agent did not remove had gone already, as a ref does when it is packed.
+        kept = (each for each in from_snapshot if each.path in removed or not (each.old and each.old.has_bytes))
+        deltas = {each.path: each for each in kept}
+        for path, version in removed.items():
+            is_gone = version.has_bytes and not os.path.lexists(os.path.join(self._root, path))
+            if is_gone and (held := self._evidence.with_content(version)).oid:
+                deltas[path] = Delta(Kind.FILE, path, held, None, lasting=True)
+        return list(deltas.values())
 
     def _path(self, place: str) -> str:
         return place.removeprefix(f"{self._root}/")
@@ -114,9 +133,7 @@ class GitSteps:
 
     def files_written(self) -> list[str]:
         """The places in git's folder that the agent has written, and someone else too."""
-        top = self._path(f"{self._dirs.common_dir}/")
-        heard = (path for path in self._evidence.heard if isinstance(path, str) and path.startswith(top))
-        return [place for path in heard if not self._has_one_writer(place := os.path.join(self._root, path))]
+        return [place for place in self._places_heard() if not self._has_one_writer(place)]
 
     def _changes_to_index(self, step: Step) -> Differences | None:
         place = f"{self._dirs.git_dir}/index"

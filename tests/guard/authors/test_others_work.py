@@ -102,7 +102,16 @@ def test_history_that_the_user_made_during_the_phase_comes_back(repo, agents):
     assert (process.returncode, repo.everything()) == (3, before)
 
 
-def test_and_so_it_does_in_a_recovery(repo):
+@pytest.mark.parametrize("mine", [COMMITS, f"{COMMITS}; git gc -q", f"git switch -q main; {COMMITS}"])
+def test_a_repository_that_both_committed_in_comes_back_as_it_was_removed(repo, mine):
+    agents = "git switch -qc its; echo a > lib/a; git add lib; git commit -qm agent"
+    process = repo.start(f"{agents}; sleep 0.05; {WAITS}; rm -rf .git", "author")
+    before = once_held(repo, mine)
+    meanwhile(repo, process, "true")
+    assert (process.returncode, repo.everything()) == (3, before)
+
+
+def test_a_recovery_brings_back_the_user_s_history_too(repo):
     process = repo.start(f"{WAITS}; rm -rf .git; touch $OUT/gone; sleep 100")
     before = once_held(repo, f"git pack-refs --all; {COMMITS}; {STAGES}")
     wait_for(lambda: b"objects:" in next(repo.state.glob("authors/*/notes")).read_bytes())
