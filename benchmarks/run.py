@@ -67,6 +67,7 @@ ROWS: dict[str, Cell] = {
     "the witness: an offline `npm ci`, against bare": _against("npm ci", "bare npm ci"),
     "the witness: a pytest run, against bare": _against("pytest", "bare pytest"),
     "the witness: one watched call": lambda figures: f"{figures['call'] * 1e6:.0f} µs",
+    "the same, making or removing a new file": lambda figures: f"{figures['call on a new file'] * 1e6:.0f} µs",
     "the witness: its memory after 100,000 calls": _megabytes("keeper after 100000"),
     "the witness: its memory after 1,000,000 calls": _megabytes("keeper after 1000000"),
     "10,000 files removed and held, against bare": _against("removal", "bare removal"),

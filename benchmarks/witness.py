@@ -85,7 +85,9 @@ def tools(scratch: Path, rounds: int) -> dict[str, float]:
     figures = _both_ways("npm ci", root, f"{npm} ci --offline", rounds)
     figures |= _both_ways("pytest", root, f"{sys.executable} -m pytest -q test_it.py", rounds)
     opens = _both_ways("opens", root, _python(_OPENS, _CALLS), rounds)
-    return figures | {"call": (opens["opens"] - opens["bare opens"]) / _CALLS}
+    figures["call"] = (opens["opens"] - opens["bare opens"]) / _CALLS
+    new = _both_ways("new", root, _python(_COMES_AND_GOES, _CALLS // 5, "."), rounds)
+    return figures | {"call on a new file": (new["new"] - new["bare new"]) / (_CALLS // 5)}
 
 
 def keeper_memory(scratch: Path) -> dict[str, float]:
