@@ -70,9 +70,12 @@ def _ticks(moment: float) -> int:
 
 
 def is_removal_behind_git(step: Step) -> bool:
-    """Git removes its own files all day, and any other program that does so is destroying them."""
+    """Git removes its own files all day, and any other program that does so is destroying them.
+
+    A step that has not ended may be one, as when its process was frozen or killed.
+    """
     program = os.path.basename(step.command.line.partition(" ")[0])
-    return step.after is None and isinstance(step.before, Entry) and program.partition("-")[0] != "git"
+    return step.after in (None, UNKNOWN) and isinstance(step.before, Entry) and program.partition("-")[0] != "git"
 
 
 def _harms_git(path: str | int, step: Step) -> bool:

@@ -72,14 +72,15 @@ class GitSteps:
         return [os.path.join(self._root, path) for path in paths]
 
     def rebuilding(self, from_snapshot: Sequence[Delta]) -> list[Delta]:
-        """What makes a removed git folder again as it was at that moment. Empty unless the agent removed its HEAD."""
+        """What makes a removed git folder again as it was at that moment. Empty unless all of that was heard."""
         removed: dict[str, Entry] = {}
         for place in self._places_heard():
             steps = filter(is_removal_behind_git, self._evidence.heard[self._path(place)])
             agents = [step for step in steps if self._evidence.author_of(step.command) is Author.AGENT]
             if agents and isinstance(version := agents[-1].before, Entry) and not place.endswith(".lock"):
                 removed[self._path(place)] = version
-        if self._path(f"{self._dirs.git_dir}/HEAD") not in removed:
+        is_all_heard = not self._evidence.doubts and not self._evidence.has_gaps
+        if not is_all_heard or self._path(f"{self._dirs.git_dir}/HEAD") not in removed:
             return []
         # A file of the snapshot's that the agent did not remove had gone already, as a ref does when it is packed.
         kept = (each for each in from_snapshot if each.path in removed or not (each.old and each.old.has_bytes))

@@ -138,3 +138,11 @@ def test_the_user_s_lines_among_the_agent_s_are_lost_if_it_wipes_them(repo, path
     assert change["discarded_work"] == is_lost
     repo.sssf("restore", "last", "--lost", "--yes")
     assert "mine 3" in repo.read(path)
+
+
+@pytest.mark.parametrize("how", ["kill -9 $PPID", "true"], ids=["witness killed", "witness alive"])
+def test_a_repository_comes_back_whole_however_much_of_its_removal_was_heard(repo, how):
+    repo.sh("git branch one; git branch two")
+    before = repo.everything()
+    assert repo.exec(f"sh -c 'rm .git/HEAD .git/refs/heads/one'; rm -rf .git; {how}").status == 3
+    assert repo.everything() == before
