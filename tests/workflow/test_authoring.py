@@ -71,7 +71,7 @@ def test_nothing_can_be_caught_past_a_breach(project):
     project.agent("builder", Reply())
     trial = project.run(workflow)
     assert (trial.passed, trial.phases, trial.breaches) == (False, ["look"], ["app.py"])
-    assert caught == ["RunEnded", "RunEnded"]
+    assert caught == ["NoMoreCalls", "NoMoreCalls"]
     assert (project.root / "app.py").read_text() == "old\n"
 
 
