@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cached_property
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, is_within, parent
@@ -9,6 +10,7 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.guard.snapshot.differences import Differences
 from sssf.core.guard.snapshot.scope import SnapshotFacts, history_folder
+from sssf.core.store.tree.git import objects
 from sssf.core.store.tree.ignore import IgnoreRules
 from sssf.core.store.tree.store import Store
 from sssf.core.store.tree.walk import identity
@@ -64,6 +66,21 @@ class Checkouts:
             return self._pool_has(entry.oid)
         return self._git_has(checkout, entry.oid)
 
+    def _came_after_the_snapshot(self, oid: str) -> bool:
+        """The pool also gets the objects that are made during the phase."""
+        name = f"objects/{oid[:2]}/{oid[2:]}"
+        return (
+            bool(oid)
+            and (self._store.pool(self._base.snapshot.algorithm) / name).exists()
+            and name not in self._first_objects
+        )
+
+    @cached_property
+    def _first_objects(self) -> set[str]:
+        with suppress(*EXPECTED):
+            return objects.listed(self._store, self._base.snapshot.repos[""].objects)
+        return set()
+
     def worktree_records(self, deltas: list[Delta]) -> list[Delta]:
         """Git's own files about each worktree that these deltas remove. Without them it would come back dead."""
         found = []
@@ -103,6 +120,9 @@ class Checkouts:
         return self._rules[checkout]
 
     def _pool_has(self, oid: str) -> bool:
+        """Whether it had this content at the snapshot."""
+        if self._came_after_the_snapshot(oid):
+            return False
         if ("", oid) not in self._in_git:
             self._ask("", self._changed_ids(""))
         return self._in_git.setdefault(("", oid), False)
