@@ -51,6 +51,7 @@ class Listener:
         self._devices = {os.stat(tree).st_dev for tree in trees if os.path.exists(tree)}
         self._touched: set[bytes] = set()
         self._threads: dict[int, Thread] = {}
+        self._recent_callers: set[int] = set()
         self._unheard: dict[int, float] = {}
         self._folders_until = self._threads_until = 0.0
 
@@ -83,6 +84,8 @@ class Listener:
         self._folders_until = now + _FOLDERS_LAST
         self._folders.forget_most()
         self._touched.clear()
+        self._requests.share_a_processor(len(self._recent_callers) < 2)
+        self._recent_callers.clear()
         if now > self._threads_until:
             self._threads_until = now + _THREADS_LAST
             self._folders.forget_all()
@@ -96,6 +99,7 @@ class Listener:
             return
         thread = self._threads.get(number) or self._threads.setdefault(number, Thread(number))
         thread.call = call
+        self._recent_callers.add(number)
         try:
             self._hear(thread, meaning, call[1])
         except StateInDanger as refused:

@@ -95,8 +95,12 @@ class Requests:
         self._bytes, self._spans = memoryview(buffer), memoryview(spans).cast("B").cast("L")
         self._ours, self._theirs = ctypes.byref(spans), ctypes.byref(spans, ctypes.sizeof(spans) // 2)
         self._read_memory = _libc.process_vm_readv
+        self.share_a_processor(True)
+
+    def share_a_processor(self, is_shared: bool) -> None:
+        """That is quicker for one caller, which only waits meanwhile. Several would crowd on to that processor."""
         try:
-            fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
+            fcntl.ioctl(self.listener, _SET_FLAGS, _SYNC_WAKE_UP if is_shared else 0)
         except OSError:
             # Before Linux 6.6, each call costs a few microseconds more.
             return
