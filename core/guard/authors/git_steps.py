@@ -139,7 +139,11 @@ class GitSteps:
     def _changes_to_index(self, step: Step) -> Differences | None:
         place = f"{self._dirs.git_dir}/index"
         before = self._base.files.get(place) if step.before is UNKNOWN else step.before
-        return self._index_changes(before, _on_disk(place) if step.after is UNKNOWN else step.after)
+        try:
+            return self._index_changes(before, _on_disk(place) if step.after is UNKNOWN else step.after)
+        except EXPECTED:
+            # Not remembered, since it may be readable later, as when git's folder is back.
+            return None
 
     def _of_stash(self, log: str) -> list[Step]:
         def value(version: Value | Unknown) -> Value | Unknown:
@@ -239,11 +243,8 @@ class GitSteps:
             return None
         return {name: (old.get(name), new.get(name)) for name, _ in old.items() ^ new.items()}
 
-    def _compare_indexes(self, before: Value, after: Value) -> Differences | None:
-        try:
-            return self._index(before).differences(self._index(after))
-        except EXPECTED:
-            return None
+    def _compare_indexes(self, before: Value, after: Value) -> Differences:
+        return self._index(before).differences(self._index(after))
 
     def _index(self, version: Value) -> Index:
         git_dir, store = self._dirs.git_dir, self._base.store

@@ -82,6 +82,7 @@ def test_ordinary_use_of_the_stash_beside_the_user_s_raises_no_alarm(repo, agent
     assert "mine" in repo.sh("git diff; git stash list -p")
 
 
+ANEW = "git init -q; git add -A; git commit -qm x"
 PRUNES = "git reset -q --hard HEAD~; git stash clear; git reflog expire --expire=now --all; git gc -q --prune=now"
 
 
@@ -93,7 +94,8 @@ def once_held(repo, script):
 
 
 @pytest.mark.parametrize(
-    "agents", ["rm -rf .git", "rm -rf .git/objects", PRUNES, "rm -rf .git; git init -q; git add -A; git commit -qm x"]
+    "agents",
+    ["rm -rf .git", "rm -rf .git/objects", PRUNES, f"rm -rf .git; {ANEW}", f"rm -rf .git; sleep 0.5; {ANEW}"],
 )
 def test_history_that_the_user_made_during_the_phase_comes_back(repo, agents):
     process = repo.start(f"{WAITS}; {agents}")
