@@ -15,14 +15,14 @@ _Known = dict[tuple[int, int], dict[bytes, _Folder]]
 
 
 class Folders:
-    """`bulk` has the names and paths of the folders in `trees` whose writes are not followed one by one.
+    """`trees` begins with the work tree. `bulk` names the folders in them whose writes are not followed one by one.
 
     Others can move a folder at any time, so what is known must soon be forgotten. A bulk folder that is called by its
     real name can be remembered for longer, since after a move that name leads to it only through a new link.
     """
 
     def __init__(self, trees: list[bytes], bulk: set[bytes]) -> None:
-        self._tree_prefixes = [tree.rstrip(b"/") + b"/" for tree in trees]
+        self._tree_prefixes = tuple(tree.rstrip(b"/") + b"/" for tree in trees)
         self._bulk = bulk
         self._bulk_prefixes = tuple(folder + b"/" for folder in bulk if folder.startswith(b"/"))
         self._known: _Known = {}
@@ -86,10 +86,10 @@ class Folders:
 
     def watch_of(self, folder: bytes | None) -> int:
         below = folder + b"/" if folder else b""
-        for tree in self._tree_prefixes:
-            if below.startswith(tree):
-                names = below[len(tree) :].split(b"/")
-                return (
-                    IN_BULK if below.startswith(self._bulk_prefixes) or not self._bulk.isdisjoint(names) else FOLLOWED
-                )
-        return UNWATCHED
+        if not below.startswith(self._tree_prefixes):
+            return UNWATCHED
+        # In git's folder a name says nothing: a branch can be called node_modules.
+        work_tree = self._tree_prefixes[0]
+        in_work_tree = below[len(work_tree) - 1 :].partition(b"/.git/")[0] if below.startswith(work_tree) else b""
+        is_bulk = below.startswith(self._bulk_prefixes) or not self._bulk.isdisjoint(in_work_tree.split(b"/"))
+        return IN_BULK if is_bulk else FOLLOWED
