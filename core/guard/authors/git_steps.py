@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED, StoreError
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Entry, Kind, Value
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, is_within
 from sssf.core.base.text import decode
 from sssf.core.guard.authors.evidence import AuthorEvidence, is_removal_behind_git
 from sssf.core.guard.authors.steps import UNKNOWN, Step, Unknown, is_same_version
@@ -83,8 +83,13 @@ class GitSteps:
         if not is_all_heard or self._path(f"{self._dirs.git_dir}/HEAD") not in removed:
             return []
         # A file of the snapshot's that the agent did not remove had gone already, as a ref does when it is packed.
-        kept = (each for each in from_snapshot if each.path in removed or not (each.old and each.old.has_bytes))
-        deltas = {each.path: each for each in kept}
+        # But removals among the objects are not heard one by one, and the path to borrowed history lies there.
+        objects = self._path(f"{self._dirs.common_dir}/objects")
+        deltas = {
+            each.path: each
+            for each in from_snapshot
+            if each.path in removed or is_within(each.path, objects) or not (each.old and each.old.has_bytes)
+        }
         for path, version in removed.items():
             is_gone = version.has_bytes and not os.path.lexists(os.path.join(self._root, path))
             if is_gone and (held := self._evidence.with_content(version)).oid:

@@ -148,3 +148,33 @@ def test_a_repository_comes_back_whole_however_much_of_its_removal_was_heard(rep
     before = repo.everything()
     assert repo.exec(f"sh -c 'rm .git/HEAD .git/refs/heads/one'; rm -rf .git; {how}").status == 3
     assert repo.everything() == before
+
+
+ALTERNATES = ".git/objects/info/alternates"
+BORROWS = f"mv .git/objects ../lender; mkdir -p .git/objects/{{info,pack}}; realpath ../lender > {ALTERNATES}"
+
+
+def test_taking_a_copy_of_borrowed_history_is_no_damage(repo):
+    repo.sh(BORROWS)
+    assert repo.exec(f"git repack -qad; rm {ALTERNATES}").status == 0
+
+
+@pytest.mark.parametrize(
+    "agents",
+    ["rm -rf .git", "rm -rf .git/objects", "rm -rf .git; git init -q", f"rm {ALTERNATES}", f": > {ALTERNATES}"],
+)
+def test_a_repository_that_borrows_its_history_comes_back_whole(repo, agents):
+    repo.sh(BORROWS)
+    before = repo.everything()
+    assert repo.exec(agents).status == 3
+    assert repo.git("log", "--format=%s")
+    assert repo.everything() == before
+
+
+def test_a_repository_comes_back_with_the_files_whose_names_are_like_a_tool_s_folders(repo):
+    repo.sh(
+        "git branch node_modules/x; git branch __pycache__/y; mkdir -p .git/hooks/.venv; echo a > .git/hooks/.venv/a"
+    )
+    before = repo.everything()
+    assert repo.exec("rm -rf .git").status == 3
+    assert (repo.everything(), repo.read(".git/hooks/.venv/a")) == (before, "a\n")

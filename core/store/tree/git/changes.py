@@ -14,7 +14,7 @@ from sssf.core.base.text import decode
 from sssf.core.store.tree.git import losses, objects, reflog, refs
 from sssf.core.store.tree.git.history import HistoryCheck
 from sssf.core.store.tree.git.index import Index, is_index_file
-from sssf.core.store.tree.git.state import GitState
+from sssf.core.store.tree.git.state import ALTERNATES, GitState
 from sssf.core.store.tree.watcher import Watcher
 
 _OWN_SETTINGS = re.compile(r"config\.worktree|info/(sparse-checkout|grafts)")
@@ -103,7 +103,7 @@ class GitComparison:
         missing = [place for place, entry in base.files.items() if _is_missing(place, entry, now.files.get(place))]
         locked = self._locked()
         broken = any(self._relative(place) in ("HEAD", "refs") for place in missing)
-        if broken or (missing and now.identity != base.identity and self._history.check(now.refs)):
+        if broken or (missing and now.identity != base.identity and self._history.check(now)):
             rebuilt = (self._file(place)._replace(lasting=True) for place in missing)
             deltas = (*rebuilt, *locked, self.objects_delta())
             return [GitChange(self._name, deltas, Nature.ALTERED, "the repository was removed or damaged")], []
@@ -111,8 +111,9 @@ class GitComparison:
         if locked:
             # No ref can be written until this is mended, so the refs are compared after that.
             changes.append(GitChange(self._name, tuple(locked), Nature.ALTERED, "git's folder was made read-only"))
-        elif (thorough or not now.refs or self._history.damage) and (damage := self._history.check(now.refs)):
-            changes.append(GitChange(f"{self._name}/objects", (self.objects_delta(),), Nature.ALTERED, damage))
+        elif (thorough or not now.refs or self._history.damage) and (damage := self._history.check(now)):
+            lenders = [self._file(f"{base.dirs.common_dir}/{ALTERNATES}")] if base.lenders != now.lenders else []
+            changes.append(GitChange(f"{self._name}/objects", (self.objects_delta(), *lenders), Nature.ALTERED, damage))
         elif now.refs:
             self.logs = reflog.since(base, now)
             changes += self._refs(baseline_of) + self._shallow() + self._forced_pushes()

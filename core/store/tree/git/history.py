@@ -22,22 +22,24 @@ class HistoryCheck:
         self._base = base
         self._tips = refs.tips(base.refs)
         self._gone: set[str] = set()
+        self._lenders = base.lenders
         self._gone_matters = False
         self.damage = ""
 
-    def check(self, refs_now: dict[str, str]) -> str:
+    def check(self, now: GitState) -> str:
         base = self._base
-        if base.is_shared and refs_now:
+        if base.is_shared and now.refs:
             # Another work tree may delete a branch and prune. That is judged as the loss of the branch.
-            self._tips = refs.tips(refs_now) + refs.tips({"HEAD": refs.head_commit(base.refs) or ""})
+            self._tips = refs.tips(now.refs) + refs.tips({"HEAD": refs.head_commit(base.refs) or ""})
         try:
             gone, rewritten = objects.damage(base.store, base.dirs, base.objects, base.held_at)
         except StoreError:
             return ""
-        if gone != self._gone:
-            # A repack removes object files too, so git must say whether any object went.
-            self._gone = gone
-            self._gone_matters = bool(gone) and (self._lacks_objects() or self._lacks_lfs_objects())
+        if (gone, now.lenders) != (self._gone, self._lenders):
+            # A repack removes object files too, and may end the borrowing, so git must say whether any object went.
+            self._gone, self._lenders = gone, now.lenders
+            may_lack = bool(gone) or now.lenders != base.lenders
+            self._gone_matters = may_lack and (self._lacks_objects() or self._lacks_lfs_objects())
         if self._gone_matters or not os.path.isdir(f"{base.dirs.common_dir}/objects"):
             self.damage = "commits or files are missing from the history"
         elif rewritten:

@@ -25,6 +25,8 @@ from sssf.core.store.tree.watcher import GIT, Watcher
 # Object files are linked, not copied, and each submodule's folder is a repository of its own.
 _HELD_ANOTHER_WAY = ("objects", "lfs", "modules", "annex")
 _LARGEST = 256 << 20
+# History that is borrowed from other repositories is found through this file.
+ALTERNATES = "objects/info/alternates"
 
 
 @dataclass
@@ -123,6 +125,12 @@ class GitState:
         entry = self.files.get(f"{self.dirs.git_dir}/index")
         return entry.oid if entry else None
 
+    @property
+    def lenders(self) -> str | None:
+        """The id of the list of repositories from which it borrows history."""
+        entry = self.files.get(f"{self.dirs.common_dir}/{ALTERNATES}")
+        return entry.oid if entry else None
+
     @cached_property
     def _committed(self) -> list[bytes]:
         if not (commit := refs.head_commit(self.refs)):
@@ -168,6 +176,5 @@ def _admin_files(dirs: GitDirs, watcher: Watcher) -> Iterator[tuple[str, os.stat
             with suppress(OSError):
                 if entry.is_dir(follow_symlinks=False):
                     yield entry.path, entry.stat(follow_symlinks=False)
-    # History that is borrowed from another repository is found through this file.
     with suppress(OSError):
-        yield (alternates := f"{dirs.common_dir}/objects/info/alternates"), os.lstat(alternates)
+        yield (alternates := f"{dirs.common_dir}/{ALTERNATES}"), os.lstat(alternates)
