@@ -104,11 +104,11 @@ def test_history_that_the_user_made_during_the_phase_comes_back(repo, agents):
     assert (process.returncode, repo.everything()) == (3, before)
 
 
-@pytest.mark.parametrize("mine", [COMMITS, f"{COMMITS}; git gc -q", f"git switch -q main; {COMMITS}"])
+@pytest.mark.parametrize("mine", [[COMMITS], [COMMITS, "git gc -q"], [f"git switch -q main; {COMMITS}"]])
 def test_a_repository_that_both_committed_in_comes_back_as_it_was_removed(repo, mine):
     agents = "git switch -qc its; echo a > lib/a; git add lib; git commit -qm agent"
     process = repo.start(f"{agents}; sleep 0.05; {WAITS}; rm -rf .git", "author")
-    before = once_held(repo, mine)
+    before = [once_held(repo, step) for step in mine][-1]
     meanwhile(repo, process, "true")
     assert (process.returncode, repo.everything()) == (3, before)
 

@@ -86,7 +86,7 @@ class GitComparison:
         self._name = f"{base.dirs.prefix}.git"
         # The list of the object files that are held: the baseline's, and those that have come since.
         self.objects = base.objects
-        self._held_for: object = (base.refs, [])
+        self._held_for: object = (base.refs, [], objects.packs(base.dirs.common_dir))
         self._seen_refs = {refs.STASH}
         self.baseline_refs = base.refs
         self.logs: dict[str, list[reflog.Move]] = {}
@@ -127,7 +127,8 @@ class GitComparison:
 
     def _hold_new_objects(self, staged: list[Delta]) -> None:
         """Someone else may have committed or staged them, and the agent may yet remove them."""
-        if (state := (self.now.refs, staged)) != self._held_for:
+        # A repack can take objects away while they are being linked.
+        if (state := (self.now.refs, staged, objects.packs(self.base.dirs.common_dir))) != self._held_for:
             self._held_for = state
             with suppress(OSError, StoreError):
                 self.objects = objects.hold_more(self.base.store, self.base.dirs, self.objects)

@@ -30,9 +30,13 @@ def _names(folder: str) -> list[str]:
         return []
 
 
+def packs(common_dir: str | Path) -> set[str]:
+    return {f"objects/pack/{name}" for name in _names(f"{common_dir}/objects/pack") if _PACK.fullmatch(name)}
+
+
 def object_files(common_dir: str | Path) -> set[str]:
     """Packs, loose objects and LFS objects, relative to the git folder."""
-    found = {f"objects/pack/{name}" for name in _names(f"{common_dir}/objects/pack") if _PACK.fullmatch(name)}
+    found = packs(common_dir)
     for fan in filter(_FAN_OUT.fullmatch, _names(f"{common_dir}/objects")):
         names = _names(f"{common_dir}/objects/{fan}")
         found.update([f"objects/{fan}/{name}" for name in names if not name.startswith("tmp")])
