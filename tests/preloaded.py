@@ -96,10 +96,6 @@ def _preload():
     import sssf.core
     import sssf.tui
     from sssf.core.api.host import handle
-    from sssf.core.base.protocol import wire
-    from sssf.core.base.protocol.commands import Command
-    from sssf.core.base.protocol.events import Event
-    from sssf.core.base.protocol.requests import RunRequest
     from sssf.core.config.loading import starter_agents, starter_workflows
     from sssf.core.config.steps import Step
     from sssf.core.store.state import ledger
@@ -110,7 +106,7 @@ def _preload():
             if not any(part in module.name for part in (".acp", ".demo_", "__main__")):
                 with suppress(ModuleNotFoundError):
                     importlib.import_module(module.name)
-    for library in ("git", "sqlite_utils", "yaml"):
+    for library in ("git", "msgspec", "sqlite_utils", "yaml"):
         importlib.import_module(library)
     handle.subprocess = SUBPROCESS
     # Asking for a dataclass's `__init__` compiles it.
@@ -124,8 +120,6 @@ def _preload():
     # Pydantic builds each of these on first use.
     for model in (*get_args(Step), *(model for model, _ in OUTPUTS.values())):
         model.model_rebuild()
-    for kind in (*Command.__subclasses__(), *RunRequest.__subclasses__(), *Event.__subclasses__()):
-        wire.adapter_for(kind)
     gc.freeze()
 
 

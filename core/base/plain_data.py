@@ -1,4 +1,4 @@
-"""Writing dataclasses as JSON. pydantic reads them back, but would first build a schema for each that it wrote."""
+"""Writing dataclasses as JSON. The libraries that read them back cannot write a name that is not UTF-8."""
 
 import base64
 import json
@@ -23,7 +23,7 @@ def _plain(value: object) -> object:
         kind: type = type(value)
         return {key: getattr(value, name) for key, name in _keys(kind).items()}
     if isinstance(value, bytes):
-        return base64.urlsafe_b64encode(value).decode()
+        return base64.b64encode(value).decode()
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, set | frozenset):

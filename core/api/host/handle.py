@@ -19,7 +19,7 @@ from sssf.core.base.model.change import Change
 from sssf.core.base.protocol import wire
 from sssf.core.base.protocol.commands import Command, CommandReply, Order, Refused
 from sssf.core.base.protocol.event_log import EventLog
-from sssf.core.base.protocol.events import DecisionDue, Event, PhaseStarted, RunAborted, RunEnded, RunStarted
+from sssf.core.base.protocol.events import DecisionDue, Event, RunAborted, RunEnded, RunStarted
 from sssf.core.base.protocol.patches import Patcher
 from sssf.core.base.protocol.requests import RunRequest
 from sssf.core.base.protocol.run_state import RunState
@@ -214,9 +214,6 @@ class RunHandle:
         end_reason = "the run is over"
         try:
             self._check_version()
-            # Building the first decoder loads pydantic, which is better done while the run is still starting.
-            for kind in (RunStarted, PhaseStarted):
-                wire.adapter_for(kind)
             self._read_to_the_end()
         except (EOFError, OSError, SssfError) as error:
             failure = error if isinstance(error, SssfError) else self._disconnect_error()

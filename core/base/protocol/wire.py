@@ -1,6 +1,6 @@
 """The one way in which messages cross between our processes.
 
-A message is a dataclass, sent as JSON with its class's name, and checked by pydantic when it is read. A `Channel` sends
+A message is a dataclass, sent as JSON with its class's name, and checked by msgspec when it is read. A `Channel` sends
 a greeting with the version, and then frames, each after its length. A pipe or a non-blocking socket takes one a line.
 """
 
@@ -9,15 +9,11 @@ import json
 import re
 import socket
 import struct
-from functools import cache
 from types import UnionType
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast, get_args
+from typing import Any, BinaryIO, TypeVar, cast, get_args
 
 from sssf.core.base.errors import SssfError
 from sssf.core.base.plain_data import to_json
-
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
 
 # Raise it when a message changes so that the other side would misread it.
 VERSION = 2
@@ -78,15 +74,6 @@ class Channel:
         self.socket.close()
 
 
-@cache
-def adapter_for(kind: type) -> "TypeAdapter[list[Any]]":
-    """Pydantic's own JSON cannot hold a path that is not UTF-8, so it is given what `json` has read."""
-    from pydantic import TypeAdapter
-
-    # Pydantic takes a config for a list of dataclasses, but not for a dataclass.
-    return TypeAdapter(list[kind], config={"val_json_bytes": "base64"})  # type: ignore[valid-type]
-
-
 def _parse(data: bytes) -> Frame:
     try:
         frame = json.loads(data)
@@ -121,11 +108,15 @@ def unpack(packed: object, base: type[Message]) -> Message:
 
 def unpack_one_of(packed: Any, kinds: type | UnionType) -> Any:
     """Unpack a message that must be of one of the classes in a union."""
+    # A run that nobody attaches to reads no message.
+    import msgspec
+
     name = _type_of(packed)
     if not (kind := next((each for each in get_args(kinds) or [kinds] if _name_of(cast(type, each)) == name), None)):
         raise ProtocolError(f"{name[:80]} is not taken here")
     try:
-        return adapter_for(kind).validate_python([packed.get("body")])[0]
+        # Its own JSON cannot hold a path that is not UTF-8, so it is given what `json` has read.
+        return msgspec.convert(packed.get("body"), kind, str_keys=True)
     except ValueError as error:
         raise ProtocolError(f"a {name} has the wrong fields") from error
 

@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 import socket
 
+import msgspec
 import pytest
 
 import sssf.core.base.protocol
@@ -47,7 +48,7 @@ def test_every_message_is_plain_data():
     assert len(kinds) > 30
     for kind in kinds:
         assert kind.__module__.startswith("sssf.core.base.protocol."), kind
-        assert wire.adapter_for(kind).json_schema()
+        assert msgspec.json.schema(kind)
 
 
 def test_a_name_that_is_not_utf8_crosses_whole():
