@@ -78,17 +78,29 @@ def writers(places: Collection[str]) -> dict[str, str]:
     return {place: in_use[database_of(place)] for place in places if database_of(place) in in_use}
 
 
-def _from_proc(prefix: str) -> Iterator[tuple[int, str]]:
+def _from_proc(prefix: str) -> list[tuple[int, str]]:
     """psutil would stat every open file on the machine, which is slow, and hangs on a dead mount."""
+    found: list[tuple[int, str]] = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            folder = os.open(f"/proc/{pid}/fd", os.O_RDONLY)
+        except OSError:
+            continue
         with suppress(OSError):
-            for number in os.listdir(f"/proc/{pid}/fd"):
-                link = f"/proc/{pid}/fd/{number}"
-                with suppress(OSError):
-                    place = os.readlink(link)
-                    # The link's own mode says how the file was opened.
-                    if place.startswith(prefix) and os.lstat(link).st_mode & S_IWUSR and os.path.lexists(place):
-                        yield int(pid), place
+            found += ((int(pid), place) for place in _open_for_writing(folder, prefix) if os.path.lexists(place))
+        os.close(folder)
+    return found
+
+
+def _open_for_writing(descriptors: int, prefix: str) -> Iterator[str]:
+    """`descriptors` is a process's folder of them. Each link's own mode says how the file was opened."""
+    for number in os.listdir(descriptors):
+        try:
+            place = os.readlink(number, dir_fd=descriptors)
+            if place.startswith(prefix) and os.lstat(number, dir_fd=descriptors).st_mode & S_IWUSR:
+                yield place
+        except OSError:
+            continue
 
 
 def _from_lsof(prefix: str) -> Iterator[tuple[int, str]]:
