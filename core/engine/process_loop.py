@@ -96,7 +96,7 @@ class ProcessLoop:
             if let_go := status is None:
                 self.resume()
         finally:
-            survivors = [] if let_go else running.tree.end()
+            survivors = [] if let_go else running.end_tree()
             self._resume_clock()
             self._running = None
             if limits.shared:

@@ -3,7 +3,8 @@
 As a subreaper it inherits every descendant that detaches, so the whole tree stays under one process.
 Arguments: the descriptor to report on, the descriptor that closes when the supervisor dies, the tree's
 token, whether it is ended gently, and the command. The supervisor first sends the witness's settings on the second
-descriptor. The report is one byte that says how the command was started, and later its exit status.
+descriptor. The report is one byte that says how the command was started, and later its exit status, with a
+last byte if it has left no process behind.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
@@ -20,7 +21,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sssf.core.base.system.witness.seccomp import Requests
 
-WITNESSED, UNWITNESSED, REFUSED = b"w", b"u", b"r"
+WITNESSED, UNWITNESSED, REFUSED, NOTHING_LEFT = b"w", b"u", b"r", b"."
 _SET_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _SPARED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTTOU, signal.SIGIO)
 _RESET = (*_SPARED, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTTIN)
@@ -112,6 +113,16 @@ def _note_absence(log: str) -> None:
     notes.NoteWriter(log).add(notes.ABSENT)
 
 
+def _is_alone() -> bool:
+    """Only a subreaper can tell."""
+    try:
+        if sys.platform == "linux":
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return True
+    return False
+
+
 def _reap(child: int, report: int, on_terminal: bool) -> None:
     """Returns when no process is left."""
     while True:
@@ -121,7 +132,7 @@ def _reap(child: int, report: int, on_terminal: bool) -> None:
             return
         try:
             if pid == child and not os.WIFSTOPPED(status):
-                os.write(report, b"%d" % os.waitstatus_to_exitcode(status))
+                os.write(report, b"%d%s" % (os.waitstatus_to_exitcode(status), NOTHING_LEFT if _is_alone() else b""))
             elif pid == child and os.WSTOPSIG(status) != signal.SIGSTOP:
                 # No shell is there to type `fg` into after Ctrl+Z. SIGSTOP is the supervisor's own pause.
                 os.tcsetpgrp(1, child)
@@ -179,3 +190,5 @@ def main(report: int, lifeline: int, token: str, manner: str, command: list[str]
 if __name__ == "__main__":
     sys.path.append(os.path.dirname(__file__))
     main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3], sys.argv[4], sys.argv[5:])
+    # The supervisor waits for this, and there is nothing to flush.
+    os._exit(0)

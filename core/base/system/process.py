@@ -26,8 +26,8 @@ _PATIENCE = 10.0
 _STOPPING = 0.25
 HAS_SUBREAPER = sys.platform == "linux"
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
-# The first byte of a keeper's report.
-_WITNESSED, _REFUSED = b"w", b"r"
+# The first byte of a keeper's report, and the last.
+_WITNESSED, _REFUSED, _NOTHING_LEFT = b"w", b"r", b"."
 _TOKEN_PREFIX = "SSSF_TREE_"
 
 
@@ -57,13 +57,15 @@ class ProcessTree(NamedTuple):
         with suppress(psutil.Error):
             if self.keeper and _start_time(keeper := psutil.Process(self.keeper)) == self.started:
                 found.update(keeper.children(recursive=True))
+                if HAS_SUBREAPER and _is_alive(keeper):
+                    return _others_alive(found)
         for process in psutil.process_iter():
             if process in found or process.pid == self.keeper:
                 continue
             if _session_of(process) in self.sessions or self.token in variables_of(process):
                 with suppress(psutil.Error):
                     found.update([process, *process.children(recursive=True)])
-        return [process for process in found if process.pid != os.getpid() and _is_alive(process)]
+        return _others_alive(found)
 
     def with_sessions(self) -> "ProcessTree":
         """Learns the sessions that members have started, and forgets those that have emptied, whose ids get reused."""
@@ -140,6 +142,10 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.Error:
         return False
+
+
+def _others_alive(processes: set[psutil.Process]) -> list[psutil.Process]:
+    return [process for process in processes if process.pid != os.getpid() and _is_alive(process)]
 
 
 def _is_moving(process: psutil.Process) -> bool:
@@ -275,6 +281,7 @@ class RunningCommand:
         keeper = self._keeper.pid
         self.tree = tree._replace(keeper=keeper, started=_start_time(psutil.Process(keeper)), sessions=(keeper,))
         self.is_closed = False
+        self._has_left_nothing = False
         settings = marshal.dumps(witness._asdict() if witness else None)
         with suppress(BrokenPipeError):
             os.write(self._lifeline, len(settings).to_bytes(4) + settings)
@@ -298,7 +305,13 @@ class RunningCommand:
 
     def exit_status(self) -> int:
         """Negative for a signal. No report means that the keeper itself was killed."""
-        return int(os.read(self.report, 16) or -signal.SIGKILL)
+        report = os.read(self.report, 16)
+        self._has_left_nothing = report.endswith(_NOTHING_LEFT)
+        return int(report.removesuffix(_NOTHING_LEFT) or -signal.SIGKILL)
+
+    def end_tree(self) -> list[int]:
+        """Returns the ids of any processes that would not die."""
+        return [] if self._has_left_nothing else self.tree.end()
 
     def close(self) -> None:
         """Call once the tree has ended."""
@@ -317,7 +330,7 @@ class RunningCommand:
     def end(self) -> None:
         """For a tree that no phase is following. Does nothing to one that is closed."""
         if not self.is_closed:
-            self.tree.end()
+            self.end_tree()
             self.close()
 
 
