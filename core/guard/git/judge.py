@@ -98,10 +98,10 @@ class GitJudge:
         evidence = self._authors.evidence
         held = comparison.objects = (evidence and evidence.objects.get(prefix)) or comparison.objects
         changes, staged = comparison.compare(is_full_scan, baseline_of)
+        staged = [*staged, *self._staging_undone(prefix, {delta.path for delta in staged}, is_full_scan)]
         if evidence and comparison.objects != held:
             evidence.note_objects(prefix, comparison.objects)
             self._authors.listen()
-        staged = [*staged, *self._staging_undone(prefix, {delta.path for delta in staged}, is_full_scan)]
         self.staged.update((delta.path, delta) for delta in staged)
         of_refs = {path.removeprefix(folder): each for path, each in shares.items()}
         found = {change.path: change for change in changes}
@@ -146,7 +146,10 @@ class GitJudge:
         }
         blobs = {way: {blob.oid for blob in blobs_in(delta.before) if blob.has_bytes} for way, delta in undone.items()}
         # A record of content that is held nowhere would damage the index.
-        gone = base.store.missing(set().union(*blobs.values()), base.dirs.algorithm)
+        if gone := base.store.missing(set().union(*blobs.values()), base.dirs.algorithm):
+            # No look may have come between the staging and its undoing.
+            self._comparisons[prefix].hold_new_objects()
+            gone = base.store.missing(gone, base.dirs.algorithm)
         return [way for way in undone if gone.isdisjoint(blobs[way])]
 
     def _judge_history(

@@ -1,6 +1,7 @@
 """Others' work is never committed, landed or put in a run's patch."""
 
 import json
+import signal
 
 import pytest
 
@@ -178,3 +179,15 @@ def test_a_repository_comes_back_with_the_files_whose_names_are_like_a_tool_s_fo
     before = repo.everything()
     assert repo.exec("rm -rf .git").status == 3
     assert (repo.everything(), repo.read(".git/hooks/.venv/a")) == (before, "a\n")
+
+
+@pytest.mark.parametrize(("mine", "agents"), TAKEN_BACK)
+def test_it_comes_back_though_the_run_had_no_look_in_between(repo, mine, agents):
+    process = repo.start(f"{WAITS}; {agents}; touch $OUT/done")
+    process.send_signal(signal.SIGSTOP)
+    repo.sh(mine)
+    before = repo.everything(), repo.sh("ls .git/hooks")
+    repo.write("../go", "")
+    wait_for(lambda: repo.has("../done"))
+    process.send_signal(signal.SIGCONT)
+    assert (process.wait(), repo.everything(), repo.sh("ls .git/hooks")) == (3, *before)

@@ -121,17 +121,19 @@ class GitComparison:
             names = [place for place in base.files if is_index_file(self._relative(place))]
             deltas = tuple(map(self._file, names or [f"{base.dirs.git_dir}/index"]))
             changes.append(GitChange(f"{self._name}/index", deltas, Nature.ALTERED, "the index was removed or damaged"))
-        elif now.refs and not self._history.damage:
-            self._hold_new_objects(staged)
+        elif now.refs and not self._history.damage and self._may_have_new_objects(staged):
+            self.hold_new_objects()
         return changes, staged or []
 
-    def _hold_new_objects(self, staged: list[Delta]) -> None:
+    def _may_have_new_objects(self, staged: list[Delta]) -> bool:
+        """Since the last call. Packs count, as a repack can take objects away while they are being linked."""
+        earlier, self._held_for = self._held_for, (self.now.refs, staged, objects.packs(self.base.dirs.common_dir))
+        return self._held_for != earlier
+
+    def hold_new_objects(self) -> None:
         """Someone else may have committed or staged them, and the agent may yet remove them."""
-        # A repack can take objects away while they are being linked.
-        if (state := (self.now.refs, staged, objects.packs(self.base.dirs.common_dir))) != self._held_for:
-            self._held_for = state
-            with suppress(OSError, StoreError):
-                self.objects = objects.hold_more(self.base.store, self.base.dirs, self.objects)
+        with suppress(OSError, StoreError):
+            self.objects = objects.hold_more(self.base.store, self.base.dirs, self.objects)
 
     @property
     def is_half_way(self) -> bool:
