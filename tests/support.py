@@ -19,6 +19,8 @@ from sssf.core.engine.workspace import state_folder
 SSSF = str(Path(sys.executable).with_name("sssf"))
 # Root ignores file modes, so as root these tests give up the capabilities that let it.
 MORTAL = ["setpriv", "--bounding-set=-dac_override,-dac_read_search,-fowner"] if os.geteuid() == 0 else []
+# Git's own has a dozen sample hooks, which each test's first snapshot would copy.
+GIT_TEMPLATE = Path(__file__).parent / "fixtures/git-template"
 CONFIG = """\
 defaults:
   protected_files: [exam/]
@@ -77,7 +79,7 @@ class Repo:
     def create(cls, root: Path, *init_options):
         repo = cls(root)
         root.mkdir(parents=True)
-        repo.git("init", "-q", "-b", "main", *init_options)
+        repo.git("init", "-q", "-b", "main", f"--template={GIT_TEMPLATE}", *init_options)
         for path, text in {**FILES, "sssf.config.yaml": CONFIG}.items():
             repo.write(path, text)
         repo.commit()
@@ -92,7 +94,8 @@ class Repo:
         return subprocess.run(["git", *arguments], cwd=self.root, check=True, capture_output=True, text=True).stdout
 
     def commit(self):
-        self.sh("git add -A; git commit -qm work")
+        self.git("add", "-A")
+        self.git("commit", "-qm", "work")
 
     def write(self, path, content):
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
