@@ -20,6 +20,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from subprocess import DEVNULL
 from types import SimpleNamespace
 from typing import get_args
@@ -115,12 +116,37 @@ def _preload():
             _ = kind.__init__
     for kind in ledger.Document.__subclasses__():
         ledger._adapter(kind)
+    _copy_new_databases()
     starter_agents()
     starter_workflows()
     # Pydantic builds each of these on first use.
     for model in (*get_args(Step), *(model for model, _ in OUTPUTS.values())):
         model.model_rebuild()
     gc.freeze()
+
+
+def _copy_new_databases():
+    """Nearly every test begins with no state, and replaying the migrations was a tenth of a command's time."""
+    from sssf.core.store.database import Schema
+    from sssf.core.store.migrations import ledger, snapshots, trace
+
+    migrated = {}
+    for module in (ledger, snapshots, trace):
+        with tempfile.NamedTemporaryFile() as file:
+            module.SCHEMA.connect(Path(file.name)).close()
+            migrated[module.SCHEMA] = file.read()
+    # Each command has its own environment.
+    tempfile.tempdir = None
+    connect = Schema.connect
+
+    def copy_and_connect(schema, path):
+        if path and not path.exists():
+            with suppress(OSError), tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as copy:
+                copy.write(migrated[schema])
+                os.link(copy.name, path)
+        return connect(schema, path)
+
+    Schema.connect = copy_and_connect
 
 
 def _become_the_command(connection, streams):
