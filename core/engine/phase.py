@@ -228,7 +228,7 @@ class Phase:
         if not is_sandboxed:
             launch = self.run.confinement.wrap(self.spec, launch)
         self._remember(tree := ProcessTree.new(gentle=self.spec.commits))
-        if not (witness := self.run.witnessing.settings(self.real.snapshot, argv[0], cwd, env)):
+        if not (witness := self.run.witnessing.settings(self.real.scope, argv[0], cwd, env)):
             self.doubt(Cause.NO_WITNESS, events.NO_WITNESS)
         running = RunningCommand(tree, launch.argv, launch.cwd, launch.env, stdin, witness)
         self.run.witnessing.note_started(running)

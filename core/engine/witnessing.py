@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sssf.core.base.errors import UsageError
+from sssf.core.base.model.entry import join
+from sssf.core.base.policy.patterns import ANY_NAME
 from sssf.core.base.policy.rebuildable import names_of_tool_folders
 from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.process import NoWitness, ProcessTree, RunningCommand, WitnessSettings
@@ -17,6 +19,7 @@ from sssf.core.engine.copies import remove_tree
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.loss import places
+from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.state import locks
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.held import drop_unchanged
@@ -32,6 +35,8 @@ _NOT_COVERED = (
     "Without the witness, sssf holds nothing outside the work tree but your shell's start-up files, "
     "nor what is past the snapshot's limits, and it does not list changes to packages. This is said once."
 )
+# These are known by their marks, and need no ignore rule.
+_ENVIRONMENTS = (".venv", "site-packages")
 
 
 def evidence_folder(workspace: Workspace, run: str) -> Path:
@@ -56,6 +61,18 @@ def _needs_privileges(program: str, cwd: str, env: Mapping[str, str]) -> bool:
         is_setuid = status.st_mode & stat.S_ISUID and status.st_uid != os.geteuid()
         return bool(is_setuid) or os.path.basename(os.path.realpath(place or "")) == "snap"
     return False
+
+
+def _tool_folders(known: SnapshotFacts) -> set[str]:
+    """The names and places of those whose files are not judged. A file that can be rolled back needs its own author."""
+    manifest = known.snapshot.manifest
+    entered = {os.path.basename(path) for path, folder in manifest.items() if not folder.closed}
+    names = names_of_tool_folders() - entered
+    anywhere = {name for name in names if name in _ENVIRONMENTS or known.closed_by_rules(f"{ANY_NAME}/{name}")}
+    names -= anywhere
+    present = (path for path in manifest if os.path.basename(path) in names)
+    named = (join(folder, name) for folder, rules in known.snapshot.rules.items() for name in names if name in rules)
+    return anywhere | {f"{known.root}/{path}" for path in (*present, *filter(known.closed_by_rules, named))}
 
 
 class Witnessing:
@@ -95,8 +112,9 @@ class Witnessing:
             self._evidence = AuthorEvidence(self._folder, str(workspace.root), workspace.store, snapshot.algorithm)
         return self._evidence
 
-    def settings(self, snapshot: Snapshot, program: str, cwd: str, env: Mapping[str, str]) -> WitnessSettings | None:
+    def settings(self, known: SnapshotFacts, program: str, cwd: str, env: Mapping[str, str]) -> WitnessSettings | None:
         """None if this command must start without it."""
+        snapshot = known.snapshot
         evidence = self.evidence(snapshot)
         if not self._is_wanted or evidence.has_gaps:
             return None
@@ -106,8 +124,7 @@ class Witnessing:
             return None
         repos = [state.dirs for state in snapshot.repos.values()]
         trees = [str(self._workspace.root), *(each for dirs in repos for each in (dirs.git_dir, dirs.common_dir))]
-        entered = {path.rpartition("/")[2] for path, folder in snapshot.manifest.items() if not folder.closed}
-        bulk = [*(names_of_tool_folders() - entered), *(f"{dirs.common_dir}/objects" for dirs in repos)]
+        bulk = [*_tool_folders(known), *(f"{dirs.common_dir}/objects" for dirs in repos)]
         root, limits = str(self._workspace.root), self._limits
         at_home = [name for name in snapshot.manifest[""].subfolders if name.startswith(".") and root == home_folder()]
         bulk += (f"{root}/{folder}" for folder in (*snapshot.crowded, *at_home) if folder != ".git")

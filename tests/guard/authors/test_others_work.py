@@ -44,6 +44,14 @@ def test_going_to_a_checkpoint_leaves_the_folders_that_the_user_made_or_removed(
     assert [path for path in ("lib/its", "made", "removed") if repo.has(path)] == ["made"]
 
 
+@pytest.mark.parametrize("folder", ["node_modules", ".cache", "lib/node_modules"])
+def test_the_user_s_file_stays_among_the_agent_s_in_a_tool_s_folder_that_git_does_not_ignore(repo, folder):
+    repo.sh("echo node_modules > notes/.gitignore")
+    process = repo.start(f"mkdir {folder}; echo 1 > {folder}/its; sleep 0.05; {WAITS}; echo 2 > {folder}/later")
+    meanwhile(repo, process, f"echo mine > {folder}/mine")
+    assert (process.returncode, repo.sh(f"ls {folder}")) == (3, "mine\n")
+
+
 def test_packages_that_git_does_not_ignore_are_rolled_back_as_the_agent_s(repo):
     before = repo.everything()
     result = repo.exec("mkdir -p node_modules/p/lib; echo 1 | tee node_modules/p/a.js node_modules/p/lib/b.js")
