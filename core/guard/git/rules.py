@@ -171,9 +171,11 @@ class GitRules:
         changes = []
         if breaches:
             goal = delta.old
-            if differing != set(breaches):
+            # What branches track goes with the remote that is removed, or with the whole file.
+            undone = {*breaches, *(key for key in changed - new.keys() if key.startswith("branch."))}
+            if differing != undone:
                 store = self._base.store
-                mended = settings.edited(content, {key: old.get(key, []) for key in breaches}, store)
+                mended = settings.edited(content, {key: old.get(key, []) for key in undone}, store)
                 goal = store.hold_bytes(mended, goal.mode, self._base.dirs.algorithm)
             note = f"changed: {', '.join(breaches)}"
             changes.append(self._change(found._replace(deltas=(delta._replace(before=goal),), note=note), GIT_BREACH))
