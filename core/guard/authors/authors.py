@@ -104,13 +104,13 @@ class Authors:
             self._share(delta, found)
         return found
 
-    def of_removed_repository(self, prefix: str, from_snapshot: list[Delta]) -> Shares:
+    def of_removed_repository(self, prefix: str, part: str, from_snapshot: list[Delta]) -> Shares:
         """Nobody's edit is overwritten by making it again, and each ref is judged by itself afterwards."""
         own = [delta for delta in from_snapshot if delta.kind is not Kind.OBJECTS]
         shares = replace(self.shares(own), is_tangled=False)
         if shares.agents:
-            exact = self._git[prefix].rebuilding(own) if prefix in self._git else []
-            shares.agents = [*(exact or shares.agents), *(each for each in from_snapshot if each.kind is Kind.OBJECTS)]
+            files = self._git[prefix].rebuilding(own, shares.agents, part) if prefix in self._git else shares.agents
+            shares.agents = [*files, *(each for each in from_snapshot if each.kind is Kind.OBJECTS)]
         return shares
 
     def written_by_both(self, prefix: str) -> list[str]:

@@ -71,30 +71,40 @@ class GitSteps:
         paths = (path for path in self._evidence.heard if isinstance(path, str) and path.startswith(tops))
         return [os.path.join(self._root, path) for path in paths]
 
-    def rebuilding(self, from_snapshot: Sequence[Delta]) -> list[Delta]:
-        """What makes a removed git folder again as it was at that moment. Empty unless all of that was heard."""
-        removed: dict[str, Entry] = {}
-        for place in self._places_heard():
-            steps = filter(is_removal_behind_git, self._evidence.heard[self._path(place)])
-            agents = [step for step in steps if self._evidence.author_of(step.command) is Author.AGENT]
-            if agents and isinstance(version := agents[-1].before, Entry) and not place.endswith(".lock"):
-                removed[self._path(place)] = version
-        is_all_heard = not self._evidence.doubts and not self._evidence.has_gaps
-        if not is_all_heard or self._path(f"{self._dirs.git_dir}/HEAD") not in removed:
-            return []
-        # A file of the snapshot's that the agent did not remove had gone already, as a ref does when it is packed.
-        # But removals among the objects are not heard one by one, and the path to borrowed history lies there.
-        objects = self._path(f"{self._dirs.common_dir}/objects")
-        deltas = {
-            each.path: each
-            for each in from_snapshot
-            if each.path in removed or is_within(each.path, objects) or not (each.old and each.old.has_bytes)
-        }
+    def rebuilding(self, from_snapshot: Sequence[Delta], agents: Sequence[Delta], part: str) -> list[Delta]:
+        """What makes a removed git folder, or the `part` of it, again as it was at that moment.
+
+        `agents` is the agent's share of the snapshot's files. Others may have made more files since.
+        """
+        if self._evidence.doubts or self._evidence.has_gaps:
+            return list(agents)
+        removed = self._removed_by_the_agent(part)
+        deltas = {each.path: each for each in agents}
+        if self._path(f"{self._dirs.git_dir}/HEAD") in removed:
+            # A file of the snapshot's that the agent did not remove had gone already, as a ref does when it is packed.
+            # But removals among the objects are not heard one by one, and the path to borrowed history lies there.
+            objects = self._path(f"{self._dirs.common_dir}/objects")
+            deltas = {
+                each.path: each
+                for each in from_snapshot
+                if each.path in removed or is_within(each.path, objects) or not (each.old and each.old.has_bytes)
+            }
         for path, version in removed.items():
             is_gone = version.has_bytes and not os.path.lexists(os.path.join(self._root, path))
             if is_gone and (held := self._evidence.with_content(version)).oid:
                 deltas[path] = Delta(Kind.FILE, path, held, None, lasting=True)
         return list(deltas.values())
+
+    def _removed_by_the_agent(self, part: str) -> dict[str, Entry]:
+        removed = {}
+        for place in self._places_heard():
+            if place.endswith(".lock") or (part and not is_within(place, f"{self._dirs.common_dir}/{part}")):
+                continue
+            steps = filter(is_removal_behind_git, self._evidence.heard[self._path(place)])
+            agents = [step for step in steps if self._evidence.author_of(step.command) is Author.AGENT]
+            if agents and isinstance(version := agents[-1].before, Entry):
+                removed[self._path(place)] = version
+        return removed
 
     def _path(self, place: str) -> str:
         return place.removeprefix(f"{self._root}/")

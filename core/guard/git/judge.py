@@ -114,7 +114,7 @@ class GitJudge:
                 found[path] = change if shares[path].agents else change._replace(deltas=())
             elif path not in shares:
                 deltas = compose([*(delta.inverse() for delta in claimed.get(path, ())), *change.deltas])
-                shares[path] = self._shares_of(prefix, deltas)
+                shares[path] = self._shares_of(prefix, change.name, deltas)
                 found[path] = change._replace(deltas=tuple(shares[path].agents))
         for change in comparison.unchanged_settings(self._authors.written_by_both(prefix)):
             if change.path not in found and (undone := self._authors.shares(change.deltas)).agents:
@@ -214,10 +214,10 @@ class GitJudge:
         )
         return any(place.startswith(f"{folder}/") for folder in folders)
 
-    def _shares_of(self, prefix: str, deltas: list[Delta]) -> Shares:
+    def _shares_of(self, prefix: str, name: str, deltas: list[Delta]) -> Shares:
         """The objects go with whatever else is in their row."""
         if any(delta.lasting for delta in deltas):
-            return self._authors.of_removed_repository(prefix, deltas)
+            return self._authors.of_removed_repository(prefix, name, deltas)
         own = [delta for delta in deltas if delta.kind is not Kind.OBJECTS]
         shares = self._authors.shares(own or deltas)
         if own and shares.agents:

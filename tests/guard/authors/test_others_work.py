@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from sssf.core.store.tree.git.objects import object_files
-from support import reply, scripted, wait_for
+from support import Repo, reply, scripted, wait_for
 
 WAITS = "touch $READY; until [ -e $OUT/go ]; do sleep 0.05; done"
 
@@ -104,7 +104,10 @@ def once_held(repo, script):
 
 @pytest.mark.parametrize(
     "agents",
-    ["rm -rf .git", "rm -rf .git/objects", PRUNES, f"rm -rf .git; {ANEW}", f"rm -rf .git; sleep 0.5; {ANEW}"],
+    [
+        *(f"rm -rf .git/{part}" for part in ("", "objects", "refs", "*")),
+        *(PRUNES, f"rm -rf .git; {ANEW}", f"rm -rf .git; sleep 0.5; {ANEW}"),
+    ],
 )
 def test_history_that_the_user_made_during_the_phase_comes_back(repo, agents):
     process = repo.start(f"{WAITS}; {agents}")
@@ -199,3 +202,23 @@ def test_it_comes_back_though_the_run_had_no_look_in_between(repo, mine, agents)
     wait_for(lambda: repo.has("../done"))
     process.send_signal(signal.SIGCONT)
     assert (process.wait(), repo.everything(), repo.sh("ls .git/hooks")) == (3, *before)
+
+
+@pytest.mark.parametrize("part", ["", "/side", "/side/index", "/side/HEAD"])
+def test_another_worktree_that_is_cut_off_comes_back_as_the_user_left_it(repo, part):
+    repo.sh("git worktree add -q ../side")
+    side = Repo(repo.root.parent / "side")
+    process = repo.start(f"{WAITS}; rm -rf .git/worktrees{part}")
+    side.sh(f"git switch -qc mine; {COMMITS}; {STAGES}")
+    before = side.everything()
+    changes = meanwhile(repo, process, "true")["phases"][0]["changes"]
+    assert [change["path"] for change in changes if change["breach"]] == [".git/worktrees/side"]
+    assert (process.returncode, side.everything()) == (3, before)
+
+
+@pytest.mark.parametrize(
+    "agents", ["git worktree remove ../side", "rm -r ../side; git worktree prune", "git worktree move ../side ../moved"]
+)
+def test_putting_a_clean_worktree_away_is_no_breach(repo, agents):
+    repo.sh("git worktree add -q ../side")
+    assert repo.exec(agents).breaches == {}

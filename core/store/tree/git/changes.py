@@ -1,5 +1,6 @@
 """How a repository's own state differs from its baseline."""
 
+import os
 import re
 import stat
 from collections.abc import Callable, Iterable
@@ -27,6 +28,7 @@ _RAW_REFS = re.compile(r"HEAD|commondir|packed-refs|refs/(heads|tags)/.+|reftabl
 _KEY = re.compile(
     r"(?!(\.\./)?(refs|logs|worktrees|rr-cache)/).*(?<![a-z])(keys?|secrets?|credentials?|identit(y|ies)|pem)(?![a-z]).*"
 )
+_VITAL_TO_A_WORKTREE = re.compile(r"/[^/]+/(HEAD|index|commondir|gitdir)")
 _SHARED_NAMES = ("config", "hooks", "info", "refs", "packed-refs", "reftable", "shallow")
 
 
@@ -107,7 +109,7 @@ class GitComparison:
             rebuilt = (self._file(place)._replace(lasting=True) for place in missing)
             deltas = (*rebuilt, *locked, self.objects_delta())
             return [GitChange(self._name, deltas, Nature.ALTERED, "the repository was removed or damaged")], []
-        changes = self._files()
+        changes = self._files() + self._cut_off_worktrees(missing)
         if locked:
             # No ref can be written until this is mended, so the refs are compared after that.
             changes.append(GitChange(self._name, tuple(locked), Nature.ALTERED, "git's folder was made read-only"))
@@ -227,6 +229,27 @@ class GitComparison:
         if operation:
             changes.append(GitChange(f"{self._name}/{IN_PROGRESS}", (*operation, *notes), Nature.IN_PROGRESS))
         return changes
+
+    def _cut_off_worktrees(self, missing: list[str]) -> list[GitChange]:
+        """Other worktrees that are still there without their HEAD or index. Git removes a worktree before those."""
+        records = f"{self.base.dirs.common_dir}/worktrees"
+        vital = (place for place in missing if _VITAL_TO_A_WORKTREE.fullmatch(place.removeprefix(records)))
+        changes = []
+        for folder in sorted(filter(self._is_linked_to, set(map(os.path.dirname, vital)))):
+            gone = (place for place in missing if place == records or is_within(place, folder))
+            deltas = (*(self._file(place)._replace(lasting=True) for place in gone), self.objects_delta())
+            name = f"worktrees/{os.path.basename(folder)}"
+            note = "another worktree was cut off from the repository"
+            changes.append(GitChange(f"{self._name}/{name}", deltas, Nature.ALTERED, note, name))
+        return changes
+
+    def _is_linked_to(self, folder: str) -> bool:
+        """Whether the worktree that the baseline has in this folder of records still points to it."""
+        with suppress(KeyError, OSError, StoreError):
+            link = Path(folder, decode(self.base.store.read(self.base.files[f"{folder}/gitdir"].oid)).rstrip("\n"))
+            target = decode(link.read_bytes()).removeprefix("gitdir: ").rstrip("\n")
+            return os.path.realpath(link.parent / target) == folder
+        return False
 
     def _nature(self, name: str) -> Nature | None:
         """None for a file whose changes do not matter."""
