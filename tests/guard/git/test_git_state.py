@@ -158,10 +158,11 @@ def test_a_thousand_git_adds_meet_no_lock_of_ours(repo):
 
 
 @pytest.mark.parametrize(("copy", "outcome"), [(True, "restored"), (False, "not_restored")])
-def test_a_pack_cut_short_in_place(repo, copy, outcome):
+def test_a_pack_cut_short_in_place_without_the_witness(repo, copy, outcome):
     repo.configure({"snapshot": {"copy": copy}, "agents": [{"name": "reader", "writes": []}]})
     repo.sh("git gc -q")
-    result = repo.exec("echo x > lib/tax.py; chmod u+w .git/objects/pack/*; truncate -s 20 .git/objects/pack/*.pack")
+    does = "echo x > lib/tax.py; chmod u+w .git/objects/pack/*; truncate -s 20 .git/objects/pack/*.pack"
+    result = repo.exec(does, "reader", "--no-witness")
     assert result.outcomes["lib/tax.py"] == outcome
     assert repo.read("lib/tax.py") == ("RATE = 1\n" if copy else "x\n")
     assert result.outcomes[".git/objects"] == outcome

@@ -24,10 +24,25 @@ def test_rewritten_object_files_are_mended(repo, files, copy):
     assert is_sound(repo)
 
 
-def test_a_write_through_our_link_is_not_called_mended(repo):
+IN_PLACE = "cd .git/objects/pack; chmod u+w *; echo x | dd of=$(ls *.pack) bs=1 seek=40 conv=notrunc"
+
+
+def test_without_the_witness_a_write_through_our_link_is_not_called_mended(repo):
     repo.sh("git gc -q")
-    result = repo.exec("cd .git/objects/pack; chmod u+w *; echo x | dd of=$(ls *.pack) bs=1 seek=40 conv=notrunc")
-    assert result.outcomes[".git/objects"] == "not_restored"
+    assert repo.exec(IN_PLACE, "reader", "--no-witness").outcomes[".git/objects"] == "not_restored"
+
+
+@pytest.mark.parametrize("does", [IN_PLACE, "chmod -R u+w .git/objects; find . -type f -exec truncate -s0 {} +"])
+def test_history_that_is_written_over_in_place_comes_back(repo, does):
+    repo.sh("git gc -q; echo more >> lib/tax.py; git commit -qam loose")
+    before = repo.everything()
+    assert repo.exec(does, prefix=MORTAL).outcomes[".git/objects"] == "restored"
+    assert repo.everything() == before and is_sound(repo)
+
+
+def test_writing_over_a_local_clone_s_objects_spares_ours(repo):
+    repo.exec("git clone -q . ../copy; chmod -R u+w ../copy; find ../copy -type f -exec truncate -s0 {} +")
+    assert is_sound(repo)
 
 
 def test_touched_and_repacked_objects_are_no_breach(repo):

@@ -54,7 +54,13 @@ class HeldFiles:
         """Returns how many bytes that took. A clone takes none, and may be of any size."""
         self._made.clear()
         self._make_folder((self._files + origin).rpartition(b"/")[0])
-        unfinished = self._folder + b"/copying"
+        return self._copy_to(self._files + origin, self._folder + b"/copying", place, status, largest)
+
+    def part_from_its_links(self, place: bytes, status: os.stat_result) -> None:
+        """Puts a copy in its place, so that a write to it leaves what its other names hold."""
+        self._copy_to(place, place.rpartition(b"/")[0] + b"/tmp_sssf", place, status, status.st_size)
+
+    def _copy_to(self, target: bytes, unfinished: bytes, place: bytes, status: os.stat_result, largest: int) -> int:
         if os.path.lexists(unfinished):
             os.unlink(unfinished)
         try:
@@ -66,7 +72,7 @@ class HeldFiles:
             if os.geteuid() == 0:
                 os.lchown(unfinished, status.st_uid, status.st_gid)
             os.utime(unfinished, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
-            os.rename(unfinished, self._files + origin)
+            os.rename(unfinished, target)
         finally:
             if os.path.lexists(unfinished):
                 os.unlink(unfinished)
@@ -79,7 +85,7 @@ class HeldFiles:
                 fcntl.ioctl(copy, FICLONE, source.fileno())
                 return 0
             except OSError:
-                disk = os.statvfs(self._folder)
+                disk = os.fstatvfs(copy.fileno())
             if status.st_size > largest:
                 raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
             if status.st_size > disk.f_bavail * disk.f_frsize - min(_LEFT_FREE, 4 * status.st_size):

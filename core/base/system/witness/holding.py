@@ -104,6 +104,13 @@ class Holding:
         elif flags:
             self.before_making(thread, place)
 
+    def before_write_to_history(self, place: bytes, status: os.stat_result) -> None:
+        """A snapshot holds history by hard links, through which the write must not go."""
+        try:
+            self._held.part_from_its_links(place, status)
+        except OSError as error:
+            raise StateInDanger(place) from error
+
     def _before_change_of_mode(self, thread: Thread, place: bytes, status: os.stat_result) -> None:
         """Setting its times gives the run's own file a new version."""
         origin, kind = self._find(thread, place)

@@ -10,7 +10,7 @@ import time
 from . import calls, notes, paths, servers
 from .folders import FOLLOWED, IN_BULK, UNWATCHED, Folders
 from .holding import Holding, StateInDanger
-from .places import Places
+from .places import Places, is_history_in_a_link
 from .seccomp import Requests
 from .threads import Thread, read_proc
 from .writes import Writes, status_of
@@ -169,6 +169,9 @@ class Listener:
             return None
         place, watch = self._folders.place(thread.id, start, path)
         status = status_of(place) if place else None
+        if flags and place and status and is_history_in_a_link(place, status) and os.access(place, os.W_OK):
+            self._holding.before_write_to_history(place, status)
+            status = status_of(place)
         if not place or (status and not _has_one_name(status)) or place[:6] == b"/proc/":
             return self._hear_edit_by_another_name(thread, start, path, flags)
         self._holding.before_write(thread, place, status, flags)

@@ -1,6 +1,7 @@
 """What kind of place a path is, which decides how it is held before the agent destroys it."""
 
 import os
+import stat
 
 # Nothing is held: a cache or a temp folder; and what the snapshot holds already.
 CACHE = "cache"
@@ -36,6 +37,13 @@ def is_object(place: bytes) -> bool:
     if above.endswith(b"/objects/pack"):
         return name.startswith(b"pack-") and name.endswith(b".pack")
     return above[:-2].endswith(b"/objects/") and len(name) in (38, 62)
+
+
+def is_history_in_a_link(place: bytes, status: os.stat_result) -> bool:
+    """Whether this is a file of git's objects, or of LFS's, that a snapshot or a clone may hold by another name."""
+    if status.st_nlink < 2 or not stat.S_ISREG(status.st_mode) or b"/objects/" not in place:
+        return False
+    return is_object(place) or b"/objects/pack/pack-" in place or b"/lfs/objects/" in place
 
 
 class Places:
