@@ -29,6 +29,17 @@ def set_up_by(tool: Tool) -> Verdict:
     return Verdict(Rule.GIT, False, f"{tool.name} setting itself up")
 
 
+def _tracking_that_goes_with(
+    breaches: list[str], changed: set[str], old: settings.Settings, new: settings.Settings
+) -> Iterator[str]:
+    """The changed keys of branches that were removed, or that name a remote which is being put back."""
+    remotes = {key.removeprefix("remote.").rpartition(".")[0] for key in breaches if key.startswith("remote.")}
+    for key in (key for key in changed if key.startswith("branch.")):
+        remote = f"{key.rpartition('.')[0]}.remote"
+        if key not in new or remotes.intersection(old.get(remote, []) + new.get(remote, [])):
+            yield key
+
+
 class GitRules:
     def __init__(self, knowledge: SnapshotFacts, comparison: GitComparison, tools: ToolSetup) -> None:
         self._knowledge = knowledge
@@ -171,8 +182,7 @@ class GitRules:
         changes = []
         if breaches:
             goal = delta.old
-            # What branches track goes with the remote that is removed, or with the whole file.
-            undone = {*breaches, *(key for key in changed - new.keys() if key.startswith("branch."))}
+            undone = {*breaches, *_tracking_that_goes_with(breaches, changed, old, new)}
             if differing != undone:
                 store = self._base.store
                 mended = settings.edited(content, {key: old.get(key, []) for key in undone}, store)

@@ -184,7 +184,9 @@ def test_a_staged_file_that_a_revert_displaces_is_saved(repo):
     assert repo.git("status", "--porcelain") == "A  notes\nD  notes/todo.md\n"
 
 
-@pytest.mark.parametrize("does", ["git remote remove origin", "rm -rf .git; git init -q", ": > .git/config"])
+@pytest.mark.parametrize(
+    "does", ["git remote remove origin", "git remote rename origin o", "rm -rf .git; git init -q", ": > .git/config"]
+)
 def test_what_a_branch_tracks_comes_back_with_the_config(repo, does):
     repo.sh("git clone -q . $OUT/up; git remote add origin $OUT/up; git fetch -q; git branch -qu origin/main")
     before = repo.read(".git/config")
