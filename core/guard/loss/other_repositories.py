@@ -13,6 +13,7 @@ from sssf.core.base.system.own_files import read_start
 from sssf.core.base.system.witness.places import is_object
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.similarity import LARGEST_TEXT
+from sssf.core.store.tree.git.losses import dangling
 from sssf.core.store.tree.hashing import hash_bytes, hash_path
 
 # A larger file is not read, and so is not found in git.
@@ -71,7 +72,8 @@ def not_in_git(git_dir: str, checkout: str, files: list[HeldFile], algorithm: st
     if not (questions := "".join(f"{oid}\n" for oids in ids.values() for oid in oids).encode()):
         return files
     answer = git.attempt("cat-file", "--batch-check=%(objectname)", env={"GIT_DIR": git_dir}, stdin=questions)
-    present = set(answer.stdout.decode().splitlines())
+    present = {line for line in answer.stdout.decode().splitlines() if not line.endswith(" missing")}
+    present -= dangling(git_dir, present)
     absent = [file for file in files if present.isdisjoint(ids.get(file.path, ()))]
     if not os.path.isdir(lfs := f"{git_dir}/lfs/objects"):
         return absent

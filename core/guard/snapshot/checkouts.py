@@ -10,7 +10,7 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.guard.snapshot.differences import Differences
 from sssf.core.guard.snapshot.scope import SnapshotFacts, history_folder
-from sssf.core.store.tree.git import objects
+from sssf.core.store.tree.git import losses, objects
 from sssf.core.store.tree.ignore import IgnoreRules
 from sssf.core.store.tree.store import Store
 from sssf.core.store.tree.walk import identity
@@ -150,5 +150,7 @@ class Checkouts:
         questions = os.fsencode("".join(f"{name}\n" for name in names))
         env = {"GIT_DIR": git_dir, **git.NO_USER_CONFIG}
         answers = git.attempt("cat-file", "--batch-check=%(objecttype)", env=env, stdin=questions).stdout.split(b"\n")
-        for name, answer in zip(names, answers, strict=False):
-            self._in_git[checkout, name] = answer == b"blob"
+        blobs = {name for name, answer in zip(names, answers, strict=False) if answer == b"blob"}
+        # The pool has no refs, so the repository is asked whether anything leads to them.
+        blobs -= losses.dangling(git_dir if checkout else self._base.snapshot.repos[""].dirs.common_dir, blobs)
+        self._in_git.update(((checkout, name), True) for name in blobs)

@@ -140,6 +140,11 @@ def test_no_false_alarm(repo, home, work):
     assert (result.status, lost(result)) == (0, [])
 
 
+def test_work_that_another_repository_had_only_staged_is_lost(repo, home):
+    repo.sh(f"{OTHER} git add lib/draft")
+    assert lost(repo.exec("git -C ~/other reset -q --hard", "anyone")) == ["~/other/lib/draft"]
+
+
 ANEW = "rm -rf .git; git init -qb new; git add -A; git commit -qm anew"
 
 

@@ -83,6 +83,16 @@ CASES = {
     ),
     "its work committed": (CHILD, "cd vendor/kid; echo x > done; git add -A; git commit -qm two; git gc -q", []),
     "a dirty worktree removed": (DIRTY_WORKTREE, "git worktree remove --force out/wt", ["out/wt"]),
+    "a worktree with staged work removed": (
+        f"{DIRTY_WORKTREE}; git -C out/wt add -A",
+        "git worktree remove --force out/wt",
+        ["out/wt"],
+    ),
+    "its staged work reset": (
+        f"{CHILD}; git add -A",
+        "git -C vendor/kid reset -q --hard",
+        ["vendor/kid/dirty", "vendor/kid/new"],
+    ),
     "a worktree that is not ignored": (DIRTY_WORKTREE.replace("out/", ""), "rm -r wt", ["wt"]),
     "a clean worktree removed": (WORKTREE, "git worktree remove out/wt", []),
     "a worktree's work reset": (DIRTY_WORKTREE, "git -C out/wt checkout -q .", ["out/wt/lib/cart.py"]),
