@@ -125,8 +125,9 @@ class GitSteps:
         tables = f"{self._dirs.git_dir if name == 'HEAD' else self._dirs.common_dir}/reftable/tables.list"
         if tables in self._base.files:
             return self._as_a_whole(tables)
-        if name == refs.STASH:
-            return self._of_stash(f"{self._dirs.common_dir}/logs/{name}")
+        return self._of_stash() if name == refs.STASH else self._of_plain_ref(name)
+
+    def _of_plain_ref(self, name: str) -> list[Step]:
         folder = self._dirs.git_dir if name == "HEAD" else self._dirs.common_dir
         loose = self._heard(f"{folder}/{name}")
         steps = [
@@ -160,16 +161,22 @@ class GitSteps:
             # Not remembered, since it may be readable later, as when git's folder is back.
             return None
 
-    def _of_stash(self, log: str) -> list[Step]:
-        def value(version: Value | Unknown) -> Value | Unknown:
-            # With its log expired, the last stash is known only from the ref.
-            is_expired = isinstance(version, Entry) and not version.size
-            return UNKNOWN if version is UNKNOWN or is_expired else self._stashes_in(version)
+    def _of_stash(self) -> list[Step]:
+        """Git keeps the list in a log, and shows none of it once the ref itself has gone."""
 
-        if not self._has_one_writer(log):
-            with suppress(*EXPECTED):
-                return [replace(step, before=value(step.before), after=value(step.after)) for step in self._heard(log)]
-        return self._as_a_whole(log)
+        def value(version: Value | Unknown) -> Value | Unknown:
+            return UNKNOWN if version is UNKNOWN else self._stashes_in(version)
+
+        log = f"{self._dirs.common_dir}/logs/{refs.STASH}"
+        steps = self._as_a_whole(log)
+        with suppress(*EXPECTED):
+            if not self._has_one_writer(log):
+                steps = [replace(each, before=value(each.before), after=value(each.after)) for each in self._heard(log)]
+            of_ref = self._of_plain_ref(refs.STASH)
+            if of_ref and of_ref[-1].after is None and _on_disk(log):
+                listed = self._stashes_in(self._base.store.hold(log, self._dirs.algorithm))
+                steps.append(replace(of_ref[-1], before=listed))
+        return steps
 
     def _read_stashes(self, version: Value) -> str | None:
         return refs.stashes_in_log(self._dirs, self._text(version), self._base.refs.get(refs.STASH))

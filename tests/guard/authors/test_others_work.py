@@ -70,6 +70,8 @@ TAKEN_BACK = [
     (STAGES, "git reset -q --hard"),
     (STAGES, "git stash -q"),
     (STASHES, "git stash clear"),
+    (STASHES, "rm -r .git/logs"),
+    (f"{STASHES}; git pack-refs --all", "rm .git/packed-refs"),
     (f"{STASHES}; {STASHES}", "git stash drop -q"),
     ("git config my.key 1; echo true > .git/hooks/pre-push", "git config --remove-section my; rm .git/hooks/pre-push"),
 ]

@@ -192,3 +192,11 @@ def test_what_a_branch_tracks_comes_back_with_the_config(repo, does):
     before = repo.read(".git/config")
     assert repo.exec(does).status == 3
     assert repo.read(".git/config") == before
+
+
+@pytest.mark.parametrize("stashes", [1, 2])
+@pytest.mark.parametrize("does", ["git reflog expire --expire=now --all", "rm -r .git/logs", "rm .git/refs/stash"])
+def test_the_stash_list_comes_back_however_it_was_emptied(repo, does, stashes):
+    repo.sh(f"for n in $(seq {stashes}); do echo $n > lib/tax.py; git stash -q; done")
+    before = repo.git("stash", "list", "-p")
+    assert (repo.exec(does, "author").status, repo.git("stash", "list", "-p")) == (3, before)

@@ -23,7 +23,7 @@ _SHARED_SETTINGS = re.compile(r"config|hooks(/.+)?|info/(exclude|attributes)", r
 _OPERATION = re.compile(r"(MERGE_HEAD|CHERRY_PICK_HEAD|REVERT_HEAD|BISECT_START|rebase-\w+|sequencer)(/.+)?")
 _OPERATION_NOTES = re.compile(r"MERGE_\w+|AUTO_MERGE|REBASE_HEAD|ORIG_HEAD|BISECT_\w+")
 _LOCK = re.compile(r"(index|HEAD|config|packed-refs|refs/.+)\.lock")
-_RAW_REFS = re.compile(r"HEAD|commondir|packed-refs|refs/(heads|tags)/.+|reftable/.+")
+_RAW_REFS = re.compile(r"HEAD|commondir|packed-refs|refs/.+|logs/refs/stash|reftable/.+")
 # Git's own folders are left out, since a branch or a worktree may have any name.
 _KEY = re.compile(
     r"(?!(\.\./)?(refs|logs|worktrees|rr-cache)/).*(?<![a-z])(keys?|secrets?|credentials?|identit(y|ies)|pem)(?![a-z]).*"

@@ -33,10 +33,11 @@ def read(repo: GitDirs) -> dict[str, str]:
     branch = next((name for mark, name, _ in rows if mark == "*"), "")
     branch = branch or git.line(git.attempt("symbolic-ref", "-q", "HEAD", env=env).stdout)
     refs["HEAD"] = SYMBOLIC + branch if branch else git.line(git.git("rev-parse", "--verify", "HEAD", env=env))
-    if STASH in refs:
-        # Someone in another work tree may pop the last entry at this very moment.
+    if refs.pop(STASH, None):
+        # The list is the ref's log, which may have been expired or removed.
         log = git.attempt("log", "-g", "--no-show-signature", "--format=%H %ct%x09%gs", STASH, "--", env=env).stdout
-        refs[STASH] = "\n".join(reversed(git.line(log).split("\n"))) or f"{refs[STASH]} 0\tstash"
+        if log:
+            refs[STASH] = "\n".join(reversed(git.line(log).split("\n")))
     return refs
 
 
