@@ -17,7 +17,7 @@ from sssf.core.guard.authors.evidence import AuthorEvidence, Cause
 from sssf.core.guard.authors.git_steps import GitSteps
 from sssf.core.guard.authors.steps import UNKNOWN, Part, Step, is_same_version, parts_of, separate
 from sssf.core.store.tree.archive import Snapshot
-from sssf.core.store.tree.git import settings
+from sssf.core.store.tree.git import refs, settings
 from sssf.core.store.tree.store import Store
 
 
@@ -193,7 +193,10 @@ class Authors:
 
     def _share(self, delta: Delta, found: Shares) -> None:
         parts = self._parts(delta)
-        result = separate(delta.before, parts, partial(self._merged, delta.path.endswith(".git/config")))
+        if delta.kind is Kind.REF and delta.path.endswith(f".git/{refs.STASH}"):
+            result = separate(delta.before, parts, refs.merged_stashes, is_list=True)
+        else:
+            result = separate(delta.before, parts, partial(self._merged, delta.path.endswith(".git/config")))
         if result.is_tangled and (position := self._wiped_edit(parts, delta.after)):
             # Nothing overlaps an edit that has gone, and what must come back is the file as that edit left it.
             parts = parts[position:]

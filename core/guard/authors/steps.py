@@ -92,7 +92,9 @@ def parts_of(
         yield Part(unheard, last, now)
 
 
-def separate(base: Value, parts: Sequence[Part], merge: Callable[[Value, Value, Value], Value]) -> Separation:
+def separate(
+    base: Value, parts: Sequence[Part], merge: Callable[[Value, Value, Value], Value], is_list: bool = False
+) -> Separation:
     """`merge` carries the change from its first value to its second over to its third, or raises Conflict."""
     result = Separation(base)
     for part in parts:
@@ -101,7 +103,7 @@ def separate(base: Value, parts: Sequence[Part], merge: Callable[[Value, Value, 
             result.command = part.command or result.command
         elif result.author is Author.OTHER or is_same_version(part.after, result.without_agent):
             result = Separation(part.after, covered=result.covered)
-        elif _can_hold_both(part):
+        elif is_list or _can_hold_both(part):
             try:
                 result.without_agent = merge(part.before, part.after, result.without_agent)
             except Conflict:

@@ -83,7 +83,7 @@ class Dropped:
     @cached_property
     def _newly_stashed(self) -> dict[str, list[Edit]]:
         found: dict[str, list[Edit]] = {}
-        for stash in self._moves.stashes_in(self._moves.now, self._moves.before):
+        for stash in self._moves.stashes_in(self._moves.now, self._moves.comparison.base.refs):
             for edit in stashed_edits(self._moves, stash):
                 found.setdefault(edit.path, []).append(edit)
         return found

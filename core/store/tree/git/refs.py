@@ -93,6 +93,13 @@ def stashes(value: object) -> list[str]:
     return str(value).split("\n") if value else []
 
 
+def merged_stashes(before: object, after: object, onto: object) -> str | None:
+    """The third list, with the entries that came and went between the first two."""
+    old, new = stashes(before), stashes(after)
+    kept = [entry for entry in stashes(onto) if entry in new or entry not in old]
+    return "\n".join(kept + [entry for entry in new if entry not in old and entry not in kept]) or None
+
+
 def stashes_in_log(repo: GitDirs, log: str, earlier: str | None) -> str | None:
     """The stash's value, from a version of its log. A pruned stash is dated by an `earlier` value, or by the log."""
     entries = re.findall(r"^\w+ (\w+) [^\t]* (\d+) [-+]\d+\t?(.*)$", log, re.MULTILINE)
