@@ -12,6 +12,7 @@ from sssf.core.guard.content import describe
 from sssf.core.guard.git.operations import PUSHED
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
+from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.held import expand
 from sssf.core.store.tree.manifest import Closed
 from sssf.core.store.tree.restore import Failures
@@ -61,7 +62,8 @@ def _reason_to_leave(change: Change, asked: bool) -> str:
     if change.path.endswith(PUSHED):
         return "sssf cannot take back a push"
     if change.is_tangled and not change.file and not change.is_held:
-        return "someone else has built on it since"
+        earlier = next((delta.before for delta in change.deltas if delta.kind is Kind.REF), None)
+        return "someone else has built on it since" + (f"; it was at {refs.short(str(earlier))}" if earlier else "")
     if change.is_tangled and not asked:
         return "someone else's edit overlaps the agent's"
     return f"it is in use by {change.open_in}" if change.open_in and not asked else ""

@@ -171,6 +171,8 @@ class Operations:
             operation = self._operation(f"{name} (an earlier commit)", [], words, written, "a commit")
             if not self._boundary.may_commit and any(delta.before for delta in covered):
                 self._refuse(operation, _NO_COMMITS)
+            for delta in covered:
+                self._refuse_if_it_drops(operation, str(delta.before or ""))
             if operation.row.verdict.breach:
                 operation.row = replace(operation.row, deltas=(covered[-1],), is_tangled=True, author=Author.AGENT)
                 operation.breaches = [replace(row, is_tangled=True) for row in operation.breaches]
@@ -221,12 +223,14 @@ class Operations:
             )
             operation.breaches.append(breach)
         for name in names:
-            if name != refs.STASH and (commit := self._dropped.commit_from(refs.commit_of(moves.before, name))):
-                operation.has_dropped_work = True
-                self._refuse(
-                    operation, f"it drops {losses.describe(self._dirs, commit)}, whose changes are nowhere else"
-                )
+            if name != refs.STASH:
+                self._refuse_if_it_drops(operation, refs.commit_of(moves.before, name))
         return operation
+
+    def _refuse_if_it_drops(self, operation: Operation, old_tip: str | None) -> None:
+        if commit := self._dropped.commit_from(old_tip):
+            operation.has_dropped_work = True
+            self._refuse(operation, f"it drops {losses.describe(self._dirs, commit)}, whose changes are nowhere else")
 
     def _barred(self, written: list[Written]) -> dict[str, Verdict]:
         """The user's own draft is not the agent's content, unless it is one that no commit may have."""
