@@ -176,7 +176,8 @@ class FactFinder:
             # The operation's own row stands for these, unless the checks may depend on one.
             if self._is_protected(self._scope.boundary.judge(path, self._scope.facts(path))):
                 shares.others = compose([*shares.others, *followed])
-        file = file_among(deltas)
+        if (file := file_among(deltas)) and not file_among(shares.agents) and not self._in_copy:
+            shares = self._with_covered_loss(file, shares)
         is_moved = any(delta.kind is Kind.MOVE for delta in deltas)
         listed_under_it = self._scanner.differences.inside(path) if file and not is_moved else []
         inside = self._shares(path, listed_under_it) if listed_under_it else Shares()
@@ -201,6 +202,20 @@ class FactFinder:
             facts.fate = self.losses.fate_of(facts.deltas, facts.by_rule)
             facts.deltas = self.losses.to_restore(facts.deltas, facts.fate)
         return facts
+
+    def _with_covered_loss(self, file: Delta, shares: Shares) -> Shares:
+        """The agent removed the only copy, and someone else, such as the user's server, has made the file anew."""
+        removed = (each.old for each in shares.covered if each.old and each.old.has_bytes and each.after is None)
+        if not file.new or not (old := next(removed, None)):
+            return shares
+        whole = file._replace(before=old)
+        verdict = self._scope.boundary.judge(file.path, self._scope.facts(file.path))
+        if not self.losses.fate_of((whole,), verdict._replace(breach=False)).lost:
+            return shares
+        self.others.pop(file.path, None)
+        command = self._scanner.authors.last_command(file.path)
+        author = Author.AGENT if command else Author.UNSURE
+        return Shares([whole, *shares.agents], author=author, command=command, is_tangled=True)
 
     def _is_protected(self, verdict: Verdict) -> bool:
         boundary = self._scope.boundary
