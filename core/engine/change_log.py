@@ -6,7 +6,7 @@ from itertools import groupby
 
 from sssf.core.base.model.change import DISCARDED, Author, Change, Outcome
 from sssf.core.base.model.diff import TextDiff
-from sssf.core.base.model.entry import Kind
+from sssf.core.base.model.entry import Delta, Kind
 from sssf.core.base.model.origin import Origin, name_of_calls
 from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.base.text import count, visible
@@ -19,6 +19,7 @@ from sssf.core.history.rows import UNDECIDED, PathRow, WriteRow
 from sssf.core.history.writer import Trace
 from sssf.core.store.state.checkpoints import Checkpoint
 from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.store import Store
 
 LARGEST_PATCH = 256 << 10
@@ -143,8 +144,16 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
         elif change.replaced_ignored or not change.is_incidental:
             wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE, Kind.HELD))
             record.left += [want.inverse() for want in wants if not want.lasting]
+        if change.operation:
+            # The files that have a popped stash's edits go back, so the stash must.
+            record.left += filter(_takes_a_stash_off_the_list, change.deltas)
     record.lost = [change.path for change in real if change.lost]
     record.unheld = [path for change in real for path in change.unheld]
+
+
+def _takes_a_stash_off_the_list(delta: Delta) -> bool:
+    is_stash = delta.kind is Kind.REF and delta.path.endswith(refs.STASH)
+    return is_stash and not set(refs.stashes(delta.before)) <= set(refs.stashes(delta.after))
 
 
 class ChangeLog:

@@ -200,3 +200,12 @@ def test_the_stash_list_comes_back_however_it_was_emptied(repo, does, stashes):
     repo.sh(f"for n in $(seq {stashes}); do echo $n > lib/tax.py; git stash -q; done")
     before = repo.git("stash", "list", "-p")
     assert (repo.exec(does, "author").status, repo.git("stash", "list", "-p")) == (3, before)
+
+
+def test_a_restore_puts_a_popped_stash_back_as_it_takes_its_edits_from_the_files(repo):
+    repo.sh("echo mine >> lib/tax.py; git stash -q")
+    before = repo.everything()
+    assert repo.exec("git stash pop -q", "author").status == 0
+    popped = repo.everything()
+    assert (repo.sssf("restore", "last", "--yes").status, repo.everything()) == (0, before)
+    assert (repo.sssf("undo", "--yes").status, repo.everything()) == (0, popped)
