@@ -43,6 +43,9 @@ def restore(
     snapshot = workspace.archive.load(records[0].snapshot)
     wants, unheld = _chosen(records, snapshot, workspace, named, lost)
     wants, notes = _keeping_others_edits(workspace, records, wants, paths)
+    for repo in snapshot.repos.values():
+        records_of_git = repo.wants_for_worktrees_in({want.path for want in wants.values()}, str(workspace.root))
+        wants |= {want.key: want for want in records_of_git}
     wants = {want.key: want for want in _database_logs(wants.values(), records, workspace)} | wants
     wants = {want.key: want for want in _folders_above(wants.values(), snapshot, workspace.root)} | wants
     title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"

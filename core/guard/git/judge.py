@@ -199,10 +199,13 @@ class GitJudge:
         return {path for look in self._looks.values() for path in look.tied_to(paths)}
 
     def wants_with(self, paths: Collection[str], shares_at: Callable[[str], Shares]) -> list[Delta]:
-        """The files, index records and settings that go back with the operations among these rows."""
+        """The files, index records and settings that go back with the operations and worktrees among these rows."""
         rows = (self.changes[path] for path in self.changes.keys() & paths)
         goals = {want.path: want.new for row in rows for want in row.undoing if want.kind is Kind.FILE}
-        return [want for look in self._looks.values() for want in look.wants_with(paths, shares_at, goals)]
+        wants = [want for look in self._looks.values() for want in look.wants_with(paths, shares_at, goals)]
+        for each in self._comparisons.values():
+            wants += each.base.wants_for_worktrees_in(paths, self._base.root)
+        return wants
 
     def holds(self, path: str) -> bool:
         """Whether this path lies in the folder of one of these repositories."""

@@ -88,13 +88,14 @@ class Losses:
         return fate
 
     def to_restore(self, deltas: tuple[Delta, ...], fate: Fate) -> tuple[Delta, ...]:
-        """For a folder of data that is gone: drop the files that nobody misses, and add git's note of a worktree."""
+        """For a folder of data that is gone: drop the files that nobody misses."""
         first = deltas[0]
         if not (fate.lost or fate.replaced_ignored) or not first.old or not first.old.is_folder:
             return deltas
         missed = set(fate.unheld) if fate.lost else ()
-        kept = [d for d in deltas if not (old := _file_in(d.old)) or d.path in missed or self._differences.is_held(old)]
-        return (*kept, *self.checkouts.worktree_records(kept))
+        return tuple(
+            d for d in deltas if not (old := _file_in(d.old)) or d.path in missed or self._differences.is_held(old)
+        )
 
     def _had_nothing_at(self, file: Delta) -> bool:
         """A quick test for the commonest case, a new file. One that HEAD has undoes the user's deletion of it."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, is_within, parent
+from sssf.core.base.model.entry import Entry, ancestors, parent
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.guard.snapshot.differences import Differences
@@ -80,21 +80,6 @@ class Checkouts:
         with suppress(*EXPECTED):
             return objects.listed(self._store, self._base.snapshot.repos[""].objects)
         return set()
-
-    def worktree_records(self, deltas: list[Delta]) -> list[Delta]:
-        """Git's own files about each worktree that these deltas remove. Without them it would come back dead."""
-        found = []
-        for link in (delta.old for delta in deltas if delta.path.endswith("/.git") and delta.new is None):
-            if not link or not link.has_bytes:
-                continue
-            with suppress(*EXPECTED):
-                name = os.path.basename(decode(self._store.read(link.oid)).strip())
-                repo = self._base.snapshot.repos[""]
-                folder = f"{repo.dirs.common_dir}/worktrees/{name}"
-                for place, entry in sorted(repo.files.items()) if not os.path.lexists(folder) else ():
-                    if is_within(place, folder) and not place.endswith(".lock"):
-                        found.append(Delta(Kind.FILE, place.removeprefix(f"{self._base.root}/"), entry, None))
-        return found
 
     def _is_worktree(self, checkout: str) -> bool:
         return ".git" not in self._manifest[checkout].subfolders

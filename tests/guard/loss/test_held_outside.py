@@ -145,6 +145,18 @@ def test_work_that_another_repository_had_only_staged_is_lost(repo, home):
     assert lost(repo.exec("git -C ~/other reset -q --hard", "anyone")) == ["~/other/lib/draft"]
 
 
+@pytest.mark.parametrize("harm", ["git worktree remove --force ~/side", "rm -r ~/side; git worktree prune"])
+def test_a_removed_worktree_comes_back_in_working_order(repo, home, harm):
+    repo.sh("git worktree add -q ~/side; cd ~/side; seq 9 > draft; git add draft")
+    side = Repo(home / "side")
+    before = side.everything()
+    assert lost(repo.exec(harm, "anyone")) == ["~/side"]
+    restore(repo, "--lost")
+    assert side.everything() == before
+    assert repo.sssf("undo", "--yes").status == 0
+    assert not side.root.exists() and "side" not in repo.git("worktree", "list")
+
+
 ANEW = "rm -rf .git; git init -qb new; git add -A; git commit -qm anew"
 
 

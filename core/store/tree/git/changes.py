@@ -245,8 +245,8 @@ class GitComparison:
 
     def _is_linked_to(self, folder: str) -> bool:
         """Whether the worktree that the baseline has in this folder of records still points to it."""
-        with suppress(KeyError, OSError, StoreError):
-            link = Path(folder, decode(self.base.store.read(self.base.files[f"{folder}/gitdir"].oid)).rstrip("\n"))
+        with suppress(KeyError, OSError):
+            link = Path(self.base.worktree_links[folder])
             target = decode(link.read_bytes()).removeprefix("gitdir: ").rstrip("\n")
             return os.path.realpath(link.parent / target) == folder
         return False

@@ -3,15 +3,15 @@
 import os
 import time
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 
-from sssf.core.base.errors import GitError
+from sssf.core.base.errors import GitError, StoreError
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.entry import Entry, is_within
+from sssf.core.base.model.entry import Delta, Entry, Kind, is_within, is_within_any
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.text import decode, encode
@@ -130,6 +130,28 @@ class GitState:
         """The id of the list of repositories from which it borrows history."""
         entry = self.files.get(f"{self.dirs.common_dir}/{ALTERNATES}")
         return entry.oid if entry else None
+
+    @cached_property
+    def worktree_links(self) -> dict[str, str]:
+        """Where each linked worktree's `.git` file lay, by the folder of its records. Only a baseline has them."""
+        links = {}
+        for place, entry in self.files.items():
+            folder, name = os.path.split(place)
+            if name == "gitdir" and os.path.dirname(folder) == f"{self.dirs.common_dir}/worktrees":
+                with suppress(OSError, StoreError):
+                    link = decode(self.store.read(entry.oid)).rstrip("\n")
+                    links[folder] = os.path.normpath(os.path.join(folder, link))
+        return links
+
+    def wants_for_worktrees_in(self, paths: Collection[str], root: str) -> list[Delta]:
+        """Git's own files about each worktree that comes back with these paths. Without them it would be dead."""
+        gone = {folder: link for folder, link in self.worktree_links.items() if not os.path.lexists(folder)}
+        folders = {folder for folder, link in gone.items() if is_within_any(link.removeprefix(f"{root}/"), paths)}
+        return [
+            Delta(Kind.FILE, place.removeprefix(f"{root}/"), None, entry)
+            for place, entry in (self.files.items() if folders else ())
+            if is_within_any(place, folders) and not place.endswith(".lock")
+        ]
 
     @cached_property
     def _committed(self) -> list[bytes]:
