@@ -97,6 +97,7 @@ class GitJudge:
         # A recovery learns from the notes which objects the run had held.
         evidence = self._authors.evidence
         held = comparison.objects = (evidence and evidence.objects.get(prefix)) or comparison.objects
+        comparison.note_written(written_by_both := self._authors.written_by_both(prefix))
         changes, staged = comparison.compare(is_full_scan, baseline_of)
         staged = [*staged, *self._staging_undone(prefix, {delta.path for delta in staged}, is_full_scan)]
         if evidence and comparison.objects != held:
@@ -116,7 +117,7 @@ class GitJudge:
                 deltas = compose([*(delta.inverse() for delta in claimed.get(path, ())), *change.deltas])
                 shares[path] = self._shares_of(prefix, change.name, deltas)
                 found[path] = change._replace(deltas=tuple(shares[path].agents))
-        for change in comparison.unchanged_settings(self._authors.written_by_both(prefix)):
+        for change in comparison.unchanged_settings(written_by_both):
             if change.path not in found and (undone := self._authors.shares(change.deltas)).agents:
                 shares[change.path] = undone
                 found[change.path] = change._replace(deltas=tuple(undone.agents))

@@ -69,6 +69,8 @@ TAKEN_BACK = [
     (COMMITS, "git revert --no-edit HEAD"),
     (STAGES, "git reset -q --hard"),
     (STAGES, "git stash -q"),
+    ("git tag mine", "git tag -d mine"),
+    (f"git switch -qc mine; {COMMITS}; git switch -q main", "git branch -qD mine"),
     (STASHES, "git stash clear"),
     (STASHES, "rm -r .git/logs"),
     (f"{STASHES}; git pack-refs --all", "rm .git/packed-refs"),

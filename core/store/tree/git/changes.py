@@ -127,6 +127,11 @@ class GitComparison:
             self.hold_new_objects()
         return changes, staged or []
 
+    def note_written(self, places: Iterable[str]) -> None:
+        """A ref among these files is compared too, though it came and went with no look in between."""
+        names = (name for name in map(self._relative, places) if not name.endswith(".lock"))
+        self._seen_refs.update(name for name in names if name.startswith((refs.BRANCHES, refs.TAGS)))
+
     def _may_have_new_objects(self, staged: list[Delta]) -> bool:
         """Since the last call. Packs count, as a repack can take objects away while they are being linked."""
         earlier, self._held_for = self._held_for, (self.now.refs, staged, objects.packs(self.base.dirs.common_dir))
