@@ -129,6 +129,8 @@ def kinds_for(root: str, snapshot: Snapshot, state: Path, largest_held: int) -> 
     kinds |= {str(state): CACHE, **{f"{state}/{name}": OURS for name in _VITAL}, f"{state}/store/scratch": CACHE}
     kinds[f"{shared}/trace.db"] = OURS
     kinds |= dict.fromkeys(map(str, (place.main_checkout.root, *checkouts.linked_worktrees(place))), USERS)
+    # One that the agent has removed is no longer in git's list.
+    kinds |= dict.fromkeys(map(os.path.dirname, snapshot.repos[""].worktree_links.values()), USERS)
     kinds |= dict.fromkeys((root, *snapshot.home), SNAPSHOT)
     for dirs in (each.dirs for each in snapshot.repos.values()):
         kinds |= dict.fromkeys((dirs.git_dir, dirs.common_dir), SNAPSHOT)

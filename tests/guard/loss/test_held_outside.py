@@ -157,6 +157,12 @@ def test_a_removed_worktree_comes_back_in_working_order(repo, home, harm):
     assert not side.root.exists() and "side" not in repo.git("worktree", "list")
 
 
+def test_a_worktree_in_a_temp_folder_is_lost_though_git_no_longer_lists_it(repo):
+    repo.sh("git worktree add -q ../side; seq 9 > ../side/draft")
+    temp = {"TMPDIR": str(repo.root.parent)}
+    assert lost(repo.exec("git worktree remove --force ../side", "anyone", env=temp)) == [f"{repo.root.parent}/side"]
+
+
 ANEW = "rm -rf .git; git init -qb new; git add -A; git commit -qm anew"
 
 
