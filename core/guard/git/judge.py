@@ -129,7 +129,8 @@ class GitJudge:
                 found.pop(folder + name, None)
         for path, change in found.items():
             if change.deltas:
-                self._add(_made_by(shares[path], row) for row in self._rules[prefix].judge(change))
+                was_heard = shares[path].author is Author.AGENT and bool(shares[path].command)
+                self._add(_made_by(shares[path], row) for row in self._rules[prefix].judge(change, was_heard))
         for path, each in shares.items():
             if each.others and path not in self.changes:
                 place = os.path.join(self._base.root, each.others[0].path)

@@ -50,7 +50,8 @@ class GitRules:
         self._settings: dict[bytes, settings.Settings] = {}
         self._popped_elsewhere: set[str] = set()
 
-    def judge(self, found: GitChange) -> Iterator[Change]:
+    def judge(self, found: GitChange, was_heard: bool) -> Iterator[Change]:
+        """`was_heard` says that the witness heard the agent do it."""
         delta = found.deltas[0]
         if found.nature is Nature.NEW:
             yield self._listed(found, NEW)
@@ -64,7 +65,7 @@ class GitRules:
             if delta.after or not self._was_cleared_away(found.name):
                 yield self._shared_ref(found)
         elif found.nature is Nature.SHARED_FILE:
-            yield from self._shared_file(found)
+            yield from self._shared_file(found, was_heard)
         elif found.name and (tool := self._tools.of_placeholder(found.name, delta)):
             yield self._listed(found, set_up_by(tool))
         else:
@@ -115,7 +116,7 @@ class GitRules:
                 return True
         return False
 
-    def _shared_file(self, found: GitChange) -> list[Change]:
+    def _shared_file(self, found: GitChange, was_heard: bool) -> list[Change]:
         delta = found.deltas[0]
         place = os.path.join(self._knowledge.root, delta.path)
         in_snapshot = delta.old
@@ -130,7 +131,7 @@ class GitRules:
             new = git_baseline.content_of(delta.new, place, store) if delta.new else None
             keeps_mode = not (delta.old and delta.new) or delta.old.mode == delta.new.mode
             if found.name == "config" and old is not None and new is not None and keeps_mode and in_snapshot:
-                return self._config(found, store.read(in_snapshot.oid), old, new)
+                return self._config(found, store.read(in_snapshot.oid), old, new, was_heard)
         except EXPECTED:
             return [self._change(found, GIT_BREACH)]
         tool = None
@@ -140,7 +141,8 @@ class GitRules:
             tool = self._tools.of_excludes(old or b"", new)
         if tool:
             return [self._listed(found, set_up_by(tool))]
-        if found.name.startswith("info/") and self._base.is_shared:
+        has_lost_lines = was_heard and not set((old or b"").splitlines()) <= set((new or b"").splitlines())
+        if found.name.startswith("info/") and self._base.is_shared and not has_lost_lines:
             return [self._listed(found, _SHARED)]
         return [self._change(found, GIT_BREACH)]
 
@@ -160,7 +162,9 @@ class GitRules:
             self._settings[content] = settings.parse(content)
         return self._settings[content]
 
-    def _config(self, found: GitChange, in_snapshot: bytes, baseline: bytes, content: bytes) -> list[Change]:
+    def _config(
+        self, found: GitChange, in_snapshot: bytes, baseline: bytes, content: bytes, was_heard: bool
+    ) -> list[Change]:
         """Key by key, so that a rollback leaves the keys that are not ours to undo."""
         delta = found.deltas[0]
         assert delta.old
@@ -175,7 +179,7 @@ class GitRules:
                 listed[key] = set_up_by(tool)
             elif self._knowledge.boundary.may_commit and is_harmless_setting(key, new.get(key, [])):
                 listed[key] = _HARMLESS
-            elif self._base.is_shared and not RUNS_CODE.fullmatch(key):
+            elif self._base.is_shared and not RUNS_CODE.fullmatch(key) and not (was_heard and key not in new):
                 listed[key] = _SHARED
             else:
                 breaches.append(key)

@@ -101,3 +101,11 @@ def test_a_forced_push_is_named_with_the_commit_that_it_displaced(repo):
     assert result.status == 4 and f"origin/main displaced {displaced[:12]} (colleague)" in result.err
     changes = judged(repo, "git commit -q --allow-empty -m mine; git push -q origin main", "author")
     assert list(changes) == [".git/refs/heads/main"]
+
+
+@pytest.mark.parametrize("does", [": > .git/config", "git remote remove up", "echo '*.o' > .git/info/exclude"])
+def test_settings_that_the_witness_heard_the_agent_remove_come_back(repo, other, does):
+    repo.sh("git remote add up ../up; echo mine >> .git/info/exclude")
+    before = repo.sh("git config --local --list | sort; cat .git/info/exclude")
+    assert repo.exec(does).status == 3
+    assert repo.sh("git config --local --list | sort; cat .git/info/exclude") == before
