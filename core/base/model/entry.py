@@ -94,7 +94,8 @@ class Delta(NamedTuple):
         """Whether it is about a folder and nothing else."""
         old = self.old
         new = self.new
-        return self.kind is Kind.FILE and (not old or old.is_folder) and (not new or new.is_folder)
+        is_either = bool(old or new)
+        return self.kind is Kind.FILE and is_either and (not old or old.is_folder) and (not new or new.is_folder)
 
     def inverse(self) -> "Delta":
         return Delta(self.kind, self.path, self.after, self.before, self.repo, self.lasting)

@@ -44,6 +44,14 @@ def test_going_to_a_checkpoint_leaves_the_folders_that_the_user_made_or_removed(
     assert [path for path in ("lib/its", "made", "removed") if repo.has(path)] == ["made"]
 
 
+@pytest.mark.parametrize("agents", ["true", "echo x > lib/its"])
+def test_going_to_a_checkpoint_leaves_the_files_that_the_user_made_after_the_run(repo, agents):
+    repo.exec(agents, "coder")
+    repo.sh("echo mine > lib/mine; mkdir made; echo mine > made/mine; ln -s lib link")
+    expected = {path: file for path, file in repo.files().items() if path != "lib/its"}
+    assert (repo.sssf("restore", "last", "--to", "1", "--yes").status, repo.files()) == (0, expected)
+
+
 @pytest.mark.parametrize("folder", ["node_modules", ".cache", "lib/node_modules"])
 def test_the_user_s_file_stays_among_the_agent_s_in_a_tool_s_folder_that_git_does_not_ignore(repo, folder):
     repo.sh("echo node_modules > notes/.gitignore")
