@@ -1,6 +1,7 @@
 """Keeping what others have edited when a run's work is taken back, or shown by itself."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import field
 from itertools import groupby
 
@@ -85,7 +86,24 @@ def around(workspace: Workspace, run: str, steps: Sequence[Delta], since: str) -
     if is_live:
         return edits
     restorer = Restorer(str(workspace.root), workspace.store, workspace.algorithm)
-    return edits + later_edits(restorer, known, {}, trust_stats=True)
+    changed = {step.path for step in known if not same(step.before, step.after)}
+    for edit in later_edits(restorer, known, {}, trust_stats=True):
+        edits.append(_ready_to_merge(edit, restorer) if edit.path in changed else edit)
+    return edits + _files_in_place_of([step for step in steps if step.is_folder and step.path not in paths], restorer)
+
+
+def _ready_to_merge(edit: Delta, restorer: Restorer) -> Delta:
+    """No run has seen this version, so the store does not have it yet."""
+    with suppress(*EXPECTED):
+        if edit.new and edit.new.has_bytes and edit.new.size <= _LARGEST_MERGED:
+            return edit._replace(after=restorer.store.hold(restorer.place(edit.path), restorer.algorithm, edit.new))
+    return edit
+
+
+def _files_in_place_of(folders: list[Delta], restorer: Restorer) -> list[Delta]:
+    now = zip(folders, restorer.current(folders), strict=True)
+    edits = (folder._replace(before=folder.after, after=value) for folder, value in now)
+    return [edit for edit in edits if edit.new and not edit.new.is_folder]
 
 
 def notes_on(separated: Separated, left: Iterable[str]) -> list[str]:

@@ -52,6 +52,15 @@ def test_going_to_a_checkpoint_leaves_the_files_that_the_user_made_after_the_run
     assert (repo.sssf("restore", "last", "--to", "1", "--yes").status, repo.files()) == (0, expected)
 
 
+@pytest.mark.parametrize("how", [(), ("--to", "1")])
+def test_a_restore_takes_the_agent_s_lines_from_a_file_that_the_user_has_edited_since(repo, how):
+    before = repo.read("lib/cart.py")
+    repo.exec("sed -i 's/^line 2$/agent/' lib/cart.py; mkdir its", "anyone")
+    repo.sh("sed -i 's/^line 29$/mine/' lib/cart.py; rm -r notes its; echo mine | tee notes its")
+    assert repo.sssf("restore", "last", *how, "--yes").status == 0
+    assert (repo.read("lib/cart.py"), repo.sh("cat notes its")) == (before.replace("line 29", "mine"), "mine\nmine\n")
+
+
 @pytest.mark.parametrize("folder", ["node_modules", ".cache", "lib/node_modules"])
 def test_the_user_s_file_stays_among_the_agent_s_in_a_tool_s_folder_that_git_does_not_ignore(repo, folder):
     repo.sh("echo node_modules > notes/.gitignore")
