@@ -83,10 +83,12 @@ def _chosen(
             if os.path.isabs(path):
                 raise UsageError(f"{path} is outside the work tree, and run {records[0].run} holds nothing of it")
             raise UsageError(f"{path} was not in the tree before run {records[0].run}, and the run did not add it")
-        unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
+        # In a folder that is still there, what the run did not change is others' work.
+        if path != "." and not (workspace.root / path).is_dir():
+            unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
         unheld |= closed
     # A loss that a revert mended, and an undo brought about again, is not among what the run left.
-    for path in () if named else lost - changed:
+    for path in (path for path in lost - changed if not named or is_within_any(path, named)):
         unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
     held = {want.path for want in wants.values() if want.kind is Kind.HELD}
     chosen = (unchanged | wants).items()

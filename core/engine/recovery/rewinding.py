@@ -134,7 +134,7 @@ def _keeping_others_edits(
     # A folder that only others made or removed is theirs, unless a file that comes back needs it.
     needed = {folder for delta in kept if delta.old and not delta.is_folder for folder in ancestors(delta.path)}
     needed.update(step.path for each in timeline for step in each.steps)
-    kept = [delta for delta in kept if named or not delta.is_folder or delta.path in needed]
+    kept = [delta for delta in kept if not delta.is_folder or delta.path in needed or delta.path in named]
     return [*kept, *(delta for delta in deltas if delta.path in asked)], others_edits.notes_on(separated, left)
 
 

@@ -61,6 +61,15 @@ def test_a_restore_takes_the_agent_s_lines_from_a_file_that_the_user_has_edited_
     assert (repo.read("lib/cart.py"), repo.sh("cat notes its")) == (before.replace("line 29", "mine"), "mine\nmine\n")
 
 
+@pytest.mark.parametrize("how", [("lib",), (".",), ("lib", "--to", "1"), (".", "--to", "1")])
+def test_naming_a_folder_takes_back_only_the_agent_s_work_in_it(repo, how):
+    repo.sh("mkdir lib/removed")
+    repo.exec("echo x > lib/its", "coder")
+    repo.sh("echo mine >> lib/tax.py; rm lib/cart.py; rmdir lib/removed; mkdir lib/made")
+    expected = {path: file for path, file in repo.files().items() if path != "lib/its"}
+    assert (repo.sssf("restore", "last", *how, "--yes").status, repo.files()) == (0, expected)
+
+
 @pytest.mark.parametrize("folder", ["node_modules", ".cache", "lib/node_modules"])
 def test_the_user_s_file_stays_among_the_agent_s_in_a_tool_s_folder_that_git_does_not_ignore(repo, folder):
     repo.sh("echo node_modules > notes/.gitignore")
