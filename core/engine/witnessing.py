@@ -68,7 +68,7 @@ def _tool_folders(known: SnapshotFacts) -> set[str]:
     manifest = known.snapshot.manifest
     entered = {os.path.basename(path) for path, folder in manifest.items() if not folder.closed}
     names = names_of_tool_folders() - entered
-    anywhere = {name for name in names if name in _ENVIRONMENTS or known.closed_by_rules(f"{ANY_NAME}/{name}")}
+    anywhere = {name for name in names if name in _ENVIRONMENTS or known.closed_if_untracked(f"{ANY_NAME}/{name}")}
     names -= anywhere
     present = (path for path in manifest if os.path.basename(path) in names)
     named = (join(folder, name) for folder, rules in known.snapshot.rules.items() for name in names if name in rules)

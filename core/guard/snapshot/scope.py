@@ -123,15 +123,18 @@ class SnapshotFacts:
         repo, inner = self.repo_of(path)
         if inner == ".git":
             return Closed.GIT
-        if repo.index.tracks_below(inner):
-            return Closed.NO
-        is_noise = self.boundary.is_noise(path)
-        if not is_noise and not self._is_skipped(path):
+        if repo.index.tracks_below(inner) or not (closed := self.closed_if_untracked(path)):
             return Closed.NO
         if self.boundary.fold_case and repo.index.tracks_below(self.as_tracked(path)[1]):
             return Closed.NO
-        if is_noise:
+        return closed
+
+    def closed_if_untracked(self, path: str) -> Closed:
+        """The same, without a look at git's index, which is slow to read in a large repository."""
+        if self.boundary.is_noise(path):
             return Closed.NOISE
+        if not self._is_skipped(path):
+            return Closed.NO
         outermost = [path, *filter(self._is_skipped, ancestors(path))][-1]
         return Closed.NO if self.boundary.names_folder(path, outermost) else Closed.IGNORED
 
