@@ -6,12 +6,16 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from sssf.core.store.tree import hashing
 from sssf.core.store.tree.hashing import Reading
 from sssf.core.store.tree.manifest import Folder
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 _BATCH = 1000
 
@@ -24,12 +28,18 @@ class HashWorkers:
 
     def __init__(self, algorithm: str = "") -> None:
         self._algorithm = algorithm
-        self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
         self._workers: dict[int, subprocess.Popen[bytes]] = {}
         self._batch: list[tuple[str, Folder]] = []
         self._sent: list[tuple[list[tuple[str, Folder]], Future[list[Reading | None]]]] = []
         self.files = 0
         self._files_sent = 0
+
+    @cached_property
+    def _threads(self) -> "ThreadPoolExecutor":
+        """A small tree needs none, and is spared the import."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        return ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
 
     def add(self, place: str, folder: Folder) -> None:
         self._batch.append((place, folder))
@@ -66,7 +76,8 @@ class HashWorkers:
             yield list(zip(batch, answer.result(), strict=True))
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        if self._sent:
+            self._threads.shutdown(cancel_futures=True)
         for worker in self._workers.values():
             with suppress(BrokenPipeError), worker:
                 worker.kill()

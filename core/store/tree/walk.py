@@ -5,9 +5,8 @@ import fcntl
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
 from itertools import chain
 from typing import NamedTuple, Protocol
 
@@ -290,9 +289,14 @@ class Walk:
 
         large = [job for job in self._unhashed if job.size > SMALL]
         small = [job for job in self._unhashed if job.size <= SMALL]
-        # Hashing lets go of the interpreter, so threads pay off for large files and only for those.
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
-            for done, _ in enumerate(chain(map(read, small), threads.map(read, large))):
+        with ExitStack() as stack:
+            readings: list[Iterator[None]] = [map(read, small)]
+            if large:
+                from concurrent.futures import ThreadPoolExecutor
+
+                # Hashing lets go of the interpreter, so threads pay off for large files and only for those.
+                readings.append(stack.enter_context(ThreadPoolExecutor(os.cpu_count())).map(read, large))
+            for done, _ in enumerate(chain(*readings)):
                 if progress and (done % 500 == 499 or done >= len(small)):
                     progress(done, len(self._unhashed), "files")
         for folder, files in self._unfilled:
