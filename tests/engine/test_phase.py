@@ -171,3 +171,10 @@ def test_what_was_done_before_a_turn_s_end_is_the_agent_s_even_if_nothing_had_lo
 
     changes = in_a_phase(repo, body).phases[0].changes
     assert {change.path: change.author for change in changes} == {"exam/grade.py": "unsure", "notes/todo.md": "other"}
+
+
+def test_a_small_run_with_no_config_starts_without_the_heavy_libraries(repo):
+    repo.sh("git rm -q sssf.config.yaml; git commit -qm plain")
+    imported = repo.sssf("exec", "--", "true", prefix=["env", "PYTHONPROFILEIMPORTTIME=1"]).err
+    names = {line.rpartition("|")[2].strip().partition(".")[0] for line in imported.splitlines()}
+    assert "psutil" in names and not names & {"pydantic", "yaml", "git", "concurrent", "textual", "rich"}
