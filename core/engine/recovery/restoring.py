@@ -43,9 +43,9 @@ def restore(
     snapshot = workspace.archive.load(records[0].snapshot)
     wants, unheld = _chosen(records, snapshot, workspace, named, lost)
     wants, notes = _keeping_others_edits(workspace, records, wants, paths)
+    wanted_paths = {want.path for want in wants.values()}
     for repo in snapshot.repos.values():
-        records_of_git = repo.wants_for_worktrees_in({want.path for want in wants.values()}, str(workspace.root))
-        wants |= {want.key: want for want in records_of_git}
+        wants |= {want.key: want for want in repo.wants_for_worktrees_in(wanted_paths, str(workspace.root))}
     wants = {want.key: want for want in _database_logs(wants.values(), records, workspace)} | wants
     wants = {want.key: want for want in _folders_above(wants.values(), snapshot, workspace.root)} | wants
     title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"
@@ -88,8 +88,9 @@ def _chosen(
             unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
         unheld |= closed
     # A loss that a revert mended, and an undo brought about again, is not among what the run left.
-    for path in (path for path in lost - changed if not named or is_within_any(path, named)):
-        unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
+    for path in lost - changed:
+        if not named or is_within_any(path, named):
+            unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
     held = {want.path for want in wants.values() if want.kind is Kind.HELD}
     chosen = (unchanged | wants).items()
     return {key: want for key, want in chosen if want.kind is not Kind.FILE or want.path not in held}, unheld
