@@ -152,8 +152,7 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
 
 
 def _takes_a_stash_off_the_list(delta: Delta) -> bool:
-    is_stash = delta.kind is Kind.REF and delta.path.endswith(refs.STASH)
-    return is_stash and not set(refs.stashes(delta.before)) <= set(refs.stashes(delta.after))
+    return refs.is_stash(delta) and not refs.keeps_every_stash(delta.before, delta.after)
 
 
 class ChangeLog:

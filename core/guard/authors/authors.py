@@ -193,7 +193,7 @@ class Authors:
 
     def _share(self, delta: Delta, found: Shares) -> None:
         parts = self._parts(delta)
-        if delta.kind is Kind.REF and delta.path.endswith(f".git/{refs.STASH}"):
+        if refs.is_stash(delta):
             result = separate(delta.before, parts, refs.merged_stashes, is_list=True)
         else:
             result = separate(delta.before, parts, partial(self._merged, delta.path.endswith(".git/config")))

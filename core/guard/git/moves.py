@@ -87,7 +87,7 @@ class Moves:
         if name in self.comparison.now.elsewhere and name in self.now:
             return False
         if name == refs.STASH and self.comparison.base.is_shared:
-            has_only_grown = set(refs.stashes(self.before.get(name))) <= set(refs.stashes(self.now.get(name)))
+            has_only_grown = refs.keeps_every_stash(self.before.get(name), self.now.get(name))
             return has_only_grown and self.shares[name].author is Author.AGENT
         if name in self.visited or name == refs.STASH:
             return True

@@ -380,8 +380,6 @@ def _is_missing(place: str, old: Entry, new: Entry | None) -> bool:
 
 def _stash(before: str | None, after: str | None) -> tuple[Nature, str, str | None]:
     """Also returns the list to go back to: the old entries, with any new ones left on top."""
-    old = refs.stashes(before)
-    new = refs.stashes(after)
-    if set(old) <= set(new):
+    if refs.keeps_every_stash(before, after):
         return Nature.NEW, "a new stash, left alone", before
-    return Nature.SHARED_REF, "a stash was dropped", "\n".join(old + [entry for entry in new if entry not in old])
+    return Nature.SHARED_REF, "a stash was dropped", refs.merged_stashes(None, after, before)

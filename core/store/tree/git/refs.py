@@ -93,6 +93,14 @@ def stashes(value: object) -> list[str]:
     return str(value).split("\n") if value else []
 
 
+def is_stash(delta: Delta) -> bool:
+    return delta.kind is Kind.REF and delta.path.endswith(f".git/{STASH}")
+
+
+def keeps_every_stash(before: object, after: object) -> bool:
+    return set(stashes(before)) <= set(stashes(after))
+
+
 def merged_stashes(before: object, after: object, onto: object) -> str | None:
     """The third list, with the entries that came and went between the first two."""
     old, new = stashes(before), stashes(after)
@@ -125,7 +133,7 @@ def is_ancestor(repo: GitDirs, old: str, new: str) -> bool:
 
 def keeping_newer_stashes(want: Delta) -> Delta:
     """Bringing back a dropped stash adds it to today's list, whatever was pushed or popped since."""
-    if want.kind is not Kind.REF or not want.repo or not want.path.endswith(STASH):
+    if not is_stash(want) or not want.repo:
         return want
     now = read(want.repo).get(STASH)
     present = {entry.split()[0] for entry in stashes(now) + stashes(want.before)}
