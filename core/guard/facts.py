@@ -241,7 +241,7 @@ class FactFinder:
             return self._by_the_boundary(path, staged, []) if staged else None
         known = scope.facts(path, is_folder and not staged)
         is_not_judged = is_folder and not closed.isdisjoint(_NOT_JUDGED)
-        if scope.repo_of(path)[1] == ".git" and not (is_folder and not before):
+        if scope.snapshot.repo_of(path)[1] == ".git" and not (is_folder and not before):
             verdict = GIT_BREACH
         elif before and not before.closed and now and now.closed is Closed.UNREADABLE and not is_data:
             verdict = _UNREADABLE

@@ -67,7 +67,7 @@ class ToolSetup:
         return delta.is_folder or next(ancestors(delta.path), "") not in self._base.snapshot.manifest
 
     def _of_submodule_file(self, delta: Delta) -> Tool | None:
-        repo = self._base.repo_of(delta.path)[0]
+        repo = self._base.snapshot.repo_of(delta.path)[0]
         prefix = repo.dirs.prefix
         if delta.old or not delta.new or not self._places(SUBMODULES, prefix):
             return None

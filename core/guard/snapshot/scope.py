@@ -53,14 +53,9 @@ class SnapshotFacts:
         # Folders of data under new names. What is in one is still data, and its new name is judged.
         self.renamed: set[str] = set()
 
-    def repo_of(self, path: str) -> tuple[GitState, str]:
-        repos = self.snapshot.repos
-        prefix = next((f"{f}/" for f in ancestors(path) if f"{f}/" in repos), "") if len(repos) > 1 else ""
-        return repos[prefix], path[len(prefix) :]
-
     def as_tracked(self, path: str) -> tuple[GitState, str]:
-        """Like `repo_of`, with the path spelled as the index has it, which on macOS the disk may not."""
-        repo, inner = self.repo_of(path)
+        """Like `Snapshot.repo_of`, with the path spelled as the index has it, which on macOS the disk may not."""
+        repo, inner = self.snapshot.repo_of(path)
         if not self.boundary.fold_case or repo.index.tracks(inner):
             return repo, inner
         if repo.dirs.prefix not in self._spellings:
@@ -83,7 +78,7 @@ class SnapshotFacts:
         # A repository that the agent made is walked like any files, so that removing it saves all of it.
         if not path or "/.git/" in f"/{path}/":
             return False
-        repo = self.repo_of(path)[0]
+        repo = self.snapshot.repo_of(path)[0]
         if (prefix := repo.dirs.prefix) not in self._rules:
             self._rules[prefix] = IgnoreRules(prefix[:-1], self.snapshot.rules, repo.excludes, repo.fold_case)
         # Git on macOS composes the accents in a name before it matches it.
@@ -120,7 +115,7 @@ class SnapshotFacts:
         """Why the files in this folder are not judged, if they are not. It may still be entered, to hold them."""
         if not path:
             return Closed.NO
-        repo, inner = self.repo_of(path)
+        repo, inner = self.snapshot.repo_of(path)
         if inner == ".git":
             return Closed.GIT
         if repo.index.tracks_below(inner) or not (closed := self.closed_if_untracked(path)):

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import stat
 import struct
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -47,6 +48,17 @@ class Snapshot:
     in_use: dict[str, str] = field(default_factory=dict)
     taken: int = 0
     crowded: list[str] = field(default_factory=list)
+
+    def repo_of(self, path: str) -> tuple[GitState, str]:
+        """The repository in which a path lies, and its path there."""
+        repos = self.repos
+        prefix = next((f"{f}/" for f in ancestors(path) if f"{f}/" in repos), "") if len(repos) > 1 else ""
+        return repos[prefix], path[len(prefix) :]
+
+    def committed(self, path: str) -> Entry | None:
+        """The file that HEAD had at this path. Only its id is known."""
+        repo, inner = self.repo_of(path) if self.repos else (None, "")
+        return Entry(stat.S_IFREG, oid, 0) if repo and (oid := repo.committed(inner)) else None
 
     def in_data(self, path: str) -> bool:
         """Whether this is one of the `data` folders, or lies in one."""
