@@ -1,13 +1,18 @@
 """The three-way merge: carrying a change over to another version of a file, or taking it out of one."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from stat import S_ISREG
+from subprocess import CompletedProcess
 from typing import Protocol
 
 from sssf.core.base.model.diff import Span, TextDiff, is_binary
 from sssf.core.base.model.entry import Entry, same
 from sssf.core.base.system.git import isolated as git
+
+# `git merge-file` ends with the number of conflicts. Any higher status is a refusal, as for a file that is not text.
+_MOST_CONFLICTS_COUNTED = 127
 
 
 class Blobs(Protocol):
@@ -44,8 +49,25 @@ def carry_over(
         if not may_touch or any(map(is_binary, versions)):
             raise
         content = _merge_neighbours(*versions)
-    algorithm = "sha1" if len(onto.oid) == 40 else "sha256"
-    return Entry(mode, blobs.put_bytes(content, algorithm), len(content))
+    return _stored(content, mode, onto, blobs)
+
+
+def keeping_both(common: Entry | None, older: Entry, newer: Entry, blobs: Blobs) -> Entry:
+    """What each of two texts changed in `common`. Where they clash, both stand between git's conflict markers."""
+    if not all(S_ISREG(each.mode) and each.oid for each in (older, newer)):
+        raise Conflict
+    base, old, new = (blobs.read(each.oid) if each else b"" for each in (common, older, newer))
+    merged = _merge_file(sssf_older=old, base=base, sssf_newer=new)
+    if not 0 <= merged.returncode <= _MOST_CONFLICTS_COUNTED:
+        raise Conflict
+    with suppress(Conflict):
+        if merged.returncode:
+            return _stored(_merge_neighbours(base, new, old), newer.mode, newer, blobs)
+    return _stored(merged.stdout, newer.mode, newer, blobs)
+
+
+def _stored(content: bytes, mode: int, like: Entry, blobs: Blobs) -> Entry:
+    return Entry(mode, blobs.put_bytes(content, "sha1" if len(like.oid) == 40 else "sha256"), len(content))
 
 
 def _merge_content(before: bytes, after: bytes, onto: bytes) -> bytes:
@@ -53,14 +75,19 @@ def _merge_content(before: bytes, after: bytes, onto: bytes) -> bytes:
         return after
     if before == after:
         return onto
-    with tempfile.TemporaryDirectory() as folder:
-        for name, data in (("onto", onto), ("before", before), ("after", after)):
-            Path(folder, name).write_bytes(data)
-        env = {"GIT_DIR": folder, **git.NO_USER_CONFIG}
-        merged = git.attempt("merge-file", "--stdout", "onto", "before", "after", cwd=folder, env=env)
+    merged = _merge_file(onto=onto, before=before, after=after)
     if merged.returncode:
         raise Conflict
     return merged.stdout
+
+
+def _merge_file(**versions: bytes) -> CompletedProcess[bytes]:
+    """One side, the base and the other side, under the names that conflict markers are to show."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in versions.items():
+            Path(folder, name).write_bytes(data)
+        env = {"GIT_DIR": folder, **git.NO_USER_CONFIG}
+        return git.attempt("merge-file", "--stdout", *versions, cwd=folder, env=env)
 
 
 def _merge_neighbours(before: bytes, after: bytes, onto: bytes) -> bytes:

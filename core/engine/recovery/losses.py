@@ -1,10 +1,10 @@
 """Keeping the marks of lost work true as it is brought back, or as that is undone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from sssf.core.base.errors import RefusedError
-from sssf.core.base.model.entry import Delta, Kind, ancestors, same
+from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, same
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import actions
 from sssf.core.history.writer import Trace
@@ -13,9 +13,12 @@ from sssf.core.store.state.ledger import OPEN, Ledger
 from sssf.core.store.tree.restore import Restorer
 
 
-def review_losses(ledger: Ledger, trace: Trace, restorer: Restorer, run: str, touched: set[str]) -> None:
+def review_losses(
+    ledger: Ledger, trace: Trace, restorer: Restorer, run: str, touched: set[str], goals: Mapping[str, Value]
+) -> None:
     """Of the run's losses among `touched`, one whose content is in the tree again is mended, and any other is not.
 
+    `goals` are other versions that have that content, by key.
     An undo can so make the store the only home of the user's work once more, and retention then keeps it.
     """
     touched = touched.union(*map(ancestors, touched))
@@ -30,7 +33,8 @@ def review_losses(ledger: Ledger, trace: Trace, restorer: Restorer, run: str, to
         first = {delta.key: delta.before for delta in reversed(earlier)}
         missing = set()
         for (path, want), now in zip(wants, restorer.current(want for _, want in wants), strict=True):
-            if not same(now, want.after) and not same(now, first.get(want.key, want.after)):
+            versions = (want.after, first.get(want.key, want.after), goals.get(want.key, want.after))
+            if not any(same(now, version) for version in versions):
                 missing.add(path)
         back = {path for path, _ in wants} - missing
         record.lost = sorted(set(record.lost) - back | missing)

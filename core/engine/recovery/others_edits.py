@@ -7,13 +7,14 @@ from itertools import groupby
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, compose, same
-from sssf.core.base.model.merge import Conflict, carry_over
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, compose, same
+from sssf.core.base.model.merge import Conflict, carry_over, keeping_both
 from sssf.core.engine.commit.work import later_edits
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import actions
 from sssf.core.store.state.checkpoints import Checkpoint, Moment
 from sssf.core.store.state.ledger import OPEN
+from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.restore import Restorer
 from sssf.core.store.tree.store import Store
 
@@ -90,6 +91,18 @@ def around(workspace: Workspace, run: str, steps: Sequence[Delta], since: str) -
     for edit in later_edits(restorer, known, {}, trust_stats=True):
         edits.append(_ready_to_merge(edit, restorer) if edit.path in changed else edit)
     return edits + _files_in_place_of([step for step in steps if step.is_folder and step.path not in paths], restorer)
+
+
+def with_lost_work(workspace: Workspace, snapshot: Snapshot, want: Delta) -> Delta | None:
+    """A want that adds the lost lines to the file as it is now, and takes nothing out. None unless both are text."""
+    restorer = Restorer(str(workspace.root), workspace.store, snapshot.algorithm)
+    [now] = restorer.current([want])
+    if isinstance(now, Entry) and want.new and max(now.size, want.new.size) <= _LARGEST_MERGED:
+        with suppress(Conflict, *EXPECTED):
+            now = workspace.store.hold(restorer.place(want.path), snapshot.algorithm, now)
+            both = keeping_both(snapshot.committed(want.path), want.new, now, workspace.store)
+            return want._replace(before=now, after=both)
+    return None
 
 
 def _ready_to_merge(edit: Delta, restorer: Restorer) -> Delta:

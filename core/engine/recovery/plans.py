@@ -104,11 +104,18 @@ class Repairer:
     confirm: Confirm
 
     def carry_out(
-        self, action: Action, title: str, wants: list[Delta], algorithm: str, named: Collection[str] = ()
+        self,
+        action: Action,
+        title: str,
+        wants: list[Delta],
+        algorithm: str,
+        named: Collection[str] = (),
+        mends_losses: bool = False,
     ) -> Plan:
         """Each want's `before` is what should be there, and its `after` the goal.
 
-        A held file replaces someone's later version only if it is `named`.
+        A held file replaces someone's later version only if it is `named`. With `mends_losses`, each goal has the
+        lost work in it, though it may have later edits too.
         """
         workspace = self.workspace
         touched = {want.path for want in wants}
@@ -133,5 +140,6 @@ class Repairer:
             if action.run and (done := [step.path for step in listed if step.key not in plan.failures]):
                 trace.decision(action.run, action.phase, action.verb, workspace.actor, dict.fromkeys(done))
             if action.run:
-                review_losses(workspace.ledger, trace, restorer, action.run, touched)
+                goals = {want.key: want.after for want in wants if mends_losses}
+                review_losses(workspace.ledger, trace, restorer, action.run, touched, goals)
         return plan

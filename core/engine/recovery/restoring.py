@@ -42,7 +42,9 @@ def restore(
             raise RefusedError(f"run {run} has nothing that is still lost" + (" in those paths" if paths else ""))
     snapshot = workspace.archive.load(records[0].snapshot)
     wants, unheld = _chosen(records, snapshot, workspace, named, lost)
-    wants, notes = _keeping_others_edits(workspace, records, wants, paths)
+    wants, notes = _keeping_others_edits(
+        workspace, records, snapshot, wants, paths, lost if only_lost else lost - named
+    )
     wanted_paths = {want.path for want in wants.values()}
     for repo in snapshot.repos.values():
         wants |= {want.key: want for want in repo.wants_for_worktrees_in(wanted_paths, str(workspace.root))}
@@ -52,7 +54,7 @@ def restore(
     if is_elsewhere:
         title += f", in {workspace.root}"
     action = Action("restore", run, records[-1].id)
-    plan = repairer.carry_out(action, title, list(wants.values()), snapshot.algorithm, paths)
+    plan = repairer.carry_out(action, title, list(wants.values()), snapshot.algorithm, paths, mends_losses=True)
     plan.notes += notes
     if is_elsewhere and plan.listed:
         plan.notes.append(f"this run worked in {workspace.root}, so `sssf undo` must be run there")
@@ -107,8 +109,14 @@ def _held_by_name(workspace: Workspace, run: str, steps: list[Delta], named: set
 
 
 def _keeping_others_edits(
-    workspace: Workspace, records: list[PhaseRecord], wants: dict[str, Delta], named: Sequence[str]
+    workspace: Workspace,
+    records: list[PhaseRecord],
+    snapshot: Snapshot,
+    wants: dict[str, Delta],
+    named: Sequence[str],
+    to_merge: set[str],
 ) -> tuple[dict[str, Delta], list[str]]:
+    """Where an edit overlaps the agent's, a path among `to_merge` gets its lost lines, and one that is `named` all."""
     run = records[0].run
     steps = [delta for record in records for delta in record.left if delta.key in wants]
     if any(record.watching for record in records):
@@ -117,15 +125,20 @@ def _keeping_others_edits(
     edits = others_edits.around(workspace, run, steps, since)
     separated = others_edits.without((want.inverse() for want in wants.values()), edits, workspace.store)
     tangled = separated.tangled.union(*(record.tangled for record in records))
-    left = tangled.intersection(want.path for want in wants.values()).difference(named)
+    tangled &= {want.path for want in wants.values()}
+    files = (
+        want for want in wants.values() if want.kind is Kind.FILE and want.path in tangled and want.path in to_merge
+    )
+    merged = {both.path: both for want in files if (both := others_edits.with_lost_work(workspace, snapshot, want))}
+    left = tangled.difference(named, merged)
     now = {edit.path: edit.after for edit in edits if edit.path in separated.kept}
     kept = (
         delta._replace(after=now.get(delta.path, delta.after)) if delta.kind is Kind.FILE else delta
         for delta in separated.deltas
     )
-    return {delta.key: delta.inverse() for delta in kept if delta.path not in left}, others_edits.notes_on(
-        separated, left
-    )
+    wants = {delta.key: delta.inverse() for delta in kept if delta.path not in left}
+    notes = [f"{path} gets the lost lines beside the later ones; look for conflict markers in it" for path in merged]
+    return wants | {want.key: want for want in merged.values()}, [*others_edits.notes_on(separated, left), *notes]
 
 
 def _restoring_steps(records: list[PhaseRecord], snapshot: Snapshot, root: Path) -> list[Delta]:

@@ -27,7 +27,8 @@ _DATABASE_SECONDS = 1.0
 
 _WORD = re.compile(rb"[\w\x80-\xff]+(?:\.\d+)?")
 _NOT_IN_WORDS = bytes(byte for byte in range(128) if not _WORD.match(bytes([byte])))
-_CONFLICT = re.compile(rb"^<{7} .*\n(?:(?![<>]{7} ).*\n)*+>{7} .*\n?", re.MULTILINE)
+# Git does not have the sides of one that sssf marked.
+_CONFLICT = re.compile(rb"^<{7} (?!sssf_).*\n(?:(?![<>]{7} ).*\n)*+>{7} .*\n?", re.MULTILINE)
 
 
 class Gone(IntEnum):
