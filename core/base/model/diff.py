@@ -17,6 +17,8 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 
 CONTEXT = 3
+# So many lines in a row are a block, such as a function.
+FEWEST_IN_A_BLOCK = 3
 # difflib is quadratic, so anything longer goes to git, which costs a process.
 _SHORT = 120
 # Git needs over 100 bytes a line. Past this, all from the first difference to the last is shown as replaced.

@@ -1,7 +1,7 @@
 """The one question: whose is this change? Nothing else in sssf guesses."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import field, replace
 from functools import lru_cache, partial
@@ -15,7 +15,8 @@ from sssf.core.base.policy.patterns import comparable
 from sssf.core.base.system.witness.writes import LARGEST_COPY
 from sssf.core.guard.authors.evidence import AuthorEvidence, Cause
 from sssf.core.guard.authors.git_steps import GitSteps
-from sssf.core.guard.authors.steps import UNKNOWN, Part, Step, is_same_version, parts_of, separate
+from sssf.core.guard.authors.steps import UNKNOWN, Part, Separation, Step, is_same_version, parts_of, separate
+from sssf.core.guard.authors.wiped_edits import IsWiped, WipedEdits
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import refs, settings
 from sssf.core.store.tree.store import Store
@@ -25,7 +26,8 @@ from sssf.core.store.tree.store import Store
 class Shares:
     """Some deltas, shared out. `others` lead from the baseline to where `agents` begin.
 
-    `author` is that of `agents`, or OTHER if there are none. For `is_tangled` and `covered`, see `Separation`.
+    `author` is that of `agents`, or OTHER if there are none. It `is_tangled` if someone else's edit overlaps the
+    agent's. For `covered` and the two after it, see `Separation`.
     """
 
     agents: list[Delta] = field(default_factory=list)
@@ -34,15 +36,14 @@ class Shares:
     command: str = ""
     is_tangled: bool = False
     covered: list[Delta] = field(default_factory=list)
+    found_by_agent: list[Value] = field(default_factory=list)
+    wiped: list[Delta] = field(default_factory=list)
     # Each version in which the agent left a file.
     written: list[Value] = field(default_factory=list)
 
 
 class Authors:
-    """For one guard. With no `evidence`, every change is taken for the agent's, and its author is `assumed`.
-
-    `is_wiped` says whether what its first content adds to its third is gone from its second.
-    """
+    """For one guard. With no `evidence`, every change is taken for the agent's, and its author is `assumed`."""
 
     def __init__(
         self,
@@ -51,14 +52,14 @@ class Authors:
         store: Store,
         evidence: AuthorEvidence | None,
         assumed: Author,
-        is_wiped: Callable[[bytes, bytes, bytes], object],
+        is_wiped: IsWiped,
         folds_case: bool = False,
     ) -> None:
         self._root = root
         self._store = store
         self._algorithm = snapshot.algorithm
         self._assumed = assumed
-        self._is_wiped = lru_cache(16)(is_wiped)
+        self._wiped_edits = WipedEdits(snapshot, store, is_wiped)
         self._folds_case = folds_case
         self._spellings: dict[str, str] = {}
         self.evidence = evidence
@@ -193,14 +194,13 @@ class Authors:
 
     def _share(self, delta: Delta, found: Shares) -> None:
         parts = self._parts(delta)
+        merge = partial(self._merged, delta.path.endswith(".git/config"))
         if refs.is_stash(delta):
-            result = separate(delta.before, parts, refs.merged_stashes, is_list=True)
+            result = separate(Separation(delta.before), parts, refs.merged_stashes, is_list=True)
+        elif delta.kind is Kind.FILE and len(parts) > 1:
+            result = self._wiped_edits.separate(delta.path, delta.before, parts, merge)
         else:
-            result = separate(delta.before, parts, partial(self._merged, delta.path.endswith(".git/config")))
-        if result.is_tangled and (position := self._wiped_edit(parts, delta.after)):
-            # Nothing overlaps an edit that has gone, and what must come back is the file as that edit left it.
-            parts = parts[position:]
-            result = separate(parts[0].after, parts[1:], partial(self._merged, False))
+            result = separate(Separation(delta.before), parts, merge)
         without = result.without_agent
         if result.author is Author.OTHER:
             without = delta.after
@@ -208,24 +208,13 @@ class Authors:
             found.agents.append(delta._replace(before=without))
             found.author = Author.UNSURE if Author.UNSURE in (found.author, result.author) else result.author
             found.command = found.command or result.command
-            found.is_tangled |= result.is_tangled
+            found.is_tangled |= bool(result.overlapping)
+            found.found_by_agent += result.found_by_agent
+            found.wiped += (delta._replace(before=part.before, after=part.after) for part in result.wiped)
             found.written += (part.after for part in parts if part.author is not Author.OTHER)
         if without is not delta.before and not same(delta.before, without):
             found.others.append(delta._replace(after=without))
         found.covered += (delta._replace(before=part.before, after=part.after) for part in result.covered)
-
-    def _wiped_edit(self, parts: list[Part], now: Value) -> int:
-        """The position of the last edit by someone else, if the agent has since wiped the lines that it brought."""
-        position = max(position for position, part in enumerate(parts) if part.author is Author.OTHER)
-        versions = (parts[position].before, parts[position].after, now)
-        files = [each for each in versions if isinstance(each, Entry)]
-        if position == len(parts) - 1 or not all(file.oid and file.size <= LARGEST_COPY for file in files):
-            return 0
-        with suppress(*EXPECTED):
-            before, edited, left = (self._store.read(each.oid) if isinstance(each, Entry) else b"" for each in versions)
-            if self._is_wiped(edited, left, before) and self._is_wiped(edited, left, b""):
-                return position
-        return 0
 
     def _parts(self, delta: Delta) -> list[Part]:
         if not (evidence := self.evidence):

@@ -4,7 +4,7 @@ A path's history is a chain: its baseline, the steps that are known, and what is
 not meet the next, someone changed the path unheard.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
 from enum import Enum, auto
 from typing import Literal, NamedTuple
@@ -21,6 +21,8 @@ class Unknown(Enum):
 
 # As a step's `before`, it is what the step before left. As its `after`, it is what comes next.
 UNKNOWN: Literal[Unknown.VALUE] = Unknown.VALUE
+# Carries the change from its first value to its second over to its third, or raises Conflict.
+Merge = Callable[[Value, Value, Value], Value]
 
 
 class HeardProgram(NamedTuple):
@@ -48,21 +50,27 @@ class Part(NamedTuple):
     before: Value
     after: Value
     command: str = ""
+    # A revert or an undo.
+    is_ours: bool = False
 
 
 @dataclass
 class Separation:
     """`without_agent` is what the path would hold had the agent done nothing. `author` is OTHER if that is all.
 
-    It `is_tangled` if someone else's edit overlaps the agent's. `covered` is what the agent changed before someone
+    `overlapping` are others' edits that could not be carried over. `covered` is what the agent changed before someone
     else gave the path a value that cannot be merged, such as a branch's.
     """
 
     without_agent: Value
     author: Author = Author.OTHER
     command: str = ""
-    is_tangled: bool = False
+    overlapping: list[Part] = field(default_factory=list)
     covered: list[Part] = field(default_factory=list)
+    # The versions that others' edits had led to whenever the agent went on.
+    found_by_agent: list[Value] = field(default_factory=list)
+    # Overlapping edits that the agent then wiped. They are in `without_agent`.
+    wiped: list[Part] = field(default_factory=list)
 
 
 def is_same_version(one: Value, other: Value) -> bool:
@@ -87,16 +95,13 @@ def parts_of(
         else:
             last = step.after
         if step.before is not step.after or step.after is UNKNOWN:
-            yield Part(author_of(step.command), before, last, step.command.line)
+            yield Part(author_of(step.command), before, last, step.command.line, step.command == HeardProgram())
     if not is_same_version(last, now):
         yield Part(unheard, last, now)
 
 
-def separate(
-    base: Value, parts: Sequence[Part], merge: Callable[[Value, Value, Value], Value], is_list: bool = False
-) -> Separation:
-    """`merge` carries the change from its first value to its second over to its third, or raises Conflict."""
-    result = Separation(base)
+def separate(result: Separation, parts: Iterable[Part], merge: Merge, is_list: bool = False) -> Separation:
+    """Goes on from `result`, which it may change."""
     for part in parts:
         if part.author is not Author.OTHER:
             result.author = Author.UNSURE if Author.UNSURE in (result.author, part.author) else Author.AGENT
@@ -107,7 +112,7 @@ def separate(
             try:
                 result.without_agent = merge(part.before, part.after, result.without_agent)
             except Conflict:
-                result.is_tangled = True
+                result.overlapping.append(part)
         else:
             covered = Part(result.author, result.without_agent, part.before, result.command)
             result = Separation(part.after, covered=[*result.covered, covered])

@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.model.diff import is_binary
+from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK, is_binary
 from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import archives
 from sssf.core.guard.loss.archives import is_regular
-from sssf.core.guard.loss.similarity import DISTINCTIVE, FEWEST_IN_A_BLOCK, LARGEST_TEXT, lines_of, what_is_gone
+from sssf.core.guard.loss.similarity import DISTINCTIVE, LARGEST_TEXT, lines_of, what_is_gone
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git import refs

@@ -10,14 +10,12 @@ from enum import IntEnum
 from itertools import groupby
 from pathlib import Path
 
-from sssf.core.base.model.diff import is_binary
+from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK, is_binary
 
 # A larger file is not compared line by line.
 LARGEST_TEXT = 8 << 20
 # A shorter line, or run of letters, could turn up anywhere by chance.
 DISTINCTIVE = 8
-# So many lines in a row are a block, such as a function.
-FEWEST_IN_A_BLOCK = 3
 # The budget for finding edited lines: a sample of the missing ones, each against the new lines nearest to it.
 _SAMPLE = 20
 _NEAREST = 80

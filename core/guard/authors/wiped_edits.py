@@ -1,0 +1,95 @@
+"""Others' edits that could not be told apart from the agent's, and that the agent has since wiped.
+
+Nothing overlaps an edit that has gone. What must come back is the file as that edit left it.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import groupby
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.change import Author
+from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK
+from sssf.core.base.model.entry import Entry, Value, same
+from sssf.core.base.model.merge import Conflict, keeping_both
+from sssf.core.base.system.witness.writes import LARGEST_COPY
+from sssf.core.guard.authors.steps import Merge, Part, Separation, separate
+from sssf.core.store.tree.archive import Snapshot
+from sssf.core.store.tree.store import Store
+
+# Whether what its first content adds to its third is gone from its second.
+IsWiped = Callable[[bytes, bytes, bytes], object]
+
+
+class WipedEdits:
+    def __init__(self, snapshot: Snapshot, store: Store, is_wiped: IsWiped) -> None:
+        self._snapshot = snapshot
+        self._store = store
+        self._is_wiped = is_wiped
+        self._is_gone = lru_cache(1024)(self._compare)
+        self._is_large = lru_cache(1024)(self._brings_a_block)
+        self._with_both = lru_cache(1024)(self._join)
+
+    def separate(self, path: str, base: Value, parts: Sequence[Part], merge: Merge) -> Separation:
+        """Like `steps.separate`, for a file."""
+        result = Separation(base)
+        edited = base
+        for is_others, group in groupby(parts, key=lambda part: part.author is Author.OTHER):
+            stretch = list(group)
+            result = separate(result, stretch, merge)
+            if is_others:
+                edited = stretch[-1].after
+            elif own := [part for part in stretch if not part.is_ours]:
+                if result.without_agent is not base:
+                    result.found_by_agent.append(result.without_agent)
+                self._rescue(path, result, edited, (own[-1].after, stretch[-1].after))
+        return result
+
+    def _rescue(self, path: str, result: Separation, edited: Value, left: tuple[Value, Value]) -> None:
+        """`edited` is the last version by others. `left` is what the agent made of it, and then any revert."""
+        if wiped := [
+            edit for edit in result.overlapping if all(self._has_wiped(path, edit, now, result) for now in left)
+        ]:
+            result.wiped += wiped
+            result.without_agent = self._with_both(path, result.without_agent, edited)
+            result.overlapping = []
+        # The agent removed the file, someone made it anew, and the agent has wiped that too.
+        removed = [part.before for part in result.covered if part.before and part.after is None]
+        if removed and all(self._is_gone(result.without_agent, now, self._snapshot.committed(path)) for now in left):
+            for older in reversed(removed):
+                result.without_agent = self._with_both(path, older, result.without_agent)
+            result.covered = []
+
+    def _has_wiped(self, path: str, edit: Part, now: Value, result: Separation) -> bool:
+        """An agent that rewrites a line or two of an edit, and leaves the rest of the file, is only working on."""
+        if not self._is_gone(edit.after, now, edit.before):
+            return False
+        if same(now, edit.before) or same(now, result.without_agent) or self._is_large(edit):
+            return True
+        return self._is_gone(edit.after, now, self._snapshot.committed(path))
+
+    def _brings_a_block(self, edit: Part) -> bool:
+        before, after = (set(self._content(version).splitlines()) for version in (edit.before, edit.after))
+        return len(after - before) >= FEWEST_IN_A_BLOCK
+
+    def _join(self, path: str, older: Value, newer: Value) -> Value:
+        """The newer version, with any uncommitted work that only the older has. If they cannot be one, the older."""
+        committed = self._snapshot.committed(path)
+        if not isinstance(older, Entry) or not isinstance(newer, Entry) or "/.git/" in f"/{path}":
+            return newer
+        if not self._is_gone(older, newer, committed):
+            return newer
+        with suppress(Conflict, *EXPECTED):
+            return keeping_both(committed, older, newer, self._store)
+        return older
+
+    def _compare(self, work: Value, now: Value, base: Value) -> bool:
+        files = [each for each in (work, now, base) if isinstance(each, Entry)]
+        with suppress(*EXPECTED):
+            if all(file.oid and file.size <= LARGEST_COPY for file in files):
+                return bool(self._is_wiped(*map(self._content, (work, now, base))))
+        return False
+
+    def _content(self, version: Value) -> bytes:
+        return self._store.read(version.oid) if isinstance(version, Entry) else b""
