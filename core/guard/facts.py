@@ -199,7 +199,7 @@ class FactFinder:
             return None
         facts.in_another_worktree = checkouts.is_in_a_live_worktree(path)
         if shares.agents and not is_moved:
-            facts.fate = self.losses.fate_of(facts.deltas, facts.by_rule)
+            facts.fate = self.losses.fate_of(facts.deltas, facts.by_rule, shares)
             facts.deltas = self.losses.to_restore(facts.deltas, facts.fate)
         return facts
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +15,7 @@ from sssf.core.base.policy.boundary import NOISY, Rule, Verdict
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.text import count, size
+from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import similarity
 from sssf.core.guard.loss.search import ContentSearch
@@ -32,6 +33,7 @@ from sssf.core.store.tree.manifest import Closed
 _SECONDS_A_LOOK = 0.05
 # With more lost or moved files than this, only the full scan looks at them again.
 _MOST_REVIEWED = 200
+_MOST_EARLIER_VERSIONS = 20
 _MAY_BE_OUTPUT = "Its name suggests a tool's output, so it is not marked LOST."
 _REWRITTEN = {
     Gone.MOST: "Most of your uncommitted work in this file is gone.",
@@ -68,7 +70,7 @@ class Losses:
         paths, self.postponed = self.postponed, set()
         return paths | {change.path for change in to_review}
 
-    def fate_of(self, deltas: tuple[Delta, ...], verdict: Verdict) -> Fate:
+    def fate_of(self, deltas: tuple[Delta, ...], verdict: Verdict, shares: Shares | None = None) -> Fate:
         """For one listed path of the tree. The deltas of a folder of data include those of its files."""
         file = file_among(deltas)
         if not file or verdict.rule is Rule.GIT or self._had_nothing_at(file):
@@ -83,7 +85,7 @@ class Losses:
         elif file.old and file.old.is_folder and self._scope.in_data(file.path):
             fate = self._of_data_folder(deltas)
         else:
-            fate = Fate() if file.is_folder else self._of_file(file, verdict)
+            fate = Fate() if file.is_folder else self._of_file(file, verdict, shares)
         self._last_fates[file.path] = fate
         return fate
 
@@ -140,8 +142,8 @@ class Losses:
             note += f" {_MAY_BE_OUTPUT}"
         return Fate(note, is_lost, moved_to, unheld, replaced_ignored=not is_lost)
 
-    def _of_file(self, file: Delta, verdict: Verdict) -> Fate:
-        fate = self._of_content(file, verdict)
+    def _of_file(self, file: Delta, verdict: Verdict, shares: Shares | None) -> Fate:
+        fate = self._of_content(file, verdict, shares)
         database = self._differences.files.get(database_of(file.path))
         # A database that comes back must not meet a write-ahead log from another time.
         if not fate.lost and database and database.path != file.path and self._of_content(database, verdict).lost:
@@ -152,14 +154,28 @@ class Losses:
             return fate._replace(unheld=(file.path,))
         return fate
 
-    def _of_content(self, file: Delta, verdict: Verdict) -> Fate:
+    def _of_content(self, file: Delta, verdict: Verdict, shares: Shares | None = None) -> Fate:
         if self._scope.facts(file.path).ignored:
             # One that a rule guards is a breach already, and is rolled back as such.
             return Fate() if verdict == NOISY or verdict.breach else self._of_ignored(file)
         if verdict.rule is Rule.IGNORED:
             return Fate()
-        is_adopted = file.path in self._adopted
-        return self.of_work(file, file.old if is_adopted else self._users_work.version_of(file.path))
+        if file.path not in self._adopted:
+            return self.of_work(file, self._users_work.version_of(file.path))
+        fate = self.of_work(file, file.old)
+        if shares and fate == Fate() and not self.is_back_to_git(file.path, _file_in(file.new)):
+            return next((each for each in self._of_earlier_work(file, shares) if each.lost), fate)
+        return fate
+
+    def _of_earlier_work(self, file: Delta, shares: Shares) -> Iterator[Fate]:
+        """What the user typed after a loss, or the agent's own lines around it, must not make it look small."""
+        for version in (self._users_work.version_of(file.path), *shares.found_by_agent[-_MOST_EARLIER_VERSIONS:]):
+            if isinstance(version, Entry):
+                yield self.of_work(file, version)
+        for edit in shares.wiped:
+            base = edit.old and edit.old.oid
+            if edit.new and (gone := self._what_is_gone(file, edit.new, base)):
+                yield self._search.find(file, edit.new, base) or Fate(_REWRITTEN[gone], lost=True)
 
     def of_work(self, file: Delta, users_version: Entry | None) -> Fate:
         """For a file that git does not ignore."""

@@ -3,6 +3,8 @@
 import pytest
 from guard.authors.test_others_work import WAITS, meanwhile
 
+from support import wait_for
+
 COMMITS = "echo later > lib/later; git add lib/later; git commit -qm later lib/later"
 STASHES = "echo later > lib/tax.py; git stash -qm later"
 
@@ -11,6 +13,19 @@ def after(repo, agents, mine, agent="author"):
     """The agent's script, then the user's. Returns the exit status and the agent's rows."""
     process = repo.start(f"{agents}; sleep 0.05; {WAITS}", agent)
     changes = meanwhile(repo, process, mine)["phases"][0]["changes"]
+    return process.returncode, {change["path"]: change for change in changes if change["author"] != "other"}
+
+
+def by_turns(repo, scripts, agent="coder"):
+    """The agent's first script, then the user's, and so on. Returns as `after` does."""
+    mine = scripts[1::2]
+    waits = [f"sleep 0.05; touch $OUT/its{n}; until [ -e $OUT/mine{n} ]; do sleep 0.02; done" for n in range(len(mine))]
+    agents = (f"{script}; {wait}" for script, wait in zip(scripts[::2], [*waits, "true"], strict=True))
+    process = repo.start(f"touch $READY; {'; '.join(agents)}", agent)
+    for number, script in enumerate(mine):
+        wait_for((repo.root.parent / f"its{number}").exists)
+        repo.sh(f"{script}; sleep 0.05; touch $OUT/mine{number}")
+    changes = meanwhile(repo, process, "true")["phases"][0]["changes"]
     return process.returncode, {change["path"]: change for change in changes if change["author"] != "other"}
 
 
@@ -64,3 +79,77 @@ def test_a_removed_file_is_lost_though_the_user_s_program_has_made_it_anew(repo,
 def test_a_removed_file_that_is_saved_again_or_was_not_the_only_copy_is_the_user_s(repo, path, mine):
     repo.sh("seq -f 'order %g' 9 | tee lib/draft server.log")
     assert after(repo, f"rm {path}", f"{mine} > {path}") == (0, {})
+
+
+EDITS = "sed -i 's/^line 2$/agent/' lib/cart.py"
+FIRST, SECOND = "first draft of the plan", "what came to me later"
+
+
+@pytest.mark.parametrize("wipes", ["git checkout -q lib", "git reset -q --hard", "rm lib/cart.py"])
+def test_lines_typed_beside_the_agent_s_are_lost_if_it_takes_the_whole_file_back(repo, wipes):
+    _, rows = by_turns(repo, [EDITS, f"sed -i '2a {FIRST}' lib/cart.py", wipes])
+    assert rows["lib/cart.py"]["discarded_work"]
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert f"agent\n{FIRST}\nline 3" in repo.read("lib/cart.py")
+
+
+def test_a_line_typed_beside_the_agent_s_comes_back_if_it_puts_back_its_own_copy(repo):
+    repo.sh("seq -f 'uncommitted %g' 20 >> lib/cart.py; cp lib/cart.py ../copy")
+    by_turns(repo, [EDITS, f"sed -i '2a {FIRST}' lib/cart.py", "cp ../copy lib/cart.py"])
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert FIRST in repo.read("lib/cart.py")
+
+
+@pytest.mark.parametrize("is_before_the_run", [True, False])
+@pytest.mark.parametrize(
+    ("path", "wipes"), [("lib/tax.py", "git checkout -q"), ("lib/tax.py", "echo x >"), ("lib/draft", "rm")]
+)
+def test_work_that_was_wiped_twice_comes_back_both_times(repo, path, wipes, is_before_the_run):
+    scripts = ["true", f"echo {FIRST} >> {path}", f"{wipes} {path}", f"echo {SECOND} >> {path}", f"{wipes} {path}"]
+    if is_before_the_run:
+        repo.sh(scripts[1])
+    assert by_turns(repo, scripts[2 * is_before_the_run :])[1][path]["discarded_work"]
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert {FIRST, SECOND} <= set(repo.read(path).splitlines())
+
+
+def test_a_database_that_was_removed_again_comes_back_as_it_was_before_the_server_remade_it(repo):
+    repo.write("lib/db", b"\0rows")
+    by_turns(repo, ["rm lib/db", "printf '\\0' > lib/db", "rm lib/db"])
+    assert (repo.sssf("restore", "last", "--lost", "--yes").status, repo.read("lib/db")) == (0, "\0rows")
+
+
+@pytest.mark.parametrize("is_after_the_run", [True, False])
+@pytest.mark.parametrize(("line", "markers"), [(2, 3), (3, 0), (20, 0)])
+def test_lost_lines_come_back_beside_those_that_the_user_has_typed_since(repo, line, markers, is_after_the_run):
+    repo.sh(f"sed -i '2a {FIRST}' lib/cart.py")
+    mine = f"sed -i '{line}a {SECOND}' lib/cart.py"
+    after(repo, "git checkout -q lib", "true" if is_after_the_run else mine)
+    repo.sh(mine if is_after_the_run else "true")
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    lines = repo.read("lib/cart.py").splitlines()
+    assert ({FIRST, SECOND} <= set(lines), len(lines)) == (True, 32 + markers)
+    assert "nothing that is still lost" in repo.sssf("restore", "last", "--lost", "--yes").err
+
+
+@pytest.mark.parametrize("is_before_the_run", [True, False])
+def test_much_typing_after_a_loss_does_not_hide_it(repo, is_before_the_run):
+    scripts = ["true", f"sed -i '2a {FIRST}' lib/cart.py", "git checkout -q lib", "seq 9 >> lib/cart.py", "true"]
+    if is_before_the_run:
+        repo.sh(scripts[1])
+    assert by_turns(repo, scripts[2 * is_before_the_run :])[1]["lib/cart.py"]["discarded_work"]
+
+
+@pytest.mark.parametrize(
+    ("mine", "agents", "is_lost"),
+    [
+        (FIRST, "cp ../copy lib/new", True),
+        ("a plan\\nin three\\nshort lines", "cp ../copy lib/new; echo more >> lib/new", True),
+        (FIRST, "cp ../copy lib/new; echo more >> lib/new", False),
+    ],
+)
+def test_an_agent_s_stale_copy_of_its_own_file_loses_what_was_typed_into_it(repo, mine, agents, is_lost):
+    _, rows = by_turns(repo, ["seq -f 'agent %g' 40 | tee ../copy > lib/new", f"sed -i '9a {mine}' lib/new", agents])
+    assert rows["lib/new"]["discarded_work"] == is_lost
+    repo.sssf("restore", "last", "--lost", "--yes")
+    assert ("plan" in repo.read("lib/new")) == is_lost
