@@ -176,7 +176,7 @@ class FactFinder:
             # The operation's own row stands for these, unless the checks may depend on one.
             if self._is_protected(self._scope.boundary.judge(path, self._scope.facts(path))):
                 shares.others = compose([*shares.others, *followed])
-        if (file := file_among(deltas)) and not file_among(shares.agents) and not self._in_copy:
+        if (file := file_among(deltas)) and not self._in_copy:
             shares = self._with_covered_loss(file, shares)
         is_moved = any(delta.kind is Kind.MOVE for delta in deltas)
         listed_under_it = self._scanner.differences.inside(path) if file and not is_moved else []
@@ -213,9 +213,12 @@ class FactFinder:
         if not self.losses.fate_of((whole,), verdict._replace(breach=False)).lost:
             return shares
         self.others.pop(file.path, None)
+        if not same(file.before, old):
+            self.others[file.path] = [file._replace(after=old)]
         command = self._scanner.authors.last_command(file.path)
         author = Author.AGENT if command else Author.UNSURE
-        return Shares([whole, *shares.agents], author=author, command=command, is_tangled=True)
+        staged = (delta for delta in shares.agents if delta.kind is not Kind.FILE)
+        return Shares([whole, *staged], author=author, command=command, is_tangled=True)
 
     def _is_protected(self, verdict: Verdict) -> bool:
         boundary = self._scope.boundary
