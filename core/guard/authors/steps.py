@@ -69,7 +69,7 @@ class Separation:
     covered: list[Part] = field(default_factory=list)
     # The versions that others' edits had led to whenever the agent went on.
     found_by_agent: list[Value] = field(default_factory=list)
-    # Overlapping edits that the agent then wiped. They are in `without_agent`.
+    # Others' edits that the agent then wiped. They are in `without_agent`.
     wiped: list[Part] = field(default_factory=list)
 
 

@@ -34,25 +34,28 @@ class WipedEdits:
     def separate(self, path: str, base: Value, parts: Sequence[Part], merge: Merge) -> Separation:
         """Like `steps.separate`, for a file."""
         result = Separation(base)
-        edited = base
+        edits: list[Part] = []
         for is_others, group in groupby(parts, key=lambda part: part.author is Author.OTHER):
             stretch = list(group)
             result = separate(result, stretch, merge)
             if is_others:
-                edited = stretch[-1].after
+                edits = stretch
             elif own := [part for part in stretch if not part.is_ours]:
                 if result.without_agent is not base:
                     result.found_by_agent.append(result.without_agent)
-                self._rescue(path, result, edited, (own[-1].after, stretch[-1].after))
+                self._rescue(path, result, edits, (own[-1].after, stretch[-1].after))
         return result
 
-    def _rescue(self, path: str, result: Separation, edited: Value, left: tuple[Value, Value]) -> None:
-        """`edited` is the last version by others. `left` is what the agent made of it, and then any revert."""
+    def _rescue(self, path: str, result: Separation, edits: list[Part], left: tuple[Value, Value]) -> None:
+        """`edits` are the latest by others. `left` is what the agent made of the file, and then any revert."""
+        for edit in edits:
+            if all(self._is_gone(edit.after, now, edit.before) for now in left) and self._is_large(edit):
+                result.wiped.append(edit)
         if wiped := [
             edit for edit in result.overlapping if all(self._has_wiped(path, edit, now, result) for now in left)
         ]:
             result.wiped += wiped
-            result.without_agent = self._with_both(path, result.without_agent, edited)
+            result.without_agent = self._with_both(path, result.without_agent, edits[-1].after)
             result.overlapping = []
         # The agent removed the file, someone made it anew, and the agent has wiped that too.
         removed = [part.before for part in result.covered if part.before and part.after is None]

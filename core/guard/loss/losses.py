@@ -172,7 +172,7 @@ class Losses:
         for version in (self._users_work.version_of(file.path), *shares.found_by_agent[-_MOST_EARLIER_VERSIONS:]):
             if isinstance(version, Entry):
                 yield self.of_work(file, version)
-        for edit in shares.wiped:
+        for edit in shares.wiped[-_MOST_EARLIER_VERSIONS:]:
             base = edit.old and edit.old.oid
             if edit.new and (gone := self._what_is_gone(file, edit.new, base)):
                 yield self._search.find(file, edit.new, base) or Fate(_REWRITTEN[gone], lost=True)

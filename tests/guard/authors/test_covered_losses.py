@@ -153,3 +153,20 @@ def test_an_agent_s_stale_copy_of_its_own_file_loses_what_was_typed_into_it(repo
     assert rows["lib/new"]["discarded_work"] == is_lost
     repo.sssf("restore", "last", "--lost", "--yes")
     assert ("plan" in repo.read("lib/new")) == is_lost
+
+
+def test_a_stale_copy_loses_the_block_that_was_typed_into_the_user_s_own_draft(repo):
+    repo.sh("seq -f 'draft %g' 40 | tee ../copy > lib/draft")
+    mine = "sed -i '9a a plan\\nin three\\nshort lines' lib/draft"
+    assert by_turns(repo, ["true", mine, "cp ../copy lib/draft"])[1]["lib/draft"]["discarded_work"]
+
+
+@pytest.mark.parametrize("is_before_the_run", [True, False])
+@pytest.mark.parametrize("then", ["true", "echo more >> lib/draft"])
+def test_a_removed_draft_is_lost_whatever_is_done_to_the_file_in_its_place(repo, then, is_before_the_run):
+    scripts = ["true", f"echo {FIRST} > lib/draft", "rm lib/draft", f"echo {SECOND} > lib/draft", then]
+    if is_before_the_run:
+        repo.sh(scripts[1])
+    assert by_turns(repo, scripts[2 * is_before_the_run :])[1]["lib/draft"]["discarded_work"]
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert {FIRST, SECOND} <= set(repo.read("lib/draft").splitlines())
