@@ -249,6 +249,10 @@ class GitJudge:
         """The latest few versions of this file in those commits and stashes."""
         return self._kept_since(path, since).versions_of(path.removeprefix(since.dirs.prefix))
 
+    def kept_lines(self, path: str, since: GitState) -> frozenset[bytes]:
+        """The lines of any file in them."""
+        return self._kept_since(path, since).lines
+
     def has_kept_removal(self, path: str, since: GitState) -> bool:
         return self._kept_since(path, since).has_removed(path.removeprefix(since.dirs.prefix))
 

@@ -127,20 +127,29 @@ class ContentSearch:
         """Whether the user's lines live on, in what is left of the file and in the places that took some of them."""
         if not 0 < work.size <= SMALL:
             return None
-        in_git = self._git.kept_versions(file.path, self._origin.as_tracked(file.path)[0])
-        if not in_git and not self._files_by_line:
+        repo = self._origin.as_tracked(file.path)[0]
+        in_git = self._git.kept_versions(file.path, repo)
+        kept_lines = self._git.kept_lines(file.path, repo)
+        if not in_git and not kept_lines and not self._files_by_line:
             return None
         if is_binary(text := self._store.read(work.oid)):
             return None
         base = self._store.read(committed) if committed else b""
-        if any(not what_is_gone(text, version, base) for version in in_git):
-            return _IN_GIT
-        if not (takers := self._files_that_took(file, lines_of(text), set(lines_of(base)))):
+        lines, in_base = lines_of(text), set(lines_of(base))
+        # They may have been moved to another file, and then committed or stashed.
+        moved = [line for line in lines if line in kept_lines]
+        if sum(len(line) >= DISTINCTIVE for line in set(moved) - in_base) >= FEWEST_IN_A_BLOCK:
+            in_git.append(b"\n".join(moved))
+        takers = self._files_that_took(file, lines, in_base)
+        if not in_git and not takers:
             return None
-        gained = (line for taker in takers for line in self._gained_lines(self._differences.files[taker]))
         stayed = read_start(f"{self._origin.root}/{file.path}", SMALL) if is_regular(file.new) else b""
         # The committed lines are put in, since a new file's share of them would otherwise be missed.
-        if what_is_gone(text, b"\n".join((stayed, base, *gained)), base):
+        kept = [each for each in (stayed, base, *in_git) if not is_binary(each)]
+        if in_git and not what_is_gone(text, b"\n".join(kept), base):
+            return _IN_GIT
+        gained = (line for taker in takers for line in self._gained_lines(self._differences.files[taker]))
+        if not takers or what_is_gone(text, b"\n".join((*kept, *gained)), base):
             return None
         return Fate(f"Moved to {takers[0]}.", moved_to=takers[0])
 
