@@ -27,7 +27,7 @@ class Shares:
     """Some deltas, shared out. `others` lead from the baseline to where `agents` begin.
 
     `author` is that of `agents`, or OTHER if there are none. It `is_tangled` if someone else's edit overlaps the
-    agent's. For `covered` and the two after it, see `Separation`.
+    agent's. For `covered` and `wiped`, see `Separation`.
     """
 
     agents: list[Delta] = field(default_factory=list)
@@ -36,7 +36,6 @@ class Shares:
     command: str = ""
     is_tangled: bool = False
     covered: list[Delta] = field(default_factory=list)
-    found_by_agent: list[Value] = field(default_factory=list)
     wiped: list[Delta] = field(default_factory=list)
     # Each version in which the agent left a file.
     written: list[Value] = field(default_factory=list)
@@ -209,7 +208,6 @@ class Authors:
             found.author = Author.UNSURE if Author.UNSURE in (found.author, result.author) else result.author
             found.command = found.command or result.command
             found.is_tangled |= bool(result.overlapping)
-            found.found_by_agent += result.found_by_agent
             found.wiped += (delta._replace(before=part.before, after=part.after) for part in result.wiped)
             found.written += (part.after for part in parts if part.author is not Author.OTHER)
         if without is not delta.before and not same(delta.before, without):

@@ -67,8 +67,6 @@ class Separation:
     command: str = ""
     overlapping: list[Part] = field(default_factory=list)
     covered: list[Part] = field(default_factory=list)
-    # The versions that others' edits had led to whenever the agent went on.
-    found_by_agent: list[Value] = field(default_factory=list)
     # Others' edits that the agent then wiped. They are in `without_agent`.
     wiped: list[Part] = field(default_factory=list)
 

@@ -5,7 +5,7 @@ Nothing overlaps an edit that has gone. What must come back is the file as that 
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 
 from sssf.core.base.errors import EXPECTED
@@ -29,7 +29,7 @@ class WipedEdits:
         self._is_wiped = is_wiped
         self._is_gone = lru_cache(1024)(self._compare)
         self._is_large = lru_cache(1024)(self._brings_a_block)
-        self._with_both = lru_cache(1024)(self._join)
+        self._joined = lru_cache(1024)(partial(keeping_both, blobs=store))
 
     def separate(self, path: str, base: Value, parts: Sequence[Part], merge: Merge) -> Separation:
         """Like `steps.separate`, for a file."""
@@ -41,27 +41,26 @@ class WipedEdits:
             if is_others:
                 edits = stretch
             elif own := [part for part in stretch if not part.is_ours]:
-                if result.without_agent is not base:
-                    result.found_by_agent.append(result.without_agent)
-                self._rescue(path, result, edits, (own[-1].after, stretch[-1].after))
+                left = (own[-1].after, stretch[-1].after)
+                is_wholesale = own[-1].after is None or own[-1].command.startswith("git ")
+                gone = (edit for edit in edits if all(self._is_gone(edit.after, now, edit.before) for now in left))
+                result.wiped += (edit for edit in gone if is_wholesale or self._is_large(edit))
+                self._rescue(path, result, edits[-1].after if edits else base, left)
         return result
 
-    def _rescue(self, path: str, result: Separation, edits: list[Part], left: tuple[Value, Value]) -> None:
-        """`edits` are the latest by others. `left` is what the agent made of the file, and then any revert."""
-        for edit in edits:
-            if all(self._is_gone(edit.after, now, edit.before) for now in left) and self._is_large(edit):
-                result.wiped.append(edit)
+    def _rescue(self, path: str, result: Separation, edited: Value, left: tuple[Value, Value]) -> None:
+        """`edited` is the last version by others. `left` is what the agent made of it, and then any revert."""
         if wiped := [
             edit for edit in result.overlapping if all(self._has_wiped(path, edit, now, result) for now in left)
         ]:
             result.wiped += wiped
-            result.without_agent = self._with_both(path, result.without_agent, edits[-1].after)
+            result.without_agent = self._with_both(path, result.without_agent, edited, result.wiped)
             result.overlapping = []
         # The agent removed the file, someone made it anew, and the agent has wiped that too.
         removed = [part.before for part in result.covered if part.before and part.after is None]
         if removed and all(self._is_gone(result.without_agent, now, self._snapshot.committed(path)) for now in left):
             for older in reversed(removed):
-                result.without_agent = self._with_both(path, older, result.without_agent)
+                result.without_agent = self._with_both(path, older, result.without_agent, result.wiped)
             result.covered = []
 
     def _has_wiped(self, path: str, edit: Part, now: Value, result: Separation) -> bool:
@@ -76,15 +75,16 @@ class WipedEdits:
         before, after = (set(self._content(version).splitlines()) for version in (edit.before, edit.after))
         return len(after - before) >= FEWEST_IN_A_BLOCK
 
-    def _join(self, path: str, older: Value, newer: Value) -> Value:
+    def _with_both(self, path: str, older: Value, newer: Value, wiped: list[Part]) -> Value:
         """The newer version, with any uncommitted work that only the older has. If they cannot be one, the older."""
         committed = self._snapshot.committed(path)
         if not isinstance(older, Entry) or not isinstance(newer, Entry) or "/.git/" in f"/{path}":
             return newer
-        if not self._is_gone(older, newer, committed):
+        pieces = [(older, committed), *((edit.after, edit.before) for edit in wiped)]
+        if not any(self._is_gone(work, newer, base) for work, base in pieces):
             return newer
         with suppress(Conflict, *EXPECTED):
-            return keeping_both(committed, older, newer, self._store)
+            return self._joined(committed, older, newer)
         return older
 
     def _compare(self, work: Value, now: Value, base: Value) -> bool:

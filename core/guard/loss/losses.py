@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -33,7 +33,7 @@ from sssf.core.store.tree.manifest import Closed
 _SECONDS_A_LOOK = 0.05
 # With more lost or moved files than this, only the full scan looks at them again.
 _MOST_REVIEWED = 200
-_MOST_EARLIER_VERSIONS = 20
+_MOST_EDITS_SEARCHED = 20
 _MAY_BE_OUTPUT = "Its name suggests a tool's output, so it is not marked LOST."
 _REWRITTEN = {
     Gone.MOST: "Most of your uncommitted work in this file is gone.",
@@ -55,6 +55,7 @@ class Losses:
         self._search = ContentSearch(scanner, self._origin)
         self.checkouts = Checkouts(scope, scanner.differences, self._store)
         self._gone_from = lru_cache(4096)(self._measure_what_is_gone)
+        self._piece_is_gone = lru_cache(1024)(self._measure_piece)
         self._deadline = 0.0
         self._last_fates: dict[str, Fate] = {}
         # The paths that a look had no time for. Until the next one, each keeps the fate that it last had.
@@ -163,19 +164,37 @@ class Losses:
         if file.path not in self._adopted:
             return self.of_work(file, self._users_work.version_of(file.path))
         fate = self.of_work(file, file.old)
-        if shares and fate == Fate() and not self.is_back_to_git(file.path, _file_in(file.new)):
-            return next((each for each in self._of_earlier_work(file, shares) if each.lost), fate)
-        return fate
+        return fate if fate.lost or not shares else self._of_each_piece(file, shares.wiped) or fate
 
-    def _of_earlier_work(self, file: Delta, shares: Shares) -> Iterator[Fate]:
-        """What the user typed after a loss, or the agent's own lines around it, must not make it look small."""
-        for version in (self._users_work.version_of(file.path), *shares.found_by_agent[-_MOST_EARLIER_VERSIONS:]):
-            if isinstance(version, Entry):
-                yield self.of_work(file, version)
-        for edit in shares.wiped[-_MOST_EARLIER_VERSIONS:]:
-            base = edit.old and edit.old.oid
-            if edit.new and (gone := self._what_is_gone(file, edit.new, base)):
-                yield self._search.find(file, edit.new, base) or Fate(_REWRITTEN[gone], lost=True)
+    def _of_each_piece(self, file: Delta, wiped: list[Delta]) -> Fate | None:
+        """The work from before the run, and each later edit, by itself. The rest must not make its loss look small."""
+        path = file.path
+        pieces = wiped[-_MOST_EDITS_SEARCHED:]
+        if (first := self._users_work.version_of(path)) and (path, first.oid) not in self._users_work.agent_made:
+            pieces.append(file._replace(before=self._origin.snapshot.committed(path), after=first))
+        for piece in pieces:
+            base = piece.old and piece.old.oid
+            is_gone = piece.new and self._piece_is_gone(file, piece.new, base, self._committed_for(path))
+            if piece.new and is_gone and not self._search.find(file, piece.new, base):
+                return Fate(_REWRITTEN[Gone.A_BLOCK], lost=True)
+        return None
+
+    def _measure_piece(self, file: Delta, work: Entry, base: str | None, committed: str | None) -> bool:
+        """Whether the agent took away what `work` adds to `base`. Others may have, too, and HEAD may have it by now."""
+        if max(side.size for side in (work, file.old, file.new) if side) > LARGEST_TEXT:
+            return False
+        with suppress(*EXPECTED):
+            text, before, in_head = (self._store.read(oid) if oid else b"" for oid in (work.oid, base, committed))
+            now = self._on_disk(file.path) if _file_in(file.new) else b""
+            gone = what_is_gone(text, b"\n".join((now, in_head)), before)
+            return not is_binary(text) and gone > what_is_gone(text, self._held(file.old), before)
+        return False
+
+    def _committed_for(self, path: str) -> str | None:
+        """The id of what HEAD has at this path, where others or the file itself have followed HEAD since."""
+        repo, inner = self._origin.as_tracked(path)
+        baseline = self._git.with_baseline_refs(repo) if path in self._adopted else repo
+        return self._git.followed_version(path) or baseline.committed(inner)
 
     def of_work(self, file: Delta, users_version: Entry | None) -> Fate:
         """For a file that git does not ignore."""
@@ -190,7 +209,7 @@ class Losses:
         pulled = self._git.with_baseline_refs(repo)
         if any(_is_committed(each, each.index, inner, work, lambda: self._held(work)) for each in (repo, pulled)):
             return Fate()
-        committed = self._git.followed_version(path) or (pulled if path in self._adopted else repo).committed(inner)
+        committed = self._committed_for(path)
         if work and work.oid == committed:
             return Fate()
         if not now:
