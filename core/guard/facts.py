@@ -206,7 +206,7 @@ class FactFinder:
     def _with_covered_loss(self, file: Delta, shares: Shares) -> Shares:
         """The agent removed the only copy, and someone else, such as the user's server, has made the file anew."""
         removed = (each.old for each in shares.covered if each.old and each.old.has_bytes and each.after is None)
-        if not file.new or not (old := next(removed, None)):
+        if not (old := next(removed, None)):
             return shares
         whole = file._replace(before=old)
         verdict = self._scope.boundary.judge(file.path, self._scope.facts(file.path))

@@ -94,9 +94,11 @@ def around(workspace: Workspace, run: str, steps: Sequence[Delta], since: str) -
 
 
 def with_lost_work(workspace: Workspace, snapshot: Snapshot, want: Delta) -> Delta | None:
-    """A want that adds the lost lines to the file as it is now, and takes nothing out. None unless both are text."""
+    """A want that adds the lost lines to the file as it is now, and takes nothing out. None if they cannot be one."""
     restorer = Restorer(str(workspace.root), workspace.store, snapshot.algorithm)
     [now] = restorer.current([want])
+    if now is None:
+        return want._replace(before=None)
     if isinstance(now, Entry) and want.new and max(now.size, want.new.size) <= _LARGEST_MERGED:
         with suppress(Conflict, *EXPECTED):
             now = workspace.store.hold(restorer.place(want.path), snapshot.algorithm, now)

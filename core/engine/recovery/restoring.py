@@ -137,7 +137,8 @@ def _keeping_others_edits(
         for delta in separated.deltas
     )
     wants = {delta.key: delta.inverse() for delta in kept if delta.path not in left}
-    notes = [f"{path} gets the lost lines beside the later ones; look for conflict markers in it" for path in merged]
+    joined = (path for path, want in merged.items() if want.before)
+    notes = [f"{path} gets the lost lines beside the later ones; look for conflict markers in it" for path in joined]
     return wants | {want.key: want for want in merged.values()}, [*others_edits.notes_on(separated, left), *notes]
 
 

@@ -170,3 +170,36 @@ def test_a_removed_draft_is_lost_whatever_is_done_to_the_file_in_its_place(repo,
     assert by_turns(repo, scripts[2 * is_before_the_run :])[1]["lib/draft"]["discarded_work"]
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
     assert {FIRST, SECOND} <= set(repo.read("lib/draft").splitlines())
+
+
+BLOCK = "a plan of work\\nin three parts\\nof one line each"
+
+
+@pytest.mark.parametrize("then", ["true", "git stash -q", "git commit -qam its", "mv lib/cart.py lib/moved"])
+def test_work_in_the_agent_s_stash_is_not_lost_because_the_user_has_typed_on(repo, then):
+    repo.sh(f"sed -i '2a {BLOCK}' lib/cart.py")
+    _, rows = by_turns(repo, ["git stash -q", "seq -f 'typed on %g' 3 >> lib/cart.py", then], "author")
+    assert not any(row["discarded_work"] for row in rows.values())
+
+
+@pytest.mark.parametrize("wipes", ["rm lib/draft", "git checkout -q lib/draft"])
+def test_a_line_typed_after_the_agent_s_commit_is_lost_though_the_rest_is_in_git(repo, wipes):
+    repo.sh("seq -f 'draft %g' 40 > lib/draft")
+    _, rows = by_turns(repo, ["git add lib; git commit -qm its", f"echo {FIRST} >> lib/draft", wipes], "author")
+    assert rows["lib/draft"]["discarded_work"]
+
+
+@pytest.mark.parametrize(
+    "keeps", ["git stash -uq", "git switch -qc its; git add -A; git commit -qm its; git switch -q -"]
+)
+def test_lines_that_were_moved_to_another_file_and_kept_in_git_are_not_lost(repo, keeps):
+    repo.sh(f"sed -i '2a {BLOCK}' lib/cart.py")
+    _, rows = by_turns(repo, [f"grep -v ^line lib/cart.py > lib/part; git checkout -q lib/cart.py; {keeps}"], "author")
+    assert not any(row["discarded_work"] for row in rows.values())
+
+
+def test_a_removed_draft_is_lost_though_the_file_in_its_place_has_gone_too(repo):
+    repo.sh(f"echo {FIRST} >> lib/tax.py")
+    _, rows = by_turns(repo, ["rm lib/tax.py", "git checkout -q lib", "mv lib/tax.py lib/moved"])
+    assert rows["lib/tax.py"]["discarded_work"]
+    assert (repo.sssf("restore", "last", "--lost", "--yes").status, FIRST in repo.read("lib/tax.py")) == (0, True)
