@@ -91,7 +91,7 @@ class Undoing:
         base = self._moves.comparison.base
         place = f"{base.dirs.common_dir}/config"
         path = self._tree.path_of(place)
-        if not (held := base.files.get(place)):
+        if not (held := self._tree.without_agent(self._moves.comparison.file_delta(place))):
             return
         # Other keys may be going back at the same time.
         so_far = goals.get(path)

@@ -48,6 +48,11 @@ class WorkTreeVersions:
     def is_secret(self, path: str) -> bool:
         return self._known.boundary.is_secret(self.prefix + path, self._known.facts(self.prefix + path))
 
+    def without_agent(self, delta: Delta) -> Entry | None:
+        """What this file would be by now had only others changed it."""
+        others = self._share(delta).others
+        return others[-1].new if others else delta.old
+
     def _delta(self, path: str) -> Delta:
         whole = self.prefix + path
         entry = self._known.snapshot.manifest.entry(whole)

@@ -203,3 +203,11 @@ def test_a_removed_draft_is_lost_though_the_file_in_its_place_has_gone_too(repo)
     _, rows = by_turns(repo, ["rm lib/tax.py", "git checkout -q lib", "mv lib/tax.py lib/moved"])
     assert rows["lib/tax.py"]["discarded_work"]
     assert (repo.sssf("restore", "last", "--lost", "--yes").status, FIRST in repo.read("lib/tax.py")) == (0, True)
+
+
+def test_a_renamed_branch_comes_back_with_the_upstream_that_the_user_gave_it_meanwhile(repo):
+    repo.sh("git clone -q . $OUT/up; git remote add origin $OUT/up; git fetch -q")
+    assert by_turns(repo, ["true", "git branch -qu origin/main", "git branch -M trunk"])[0] == 3
+    assert (
+        repo.sh("git config --get-regexp ^branch") == "branch.main.remote origin\nbranch.main.merge refs/heads/main\n"
+    )

@@ -106,7 +106,7 @@ class GitComparison:
         locked = self._locked()
         broken = any(self._relative(place) in ("HEAD", "refs") for place in missing)
         if broken or (missing and now.identity != base.identity and self._history.check(now)):
-            rebuilt = (self._file(place)._replace(lasting=True) for place in missing)
+            rebuilt = (self.file_delta(place)._replace(lasting=True) for place in missing)
             deltas = (*rebuilt, *locked, self.objects_delta())
             return [GitChange(self._name, deltas, Nature.ALTERED, "the repository was removed or damaged")], []
         changes = self._files() + self._cut_off_worktrees(missing)
@@ -114,14 +114,14 @@ class GitComparison:
             # No ref can be written until this is mended, so the refs are compared after that.
             changes.append(GitChange(self._name, tuple(locked), Nature.ALTERED, "git's folder was made read-only"))
         elif (thorough or not now.refs or self._history.damage) and (damage := self._history.check(now)):
-            lenders = [self._file(f"{base.dirs.common_dir}/{ALTERNATES}")] if base.lenders != now.lenders else []
+            lenders = [self.file_delta(f"{base.dirs.common_dir}/{ALTERNATES}")] if base.lenders != now.lenders else []
             changes.append(GitChange(f"{self._name}/objects", (self.objects_delta(), *lenders), Nature.ALTERED, damage))
         elif now.refs:
             self.logs = reflog.since(base, now)
             changes += self._refs(baseline_of) + self._shallow() + self._forced_pushes()
         if (staged := self._staged_deltas()) is None:
             names = [place for place in base.files if is_index_file(self._relative(place))]
-            deltas = tuple(map(self._file, names or [f"{base.dirs.git_dir}/index"]))
+            deltas = tuple(map(self.file_delta, names or [f"{base.dirs.git_dir}/index"]))
             changes.append(GitChange(f"{self._name}/index", deltas, Nature.ALTERED, "the index was removed or damaged"))
         elif now.refs and not self._history.damage and self._may_have_new_objects(staged):
             self.hold_new_objects()
@@ -161,7 +161,7 @@ class GitComparison:
 
     def unchanged_settings(self, places: Iterable[str]) -> list[GitChange]:
         """Those of these places that are hooks or config, and as the baseline has them."""
-        deltas = {self._relative(place): self._file(place) for place in places}
+        deltas = {self._relative(place): self.file_delta(place) for place in places}
         return [
             GitChange(f"{self._name}/{name}", (delta,), Nature.SHARED_FILE, name=name)
             for name, delta in deltas.items()
@@ -169,7 +169,7 @@ class GitComparison:
         ]
 
     def log_of(self, name: str) -> Delta:
-        return self._file(f"{self.base.dirs.common_dir}/logs/{name}")
+        return self.file_delta(f"{self.base.dirs.common_dir}/logs/{name}")
 
     def objects_delta(self) -> Delta:
         return Delta(Kind.OBJECTS, f"{self._name}/objects", self.objects, None, self.base.dirs)
@@ -188,7 +188,7 @@ class GitComparison:
         shared = name.split("/")[0] in _SHARED_NAMES
         return name if shared and name != "info/sparse-checkout" else f"../{name}"
 
-    def _file(self, place: str) -> Delta:
+    def file_delta(self, place: str) -> Delta:
         path = place.removeprefix(f"{self._root}/")
         return Delta(Kind.FILE, path, self.base.files.get(place), self.now.files.get(place))
 
@@ -207,7 +207,7 @@ class GitComparison:
                 mode = entry.mode | needed if entry.is_folder else entry.mode
             has_own_row = not entry.is_folder and (is_index_file(name) or self._nature(name) is not None)
             if mode & needed & ~entry.mode and not has_own_row:
-                deltas.append(self._file(place)._replace(before=entry._replace(mode=mode)))
+                deltas.append(self.file_delta(place)._replace(before=entry._replace(mode=mode)))
         return deltas
 
     def _files(self) -> list[GitChange]:
@@ -219,7 +219,7 @@ class GitComparison:
         notes = []
         for place in differing:
             name = self._relative(place)
-            delta = self._file(place)
+            delta = self.file_delta(place)
             if name.endswith(".lock") and not name.startswith("hooks/"):
                 continue
             if _OPERATION.fullmatch(name):
@@ -242,7 +242,7 @@ class GitComparison:
         changes = []
         for folder in sorted(filter(self._is_linked_to, set(map(os.path.dirname, vital)))):
             gone = (place for place in missing if place == records or is_within(place, folder))
-            deltas = (*(self._file(place)._replace(lasting=True) for place in gone), self.objects_delta())
+            deltas = (*(self.file_delta(place)._replace(lasting=True) for place in gone), self.objects_delta())
             name = f"worktrees/{os.path.basename(folder)}"
             note = "another worktree was cut off from the repository"
             changes.append(GitChange(f"{self._name}/{name}", deltas, Nature.ALTERED, note, name))
@@ -298,7 +298,7 @@ class GitComparison:
 
     def _shallow(self) -> list[GitChange]:
         base = self.base
-        delta = self._file(f"{base.dirs.common_dir}/shallow")
+        delta = self.file_delta(f"{base.dirs.common_dir}/shallow")
         if same(delta.before, delta.after):
             return []
         path = f"{self._name}/shallow"
