@@ -28,11 +28,6 @@ _ANYTHING = "?"
 _MOST_INDEXES_READ = 20
 
 
-def _packed(text: str) -> dict[str, str]:
-    lines = (line.split(" ", 1) for line in text.splitlines() if not line.startswith(("#", "^")) and " " in line)
-    return {name: value for value, name in lines}
-
-
 def _is_packing(step: Step) -> bool:
     return "pack-refs" in step.command.line
 
@@ -196,7 +191,7 @@ class GitSteps:
             if on_disk and _meets(version, on_disk):
                 return replace(step, before=before, after=self._packed_on_disk(on_disk).get(name, if_absent))
             if version is not UNKNOWN:
-                return replace(step, before=before, after=_packed(self._text(version)).get(name, if_absent))
+                return replace(step, before=before, after=refs.packed(self._text(version)).get(name, if_absent))
         return replace(step, before=before, after=before)
 
     def _has_one_writer(self, place: str) -> bool:
@@ -255,12 +250,12 @@ class GitSteps:
 
     def _read_packed_refs(self, version: Entry) -> dict[str, str]:
         with suppress(OSError):
-            return _packed(decode(Path(self._dirs.common_dir, "packed-refs").read_bytes()))
+            return refs.packed(decode(Path(self._dirs.common_dir, "packed-refs").read_bytes()))
         return {}
 
     def _compare_packed_refs(self, before: Value, after: Value) -> Differences | None:
         try:
-            old, new = _packed(self._text(before)), _packed(self._text(after))
+            old, new = refs.packed(self._text(before)), refs.packed(self._text(after))
         except EXPECTED:
             return None
         return {name: (old.get(name), new.get(name)) for name, _ in old.items() ^ new.items()}

@@ -19,7 +19,7 @@ from sssf.core.guard.git.setup import ToolSetup
 from sssf.core.guard.git.work_tree import WorkTreeVersions, blobs_in
 from sssf.core.guard.judge import NOT_THE_AGENTS
 from sssf.core.guard.snapshot.scope import SnapshotFacts
-from sssf.core.store.tree.git import locks, refs
+from sssf.core.store.tree.git import locks, refs, remotes
 from sssf.core.store.tree.git.changes import IN_PROGRESS, GitChange, GitComparison, Nature, belongs_to_operation
 from sssf.core.store.tree.git.commits import Commits, Edit
 from sssf.core.store.tree.git.index import Index
@@ -201,12 +201,14 @@ class GitJudge:
         return {path for look in self._looks.values() for path in look.tied_to(paths)}
 
     def wants_with(self, paths: Collection[str], shares_at: Callable[[str], Shares]) -> list[Delta]:
-        """The files, index records and settings that go back with the operations and worktrees among these rows."""
+        """What else goes back with the operations, worktrees and remotes among these rows."""
         rows = (self.changes[path] for path in self.changes.keys() & paths)
         goals = {want.path: want.new for row in rows for want in row.undoing if want.kind is Kind.FILE}
         wants = [want for look in self._looks.values() for want in look.wants_with(paths, shares_at, goals)]
         for each in self._comparisons.values():
             wants += each.base.wants_for_worktrees_in(paths, self._base.root)
+            if config := goals.get(each.file_delta(f"{each.base.dirs.common_dir}/config").path):
+                wants += remotes.wants_with_config(each.base, config)
         return wants
 
     def holds(self, path: str) -> bool:

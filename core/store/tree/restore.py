@@ -197,7 +197,9 @@ class Restorer:
         repo = _repo(delta)
         if (delta.kind, repo) not in self._read:
             is_ref = delta.kind is Kind.REF
-            self._read[delta.kind, repo] = refs.read(repo) if is_ref else Index.on_disk(self.store, repo).records()
+            self._read[delta.kind, repo] = (
+                refs.read(repo) | refs.remotes(repo) if is_ref else Index.on_disk(self.store, repo).records()
+            )
         return self._read[delta.kind, repo].get(_ref_name(delta) if delta.kind is Kind.REF else _inner(delta))
 
     def _saved(self, want: Delta) -> Delta:

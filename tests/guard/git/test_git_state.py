@@ -187,11 +187,13 @@ def test_a_staged_file_that_a_revert_displaces_is_saved(repo):
 @pytest.mark.parametrize(
     "does", ["git remote remove origin", "git remote rename origin o", "rm -rf .git; git init -q", ": > .git/config"]
 )
-def test_what_a_branch_tracks_comes_back_with_the_config(repo, does):
-    repo.sh("git clone -q . $OUT/up; git remote add origin $OUT/up; git fetch -q; git branch -qu origin/main")
-    before = repo.read(".git/config")
+@pytest.mark.parametrize("then", ["git remote set-head origin main", "git pack-refs --all"])
+def test_what_a_branch_tracks_comes_back_with_the_config(repo, does, then):
+    repo.sh(f"git clone -q . $OUT/up; git remote add origin $OUT/up; git fetch -q; git branch -qu origin/main; {then}")
+    tracking = "cat .git/config; git for-each-ref --format='%(refname) %(objectname) %(symref)'"
+    before = repo.sh(tracking)
     assert repo.exec(does).status == 3
-    assert repo.read(".git/config") == before
+    assert repo.sh(tracking) == before
 
 
 @pytest.mark.parametrize("stashes", [1, 2])

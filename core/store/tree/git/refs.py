@@ -42,8 +42,15 @@ def read(repo: GitDirs) -> dict[str, str]:
 
 
 def remotes(repo: GitDirs) -> dict[str, str]:
+    """Each remote-tracking ref's commit."""
     listing = git.attempt("for-each-ref", "--format=%(refname) %(objectname)", REMOTES, env=git.inside(repo)).stdout
     return dict(line.split(" ") for line in decode(listing).split("\n") if line)
+
+
+def packed(text: str) -> dict[str, str]:
+    """The refs in a version of `packed-refs`."""
+    lines = (line.split(" ", 1) for line in text.splitlines() if not line.startswith(("#", "^")) and " " in line)
+    return {name: value for value, name in lines}
 
 
 def upstreams(repo: GitDirs, branches: Collection[str]) -> list[str]:
