@@ -54,6 +54,8 @@ class FactFinder:
             facts = self._with_typed_work(path, facts)
         if not facts:
             return None
+        if facts.fate.lost:
+            facts.deltas = (*facts.deltas, *self._scanner.git.later_records_in(path))
         self._add_who_changed_it(facts, open_in, earlier)
         facts.in_copy = self._in_copy
         facts.may_write = not facts.fate.lost or self._may_write(facts)

@@ -46,8 +46,11 @@ def restore(
         workspace, records, snapshot, wants, paths, lost if only_lost else lost - named
     )
     wanted_paths = {want.path for want in wants.values()}
+    root = str(workspace.root)
+    left = (delta for record in records for delta in record.left if "/worktrees/" in delta.path)
+    later = {os.path.join(root, delta.path): delta.old for delta in left if delta.old and delta.kind is Kind.FILE}
     for repo in snapshot.repos.values():
-        wants |= {want.key: want for want in repo.wants_for_worktrees_in(wanted_paths, str(workspace.root))}
+        wants |= {want.key: want for want in repo.with_files(later).wants_for_worktrees_in(wanted_paths, root)}
     wants = {want.key: want for want in _database_logs(wants.values(), records, workspace)} | wants
     wants = {want.key: want for want in _folders_above(wants.values(), snapshot, workspace.root)} | wants
     title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"

@@ -117,6 +117,9 @@ class Authors:
         """The places in this repository's git folder where the agent may have undone what someone else did."""
         return self._git[prefix].files_written() if prefix in self._git else []
 
+    def removed_worktree_records(self, prefix: str) -> dict[str, Entry]:
+        return self._git[prefix].removed_worktree_records() if prefix in self._git else {}
+
     def staged_by_both(self, prefix: str) -> set[str]:
         """The same for its index entries, by the whole tree's paths. It reads versions of the index."""
         return {prefix + path for path in self._git[prefix].entries_written()} if prefix in self._git else set()

@@ -90,6 +90,25 @@ class GitSteps:
                 deltas[path] = Delta(Kind.FILE, path, held, None, lasting=True)
         return list(deltas.values())
 
+    def removed_worktree_records(self) -> dict[str, Entry]:
+        """By place, what the agent removed of git's files about worktrees that others have added since the snapshot."""
+        evidence = self._evidence
+        folder = f"{self._dirs.common_dir}/worktrees/"
+        if self._path(folder[:-1]) not in evidence.written_below:
+            return {}
+        removed = {}
+        for place in self._places_heard():
+            name = place.removeprefix(folder).partition("/")[0]
+            if not place.startswith(folder) or folder + name in self._base.files or place.endswith(".lock"):
+                continue
+            last = evidence.heard[self._path(place)][-1]
+            made = evidence.heard.get(self._path(folder + name))
+            is_others = not made or made[0].before is not None
+            is_gone = evidence.author_of(last.command) is Author.AGENT and not os.path.lexists(place)
+            if is_others and is_gone and isinstance(last.before, Entry):
+                removed[place] = evidence.with_content(last.before)
+        return {place: entry for place, entry in removed.items() if entry.oid or entry.is_folder}
+
     def _removed_by_the_agent(self, part: str) -> dict[str, Entry]:
         removed = {}
         for place in self._places_heard():

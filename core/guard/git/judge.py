@@ -1,7 +1,7 @@
 """Judging what happened to git's own state, in each repository of one tree."""
 
 import os
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -98,6 +98,7 @@ class GitJudge:
         evidence = self._authors.evidence
         held = comparison.objects = (evidence and evidence.objects.get(prefix)) or comparison.objects
         comparison.note_written(written_by_both := self._authors.written_by_both(prefix))
+        comparison.with_later_worktrees = comparison.base.with_files(self._authors.removed_worktree_records(prefix))
         changes, staged = comparison.compare(is_full_scan, baseline_of)
         staged = [*staged, *self._staging_undone(prefix, {delta.path for delta in staged}, is_full_scan)]
         if evidence and comparison.objects != held:
@@ -210,6 +211,12 @@ class GitJudge:
             if config := goals.get(each.file_delta(f"{each.base.dirs.common_dir}/config").path):
                 wants += remotes.wants_with_config(each.base, config)
         return wants
+
+    def later_records_in(self, path: str) -> Iterator[Delta]:
+        """Git's own files that went with a worktree at or below this path. The snapshot has none of a later one."""
+        for each in self._comparisons.values():
+            if each.with_later_worktrees is not each.base:
+                yield from map(Delta.inverse, each.with_later_worktrees.wants_for_worktrees_in({path}, self._base.root))
 
     def holds(self, path: str) -> bool:
         """Whether this path lies in the folder of one of these repositories."""

@@ -235,15 +235,27 @@ def test_it_comes_back_though_the_run_had_no_look_in_between(repo, mine, agents)
 
 
 @pytest.mark.parametrize("part", ["", "/side", "/side/index", "/side/HEAD"])
-def test_another_worktree_that_is_cut_off_comes_back_as_the_user_left_it(repo, part):
-    repo.sh("git worktree add -q ../side")
+@pytest.mark.parametrize("is_added_later", [False, True])
+def test_another_worktree_that_is_cut_off_comes_back_as_the_user_left_it(repo, part, is_added_later):
+    repo.sh("true" if is_added_later else "git worktree add -q ../side")
     side = Repo(repo.root.parent / "side")
     process = repo.start(f"{WAITS}; rm -rf .git/worktrees{part}")
+    repo.sh("git worktree add -q ../side" if is_added_later else "true")
     side.sh(f"git switch -qc mine; {COMMITS}; {STAGES}")
     before = side.everything()
     changes = meanwhile(repo, process, "true")["phases"][0]["changes"]
     assert [change["path"] for change in changes if change["breach"]] == [".git/worktrees/side"]
     assert (process.returncode, side.everything()) == (3, before)
+
+
+@pytest.mark.parametrize("agents", ["git worktree remove -f ~/side", "rm -rf ~/side; git worktree prune"])
+def test_a_worktree_that_the_user_added_meanwhile_comes_back_with_what_was_staged(repo, agents):
+    process = repo.start(f"{WAITS}; {agents}", "anyone")
+    repo.sh(f"git worktree add -q ~/side; cd ~/side; {STAGES}")
+    side = Repo(repo.root.parent / "home/side")
+    before = side.everything()
+    meanwhile(repo, process, "true")
+    assert (repo.sssf("restore", "last", "--lost", "--yes").status, side.everything()) == (0, before)
 
 
 @pytest.mark.parametrize(

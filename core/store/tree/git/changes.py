@@ -92,6 +92,8 @@ class GitComparison:
         self._seen_refs = {refs.STASH}
         self.baseline_refs = base.refs
         self.logs: dict[str, list[reflog.Move]] = {}
+        # The baseline, with the records that have gone of worktrees that others added later.
+        self.with_later_worktrees = base
 
     def compare(
         self, thorough: bool, baseline_of: Callable[[Delta], str | None]
@@ -109,7 +111,7 @@ class GitComparison:
             rebuilt = (self.file_delta(place)._replace(lasting=True) for place in missing)
             deltas = (*rebuilt, *locked, self.objects_delta())
             return [GitChange(self._name, deltas, Nature.ALTERED, "the repository was removed or damaged")], []
-        changes = self._files() + self._cut_off_worktrees(missing)
+        changes = self._files() + self._cut_off_worktrees()
         if locked:
             # No ref can be written until this is mended, so the refs are compared after that.
             changes.append(GitChange(self._name, tuple(locked), Nature.ALTERED, "git's folder was made read-only"))
@@ -235,23 +237,28 @@ class GitComparison:
             changes.append(GitChange(f"{self._name}/{IN_PROGRESS}", (*operation, *notes), Nature.IN_PROGRESS))
         return changes
 
-    def _cut_off_worktrees(self, missing: list[str]) -> list[GitChange]:
+    def _cut_off_worktrees(self) -> list[GitChange]:
         """Other worktrees that are still there without their HEAD or index. Git removes a worktree before those."""
+        known = self.with_later_worktrees
         records = f"{self.base.dirs.common_dir}/worktrees"
+        files = ((place, entry) for place, entry in known.files.items() if is_within(place, records))
+        missing = [place for place, entry in files if _is_missing(place, entry, self.now.files.get(place))]
         vital = (place for place in missing if _VITAL_TO_A_WORKTREE.fullmatch(place.removeprefix(records)))
         changes = []
         for folder in sorted(filter(self._is_linked_to, set(map(os.path.dirname, vital)))):
             gone = (place for place in missing if place == records or is_within(place, folder))
-            deltas = (*(self.file_delta(place)._replace(lasting=True) for place in gone), self.objects_delta())
+            deltas = [self.file_delta(place)._replace(before=known.files[place], lasting=True) for place in gone]
             name = f"worktrees/{os.path.basename(folder)}"
             note = "another worktree was cut off from the repository"
-            changes.append(GitChange(f"{self._name}/{name}", deltas, Nature.ALTERED, note, name))
+            changes.append(
+                GitChange(f"{self._name}/{name}", (*deltas, self.objects_delta()), Nature.ALTERED, note, name)
+            )
         return changes
 
     def _is_linked_to(self, folder: str) -> bool:
-        """Whether the worktree that the baseline has in this folder of records still points to it."""
+        """Whether the worktree of this folder of records still points to it."""
         with suppress(KeyError, OSError):
-            link = Path(self.base.worktree_links[folder])
+            link = Path((self.now.worktree_links | self.with_later_worktrees.worktree_links)[folder])
             target = decode(link.read_bytes()).removeprefix("gitdir: ").rstrip("\n")
             return os.path.realpath(link.parent / target) == folder
         return False

@@ -3,9 +3,9 @@
 import os
 import time
 from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -133,15 +133,19 @@ class GitState:
 
     @cached_property
     def worktree_links(self) -> dict[str, str]:
-        """Where each linked worktree's `.git` file lay, by the folder of its records. Only a baseline has them."""
+        """Where each linked worktree's `.git` file lay, by the folder of its records."""
         links = {}
         for place, entry in self.files.items():
             folder, name = os.path.split(place)
             if name == "gitdir" and os.path.dirname(folder) == f"{self.dirs.common_dir}/worktrees":
                 with suppress(OSError, StoreError):
-                    link = decode(self.store.read(entry.oid)).rstrip("\n")
+                    link = decode(self.store.read(entry.oid) if self.held_at else Path(place).read_bytes()).rstrip("\n")
                     links[folder] = os.path.normpath(os.path.join(folder, link))
         return links
+
+    def with_files(self, more: Mapping[str, Entry]) -> "GitState":
+        """Its own versions stand."""
+        return replace(self, files={**more, **self.files}) if more else self
 
     def wants_for_worktrees_in(self, paths: Collection[str], root: str) -> list[Delta]:
         """Git's own files about each worktree that comes back with these paths. Without them it would be dead."""
