@@ -24,6 +24,44 @@ def is_same_file(one: os.stat_result, other: os.stat_result) -> bool:
     return (one.st_mode, one.st_size, one.st_mtime_ns) == (other.st_mode, other.st_size, other.st_mtime_ns)
 
 
+def copy_to(target: bytes, unfinished: bytes, place: bytes, status: os.stat_result, largest: int) -> int:
+    """By way of the name `unfinished`. Returns how many bytes that took."""
+    if os.path.lexists(unfinished):
+        os.unlink(unfinished)
+    try:
+        if stat.S_ISLNK(status.st_mode):
+            os.symlink(os.readlink(place), unfinished)
+            taken = 0
+        else:
+            taken = _copy_bytes(place, unfinished, status, largest)
+        if os.geteuid() == 0:
+            os.lchown(unfinished, status.st_uid, status.st_gid)
+        os.utime(unfinished, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+        os.rename(unfinished, target)
+    finally:
+        if os.path.lexists(unfinished):
+            os.unlink(unfinished)
+    return taken
+
+
+def _copy_bytes(place: bytes, target: bytes, status: os.stat_result, largest: int) -> int:
+    with open(os.open(place, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as source, open(target, "xb", 0) as copy:
+        os.fchmod(copy.fileno(), stat.S_IMODE(status.st_mode))
+        try:
+            fcntl.ioctl(copy, FICLONE, source.fileno())
+            return 0
+        except OSError:
+            disk = os.fstatvfs(copy.fileno())
+        if status.st_size > largest:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+        if status.st_size > disk.f_bavail * disk.f_frsize - min(_LEFT_FREE, 4 * status.st_size):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        left = status.st_size
+        while left > 0 and (sent := os.sendfile(copy.fileno(), source.fileno(), None, left)):
+            left -= sent
+    return status.st_size
+
+
 class HeldFiles:
     """`origin` is always the path that a file had when the run began, and `place` the one that it has now."""
 
@@ -54,46 +92,11 @@ class HeldFiles:
         """Returns how many bytes that took. A clone takes none, and may be of any size."""
         self._made.clear()
         self._make_folder((self._files + origin).rpartition(b"/")[0])
-        return self._copy_to(self._files + origin, self._folder + b"/copying", place, status, largest)
+        return copy_to(self._files + origin, self._folder + b"/copying", place, status, largest)
 
     def part_from_its_links(self, place: bytes, status: os.stat_result) -> None:
         """Puts a copy in its place, so that a write to it leaves what its other names hold."""
-        self._copy_to(place, place.rpartition(b"/")[0] + b"/tmp_sssf", place, status, status.st_size)
-
-    def _copy_to(self, target: bytes, unfinished: bytes, place: bytes, status: os.stat_result, largest: int) -> int:
-        if os.path.lexists(unfinished):
-            os.unlink(unfinished)
-        try:
-            if stat.S_ISLNK(status.st_mode):
-                os.symlink(os.readlink(place), unfinished)
-                taken = 0
-            else:
-                taken = self._copy_bytes(place, unfinished, status, largest)
-            if os.geteuid() == 0:
-                os.lchown(unfinished, status.st_uid, status.st_gid)
-            os.utime(unfinished, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
-            os.rename(unfinished, target)
-        finally:
-            if os.path.lexists(unfinished):
-                os.unlink(unfinished)
-        return taken
-
-    def _copy_bytes(self, place: bytes, target: bytes, status: os.stat_result, largest: int) -> int:
-        with open(os.open(place, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as source, open(target, "xb", 0) as copy:
-            os.fchmod(copy.fileno(), stat.S_IMODE(status.st_mode))
-            try:
-                fcntl.ioctl(copy, FICLONE, source.fileno())
-                return 0
-            except OSError:
-                disk = os.fstatvfs(copy.fileno())
-            if status.st_size > largest:
-                raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
-            if status.st_size > disk.f_bavail * disk.f_frsize - min(_LEFT_FREE, 4 * status.st_size):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            left = status.st_size
-            while left > 0 and (sent := os.sendfile(copy.fileno(), source.fileno(), None, left)):
-                left -= sent
-        return status.st_size
+        copy_to(place, place.rpartition(b"/")[0] + b"/tmp_sssf", place, status, status.st_size)
 
     def keep_folder(self, origin: bytes, status: os.stat_result) -> None:
         self._made.discard(self._files + origin)
