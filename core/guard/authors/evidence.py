@@ -219,7 +219,7 @@ class AuthorEvidence:
             with suppress(OSError):
                 link = self.folder / os.fsdecode(source)
                 # Whoever had the file open could still write to it.
-                if is_same_version(Entry.of(link.lstat()), entry):
+                if is_same_version(Entry.of(link.lstat())._replace(inode=entry.inode), entry):
                     return entry._replace(oid=self._store.hold(str(link), self._algorithm).oid)
         return entry
 

@@ -44,7 +44,7 @@ class Listener:
         self._command = command
         self._trees = set(trees)
         self._log = notes.NoteWriter(log)
-        self._writes = Writes(self._log, os.fsencode(os.path.dirname(log)))
+        self._writes = Writes(self._log, os.fsencode(os.path.dirname(log)), *settings["copy_limits"])
         places = Places(settings["home"], settings["kinds"], settings["caches"])
         self._holding = Holding(self._log, self._introduce, settings["held"], places, *settings["copy_limits"])
         self._folders = Folders(trees, settings["bulk"])
@@ -175,9 +175,10 @@ class Listener:
         if not place or (status and not _has_one_name(status)) or place[:6] == b"/proc/":
             return self._hear_edit_by_another_name(thread, start, path, flags)
         self._holding.before_write(thread, place, status, flags)
+        destroys = watch == FOLLOWED and flags & (os.O_APPEND | os.O_TRUNC) != os.O_APPEND
         if watch == IN_BULK and status and stat.S_ISREG(status.st_mode):
             watch = FOLLOWED
-        return self._begin(thread, place, watch, status)
+        return self._begin(thread, place, watch, status, destroys=destroys)
 
     def _hear_edit_by_another_name(self, thread: Thread, start: bytes, path: bytes, flags: int) -> None:
         """Through a symbolic link, a hard link, a descriptor or a mounted file."""
@@ -228,7 +229,13 @@ class Listener:
                 self._begin(thread, inner, watch, status_of(inner))
 
     def _begin(
-        self, thread: Thread, place: bytes, watch: int, status: os.stat_result | None, unlinks: bool = False
+        self,
+        thread: Thread,
+        place: bytes,
+        watch: int,
+        status: os.stat_result | None,
+        unlinks: bool = False,
+        destroys: bool = True,
     ) -> None:
         if watch == UNWATCHED:
             if place not in self._trees:
@@ -237,7 +244,7 @@ class Listener:
         if not thread.is_introduced:
             self._introduce(thread)
         if watch == FOLLOWED or self._writes.is_open(place):
-            self._writes.begin(place, status, thread, unlinks=unlinks)
+            self._writes.begin(place, status, thread, unlinks=unlinks, destroys=destroys)
         elif (folder := place.rpartition(b"/")[0]) not in self._touched:
             self._touched.add(folder)
             self._log.add(notes.TOUCHED, place, thread.id)

@@ -10,9 +10,10 @@ import stat
 import time
 
 from . import notes
+from .held_files import copy_to
 from .threads import Call, Thread
 
-# Larger files are not merged, so their bytes are held only where a hard link can do it.
+# Larger files are not merged, so of those only a version that is removed, or is someone else's, is held.
 LARGEST_COPY = 1 << 20
 # A log that is appended to all day must not fill the disk with its versions.
 _COPY_BUDGET = 128 << 20
@@ -31,6 +32,8 @@ class OpenWrite:
         self.began = self.next_look = time.monotonic()
         self.calls: dict[Thread, Call] = {}
         self.link = b""
+        # Whether it found a large version of someone else's, and did not hold that.
+        self.found_unheld = False
         self.last_seen: os.stat_result | None = None
 
 
@@ -42,13 +45,19 @@ def status_of(place: bytes) -> os.stat_result | None:
 
 
 class Writes:
-    """`folder` takes the hard links to large files."""
+    """`folder` takes large files. `largest` and `budget` limit its copies of those, each and together."""
 
-    def __init__(self, log: notes.NoteWriter, folder: bytes) -> None:
+    def __init__(self, log: notes.NoteWriter, folder: bytes, largest: int = 0, budget: int = 0) -> None:
         self._log = log
         self._folder = folder
         self._open: dict[bytes | int, OpenWrite] = {}
         self._copied: dict[bytes | int, notes.Version] = {}
+        self._largest = largest
+        self._budget_of_large = budget
+        # The snapshot has any version from before then.
+        self._began = time.time_ns() - 1_000_000_000
+        # The large versions that the run wrote, over nothing that could be lost.
+        self._own: dict[bytes | int, notes.Version] = {}
         self._budget_from = time.monotonic() - _COPY_BUDGET / _BUDGET_A_SECOND
 
     def __bool__(self) -> bool:
@@ -64,6 +73,7 @@ class Writes:
         thread: Thread,
         *,
         unlinks: bool = False,
+        destroys: bool = True,
         descriptor: int | None = None,
     ) -> None:
         """Call before the thread is let through. With a `descriptor`, which this takes over, it goes by the inode."""
@@ -71,6 +81,9 @@ class Writes:
         if not (write := self._open.get(key)):
             name = place if descriptor is None else b"/proc/self/fd/%d" % descriptor
             write = self._open[key] = OpenWrite(name, descriptor)
+            if status and status.st_size > LARGEST_COPY and not unlinks and self._is_someone_elses(key, status):
+                write.link = self._copy_large(name, status) if destroys else b""
+                write.found_unheld = not write.link
             self._note_before(key, write, status, thread.id, unlinks)
         elif descriptor is not None:
             os.close(descriptor)
@@ -104,6 +117,21 @@ class Writes:
         except OSError:
             return None
         return content if len(content) == status.st_size else None
+
+    def _is_someone_elses(self, key: bytes | int, status: os.stat_result) -> bool:
+        is_new = stat.S_ISREG(status.st_mode) and status.st_ctime_ns > self._began
+        return bool(self._largest) and is_new and self._own.get(key) != notes.version_of(status)
+
+    def _copy_large(self, name: bytes, status: os.stat_result) -> bytes:
+        copy = b"copy-%d" % time.monotonic_ns()
+        largest = min(self._largest, self._budget_of_large)
+        try:
+            self._budget_of_large -= copy_to(
+                self._folder + b"/" + copy, self._folder + b"/copying", name, status, largest
+            )
+        except OSError:
+            return b""
+        return copy
 
     def _afford(self, size: int) -> bool:
         now = time.monotonic()
@@ -183,7 +211,8 @@ class Writes:
         if write.link and status and write.link.startswith(b"%d-" % status.st_ino):
             # The file was not removed after all, and gzip refuses one that has another link.
             os.unlink(self._folder + b"/" + write.link)
-        if len(self._copied) >= _MOST_REMEMBERED:
-            self._copied.clear()
-        if is_copied:
-            self._copied[key] = notes.version_of(status)
+        if is_copied or (status and status.st_size > LARGEST_COPY and not write.found_unheld):
+            remembered = self._copied if is_copied else self._own
+            if len(remembered) >= _MOST_REMEMBERED:
+                remembered.clear()
+            remembered[key] = notes.version_of(status)
