@@ -36,7 +36,9 @@ class FactFinder:
         self._in_copy = mode is Mode.COPY
         # By path: how others' changes have moved its baseline.
         self.others: dict[str, list[Delta]] = {}
-        self.losses = Losses(scanner, users_work, ChainMap(rulings.adopted, self.others))
+        # The same for the files that are listed under a folder.
+        self._others_inside: dict[str, list[Delta]] = {}
+        self.losses = Losses(scanner, users_work, ChainMap(rulings.adopted, self.others, self._others_inside))
         self.typed_work = TypedWork(scanner.differences, self.losses, is_watching=mode is Mode.WATCH)
         self.in_use = InUse(scope.root, scope.snapshot, watching=mode is Mode.WATCH)
         self.attribution = Attribution()
@@ -109,13 +111,27 @@ class FactFinder:
             return deltas
         live = scanner.differences.live
         for folder in reversed(list(ancestors(path))):
-            if live[folder].closed if folder in live else self._scope.closed_by_rules(folder):
+            if live[folder].closed if folder in live else self._scope.closed_by_rules(folder) or self._was_data(folder):
                 return deltas
         if os.path.isabs(path) or self._scope.in_output_folder(path):
             return deltas
         # The witness knows a large file only by its stat, which a mere `touch` changes. So begin from the snapshot's.
         first, now = self._scope.snapshot.manifest.entry(path), live.entry(path)
         return [Delta(Kind.FILE, path, first if same(first, now) else now, now), *deltas]
+
+    def _was_data(self, folder: str) -> bool:
+        """Someone may have made it since the snapshot, and the agent removed it before any look."""
+        is_checkout = folder.endswith("/.git") or self._scanner.authors.found_a_file_at(f"{folder}/.git")
+        return self._scope.was_data(folder, is_checkout)
+
+    def _listed_under(self, folder: Delta) -> list[Delta]:
+        """In a folder of data that has gone, only the witness knows of what others had put there since the snapshot."""
+        differences = self._scanner.differences
+        listed = differences.inside(folder.path)
+        if folder.new or differences.moves.get(folder.path) or not self._scanner.authors.has_written_in(folder.path):
+            return listed
+        heard = self._scanner.authors.heard_below(folder.path) if self._was_data(folder.path) else []
+        return [*listed, *(Delta(Kind.FILE, path, None, None) for path in heard if path not in differences.files)]
 
     def _shares(self, path: str, deltas: list[Delta]) -> Shares:
         shares = self._scanner.authors.shares(deltas)
@@ -181,8 +197,9 @@ class FactFinder:
         if (file := file_among(deltas)) and not self._in_copy:
             shares = self._with_covered_loss(file, shares)
         is_moved = any(delta.kind is Kind.MOVE for delta in deltas)
-        listed_under_it = self._scanner.differences.inside(path) if file and not is_moved else []
+        listed_under_it = self._listed_under(file) if file and not is_moved else []
         inside = self._shares(path, listed_under_it) if listed_under_it else Shares()
+        self._others_inside.update((delta.path, [delta]) for delta in inside.others)
         if inside.agents and not shares.agents:
             # Someone else made or removed this folder of data, and the agent wrote in it.
             shares = replace(inside, agents=deltas)

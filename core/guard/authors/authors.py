@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Entry, Kind, Value, parent, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, join, parent, same
 from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.policy.patterns import comparable
 from sssf.core.base.system.witness.writes import LARGEST_COPY
@@ -95,6 +95,19 @@ class Authors:
         """Whether the agent may have changed this path, even if it is as the snapshot has it."""
         evidence = self.evidence
         return bool(evidence and not self._folds_case and (path in evidence.heard or f"file:{path}" in evidence.noted))
+
+    def has_written_in(self, folder: str) -> bool:
+        return bool(self.evidence and folder in self.evidence.written_below)
+
+    def heard_below(self, folder: str) -> list[str]:
+        """The paths in this folder, at any depth, that the agent may have changed. With "", all in the tree."""
+        heard = self.evidence.heard if self.evidence and not self._folds_case else ()
+        return [path for path in heard if isinstance(path, str) and path.startswith(join(folder, ""))]
+
+    def found_a_file_at(self, path: str) -> bool:
+        """Whether there was one when the agent first wrote there."""
+        steps = self.evidence.heard.get(path) if self.evidence else None
+        return bool(steps and isinstance(first := steps[0].before, Entry) and first.has_bytes)
 
     def shares(self, deltas: Iterable[Delta]) -> Shares:
         """Each delta runs from its baseline to now. One with no difference may still hide another's work."""

@@ -126,7 +126,8 @@ class Losses:
         files = [(delta, old) for delta in deltas if (old := _file_in(delta.old))]
         moved_to = ""
         is_lost = is_replaced = False
-        for delta, _ in files:
+        in_git = self.checkouts.recoverable_in_later_worktrees({delta.path: old for delta, old in files})
+        for delta in (delta for delta, _ in files if delta.path not in in_git):
             fate = self._of_ignored(delta)
             moved_to = moved_to or fate.moved_to
             is_lost |= fate.lost
@@ -138,7 +139,8 @@ class Losses:
         not_held = (delta.path for delta, old in files if not self._differences.is_held(old))
         unheld = tuple(path for path in not_held if not self._scope.is_disposable(path))
         total = size(sum(old.size for _, old in files))
-        note = f"This ignored folder was removed, with {count(len(files), 'file')} ({total})."
+        which = "ignored folder" if self._scope.closed_by_rules(deltas[0].path) else "folder"
+        note = f"This {which} was removed, with {count(len(files), 'file')} ({total})."
         if not is_lost and self._scope.may_be_output(deltas[0].path):
             note += f" {_MAY_BE_OUTPUT}"
         return Fate(note, is_lost, moved_to, unheld, replaced_ignored=not is_lost)

@@ -1,11 +1,12 @@
 """Child repositories and other worktrees, which are held as ignored data and never judged."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.model.entry import Entry, ancestors, parent
+from sssf.core.base.model.entry import Entry, ancestors, is_within_any, parent
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.guard.snapshot.differences import Differences
@@ -58,6 +59,15 @@ class Checkouts:
         outputs = (f for f in ancestors(inner) if boundary.is_rebuildable_folder(f) or boundary.may_be_output_folder(f))
         is_built = any(self._rules_of(checkout).ignores(folder, True) for folder in outputs)
         return is_built or self._git_has(checkout, entry.oid)
+
+    def recoverable_in_later_worktrees(self, files: Mapping[str, Entry]) -> set[str]:
+        """Those of these files that git has, and that lay in a worktree which was added after the snapshot."""
+        links = {path for path in files if path.endswith("/.git") and not self._manifest.entry(path)}
+        worktrees = set(map(parent, links))
+        inside = {path: entry.oid for path, entry in files.items() if worktrees and is_within_any(path, worktrees)}
+        if inside:
+            self._ask("", list(inside.values()))
+        return links | {path for path, oid in inside.items() if self._in_git.get(("", oid))}
 
     def was_checked_out(self, path: str, entry: Entry) -> bool:
         """Whether new content came from git. In a worktree, it may instead be somebody's newer commit."""

@@ -364,6 +364,14 @@ class LiveScope(SnapshotFacts):
             return Closed.NO
         return Closed.NO if closed is Closed.GIT else closed
 
+    def was_data(self, folder: str, is_checkout: bool) -> bool:
+        """For a folder that has gone: whether it has one row for all that was in it. If so, it is data from now on."""
+        if folder not in self._base and self._enters_data and not self.in_data(folder):
+            closed = self.closed_by_rules(folder)
+            if self._may_be_data(folder) if closed is Closed.IGNORED else is_checkout and not closed:
+                self._data[folder] = ""
+        return self.in_data(folder) and not self._closed_in_data(folder) and not self.may_be_output(folder)
+
     def _moved_from(self, path: str) -> str:
         place = f"{self.root}/{path}"
         with suppress(OSError):

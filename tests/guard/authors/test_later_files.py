@@ -1,0 +1,70 @@
+"""What the user makes during a phase comes back like what the snapshot has."""
+
+import pytest
+from guard.authors.test_covered_losses import by_turns
+
+from support import Repo
+
+DATA = "mkdir -p data/a/b; echo my only results | tee data/new data/a/b/results"
+LARGE = "head -c 3000000 /dev/urandom"
+
+
+def comes_back(repo, mine, agents):
+    """The lost paths, once `restore --lost` has made the tree as the user left it."""
+    _, rows = by_turns(repo, ["true", f"{mine}; cp -a . ../twin", agents], "anyone")
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.files() == Repo(repo.root.parent / "twin").files()
+    return sorted(path for path, row in rows.items() if row["discarded_work"])
+
+
+@pytest.mark.parametrize("before", ["true", "mkdir data; echo older results > data/old"])
+@pytest.mark.parametrize(
+    ("agents", "lost"),
+    [
+        ("git clean -fdxq", ["data"]),
+        ("rm -r data/a data/new", ["data/a", "data/new"]),
+        ("mv data ../bin; rm -r ../bin", ["data"]),
+    ],
+)
+def test_ignored_data(repo, before, agents, lost):
+    repo.sh(f"echo data >> .gitignore; git commit -qam ignore; {before}")
+    assert comes_back(repo, DATA, agents) == lost
+
+
+def test_a_repository_comes_back_with_its_history(repo):
+    mine = "git init -q lib/sub; echo text > lib/sub/a; git -C lib/sub add a; git -C lib/sub commit -qm mine"
+    assert "lib/sub/.git" in comes_back(repo, mine, "rm -rf lib/sub")
+    assert repo.sh("cd lib/sub; git fsck; git log --format=%s") == "mine\n"
+
+
+@pytest.mark.parametrize("folder", ["side", ".trees/side"])
+def test_a_worktree_inside_the_tree_is_lost_only_with_uncommitted_work(repo, folder):
+    repo.sh("echo .trees >> .git/info/exclude")
+    mine = f"git worktree add -q {folder}; git worktree add -q {folder}-clean; echo my own words > {folder}/draft"
+    _, rows = by_turns(
+        repo, ["true", mine, f"git worktree remove -f {folder}; git worktree remove {folder}-clean"], "anyone"
+    )
+    assert [path for path, row in rows.items() if row["discarded_work"]] == [folder]
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.git("-C", folder, "status", "-s") == "?? draft\n"
+
+
+@pytest.mark.parametrize("before", ["true", f"mkdir big; {LARGE} > big/notebook"])
+@pytest.mark.parametrize(
+    "agents",
+    [
+        "echo x > big/notebook",
+        "touch big/notebook; sleep 0.05; : > big/notebook",
+        ": >> big/notebook; sleep 0.05; : > big/notebook",
+        "mv big ../bin; rm -r ../bin",
+    ],
+)
+def test_a_large_file(repo, before, agents):
+    repo.sh(before)
+    assert comes_back(repo, f"mkdir -p big; {LARGE} >> big/notebook", agents) == ["big/notebook"]
+
+
+def test_the_agent_s_own_large_file_is_not_copied(repo):
+    script = f"for n in 1 2 3; do {LARGE} > lib/built; sleep 0.05; done; mv lib/built lib/b; ls {repo.state}/authors/*/"
+    assert repo.exec(f"({script}) > ../listing", "coder").status == 0
+    assert [name for name in repo.read("../listing").split() if name.startswith(("copy", "notes"))] == ["notes"]
