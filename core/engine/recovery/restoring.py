@@ -52,7 +52,7 @@ def restore(
     for repo in snapshot.repos.values():
         wants |= {want.key: want for want in repo.with_files(later).wants_for_worktrees_in(wanted_paths, root)}
     wants = {want.key: want for want in _database_logs(wants.values(), records, workspace)} | wants
-    wants = {want.key: want for want in _folders_above(wants.values(), snapshot, workspace.root)} | wants
+    wants = {want.key: want for want in _folders_above(wants.values(), records, snapshot, workspace.root)} | wants
     title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"
     if is_elsewhere:
         title += f", in {workspace.root}"
@@ -198,13 +198,16 @@ def _is_sqlite_log(path: Path) -> bool:
     return False
 
 
-def _folders_above(wants: Iterable[Delta], snapshot: Snapshot, root: Path) -> Iterator[Delta]:
+def _folders_above(
+    wants: Iterable[Delta], records: list[PhaseRecord], snapshot: Snapshot, root: Path
+) -> Iterator[Delta]:
     """A folder that the run made is removed if it ends up empty, and one that the run removed comes back."""
     files = (want.path for want in wants if want.kind is Kind.FILE and not os.path.isabs(want.path))
+    by_others = {delta.path for record in records for delta in record.others if delta.new}
     for folder in {folder for path in files for folder in ancestors(path)}:
         old = snapshot.manifest.entry(folder)
         now = Entry.of((root / folder).lstat()) if os.path.lexists(root / folder) else None
-        is_new = not old and now and now.is_folder
+        is_new = not old and now and now.is_folder and folder not in by_others
         is_gone = old and old.is_folder and not now
         if is_new or is_gone:
             yield Delta(Kind.FILE, folder, now, old)

@@ -66,6 +66,12 @@ class Restorer:
     def plan(self, wants: Iterable[Delta]) -> tuple[list[Delta], Failures]:
         """Changes nothing in the tree. Whatever a step will remove or overwrite is in the store afterwards."""
         wanted = {want.key: want for want in wants}
+        filled = {parent(want.path) for want in wanted.values() if want.new}
+        filled = filled.union(*map(ancestors, filled))
+        # A folder that something comes back into stays.
+        wanted = {
+            key: want for key, want in wanted.items() if not (want.is_folder and not want.new and want.path in filled)
+        }
         moving = {str(want.before) for want in wanted.values() if want.kind is Kind.MOVE}
         arriving = {str(want.after) for want in wanted.values() if want.kind is Kind.MOVE}
         held = HeldMoves(wanted.values(), self.store)
