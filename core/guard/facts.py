@@ -110,14 +110,21 @@ class FactFinder:
         if file_among(deltas) or path in scanner.differences.files or not scanner.authors.has_heard_of(path):
             return deltas
         live = scanner.differences.live
-        for folder in reversed(list(ancestors(path))):
-            if live[folder].closed if folder in live else self._scope.closed_by_rules(folder) or self._was_data(folder):
-                return deltas
+        if any(map(self._hides_its_files, reversed(list(ancestors(path))))):
+            return deltas
         if os.path.isabs(path) or self._scope.in_output_folder(path):
             return deltas
         # The witness knows a large file only by its stat, which a mere `touch` changes. So begin from the snapshot's.
         first, now = self._scope.snapshot.manifest.entry(path), live.entry(path)
         return [Delta(Kind.FILE, path, first if same(first, now) else now, now), *deltas]
+
+    def _hides_its_files(self, folder: str) -> bool:
+        """Whether they get no rows of their own. Those of a folder of data that has gone are listed under its row."""
+        if known := self._scanner.differences.live.get(folder):
+            return bool(known.closed)
+        if self._was_data(folder):
+            return folder in self._scope.snapshot.manifest or self._scanner.authors.has_heard_of(folder)
+        return bool(self._scope.closed_by_rules(folder))
 
     def _was_data(self, folder: str) -> bool:
         """Someone may have made it since the snapshot, and the agent removed it before any look."""
