@@ -180,7 +180,7 @@ class ActiveRun(RunContext):
             self._judged_at = phase.view.scanned_at
             self.report.witness = bool(self.witnessing.heard_all)
             others = {delta.path: delta.new for delta in phase.real.others_edits}
-            self.users_versions.update(others)
+            self.users_versions.update(others | phase.real.moved_work)
             self._note_others(others, phase.report.changes)
             self._credit(work_in(phase.report.changes), outcome.credits_work)
             phase.write_down()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from sssf.core.base.model.change import Author, Change
-from sssf.core.base.model.entry import Delta, Kind, compose
+from sssf.core.base.model.entry import Delta, Entry, Kind, compose, is_within_any
 from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.base.system.open_files import with_companions
 from sssf.core.guard.authors.attribution import OpenCall
@@ -46,7 +46,8 @@ class Guard:
         )
         self.scanner = Scanner(snapshotter, snapshot, boundary, options.mode, self.rulings.adopted, self.authors)
         self.scope = self.scanner.scope
-        self.finder = FactFinder(self.scanner, options.mode, options.users_work or UsersWork(snapshot), self.rulings)
+        self._users_work = options.users_work or UsersWork(snapshot)
+        self.finder = FactFinder(self.scanner, options.mode, self._users_work, self.rulings)
         self.holder = Holder(snapshotter, self.scope)
         restorer = Restorer(snapshotter.root, snapshotter.store, snapshot.algorithm)
         self.journal = Journal(restorer, ledger, self.authors.note_ours)
@@ -89,6 +90,17 @@ class Guard:
         claimed = (delta for deltas in self.rulings.adopted.values() for delta in deltas)
         heard = (delta for deltas in self.finder.others.values() for delta in deltas)
         return compose(delta for delta in (*claimed, *heard) if delta.kind is Kind.FILE)
+
+    @property
+    def moved_work(self) -> dict[str, Entry | None]:
+        """The user's only copies that the agent has renamed, by their new paths."""
+        differences = self.scanner.differences
+        rows = {path for path, change in self.open.items() if change.moved_to or change.is_move}
+        others = {delta.path: delta.new for delta in self.others_edits} if rows else {}
+        paths = (path for path in (*differences.files, *others) if rows and is_within_any(path, rows))
+        versions = (others.get(path) or self._users_work.version_of(path) for path in paths)
+        arrived = {differences.new_path_of(version) for version in versions if version and version.has_bytes}
+        return {path: differences.files[path].new for path in arrived if path}
 
     def take_updated(self) -> set[str]:
         updated, self.updated = self.updated, set()

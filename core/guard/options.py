@@ -30,7 +30,7 @@ class UsersWork:
     snapshot: Snapshot
     # The paths and content ids in that snapshot which an earlier part of the run left there.
     agent_made: Collection[tuple[str, str]] = frozenset()
-    # Files that the user changed during an earlier phase. They stand in for the snapshot's.
+    # Files that the user changed, or the agent renamed, during an earlier phase. They stand in for the snapshot's.
     later_versions: Mapping[str, Entry | None] = field(default_factory=dict)
 
     def version_of(self, path: str) -> Entry | None:

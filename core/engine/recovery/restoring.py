@@ -75,6 +75,7 @@ def _chosen(
     wants = {
         want.key: want for want in steps if not named or want.kind is Kind.OBJECTS or is_within_any(want.path, named)
     }
+    wants |= _lost_at_a_later_path(records, wants, named)
     wants = {want.key: want for want in _held_by_name(workspace, records[0].run, steps, named)} | wants
     unheld = {path.rstrip("/") for record in records for path in record.unheld}
     unheld = {path for path in unheld if not named or is_within_any(path, named)}
@@ -99,6 +100,17 @@ def _chosen(
     held = {want.path for want in wants.values() if want.kind is Kind.HELD}
     chosen = (unchanged | wants).items()
     return {key: want for key, want in chosen if want.kind is not Kind.FILE or want.path not in held}, unheld
+
+
+def _lost_at_a_later_path(records: list[PhaseRecord], wants: dict[str, Delta], named: set[str]) -> dict[str, Delta]:
+    """Work that an earlier phase had moved comes back where it was lost, though nothing was there before the run."""
+    found = {}
+    for record in records:
+        lost = named.intersection(record.lost)
+        for delta in (each for each in record.left if lost and each.old and is_within_any(each.path, lost)):
+            if delta.key not in wants or not wants[delta.key].after:
+                found[delta.key] = delta.inverse()
+    return found
 
 
 def _held_by_name(workspace: Workspace, run: str, steps: list[Delta], named: set[str]) -> Iterator[Delta]:
