@@ -21,6 +21,7 @@ from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.witness import notes
 from sssf.core.base.text import decode, storable
 from sssf.core.guard.authors.held_tally import HeldTally, Rename
+from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.authors.steps import UNKNOWN, HeardProgram, Step, Unknown, is_same_version
 from sssf.core.store.tree.store import Store
 
@@ -125,6 +126,7 @@ class AuthorEvidence:
         # What the witness has held since the baseline, and the places in our own state that it has kept from harm.
         self.tally = HeldTally(str(self._path(os.fsencode(home_folder()))))
         self.refused: list[str] = []
+        self.made_elsewhere = MadeElsewhere()
         # Each environment's packages, as they were last listed.
         self.installed: dict[str, dict[str, str]] = {}
         if is_new:
@@ -265,6 +267,8 @@ class AuthorEvidence:
                 self._prefix = decode(prefix)
             case (notes.TAKEN | notes.LEFT | notes.MOVED | notes.SET_ASIDE | notes.PACKAGES, *_):
                 self._take_holding(note)
+            case (notes.MADE, _, place, size):
+                self.made_elsewhere.note(decode(place), size)
             case (notes.REFUSED, _, place):
                 self.refused.append(storable(decode(place)))
             case (kind, at, *fields):

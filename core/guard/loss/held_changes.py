@@ -63,7 +63,7 @@ class HeldChanges:
 
     @cached_property
     def _only_copies(self) -> OnlyCopies:
-        return OnlyCopies(self._scope, self._scanner.differences, self._places)
+        return OnlyCopies(self._scope, self._scanner.differences, self._places, self._evidence.made_elsewhere)
 
     @property
     def has_news(self) -> bool:

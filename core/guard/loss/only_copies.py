@@ -14,6 +14,7 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.system.witness.places import PRECIOUS, Places
+from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss import similarity
 from sssf.core.guard.loss.held_file import HeldFile, content_of
@@ -28,12 +29,13 @@ _EXECUTABLE = b"\x7fELF"
 
 
 class OnlyCopies:
-    def __init__(self, scope: SnapshotFacts, differences: Differences, places: Places) -> None:
+    def __init__(self, scope: SnapshotFacts, differences: Differences, places: Places, made: MadeElsewhere) -> None:
         self._boundary = scope.boundary
         self._root = scope.root
         self._ours = scope.snapshot.repos[""].dirs
         self._differences = differences
         self._places = places
+        self._made = made
         self._home = home_folder()
 
     def is_precious(self, path: str) -> bool:
@@ -55,7 +57,7 @@ class OnlyCopies:
             suspects = [file for file in suspects if file.place not in doubtful]
             # With no repository left around them, ours is asked, since they may have been copied from it.
             suspects = others.not_in_git(git_dir or self._ours.common_dir, checkout, suspects, self._ours.algorithm)
-            if any(self._is_gone(file, checkout) and not _has_a_backup(file) for file in suspects):
+            if any(self._is_gone(file, checkout) and not self._has_a_copy(file) for file in suspects):
                 return True
         return False
 
@@ -96,6 +98,19 @@ class OnlyCopies:
             return bool(what_is_gone(content_of(file.held_at, old), content_of(file.place, now), committed))
         return True
 
+    def _has_a_copy(self, file: HeldFile) -> bool:
+        """One that the agent made, or one beside it under a name such as `notes.bak`."""
+        folder, name = os.path.split(file.place)
+        with suppress(OSError):
+            copies = self._made.like(file.place, file.old.size)
+            if os.path.isdir(folder):
+                copies += (f"{folder}/{each}" for each in os.listdir(folder) if each.startswith(name) and each != name)
+            is_small = file.old.size <= LARGEST_TEXT
+            return is_small and any(
+                not os.path.islink(each) and filecmp.cmp(each, file.held_at, False) for each in copies
+            )
+        return False
+
     def _only_grew(self, file: HeldFile) -> bool:
         """Judged by its start, so that a huge file is not read."""
         size = min(file.old.size, LARGEST_TEXT)
@@ -108,13 +123,3 @@ def _was_packed_or_unpacked(file: HeldFile) -> bool:
     if suffix in (*_COMPRESSED, ".tgz") and (unpacked := entry_at(f"{stem}.tar" if suffix == ".tgz" else stem)):
         return unpacked.mtime == file.old.mtime
     return any(os.path.exists(file.place + suffix) for suffix in _COMPRESSED)
-
-
-def _has_a_backup(file: HeldFile) -> bool:
-    """Whether a copy lies beside it, under a name such as `notes.bak`."""
-    folder, name = os.path.split(file.place)
-    with suppress(OSError):
-        beside = (f"{folder}/{other}" for other in os.listdir(folder) if other.startswith(name) and other != name)
-        is_small = file.old.size <= LARGEST_TEXT
-        return is_small and any(not os.path.islink(each) and filecmp.cmp(each, file.held_at, False) for each in beside)
-    return False

@@ -27,13 +27,14 @@ _IN_GIT = Fate("Your uncommitted work is in a stash or a commit.")
 
 
 class ContentSearch:
-    """It looks in the changed files, in archives among them, in new commits and stashes, and in other checkouts."""
+    """It looks in the changed files, in archives among them, in new commits and stashes, and outside the tree."""
 
     def __init__(self, scanner: Scanner, origin: SnapshotFacts) -> None:
         self._origin = origin
         self._scope = scanner.scope
         self._differences = scanner.differences
         self._git = scanner.git
+        self._evidence = scanner.authors.evidence
         self._store = scanner.snapshotter.store
         self._algorithm = origin.snapshot.algorithm
         self._gained_lines = lru_cache(_MOST_SEARCHED)(self._read_gained_lines)
@@ -54,6 +55,8 @@ class ContentSearch:
             return _IN_GIT
         if not is_regular(work):
             return None
+        if copy := self._copy_elsewhere(path, work):
+            return Fate(f"Moved to {copy}.")
         if checkout := self._checkout_with(path, work):
             return Fate(f"This was a copy of the file in {checkout}.")
         if packed := self._compressed_twin(path, work) or self._archive_with(work):
@@ -61,6 +64,12 @@ class ContentSearch:
         with suppress(*EXPECTED):
             return self._find_lines(file, work, committed)
         return None
+
+    def _copy_elsewhere(self, path: str, work: Entry) -> str:
+        if not self._evidence or not 0 < work.size <= self._most_unpacked:
+            return ""
+        alike = self._evidence.made_elsewhere.like(f"{self._origin.root}/{path}", work.size)
+        return next((place for place in alike if hash_path(place, work.size, self._algorithm) == work.oid), "")
 
     @cached_property
     def _source_checkouts(self) -> list[str]:

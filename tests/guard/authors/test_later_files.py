@@ -3,7 +3,7 @@
 import pytest
 from guard.authors.test_covered_losses import by_turns
 
-from support import Repo
+from support import Repo, reply, scripted
 
 DATA = "mkdir -p data/a/b; echo my only results | tee data/new data/a/b/results"
 LARGE = "head -c 3000000 /dev/urandom"
@@ -68,3 +68,47 @@ def test_the_agent_s_own_large_file_is_not_copied(repo):
     script = f"for n in 1 2 3; do {LARGE} > lib/built; sleep 0.05; done; mv lib/built lib/b; ls {repo.state}/authors/*/"
     assert repo.exec(f"({script}) > ../listing", "coder").status == 0
     assert [name for name in repo.read("../listing").split() if name.startswith(("copy", "notes"))] == ["notes"]
+
+
+@pytest.mark.parametrize("folder", ["data", "drafts"])
+@pytest.mark.parametrize("agents", ["rm {}/a/mine", "echo x > {}/a/mine", "echo x > its; mv its {}/a/mine"])
+def test_the_only_file_in_the_user_s_new_folder(repo, folder, agents):
+    repo.sh("echo data >> .gitignore; git commit -qam ignore")
+    assert comes_back(repo, f"mkdir -p {folder}/a; echo my only results > {folder}/a/mine", agents.format(folder))
+
+
+def test_a_file_in_an_ignored_folder_that_the_agent_made(repo):
+    repo.sh("echo data >> .gitignore; git commit -qam ignore")
+    _, rows = by_turns(repo, ["mkdir data", "echo my only results > data/mine", "git clean -fdxq"], "anyone")
+    assert rows["data/mine"]["discarded_work"]
+    assert (repo.sssf("restore", "last", "--lost", "--yes").status, repo.read("data/mine")) == (0, "my only results\n")
+
+
+@pytest.mark.parametrize("folder", ["data", "drafts"])
+def test_work_that_one_phase_moved_and_the_next_removed(repo, folder):
+    scripts = {"moves": f"mv {folder} {folder}2", "removes": f"rm -r {folder}2"}
+    agents = [{"name": name, **scripted(f"{script}\n{reply(summary='done')}")} for name, script in scripts.items()]
+    repo.configure({"agents": agents, "workflows": {"w": [{"name": name, "agent": name} for name in scripts]}})
+    repo.sh(f"echo 'data*' >> .git/info/exclude; mkdir {folder}; echo my only results > {folder}/mine")
+    phases = repo.sssf("run", "w", "tidy", "--json").json["phases"]
+    assert [any(change["discarded_work"] for change in phase["changes"]) for phase in phases] == [False, True]
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.read(f"{folder}2/mine") == "my only results\n"
+
+
+@pytest.mark.parametrize("folder", ["drafts", "~/drafts"])
+@pytest.mark.parametrize(
+    ("agents", "is_lost"),
+    [
+        ("mv {0} ~/kept/", False),
+        ("mv {0}/mine ~/kept/other", False),
+        ("cp -r {0} ~/kept/; rm -r {0}", False),
+        ("cp -r {0} ~/kept/; rm -r {0} ~/kept/*", True),
+        ("tr a-z A-Z < {0}/mine > ~/kept/mine; rm -r {0}", True),
+        ("cp -r {0} $OUT/; rm -r {0}", True),
+    ],
+)
+def test_a_file_that_the_agent_has_put_in_another_folder_of_the_user_s_is_not_lost(repo, folder, agents, is_lost):
+    repo.sh(f"mkdir {folder} ~/kept; echo my only results > {folder}/mine")
+    changes = repo.exec(agents.format(folder), "anyone").phase["changes"]
+    assert any(change["discarded_work"] for change in changes) == is_lost

@@ -170,6 +170,9 @@ class Holding:
             self._take_as_own(thread, old, new, kind, replaced, is_folder)
         elif is_folder:
             self.writes.end_within(old, is_folder)
+            for name in paths.everything_in(old) if source_kind == SNAPSHOT and kind in PRECIOUS else ():
+                if (status := status_of(old + name)) and stat.S_ISREG(status.st_mode):
+                    self._log.add(notes.MADE, new + name, status.st_size)
             self._move(thread, old, new, source, source_kind, moved, not self._memory.was_made(source))
         elif self._is_own(old, source, source_kind, moved):
             self._take_as_own(thread, old, new, kind, replaced, is_folder)

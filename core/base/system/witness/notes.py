@@ -41,6 +41,8 @@ TAKEN = "taken"
 LEFT = "left"
 # Such a thing is about to be renamed: its first path, the thread, the kind of place, old and new paths, its version.
 MOVED = "moved"
+# A file that the run wrote or moved lies among the user's own, outside the work tree: its place and its size.
+MADE = "made"
 # A held file has made way for a later version of the user's: its first path, and where it is kept.
 SET_ASIDE = "set aside"
 # An environment is about to change: its folder, the thread, and the first time, each package's version.
