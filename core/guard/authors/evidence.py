@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from sssf.core.base.errors import StoreError
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Entry, Value, ancestors, parent
+from sssf.core.base.model.entry import Entry, Value, ancestors, parent, same
 from sssf.core.base.protocol.events import NO_WITNESS
 from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.witness import notes
@@ -108,6 +108,8 @@ class AuthorEvidence:
         self._commands: dict[int, HeardProgram] = {}
         self._starts: list[tuple[int, Author | None]] = []
         self._contents: dict[Entry, int | bytes] = {}
+        # The versions that the agent found, as opposed to made. A folder's rename leaves one at two paths.
+        self._found: set[Entry] = set()
         self._doubted_since: int | None = None
         self._doubted_times: list[tuple[int, int]] = []
         self._changed: set[str] = set()
@@ -327,7 +329,14 @@ class AuthorEvidence:
 
     def _begin(self, path: str | int, command: HeardProgram, before: Entry | None) -> None:
         unheard = self.unheard_author(str(path), before)
-        self.heard.setdefault(path, []).append(Step(self._order, before, UNKNOWN, unheard, command))
+        steps = self.heard.setdefault(path, [])
+        if (
+            before
+            and before.has_bytes
+            and not (steps and steps[-1].after is not UNKNOWN and same(steps[-1].after, before))
+        ):
+            self._found.add(before)
+        steps.append(Step(self._order, before, UNKNOWN, unheard, command))
         self.unfinished.add(path)
         if isinstance(path, str):
             self._changed.add(path)
@@ -360,7 +369,7 @@ class AuthorEvidence:
         return is_one_author and is_same_version(earlier.after, later.before)
 
     def _drop_content(self, entry: Entry) -> None:
-        if isinstance(link := self._contents.pop(entry, None), bytes):
+        if entry not in self._found and isinstance(link := self._contents.pop(entry, None), bytes):
             (self.folder / os.fsdecode(link)).unlink(missing_ok=True)
 
     def _note_below(self, folder: str, command: HeardProgram) -> None:
@@ -388,6 +397,7 @@ class AuthorEvidence:
             if not steps[0].ended:
                 steps[0].before = UNKNOWN
         self._changed = {path for path in self.heard if isinstance(path, str)}
+        self._found = set()
         self.noted = {}
         self.claimed = {}
         self.objects = {}

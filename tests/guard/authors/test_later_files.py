@@ -112,3 +112,10 @@ def test_a_file_that_the_agent_has_put_in_another_folder_of_the_user_s_is_not_lo
     repo.sh(f"mkdir {folder} ~/kept; echo my only results > {folder}/mine")
     changes = repo.exec(agents.format(folder), "anyone").phase["changes"]
     assert any(change["discarded_work"] for change in changes) == is_lost
+
+
+@pytest.mark.parametrize("make", ["echo my only results", LARGE])
+def test_a_file_that_was_moved_with_its_folder_and_then_removed(repo, make):
+    repo.sh("echo spare >> .git/info/exclude")
+    agents = "mkdir spare; mv drafts spare/; sleep 0.05; git clean -fdxq"
+    assert "drafts/mine" in comes_back(repo, f"mkdir drafts; {make} > drafts/mine", agents)
