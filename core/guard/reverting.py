@@ -132,11 +132,14 @@ def _inseparable_from(chosen: Iterable[Change], changes: Mapping[str, Change], t
     """The rows `tied` to these in git, the other files of a SQLite database, and where an only copy was moved from."""
     paths = {change.path for change in chosen}
     parts = tied | {part for path in paths for part in with_companions(path)}
+    above = {folder for path in paths for folder in ancestors(path)}
     undecided = (change for change in changes.values() if change.path not in paths and change.outcome is None)
     return [
         change
         for change in undecided
-        if change.path in parts or not paths.isdisjoint((change.moved_to, *ancestors(change.moved_to)))
+        if change.path in parts
+        or change.moved_to in above
+        or not paths.isdisjoint((change.moved_to, *ancestors(change.moved_to)))
     ]
 
 

@@ -6,12 +6,13 @@ from dataclasses import field
 from typing import Protocol
 
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.entry import Delta, Kind, ancestors, same
+from sssf.core.base.model.entry import Delta, Kind, ancestors, moved_to, same
 from sssf.core.base.system.open_files import writers
 from sssf.core.engine.notes import tell_when_resumed
 from sssf.core.engine.recovery.losses import review_losses
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal
+from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.held import HeldMoves, expand
 from sssf.core.store.tree.restore import Failures, Restorer
 
@@ -118,6 +119,8 @@ class Repairer:
         lost work in it, though it may have later edits too.
         """
         workspace = self.workspace
+        if action.verb == "restore":
+            wants = [*_moving_out_again(workspace, action.run, wants), *wants]
         touched = {want.path for want in wants}
         expanded = expand(wants, str(workspace.root), workspace.store, named)
         wants = expanded.wants
@@ -143,3 +146,13 @@ class Repairer:
                 goals = {want.key: want.after for want in wants if mends_losses}
                 review_losses(workspace.ledger, trace, restorer, action.run, touched, goals)
         return plan
+
+
+def _moving_out_again(workspace: Workspace, run: str, wants: list[Delta]) -> Iterator[Delta]:
+    """What the agent moved into the tree looks new there. It goes back to where it came from, and is not removed."""
+    keys = {want.key for want in wants}
+    removed = {want.path for want in wants if want.kind is Kind.FILE and want.old and not want.new}
+    removed = removed.union(*map(ancestors, removed))
+    for record in workspace.ledger.load(PhaseRecord, run=run) if removed else ():
+        held = (delta.inverse() for delta in record.left if delta.kind is Kind.HELD and delta.key not in keys)
+        yield from (want for want in held if moved_to(want)[1] in removed)

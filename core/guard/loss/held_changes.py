@@ -11,7 +11,7 @@ from itertools import islice
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, moved_delta, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, is_within_any, moved_delta, same
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, PATCHED, Facts, Rule
 from sssf.core.base.system.witness import packages
 from sssf.core.base.system.witness.places import CACHE, HISTORY, PACKAGES, PRECIOUS, USERS, Places
@@ -48,6 +48,8 @@ class HeldChanges:
         self._standing: dict[str, Rename] = {}
         self._moves: dict[str, str] = {}
         self._came_from: dict[str, str] = {}
+        # The ends of moves that cannot be taken back, since something else has been moved from the same path since.
+        self._stranded: set[str] = set()
         self.environments = Environments(self._scope, evidence, self._is_edited)
         # By path: what was there when a row was last judged, and the facts that came of it.
         self._last: dict[str, tuple[object, ChangeFacts | None]] = {}
@@ -70,8 +72,9 @@ class HeldChanges:
         return bool(self._fresh or self._tally.news)
 
     def look_at_all(self) -> None:
-        """At the next look."""
+        """At the next look, and afresh, since a revert may have taken away what was a copy."""
         self._all_again_at = 0
+        self._last = {path: (None, facts) for path, (_, facts) in self._last.items()}
 
     def take_news(self) -> set[str]:
         """The paths to judge again."""
@@ -85,8 +88,9 @@ class HeldChanges:
             self._fresh = {} if self._scope.is_full_scan else self._fresh
             paths.update(tally.rows, tally.moves, tally.environments)
         if paths:
-            found = ((path, next(filter(self._is_there, moves), None)) for path, moves in tally.moves.items())
-            self._standing = {path: move for path, move in found if move and move.to != path}
+            found = {path: list(filter(self._is_there, moves)) for path, moves in tally.moves.items()}
+            self._standing = {path: moves[0] for path, moves in found.items() if moves and moves[0].to != path}
+            self._stranded = {move.to for moves in found.values() for move in moves if move.inode != moves[0].inode}
             self._moves = {path: move.to for path, move in self._standing.items()}
             self._came_from = {place: path for path, place in self._moves.items()}
         return paths
@@ -103,6 +107,7 @@ class HeldChanges:
         if path in self._tally.environments and not (scanned and scanned.by_rule.breach):
             return self.environments.facts_of(path, scanned) or scanned
         if scanned and scanned.deltas:
+            scanned.is_tangled |= bool(self._stranded) and is_within_any(path, self._stranded)
             return self._with_held_files(scanned) if scanned.fate.unheld else scanned
         is_known = path in self._tally.rows or path in self._moves
         return (self._of(path) if is_known and self._is_unscanned(path) else None) or scanned

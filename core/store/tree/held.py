@@ -113,7 +113,10 @@ def expand(wants: Iterable[Delta], root: str, store: Store, named: Collection[st
     for want in held:
         steps.update((step.key, step) for step in expansion.of(want.path))
     result.newer = sorted(expansion.newer)
-    result.wants = [*(steps | {want.key: want for want in result.wants}).values()]
+    # A file that came with a moved folder is not removed: it goes back with it, or else stays.
+    places = set(moves.values())
+    others = (want for want in result.wants if want.after or places.isdisjoint((want.path, *ancestors(want.path))))
+    result.wants = [*(steps | {want.key: want for want in others}).values()]
     return result
 
 

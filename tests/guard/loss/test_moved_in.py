@@ -1,0 +1,34 @@
+"""What the agent moves into the work tree looks new there, and is the user's only copy."""
+
+import pytest
+from guard.authors.test_covered_losses import by_turns
+
+MINE = "my only results\n"
+
+
+@pytest.fixture(autouse=True)
+def documents(repo):
+    repo.write("../home/docs/a/mine", MINE)
+
+
+def test_a_rollback_moves_it_out_again(repo):
+    assert repo.exec("mv ~/docs lib/moved").status == 3
+    assert (repo.sh("cat ~/docs/a/mine"), repo.has("lib/moved")) == (MINE, False)
+
+
+@pytest.mark.parametrize("how", [(), ("lib",), ("--to", "1")])
+def test_so_does_every_kind_of_restore(repo, how):
+    repo.exec("mv ~/docs lib/moved", "anyone")
+    assert repo.sssf("restore", "last", *how, "--yes").status == 0
+    assert (repo.sh("cat ~/docs/a/mine"), repo.has("lib/moved")) == (MINE, False)
+
+
+@pytest.mark.parametrize("then", ["true", "mv ~/docs ~/other"])
+def test_it_stays_if_the_user_has_put_something_else_in_its_place(repo, then):
+    status, rows = by_turns(repo, ["mv ~/docs lib/moved", "mkdir ~/docs; echo later > ~/docs/later", then], "reader")
+    assert (status, rows["lib/moved/a/mine"]["outcome"], repo.read("lib/moved/a/mine")) == (3, "not_restored", MINE)
+
+
+def test_a_file_is_lost_once_a_rollback_has_removed_its_copy(repo):
+    changes = repo.exec("cp -p ~/docs/a/mine lib/copy; rm ~/docs/a/mine").phase["changes"]
+    assert [change["discarded_work"] for change in changes if change["path"].endswith("mine")] == [True]
