@@ -350,15 +350,21 @@ class AuthorEvidence:
         last = steps[-1]
         last.after, last.ended = after, at
         if len(steps) > 1 and self._follows_on(steps[-2], last) and not any(_harms_git(path, s) for s in steps[-2:]):
-            for version in (steps[-2].after, last.before):
-                if isinstance(version, Entry) and version not in (steps[-2].before, after):
-                    self._drop_content(version)
-            last.before, last.unheard = steps[-2].before, steps[-2].unheard
-            del steps[-2]
+            self._merge(steps.pop(-2), last)
         if last.before is None and after is None and len(steps) == 1:
             del self.heard[path]
         if isinstance(path, str):
             self._changed.add(path)
+
+    def _merge(self, earlier: Step, later: Step) -> None:
+        first, again = earlier.before, later.before
+        # After a removal that failed, the witness lets go of the file, and holds it anew for the next try.
+        if isinstance(first, Entry) and isinstance(again, Entry) and again in self._contents and same(first, again):
+            first = again
+        for version in (earlier.after, later.before):
+            if isinstance(version, Entry) and version not in (first, later.after):
+                self._drop_content(version)
+        later.before, later.unheard = first, earlier.unheard
 
     def _follows_on(self, earlier: Step, later: Step) -> bool:
         """Whether two steps can be kept as one. Outside a tool call, word of a person's key may be still to come."""

@@ -57,6 +57,7 @@ def test_a_worktree_inside_the_tree_is_lost_only_with_uncommitted_work(repo, fol
         "touch big/notebook; sleep 0.05; : > big/notebook",
         ": >> big/notebook; sleep 0.05; : > big/notebook",
         "mv big ../bin; rm -r ../bin",
+        "echo x > its; mv -n its big/notebook; sleep 0.05; mv its big/notebook",
     ],
 )
 def test_a_large_file(repo, before, agents):
