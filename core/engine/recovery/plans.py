@@ -120,7 +120,7 @@ class Repairer:
         """
         workspace = self.workspace
         if action.verb == "restore":
-            wants = [*_moving_out_again(workspace, action.run, wants), *wants]
+            wants = [*_moving_back(workspace, action.run, wants), *wants]
         touched = {want.path for want in wants}
         expanded = expand(wants, str(workspace.root), workspace.store, named)
         wants = expanded.wants
@@ -148,11 +148,14 @@ class Repairer:
         return plan
 
 
-def _moving_out_again(workspace: Workspace, run: str, wants: list[Delta]) -> Iterator[Delta]:
-    """What the agent moved into the tree looks new there. It goes back to where it came from, and is not removed."""
+def _moving_back(workspace: Workspace, run: str, wants: list[Delta]) -> Iterator[Delta]:
+    """What the agent moved looks new at its new path. If it is to go from there, it comes back where it was."""
     keys = {want.key for want in wants}
-    removed = {want.path for want in wants if want.kind is Kind.FILE and want.old and not want.new}
-    removed = removed.union(*map(ancestors, removed))
+    removed = {want.path: want.old for want in wants if want.kind is Kind.FILE and want.old and not want.new}
+    places = set(removed).union(*map(ancestors, removed))
+    files = {(entry.inode, entry.mtime) for entry in removed.values() if entry.has_bytes}
     for record in workspace.ledger.load(PhaseRecord, run=run) if removed else ():
-        held = (delta.inverse() for delta in record.left if delta.kind is Kind.HELD and delta.key not in keys)
-        yield from (want for want in held if moved_to(want)[1] in removed)
+        for want in (delta.inverse() for delta in record.left if delta.key not in keys):
+            was_renamed = want.new and not want.old and (want.new.inode, want.new.mtime) in files
+            if was_renamed or (want.kind is Kind.HELD and moved_to(want)[1] in places):
+                yield want

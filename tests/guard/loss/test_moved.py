@@ -1,4 +1,4 @@
-"""What the agent moves into the work tree looks new there, and is the user's only copy."""
+"""What the agent moves looks new at its new path, and may be the user's only copy."""
 
 import pytest
 from guard.authors.test_covered_losses import by_turns
@@ -32,3 +32,14 @@ def test_it_stays_if_the_user_has_put_something_else_in_its_place(repo, then):
 def test_a_file_is_lost_once_a_rollback_has_removed_its_copy(repo):
     changes = repo.exec("cp -p ~/docs/a/mine lib/copy; rm ~/docs/a/mine").phase["changes"]
     assert [change["discarded_work"] for change in changes if change["path"].endswith("mine")] == [True]
+
+
+@pytest.mark.parametrize("how", [(), ("lib",), ("--to", "1")])
+@pytest.mark.parametrize("is_before_the_run", [True, False])
+@pytest.mark.parametrize("path", ["notes/draft", "notes/settings.local"])
+def test_a_renamed_file_gets_its_old_name_back(repo, path, is_before_the_run, how):
+    mine = f"cp ~/docs/a/mine {path}"
+    repo.sh(f"echo '*.local' >> .git/info/exclude; {mine if is_before_the_run else ''}")
+    by_turns(repo, ["true", "true" if is_before_the_run else mine, f"mv {path} lib/moved"], "anyone")
+    assert repo.sssf("restore", "last", *how, "--yes").status == 0
+    assert (repo.read(path), repo.has("lib/moved")) == (MINE, False)
