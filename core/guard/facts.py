@@ -135,7 +135,11 @@ class FactFinder:
         """In a folder of data that has gone, only the witness knows of what others had put there since the snapshot."""
         differences = self._scanner.differences
         listed = differences.inside(folder.path)
-        if folder.new or differences.moves.get(folder.path) or not self._scanner.authors.has_written_in(folder.path):
+        if (
+            (folder.new and folder.new.is_folder)
+            or folder.path in differences.moves
+            or not self._scanner.authors.has_written_in(folder.path)
+        ):
             return listed
         heard = self._scanner.authors.heard_below(folder.path) if self._was_data(folder.path) else []
         return [*listed, *(Delta(Kind.FILE, path, None, None) for path in heard if path not in differences.files)]

@@ -22,6 +22,7 @@ def comes_back(repo, mine, agents):
     ("agents", "lost"),
     [
         ("git clean -fdxq", ["data"]),
+        ("rm -r data; echo x > data", ["data"]),
         ("rm -r data/a data/new", ["data/a", "data/new"]),
         ("mv data ../bin; rm -r ../bin", ["data"]),
     ],
