@@ -140,9 +140,11 @@ class Restorer:
                 if step.new and step.key not in failures:
                     self._lookup.leave_with_mode(step.path, step.new.mode)
         with self._one_pass():
-            # What a later move has filled or taken along no longer reads as its own step left it.
+            written = {step.path for step in files if step.new}
+            # What a later step has filled or taken along no longer reads as its own step left it.
             overtaken = {
                 *making_way,
+                *(move.key for move in others[Kind.MOVE] if move.before in written),
                 *(move.key for earlier in waits_for(others[Kind.MOVE]).values() for move in earlier),
             }
             for step in steps:

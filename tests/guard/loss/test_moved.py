@@ -43,3 +43,13 @@ def test_a_renamed_file_gets_its_old_name_back(repo, path, is_before_the_run, ho
     by_turns(repo, ["true", "true" if is_before_the_run else mine, f"mv {path} lib/moved"], "anyone")
     assert repo.sssf("restore", "last", *how, "--yes").status == 0
     assert (repo.read(path), repo.has("lib/moved")) == (MINE, False)
+
+
+@pytest.mark.parametrize("source", ["~/docs/a/mine", "notes/draft"])
+@pytest.mark.parametrize("target", ["~/docs/other", "lib/other"])
+def test_bringing_back_a_file_spares_the_one_that_was_moved_over_it(repo, source, target):
+    repo.sh(f"echo {MINE.strip()} > {source}; seq -f 'something else %g' 300000 > {target}")
+    before = repo.sh(f"cksum {source} {target}")
+    repo.exec(f"mv {source} {target}", "anyone")
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.sh(f"cksum {source} {target}") == before
