@@ -108,6 +108,8 @@ class AuthorEvidence:
         self._commands: dict[int, HeardProgram] = {}
         self._starts: list[tuple[int, Author | None]] = []
         self._contents: dict[Entry, int | bytes] = {}
+        # A row is judged again and again, and its versions may be large.
+        self._stored: dict[Entry, Entry] = {}
         # The versions that the agent found, as opposed to made. A folder's rename leaves one at two paths.
         self._found: set[Entry] = set()
         self._doubted_since: int | None = None
@@ -216,6 +218,14 @@ class AuthorEvidence:
 
     def with_content(self, entry: Entry) -> Entry:
         """A version that the witness held, now in the store. Any other comes back as it is."""
+        stored = self._stored.get(entry)
+        if not stored or not self._store.has_copy(stored.oid):
+            stored = self._put_in_store(entry)
+        if stored.oid != entry.oid:
+            self._stored[entry] = stored
+        return stored
+
+    def _put_in_store(self, entry: Entry) -> Entry:
         source = self._contents.get(entry)
         if isinstance(source, int):
             return entry._replace(oid=self._store.put_bytes(self._reader.content(source, entry.size), self._algorithm))
