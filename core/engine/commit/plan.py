@@ -58,13 +58,14 @@ class CommitPlan:
 
 
 class Planner:
-    """`origin` is the tree before the run, when all that was staged was the user's."""
+    """`origin` is the tree before the run, when all that was staged was the user's. `first` differs after a resume."""
 
-    def __init__(self, root: Path, store: Store, snapshot: Snapshot, origin: Snapshot) -> None:
+    def __init__(self, root: Path, store: Store, snapshot: Snapshot, origin: Snapshot, first: Snapshot) -> None:
         self._root = root
         self._store = store
         self._objects = _GitObjects(root)
         self._origin = origin
+        self._first = first
         self._repo = snapshot.repos[""].dirs
         self._inner_repos = tuple(prefix for prefix in snapshot.repos if prefix)
         self._head = refs.head_commit(refs.read(self._repo))
@@ -112,7 +113,8 @@ class Planner:
 
     def _is_committed(self, edit: Delta) -> bool:
         entry = edit.new
-        if not entry or not entry.has_bytes:
+        # What HEAD had all along is the user's work put aside, which a later phase may bring back.
+        if not entry or not entry.has_bytes or entry.oid == self._first.repos[""].committed(edit.path):
             return False
         return self._tree.get(edit.path) == Blob(_mode(entry, None, None), entry.oid)
 

@@ -63,14 +63,17 @@ def uncommitted_paths(root: Path) -> set[str]:
     return {line[len("XY ") :] for line in decode(git.git("status", *options, cwd=root)).split("\0")[:-1]}
 
 
+def first_snapshot(run: RunContext, now: Snapshot) -> Snapshot:
+    """The one from before any resume. If that has been dropped, `now`."""
+    first = PhaseRecord.find(run.workspace.ledger, run=run.id)[0].snapshot
+    with suppress(StoreError):
+        return now if now.id == first else run.workspace.archive.load(first)
+    return now
+
+
 def changed_by_others(run: RunContext, now: Snapshot) -> list[str]:
     """Uncommitted files that are not the run's, and were changed since it began."""
-    first = PhaseRecord.find(run.workspace.ledger, run=run.id)[0].snapshot
-    if now.id == first:
-        return []
-    try:
-        then = run.workspace.archive.load(first)
-    except StoreError:
+    if (then := first_snapshot(run, now)) is now:
         return []
     others = uncommitted_paths(run.config.root) - {delta.path for delta in run.record.accepted}
     return sorted(path for path in others if not same(then.manifest.entry(path), now.manifest.entry(path)))
