@@ -13,6 +13,7 @@ from sssf.core.engine.commit.work import later_edits
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import actions
 from sssf.core.store.state.checkpoints import Checkpoint, Moment
+from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.state.ledger import OPEN
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.restore import Restorer
@@ -93,18 +94,40 @@ def around(workspace: Workspace, run: str, steps: Sequence[Delta], since: str) -
     return edits + _files_in_place_of([step for step in steps if step.is_folder and step.path not in paths], restorer)
 
 
-def with_lost_work(workspace: Workspace, snapshot: Snapshot, want: Delta) -> Delta | None:
-    """A want that adds the lost lines to the file as it is now, and takes nothing out. None if they cannot be one."""
-    restorer = Restorer(str(workspace.root), workspace.store, snapshot.algorithm)
-    [now] = restorer.current([want])
-    if now is None:
-        return want._replace(before=None)
-    if isinstance(now, Entry) and want.new and max(now.size, want.new.size) <= _LARGEST_MERGED:
-        with suppress(Conflict, *EXPECTED):
-            now = workspace.store.hold(restorer.place(want.path), snapshot.algorithm, now)
-            both = keeping_both(snapshot.committed(want.path), want.new, now, workspace.store)
-            return want._replace(before=now, after=both)
-    return None
+def with_lost_work(workspace: Workspace, snapshot: Snapshot, records: list[PhaseRecord], path: str) -> Delta | None:
+    """A want that takes back the phases which lost work in a file, and no one's edit. None if that cannot be done."""
+    store = workspace.store
+    restorer = Restorer(str(workspace.root), store, snapshot.algorithm)
+    losses = [
+        (delta, path in each.tangled)
+        for each in records
+        if path in each.lost
+        for delta in each.left
+        if delta.key == f"{Kind.FILE}:{path}"
+    ]
+    want = Delta(Kind.FILE, path, None, None)
+    want = _ready_to_merge(want._replace(after=restorer.current([want])[0]), restorer).inverse()
+    goal = want.old
+    try:
+        for loss, is_tangled in reversed(losses):
+            goal = _without_loss(loss, is_tangled, goal, snapshot.committed(path), store)
+    except (Conflict, *EXPECTED):
+        return None
+    return want._replace(after=goal) if losses else None
+
+
+def _without_loss(
+    loss: Delta, is_tangled: bool, now: Entry | None, committed: Entry | None, store: Store
+) -> Entry | None:
+    if not now or not loss.old:
+        return loss.old or now
+    if max(now.size, loss.old.size) > _LARGEST_MERGED and (is_tangled or not same(now, loss.new)):
+        raise Conflict
+    # A tangled change has someone's edit in it, which must not go with it.
+    if not is_tangled:
+        with suppress(Conflict):
+            return carry_over(loss.new, loss.old, now, store)
+    return keeping_both(committed, loss.old, now, store)
 
 
 def _ready_to_merge(edit: Delta, restorer: Restorer) -> Delta:

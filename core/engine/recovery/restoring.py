@@ -1,6 +1,7 @@
 """Putting paths back as they were before a run, and undoing what sssf itself did to the tree."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -141,11 +142,13 @@ def _keeping_others_edits(
     separated = others_edits.without((want.inverse() for want in wants.values()), edits, workspace.store)
     tangled = separated.tangled.union(*(record.tangled for record in records))
     tangled &= {want.path for want in wants.values()}
-    files = (
-        want for want in wants.values() if want.kind is Kind.FILE and want.path in tangled and want.path in to_merge
-    )
-    merged = {both.path: both for want in files if (both := others_edits.with_lost_work(workspace, snapshot, want))}
+    # The version from before the run cannot stand for a file that others and several phases have written by turns.
+    phases = Counter(step.path for step in steps if step.kind is Kind.FILE)
+    by_turns = {delta.path for record in records for delta in record.others if phases[delta.path] > 1}
+    both = (others_edits.with_lost_work(workspace, snapshot, records, path) for path in (tangled | by_turns) & to_merge)
+    merged = {want.path: want for want in both if want}
     left = tangled.difference(named, merged)
+    separated.kept -= merged.keys()
     now = {edit.path: edit.after for edit in edits if edit.path in separated.kept}
     kept = (
         delta._replace(after=now.get(delta.path, delta.after)) if delta.kind is Kind.FILE else delta
@@ -153,7 +156,9 @@ def _keeping_others_edits(
     )
     wants = {delta.key: delta.inverse() for delta in kept if delta.path not in left}
     joined = (path for path, want in merged.items() if want.before)
-    notes = [f"{path} gets the lost lines beside the later ones; look for conflict markers in it" for path in joined]
+    notes = [
+        f"{path} gets its lost lines beside the later ones, with conflict markers if they clash" for path in joined
+    ]
     return wants | {want.key: want for want in merged.values()}, [*others_edits.notes_on(separated, left), *notes]
 
 
