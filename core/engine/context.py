@@ -4,7 +4,7 @@ from dataclasses import field
 from pathlib import Path
 
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.entry import Entry
+from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.protocol import events
 from sssf.core.base.protocol.events import Operator
 from sssf.core.base.protocol.report import RunReport
@@ -45,6 +45,7 @@ class RunContext:
     inherited: set[tuple[str, str]] = field(default_factory=set)
     # Files as the user changed them in an earlier phase, such as between an agent's turns.
     users_versions: dict[str, Entry | None] = field(default_factory=dict)
+    users_edits: dict[str, list[Delta]] = field(default_factory=dict)
 
     @property
     def id(self) -> str:

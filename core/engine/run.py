@@ -157,7 +157,9 @@ class ActiveRun(RunContext):
             options = GuardOptions(Mode.WATCH, UsersWork(self.origin, self.inherited), evidence=evidence)
         else:
             options = GuardOptions(
-                Mode.RUN, UsersWork(self.origin, self.inherited, self.users_versions), evidence=evidence
+                Mode.RUN,
+                UsersWork(self.origin, self.inherited, self.users_versions, self.users_edits),
+                evidence=evidence,
             )
         guard = Guard(self.snapshotter, snapshot, spec.boundary, self.workspace.ledger, options)
         if not self._checkpointer:
@@ -181,6 +183,8 @@ class ActiveRun(RunContext):
             self.report.witness = bool(self.witnessing.heard_all)
             others = {delta.path: delta.new for delta in phase.real.others_edits}
             self.users_versions.update(others | phase.real.moved_work)
+            for path, edits in phase.real.finder.edits.items():
+                self.users_edits.setdefault(path, []).extend(edits)
             self._note_others(others, phase.report.changes)
             self._credit(work_in(phase.report.changes), outcome.credits_work)
             phase.write_down()

@@ -36,7 +36,9 @@ class FactFinder:
         self._in_copy = mode is Mode.COPY
         # By path: how others' changes have moved its baseline.
         self.others: dict[str, list[Delta]] = {}
-        # The same for the files that are listed under a folder.
+        # By path: their edits to a file, one by one.
+        self.edits: dict[str, list[Delta]] = {}
+        # Their changes to the files that are listed under a folder.
         self._others_inside: dict[str, list[Delta]] = {}
         self.losses = Losses(scanner, users_work, ChainMap(rulings.adopted, self.others, self._others_inside))
         self.typed_work = TypedWork(scanner.differences, self.losses, is_watching=mode is Mode.WATCH)
@@ -200,6 +202,8 @@ class FactFinder:
 
     def _of_tree(self, path: str, deltas: list[Delta]) -> ChangeFacts | None:
         shares = self._shares(path, deltas)
+        if shares.edits:
+            self.edits[path] = shares.edits
         if followed := self._scanner.git.take_followed(path, shares):
             self.others.setdefault(path, []).extend(followed)
             # The operation's own row stands for these, unless the checks may depend on one.

@@ -32,6 +32,8 @@ class UsersWork:
     agent_made: Collection[tuple[str, str]] = frozenset()
     # Files that the user changed, or the agent renamed, during an earlier phase. They stand in for the snapshot's.
     later_versions: Mapping[str, Entry | None] = field(default_factory=dict)
+    # Each of the user's edits in those phases, by path. A later version may have the agent's lines too.
+    earlier_edits: Mapping[str, list[Delta]] = field(default_factory=dict)
 
     def version_of(self, path: str) -> Entry | None:
         return self.later_versions.get(path, self.snapshot.manifest.entry(path))

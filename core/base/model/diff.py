@@ -183,6 +183,10 @@ def parse_patch(patch: bytes) -> list[Line]:
     return lines
 
 
+def adds_a_block(before: bytes, after: bytes) -> bool:
+    return len(set(after.splitlines()) - set(before.splitlines())) >= FEWEST_IN_A_BLOCK
+
+
 def is_binary(data: bytes) -> bool:
     return b"\0" in data[:8000]
 

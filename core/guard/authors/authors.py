@@ -37,6 +37,8 @@ class Shares:
     is_tangled: bool = False
     covered: list[Delta] = field(default_factory=list)
     wiped: list[Delta] = field(default_factory=list)
+    # Each edit by others to a file's content.
+    edits: list[Delta] = field(default_factory=list)
     # Each version in which the agent left a file.
     written: list[Value] = field(default_factory=list)
 
@@ -228,6 +230,9 @@ class Authors:
             found.written += (part.after for part in parts if part.author is not Author.OTHER)
         if without is not delta.before and not same(delta.before, without):
             found.others.append(delta._replace(after=without))
+        if delta.kind is Kind.FILE:
+            edits = (part for part in parts if part.author is Author.OTHER and isinstance(part.after, Entry))
+            found.edits += (delta._replace(before=part.before, after=part.after) for part in edits)
         found.covered += (delta._replace(before=part.before, after=part.after) for part in result.covered)
 
     def _parts(self, delta: Delta) -> list[Part]:

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK
+from sssf.core.base.model.diff import adds_a_block
 from sssf.core.base.model.entry import Entry, Value, same
 from sssf.core.base.model.merge import Conflict, keeping_both
 from sssf.core.base.system.witness.writes import LARGEST_COPY
@@ -72,8 +72,7 @@ class WipedEdits:
         return self._is_gone(edit.after, now, self._snapshot.committed(path))
 
     def _brings_a_block(self, edit: Part) -> bool:
-        before, after = (set(self._content(version).splitlines()) for version in (edit.before, edit.after))
-        return len(after - before) >= FEWEST_IN_A_BLOCK
+        return adds_a_block(self._content(edit.before), self._content(edit.after))
 
     def _with_both(self, path: str, older: Value, newer: Value, wiped: list[Part]) -> Value:
         """The newer version, with any uncommitted work that only the older has. If they cannot be one, the older."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.diff import is_binary
-from sssf.core.base.model.entry import Delta, Entry, file_among
+from sssf.core.base.model.entry import Delta, Entry, file_among, same
 from sssf.core.base.policy.boundary import NOISY, Rule, Verdict
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
@@ -18,6 +18,7 @@ from sssf.core.base.text import count, size
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import similarity
+from sssf.core.guard.loss.pieces import Pieces
 from sssf.core.guard.loss.search import ContentSearch
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
 from sssf.core.guard.options import UsersWork
@@ -55,7 +56,7 @@ class Losses:
         self._search = ContentSearch(scanner, self._origin)
         self.checkouts = Checkouts(scope, scanner.differences, self._store)
         self._gone_from = lru_cache(4096)(self._measure_what_is_gone)
-        self._piece_is_gone = lru_cache(1024)(self._measure_piece)
+        self._pieces = Pieces(scope.root, self._store)
         self._deadline = 0.0
         self._last_fates: dict[str, Fate] = {}
         # The paths that a look had no time for. Until the next one, each keeps the fate that it last had.
@@ -164,34 +165,33 @@ class Losses:
             return Fate() if verdict == NOISY or verdict.breach else self._of_ignored(file)
         if verdict.rule is Rule.IGNORED:
             return Fate()
-        if file.path not in self._adopted:
-            return self.of_work(file, self._users_work.version_of(file.path))
-        fate = self.of_work(file, file.old)
-        return fate if fate.lost or not shares else self._of_each_piece(file, shares.wiped) or fate
-
-    def _of_each_piece(self, file: Delta, wiped: list[Delta]) -> Fate | None:
-        """The work from before the run, and each later edit, by itself. The rest must not make its loss look small."""
         path = file.path
-        pieces = wiped[-_MOST_EDITS_SEARCHED:]
-        if (first := self._users_work.version_of(path)) and (path, first.oid) not in self._users_work.agent_made:
-            pieces.append(file._replace(before=self._origin.snapshot.committed(path), after=first))
-        for piece in pieces:
-            base = piece.old and piece.old.oid
-            is_gone = piece.new and self._piece_is_gone(file, piece.new, base, self._committed_for(path))
-            if piece.new and is_gone and not self._search.find(file, piece.new, base):
-                return Fate(_REWRITTEN[Gone.A_BLOCK], lost=True)
-        return None
+        version = self._users_work.version_of(path)
+        fate = self.of_work(file, file.old if path in self._adopted else version)
+        earlier = self._users_work.earlier_edits.get(path, [])
+        if not shares or not (earlier or shares.edits):
+            return fate
+        if not fate.lost:
+            now = _file_in(file.new)
+            is_wholesale = self.is_back_to_git(path, now) or bool(now and file.old and 2 * now.size < file.old.size)
+            pieces = [*(edit for edit in earlier if is_wholesale or self._pieces.is_large(edit)), *shares.wiped]
+            return Fate(_REWRITTEN[Gone.A_BLOCK], lost=True) if self._has_lost_a_piece(file, pieces) else fate
+        # The user has edited what an earlier phase wrote, and the lines that have gone may all be that phase's.
+        is_mixed = earlier or not same(self._scope.snapshot.manifest.entry(path), version)
+        edits = [*earlier, *shares.edits]
+        if is_mixed and fate.note in _REWRITTEN.values() and all(map(self._pieces.is_text, edits)):
+            return fate if self._has_lost_a_piece(file, edits) else Fate()
+        return fate
 
-    def _measure_piece(self, file: Delta, work: Entry, base: str | None, committed: str | None) -> bool:
-        """Whether the agent took away what `work` adds to `base`. Others may have, too, and HEAD may have it by now."""
-        if max(side.size for side in (work, file.old, file.new) if side) > LARGEST_TEXT:
-            return False
-        with suppress(*EXPECTED):
-            text, before, in_head = (self._store.read(oid) if oid else b"" for oid in (work.oid, base, committed))
-            now = self._on_disk(file.path) if _file_in(file.new) else b""
-            gone = what_is_gone(text, b"\n".join((now, in_head)), before)
-            return not is_binary(text) and gone > what_is_gone(text, self._held(file.old), before)
-        return False
+    def _has_lost_a_piece(self, file: Delta, edits: list[Delta]) -> bool:
+        """The work from before the run, and each edit, by itself. The rest must not make a loss look small."""
+        path = file.path
+        pieces = edits[-_MOST_EDITS_SEARCHED:]
+        first = self._origin.snapshot.manifest.entry(path)
+        if first and (path, first.oid) not in self._users_work.agent_made:
+            pieces.append(file._replace(before=self._origin.snapshot.committed(path), after=first))
+        gone = (piece for piece in pieces if self._pieces.is_gone(file, piece, self._committed_for(path)))
+        return any(each.new and not self._search.find(file, each.new, each.old and each.old.oid) for each in gone)
 
     def _committed_for(self, path: str) -> str | None:
         """The id of what HEAD has at this path, where others or the file itself have followed HEAD since."""

@@ -1,0 +1,44 @@
+"""Measuring one edit of the user's by itself, in a file that the agent has written too."""
+
+from contextlib import suppress
+from functools import lru_cache
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.diff import adds_a_block, is_binary
+from sssf.core.base.model.entry import Delta, Entry
+from sssf.core.base.system.own_files import read_start
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, what_is_gone
+from sssf.core.store.tree.store import Store
+
+
+class Pieces:
+    def __init__(self, root: str, store: Store) -> None:
+        self._root = root
+        self._store = store
+        self.is_text = lru_cache(1024)(lambda edit: self._texts_of(edit) is not None)
+        self.is_large = lru_cache(1024)(lambda edit: bool((texts := self._texts_of(edit)) and adds_a_block(*texts)))
+        self.is_gone = lru_cache(1024)(self._measure)
+
+    def _measure(self, file: Delta, edit: Delta, committed: str | None) -> bool:
+        """Whether the change to `file` took away what the edit added. HEAD, whose id is `committed`, may have it."""
+        if not (texts := self._texts_of(edit)) or any(
+            side.size > LARGEST_TEXT for side in (file.old, file.new) if side
+        ):
+            return False
+        before, after = texts
+        with suppress(*EXPECTED):
+            now = read_start(f"{self._root}/{file.path}", LARGEST_TEXT) if file.new and file.new.has_bytes else b""
+            in_head = self._store.read(committed) if committed else b""
+            gone = what_is_gone(after, b"\n".join((now, in_head)), before)
+            return gone > what_is_gone(after, self._content(file.old), before)
+        return False
+
+    def _texts_of(self, edit: Delta) -> tuple[bytes, bytes] | None:
+        with suppress(*EXPECTED):
+            if all(side.size <= LARGEST_TEXT for side in (edit.old, edit.new) if side):
+                texts = self._content(edit.old), self._content(edit.new)
+                return None if any(map(is_binary, texts)) else texts
+        return None
+
+    def _content(self, version: Entry | None) -> bytes:
+        return self._store.read(version.oid) if version and version.has_bytes else b""

@@ -1,0 +1,45 @@
+"""The user's lines stay theirs from one phase of a workflow to the next."""
+
+import json
+import subprocess
+
+import pytest
+from guard.authors.test_covered_losses import BLOCK
+
+from support import reply, scripted, wait_for
+
+
+def phases(repo, scripts, mine="true", then=()):
+    """One phase for each script. The user runs `mine` as the first ends. Returns whether each phase lost work."""
+    scripts = [f"{scripts[0]}; sleep 0.05; touch $OUT/ready; until [ -e $OUT/go ]; do sleep 0.02; done", *scripts[1:]]
+    agents = [{"name": f"a{n}", **scripted(f"{each}\n{reply(summary='done')}")} for n, each in enumerate(scripts)]
+    steps = [{"name": agent["name"], "agent": agent["name"]} for agent in agents]
+    repo.configure({"agents": agents, "workflows": {"w": [*steps, *then]}})
+    process = repo.spawn("run", "w", "work", "--json", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    wait_for(lambda: repo.has("../ready"))
+    repo.sh(f"{mine}; sleep 0.05; touch $OUT/go")
+    report = json.loads(process.communicate()[0])
+    return [any(change["discarded_work"] for change in phase["changes"]) for phase in report["phases"]]
+
+
+@pytest.mark.parametrize("line", [3, 35])
+@pytest.mark.parametrize("wipes", ["cp ../copy lib/draft", "rm lib/draft"])
+def test_what_was_typed_in_one_phase_and_wiped_in_the_next_comes_back(repo, line, wipes):
+    repo.sh("seq -f 'draft %g' 40 > lib/draft")
+    first = "sed -i '2a agent' lib/draft; cp lib/draft ../copy"
+    assert phases(repo, [first, wipes], f"sed -i '{line}a {BLOCK}' lib/draft") == [False, True]
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert {"draft 40", "in three parts"} <= set(repo.read("lib/draft").splitlines())
+
+
+@pytest.mark.parametrize(("removes", "is_lost"), [("agent", False), ("e", True)])
+def test_an_agent_may_remove_its_own_lines_from_a_file_that_the_user_has_edited(repo, removes, is_lost):
+    scripts = ["seq -f 'agent %g' 12 > lib/new", f"sed -i /{removes}/d lib/new"]
+    assert phases(repo, scripts, "echo typed here >> lib/new") == [False, is_lost]
+
+
+def test_work_that_one_phase_put_aside_and_the_next_brought_back_is_not_committed(repo):
+    repo.sh("echo mine >> lib/tax.py")
+    scripts = ["cp lib/tax.py ../copy; git checkout -q lib", "cp ../copy lib/tax.py; echo agent > lib/new"]
+    phases(repo, scripts, then=[{"name": "commit", "commit": True}])
+    assert (repo.git("show", "--name-only", "--format="), repo.git("status", "-s")) == ("lib/new\n", " M lib/tax.py\n")
