@@ -100,7 +100,7 @@ def test_where_names_fold_only_a_rename_changes_git_s_spelling(repo, monkeypatch
 
     def phases(run):
         closed = run.phase(spec_of(run, "anyone"), lambda phase: shell(phase, script))
-        planner = Planner(repo.root, run.workspace.store, closed.snapshot, closed.snapshot)
+        planner = Planner(repo.root, run.workspace.store, closed.snapshot, closed.snapshot, closed.snapshot)
         planned.update(planner.plan(run.record.uncommitted).goals)
 
     assert in_a_run(repo, phases).status == "success"
