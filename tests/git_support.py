@@ -1,27 +1,19 @@
 """A guard on a real repository, with no run around it."""
 
 import subprocess
-from contextlib import contextmanager
+
+from guarding import guarded
 
 from sssf.core.config.loading import Config
-from sssf.core.engine.workspace import Workspace
 from sssf.core.guard import reverting
-from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
-from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from support import CONFIG
 
 
-@contextmanager
 def guarding(repo, agent="reader"):
+    """A guard for one of the config's agents."""
     config = Config.load(repo.root)
-    boundary = config.boundary(config.agent(agent))
-    with Workspace(repo.root) as workspace:
-        snapshotter = Snapshotter(str(repo.root), workspace.store, workspace.archive, config.settings.snapshot)
-        try:
-            yield Guard(snapshotter, snapshotter.take(boundary), boundary, workspace.ledger)
-        finally:
-            snapshotter.watcher.close()
+    return guarded(repo, config.boundary(config.agent(agent)), settings=config.settings.snapshot)
 
 
 def roll_back(guard):

@@ -21,9 +21,11 @@ DATA = "mkdir -p data/a/target; echo one > data/a/1.csv; echo two > data/a/targe
 
 
 @contextmanager
-def guarded(repo, boundary=ANYONE, watching=False, **limits):
+def guarded(repo, boundary=ANYONE, watching=False, settings=None, **limits):
     with Workspace(repo.root) as workspace:
-        snapshotter = Snapshotter(str(repo.root), workspace.store, workspace.archive, SnapshotSettings(**limits))
+        snapshotter = Snapshotter(
+            str(repo.root), workspace.store, workspace.archive, settings or SnapshotSettings(**limits)
+        )
         try:
             yield Guard(
                 snapshotter,
