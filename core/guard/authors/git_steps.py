@@ -182,10 +182,13 @@ class GitSteps:
             return UNKNOWN if version is UNKNOWN else self._stashes_in(version)
 
         log = f"{self._dirs.common_dir}/logs/{refs.STASH}"
-        steps = self._as_a_whole(log)
+        steps = None
         with suppress(*EXPECTED):
             if not self._has_one_writer(log):
                 steps = [replace(each, before=value(each.before), after=value(each.after)) for each in self._heard(log)]
+        if steps is None:
+            steps = self._as_a_whole(log)
+        with suppress(*EXPECTED):
             of_ref = self._of_plain_ref(refs.STASH)
             if of_ref and of_ref[-1].after is None and _on_disk(log):
                 listed = self._stashes_in(self._base.store.hold(log, self._dirs.algorithm))
