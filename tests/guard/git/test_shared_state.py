@@ -93,6 +93,14 @@ def test_a_lost_branch_and_stash_come_back_after_a_prune(repo, other):
     assert repo.git("show", "stash@{1}^3:fresh") == "new\n"
 
 
+def test_a_stash_that_is_half_pruned_is_not_taken_for_popped(repo, other):
+    other.sh("echo new > fresh; git stash -qu")
+    blob = repo.git("rev-parse", "stash^3:fresh").strip()
+    assert repo.exec(f"git stash drop -q; rm .git/objects/{blob[:2]}/{blob[2:]}").status in (3, 4)
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.git("show", "stash^3:fresh") == "new\n"
+
+
 def test_a_forced_push_is_named_with_the_commit_that_it_displaced(repo):
     repo.sh("git clone -q --bare . ../up; git remote add origin ../up; git fetch -q; git clone -q ../up ../theirs")
     displaced = repo.sh("cd ../theirs; git commit -q --allow-empty -m colleague; git push -q; git rev-parse HEAD")

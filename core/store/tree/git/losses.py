@@ -79,7 +79,10 @@ def _has_edits(repo: GitDirs, stash: str, read: Callable[[str], bytes]) -> bool:
         for commit, names in ((stash, tracked), (f"{stash}^3", untracked))
         for path in decode(names).split("\0")[:-1]
     )
-    return all(_has_edit(repo, f"{stash}^", commit, path, read(path)) for commit, path in changed)
+    if not all(_has_edit(repo, f"{stash}^", commit, path, read(path)) for commit, path in changed):
+        return False
+    # What a prune has taken meanwhile reads as empty, and any file has that.
+    return not git.attempt("rev-list", "--objects", "--quiet", stash, f"^{stash}^", env=env).returncode
 
 
 def _has_edit(repo: GitDirs, old: str, new: str, path: str, content: bytes) -> bool:
