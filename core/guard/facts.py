@@ -234,6 +234,7 @@ class FactFinder:
         facts.in_another_worktree = checkouts.is_in_a_live_worktree(path)
         if shares.agents and not is_moved:
             facts.fate = self.losses.fate_of(facts.deltas, facts.by_rule, shares)
+            facts.left_alone &= not facts.fate.lost
             facts.deltas = self.losses.to_restore(facts.deltas, facts.fate)
         return facts
 

@@ -219,9 +219,11 @@ class Authors:
         else:
             result = separate(Separation(delta.before), parts, merge)
         without = result.without_agent
+        # A look does not read ignored files, but what sssf itself put there is known.
+        is_put_back = parts and parts[-1].is_ours and same(without, parts[-1].after)
         if result.author is Author.OTHER:
             without = delta.after
-        elif not same(without, delta.after):
+        elif not is_put_back and not same(without, delta.after):
             found.agents.append(delta._replace(before=without))
             found.author = Author.UNSURE if Author.UNSURE in (found.author, result.author) else result.author
             found.command = found.command or result.command

@@ -121,3 +121,13 @@ def test_a_file_that_was_moved_with_its_folder_and_then_removed(repo, make):
     repo.sh("echo spare >> .git/info/exclude")
     agents = "mkdir spare; mv drafts spare/; sleep 0.05; git clean -fdxq"
     assert "drafts/mine" in comes_back(repo, f"mkdir drafts; {make} > drafts/mine", agents)
+
+
+def test_data_that_has_come_back_is_the_user_s_again(repo):
+    repo.configure({"defaults": {"on_loss": "breach"}, "agents": [{"name": "anyone"}]})
+    repo.sh("echo data >> .git/info/exclude")
+    _, rows = by_turns(repo, ["true", f"{DATA}; {LARGE} > data/model", "git clean -fdxq"], "anyone")
+    assert ({path: row["outcome"] for path, row in rows.items()}, repo.has("data/model")) == (
+        {"data": "restored"},
+        True,
+    )
