@@ -19,7 +19,7 @@ class Fate(NamedTuple):
     note: str = ""
     # The user's only copy is gone.
     lost: bool = False
-    # The path in the work tree that has the only copy now.
+    # The path that has the only copy now.
     moved_to: str = ""
     # The paths here whose earlier content we do not have.
     unheld: tuple[str, ...] = ()

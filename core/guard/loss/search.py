@@ -56,7 +56,7 @@ class ContentSearch:
         if not is_regular(work):
             return None
         if copy := self._copy_elsewhere(path, work):
-            return Fate(f"Moved to {copy}.")
+            return Fate(f"Moved to {copy}.", moved_to=copy.removeprefix(f"{self._origin.root}/"))
         if checkout := self._checkout_with(path, work):
             return Fate(f"This was a copy of the file in {checkout}.")
         if packed := self._compressed_twin(path, work) or self._archive_with(work):

@@ -53,3 +53,10 @@ def test_bringing_back_a_file_spares_the_one_that_was_moved_over_it(repo, source
     repo.exec(f"mv {source} {target}", "anyone")
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
     assert repo.sh(f"cksum {source} {target}") == before
+
+
+def test_so_does_a_rollback(repo):
+    repo.configure({"defaults": {"on_loss": "breach"}, "agents": [{"name": "anyone"}]})
+    repo.write("notes/draft", "something else again\n")
+    assert repo.exec("mv notes/draft ~/docs/a/mine", "anyone").status == 3
+    assert repo.sh("cat ~/docs/a/mine notes/draft") == f"{MINE}something else again\n"
