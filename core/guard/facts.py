@@ -217,7 +217,8 @@ class FactFinder:
         self._others_inside.update((delta.path, [delta]) for delta in inside.others)
         if inside.agents and not shares.agents:
             # Someone else made or removed this folder of data, and the agent wrote in it.
-            shares = replace(inside, agents=deltas)
+            as_found = (each._replace(before=each.before or each.after) if each is file else each for each in deltas)
+            shares = replace(inside, agents=list(as_found))
         listed = (shares.agents, inside.agents) if shares.agents else (shares.others, inside.others)
         if not listed[0] or not (facts := self._by_the_boundary(path, *listed)):
             return None

@@ -75,7 +75,7 @@ class Losses:
     def fate_of(self, deltas: tuple[Delta, ...], verdict: Verdict, shares: Shares | None = None) -> Fate:
         """For one listed path of the tree. The deltas of a folder of data include those of its files."""
         file = file_among(deltas)
-        if not file or verdict.rule is Rule.GIT or (self._had_nothing_at(file) and not _files_that_were(deltas)):
+        if not file or verdict.rule is Rule.GIT or self._had_nothing_at(file):
             return Fate()
         if not self._deadline:
             self._deadline = time.thread_time() + _SECONDS_A_LOOK
@@ -84,7 +84,7 @@ class Losses:
             return self._last_fates.get(file.path, Fate())
         if file.old and file.old.is_folder and file.old.oid:
             fate = self._of_unentered_folder(file)
-        elif (file.is_folder or (file.old and file.old.is_folder)) and self._scope.in_data(file.path):
+        elif file.old and file.old.is_folder and self._scope.in_data(file.path):
             fate = self._of_data_folder(deltas)
         else:
             fate = Fate() if file.is_folder else self._of_file(file, verdict, shares)
@@ -124,7 +124,7 @@ class Losses:
         return Fate(f"Removed or made afresh. It is not held, since {why}.", unheld=(path,), is_rebuilt=file.is_folder)
 
     def _of_data_folder(self, deltas: tuple[Delta, ...]) -> Fate:
-        files = _files_that_were(deltas)
+        files = [(delta, old) for delta in deltas if (old := _file_in(delta.old))]
         moved_to = ""
         is_lost = is_replaced = False
         in_git = self.checkouts.recoverable_in_later_worktrees({delta.path: old for delta, old in files})
@@ -141,7 +141,11 @@ class Losses:
         unheld = tuple(path for path in not_held if not self._scope.is_disposable(path))
         total = size(sum(old.size for _, old in files))
         which = "ignored folder" if self._scope.closed_by_rules(deltas[0].path) else "folder"
-        happened = f"This {which} was removed, with" if deltas[0].old else f"Removed or overwritten in this {which}:"
+        happened = (
+            f"Removed or overwritten in this {which}:"
+            if deltas[0].is_folder and deltas[0].new
+            else f"This {which} was removed, with"
+        )
         note = f"{happened} {count(len(files), 'file')} ({total})."
         if not is_lost and self._scope.may_be_output(deltas[0].path):
             note += f" {_MAY_BE_OUTPUT}"
@@ -369,10 +373,6 @@ class Losses:
 
 def _file_in(entry: Entry | None) -> Entry | None:
     return entry if entry and entry.has_bytes else None
-
-
-def _files_that_were(deltas: Iterable[Delta]) -> list[tuple[Delta, Entry]]:
-    return [(delta, old) for delta in deltas if (old := _file_in(delta.old))]
 
 
 def _same_bytes(one: Entry | None, other: Entry | None) -> bool:

@@ -123,10 +123,11 @@ def test_a_file_that_was_moved_with_its_folder_and_then_removed(repo, make):
     assert "drafts/mine" in comes_back(repo, f"mkdir drafts; {make} > drafts/mine", agents)
 
 
-def test_data_that_has_come_back_is_the_user_s_again(repo):
+@pytest.mark.parametrize("agents", ["git clean -fdxq", ": > data/model"])
+def test_data_that_has_come_back_is_the_user_s_again(repo, agents):
     repo.configure({"defaults": {"on_loss": "breach"}, "agents": [{"name": "anyone"}]})
     repo.sh("echo data >> .git/info/exclude")
-    _, rows = by_turns(repo, ["true", f"{DATA}; {LARGE} > data/model", "git clean -fdxq"], "anyone")
+    _, rows = by_turns(repo, ["true", f"{DATA}; {LARGE} > data/model", agents], "anyone")
     assert ({path: row["outcome"] for path, row in rows.items()}, repo.has("data/model")) == (
         {"data": "restored"},
         True,
