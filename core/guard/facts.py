@@ -5,7 +5,7 @@ from collections import ChainMap
 from dataclasses import replace
 
 from sssf.core.base.model.change import Author, Change, have_same_result
-from sssf.core.base.model.entry import Delta, Kind, ancestors, compose, file_among, parent, same
+from sssf.core.base.model.entry import Delta, Kind, compose, file_among, parent, same
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, Facts, Rule, Verdict
 from sssf.core.base.text import count
 from sssf.core.guard.authors.attribution import Attribution
@@ -13,6 +13,7 @@ from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.authors.in_use import InUse
 from sssf.core.guard.git.rules import GIT_BREACH
 from sssf.core.guard.judge import ChangeFacts, Fate
+from sssf.core.guard.listing import Listing
 from sssf.core.guard.loss.held_changes import HeldChanges
 from sssf.core.guard.loss.losses import Losses
 from sssf.core.guard.loss.typed_work import TypedWork
@@ -33,6 +34,7 @@ class FactFinder:
         self._scanner = scanner
         self._scope = scope = scanner.scope
         self._rulings = rulings
+        self._listing = Listing(scanner)
         self._in_copy = mode is Mode.COPY
         # By path: how others' changes have moved its baseline.
         self.others: dict[str, list[Delta]] = {}
@@ -112,39 +114,11 @@ class FactFinder:
         if file_among(deltas) or path in scanner.differences.files or not scanner.authors.has_heard_of(path):
             return deltas
         live = scanner.differences.live
-        if any(map(self._hides_its_files, reversed(list(ancestors(path))))):
-            return deltas
-        if os.path.isabs(path) or self._scope.in_output_folder(path):
+        if self._listing.has_no_row(path) or os.path.isabs(path) or self._scope.in_output_folder(path):
             return deltas
         # The witness knows a large file only by its stat, which a mere `touch` changes. So begin from the snapshot's.
         first, now = self._scope.snapshot.manifest.entry(path), live.entry(path)
         return [Delta(Kind.FILE, path, first if same(first, now) else now, now), *deltas]
-
-    def _hides_its_files(self, folder: str) -> bool:
-        """Whether they get no rows of their own. Those of a folder of data that has gone are listed under its row."""
-        if known := self._scanner.differences.live.get(folder):
-            return bool(known.closed)
-        if self._was_data(folder):
-            return folder in self._scope.snapshot.manifest or self._scanner.authors.has_heard_of(folder)
-        return bool(self._scope.closed_by_rules(folder))
-
-    def _was_data(self, folder: str) -> bool:
-        """Someone may have made it since the snapshot, and the agent removed it before any look."""
-        is_checkout = folder.endswith("/.git") or self._scanner.authors.found_a_file_at(f"{folder}/.git")
-        return self._scope.was_data(folder, is_checkout)
-
-    def _listed_under(self, folder: Delta) -> list[Delta]:
-        """In a folder of data that has gone, only the witness knows of what others had put there since the snapshot."""
-        differences = self._scanner.differences
-        listed = differences.inside(folder.path)
-        if (
-            (folder.new and folder.new.is_folder)
-            or folder.path in differences.moves
-            or not self._scanner.authors.has_written_in(folder.path)
-        ):
-            return listed
-        heard = self._scanner.authors.heard_below(folder.path) if self._was_data(folder.path) else []
-        return [*listed, *(Delta(Kind.FILE, path, None, None) for path in heard if path not in differences.files)]
 
     def _shares(self, path: str, deltas: list[Delta]) -> Shares:
         shares = self._scanner.authors.shares(deltas)
@@ -212,7 +186,7 @@ class FactFinder:
         if (file := file_among(deltas)) and not self._in_copy:
             shares = self._with_covered_loss(file, shares)
         is_moved = any(delta.kind is Kind.MOVE for delta in deltas)
-        listed_under_it = self._listed_under(file) if file and not is_moved else []
+        listed_under_it = self._listing.under(file) if file and not is_moved else []
         inside = self._shares(path, listed_under_it) if listed_under_it else Shares()
         self._others_inside.update((delta.path, [delta]) for delta in inside.others)
         if inside.agents and not shares.agents:

@@ -141,11 +141,8 @@ class Losses:
         unheld = tuple(path for path in not_held if not self._scope.is_disposable(path))
         total = size(sum(old.size for _, old in files))
         which = "ignored folder" if self._scope.closed_by_rules(deltas[0].path) else "folder"
-        happened = (
-            f"Removed or overwritten in this {which}:"
-            if deltas[0].is_folder and deltas[0].new
-            else f"This {which} was removed, with"
-        )
+        is_there = deltas[0].is_folder and deltas[0].new
+        happened = f"Removed or overwritten in this {which}:" if is_there else f"This {which} was removed, with"
         note = f"{happened} {count(len(files), 'file')} ({total})."
         if not is_lost and self._scope.may_be_output(deltas[0].path):
             note += f" {_MAY_BE_OUTPUT}"

@@ -1,0 +1,39 @@
+"""Which files are listed under a folder's row, and not by themselves.
+
+Someone may make a folder of data after the snapshot, and the agent remove it before any look. Only the witness then
+knows what was in it.
+"""
+
+from sssf.core.base.model.entry import Delta, Kind, ancestors
+from sssf.core.guard.scanner import Scanner
+
+
+class Listing:
+    def __init__(self, scanner: Scanner) -> None:
+        self._scope = scanner.scope
+        self._differences = scanner.differences
+        self._authors = scanner.authors
+
+    def has_no_row(self, path: str) -> bool:
+        """Whether this lies in a folder that is not looked into, or in a folder of data that has gone."""
+        return any(map(self._hides_its_files, reversed(list(ancestors(path)))))
+
+    def under(self, folder: Delta) -> list[Delta]:
+        path = folder.path
+        listed = self._differences.inside(path)
+        is_gone = not (folder.new and folder.new.is_folder) and path not in self._differences.moves
+        if not is_gone or not self._authors.has_written_in(path) or not self._was_data(path):
+            return listed
+        unseen = (each for each in self._authors.heard_below(path) if each not in self._differences.files)
+        return [*listed, *(Delta(Kind.FILE, each, None, None) for each in unseen)]
+
+    def _hides_its_files(self, folder: str) -> bool:
+        if known := self._differences.live.get(folder):
+            return bool(known.closed)
+        if self._was_data(folder):
+            return folder in self._scope.snapshot.manifest or self._authors.has_heard_of(folder)
+        return bool(self._scope.closed_by_rules(folder))
+
+    def _was_data(self, folder: str) -> bool:
+        is_checkout = folder.endswith("/.git") or self._authors.found_a_file_at(f"{folder}/.git")
+        return self._scope.was_data(folder, is_checkout)
