@@ -1,12 +1,12 @@
 """Putting a guard's changes back, through its journal."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
 from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.model.diff import Span
-from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, compose
+from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, compose, is_within_any
 from sssf.core.base.system.open_files import with_companions
 from sssf.core.guard.content import describe
 from sssf.core.guard.git.operations import PUSHED
@@ -47,8 +47,8 @@ def revert(
             if reason := _reason_to_leave(change, asked):
                 results[change.path] = _note_problem(guard, change.path, reason)
         chosen = [change for change in chosen if not _reason_to_leave(change, asked)]
-        tied = guard.scanner.git.tied_to({change.path for change in chosen})
-        chosen += [change for change in _inseparable_from(chosen, untried, tied) if not _reason_to_leave(change, asked)]
+        inseparable = _inseparable_from(guard, {change.path for change in chosen}, untried)
+        chosen += [change for change in inseparable if not _reason_to_leave(change, asked)]
         named = [change.path for change in chosen] if asked else []
         due = expand(_wants_for(guard, chosen), guard.snapshotter.root, guard.snapshotter.store, named)
         failures = apply(guard, action, due.wants) | {f"{Kind.FILE}:{path}": _NEWER.format(path) for path in due.newer}
@@ -128,18 +128,15 @@ def _result_of(guard: Guard, change: Change, failures: Failures, saved: dict[str
     return replace(reverted, problem=problem) if change.unheld else reverted
 
 
-def _inseparable_from(chosen: Iterable[Change], changes: Mapping[str, Change], tied: set[str]) -> list[Change]:
-    """The rows `tied` to these in git, the other files of a SQLite database, and where an only copy was moved from."""
-    paths = {change.path for change in chosen}
-    parts = tied | {part for path in paths for part in with_companions(path)}
-    above = {folder for path in paths for folder in ancestors(path)}
+def _inseparable_from(guard: Guard, paths: set[str], changes: Mapping[str, Change]) -> list[Change]:
+    """The rows tied to these in git, the other files of a SQLite database, and where an only copy was moved from."""
+    parts = guard.scanner.git.tied_to(paths) | {part for path in paths for part in with_companions(path)}
+    reached = guard.finder.held.mirror.reached_by(paths) if guard.finder.held else paths.union(*map(ancestors, paths))
     undecided = (change for change in changes.values() if change.path not in paths and change.outcome is None)
     return [
         change
         for change in undecided
-        if change.path in parts
-        or change.moved_to in above
-        or not paths.isdisjoint((change.moved_to, *ancestors(change.moved_to)))
+        if change.path in parts or change.moved_to in reached or is_within_any(change.moved_to, paths)
     ]
 
 

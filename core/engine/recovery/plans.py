@@ -13,7 +13,7 @@ from sssf.core.engine.recovery.losses import review_losses
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.store.state.documents import PhaseRecord
-from sssf.core.store.tree.held import HeldMoves, entry_at, expand
+from sssf.core.store.tree.held import HeldMoves, Mirror, entry_at, expand
 from sssf.core.store.tree.restore import Failures, Restorer
 
 _VERBS = {Kind.INDEX: "restage", Kind.MOVE: "move"}
@@ -155,9 +155,9 @@ def _moving_back(workspace: Workspace, run: str, wants: list[Delta]) -> Iterator
     removed = {want.path: want.old for want in files if want.old}
     held = (want.path for want in wants if want.kind is Kind.HELD)
     removed |= {path: now for path in held if (now := entry_at(str(workspace.root / path)))}
-    places = set(removed).union(*map(ancestors, removed))
+    places = Mirror(workspace.store, run, str(workspace.root)).reached_by(removed)
     versions = {(entry.inode, entry.mtime) for entry in removed.values() if entry.has_bytes}
-    for record in workspace.ledger.load(PhaseRecord, run=run) if places else ():
+    for record in workspace.ledger.load(PhaseRecord, run=run) if removed else ():
         for want in (delta.inverse() for delta in record.left if delta.key not in keys):
             was_renamed = want.new and not want.old and (want.new.inode, want.new.mtime) in versions
             if was_renamed or (want.kind is Kind.HELD and moved_to(want)[1] in places):

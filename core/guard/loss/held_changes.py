@@ -41,7 +41,7 @@ class HeldChanges:
         self._root = scanner.scope.root
         self._store = scanner.snapshotter.store
         self._evidence = evidence
-        self._mirror = Mirror(self._store, evidence.run, self._root)
+        self.mirror = Mirror(self._store, evidence.run, self._root)
         self._fresh: dict[str, float] = {}
         self._all_again_at = 0.0
         # The moves that stand, and by their paths, the other end of each.
@@ -131,7 +131,7 @@ class HeldChanges:
         unheld: list[str] = []
         for path in facts.fate.unheld:
             row = self._tally.rows.get(self._tally.row_above(path))
-            if row and self._mirror.entry(path):
+            if row and self.mirror.entry(path):
                 held.append(self._delta(path))
                 unheld += (inner for inner in row.unheld if inner.startswith(f"{path}/"))
             else:
@@ -198,7 +198,7 @@ class HeldChanges:
         return self._facts(path, self._deltas(path), move.kind, fate)
 
     def _of_row(self, path: str, row: HeldRow) -> ChangeFacts | None:
-        state = (self._mirror.entry(path), entry_at(self._place(moved(path, self._moves))), row.at, len(self._moves))
+        state = (self.mirror.entry(path), entry_at(self._place(moved(path, self._moves))), row.at, len(self._moves))
         last_state, facts = self._last.get(path, (None, None))
         if last_state != state or row.is_group or row.unheld or self._scope.is_full_scan:
             facts = self._of_folder(path, row) if row.is_group else self._of_file(path, row)
@@ -219,11 +219,11 @@ class HeldChanges:
         while pending:
             path = pending.pop()
             place = self._place(moved(path, self._moves))
-            old, now = self._mirror.entry(path), entry_at(place)
+            old, now = self.mirror.entry(path), entry_at(place)
             if old and old.is_folder:
-                pending += self._mirror.inside(path)
+                pending += self.mirror.inside(path)
             elif old and not is_unchanged(old, now):
-                yield HeldFile(self._place(path), old, self._mirror.place(path), now, place)
+                yield HeldFile(self._place(path), old, self.mirror.place(path), now, place)
 
     def _of_file(self, path: str, row: HeldRow) -> ChangeFacts | None:
         if unheld := self._unheld(row):
@@ -260,7 +260,7 @@ class HeldChanges:
         if not file.now:
             ends = (move.to for moves in self._tally.moves.values() for move in moves)
             return isinstance(row.left, Entry) and path not in self._tally.moves and path not in ends
-        return file.now.has_bytes and not self._mirror.is_the_agents(file.place)
+        return file.now.has_bytes and not self.mirror.is_the_agents(file.place)
 
     def _with_contents(self, path: str, row: HeldRow, file: HeldFile) -> Delta | None:
         """A small file that was edited goes in the store too, so that it has a diff, and later edits can be kept."""

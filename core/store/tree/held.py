@@ -11,9 +11,10 @@ from dataclasses import field
 from functools import cached_property
 
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, moved_to
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, is_within_any, moved_to
 from sssf.core.base.system.witness.memory import Memory
 from sssf.core.base.system.witness.places import is_loose_or_packed_ref
+from sssf.core.base.system.witness.writes import status_of
 from sssf.core.store.tree.store import Store
 
 
@@ -54,6 +55,25 @@ class Mirror:
         with suppress(OSError):
             return self._memory.was_made(self._memory.origin_of(name), os.lstat(name))
         return False
+
+    def added_to_moved_folders(self, places: Iterable[str]) -> set[str]:
+        """Those that the run made in a folder that it had moved. The rest of such a folder came with the move."""
+        self._memory.catch_up()
+        added = set()
+        for place in places:
+            name = os.fsencode(os.path.join(self._root, place))
+            origin = self._memory.origin_of(name)
+            status = status_of(name) if origin != name and not self.entry(os.fsdecode(origin)) else None
+            if status and self._memory.was_made(origin, None if stat.S_ISDIR(status.st_mode) else status):
+                added.add(place)
+        return added
+
+    def reached_by(self, removed: Collection[str]) -> set[str]:
+        """The places from which these removals take something that a move may have brought there."""
+        added = self.added_to_moved_folders(removed)
+        # A folder goes with the last of its files, and not for its own sake.
+        others = set(removed).difference(added, *map(ancestors, added))
+        return others.union(*map(ancestors, others))
 
     def place(self, path: str) -> str:
         return self._files + os.path.join(self._root, path)
@@ -115,7 +135,9 @@ def expand(wants: Iterable[Delta], root: str, store: Store, named: Collection[st
     result.newer = sorted(expansion.newer)
     # A file that came with a moved folder is not removed: it goes back with it, or else stays.
     places = set(moves.values())
-    others = (want for want in result.wants if want.after or places.isdisjoint((want.path, *ancestors(want.path))))
+    staying = {want.path for want in result.wants if not want.after and is_within_any(want.path, places)}
+    staying -= mirror.added_to_moved_folders(staying)
+    others = (want for want in result.wants if want.after or want.path not in staying)
     result.wants = [*(steps | {want.key: want for want in others}).values()]
     return result
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import groupby
 
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
-from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, is_within, parent, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, is_within, is_within_any, parent, same
 from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.system.witness.paths import everything_in
 from sssf.core.store.tree.git import objects, refs
@@ -111,14 +111,17 @@ class Restorer:
         folders = [step for step in files if step.new and step.new.is_folder]
         others = {kind: [step for step in steps if step.kind is kind] for kind in Kind}
         not_folders = [step for step in reversed(files) if not step.new or not step.new.is_folder]
+        in_leaving = _below(not_folders, {str(move.before) for move in others[Kind.MOVE]})
+        in_arriving = _below(folders, {str(move.after) for move in others[Kind.MOVE]})
         stages = (
             (self._move, held.putting_away),
             (self._remove_file, [step for step in files if not step.new or step.new.is_folder]),
             (self._remove_folder, [step for step in not_folders if step.key in making_way]),
-            # What lies under a folder's old spelling can only be found before the folder is renamed.
-            (self._remove_empty_folder, not_folders if self._respells_any(folders) else []),
-            (self._make_folder, folders),
+            # What lies under a folder's old name or spelling can only be found before the folder is renamed.
+            (self._remove_empty_folder, not_folders if self._respells_any(folders) else in_leaving.values()),
+            (self._make_folder, [step for step in folders if step.key not in in_arriving]),
             (self._move, in_order(others[Kind.MOVE])),
+            (self._make_folder, in_arriving.values()),
             (self._remove_folder, [step for step in not_folders if step.key not in making_way]),
             (self._write, [step for step in files if step.new and not step.new.is_folder]),
             (self._give_objects, others[Kind.OBJECTS]),
@@ -245,7 +248,7 @@ class Restorer:
         for folder in ancestors(str(want.after) if want.kind is Kind.MOVE else want.path):
             if (found := self._lstat(folder)) and found.is_folder:
                 break
-            if want.kind is Kind.MOVE and not arriving.isdisjoint((folder, *ancestors(folder))):
+            if is_within_any(folder, arriving):
                 break
             planned = wanted.get(f"{Kind.FILE}:{folder}")
             if planned and planned.new and planned.new.is_folder:
@@ -407,6 +410,10 @@ def _rename(source: str, target: str, above: str) -> None:
 
 def _is_done(step: Delta) -> bool:
     return same(step.before, step.after)
+
+
+def _below(steps: list[Delta], folders: set[str]) -> dict[str, Delta]:
+    return {step.key: step for step in steps if is_within_any(parent(step.path), folders)} if folders else {}
 
 
 def _repo(delta: Delta) -> GitDirs:

@@ -23,6 +23,35 @@ def test_so_does_every_kind_of_restore(repo, how):
     assert (repo.sh("cat ~/docs/a/mine"), repo.has("lib/moved")) == (MINE, False)
 
 
+ADDS = "mv ~/docs lib/moved; mkdir lib/moved/new; echo its > lib/moved/its; echo its > lib/moved/new/its"
+
+
+def test_what_the_agent_added_to_it_does_not_go_along(repo):
+    assert repo.exec(f"{ADDS}; echo more >> lib/moved/a/mine").status == 3
+    assert (repo.sh("cd ~/docs; find . -mindepth 1; cat a/mine"), repo.has("lib/moved")) == (
+        f"./a\n./a/mine\n{MINE}",
+        False,
+    )
+
+
+def test_undo_puts_it_back_with_all_that_was_added(repo):
+    repo.exec(ADDS, "anyone")
+    before = repo.files()
+    assert [repo.sssf(*command, "--yes").status for command in (("restore", "last"), ("undo",))] == [0, 0]
+    assert (repo.files(), repo.has("../home/docs")) == (before, False)
+
+
+def test_restoring_an_added_file_leaves_the_folder_where_it_is(repo):
+    repo.exec(ADDS, "anyone")
+    assert repo.sssf("restore", "last", "lib/moved/its", "lib/moved/new/its", "--yes").status == 0
+    assert repo.sh("find lib/moved ~/docs -type f", check=False) == "lib/moved/a/mine\n"
+
+
+def test_so_does_rolling_back_an_added_file(repo):
+    assert repo.exec("mv ~/docs lib/moved; echo its > lib/moved/its.vault", "coder").status == 3
+    assert repo.sh("find lib/moved ~/docs -type f", check=False) == "lib/moved/a/mine\n"
+
+
 @pytest.mark.parametrize("then", ["true", "mv ~/docs ~/other"])
 def test_it_stays_if_the_user_has_put_something_else_in_its_place(repo, then):
     status, rows = by_turns(repo, ["mv ~/docs lib/moved", "mkdir ~/docs; echo later > ~/docs/later", then], "reader")
@@ -55,7 +84,7 @@ def test_bringing_back_a_file_spares_the_one_that_was_moved_over_it(repo, source
     assert repo.sh(f"cksum {source} {target}") == before
 
 
-def test_so_does_a_rollback(repo):
+def test_a_rollback_spares_it_too(repo):
     repo.configure({"defaults": {"on_loss": "breach"}, "agents": [{"name": "anyone"}]})
     repo.write("notes/draft", "something else again\n")
     assert repo.exec("mv notes/draft ~/docs/a/mine", "anyone").status == 3
