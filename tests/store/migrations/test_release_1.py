@@ -11,6 +11,7 @@ from stored_releases import unpack
 
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state import places
+from sssf.core.store.state.documents import PhaseRecord
 from support import Repo
 
 DATABASES = ("ledger.db", "snapshots.db", "trace.db")
@@ -167,3 +168,11 @@ def test_the_state_of_a_worktree_that_went_before_the_upgrade_is_found(recovered
     [gone] = recovered.sssf("gc", "--gone", "--json").json["gone"]
     assert gone["is_removed"] and not Path(gone["folder"]).exists()
     assert len(recovered.sssf("runs", "--json", "--all").lines) == 6
+
+
+def test_its_snapshots_know_their_worktrees_once_git_has_forgotten_them(shop, tmp_path):
+    shop.sh("rm -r .git/worktrees")
+    with Workspace(shop.root) as workspace:
+        snapshots = [workspace.archive.load(record.snapshot) for record in workspace.ledger.load(PhaseRecord)]
+        links = {link for snapshot in snapshots for link in snapshot.repos[""].worktree_links.values()}
+    assert links == {"/tmp/sssf-release-1/linked/.git"}

@@ -139,8 +139,8 @@ class GitState:
             folder, name = os.path.split(place)
             if name == "gitdir" and os.path.dirname(folder) == f"{self.dirs.common_dir}/worktrees":
                 with suppress(OSError, StoreError):
-                    link = decode(self.store.read(entry.oid) if self.held_at else Path(place).read_bytes()).rstrip("\n")
-                    links[folder] = os.path.normpath(os.path.join(folder, link))
+                    link = self.store.read(entry.oid) if self.store.has_copy(entry.oid) else Path(place).read_bytes()
+                    links[folder] = os.path.normpath(os.path.join(folder, decode(link).rstrip("\n")))
         return links
 
     def with_files(self, more: Mapping[str, Entry]) -> "GitState":
