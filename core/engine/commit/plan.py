@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.lazy_dataclass import dataclass
+from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK
 from sssf.core.base.model.entry import Delta, Entry, Kind, same
 from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.system.folding import Spellings, folds_names
@@ -120,22 +121,36 @@ class Planner:
 
     def _add(self, plan: CommitPlan, path: str, edits: list[Delta]) -> None:
         committed = goal = self._tree.get(path)
-        is_shared = False
+        # Versions that had the user's work in them, each beside the same without it.
+        shared: list[tuple[Blob | None, Blob | None]] = []
         for edit in edits:
             before = self._blob(path, edit.old, committed)
-            after = self._blob(path, edit.new, committed, edit.old)
-            is_shared = is_shared or before != goal
-            goal = self._carry(before, after, goal)
+            carried = self._carry(before, self._blob(path, edit.new, committed, edit.old), goal)
+            # The agent may have wiped that work, and now copied it back.
+            for mixed, pure in shared:
+                if self._has_lines_of(carried, mixed, pure):
+                    carried = self._carry(mixed, pure, carried)
+            if before != goal:
+                shared.append((before, goal))
+            goal = carried
         staged = self._staged(path)
         if goal == committed:
             return
         # A version that the agent staged along the way is not the user's staged work.
-        staged_by_agent = not is_shared and self._index.get(path) != self._staged_at_first.get(path)
+        staged_by_agent = not shared and self._index.get(path) != self._staged_at_first.get(path)
         plan.index_after[path] = index_record(goal if staged_by_agent else self._carry(committed, goal, staged))
         plan.index_before[path] = self._index.get(path)
         plan.goals[path] = goal
-        if is_shared:
+        if shared:
             plan.shared.append(path)
+
+    def _has_lines_of(self, version: Blob | None, mixed: Blob | None, pure: Blob | None) -> bool:
+        """Whether it has all the lines that only `mixed` has, or a block's worth of them."""
+        found, all_lines, common = (
+            set(self._objects.read(each.oid).splitlines() if each else ()) for each in (version, mixed, pure)
+        )
+        own = all_lines - common
+        return len(own & found) >= min(len(own), FEWEST_IN_A_BLOCK) > 0
 
     def _staged(self, path: str) -> Blob | None:
         if path not in self._index:
