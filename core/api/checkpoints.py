@@ -275,9 +275,9 @@ class Timeline:
         with Workspace(self.root) as workspace:
             run = workspace.ledger.get(RunRecord, self.run)
             records = PhaseRecord.find(workspace.ledger, run=self.run)
-        fixes = {(delta.path, delta.new.oid) for delta in (run.accepted + run.provisional if run else ()) if delta.new}
+        fixes = {_versions(delta) for delta in (run.accepted + run.provisional if run else ()) if delta.new}
         edits = others_edits.during(self.checkpoints[first:last])
-        edits = [edit for edit in edits if not (edit.new and (edit.path, edit.new.oid) in fixes)]
+        edits = [edit for edit in edits if _versions(edit) not in fixes]
         separated = others_edits.without(net, edits, self.store)
         return compose(separated.deltas), separated.tangled.union(*(record.tangled for record in records))
 
@@ -346,3 +346,7 @@ class Timeline:
         from sssf.core.api import repair
 
         return Rewound.of(repair.undo(self.root, lambda plan: None, rewound.action))
+
+
+def _versions(delta: Delta) -> tuple[str, ...]:
+    return delta.path, *(entry.oid if entry else "" for entry in (delta.old, delta.new))

@@ -9,9 +9,10 @@ from guard.authors.test_covered_losses import BLOCK
 from support import reply, scripted, wait_for
 
 
-def phases(repo, scripts, mine="true", then=()):
-    """One phase for each script. The user runs `mine` as the first ends. Returns whether each phase lost work."""
-    scripts = [f"{scripts[0]}; sleep 0.05; touch $OUT/ready; until [ -e $OUT/go ]; do sleep 0.02; done", *scripts[1:]]
+def phases(repo, scripts, mine="true", then=(), during=0):
+    """One phase for each script. The user runs `mine` as one of them ends. Returns whether each phase lost work."""
+    scripts = list(scripts)
+    scripts[during] += "; sleep 0.05; touch $OUT/ready; until [ -e $OUT/go ]; do sleep 0.02; done"
     agents = [{"name": f"a{n}", **scripted(f"{each}\n{reply(summary='done')}")} for n, each in enumerate(scripts)]
     steps = [{"name": agent["name"], "agent": agent["name"]} for agent in agents]
     repo.configure({"agents": agents, "workflows": {"w": [*steps, *then]}})
@@ -43,3 +44,15 @@ def test_work_that_one_phase_put_aside_and_the_next_brought_back_is_not_committe
     scripts = ["cp lib/tax.py ../copy; git checkout -q lib", "cp ../copy lib/tax.py; echo agent > lib/new"]
     phases(repo, scripts, then=[{"name": "commit", "commit": True}])
     assert (repo.git("show", "--name-only", "--format="), repo.git("status", "-s")) == ("lib/new\n", " M lib/tax.py\n")
+
+
+def test_nor_is_it_once_the_user_has_typed_on(repo):
+    repo.sh(f"sed -i '2a {BLOCK}' lib/cart.py")
+    scripts = ["cp lib/cart.py ../copy; git checkout -q lib", "cp ../copy lib/cart.py; sed -i '20a agent' lib/cart.py"]
+    phases(repo, scripts, "echo mine >> lib/cart.py", then=[{"name": "commit", "commit": True}], during=1)
+    assert [line for line in repo.git("show").splitlines() if line.startswith("+")] == ["+++ b/lib/cart.py", "+agent"]
+
+
+def test_the_patch_is_empty_if_one_phase_undoes_another_around_the_user_s_lines(repo):
+    phases(repo, ["sed -i '20a agent' lib/cart.py", "sed -i /agent/d lib/cart.py"], "sed -i '2a mine' lib/cart.py")
+    assert repo.sssf("diff", "last").out == ""
