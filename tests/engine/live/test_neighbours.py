@@ -45,7 +45,7 @@ def test_both_are_warned_of_a_file_that_both_edit_and_each_part_comes_out_alone(
 
 
 def test_a_run_in_doubt_does_not_roll_back_its_neighbour_s_work(repo):
-    first = repo.start(f"tmux -S ../nobody list-sessions; {WAIT}", "coder")
+    first = repo.start(f"tmux -S ../nobody new-window; {WAIT}", "coder")
     assert repo.exec("echo b > notes/b.md", "anyone").status == 0
     repo.write("notes/unknown.md", "whose?")
     _, changes = finish(repo, first)
