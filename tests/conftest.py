@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,9 +13,19 @@ from sssf.core.api.host.cards import live_cards
 from support import Repo
 
 TOOLS = Path(__file__).parent.parent / ".tools/bin"
+MEMORY = "/dev/shm"
 # A shell's background job ignores SIGINT, and nohup ignores SIGHUP. Every process under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_configure():
+    """The tests make 300,000 files, which on a disk takes a fifth of their time. CI pays that, since users have disks."""
+    with suppress(OSError):
+        memory = os.statvfs(MEMORY)
+        is_usable = memory.f_bavail * memory.f_frsize > 4 << 30 and not memory.f_flag & os.ST_NOEXEC
+        if is_usable and not os.environ.get("SSSF_TEST_ON_DISK"):
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -42,7 +53,9 @@ def scratch_home(tmp_path, monkeypatch):
             continue
         if name.startswith(("GIT_", "XDG_", "SSSF_")) or name in ("CI", "NO_COLOR", "EDITOR", "ENGINEER_NAME"):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("PATH", str(TOOLS), prepend=os.pathsep)
+    # A version manager's `python3` is a shell script, which takes longer to start than Python does.
+    for folder in (Path(sys.executable).resolve().parent, TOOLS):
+        monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
     places = {"HOME": home, "SSSF_STATE_DIR": tmp_path / "state", "SSSF_CONFIG_DIR": home / "sssf", "OUT": tmp_path}
     for name, value in {**places, "GIT_CONFIG_NOSYSTEM": "1", "LANG": "C.UTF-8", "TZ": "UTC"}.items():
         monkeypatch.setenv(name, str(value))

@@ -365,7 +365,8 @@ def test_without_the_witness_it_is_said_once(repo):
 
 
 def test_it_comes_back_from_another_file_system(repo, monkeypatch):
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+    other = next(each for each in ("/dev/shm", "/tmp") if os.stat(each).st_dev != repo.root.stat().st_dev)
+    with tempfile.TemporaryDirectory(dir=other) as folder:
         monkeypatch.setenv("HOME", folder)
         repo.sh(HOME.replace("; ln Documents/tax/a.csv Documents/same.csv", ""))
         before = files_of(folder)
