@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from guard.authors.test_covered_losses import BLOCK
+from turn_taking import BLOCK
 
 from support import reply, scripted, wait_for
 

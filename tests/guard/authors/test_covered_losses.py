@@ -1,32 +1,14 @@
 """What the user does afterwards does not hide what the agent destroyed."""
 
 import pytest
-from guard.authors.test_others_work import WAITS, meanwhile
-
-from support import wait_for
+from turn_taking import BLOCK, by_turns
 
 COMMITS = "echo later > lib/later; git add lib/later; git commit -qm later lib/later"
 STASHES = "echo later > lib/tax.py; git stash -qm later"
 
 
 def after(repo, agents, mine, agent="author"):
-    """The agent's script, then the user's. Returns the exit status and the agent's rows."""
-    process = repo.start(f"{agents}; sleep 0.05; {WAITS}", agent)
-    changes = meanwhile(repo, process, mine)["phases"][0]["changes"]
-    return process.returncode, {change["path"]: change for change in changes if change["author"] != "other"}
-
-
-def by_turns(repo, scripts, agent="coder"):
-    """The agent's first script, then the user's, and so on. Returns as `after` does."""
-    mine = scripts[1::2]
-    waits = [f"sleep 0.05; touch $OUT/its{n}; until [ -e $OUT/mine{n} ]; do sleep 0.02; done" for n in range(len(mine))]
-    agents = (f"{script}; {wait}" for script, wait in zip(scripts[::2], [*waits, "true"], strict=True))
-    process = repo.start(f"touch $READY; {'; '.join(agents)}", agent)
-    for number, script in enumerate(mine):
-        wait_for((repo.root.parent / f"its{number}").exists)
-        repo.sh(f"{script}; sleep 0.05; touch $OUT/mine{number}")
-    changes = meanwhile(repo, process, "true")["phases"][0]["changes"]
-    return process.returncode, {change["path"]: change for change in changes if change["author"] != "other"}
+    return by_turns(repo, [agents, mine, "true"], agent)
 
 
 def stashes(repo):
@@ -170,9 +152,6 @@ def test_a_removed_draft_is_lost_whatever_is_done_to_the_file_in_its_place(repo,
     assert by_turns(repo, scripts[2 * is_before_the_run :])[1]["lib/draft"]["discarded_work"]
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
     assert {FIRST, SECOND} <= set(repo.read("lib/draft").splitlines())
-
-
-BLOCK = "a plan of work\\nin three parts\\nof one line each"
 
 
 @pytest.mark.parametrize("then", ["true", "git stash -q", "git commit -qam its", "mv lib/cart.py lib/moved"])

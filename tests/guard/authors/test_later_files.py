@@ -1,7 +1,7 @@
 """What the user makes during a phase comes back like what the snapshot has."""
 
 import pytest
-from guard.authors.test_covered_losses import by_turns
+from turn_taking import by_turns
 
 from support import Repo, reply, scripted
 

@@ -1,19 +1,12 @@
 """Others' work is never committed, landed or put in a run's patch."""
 
-import json
 import signal
 
 import pytest
+from turn_taking import WAITS, meanwhile
 
 from sssf.core.store.tree.git.objects import object_files
 from support import Repo, reply, scripted, wait_for
-
-WAITS = "touch $READY; until [ -e $OUT/go ]; do sleep 0.05; done"
-
-
-def meanwhile(repo, process, script):
-    repo.sh(f"{script}; touch $OUT/go")
-    return json.loads(process.communicate()[0])
 
 
 def test_the_patch_and_the_page_have_only_the_agent_s_lines(repo):

@@ -1,7 +1,7 @@
 """Work that the agent hands to a server is not taken for the user's. A mere question hands over none."""
 
 import pytest
-from guard.authors.test_others_work import WAITS, meanwhile
+from turn_taking import WAITS, meanwhile
 
 from sssf.core.base.system.witness.servers import server_behind
 

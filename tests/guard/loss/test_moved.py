@@ -1,7 +1,7 @@
 """What the agent moves looks new at its new path, and may be the user's only copy."""
 
 import pytest
-from guard.authors.test_covered_losses import by_turns
+from turn_taking import by_turns
 
 MINE = "my only results\n"
 
