@@ -67,7 +67,8 @@ def first_snapshot(run: RunContext, now: Snapshot) -> Snapshot:
     """The one from before any resume. If that has been dropped, `now`."""
     first = PhaseRecord.find(run.workspace.ledger, run=run.id)[0].snapshot
     with suppress(StoreError):
-        return now if now.id == first else run.workspace.archive.load(first)
+        loaded = (each for each in (now, run.origin) if each and each.id == first)
+        return next(loaded, None) or run.workspace.archive.load(first)
     return now
 
 
