@@ -22,7 +22,7 @@ class Listing:
         path = folder.path
         listed = self._differences.inside(path)
         is_gone = not (folder.new and folder.new.is_folder) and path not in self._differences.moves
-        if not is_gone or not self._authors.has_written_in(path) or not self._was_data(path):
+        if not is_gone or not self._authors.has_written_in(path) or not self._take_as_data(path):
             return listed
         unseen = (each for each in self._authors.heard_below(path) if each not in self._differences.files)
         return [*listed, *(Delta(Kind.FILE, each, None, None) for each in unseen)]
@@ -30,10 +30,10 @@ class Listing:
     def _hides_its_files(self, folder: str) -> bool:
         if known := self._differences.live.get(folder):
             return bool(known.closed)
-        if self._was_data(folder):
+        if self._take_as_data(folder):
             return folder in self._scope.snapshot.manifest or self._authors.has_heard_of(folder)
         return bool(self._scope.closed_by_rules(folder))
 
-    def _was_data(self, folder: str) -> bool:
+    def _take_as_data(self, folder: str) -> bool:
         is_checkout = folder.endswith("/.git") or self._authors.found_a_file_at(f"{folder}/.git")
-        return self._scope.was_data(folder, is_checkout)
+        return self._scope.take_as_data(folder, is_checkout)

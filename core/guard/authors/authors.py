@@ -228,14 +228,14 @@ class Authors:
             found.author = Author.UNSURE if Author.UNSURE in (found.author, result.author) else result.author
             found.command = found.command or result.command
             found.is_tangled |= bool(result.overlapping)
-            found.wiped += (delta._replace(before=part.before, after=part.after) for part in result.wiped)
+            found.wiped += (part.as_delta(delta) for part in result.wiped)
             found.written += (part.after for part in parts if part.author is not Author.OTHER)
         if without is not delta.before and not same(delta.before, without):
             found.others.append(delta._replace(after=without))
         if delta.kind is Kind.FILE:
             edits = (part for part in parts if part.author is Author.OTHER and isinstance(part.after, Entry))
-            found.edits += (delta._replace(before=part.before, after=part.after) for part in edits)
-        found.covered += (delta._replace(before=part.before, after=part.after) for part in result.covered)
+            found.edits += (part.as_delta(delta) for part in edits)
+        found.covered += (part.as_delta(delta) for part in result.covered)
 
     def _parts(self, delta: Delta) -> list[Part]:
         if not (evidence := self.evidence):

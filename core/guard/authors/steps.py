@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Entry, Value, same
+from sssf.core.base.model.entry import Delta, Entry, Value, same
 from sssf.core.base.model.merge import Conflict
 
 
@@ -44,6 +44,11 @@ class Step:
     # When it ended, in nanoseconds. 0 while it goes on.
     ended: int = 0
 
+    @property
+    def is_ours(self) -> bool:
+        """Only what sssf does itself has no command."""
+        return self.command == HeardProgram()
+
 
 class Part(NamedTuple):
     author: Author
@@ -52,6 +57,9 @@ class Part(NamedTuple):
     command: str = ""
     # A revert or an undo.
     is_ours: bool = False
+
+    def as_delta(self, whole: Delta) -> Delta:
+        return whole._replace(before=self.before, after=self.after)
 
 
 @dataclass
@@ -93,7 +101,7 @@ def parts_of(
         else:
             last = step.after
         if step.before is not step.after or step.after is UNKNOWN:
-            yield Part(author_of(step.command), before, last, step.command.line, step.command == HeardProgram())
+            yield Part(author_of(step.command), before, last, step.command.line, step.is_ours)
     if not is_same_version(last, now):
         yield Part(unheard, last, now)
 

@@ -364,8 +364,8 @@ class LiveScope(SnapshotFacts):
             return Closed.NO
         return Closed.NO if closed is Closed.GIT else closed
 
-    def was_data(self, folder: str, is_checkout: bool) -> bool:
-        """For a folder that has gone: whether it has one row for all that was in it. If so, it is data from now on."""
+    def take_as_data(self, folder: str, is_checkout: bool) -> bool:
+        """Treat a folder that has gone as data from now on, if it may be. Returns whether it has one row for all."""
         if folder not in self._base and self._enters_data and not self.in_data(folder):
             closed = self.closed_by_rules(folder)
             if self._may_be_data(folder) if closed is Closed.IGNORED else is_checkout and not closed:
