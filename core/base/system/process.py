@@ -59,13 +59,28 @@ class ProcessTree(NamedTuple):
                 found.update(keeper.children(recursive=True))
                 if HAS_SUBREAPER and _is_alive(keeper):
                     return _others_alive(found)
-        for process in psutil.process_iter():
-            if process in found or process.pid == self.keeper:
-                continue
-            if _session_of(process) in self.sessions or self.token in variables_of(process):
-                with suppress(psutil.Error):
-                    found.update([process, *process.children(recursive=True)])
+        others = {process for process in psutil.process_iter() if process not in found and process.pid != self.keeper}
+        in_sessions = {process for process in others if _session_of(process) in self.sessions}
+        for process in (*in_sessions, *self._with_token(others - in_sessions)):
+            with suppress(psutil.Error):
+                found.update([process, *process.children(recursive=True)])
         return _others_alive(found)
+
+    def _with_token(self, processes: set[psutil.Process]) -> set[psutil.Process]:
+        """On Linux, a process shows no environment in the middle of an exec, so one that may be ours is asked again."""
+        found = set()
+
+        def is_undecided(process: psutil.Process) -> bool:
+            if self.token in (variables := variables_of(process)):
+                found.add(process)
+            with suppress(psutil.Error):
+                return HAS_SUBREAPER and not variables and bool(process.exe()) and _start_time(process) >= self.started
+            return False
+
+        deadline = time.monotonic() + _STOPPING
+        while (processes := set(filter(is_undecided, processes))) and time.monotonic() < deadline:
+            time.sleep(0.002)
+        return found
 
     def with_sessions(self) -> "ProcessTree":
         """Learns the sessions that members have started, and forgets those that have emptied, whose ids get reused."""

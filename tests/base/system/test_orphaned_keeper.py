@@ -1,9 +1,12 @@
 """When the supervisor is killed, its keeper starts a process that ends the tree, and only the tree."""
 
+import os
 import subprocess
 import sys
 
 import pytest
+
+from sssf.core.base.system.process import ProcessTree
 
 # It adopts orphans as a desktop's session manager does, so a fault here reaches no further than its own children.
 SESSION_MANAGER = """
@@ -33,3 +36,14 @@ time.sleep(60)
 def test_whoever_adopts_that_process_is_not_taken_for_the_keeper():
     command = [sys.executable, "-c", SESSION_MANAGER, SUPERVISOR]
     assert subprocess.check_output(command, text=True, start_new_session=True).split() == ["None", "False"]
+
+
+def test_an_orphan_is_found_in_the_middle_of_an_exec():
+    tree = ProcessTree.new()
+    again = 'exec sh -c "$0" "$0"'
+    with subprocess.Popen(["sh", "-c", again, again], env={**os.environ, tree.token: "1"}) as orphan:
+        try:
+            found = [[member.pid for member in tree.members()] for _ in range(20)]
+        finally:
+            orphan.kill()
+    assert found == [[orphan.pid]] * 20
