@@ -3,7 +3,7 @@
 import filecmp
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -25,6 +25,7 @@ from sssf.core.store.tree.hashing import hash_path
 from sssf.core.store.tree.held import entry_at
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_MOST_COMPARED = 20
 _EXECUTABLE = b"\x7fELF"
 
 
@@ -46,7 +47,11 @@ class OnlyCopies:
         checkout_of = cache(others.checkout_of)
         by_checkout: dict[str, list[HeldFile]] = defaultdict(list)
         # A move from another file system is a copy and a removal, which keeps the size and the time.
-        arrived = {(delta.new.size, delta.new.mtime) for delta in self._differences.files.values() if delta.new}
+        in_tree = [(delta.path, delta.new) for delta in self._differences.files.values() if delta.new]
+        arrived = {(entry.size, entry.mtime) for _, entry in in_tree}
+        alike: dict[tuple[str, int], list[str]] = defaultdict(list)
+        for path, entry in in_tree:
+            alike[os.path.basename(path), entry.size].append(os.path.join(self._root, path))
         for file in filter(self._may_be_lost, files):
             if (file.old.size, file.old.mtime) not in arrived:
                 by_checkout[checkout_of(os.path.dirname(file.place))].append(file)
@@ -57,7 +62,7 @@ class OnlyCopies:
             suspects = [file for file in suspects if file.place not in doubtful]
             # With no repository left around them, ours is asked, since they may have been copied from it.
             suspects = others.not_in_git(git_dir or self._ours.common_dir, checkout, suspects, self._ours.algorithm)
-            if any(self._is_gone(file, checkout) and not self._has_a_copy(file) for file in suspects):
+            if any(self._is_gone(file, checkout) and not self._has_a_copy(file, alike) for file in suspects):
                 return True
         return False
 
@@ -98,11 +103,12 @@ class OnlyCopies:
             return bool(what_is_gone(content_of(file.held_at, old), content_of(file.place, now), committed))
         return True
 
-    def _has_a_copy(self, file: HeldFile) -> bool:
-        """One that the agent made, or one beside it under a name such as `notes.bak`."""
+    def _has_a_copy(self, file: HeldFile, in_tree: Mapping[tuple[str, int], list[str]]) -> bool:
+        """One that the agent made, or one beside it such as `notes.bak`. `in_tree` goes by name and size."""
         folder, name = os.path.split(file.place)
         with suppress(OSError):
             copies = self._made.like(file.place, file.old.size)
+            copies += in_tree.get((name, file.old.size), [])[:_MOST_COMPARED]
             if os.path.isdir(folder):
                 copies += (f"{folder}/{each}" for each in os.listdir(folder) if each.startswith(name) and each != name)
             is_small = file.old.size <= LARGEST_TEXT

@@ -5,10 +5,11 @@ base/system/witness/held_files.py describes the folder.
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import field
 from functools import cached_property
+from itertools import chain
 
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, is_within_any, moved_to
@@ -28,6 +29,15 @@ def entry_at(place: str) -> Entry | None:
 def is_unchanged(held: Entry, now: Entry | None) -> bool:
     """A link and a copy both keep a file's mode, size and time."""
     return now is not None and (held.mode, held.size, held.mtime) == (now.mode, now.size, now.mtime)
+
+
+# A file's size, with its name or its time.
+CopySign = tuple[int, str | int]
+
+
+def signs_of_copy(path: str, entry: Entry) -> list[CopySign]:
+    """A copy shares at least one with its original. A move from another file system is a copy and a removal."""
+    return [(entry.size, os.path.basename(path)), (entry.size, entry.mtime)] if entry.has_bytes and entry.size else []
 
 
 def moved(path: str, moves: dict[str, str]) -> str:
@@ -80,6 +90,13 @@ class Mirror:
 
     def entry(self, path: str) -> Entry | None:
         return entry_at(self.place(path))
+
+    def has_original(self, top: str, signs: Container[CopySign]) -> bool:
+        """Whether a file that is held at or below a path has one of these signs."""
+        place = self.place(top)
+        below = (f"{above}/{name}" for above, _, names in os.walk(place) for name in names)
+        held = ((file, entry_at(file)) for file in chain([place], below))
+        return any(sign in signs for file, entry in held if entry for sign in signs_of_copy(file, entry))
 
     def inside(self, folder: str) -> list[str]:
         """Git removes its own files all day, so of a `.git` that still has its HEAD, only objects and refs count."""

@@ -17,10 +17,17 @@ def test_a_rollback_moves_it_out_again(repo):
 
 
 @pytest.mark.parametrize("how", [(), ("lib",), ("--to", "1")])
-def test_so_does_every_kind_of_restore(repo, how):
-    repo.exec("mv ~/docs lib/moved", "anyone")
+@pytest.mark.parametrize("moves", ["mv ~/docs lib/moved", "cp -r ~/docs lib/moved; rm -r ~/docs"])
+def test_so_does_every_kind_of_restore(repo, moves, how):
+    repo.exec(moves, "anyone")
     assert repo.sssf("restore", "last", *how, "--yes").status == 0
     assert (repo.sh("cat ~/docs/a/mine"), repo.has("lib/moved")) == (MINE, False)
+
+
+def test_a_restore_that_removes_the_only_copy_of_an_overwritten_file_brings_that_back(repo):
+    repo.exec("cp ~/docs/a/mine lib; echo other > ~/docs/a/mine", "anyone")
+    assert repo.sssf("restore", "last", "--to", "1", "--yes").status == 0
+    assert (repo.sh("cat ~/docs/a/mine"), repo.has("lib/mine")) == (MINE, False)
 
 
 ADDS = "mv ~/docs lib/moved; mkdir lib/moved/new; echo its > lib/moved/its; echo its > lib/moved/new/its"
@@ -58,9 +65,18 @@ def test_it_stays_if_the_user_has_put_something_else_in_its_place(repo, then):
     assert (status, rows["lib/moved/a/mine"]["outcome"], repo.read("lib/moved/a/mine")) == (3, "not_restored", MINE)
 
 
-def test_a_file_is_lost_once_a_rollback_has_removed_its_copy(repo):
-    changes = repo.exec("cp -p ~/docs/a/mine lib/copy; rm ~/docs/a/mine").phase["changes"]
-    assert [change["discarded_work"] for change in changes if change["path"].endswith("mine")] == [True]
+@pytest.mark.parametrize(
+    ("agent", "copies", "is_lost"),
+    [
+        ("anyone", "cp -r ~/docs lib", False),
+        ("anyone", "cp -r ~/docs lib; tr m M < ~/docs/a/mine > lib/docs/a/mine", True),
+        ("reader", "cp -r ~/docs lib", True),
+        ("reader", "cp -p ~/docs/a/mine lib/copy", True),
+    ],
+)
+def test_a_file_that_was_copied_into_the_tree_is_lost_only_once_the_copy_has_gone(repo, agent, copies, is_lost):
+    changes = repo.exec(f"{copies}; rm ~/docs/a/mine", agent).phase["changes"]
+    assert [change["discarded_work"] for change in changes if "/home/" in change["path"]] == [is_lost]
 
 
 @pytest.mark.parametrize("how", [(), ("lib",), ("--to", "1")])
