@@ -18,7 +18,7 @@ from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.hashing import hash_bytes, hash_path
 from sssf.core.store.tree.held import HeldMoves, expand
 from sssf.core.store.tree.lookup import Lookup
-from sssf.core.store.tree.moves import in_order, waits_for
+from sssf.core.store.tree.moves import by_folder_above, in_order, waits_for
 from sssf.core.store.tree.store import Store
 
 # Why each step failed, by its key.
@@ -49,10 +49,14 @@ class Restorer:
         """What each delta's subject is now. One that cannot be read is given as the reason, which equals nothing."""
         values: list[Value] = []
         held = HeldMoves(deltas := list(deltas), self.store)
+        arriving = {str(delta.after) for delta in deltas if delta.kind is Kind.MOVE}
         with self._one_pass():
             for delta in deltas:
                 try:
-                    values.append(None if held.will_empty(delta) else self._current(delta))
+                    value = None if held.will_empty(delta) else self._current(delta)
+                    # What is to be moved may first arrive with its folder.
+                    arrives = delta.kind is Kind.MOVE and is_within_any(parent(str(delta.before)), arriving)
+                    values.append(delta.before if arrives and value is None else value)
                 except EXPECTED as error:
                     values.append(explain(error))
         return values
@@ -111,17 +115,22 @@ class Restorer:
         folders = [step for step in files if step.new and step.new.is_folder]
         others = {kind: [step for step in steps if step.kind is kind] for kind in Kind}
         not_folders = [step for step in reversed(files) if not step.new or not step.new.is_folder]
-        in_leaving = _below(not_folders, {str(move.before) for move in others[Kind.MOVE]})
-        in_arriving = _below(folders, {str(move.after) for move in others[Kind.MOVE]})
+        in_leaving = by_folder_above(not_folders, {str(move.before) for move in others[Kind.MOVE]})
+        in_arriving = by_folder_above(folders, {str(move.after) for move in others[Kind.MOVE]})
+        made_later = {step.key for below in in_arriving.values() for step in below}
+        moving = []
+        for move in in_order(others[Kind.MOVE]):
+            moving.append((self._remove_empty_folder, in_leaving.get(str(move.before), [])))
+            moving.append((self._move, [move]))
+            moving.append((self._make_folder, in_arriving.get(str(move.after), [])))
         stages = (
             (self._move, held.putting_away),
             (self._remove_file, [step for step in files if not step.new or step.new.is_folder]),
             (self._remove_folder, [step for step in not_folders if step.key in making_way]),
-            # What lies under a folder's old name or spelling can only be found before the folder is renamed.
-            (self._remove_empty_folder, not_folders if self._respells_any(folders) else in_leaving.values()),
-            (self._make_folder, [step for step in folders if step.key not in in_arriving]),
-            (self._move, in_order(others[Kind.MOVE])),
-            (self._make_folder, in_arriving.values()),
+            # What lies under a folder's old spelling can only be found before the folder is renamed.
+            (self._remove_empty_folder, not_folders if self._respells_any(folders) else []),
+            (self._make_folder, [step for step in folders if step.key not in made_later]),
+            *moving,
             (self._remove_folder, [step for step in not_folders if step.key not in making_way]),
             (self._write, [step for step in files if step.new and not step.new.is_folder]),
             (self._give_objects, others[Kind.OBJECTS]),
@@ -410,10 +419,6 @@ def _rename(source: str, target: str, above: str) -> None:
 
 def _is_done(step: Delta) -> bool:
     return same(step.before, step.after)
-
-
-def _below(steps: list[Delta], folders: set[str]) -> dict[str, Delta]:
-    return {step.key: step for step in steps if is_within_any(parent(step.path), folders)} if folders else {}
 
 
 def _repo(delta: Delta) -> GitDirs:

@@ -41,11 +41,14 @@ def test_what_the_agent_added_to_it_does_not_go_along(repo):
     )
 
 
-def test_undo_puts_it_back_with_all_that_was_added(repo):
-    repo.exec(ADDS, "anyone")
-    before = repo.files()
-    assert [repo.sssf(*command, "--yes").status for command in (("restore", "last"), ("undo",))] == [0, 0]
-    assert (repo.files(), repo.has("../home/docs")) == (before, False)
+@pytest.mark.parametrize("then", ["true", "mv lib/moved/a lib/moved/b", "mv lib/moved/a/mine lib/moved/new"])
+def test_a_restore_is_exact_whatever_was_rearranged_in_it_and_so_is_undo(repo, then):
+    listing = "find lib ~/docs | sort"
+    before = repo.sh(listing)
+    repo.exec(f"{ADDS}; {then}", "anyone")
+    after = repo.sh(listing)
+    assert (repo.sssf("restore", "last", "--yes").status, repo.sh(listing)) == (0, before)
+    assert (repo.sssf("undo", "--yes").status, repo.sh(listing)) == (0, after)
 
 
 def test_restoring_an_added_file_leaves_the_folder_where_it_is(repo):
