@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Change
-from sssf.core.base.model.entry import Delta
+from sssf.core.base.model.entry import Delta, same
 from sssf.core.base.protocol.report import PhaseReport
 from sssf.core.engine.change_log import ChangeLog, note_what_is_left
 from sssf.core.engine.live.checkpointer import Checkpointer
@@ -41,6 +41,17 @@ def write_down(report: PhaseReport, record: PhaseRecord, change_log: ChangeLog, 
             record.run, record.id, report.name, report.status, report.error, denial=report.denial, cost=report.cost
         )
     ledger.save(record, record.closed_state)
+
+
+def note_returned(work: list[Delta], run: str, trace: Trace, ledger: Ledger) -> None:
+    """A file that one phase lost is lost no longer once the `work` of another has put that very version back."""
+    now = {delta.key: delta.after for delta in work}
+    for record in ledger.load(PhaseRecord, run=run):
+        returned = (delta for delta in record.left if delta.key in now and same(delta.before, now[delta.key]))
+        if back := {delta.path for delta in returned}.intersection(record.lost):
+            record.lost = sorted(set(record.lost) - back)
+            ledger.save(record, record.closed_state)
+            trace.note_brought_back(record.id, back, True)
 
 
 def work_in(changes: list[Change]) -> list[Delta]:

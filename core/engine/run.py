@@ -23,7 +23,7 @@ from sssf.core.base.secrets import Secrets
 from sssf.core.base.system.git.isolated import is_repository
 from sssf.core.config.loading import Config
 from sssf.core.engine import secret_files, upkeep
-from sssf.core.engine.closing import work_in
+from sssf.core.engine.closing import note_returned, work_in
 from sssf.core.engine.confinement import Confinement
 from sssf.core.engine.context import RunContext
 from sssf.core.engine.controls import Controls
@@ -188,6 +188,8 @@ class ActiveRun(RunContext):
             self._note_others(others, phase.report.changes)
             self._credit(work_in(phase.report.changes), outcome.credits_work)
             phase.write_down()
+            if any(change.lost for earlier in self.report.phases[:-1] for change in earlier.changes):
+                note_returned(work_in(phase.report.changes), self.id, self.trace, self.workspace.ledger)
         finally:
             phase.report.hide(self.secrets)
             phase.report.seconds = time.monotonic() - began

@@ -56,3 +56,19 @@ def test_nor_is_it_once_the_user_has_typed_on(repo):
 def test_the_patch_is_empty_if_one_phase_undoes_another_around_the_user_s_lines(repo):
     phases(repo, ["sed -i '20a agent' lib/cart.py", "sed -i /agent/d lib/cart.py"], "sed -i '2a mine' lib/cart.py")
     assert repo.sssf("diff", "last").out == ""
+
+
+@pytest.mark.parametrize(
+    ("later", "marks"),
+    [
+        (["cp ../copy lib/tax.py"], 0),
+        (["head -2 ../copy > lib/tax.py"], 1),
+        (["cp ../copy lib/tax.py", "git checkout lib"], 1),
+    ],
+)
+def test_work_that_a_later_phase_puts_back_is_lost_no_longer(repo, later, marks):
+    repo.sh("seq -f 'mine %g' 5 >> lib/tax.py")
+    phases(repo, ["cp lib/tax.py ../copy; git checkout -q lib", *later])
+    assert repo.sssf("runs", "--json").json["lost"] == marks
+    repo.sssf("restore", "last", "--lost", "--yes")
+    assert repo.read("lib/tax.py") == repo.read("../copy")
