@@ -2,13 +2,11 @@
 
 from functools import cached_property
 
+from sssf.core.guard.git.carried import Carried
 from sssf.core.guard.git.moves import Moves
-from sssf.core.guard.git.provenance import Provenance, stashed_edits
+from sssf.core.guard.git.provenance import Provenance
 from sssf.core.guard.git.work_tree import WorkTreeVersions
 from sssf.core.store.tree.git import losses, refs
-from sssf.core.store.tree.git.commits import Edit
-
-_MOST_COMPARED = 200
 
 
 class Dropped:
@@ -24,12 +22,13 @@ class Dropped:
         return frozenset([*refs.tips(self._moves.now | {refs.STASH: ""}), *self._moves.remotes.values()])
 
     @cached_property
-    def _homes(self) -> list[str | None]:
-        """The commits in which changes may live on."""
+    def _carried(self) -> Carried:
         moves = self._moves
         branches = (moves.now.get(name) for name in moves.moved if name.startswith(refs.BRANCHES))
         trunks = (tip for tip in moves.trunks if tip in self._kept_tips)
-        return list(dict.fromkeys([moves.head, *filter(None, branches), *trunks]))
+        homes = list(dict.fromkeys([moves.head, *filter(None, branches), *trunks]))
+        new_stashes = moves.stashes_in(moves.now, moves.comparison.base.refs)
+        return Carried(self._commits, homes, new_stashes, lambda path: [self._tree.now(path)])
 
     def commit_from(self, tip: str | None) -> str:
         """The newest of the commits that went with this old tip and are carried nowhere, if any."""
@@ -37,17 +36,15 @@ class Dropped:
         if not tip or not (stranded := commits.graph(frozenset([tip]), self._kept_tips)):
             return ""
         own = self._provenance.own_below([tip])
-        homes = self._homes
         for commit, (parents, origin) in stranded.items():
             if commit in own or len(parents) > 1:
                 continue
             paths = set(commits.between(parents[0] if parents else None, commit))
             if not paths or self._has_successor(commit, origin, paths):
                 continue
-            if not any(self._are_carried(paths, tip, home) for home in homes):
-                is_copied = any(
-                    not losses.lacks_copies(moves.comparison.base.dirs, home, tip) for home in homes if home
-                )
+            if not self._carried.has_changes(paths, tip):
+                homes = filter(None, self._carried.homes)
+                is_copied = any(not losses.lacks_copies(moves.comparison.base.dirs, home, tip) for home in homes)
                 return "" if is_copied else commit
         return ""
 
@@ -67,32 +64,7 @@ class Dropped:
                 return True
         return False
 
-    def _are_carried(self, paths: set[str], tip: str, home: str | None) -> bool:
-        net = self._commits.between(self._commits.fork(tip, home), tip)
-        edits = [net[path] for path in sorted(paths & net.keys())]
-        differing = [edit for edit in edits if self._commits.at(home, edit.path) != edit.new]
-        return all(self._lives_on(edit, home) for edit in differing[:_MOST_COMPARED])
-
-    def _lives_on(self, edit: Edit, home: str | None) -> bool:
-        """In that commit, in the file itself or in a new stash."""
-        has_it = self._commits.has_most_of
-        if has_it(edit, self._commits.at(home, edit.path)) or has_it(edit, self._tree.now(edit.path)):
-            return True
-        return any(has_it(edit, stashed.new) for stashed in self._newly_stashed.get(edit.path, ()))
-
-    @cached_property
-    def _newly_stashed(self) -> dict[str, list[Edit]]:
-        found: dict[str, list[Edit]] = {}
-        for stash in self._moves.stashes_in(self._moves.now, self._moves.comparison.base.refs):
-            for edit in stashed_edits(self._moves, stash):
-                found.setdefault(edit.path, []).append(edit)
-        return found
-
     def stash(self) -> str:
         """A stash of the user's that is gone, and whose edits are nowhere."""
-        moves = self._moves
-        for stash in moves.stashes_in(moves.before, moves.now):
-            edits = {edit.path: edit for edit in stashed_edits(moves, stash)}.values()
-            if not all(any(self._lives_on(edit, home) for home in self._homes) for edit in edits):
-                return stash
-        return ""
+        gone = self._moves.stashes_in(self._moves.before, self._moves.now)
+        return next((stash for stash in gone if not self._carried.has_stash(stash)), "")

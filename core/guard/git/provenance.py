@@ -1,6 +1,6 @@
 """Which commits are the agent's, and which of their changes it wrote itself rather than carried over."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -95,7 +95,7 @@ class Provenance:
 
     def written_in_stash(self, stash: str) -> list[Written]:
         if stash not in self._written:
-            edits = list(stashed_edits(self._moves, stash))
+            edits = list(self._moves.commits.stashed_in(stash))
             base = self._commits.parents(stash)[:1]
             self._written[stash] = list(map(self._with_users_part, self.not_carried_over(edits, *base)))
         return self._written[stash]
@@ -135,13 +135,3 @@ class Provenance:
             return Written(edit, is_users=True, holds_users=True)
         has_it = (self._commits.has_most_of(d, edit.new) and not self._commits.has_most_of(d, edit.old) for d in drafts)
         return Written(edit, holds_users=any(has_it))
-
-
-def stashed_edits(moves: Moves, stash: str) -> Iterator[Edit]:
-    """What it holds of the index, of the files, and of the untracked files."""
-    commits = moves.commits
-    if len(parents := commits.parents(stash)) > 1:
-        yield from commits.between(parents[0], parents[1]).values()
-        yield from commits.between(parents[0], stash).values()
-    for untracked in parents[2:]:
-        yield from commits.between(None, untracked).values()

@@ -12,7 +12,6 @@ from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.git.following import Following
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.operations import Operation
-from sssf.core.guard.git.provenance import stashed_edits
 from sssf.core.guard.git.work_tree import WorkTreeVersions
 from sssf.core.store.tree.git import refs, settings
 from sssf.core.store.tree.git.commits import Edit
@@ -49,7 +48,7 @@ class Undoing:
         drafts = {path for operation in operations for path in operation.drafts}
         came_in = {path: list(edits) for path, edits in self._following.edits.items()} if moves_head else {}
         for stash in moves.stashes_in(moves.before, moves.now) if refs.STASH in names else ():
-            for edit in {edit.path: edit for edit in stashed_edits(moves, stash)}.values():
+            for edit in {edit.path: edit for edit in moves.commits.stashed_in(stash)}.values():
                 came_in.setdefault(edit.path, []).append(edit)
         conflicts = self._following.conflicts if moves_head or refs.STASH in names else set()
         for path in {*came_in, *drafts, *conflicts, *(staged if moves_head else ())}:

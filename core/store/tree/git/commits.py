@@ -121,6 +121,14 @@ class Commits:
         raw = git.git("diff-tree", *_RAW, old or self._empty_tree, new or self._empty_tree, env=self._env)
         return {edit.path: edit for edit in _edits(raw)}
 
+    def stashed_in(self, stash: str) -> Iterator[Edit]:
+        """What it holds of the index, of the files, and of the untracked files."""
+        if len(parents := self.parents(stash)) > 1:
+            yield from self.between(parents[0], parents[1]).values()
+            yield from self.between(parents[0], stash).values()
+        for untracked in parents[2:]:
+            yield from self.between(None, untracked).values()
+
     def _remerge(self, commit: str, parents: tuple[str, ...]) -> list[Edit]:
         """Where a merge commit is not what git would have made of its parents by itself."""
         with scratch_repository(self._store, self._repo) as env:

@@ -1,0 +1,50 @@
+"""Whether the changes of a commit or a stash live on, once no ref leads to it."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from sssf.core.base.lazy_dataclass import dataclass
+from sssf.core.base.model.entry import Entry
+from sssf.core.store.tree.git.commits import Commits, Edit
+
+_MOST_COMPARED = 200
+
+
+@dataclass
+class Carried:
+    """They may live on in the commits `homes`, in `stashes`, or in the files that `on_disk` gives for a path."""
+
+    commits: Commits
+    homes: list[str | None]
+    stashes: list[str]
+    on_disk: Callable[[str], Iterable[Entry | None]]
+
+    def has_changes(self, paths: set[str], tip: str) -> bool:
+        """Those that the commits up to `tip` made to these paths."""
+        return any(self._are_in(home, paths, tip) for home in self.homes)
+
+    def has_stash(self, stash: str) -> bool:
+        edits = {edit.path: edit for edit in self.commits.stashed_in(stash)}.values()
+        return all(any(self._lives_on(edit, home) for home in self.homes) for edit in edits)
+
+    def _are_in(self, home: str | None, paths: set[str], tip: str) -> bool:
+        net = self.commits.between(self.commits.fork(tip, home), tip)
+        edits = [net[path] for path in sorted(paths & net.keys())]
+        differing = [edit for edit in edits if self.commits.at(home, edit.path) != edit.new]
+        return all(self._lives_on(edit, home) for edit in differing[:_MOST_COMPARED])
+
+    def _lives_on(self, edit: Edit, home: str | None) -> bool:
+        has_it = self.commits.has_most_of
+        if has_it(edit, self.commits.at(home, edit.path)):
+            return True
+        if any(has_it(edit, version) for version in self.on_disk(edit.path)):
+            return True
+        return any(has_it(edit, stashed.new) for stashed in self._stashed.get(edit.path, ()))
+
+    @cached_property
+    def _stashed(self) -> dict[str, list[Edit]]:
+        found: dict[str, list[Edit]] = {}
+        for stash in self.stashes:
+            for edit in self.commits.stashed_in(stash):
+                found.setdefault(edit.path, []).append(edit)
+        return found
