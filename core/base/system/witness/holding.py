@@ -6,6 +6,7 @@ import stat
 import time
 
 from . import notes, packages, paths
+from .dropping import dropped_with
 from .held_files import FILES, HeldFiles, is_same_file
 from .memory import Memory, OutsideWrites
 from .places import (
@@ -90,6 +91,8 @@ class Holding:
             self._memory.note_made(origin)
         elif kind == HISTORY and is_loose_or_packed_ref(origin) and not is_folder and not origin.endswith(b".lock"):
             self.writes.begin(place, None, thread)
+        elif kind == HISTORY and is_object(origin):
+            self._memory.note_made(origin)
         elif kind == HISTORY and origin.endswith(b"/.git/HEAD"):
             self._before_first_head(thread, git_folder_of(origin))
         elif kind == HISTORY and origin.endswith(b"/.git") and not self._successors.has_predecessor(origin):
@@ -143,6 +146,7 @@ class Holding:
         if stat.S_ISDIR(status.st_mode):
             self._hold_folder(thread, place, origin, kind, status)
         elif kind == HISTORY:
+            self._tell_of_drop(thread, place, origin, b"")
             if not origin.endswith(b".lock") and b"/tmp_" not in origin[-24:]:
                 self._hold(thread, place, origin, kind, status, goes=True)
         elif not self._is_own(place, origin, kind, status):
@@ -162,6 +166,8 @@ class Holding:
         is_folder = stat.S_ISDIR(moved.st_mode)
         if kind == HISTORY and not replaced and target.endswith(b"/.git" if is_folder else b"/.git/HEAD"):
             self._before_first_head(thread, git_folder_of(target))
+        if kind == HISTORY and replaced:
+            self._tell_of_drop(thread, new, target, old)
         if replaced and not stat.S_ISDIR(replaced.st_mode) and not is_folder:
             kind = self._kind_if_overwritten(target, kind)
             self._hold_replaced(thread, new, target, kind, replaced)
@@ -201,6 +207,8 @@ class Holding:
         elif kind == HISTORY and is_loose_or_packed_ref(origin):
             # A restore tells by this whether anyone else has committed in a repository that the run made anew.
             self._memory.note_made(origin, status_of(old))
+        elif kind == HISTORY and is_object(origin) and not replaced:
+            self._memory.note_made(origin)
         elif kind in _REMEMBERED_WHEN_MADE and not replaced:
             self._memory.note_made(origin)
             for name in paths.everything_in(old) if is_folder else ():
@@ -308,6 +316,12 @@ class Holding:
     ) -> None:
         self._introduce(thread)
         self._log.add(notes.TAKEN, origin, thread.id, kind, notes.version_of(status), problem, is_followed)
+
+    def _tell_of_drop(self, thread: Thread, place: bytes, origin: bytes, replacement: bytes) -> None:
+        for ref, lines in dropped_with(place, replacement).items():
+            if lines and not (self._memory.was_made(git_folder_of(origin)) or self._successors.includes(place, origin)):
+                self._introduce(thread)
+                self._log.add(notes.DROPPED, ref, thread.id, lines)
 
     def _tell_of_packages(self, thread: Thread, origin: bytes) -> None:
         """Tells of the environment that this lies in. The first time, that is with the packages that it has."""

@@ -47,6 +47,9 @@ MADE = "made"
 SET_ASIDE = "set aside"
 # An environment is about to change: its folder, the thread, and the first time, each package's version.
 PACKAGES = "packages"
+# A branch or stashes are about to go from a repository that no snapshot has: the ref's path, the thread, and the
+# branch's tip or those lines of the stash's log.
+DROPPED = "dropped"
 # A call was refused, since it would have destroyed this place in sssf's own state.
 REFUSED = "refused"
 

@@ -73,7 +73,7 @@ class Places:
             return CACHE
         if folder == self._home and name.startswith(b".") and name not in HISTORY_FOLDERS:
             return TOOLS
-        if above in (SNAPSHOT, TOOLCHAIN, PACKAGES):
+        if above in (TOOLCHAIN, PACKAGES) or (above == SNAPSHOT and name != b".git"):
             return above
         return HISTORY if name in HISTORY_FOLDERS else above
 
