@@ -20,7 +20,7 @@ from sssf.core.base.protocol.events import NO_WITNESS
 from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.witness import notes
 from sssf.core.base.text import decode, storable
-from sssf.core.guard.authors.held_tally import HeldTally, Rename
+from sssf.core.guard.authors.held_tally import Drop, HeldTally, Rename
 from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.authors.steps import UNKNOWN, HeardProgram, Step, Unknown, is_same_version
 from sssf.core.store.tree.store import Store
@@ -277,7 +277,7 @@ class AuthorEvidence:
                 self._reader.has_gaps |= boot != _boot()
                 # The work tree may have been renamed since the notes were written.
                 self._prefix = decode(prefix)
-            case (notes.TAKEN | notes.LEFT | notes.MOVED | notes.SET_ASIDE | notes.PACKAGES, *_):
+            case (notes.TAKEN | notes.LEFT | notes.MOVED | notes.SET_ASIDE | notes.PACKAGES | notes.DROPPED, *_):
                 self._take_holding(note)
             case (notes.MADE, _, place, size):
                 self.made_elsewhere.note(decode(place), size)
@@ -299,6 +299,8 @@ class AuthorEvidence:
                 tally.note_moved(path, str(self._path(source)), move, old.is_folder)
             case (notes.SET_ASIDE, _, _, where):
                 tally.note_set_aside(path, decode(where))
+            case (notes.DROPPED, _, _, thread, lines):
+                tally.note_dropped(path, Drop(decode(b"\n".join(lines)), self._commands[thread]))
             case (notes.PACKAGES, at, _, thread, installed):
                 # An agent that lives on from an earlier phase has given its listing already.
                 before = installed or self.installed.get(path, {})

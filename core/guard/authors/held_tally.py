@@ -63,6 +63,14 @@ class Environment:
     at: int = 0
 
 
+@dataclass(slots=True)
+class Drop:
+    """`value` is a branch's tip, or lines of the stash's log."""
+
+    value: str
+    command: HeardProgram
+
+
 class HeldTally:
     """Paths are those that things had when the run began. `home` never gets a row for the number of its files."""
 
@@ -73,6 +81,8 @@ class HeldTally:
         # A rename may fail, so each thing has its last few, of which the one that it is found at counts.
         self.moves: dict[str, list[Rename]] = {}
         self.environments: dict[str, Environment] = {}
+        # By a ref's path in another repository.
+        self.drops: dict[str, list[Drop]] = {}
         # The paths of which something has been heard, until someone clears this.
         self.news: set[str] = set()
 
@@ -134,6 +144,10 @@ class HeldTally:
     def note_packages(self, path: str, before: dict[str, str], command: HeardProgram, at: int) -> None:
         environment = self.environments.setdefault(path, Environment(before, command))
         environment.command, environment.at = command, at
+        self.news.add(path)
+
+    def note_dropped(self, path: str, drop: Drop) -> None:
+        self.drops.setdefault(path, []).append(drop)
         self.news.add(path)
 
     def _add(self, path: str, row: HeldRow) -> None:

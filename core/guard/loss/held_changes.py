@@ -24,6 +24,7 @@ from sssf.core.guard.loss import places
 from sssf.core.guard.loss.environments import Environments
 from sssf.core.guard.loss.held_file import HeldFile
 from sssf.core.guard.loss.only_copies import OnlyCopies
+from sssf.core.guard.loss.other_refs import OtherRefs
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.hashing import SMALL
 from sssf.core.store.tree.held import Mirror, entry_at, is_unchanged, moved
@@ -51,6 +52,7 @@ class HeldChanges:
         # The ends of moves that cannot be taken back, since something else has been moved from the same path since.
         self._stranded: set[str] = set()
         self.environments = Environments(self._scope, evidence, self._is_edited)
+        self._other_refs = OtherRefs(self._root, self._store, evidence, self.mirror)
         # By path: what was there when a row was last judged, and the facts that came of it.
         self._last: dict[str, tuple[object, ChangeFacts | None]] = {}
 
@@ -83,10 +85,11 @@ class HeldChanges:
         self._fresh = {path: heard for path, heard in self._fresh.items() if now < heard + SETTLES_IN}
         self._fresh |= dict.fromkeys(tally.news, now)
         tally.news.clear()
+        self._other_refs.begin_look(self._scope.is_full_scan)
         if self._scope.is_full_scan or now >= self._all_again_at:
             self._all_again_at = now + _ALL_AGAIN_AFTER
             self._fresh = {} if self._scope.is_full_scan else self._fresh
-            paths.update(tally.rows, tally.moves, tally.environments)
+            paths.update(tally.rows, tally.moves, tally.environments, tally.drops)
         if paths:
             found = {path: list(filter(self._is_there, moves)) for path, moves in tally.moves.items()}
             self._standing = {path: moves[0] for path, moves in found.items() if moves and moves[0].to != path}
@@ -106,6 +109,8 @@ class HeldChanges:
         """What the scan found at this path, with what the witness adds to that."""
         if path in self._tally.environments and not (scanned and scanned.by_rule.breach):
             return self.environments.facts_of(path, scanned) or scanned
+        if path in self._tally.drops:
+            return self._other_refs.facts_of(path)
         if scanned and scanned.deltas:
             scanned.is_tangled |= bool(self._stranded) and is_within_any(path, self._stranded)
             return self._with_held_files(scanned) if scanned.fate.unheld else scanned

@@ -66,6 +66,11 @@ class Mirror:
             return self._memory.was_made(self._memory.origin_of(name), os.lstat(name))
         return False
 
+    def was_made(self, place: str) -> bool:
+        """For what is remembered by its path alone, as git's objects are."""
+        self._memory.catch_up()
+        return self._memory.was_made(self._memory.origin_of(os.fsencode(place)))
+
     def added_to_moved_folders(self, places: Iterable[str]) -> set[str]:
         """Those that the run made in a folder that it had moved. The rest of such a folder came with the move."""
         self._memory.catch_up()

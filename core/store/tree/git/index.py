@@ -24,15 +24,15 @@ _INTENT_TO_ADD = 1 << 29
 
 
 @contextmanager
-def scratch_repository(store: Store, repo: GitDirs) -> Iterator[dict[str, str]]:
+def scratch_repository(store: Store, repo: GitDirs, *more_objects: str) -> Iterator[dict[str, str]]:
     """Variables for a repository that sees the held and the present objects, and an empty work tree."""
     # Without the witness, an agent can remove it.
     store.scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=store.scratch) as folder:
         git.make_bare(Path(folder, "git"), repo.algorithm)
         os.mkdir(f"{folder}/tree")
-        sources = f"{store.pool(repo.algorithm)}/objects\n{repo.common_dir}/objects\n"
-        Path(folder, "git/objects/info/alternates").write_bytes(encode(sources))
+        sources = (f"{store.pool(repo.algorithm)}/objects", f"{repo.common_dir}/objects", *more_objects)
+        Path(folder, "git/objects/info/alternates").write_bytes(encode("".join(f"{each}\n" for each in sources)))
         yield {"GIT_DIR": f"{folder}/git", "GIT_WORK_TREE": f"{folder}/tree", **git.NO_USER_CONFIG}
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.store.tree.git.integrity import is_sound
 from sssf.core.store.tree.store import Store, is_whole_pack
@@ -104,6 +105,15 @@ def hold_more(store: Store, repo: GitDirs, list_id: str) -> str:
     first_held = (store.blobs / list_id.removeprefix(LIST_MARK)).stat().st_mtime_ns
     os.utime(store.blobs / longer, ns=(first_held, first_held))
     return LIST_MARK + longer
+
+
+def hold_commits(store: Store, repo: GitDirs, tips: Iterable[str], without: Iterable[str]) -> str:
+    """Pack in the pool what only these tips lead to, and return the id of that pack's list."""
+    revisions = "".join([*(f"{tip}\n" for tip in tips), *(f"^{tip}\n" for tip in without)]).encode()
+    start = f"{store.pool(repo.algorithm)}/objects/pack/pack"
+    pack = git.line(git.git("pack-objects", "--quiet", "--revs", start, env=git.inside(repo), stdin=revisions))
+    names = f"objects/pack/pack-{pack}.idx\nobjects/pack/pack-{pack}.pack"
+    return LIST_MARK + store.put_bytes(names.encode(), repo.algorithm)
 
 
 def _listed_in_order(store: Store, list_id: str) -> list[str]:

@@ -1,0 +1,156 @@
+"""A row for each branch, and for the stashes, that the agent has dropped from a repository that no snapshot has."""
+
+import math
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.change import Author
+from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.isolated import GitDirs
+from sssf.core.base.text import count
+from sssf.core.guard.authors.evidence import AuthorEvidence
+from sssf.core.guard.git.carried import Carried
+from sssf.core.guard.judge import ChangeFacts, Fate
+from sssf.core.guard.loss.similarity import LARGEST_TEXT
+from sssf.core.store.tree.git import losses, objects, refs
+from sssf.core.store.tree.git.commits import Commits, as_git_has_it
+from sssf.core.store.tree.git.index import scratch_repository
+from sssf.core.store.tree.held import Mirror, entry_at
+from sssf.core.store.tree.store import Store
+
+_TRUNK = re.compile(r"refs/(heads|remotes/[^/]+)/(HEAD|main|master)")
+# What a live look spends on branches. The rest wait for the next, and the full scan takes as long as it needs.
+_SECONDS_A_LOOK = 0.05
+
+
+class OtherRefs:
+    def __init__(self, root: str, store: Store, evidence: AuthorEvidence, mirror: Mirror) -> None:
+        self._root = root
+        self._store = store
+        self._evidence = evidence
+        self._mirror = mirror
+        self._repositories: dict[str, _Repository] = {}
+        # By path: what had been dropped and the repository's refs when it was judged, and what came of that.
+        self._last: dict[str, tuple[object, ChangeFacts | None]] = {}
+        self._seconds_left = 0.0
+
+    def begin_look(self, is_full_scan: bool) -> None:
+        self._repositories.clear()
+        self._seconds_left = math.inf if is_full_scan else _SECONDS_A_LOOK
+        if is_full_scan:
+            self._last.clear()
+
+    def facts_of(self, path: str) -> ChangeFacts | None:
+        evidence = self._evidence
+        drops = [drop for drop in evidence.tally.drops[path] if evidence.author_of(drop.command) is Author.AGENT]
+        checkout, _, name = path.rpartition(".git/")
+        # A repository that was removed has a row of its own.
+        if not drops or self._mirror.entry(f"{checkout}.git/HEAD"):
+            return None
+        with suppress(*EXPECTED):
+            self._judge(path, checkout, name, [drop.value for drop in drops])
+        facts = self._last.get(path, (None, None))[1]
+        return facts and replace(facts, command=drops[-1].command.line)
+
+    def _judge(self, path: str, checkout: str, name: str, values: list[str]) -> None:
+        """A stash is judged each time, since it may be applied without a change to any ref."""
+        if checkout not in self._repositories:
+            self._repositories[checkout] = _Repository(self._root, checkout, self._store, self._mirror)
+        repository = self._repositories[checkout]
+        state = (values, repository.refs)
+        if name == refs.STASH:
+            self._last[path] = (state, repository.loss_from(name, values))
+        elif path in self._last and self._last[path][0] == state:
+            return
+        elif self._seconds_left > 0:
+            began = time.monotonic()
+            self._last[path] = (state, repository.loss_from(name, values))
+            self._seconds_left -= time.monotonic() - began
+        else:
+            self._evidence.tally.news.add(path)
+
+
+class _Repository:
+    """As it is at one look. `checkout` ends in a slash."""
+
+    def __init__(self, root: str, checkout: str, store: Store, mirror: Mirror) -> None:
+        self._store = store
+        self._mirror = mirror
+        self._dirs = git.locate(root, checkout)
+        self.refs = refs.read(self._dirs) | refs.remotes(self._dirs)
+
+    def loss_from(self, name: str, values: list[str]) -> ChangeFacts | None:
+        # What a prune has removed since is among the held files.
+        pruned = self._mirror.place(f"{self._dirs.prefix}.git/objects")
+        with scratch_repository(self._store, self._dirs, *filter(os.path.isdir, [pruned])) as env:
+            view = self._dirs._replace(git_dir=env["GIT_DIR"])
+            carried = Carried(Commits(view, self._store), self._homes, self._stashes, self._on_disk)
+            if name == refs.STASH:
+                return self._of_stashes(view, carried, "\n".join(values))
+            return next(filter(None, (self._of_branch(view, carried, name, tip) for tip in values)), None)
+
+    @property
+    def _homes(self) -> list[str | None]:
+        trunks = (tip for name, tip in self.refs.items() if _TRUNK.fullmatch(name))
+        return list(dict.fromkeys([refs.head_commit(self.refs), *trunks]))
+
+    @property
+    def _stashes(self) -> list[str]:
+        return [entry.split()[0] for entry in refs.stashes(self.refs.get(refs.STASH))]
+
+    @property
+    def _kept_tips(self) -> frozenset[str]:
+        remotes = (tip for name, tip in self.refs.items() if name.startswith(refs.REMOTES))
+        return frozenset([*refs.tips(self.refs | {refs.STASH: ""}), *remotes])
+
+    def _on_disk(self, path: str) -> Iterator[Entry | None]:
+        for folder in refs.work_trees(self._dirs).values():
+            if not (entry := entry_at(place := f"{folder}/{path}")):
+                yield None
+            elif entry.has_bytes and entry.size <= LARGEST_TEXT:
+                yield as_git_has_it(self._store.hold(place, self._dirs.algorithm))
+
+    def _is_the_agents(self, commit: str) -> bool:
+        return self._mirror.was_made(f"{self._dirs.git_dir}/objects/{commit[:2]}/{commit[2:]}")
+
+    def _of_stashes(self, view: GitDirs, carried: Carried, log: str) -> ChangeFacts | None:
+        now = self.refs.get(refs.STASH)
+        entries = {entry.split()[0]: entry for entry in refs.stashes(refs.stashes_in_log(view, log, None))}
+        gone = (stash for stash in entries if stash not in self._stashes and not self._is_the_agents(stash))
+        if not (lost := [stash for stash in gone if not carried.has_stash(stash)]):
+            return None
+        by_date = sorted([*map(entries.__getitem__, lost), *refs.stashes(now)], key=lambda entry: int(entry.split()[1]))
+        note = f"{count(len(lost), 'stash')} of yours, dropped and not applied."
+        return self._facts(view, refs.STASH, "\n".join(by_date), lost, note)
+
+    def _of_branch(self, view: GitDirs, carried: Carried, name: str, tip: str) -> ChangeFacts | None:
+        stranded = carried.commits.graph(frozenset([tip]), self._kept_tips)
+        theirs = {each: parents for each, (parents, _) in stranded.items() if len(parents) < 2}
+        theirs = {each: parents for each, parents in theirs.items() if not self._is_the_agents(each)}
+        edits = (carried.commits.between(parents[0] if parents else None, each) for each, parents in theirs.items())
+        paths = {path for changed in edits for path in changed}
+        if not paths or carried.has_changes(paths, tip):
+            return None
+        if not all(losses.lacks_copies(view, home, tip) for home in carried.homes if home):
+            return None
+        note = f"This branch was deleted at {refs.short(tip)}, with {count(len(theirs), 'commit')} that no other has."
+        facts = self._facts(view, name, tip, [tip], note)
+        facts.is_tangled = name in self.refs
+        return facts
+
+    def _facts(self, view: GitDirs, name: str, before: str, tips: list[str], note: str) -> ChangeFacts:
+        """The commits are held too, since git will prune them."""
+        path = f"{self._dirs.prefix}.git/{name}"
+        held = objects.hold_commits(self._store, view, tips, self._kept_tips)
+        deltas = (
+            Delta(Kind.REF, path, before, self.refs.get(name), self._dirs),
+            Delta(Kind.OBJECTS, path, held, None, self._dirs),
+        )
+        return ChangeFacts(path, deltas, OUTSIDE if os.path.isabs(path) else GIT_IGNORED, fate=Fate(note, lost=True))
