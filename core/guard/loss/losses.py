@@ -207,6 +207,9 @@ class Losses:
         now = _file_in(file.new)
         if _same_bytes(file.old, now) or _same_bytes(work, now):
             return Fate()
+        if work and not file.old and path not in self._adopted:
+            # An earlier phase took it from here.
+            return Fate()
         if (work and (path, work.oid) in self._users_work.agent_made) or self._is_harmless_side_file(file):
             return Fate()
         repo, inner = self._origin.as_tracked(path)
