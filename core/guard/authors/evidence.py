@@ -421,5 +421,6 @@ class AuthorEvidence:
         self.objects = {}
         self.touched = {}
         self.written_below = {}
-        self.tally = HeldTally(str(self._path(os.fsencode(home_folder()))))
+        self.tally.begin_anew()
+        self._stored = {}
         self._settled = self._order

@@ -80,11 +80,19 @@ class HeldTally:
         self.rows: dict[str, HeldRow] = {}
         # A rename may fail, so each thing has its last few, of which the one that it is found at counts.
         self.moves: dict[str, list[Rename]] = {}
+        # The paths among those that have not moved since the baseline.
+        self.moved_earlier: set[str] = set()
         self.environments: dict[str, Environment] = {}
         # By a ref's path in another repository.
         self.drops: dict[str, list[Drop]] = {}
         # The paths of which something has been heard, until someone clears this.
         self.news: set[str] = set()
+
+    def begin_anew(self) -> None:
+        """For a new baseline. What has been moved is still heard of by its first path, so the moves stay."""
+        self.moved_earlier = set(self.moves)
+        for tally in (self._below, self.rows, self.environments, self.drops, self.news):
+            tally.clear()
 
     def row_above(self, path: str) -> str:
         """The row that this path is listed under, or else the path itself."""
@@ -139,6 +147,7 @@ class HeldTally:
         ]
         for origin, each in (*inside, (path, move)):
             self.moves[origin] = [each, *self.moves.get(origin, ())][:_MOST_MOVES]
+            self.moved_earlier.discard(origin)
             self.news.add(origin)
 
     def note_packages(self, path: str, before: dict[str, str], command: HeardProgram, at: int) -> None:

@@ -3,7 +3,7 @@
 import errno
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -94,6 +94,7 @@ class HeldChanges:
             found = {path: list(filter(self._is_there, moves)) for path, moves in tally.moves.items()}
             self._standing = {path: moves[0] for path, moves in found.items() if moves and moves[0].to != path}
             self._stranded = {move.to for moves in found.values() for move in moves if move.inode != moves[0].inode}
+            self._standing |= self._saved_anew(path for path, moves in found.items() if not moves)
             self._moves = {path: move.to for path, move in self._standing.items()}
             self._came_from = {place: path for path, place in self._moves.items()}
         return paths
@@ -101,6 +102,14 @@ class HeldChanges:
     def _is_there(self, move: Rename) -> bool:
         now = entry_at(self._place(move.to))
         return now is not None and now.inode == move.inode
+
+    def _saved_anew(self, paths: Iterable[str]) -> dict[str, Rename]:
+        """The files that were moved, and then replaced at their new places, which is how many tools edit."""
+        taken = {move.to for move in self._standing.values()}
+        latest = {path: self._tally.moves[path][0] for path in paths}
+        free = {path: move for path, move in latest.items() if move.to != path and move.to not in taken}
+        held = {path: move for path, move in free.items() if self.mirror.entry(path)}
+        return {path: move for path, move in held.items() if os.path.isfile(self._place(move.to))}
 
     def _place(self, path: str) -> str:
         return os.path.join(self._root, path)
@@ -114,7 +123,7 @@ class HeldChanges:
         if scanned and scanned.deltas:
             scanned.is_tangled |= bool(self._stranded) and is_within_any(path, self._stranded)
             return self._with_held_files(scanned) if scanned.fate.unheld else scanned
-        is_known = path in self._tally.rows or path in self._moves
+        is_known = path in self._tally.rows or (path in self._moves and path not in self._tally.moved_earlier)
         return (self._of(path) if is_known and self._is_unscanned(path) else None) or scanned
 
     def _is_unscanned(self, path: str) -> bool:
