@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
@@ -26,6 +27,7 @@ from sssf.core.store.tree.held import entry_at
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _MOST_COMPARED = 20
+_START_COMPARED = 1 << 16
 _EXECUTABLE = b"\x7fELF"
 
 
@@ -46,14 +48,15 @@ class OnlyCopies:
         """`top` is the path of their row. What lies in a folder that went whole is not judged by its name."""
         checkout_of = cache(others.checkout_of)
         by_checkout: dict[str, list[HeldFile]] = defaultdict(list)
-        # A move from another file system is a copy and a removal, which keeps the size and the time.
-        in_tree = [(delta.path, delta.new) for delta in self._differences.files.values() if delta.new]
-        arrived = {(entry.size, entry.mtime) for _, entry in in_tree}
+        arrived: dict[tuple[int, int], dict[str, str]] = defaultdict(dict)
         alike: dict[tuple[str, int], list[str]] = defaultdict(list)
-        for path, entry in in_tree:
-            alike[os.path.basename(path), entry.size].append(os.path.join(self._root, path))
+        for delta in self._differences.files.values():
+            if entry := delta.new:
+                name, place = os.path.basename(delta.path), os.path.join(self._root, delta.path)
+                arrived[entry.size, entry.mtime][name] = place
+                alike[name, entry.size].append(place)
         for file in filter(self._may_be_lost, files):
-            if (file.old.size, file.old.mtime) not in arrived:
+            if not _was_moved_by_a_copy(file, arrived.get((file.old.size, file.old.mtime), {})):
                 by_checkout[checkout_of(os.path.dirname(file.place))].append(file)
         for checkout, suspects in by_checkout.items():
             doubtful = {file.place for file in suspects if self.has_doubtful_name(file.path, top)}
@@ -121,6 +124,16 @@ class OnlyCopies:
         """Judged by its start, so that a huge file is not read."""
         size = min(file.old.size, LARGEST_TEXT)
         return hash_path(file.place, size, "sha1") == hash_path(file.held_at, size, "sha1")
+
+
+def _was_moved_by_a_copy(file: HeldFile, arrived: Mapping[str, str]) -> bool:
+    """As from another file system. `arrived` has the new files with its size and time, by their names."""
+    if not arrived or os.path.basename(file.path) in arrived:
+        return bool(arrived)
+    with suppress(OSError):
+        start = read_start(file.held_at, _START_COMPARED)
+        return any(read_start(place, _START_COMPARED) == start for place in islice(arrived.values(), _MOST_COMPARED))
+    return True
 
 
 def _was_packed_or_unpacked(file: HeldFile) -> bool:

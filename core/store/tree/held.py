@@ -18,6 +18,9 @@ from sssf.core.base.system.witness.places import is_loose_or_packed_ref
 from sssf.core.base.system.witness.writes import status_of
 from sssf.core.store.tree.store import Store
 
+# A rename gives both files a new time of change, no more than this many nanoseconds apart.
+_ONE_CALL = 10_000_000
+
 
 def entry_at(place: str) -> Entry | None:
     try:
@@ -27,8 +30,10 @@ def entry_at(place: str) -> Entry | None:
 
 
 def is_unchanged(held: Entry, now: Entry | None) -> bool:
-    """A link and a copy both keep a file's mode, size and time."""
-    return now is not None and (held.mode, held.size, held.mtime) == (now.mode, now.size, now.mtime)
+    """A link and a copy both keep a file's mode, size and time. Another file with the same may have come since."""
+    if now is None or (held.mode, held.size, held.mtime) != (now.mode, now.size, now.mtime):
+        return False
+    return now.inode == held.inode or now.ctime < held.ctime - _ONE_CALL
 
 
 # A file's size, with its name or its time.
@@ -70,6 +75,12 @@ class Mirror:
         """For what is remembered by its path alone, as git's objects are."""
         self._memory.catch_up()
         return self._memory.was_made(self._memory.origin_of(os.fsencode(place)))
+
+    def was_rewritten(self, path: str, place: str) -> bool:
+        """Of a file that was moved. If so the version that was held comes back, and the agent's stays where it is."""
+        if original := self.entry(path):
+            return not is_unchanged(original, entry_at(os.path.join(self._root, place)))
+        return os.path.lexists(os.path.join(self._root, path)) and self.is_the_agents(place)
 
     def added_to_moved_folders(self, places: Iterable[str]) -> set[str]:
         """Those that the run made in a folder that it had moved. The rest of such a folder came with the move."""
@@ -145,9 +156,8 @@ def expand(wants: Iterable[Delta], root: str, store: Store, named: Collection[st
     moves = {}
     for want in held:
         inode, place = moved_to(want)
-        now, original = entry_at(os.path.join(root, place)), mirror.entry(want.path)
-        # If a file was also written, the version that is held comes back, and the agent's stays where it is.
-        if place and now and now.inode == inode and (now.is_folder or not original or is_unchanged(original, now)):
+        now = entry_at(os.path.join(root, place)) if place else None
+        if now and now.inode == inode and (now.is_folder or not mirror.was_rewritten(want.path, place)):
             moves[want.path] = place
     result = Expanded([want for want in wants if want.kind not in (Kind.HELD, Kind.FILE) or want.path not in covered])
     steps: dict[str, Delta] = {}

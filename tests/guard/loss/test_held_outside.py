@@ -391,3 +391,11 @@ def test_the_whole_home_folder_comes_back_with_the_repository_and_the_state_in_i
     restore(inner)
     files = {path: found for path, found in files_of(home).items() if not path.startswith(".local")}
     assert (files, inner.git_state()) == before
+
+
+@pytest.mark.parametrize("harm", ["mv ~/one ~/two", "mv ~/one lib; rm ~/two"])
+def test_another_file_of_the_same_size_and_time_hides_no_loss(repo, harm):
+    repo.sh("cd; seq -f one%g 9 > one; seq -f two%g 9 > two; touch -r one two")
+    assert lost(repo.exec(harm, "anyone")) == ["~/two"]
+    restore(repo, "--lost")
+    assert (Path.home() / "two").read_text().startswith("two1")
