@@ -148,6 +148,7 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
             # The files that have a popped stash's edits go back, so the stash must.
             record.left += filter(_takes_a_stash_off_the_list, change.deltas)
     record.lost = [change.path for change in real if change.lost]
+    record.moved = {change.path: change.moved_to for change in real if change.moved_to and not change.is_held}
     record.unheld = [path for change in real for path in change.unheld]
 
 

@@ -1,20 +1,19 @@
 """Planning a change to the tree from stored content, showing the plan, and carrying it out."""
 
-import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import field
 from typing import Protocol
 
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.entry import Delta, Kind, ancestors, moved_to, same
+from sssf.core.base.model.entry import Delta, Kind, ancestors, same
 from sssf.core.base.system.open_files import writers
 from sssf.core.engine.notes import tell_when_resumed
 from sssf.core.engine.recovery.losses import review_losses
+from sssf.core.engine.recovery.moved_work import with_moves_back
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal
-from sssf.core.store.state.documents import PhaseRecord
-from sssf.core.store.tree.held import HeldMoves, Mirror, entry_at, expand, signs_of_copy
+from sssf.core.store.tree.held import HeldMoves, expand
 from sssf.core.store.tree.restore import Failures, Restorer
 
 _VERBS = {Kind.INDEX: "restage", Kind.MOVE: "move"}
@@ -121,7 +120,7 @@ class Repairer:
         """
         workspace = self.workspace
         if action.verb == "restore":
-            wants = [*_moving_back(workspace, action.run, wants), *wants]
+            wants = with_moves_back(workspace, action.run, wants)
         touched = {want.path for want in wants}
         expanded = expand(wants, str(workspace.root), workspace.store, named)
         wants = expanded.wants
@@ -147,28 +146,3 @@ class Repairer:
                 goals = {want.key: want.after for want in wants if mends_losses}
                 review_losses(workspace.ledger, trace, restorer, action.run, touched, goals)
         return plan
-
-
-def _moving_back(workspace: Workspace, run: str, wants: list[Delta]) -> Iterator[Delta]:
-    """If what the agent moved, or copied and removed, is to go from its new path, it comes back where it was."""
-    keys = {want.key for want in wants}
-    files = (want for want in wants if want.kind is Kind.FILE and not same(want.old, want.new))
-    removed = {want.path: want.old for want in files if want.old}
-    held = (want.path for want in wants if want.kind is Kind.HELD)
-    removed |= {path: now for path in held if (now := entry_at(str(workspace.root / path)))}
-    mirror = Mirror(workspace.store, run, str(workspace.root))
-    places = mirror.reached_by(removed)
-    versions = {(entry.inode, entry.mtime) for entry in removed.values() if entry.has_bytes}
-    signs = {sign for path, entry in removed.items() for sign in signs_of_copy(path, entry)}
-
-    def is_due(want: Delta) -> bool:
-        if want.kind is Kind.HELD:
-            _, place = moved_to(want)
-            return place in places if place else mirror.has_original(want.path, signs)
-        # In the tree, a file that was only overwritten has a row of its own to be restored by.
-        if not want.new or (want.old and not os.path.isabs(want.path)):
-            return False
-        return (want.new.inode, want.new.mtime) in versions or not signs.isdisjoint(signs_of_copy(want.path, want.new))
-
-    for record in workspace.ledger.load(PhaseRecord, run=run) if removed else ():
-        yield from filter(is_due, (delta.inverse() for delta in record.left if delta.key not in keys))

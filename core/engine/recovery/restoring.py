@@ -12,6 +12,7 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, with_companions
 from sssf.core.engine.commit.landings import refuse_partial_undo
 from sssf.core.engine.recovery import others_edits
+from sssf.core.engine.recovery.moved_work import with_first_paths
 from sssf.core.engine.recovery.plans import Plan, Repairer
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, actions
@@ -42,7 +43,7 @@ def restore(
         if not named:
             raise RefusedError(f"run {run} has nothing that is still lost" + (" in those paths" if paths else ""))
     snapshot = workspace.archive.load(records[0].snapshot)
-    wants, unheld = _chosen(records, snapshot, workspace, named, lost)
+    wants, unheld = _chosen(records, snapshot, workspace, with_first_paths(named, records, snapshot.manifest), lost)
     wants, notes = _keeping_others_edits(
         workspace, records, snapshot, wants, paths, lost if only_lost else lost - named
     )
@@ -76,7 +77,7 @@ def _chosen(
     wants = {
         want.key: want for want in steps if not named or want.kind is Kind.OBJECTS or is_within_any(want.path, named)
     }
-    wants |= _lost_at_a_later_path(records, wants, named)
+    wants |= _lost_at_a_later_path(records, snapshot, wants, named)
     wants = {want.key: want for want in _held_by_name(workspace, records[0].run, steps, named)} | wants
     unheld = {path.rstrip("/") for record in records for path in record.unheld}
     unheld = {path for path in unheld if not named or is_within_any(path, named)}
@@ -103,11 +104,14 @@ def _chosen(
     return {key: want for key, want in chosen if want.kind is not Kind.FILE or want.path not in held}, unheld
 
 
-def _lost_at_a_later_path(records: list[PhaseRecord], wants: dict[str, Delta], named: set[str]) -> dict[str, Delta]:
+def _lost_at_a_later_path(
+    records: list[PhaseRecord], snapshot: Snapshot, wants: dict[str, Delta], named: set[str]
+) -> dict[str, Delta]:
     """Work that an earlier phase had moved comes back where it was lost, though nothing was there before the run."""
     found = {}
+    taken = {place for record in records for place in record.moved.values() if _entries_at(snapshot, place)}
     for record in records:
-        lost = named.intersection(record.lost)
+        lost = named.intersection(record.lost) - taken
         for delta in (each for each in record.left if lost and each.old and is_within_any(each.path, lost)):
             if delta.key not in wants or not wants[delta.key].after:
                 found[delta.key] = delta.inverse()

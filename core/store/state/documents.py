@@ -140,6 +140,8 @@ class PhaseRecord(Document):
     left: list[Delta] = field(default_factory=list)
     lost: list[str] = field(default_factory=list, metadata={"alias": "discarded"})
     unheld: list[str] = field(default_factory=list)
+    # Where the user's only copies went, by the paths that they had as the phase began.
+    moved: dict[str, str] = field(default_factory=dict)
 
     @property
     def closed_state(self) -> str:

@@ -1,0 +1,73 @@
+"""A restore must not remove the user's only copy from a path to which the agent moved it. That goes back first."""
+
+import os
+from collections.abc import Iterator
+
+from sssf.core.base.model.entry import Delta, Kind, compose, moved_to, same
+from sssf.core.engine.workspace import Workspace
+from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.tree.held import Mirror, entry_at, signs_of_copy
+from sssf.core.store.tree.manifest import Manifest
+
+
+def with_first_paths(paths: set[str], records: list[PhaseRecord], before_the_run: Manifest) -> set[str]:
+    """These, and the paths from which work was moved that lies at one of them, or was lost there.
+
+    What was last lost at a path that had nothing before the run comes back there, and so needs no other.
+    """
+    first_paths: dict[str, set[str]] = {}
+    lost_at: dict[str, list[set[str]]] = {}
+    for record in records:
+        leaving = [(place, first_paths.pop(path, {path})) for path, place in record.moved.items()]
+        for path in record.lost:
+            lost_at.setdefault(path, []).append(first_paths.pop(path, set()))
+        for place, origins in leaving:
+            first_paths.setdefault(place, set()).update(origins)
+    found = list(paths)
+    seen = set(paths)
+    for path in found:
+        losses = lost_at.get(path, [])
+        is_new = not os.path.isabs(path) and not before_the_run.entry(path)
+        origins = first_paths.get(path, set()).union(*(losses[:-1] if is_new else losses))
+        found += origins - seen
+        seen |= origins
+    return seen
+
+
+def with_moves_back(workspace: Workspace, run: str, wants: list[Delta]) -> list[Delta]:
+    """What the agent moved, or copied and removed, comes back where it was if it is to go from its new path."""
+    left = [delta for record in workspace.ledger.load(PhaseRecord, run=run) for delta in record.left]
+    held = {delta.key: delta for delta in left if delta.kind is Kind.HELD}
+    others = {delta.key: delta.inverse() for delta in (*compose(left), *held.values())}
+    mirror = Mirror(workspace.store, run, str(workspace.root))
+    due = wants
+    while due:
+        for want in due:
+            others.pop(want.key, None)
+        due = list(_displaced_by(due, list(others.values()), mirror, str(workspace.root)))
+        wants = [*due, *wants]
+    return wants
+
+
+def _displaced_by(wants: list[Delta], others: list[Delta], mirror: Mirror, root: str) -> Iterator[Delta]:
+    files = (want for want in wants if want.kind is Kind.FILE and not same(want.old, want.new))
+    removed = {want.path: want.old for want in files if want.old}
+    held = (want.path for want in wants if want.kind is Kind.HELD)
+    removed |= {path: now for path in held if (now := entry_at(os.path.join(root, path)))}
+    places = mirror.reached_by(removed)
+    versions = {(entry.inode, entry.mtime) for entry in removed.values() if entry.has_bytes}
+    signs = {sign for path, entry in removed.items() for sign in signs_of_copy(path, entry)}
+
+    def is_due(want: Delta) -> bool:
+        if want.kind is Kind.HELD:
+            _, place = moved_to(want)
+            return place in places if place else mirror.has_original(want.path, signs)
+        if not want.new:
+            return False
+        if (want.new.inode, want.new.mtime) in versions:
+            return True
+        # In the tree, a file that was only overwritten has a row of its own to be restored by.
+        is_removed = not want.old or os.path.isabs(want.path)
+        return is_removed and not signs.isdisjoint(signs_of_copy(want.path, want.new))
+
+    return filter(is_due, others if removed else ())

@@ -1,0 +1,63 @@
+"""The user's work is followed through every name that a run's phases give it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from support import reply, scripted
+
+FILES = {"one": "lib/one", "two": "lib/two", "three": "lib/three", "far": "~/notes/far", "away": "~/notes/away"}
+SWAP = "mv lib/one lib/t; mv lib/two lib/one; mv lib/t lib/two"
+
+
+def losses_in(repo, scripts):
+    """A phase for each script. Returns whether any lost work."""
+    repo.sh("mkdir ~/notes; " + "; ".join(f"seq -f '{word}%g' 30 > {path}" for word, path in FILES.items()))
+    agents = [{"name": f"a{n}", **scripted(f"{each}\n{reply(summary='done')}")} for n, each in enumerate(scripts)]
+    steps = [{"name": agent["name"], "agent": agent["name"]} for agent in agents]
+    repo.configure({"defaults": {"on_loss": "warn"}, "agents": agents, "workflows": {"w": steps}})
+    phases = json.loads(repo.sssf("run", "w", "work", "--json").out)["phases"]
+    assert len(phases) == len(scripts)
+    return any(change["discarded_work"] for phase in phases for change in phase["changes"])
+
+
+def surviving(repo):
+    files = [path for top in (repo.root / "lib", Path.home()) for path in top.rglob("*") if path.is_file()]
+    lines = {line for path in files for line in path.read_text().splitlines()}
+    return {word for word in FILES if f"{word}30" in lines}
+
+
+HARMLESS = [
+    ["mv lib/one lib/new", "mv lib/two lib/one"],
+    ["mv ~/notes ~/moved", "echo more >> ~/moved/far"],
+    ["mv ~/notes/far ~/moved", "sed -i 1d ~/moved", "true"],
+    ["mv ~/notes/far ~/moved; sed -i 1d ~/moved"],
+]
+
+
+@pytest.mark.parametrize("scripts", HARMLESS, ids=str)
+def test_no_false_alarm(repo, scripts):
+    assert not losses_in(repo, scripts)
+
+
+HARMS = [
+    ["mv lib/one lib/two; sed -i 1d lib/two"],
+    ["rm lib/one", "mv lib/two lib/one; mv lib/three lib/two"],
+    ["mv lib/one lib/two", "rm lib/two"],
+    [SWAP, "rm lib/one"],
+    [SWAP, "rm lib/two; mv lib/one lib/two"],
+    ["mv ~/notes/far ~/moved", "echo agent > ~/moved"],
+    ["mv ~/notes/far ~/moved; sed -i 2,30d ~/moved"],
+    ["echo agent > ~/notes/far; mv ~/notes/far ~/moved"],
+    ["mv ~/notes/far ~/notes/away; mv lib/one ~/notes/far"],
+    ["mv lib/one ~/notes/far", "mv lib/two lib/one"],
+]
+
+
+@pytest.mark.parametrize("scripts", HARMS, ids=str)
+def test_what_was_lost_comes_back_and_displaces_nothing_of_the_user_s(repo, scripts):
+    assert losses_in(repo, scripts)
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert surviving(repo) == set(FILES)
+    assert repo.sssf("runs", "--lost", "--json").out == ""
