@@ -319,15 +319,18 @@ class Losses:
         is_comparable = max(work.size, now.size) <= LARGEST_TEXT and self._differences.is_held(work)
         # An entry without a ctime may stand for other bytes by now, unless it has an id.
         measure = self._gone_from if now.oid else self._measure_what_is_gone
-        gone = measure(file.path, work.oid, file.old and file.old.oid, now.oid, committed) if is_comparable else None
+        gone = measure(file.path, work.oid, file.old and file.old.oid, now, committed) if is_comparable else None
         if gone is None:
             return Gone.NOTHING if self._was_added_to(file.path, work, now) else Gone.MOST
         return gone
 
     def _measure_what_is_gone(
-        self, path: str, work: str, at_snapshot: str | None, now: str, committed: str | None
+        self, path: str, work: str, at_snapshot: str | None, now: Entry, committed: str | None
     ) -> Gone | None:
-        """None unless both versions can be read as text. `now` is here for the cache's sake."""
+        """None unless both versions can be read as text.
+
+        `now` is here for the cache's sake, with its stat: the file may be rewritten as it is read, to the same bytes.
+        """
         with suppress(*EXPECTED):
             text = self._store.read(work)
             if is_binary(text):

@@ -262,3 +262,15 @@ def test_a_build_is_one_row_and_what_it_deleted_or_rewrote_can_be_put_back(repo)
         assert "6 paths" in guard.open["out"].note and len(guard.changes) == 2
         assert revert(guard, lambda change: True)[1] == {}
     assert repo.sh("cd out; cat js/{a,b,stale,c}.js build.txt").split() == ["old", "old", "old", "new", "old", "x"]
+
+
+def test_a_file_that_is_read_in_the_middle_of_a_save_is_not_lost_once_it_is_whole(repo):
+    repo.sh(DIRTY)
+    with guarded(repo) as guard:
+        repo.sh("echo more >> lib/tax.py; cp lib/tax.py ../whole")
+        seen = guard.scanner.follow_hints(True, True)
+        repo.sh(": > lib/tax.py")
+        guard.judge_again(seen)
+        repo.sh("cp ../whole lib/tax.py")
+        guard.rescan()
+        assert lost(guard) == []
