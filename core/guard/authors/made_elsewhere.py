@@ -1,17 +1,21 @@
 """The files that the agent has put among the user's own outside the work tree. One may be a copy of what has gone."""
 
 import os
+from collections import deque
 
 _MOST_REMEMBERED = 100_000
 _MOST_ALIKE = 4
+_MOST_LATEST = 20
 
 
 class MadeElsewhere:
     def __init__(self) -> None:
         # The latest few places for each size and name, and under the name "", for each size.
         self._places: dict[tuple[int, str], list[str]] = {}
+        self.latest: deque[str] = deque(maxlen=_MOST_LATEST)
 
     def note(self, place: str, size: int) -> None:
+        self.latest.append(place)
         for key in ((size, os.path.basename(place)), (size, "")):
             if key in self._places or len(self._places) < _MOST_REMEMBERED:
                 self._places[key] = list(dict.fromkeys([place, *self._places.get(key, ())]))[:_MOST_ALIKE]

@@ -54,7 +54,8 @@ class OnlyCopies:
             if entry := delta.new:
                 name, place = os.path.basename(delta.path), os.path.join(self._root, delta.path)
                 arrived[entry.size, entry.mtime][name] = place
-                alike[name, entry.size].append(place)
+                for key in (name, ""):
+                    alike[key, entry.size].append(place)
         for file in filter(self._may_be_lost, files):
             if not _was_moved_by_a_copy(file, arrived.get((file.old.size, file.old.mtime), {})):
                 by_checkout[checkout_of(os.path.dirname(file.place))].append(file)
@@ -107,23 +108,35 @@ class OnlyCopies:
         return True
 
     def _has_a_copy(self, file: HeldFile, in_tree: Mapping[tuple[str, int], list[str]]) -> bool:
-        """One that the agent made, or one beside it such as `notes.bak`. `in_tree` goes by name and size."""
+        """One that the agent made, or one beside it such as `notes.bak`. `in_tree` goes by size and name, or none."""
         folder, name = os.path.split(file.place)
         with suppress(OSError):
             copies = self._made.like(file.place, file.old.size)
-            copies += in_tree.get((name, file.old.size), [])[:_MOST_COMPARED]
+            for key in (name, ""):
+                copies += in_tree.get((key, file.old.size), [])[:_MOST_COMPARED]
             if os.path.isdir(folder):
                 copies += (f"{folder}/{each}" for each in os.listdir(folder) if each.startswith(name) and each != name)
-            is_small = file.old.size <= LARGEST_TEXT
-            return is_small and any(
-                not os.path.islink(each) and filecmp.cmp(each, file.held_at, False) for each in copies
-            )
+            if file.old.size > LARGEST_TEXT:
+                return False
+            is_exact = any(not os.path.islink(each) and filecmp.cmp(each, file.held_at, False) for each in copies)
+            return is_exact or _has_its_lines(file, set(self._made.latest) - {file.place})
         return False
 
     def _only_grew(self, file: HeldFile) -> bool:
         """Judged by its start, so that a huge file is not read."""
         size = min(file.old.size, LARGEST_TEXT)
         return hash_path(file.place, size, "sha1") == hash_path(file.held_at, size, "sha1")
+
+
+def _has_its_lines(file: HeldFile, places: set[str]) -> bool:
+    """A copy may have been added to, before or after it was made."""
+    lines = set(content_of(file.held_at, file.old).splitlines()) if places else set()
+    for place in places:
+        entry = entry_at(place)
+        is_alike = entry and entry.has_bytes and file.old.size <= entry.size <= min(4 * file.old.size, LARGEST_TEXT)
+        if entry and is_alike and lines.issubset(content_of(place, entry).splitlines()):
+            return True
+    return False
 
 
 def _was_moved_by_a_copy(file: HeldFile, arrived: Mapping[str, str]) -> bool:
