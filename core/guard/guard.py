@@ -3,7 +3,7 @@
 `reverting` puts changes back, and `rulings` applies a person's other decisions.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from sssf.core.base.model.change import Author, Change
@@ -16,6 +16,7 @@ from sssf.core.guard.authors.in_use import may_be_database
 from sssf.core.guard.facts import FactFinder
 from sssf.core.guard.journal import Journal
 from sssf.core.guard.judge import judge
+from sssf.core.guard.loss.archives import ARCHIVES, COMPRESSORS
 from sssf.core.guard.loss.similarity import what_is_gone
 from sssf.core.guard.options import GuardOptions, Mode, Rulings, UsersWork
 from sssf.core.guard.scanner import Scanner
@@ -100,7 +101,18 @@ class Guard:
         paths = (path for path in (*differences.files, *others) if rows and is_within_any(path, rows))
         versions = (others.get(path) or self._users_work.version_of(path) for path in paths)
         arrived = {differences.new_path_of(version) for version in versions if version and version.has_bytes}
-        return {path: differences.files[path].new for path in arrived if path}
+        unchanged = {path: differences.files[path].new for path in arrived if path}
+        return dict(self._moved_and_changed(others)) | unchanged
+
+    def _moved_and_changed(self, others: dict[str, Entry | None]) -> Iterator[tuple[str, Entry | None]]:
+        """Where the agent has added lines of its own, only the user's count. Of an archive, the whole does."""
+        version_of = self._users_work.version_of
+        for path, change in self.open.items():
+            there = self.scanner.differences.files.get(change.moved_to)
+            if there and not there.old and change.file and not change.file.is_folder:
+                is_packed = any(name.endswith((*ARCHIVES, *COMPRESSORS)) for name in (path, there.path))
+                if version := there.new if is_packed else others.get(path) or version_of(path):
+                    yield there.path, version
 
     def take_updated(self) -> set[str]:
         updated, self.updated = self.updated, set()
