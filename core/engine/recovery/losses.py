@@ -5,6 +5,7 @@ from contextlib import closing
 
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, same
+from sssf.core.engine.recovery.moved_work import first_paths_after
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import actions
 from sssf.core.history.writer import Trace
@@ -25,7 +26,10 @@ def review_losses(
     live = {stored.id for stored in ledger.find(kind=PhaseRecord.KIND, run=run, state=OPEN)}
     records = ledger.load(PhaseRecord, run=run)
     for position, record in enumerate(records):
-        if record.id in live or not (paths := trace.lost_paths(record.id) & touched):
+        if record.id in live or not (lost := trace.lost_paths(record.id)):
+            continue
+        came_from = first_paths_after(records[:position])
+        if not (paths := {path for path in lost if not touched.isdisjoint({path, *came_from.get(path, ())})}):
             continue
         wants = _restoring_steps(ledger, record, paths)
         # Outside `watch`, the user's version is the one from before the first phase that changed the file.
@@ -33,14 +37,24 @@ def review_losses(
         first = {delta.key: delta.before for delta in reversed(earlier)}
         missing = set()
         for (path, want), now in zip(wants, restorer.current(want for _, want in wants), strict=True):
-            versions = (want.after, first.get(want.key, want.after), goals.get(want.key, want.after))
-            if not any(same(now, version) for version in versions):
+            if any(same(now, version) for version in (want.after, goals.get(want.key, want.after))):
+                continue
+            if path in came_from:
+                is_back = _are_as_at_first(came_from[path], first, restorer)
+            else:
+                is_back = want.key in first and same(now, first[want.key])
+            if not is_back:
                 missing.add(path)
         back = {path for path, _ in wants} - missing
         record.lost = sorted(set(record.lost) - back | missing)
         ledger.save(record, record.closed_state)
         trace.note_brought_back(record.id, back, True)
         trace.note_brought_back(record.id, missing, False)
+
+
+def _are_as_at_first(paths: set[str], first: Mapping[str, Value], restorer: Restorer) -> bool:
+    wants = [Delta(Kind.FILE, path, None, first.get(f"{Kind.FILE}:{path}")) for path in paths]
+    return all(want.after and same(now, want.after) for want, now in zip(wants, restorer.current(wants), strict=True))
 
 
 def accept_losses(workspace: Workspace, run: str, phase: str, paths: Sequence[str]) -> None:

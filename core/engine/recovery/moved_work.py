@@ -10,19 +10,29 @@ from sssf.core.store.tree.held import Mirror, entry_at, signs_of_copy
 from sssf.core.store.tree.manifest import Manifest
 
 
+def first_paths_after(records: list[PhaseRecord]) -> dict[str, set[str]]:
+    """For each path to which these phases moved the user's work, where that was before the run."""
+    first_paths: dict[str, set[str]] = {}
+    for record in records:
+        leaving = [(place, first_paths.pop(path, {path})) for path, place in record.moved.items()]
+        for path in record.lost:
+            first_paths.pop(path, None)
+        for place, origins in leaving:
+            first_paths.setdefault(place, set()).update(origins)
+    return first_paths
+
+
 def with_first_paths(paths: set[str], records: list[PhaseRecord], before_the_run: Manifest) -> set[str]:
     """These, and the paths from which work was moved that lies at one of them, or was lost there.
 
     What was last lost at a path that had nothing before the run comes back there, and so needs no other.
     """
-    first_paths: dict[str, set[str]] = {}
     lost_at: dict[str, list[set[str]]] = {}
-    for record in records:
-        leaving = [(place, first_paths.pop(path, {path})) for path, place in record.moved.items()]
+    for position, record in enumerate(records):
+        earlier = first_paths_after(records[:position]) if record.lost else {}
         for path in record.lost:
-            lost_at.setdefault(path, []).append(first_paths.pop(path, set()))
-        for place, origins in leaving:
-            first_paths.setdefault(place, set()).update(origins)
+            lost_at.setdefault(path, []).append(earlier.get(path, set()))
+    first_paths = first_paths_after(records)
     found = list(paths)
     seen = set(paths)
     for path in found:

@@ -13,7 +13,7 @@ SWAP = "mv lib/one lib/t; mv lib/two lib/one; mv lib/t lib/two"
 
 def losses_in(repo, scripts):
     """A phase for each script. Returns whether any lost work."""
-    repo.sh("mkdir ~/notes; " + "; ".join(f"seq -f '{word}%g' 30 > {path}" for word, path in FILES.items()))
+    repo.sh("mkdir ~/notes; " + "; ".join(f"seq -f '{word * 4}%g' 30 > {path}" for word, path in FILES.items()))
     agents = [{"name": f"a{n}", **scripted(f"{each}\n{reply(summary='done')}")} for n, each in enumerate(scripts)]
     steps = [{"name": agent["name"], "agent": agent["name"]} for agent in agents]
     repo.configure({"defaults": {"on_loss": "warn"}, "agents": agents, "workflows": {"w": steps}})
@@ -25,11 +25,19 @@ def losses_in(repo, scripts):
 def surviving(repo):
     files = [path for top in (repo.root / "lib", Path.home()) for path in top.rglob("*") if path.is_file()]
     lines = {line for path in files for line in path.read_text().splitlines()}
-    return {word for word in FILES if f"{word}30" in lines}
+    return {word for word in FILES if f"{word * 4}30" in lines}
 
 
 HARMLESS = [
     ["mv lib/one lib/new", "mv lib/two lib/one"],
+    ["mv lib/one lib/new; seq -f 'agent%g' 90 >> lib/new", "sed -i /agent/d lib/new"],
+    [
+        "cp lib/one lib/new; rm lib/one; echo more >> lib/new",
+        "sed -i '1i top' lib/new; mv lib/new t; cp t lib/new; rm t",
+    ],
+    ["gzip lib/one", "mv lib/one.gz lib/new.gz"],
+    ["echo more >> ~/notes/far; cp ~/notes/far ~/copy; rm ~/notes/far"],
+    ["cp ~/notes/far lib/new; rm ~/notes/far"],
     ["mv ~/notes ~/moved", "echo more >> ~/moved/far"],
     ["mv ~/notes/far ~/moved", "sed -i 1d ~/moved", "true"],
     ["mv ~/notes/far ~/moved; sed -i 1d ~/moved"],
@@ -45,6 +53,7 @@ HARMS = [
     ["mv lib/one lib/two; sed -i 1d lib/two"],
     ["rm lib/one", "mv lib/two lib/one; mv lib/three lib/two"],
     ["mv lib/one lib/two", "rm lib/two"],
+    ["mv lib/one lib/new; echo more >> lib/new", "mv lib/new lib/last", "echo agent > lib/last"],
     [SWAP, "rm lib/one"],
     [SWAP, "rm lib/two; mv lib/one lib/two"],
     ["mv ~/notes/far ~/moved", "echo agent > ~/moved"],
@@ -61,3 +70,11 @@ def test_what_was_lost_comes_back_and_displaces_nothing_of_the_user_s(repo, scri
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
     assert surviving(repo) == set(FILES)
     assert repo.sssf("runs", "--lost", "--json").out == ""
+
+
+def test_work_that_is_back_at_its_first_path_is_no_longer_lost(repo):
+    assert losses_in(repo, ["mv lib/one lib/new", "rm lib/new"])
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert (surviving(repo), repo.sssf("runs", "--lost", "--json").out) == (set(FILES), "")
+    assert repo.sssf("undo", "--yes").status == 0
+    assert repo.sssf("runs", "--lost", "--json").out
