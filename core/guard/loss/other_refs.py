@@ -99,7 +99,8 @@ class _Repository:
     @property
     def _homes(self) -> list[str | None]:
         trunks = (tip for name, tip in self.refs.items() if _TRUNK.fullmatch(name))
-        return list(dict.fromkeys([refs.head_commit(self.refs), *trunks]))
+        branches = (tip for name, tip in self.refs.items() if name.startswith(refs.BRANCHES))
+        return list(dict.fromkeys([refs.head_commit(self.refs), *trunks, *filter(self._is_the_agents, branches)]))
 
     @property
     def _stashes(self) -> list[str]:

@@ -59,6 +59,7 @@ HARMLESS = [
     "git stash pop -q; sed -i 1s/newer/better/ new; git add new; git commit -qm new; git stash pop -q",
     f"git stash pop -q; git stash pop -q; {PRUNE}",
     "git stash pop -q; git stash -qu",
+    "git stash branch idea; git add new; git commit -qm idea; git checkout -q main",
     "git worktree add -q ../beside merged; cd ../beside; git stash pop -q",
     "seq 9 > mine; git stash -qu; git stash drop -q",
     "git branch -qd merged; git branch -m feature renamed; git gc -q",
