@@ -12,7 +12,7 @@ from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import archives
 from sssf.core.guard.loss.archives import is_regular
-from sssf.core.guard.loss.similarity import DISTINCTIVE, LARGEST_TEXT, lines_of, what_is_gone
+from sssf.core.guard.loss.similarity import DISTINCTIVE, LARGEST_TEXT, letters_of, lines_of, what_is_gone
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git import refs
@@ -166,11 +166,11 @@ class ContentSearch:
         """The one that took most comes first. A line or two may be written elsewhere by chance, and do not count."""
         shared: Counter[str] = Counter()
         own: Counter[str] = Counter()
-        distinct = set(lines)
-        for line in distinct & self._files_by_line.keys():
-            shared.update(self._files_by_line[line])
-            if len(line) >= DISTINCTIVE and line not in committed:
-                own.update(self._files_by_line[line])
+        distinct = {letters_of(line): line for line in lines}
+        for letters in distinct.keys() & self._files_by_line.keys():
+            shared.update(self._files_by_line[letters])
+            if len(line := distinct[letters]) >= DISTINCTIVE and line not in committed:
+                own.update(self._files_by_line[letters])
         takers = []
         for path, count in shared.most_common():
             is_its_new_name = not file.new and not self._differences.files[path].old and 2 * count >= len(distinct)
@@ -183,7 +183,7 @@ class ContentSearch:
 
     @cached_property
     def _files_by_line(self) -> dict[bytes, list[str]]:
-        """For each line that a changed file has gained, the files that did. New files are searched first."""
+        """By the letters of each line that changed files have gained, those files. New ones are searched first."""
         changed = [
             delta
             for delta in self._differences.files.values()
@@ -197,8 +197,8 @@ class ContentSearch:
             assert delta.new
             if (room := room - delta.new.size) < 0:
                 break
-            for line in set(self._gained_lines(delta)):
-                found.setdefault(line, []).append(delta.path)
+            for letters in set(map(letters_of, self._gained_lines(delta))):
+                found.setdefault(letters, []).append(delta.path)
         return found
 
     def _read_gained_lines(self, delta: Delta) -> list[bytes]:

@@ -62,6 +62,11 @@ def lines_of(text: bytes) -> list[bytes]:
     return list(filter(None, map(bytes.strip, text.splitlines())))
 
 
+def letters_of(line: bytes) -> bytes:
+    """What a formatter leaves of a line."""
+    return line.translate(None, _NOT_IN_WORDS)
+
+
 def without_conflicts(text: bytes) -> bytes:
     """What is left when each of git's marked conflicts is cut out."""
     return _CONFLICT.sub(b"", text) if b"<<<<<<< " in text else text
