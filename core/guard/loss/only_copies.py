@@ -19,6 +19,7 @@ from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss import similarity
 from sssf.core.guard.loss.held_file import HeldFile, content_of
+from sssf.core.guard.loss.later_commits import LaterCommits
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, what_is_gone
 from sssf.core.guard.snapshot.differences import Differences
 from sssf.core.guard.snapshot.scope import SnapshotFacts
@@ -66,7 +67,9 @@ class OnlyCopies:
             suspects = [file for file in suspects if file.place not in doubtful]
             # With no repository left around them, ours is asked, since they may have been copied from it.
             suspects = others.not_in_git(git_dir or self._ours.common_dir, checkout, suspects, self._ours.algorithm)
-            if any(self._is_gone(file, checkout) and not self._has_a_copy(file, alike) for file in suspects):
+            gone = (file for file in suspects if self._is_gone(file, checkout) and not self._has_a_copy(file, alike))
+            later = LaterCommits(checkout)
+            if not all(checkout and _was_committed_with_edits(file, checkout, later) for file in gone):
                 return True
         return False
 
@@ -126,6 +129,15 @@ class OnlyCopies:
         """Judged by its start, so that a huge file is not read."""
         size = min(file.old.size, LARGEST_TEXT)
         return hash_path(file.place, size, "sha1") == hash_path(file.held_at, size, "sha1")
+
+
+def _was_committed_with_edits(file: HeldFile, checkout: str, later: LaterCommits) -> bool:
+    path = file.place.removeprefix(f"{checkout}/")
+    with suppress(*EXPECTED):
+        if later.since(path, file.old) and all(side.size <= LARGEST_TEXT for side in (file.old, file.now) if side):
+            now = content_of(file.place, file.now) if file.now else b""
+            return later.have_lines(path, file.old, content_of(file.held_at, file.old), now)
+    return False
 
 
 def _has_its_lines(file: HeldFile, places: set[str]) -> bool:
