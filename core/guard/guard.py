@@ -107,12 +107,13 @@ class Guard:
     def _moved_and_changed(self, others: dict[str, Entry | None]) -> Iterator[tuple[str, Entry | None]]:
         """Where the agent has added lines of its own, only the user's count. Of an archive, the whole does."""
         version_of = self._users_work.version_of
-        for path, change in self.open.items():
-            there = self.scanner.differences.files.get(change.moved_to)
-            if there and not there.old and change.file and not change.file.is_folder:
-                is_packed = any(name.endswith((*ARCHIVES, *COMPRESSORS)) for name in (path, there.path))
+        of_rows = {path: change.moved_to for path, change in self.open.items() if change.moved_to}
+        for path, new_path in (self.finder.losses.new_paths | of_rows).items():
+            gone, there = map(self.scanner.differences.files.get, (path, new_path))
+            if gone and not gone.is_folder and there and not there.old:
+                is_packed = any(name.endswith((*ARCHIVES, *COMPRESSORS)) for name in (path, new_path))
                 if version := there.new if is_packed else others.get(path) or version_of(path):
-                    yield there.path, version
+                    yield new_path, version
 
     def take_updated(self) -> set[str]:
         updated, self.updated = self.updated, set()

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
@@ -18,6 +18,7 @@ from sssf.core.base.text import count, size
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import similarity
+from sssf.core.guard.loss.later_commits import LaterCommits
 from sssf.core.guard.loss.pieces import Pieces
 from sssf.core.guard.loss.search import ContentSearch
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
@@ -57,15 +58,19 @@ class Losses:
         self.checkouts = Checkouts(scope, scanner.differences, self._store)
         self._gone_from = lru_cache(4096)(self._measure_what_is_gone)
         self._pieces = Pieces(scope.root, self._store)
+        self._later_commits = cache(LaterCommits)
         self._deadline = 0.0
         self._last_fates: dict[str, Fate] = {}
         # The paths that a look had no time for. Until the next one, each keeps the fate that it last had.
         self.postponed: set[str] = set()
+        # Where each ignored file was last found. A folder's row names only one of its files.
+        self.new_paths: dict[str, str] = {}
 
     def begin_look(self, changes: Iterable[Change]) -> set[str]:
         """Returns the paths to judge again: what looked lost may turn up, and what was moved may go from there."""
         self._deadline = 0
         self._search.forget_the_tree()
+        self._later_commits.cache_clear()
         to_review = [change for change in changes if change.lost or change.moved_to]
         if not self._scope.is_full_scan and sum(len(change.deltas) for change in to_review) > _MOST_REVIEWED:
             to_review = []
@@ -235,7 +240,10 @@ class Losses:
             return Fate() if self._git.has_kept_removal(path, repo) else Fate(loss, lost=True)
         if now and self._is_resolved_conflict(path, work, committed):
             return Fate()
-        return self._search.find(file, work, committed) or Fate(loss, lost=True)
+        # An earlier phase may have edited it, and this one only moved what that left.
+        versions = [work] if _same_bytes(work, old := _file_in(file.old)) or not old else [work, old]
+        found = (self._search.find(file, version, committed) for version in versions)
+        return next(filter(None, found), Fate(loss, lost=True))
 
     def _of_ignored(self, file: Delta) -> Fate:
         path = file.path
@@ -257,9 +265,26 @@ class Losses:
         was_reset = bool(now and in_checkout and self.checkouts.was_checked_out(path, now))
         if now and not was_reset and not self._what_is_gone(file, old, None):
             return Fate(replaced_ignored=not in_checkout)
+        if in_checkout and self._was_committed_with_edits(file, old):
+            return Fate()
         if found := self._search.find(file, old, None):
+            self.new_paths[path] = found.moved_to
             return found._replace(replaced_ignored=not self._differences.new_path_of(old))
         return Fate(happened, lost=True)
+
+    def _was_committed_with_edits(self, file: Delta, old: Entry) -> bool:
+        """In the checkout that it lies in."""
+        checkout = self.checkouts.of(file.path)
+        inner = file.path.removeprefix(f"{checkout}/")
+        later = self._later_commits(f"{self._origin.root}/{checkout}")
+        with suppress(*EXPECTED):
+            if (
+                old.size <= LARGEST_TEXT
+                and self._differences.live.entry(f"{checkout}/.git")
+                and later.since(inner, old)
+            ):
+                return later.have_lines(inner, old, self._held(old), self._on_disk(file.path) if file.new else b"")
+        return False
 
     def can_restore_output(self, file: Delta) -> bool:
         """Whether this rewrote a file in a folder of output, and its earlier content is held."""

@@ -35,6 +35,8 @@ HARMLESS = [
         "cp lib/one lib/new; rm lib/one; echo more >> lib/new",
         "sed -i '1i top' lib/new; mv lib/new t; cp t lib/new; rm t",
     ],
+    ["sed -i 's/$/ = 1/' lib/one", "mv lib/one lib/new"],
+    ["mv lib/one lib/new; sed -i 's/.*/  \"&\",/' lib/new"],
     ["gzip lib/one", "mv lib/one.gz lib/new.gz"],
     ["echo more >> ~/notes/far; cp ~/notes/far ~/copy; rm ~/notes/far"],
     ["cp ~/notes/far lib/new; rm ~/notes/far"],
@@ -78,3 +80,8 @@ def test_work_that_is_back_at_its_first_path_is_no_longer_lost(repo):
     assert (surviving(repo), repo.sssf("runs", "--lost", "--json").out) == (set(FILES), "")
     assert repo.sssf("undo", "--yes").status == 0
     assert repo.sssf("runs", "--lost", "--json").out
+
+
+def test_an_ignored_folder_s_file_is_followed_too(repo):
+    repo.sh("echo 'data*/' >> .git/info/exclude; mkdir data; seq -f 'row %g' 30 > data/a; seq -f 'b %g' 30 > data/b")
+    assert losses_in(repo, ["mv data data2; sed -i '1i top' data2/a data2/b", "rm data2/b"])

@@ -1,0 +1,24 @@
+"""The user's uncommitted work in another repository, whether that lies outside the work tree or is ignored in it."""
+
+import pytest
+
+DIRTY = """
+    git init -qb main {0}; cd {0}; seq -f 'line %g' 30 > a; git add a; git commit -qm one
+    sed -i '10s/.*/typed by hand/' a; seq -f 'draft number %g' 9 > draft
+"""
+EDITS = "sed -i '20s/.*/agent/' a; sed -i 1d draft"
+WORK = {
+    f"{EDITS}; git commit -qam edit": [],
+    f"{EDITS}; git checkout -qb side; git add -A; git commit -qm edit; git checkout -q main": [],
+    f"{EDITS}; git stash -qu": [],
+    "sed -i '10s/.*/agent/' a; git commit -qam edit": ["a"],
+    "git checkout -q a; echo agent > draft; git add -A; git commit -qm edit": ["a", "draft"],
+}
+
+
+@pytest.mark.parametrize("work", WORK)
+@pytest.mark.parametrize("place", ["~/other", "child"])
+def test_it_is_lost_only_if_no_commit_has_its_lines(repo, place, work):
+    repo.sh("echo child/ >> .git/info/exclude;" + DIRTY.format(place))
+    changes = repo.exec(f"cd {place}; {work}", "anyone").phase["changes"]
+    assert sorted(each["path"].rpartition("/")[2] for each in changes if each["discarded_work"]) == WORK[work]
