@@ -18,7 +18,7 @@ from sssf.core.base.text import count, size
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import similarity
-from sssf.core.guard.loss.later_commits import LaterCommits
+from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.pieces import Pieces
 from sssf.core.guard.loss.search import ContentSearch
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
@@ -54,11 +54,11 @@ class Losses:
         self._differences = scanner.differences
         self._git = scanner.git
         self._store = scanner.snapshotter.store
-        self._search = ContentSearch(scanner, self._origin)
         self.checkouts = Checkouts(scope, scanner.differences, self._store)
+        self._search = ContentSearch(scanner, self._origin, self.checkouts)
         self._gone_from = lru_cache(4096)(self._measure_what_is_gone)
         self._pieces = Pieces(scope.root, self._store)
-        self._later_commits = cache(LaterCommits)
+        self._history_of = cache(CheckoutHistory)
         self._deadline = 0.0
         self._last_fates: dict[str, Fate] = {}
         # The paths that a look had no time for. Until the next one, each keeps the fate that it last had.
@@ -70,7 +70,9 @@ class Losses:
         """Returns the paths to judge again: what looked lost may turn up, and what was moved may go from there."""
         self._deadline = 0
         self._search.forget_the_tree()
-        self._later_commits.cache_clear()
+        self._history_of.cache_clear()
+        if self._scope.is_full_scan:
+            self.checkouts.forget_what_git_has()
         to_review = [change for change in changes if change.lost or change.moved_to]
         if not self._scope.is_full_scan and sum(len(change.deltas) for change in to_review) > _MOST_REVIEWED:
             to_review = []
@@ -262,28 +264,36 @@ class Losses:
         happened = f"This ignored file was {'overwritten' if now else 'deleted'}."
         if self._scope.may_be_output(path):
             return Fate(f"{happened} {_MAY_BE_OUTPUT}", replaced_ignored=True)
-        was_reset = bool(now and in_checkout and self.checkouts.was_checked_out(path, now))
-        if now and not was_reset and not self._what_is_gone(file, old, None):
+        committed = self._committed_in_its_checkout(file, old) if in_checkout else None
+        # In a worktree someone else may be working, and may well rewrite a line of their own.
+        base = None if self.checkouts.is_in_a_live_worktree(path) else committed
+        if now and now.oid != committed and not self._what_is_gone(file, old, base):
             return Fate(replaced_ignored=not in_checkout)
         if in_checkout and self._was_committed_with_edits(file, old):
             return Fate()
-        if found := self._search.find(file, old, None):
+        if found := self._search.find(file, old, committed):
             self.new_paths[path] = found.moved_to
             return found._replace(replaced_ignored=not self._differences.new_path_of(old))
         return Fate(happened, lost=True)
 
-    def _was_committed_with_edits(self, file: Delta, old: Entry) -> bool:
-        """In the checkout that it lies in."""
-        checkout = self.checkouts.of(file.path)
-        inner = file.path.removeprefix(f"{checkout}/")
-        later = self._later_commits(f"{self._origin.root}/{checkout}")
+    def _history_around(self, path: str) -> tuple[CheckoutHistory, str]:
+        """Of the checkout that this lies in, with its path there."""
+        checkout = self.checkouts.of(path)
+        return self._history_of(f"{self._origin.root}/{checkout}"), path.removeprefix(f"{checkout}/")
+
+    def _committed_in_its_checkout(self, file: Delta, old: Entry) -> str | None:
+        history, inner = self._history_around(file.path)
         with suppress(*EXPECTED):
-            if (
-                old.size <= LARGEST_TEXT
-                and self._differences.live.entry(f"{checkout}/.git")
-                and later.since(inner, old)
-            ):
-                return later.have_lines(inner, old, self._held(old), self._on_disk(file.path) if file.new else b"")
+            if old.size <= LARGEST_TEXT and (base := history.base(inner, old)):
+                return self._store.put_bytes(base, self._origin.snapshot.algorithm)
+        return None
+
+    def _was_committed_with_edits(self, file: Delta, old: Entry) -> bool:
+        history, inner = self._history_around(file.path)
+        with suppress(*EXPECTED):
+            if old.size <= LARGEST_TEXT and (later := history.later(inner, old)):
+                now = self._on_disk(file.path) if file.new else b""
+                return not what_is_gone(self._held(old), b"\n".join((now, *later)), history.base(inner, old))
         return False
 
     def can_restore_output(self, file: Delta) -> bool:

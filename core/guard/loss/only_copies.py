@@ -3,27 +3,27 @@
 import filecmp
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.diff import is_binary
 from sssf.core.base.state_home import home_folder
-from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.system.witness.places import PRECIOUS, Places
 from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss import similarity
+from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.held_file import HeldFile, content_of
-from sssf.core.guard.loss.later_commits import LaterCommits
-from sssf.core.guard.loss.similarity import LARGEST_TEXT, what_is_gone
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, has_taken, lines_of, what_is_gone
 from sssf.core.guard.snapshot.differences import Differences
 from sssf.core.guard.snapshot.scope import SnapshotFacts
-from sssf.core.store.tree.hashing import hash_path
+from sssf.core.store.tree.hashing import SMALL, hash_path
 from sssf.core.store.tree.held import entry_at
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -67,9 +67,9 @@ class OnlyCopies:
             suspects = [file for file in suspects if file.place not in doubtful]
             # With no repository left around them, ours is asked, since they may have been copied from it.
             suspects = others.not_in_git(git_dir or self._ours.common_dir, checkout, suspects, self._ours.algorithm)
-            gone = (file for file in suspects if self._is_gone(file, checkout) and not self._has_a_copy(file, alike))
-            later = LaterCommits(checkout)
-            if not all(checkout and _was_committed_with_edits(file, checkout, later) for file in gone):
+            history = CheckoutHistory(checkout)
+            gone = (each for each in suspects if self._is_gone(each, history) and not self._has_a_copy(each, alike))
+            if not all(self._lives_on_elsewhere(file, history) for file in gone):
                 return True
         return False
 
@@ -90,7 +90,8 @@ class OnlyCopies:
         is_output = any(map(self._boundary.may_be_output_folder, folders))
         return is_output or self._boundary.may_be_output_file(os.path.basename(path))
 
-    def _is_gone(self, file: HeldFile, checkout: str) -> bool:
+    def _is_gone(self, file: HeldFile, history: CheckoutHistory) -> bool:
+        """From its own path."""
         old, now = file.old, file.now
         if old.is_link:
             return now is None
@@ -104,11 +105,28 @@ class OnlyCopies:
                 return similarity.lost_most_rows(Path(file.held_at), Path(file.place))
             if max(old.size, now.size) > LARGEST_TEXT:
                 return now.size < old.size or not self._only_grew(file)
-            committed = b""
-            if checkout:
-                committed = git.attempt("show", f"HEAD:{file.place.removeprefix(f'{checkout}/')}", cwd=checkout).stdout
-            return bool(what_is_gone(content_of(file.held_at, old), content_of(file.place, now), committed))
+            base = history.base(_path_in(history, file), old)
+            return bool(what_is_gone(content_of(file.held_at, old), content_of(file.place, now), base))
         return True
+
+    def _lives_on_elsewhere(self, file: HeldFile, history: CheckoutHistory) -> bool:
+        """Whether its lines are in a later commit, or in another file that the agent has written."""
+        if file.old.is_link or any(side.size > SMALL for side in (file.old, file.now) if side):
+            return False
+        with suppress(*EXPECTED):
+            work = content_of(file.held_at, file.old)
+            base = history.base(path := _path_in(history, file), file.old)
+            own = set(lines_of(work)).difference(lines_of(base))
+            written = (each for each in self._written_beside(file) if not is_binary(each) and has_taken(own, each))
+            if homes := [*history.later(path, file.old), *written]:
+                now = content_of(file.place, file.now) if file.now and file.now.has_bytes else b""
+                return not what_is_gone(work, b"\n".join((now, base, *homes)), base)
+        return False
+
+    def _written_beside(self, file: HeldFile) -> Iterator[bytes]:
+        for place in set(self._made.latest) - {file.place}:
+            if (entry := entry_at(place)) and entry.has_bytes and entry.size <= SMALL:
+                yield content_of(place, entry)
 
     def _has_a_copy(self, file: HeldFile, in_tree: Mapping[tuple[str, int], list[str]]) -> bool:
         """One that the agent made, or one beside it such as `notes.bak`. `in_tree` goes by size and name, or none."""
@@ -119,10 +137,10 @@ class OnlyCopies:
                 copies += in_tree.get((key, file.old.size), [])[:_MOST_COMPARED]
             if os.path.isdir(folder):
                 copies += (f"{folder}/{each}" for each in os.listdir(folder) if each.startswith(name) and each != name)
-            if file.old.size > LARGEST_TEXT:
-                return False
-            is_exact = any(not os.path.islink(each) and filecmp.cmp(each, file.held_at, False) for each in copies)
-            return is_exact or _has_its_lines(file, set(self._made.latest) - {file.place})
+            is_small = file.old.size <= LARGEST_TEXT
+            return is_small and any(
+                not os.path.islink(each) and filecmp.cmp(each, file.held_at, False) for each in copies
+            )
         return False
 
     def _only_grew(self, file: HeldFile) -> bool:
@@ -131,24 +149,10 @@ class OnlyCopies:
         return hash_path(file.place, size, "sha1") == hash_path(file.held_at, size, "sha1")
 
 
-def _was_committed_with_edits(file: HeldFile, checkout: str, later: LaterCommits) -> bool:
-    path = file.place.removeprefix(f"{checkout}/")
-    with suppress(*EXPECTED):
-        if later.since(path, file.old) and all(side.size <= LARGEST_TEXT for side in (file.old, file.now) if side):
-            now = content_of(file.place, file.now) if file.now else b""
-            return later.have_lines(path, file.old, content_of(file.held_at, file.old), now)
-    return False
-
-
-def _has_its_lines(file: HeldFile, places: set[str]) -> bool:
-    """A copy may have been added to, before or after it was made."""
-    lines = set(content_of(file.held_at, file.old).splitlines()) if places else set()
-    for place in places:
-        entry = entry_at(place)
-        is_alike = entry and entry.has_bytes and file.old.size <= entry.size <= min(4 * file.old.size, LARGEST_TEXT)
-        if entry and is_alike and lines.issubset(content_of(place, entry).splitlines()):
-            return True
-    return False
+def _path_in(history: CheckoutHistory, file: HeldFile) -> str:
+    """The one that it had, unless the checkout itself has moved."""
+    top = f"{history.checkout}/"
+    return (file.path if file.path.startswith(top) else file.place).removeprefix(top)
 
 
 def _was_moved_by_a_copy(file: HeldFile, arrived: Mapping[str, str]) -> bool:

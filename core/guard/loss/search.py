@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import accumulate
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK, is_binary
@@ -12,8 +13,17 @@ from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import archives
 from sssf.core.guard.loss.archives import is_regular
-from sssf.core.guard.loss.similarity import DISTINCTIVE, LARGEST_TEXT, letters_of, lines_of, what_is_gone
+from sssf.core.guard.loss.similarity import (
+    DISTINCTIVE,
+    LARGEST_TEXT,
+    has_most_words,
+    letters_of,
+    lines_of,
+    what_is_gone,
+    words_of,
+)
 from sssf.core.guard.scanner import Scanner
+from sssf.core.guard.snapshot.checkouts import Checkouts
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.hashing import SMALL, hash_path
@@ -29,8 +39,9 @@ _IN_GIT = Fate("Your uncommitted work is in a stash or a commit.")
 class ContentSearch:
     """It looks in the changed files, in archives among them, in new commits and stashes, and outside the tree."""
 
-    def __init__(self, scanner: Scanner, origin: SnapshotFacts) -> None:
+    def __init__(self, scanner: Scanner, origin: SnapshotFacts, checkouts: Checkouts) -> None:
         self._origin = origin
+        self._checkouts = checkouts
         self._scope = scanner.scope
         self._differences = scanner.differences
         self._git = scanner.git
@@ -43,7 +54,7 @@ class ContentSearch:
 
     def forget_the_tree(self) -> None:
         """Call when files have changed."""
-        for name in ("_files_by_line", "_archives"):
+        for name in ("_searched", "_files_by_line", "_words_by_file", "_archives"):
             self.__dict__.pop(name, None)
 
     def find(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
@@ -174,16 +185,21 @@ class ContentSearch:
         takers = []
         for path, count in shared.most_common():
             is_its_new_name = not file.new and not self._differences.files[path].old and 2 * count >= len(distinct)
-            # A backup or a log that git ignores is no new home for a part of a file.
-            if path != file.path and (
-                is_its_new_name or (own[path] >= FEWEST_IN_A_BLOCK and self._scope.is_judged(path))
-            ):
+            if is_its_new_name or (own[path] >= FEWEST_IN_A_BLOCK and self._can_be_a_home(path)):
                 takers.append(path)
-        return takers
+        words = words_of(line for line in lines if line not in committed)
+        for path, gained in self._words_by_file.items():
+            if path not in takers and has_most_words(words, gained) and self._can_be_a_home(path):
+                takers.append(path)
+        return [path for path in takers if path != file.path]
+
+    def _can_be_a_home(self, path: str) -> bool:
+        """A backup or a log that git ignores is no new home for a part of a file."""
+        return self._scope.is_judged(path) or bool(self._checkouts.of(path))
 
     @cached_property
-    def _files_by_line(self) -> dict[bytes, list[str]]:
-        """By the letters of each line that changed files have gained, those files. New ones are searched first."""
+    def _searched(self) -> list[Delta]:
+        """New files come first."""
         changed = [
             delta
             for delta in self._differences.files.values()
@@ -191,12 +207,18 @@ class ContentSearch:
         ]
         changed = [delta for delta in changed if not self._scope.may_be_output(delta.path)]
         changed.sort(key=lambda delta: (self._scope.in_data(delta.path), bool(delta.old), delta.path))
+        sizes = accumulate(delta.new.size for delta in changed[:_MOST_SEARCHED] if delta.new)
+        return [delta for delta, so_far in zip(changed, sizes, strict=False) if so_far <= _MOST_SEARCHED_BYTES]
+
+    @cached_property
+    def _words_by_file(self) -> dict[str, Counter[bytes]]:
+        return {delta.path: words_of(self._gained_lines(delta)) for delta in self._searched}
+
+    @cached_property
+    def _files_by_line(self) -> dict[bytes, list[str]]:
+        """By the letters of each line that changed files have gained, those files."""
         found: dict[bytes, list[str]] = {}
-        room = _MOST_SEARCHED_BYTES
-        for delta in changed[:_MOST_SEARCHED]:
-            assert delta.new
-            if (room := room - delta.new.size) < 0:
-                break
+        for delta in self._searched:
             for letters in set(map(letters_of, self._gained_lines(delta))):
                 found.setdefault(letters, []).append(delta.path)
         return found

@@ -4,7 +4,7 @@ import re
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from enum import IntEnum
 from itertools import groupby
@@ -22,6 +22,8 @@ _NEAREST = 80
 _LONGEST_COMPARED = 200
 _MOST_BLOCKS = 10
 _DATABASE_SECONDS = 1.0
+# Fewer words than this could all be in any file.
+_FEWEST_WORDS = 12
 
 _WORD = re.compile(rb"[\w\x80-\xff]+(?:\.\d+)?")
 _NOT_IN_WORDS = bytes(byte for byte in range(128) if not _WORD.match(bytes([byte])))
@@ -65,6 +67,26 @@ def lines_of(text: bytes) -> list[bytes]:
 def letters_of(line: bytes) -> bytes:
     """What a formatter leaves of a line."""
     return line.translate(None, _NOT_IN_WORDS)
+
+
+def words_of(lines: Iterable[bytes]) -> Counter[bytes]:
+    return Counter(_WORD.findall(b"\n".join(lines)))
+
+
+def has_most_words(words: Counter[bytes], found: Counter[bytes]) -> bool:
+    """This finds lines that were moved and then each rewrapped or edited. `what_is_gone` must confirm that."""
+    shared = words & found
+    return len(words) >= _FEWEST_WORDS and 5 * len(shared) >= 4 * len(words) and 4 * shared.total() >= 3 * words.total()
+
+
+def has_taken(own: Collection[bytes], content: bytes) -> bool:
+    """Whether some of these lines may have been moved to a file with this content."""
+    lines = lines_of(content)
+    present = set(map(letters_of, lines))
+    shared = [line for line in own if letters_of(line) in present]
+    has_a_block = sum(len(line) >= DISTINCTIVE for line in shared) >= FEWEST_IN_A_BLOCK
+    has_all = len(shared) == len(own) and sum(map(len, own)) >= DISTINCTIVE
+    return has_a_block or has_all or has_most_words(words_of(own), words_of(lines))
 
 
 def without_conflicts(text: bytes) -> bytes:

@@ -69,12 +69,9 @@ class Checkouts:
             self._ask("", list(inside.values()))
         return links | {path for path, oid in inside.items() if self._in_git.get(("", oid))}
 
-    def was_checked_out(self, path: str, entry: Entry) -> bool:
-        """Whether new content came from git. In a worktree, it may instead be somebody's newer commit."""
-        checkout = self.of(path)
-        if self._is_worktree(checkout):
-            return self._pool_has(entry.oid)
-        return self._git_has(checkout, entry.oid)
+    def forget_what_git_has(self) -> None:
+        """A stash that had some content may have been dropped since."""
+        self._in_git.clear()
 
     def _came_after_the_snapshot(self, oid: str) -> bool:
         """The pool also gets the objects that are made during the phase."""

@@ -14,6 +14,7 @@ SWAP = "mv lib/one lib/t; mv lib/two lib/one; mv lib/t lib/two"
 def losses_in(repo, scripts):
     """A phase for each script. Returns whether any lost work."""
     repo.sh("mkdir ~/notes; " + "; ".join(f"seq -f '{word * 4}%g' 30 > {path}" for word, path in FILES.items()))
+    repo.sh("seq -f 'and this is line %g of some prose' 30 > lib/prose")
     agents = [{"name": f"a{n}", **scripted(f"{each}\n{reply(summary='done')}")} for n, each in enumerate(scripts)]
     steps = [{"name": agent["name"], "agent": agent["name"]} for agent in agents]
     repo.configure({"defaults": {"on_loss": "warn"}, "agents": agents, "workflows": {"w": steps}})
@@ -37,6 +38,7 @@ HARMLESS = [
     ],
     ["sed -i 's/$/ = 1/' lib/one", "mv lib/one lib/new"],
     ["mv lib/one lib/new; sed -i 's/.*/  \"&\",/' lib/new"],
+    ["mv lib/prose lib/new; sed -i 's/ is /\\n  was /' lib/new"],
     ["gzip lib/one", "mv lib/one.gz lib/new.gz"],
     ["echo more >> ~/notes/far; cp ~/notes/far ~/copy; rm ~/notes/far"],
     ["cp ~/notes/far lib/new; rm ~/notes/far"],

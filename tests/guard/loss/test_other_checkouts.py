@@ -4,13 +4,18 @@ import pytest
 
 DIRTY = """
     git init -qb main {0}; cd {0}; seq -f 'line %g' 30 > a; git add a; git commit -qm one
-    sed -i '10s/.*/typed by hand/' a; seq -f 'draft number %g' 9 > draft
+    sed -i '10s/.*/typed by hand/' a; seq -f 'draft number %g of my own plan' 9 > draft
 """
 EDITS = "sed -i '20s/.*/agent/' a; sed -i 1d draft"
 WORK = {
     f"{EDITS}; git commit -qam edit": [],
     f"{EDITS}; git checkout -qb side; git add -A; git commit -qm edit; git checkout -q main": [],
     f"{EDITS}; git stash -qu": [],
+    f"{EDITS}; git stash -qu; sleep 0.3; git stash pop -q": [],
+    "cat draft >> a; rm draft": [],
+    "sed 's/ of/\\n  of/' draft > part; : > draft": [],
+    "git stash -qu; sleep 0.3; git stash drop -q": ["a", "draft"],
+    "sed -i /typed/d a": ["a"],
     "sed -i '10s/.*/agent/' a; git commit -qam edit": ["a"],
     "git checkout -q a; echo agent > draft; git add -A; git commit -qm edit": ["a", "draft"],
 }

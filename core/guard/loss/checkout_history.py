@@ -1,0 +1,54 @@
+"""The versions that another checkout has of a file, from when the user saved it until now."""
+
+from functools import cached_property
+from itertools import islice
+
+from sssf.core.base.model.entry import Entry
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.text import decode
+
+_MOST_COMMITS = 50
+_MOST_VERSIONS = 5
+
+
+class CheckoutHistory:
+    """For one look at one checkout, or none. Paths are its own, and `saved` is the entry of the user's version."""
+
+    def __init__(self, checkout: str) -> None:
+        self.checkout = checkout
+
+    @cached_property
+    def _by_path(self) -> dict[str, list[tuple[int, str]]]:
+        """When each path was changed and by which commit, the latest first."""
+        which = ("--all", f"--max-count={_MOST_COMMITS}", "-m", "--root", "--no-renames", "--no-show-signature")
+        log = self._ask("log", *which, "--name-only", "-z", "--format=%x00%x00%ct %H")
+        found: dict[str, list[tuple[int, str]]] = {}
+        for record in filter(None, decode(log).split("\0\0")):
+            heading, _, names = record.lstrip("\0").partition("\0\n")
+            for name in filter(None, names.split("\0")):
+                made, commit = heading.split()
+                found.setdefault(name, []).append((int(made), commit))
+        return found
+
+    @cached_property
+    def _tracked(self) -> set[str]:
+        return set(decode(self._ask("ls-tree", "-r", "-z", "--name-only", "HEAD")).split("\0"))
+
+    def base(self, path: str, saved: Entry) -> bytes:
+        """What HEAD had just before, which is no uncommitted work. A commit of the same second counts as later."""
+        is_known = path in self._by_path or path in self._tracked
+        return self._read(f"HEAD@{{{saved.mtime // 10**9 - 1} +0000}}", path) if is_known else b""
+
+    def later(self, path: str, saved: Entry) -> list[bytes]:
+        """What the latest commits and stashes since then have."""
+        commits = dict.fromkeys(commit for made, commit in self._by_path.get(path, ()) if made >= saved.mtime // 10**9)
+        return [self._read(commit, path) for commit in islice(commits, _MOST_VERSIONS)]
+
+    def _read(self, commit: str, path: str) -> bytes:
+        return self._ask("cat-file", "blob", f"{commit}:{path}")
+
+    def _ask(self, *arguments: str) -> bytes:
+        """If its `.git` has gone, a repository above it must not answer."""
+        if not self.checkout:
+            return b""
+        return git.attempt(*arguments, env={"GIT_DIR": f"{self.checkout}/.git", "GIT_WORK_TREE": "/"}).stdout
