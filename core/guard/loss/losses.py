@@ -4,22 +4,21 @@ import os
 import time
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Change
-from sssf.core.base.model.diff import is_binary
 from sssf.core.base.model.entry import Delta, Entry, file_among, same
 from sssf.core.base.policy.boundary import NOISY, Rule, Verdict
 from sssf.core.base.system.open_files import database_of, is_database
-from sssf.core.base.system.own_files import read_start
 from sssf.core.base.text import count, size
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import similarity
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.pieces import Pieces
+from sssf.core.guard.loss.remains import Remains
 from sssf.core.guard.loss.search import ContentSearch
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
 from sssf.core.guard.options import UsersWork
@@ -28,7 +27,7 @@ from sssf.core.guard.snapshot.checkouts import Checkouts
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.git.state import GitState
-from sssf.core.store.tree.hashing import hash_bytes, hash_path
+from sssf.core.store.tree.hashing import hash_bytes
 from sssf.core.store.tree.manifest import Closed
 
 # A live look spends this much processor time on losses, and postpones the rest, so that nothing else has to wait.
@@ -56,7 +55,7 @@ class Losses:
         self._store = scanner.snapshotter.store
         self.checkouts = Checkouts(scope, scanner.differences, self._store)
         self._search = ContentSearch(scanner, self._origin, self.checkouts)
-        self._gone_from = lru_cache(4096)(self._measure_what_is_gone)
+        self._remains = Remains(scanner)
         self._pieces = Pieces(scope.root, self._store)
         self._history_of = cache(CheckoutHistory)
         self._deadline = 0.0
@@ -221,7 +220,9 @@ class Losses:
             return Fate()
         repo, inner = self._origin.as_tracked(path)
         pulled = self._git.with_baseline_refs(repo)
-        if any(_is_committed(each, each.index, inner, work, lambda: self._held(work)) for each in (repo, pulled)):
+        if any(
+            _is_committed(each, each.index, inner, work, lambda: self._remains.held(work)) for each in (repo, pulled)
+        ):
             return Fate()
         committed = self._committed_for(path)
         if work and work.oid == committed:
@@ -230,9 +231,9 @@ class Losses:
             loss = "Your uncommitted work was deleted."
         elif self.is_back_to_git(path, now):
             loss = "Your uncommitted work was put back to HEAD."
-        elif work and (gone := self._what_is_gone(file, work, committed)):
+        elif work and (gone := self._remains.gone_from(file, work, committed)):
             # Someone may have committed the agent's edit since, which does not make the lines before it the user's.
-            if not self._what_is_gone(file, work, repo.committed(inner)):
+            if not self._remains.gone_from(file, work, repo.committed(inner)):
                 return Fate()
             loss = _REWRITTEN[gone]
         else:
@@ -259,7 +260,9 @@ class Losses:
             return Fate()
         in_checkout = bool(self.checkouts.of(path))
         # In another checkout, as in ours, only uncommitted work can be lost.
-        if (in_checkout and self.checkouts.is_recoverable(path, old)) or (now and self._was_added_to(path, old, now)):
+        if (in_checkout and self.checkouts.is_recoverable(path, old)) or (
+            now and self._remains.was_added_to(path, old, now)
+        ):
             return Fate()
         happened = f"This ignored file was {'overwritten' if now else 'deleted'}."
         if self._scope.may_be_output(path):
@@ -267,7 +270,7 @@ class Losses:
         committed = self._committed_in_its_checkout(file, old) if in_checkout else None
         # In a worktree someone else may be working, and may well rewrite a line of their own.
         base = None if self.checkouts.is_in_a_live_worktree(path) else committed
-        if now and now.oid != committed and not self._what_is_gone(file, old, base):
+        if now and now.oid != committed and not self._remains.gone_from(file, old, base):
             return Fate(replaced_ignored=not in_checkout)
         if in_checkout and self._was_committed_with_edits(file, old):
             return Fate()
@@ -292,8 +295,8 @@ class Losses:
         history, inner = self._history_around(file.path)
         with suppress(*EXPECTED):
             if old.size <= LARGEST_TEXT and (later := history.later(inner, old)):
-                now = self._on_disk(file.path) if file.new else b""
-                return not what_is_gone(self._held(old), b"\n".join((now, *later)), history.base(inner, old))
+                now = self._remains.on_disk(file.path) if file.new else b""
+                return not what_is_gone(self._remains.held(old), b"\n".join((now, *later)), history.base(inner, old))
         return False
 
     def can_restore_output(self, file: Delta) -> bool:
@@ -309,7 +312,7 @@ class Losses:
             happened = "deleted"
         elif old.is_link or file.new.is_link or not file.new.has_bytes:
             happened = "replaced"
-        elif self._what_is_gone(file, old, None):
+        elif self._remains.gone_from(file, old, None):
             happened = "rewritten" if file.new.size else "emptied"
         else:
             return Fate()
@@ -331,68 +334,19 @@ class Losses:
     def is_back_to_git(self, path: str, now: Entry | None) -> bool:
         """Whether a file is as a checkout or a clean would leave it."""
         repo, inner = self._origin.as_tracked(path)
-        return not now or _is_committed(repo, self._git.index_now(repo), inner, now, lambda: self._on_disk(path))
+        return not now or _is_committed(
+            repo, self._git.index_now(repo), inner, now, lambda: self._remains.on_disk(path)
+        )
 
     def _is_resolved_conflict(self, path: str, work: Entry, committed: str | None) -> bool:
         """Git has both sides of a conflict. Only the lines around its markers can be the user's only copy."""
         if not committed or work.size > LARGEST_TEXT:
             return False
         with suppress(*EXPECTED):
-            text = self._held(work)
+            text = self._remains.held(work)
             around = similarity.without_conflicts(text)
-            return around != text and not what_is_gone(around, self._on_disk(path), self._store.read(committed))
+            return around != text and not what_is_gone(around, self._remains.on_disk(path), self._store.read(committed))
         return False
-
-    def _what_is_gone(self, file: Delta, work: Entry, committed: str | None) -> Gone:
-        """Of the user's lines, from a file that is still there. What is not text is gone unless it only grew."""
-        now = file.new
-        assert now
-        if not work.size:
-            return Gone.NOTHING
-        if work.is_link:
-            return Gone.NOTHING if committed or not self._scope.facts(file.path).ignored else Gone.MOST
-        is_comparable = max(work.size, now.size) <= LARGEST_TEXT and self._differences.is_held(work)
-        # An entry without a ctime may stand for other bytes by now, unless it has an id.
-        measure = self._gone_from if now.oid else self._measure_what_is_gone
-        gone = measure(file.path, work.oid, file.old and file.old.oid, now, committed) if is_comparable else None
-        if gone is None:
-            return Gone.NOTHING if self._was_added_to(file.path, work, now) else Gone.MOST
-        return gone
-
-    def _measure_what_is_gone(
-        self, path: str, work: str, at_snapshot: str | None, now: Entry, committed: str | None
-    ) -> Gone | None:
-        """None unless both versions can be read as text.
-
-        `now` is here for the cache's sake, with its stat: the file may be rewritten as it is read, to the same bytes.
-        """
-        with suppress(*EXPECTED):
-            text = self._store.read(work)
-            if is_binary(text):
-                return None
-            base = self._store.read(committed) if committed else b""
-            gone = what_is_gone(text, self._on_disk(path), base)
-            # If an earlier phase took the work away, this one did not.
-            if gone and at_snapshot and at_snapshot != work:
-                return gone if gone > what_is_gone(text, self._store.read(at_snapshot), base) else Gone.NOTHING
-            return gone
-        return None
-
-    def _was_added_to(self, path: str, old: Entry, now: Entry) -> bool:
-        place = os.path.join(self._origin.root, path)
-        if now.is_link or old.is_link or now.size < old.size:
-            return False
-        if not old.oid:
-            return now.inode == old.inode and now.size > old.size
-        if not self._scope.is_full_scan and (old.size > LARGEST_TEXT or self._is_ignored_output(path)):
-            # Reading it at every write would stall the live view.
-            return now.inode == old.inode
-        if hash_path(place, old.size, self._origin.snapshot.algorithm) == old.oid:
-            return True
-        return is_database(place) and similarity.keeps_every_row(self._store.blobs / old.oid, Path(place))
-
-    def _is_ignored_output(self, path: str) -> bool:
-        return self._scope.may_be_output(path) and self._scope.facts(path).ignored
 
     def _is_harmless_side_file(self, file: Delta) -> bool:
         """SQLite's side files come and go. One is a loss by itself only if its rows never reached the database."""
@@ -401,12 +355,6 @@ class Losses:
             return False
         has_rows = file.path.endswith("-wal") and bool(file.old and file.old.size)
         return not (has_rows and file.new is None and database not in self._differences.files)
-
-    def _held(self, entry: Entry | None) -> bytes:
-        return self._store.read(entry.oid if entry else "")
-
-    def _on_disk(self, path: str) -> bytes:
-        return read_start(os.path.join(self._origin.root, path), LARGEST_TEXT)
 
 
 def _file_in(entry: Entry | None) -> Entry | None:

@@ -1,0 +1,79 @@
+"""How much of the user's version is left in a file that is still there."""
+
+import os
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.diff import is_binary
+from sssf.core.base.model.entry import Delta, Entry
+from sssf.core.base.system.open_files import is_database
+from sssf.core.base.system.own_files import read_start
+from sssf.core.guard.loss import similarity
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
+from sssf.core.guard.scanner import Scanner
+from sssf.core.store.tree.hashing import hash_path
+
+
+class Remains:
+    def __init__(self, scanner: Scanner) -> None:
+        self._scope = scanner.scope
+        self._differences = scanner.differences
+        self._store = scanner.snapshotter.store
+        self._remembered = lru_cache(4096)(self._measure)
+
+    def gone_from(self, file: Delta, work: Entry, committed: str | None) -> Gone:
+        """Of the user's lines, from a file that is still there. What is not text is gone unless it only grew."""
+        now = file.new
+        assert now
+        if not work.size:
+            return Gone.NOTHING
+        if work.is_link:
+            return Gone.NOTHING if committed or not self._scope.facts(file.path).ignored else Gone.MOST
+        is_comparable = max(work.size, now.size) <= LARGEST_TEXT and self._differences.is_held(work)
+        # An entry without a ctime may stand for other bytes by now, unless it has an id.
+        measure = self._remembered if now.oid else self._measure
+        gone = measure(file.path, work.oid, file.old and file.old.oid, now, committed) if is_comparable else None
+        if gone is None:
+            return Gone.NOTHING if self.was_added_to(file.path, work, now) else Gone.MOST
+        return gone
+
+    def _measure(self, path: str, work: str, at_snapshot: str | None, now: Entry, committed: str | None) -> Gone | None:
+        """None unless both versions can be read as text.
+
+        `now` is here for the cache's sake, with its stat: the file may be rewritten as it is read, to the same bytes.
+        """
+        with suppress(*EXPECTED):
+            text = self._store.read(work)
+            if is_binary(text):
+                return None
+            base = self._store.read(committed) if committed else b""
+            gone = what_is_gone(text, self.on_disk(path), base)
+            # If an earlier phase took the work away, this one did not.
+            if gone and at_snapshot and at_snapshot != work:
+                return gone if gone > what_is_gone(text, self._store.read(at_snapshot), base) else Gone.NOTHING
+            return gone
+        return None
+
+    def was_added_to(self, path: str, old: Entry, now: Entry) -> bool:
+        place = os.path.join(self._scope.root, path)
+        if now.is_link or old.is_link or now.size < old.size:
+            return False
+        if not old.oid:
+            return now.inode == old.inode and now.size > old.size
+        if not self._scope.is_full_scan and (old.size > LARGEST_TEXT or self._is_ignored_output(path)):
+            # Reading it at every write would stall the live view.
+            return now.inode == old.inode
+        if hash_path(place, old.size, self._scope.snapshot.algorithm) == old.oid:
+            return True
+        return is_database(place) and similarity.keeps_every_row(self._store.blobs / old.oid, Path(place))
+
+    def _is_ignored_output(self, path: str) -> bool:
+        return self._scope.may_be_output(path) and self._scope.facts(path).ignored
+
+    def held(self, entry: Entry | None) -> bytes:
+        return self._store.read(entry.oid if entry else "")
+
+    def on_disk(self, path: str) -> bytes:
+        return read_start(os.path.join(self._scope.root, path), LARGEST_TEXT)
