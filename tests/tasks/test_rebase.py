@@ -46,26 +46,27 @@ def test_no_conflict_is_laid_out_for_an_agent_that_cannot_start(repo, program):
     assert (worktree.files(), worktree.git("rev-parse", "HEAD")) == before
 
 
-def stopped_in_rebase(repo, tmp_path, number):
+def stopped_in_rebase(repo, number):
     """Git has put back the file that the task deleted, and has not yet staged it."""
     repo.sh("echo '*.bin filter=slow' > .gitattributes; echo old > z.bin; git add -A; git commit -qm bin")
     task = worked(repo, f"{EDIT}; echo new > z.bin")
     repo.sh(MOVE)
     repo.git("config", "filter.slow.smudge", "test -e $OUT/in || { touch $OUT/in; sleep 60; }; cat")
     with repo.spawn("land", "t1", "--yes", start_new_session=True) as landing:
-        wait_for((tmp_path / "in").exists)
+        # A shell may pass over a signal that comes between two commands.
+        wait_for(lambda: "sleep" in repo.sh(f"pgrep -l -s {landing.pid}"))
         os.killpg(landing.pid, number)
     return task
 
 
-def test_ctrl_c_in_the_rebase_leaves_the_task_on_its_branch(repo, tmp_path):
-    task = stopped_in_rebase(repo, tmp_path, signal.SIGINT)
+def test_ctrl_c_in_the_rebase_leaves_the_task_on_its_branch(repo):
+    task = stopped_in_rebase(repo, signal.SIGINT)
     assert inside(task).git("status", "--porcelain", "--branch") == "## sssf/t1\n"
     assert worktrees.land(task).paths == ["lib/cart.py", "lib/new/n.py", "notes/todo.md", "z.bin"]
 
 
-def test_edits_after_a_killed_rebase_are_not_lost(repo, tmp_path):
-    task = stopped_in_rebase(repo, tmp_path, signal.SIGKILL)
+def test_edits_after_a_killed_rebase_are_not_lost(repo):
+    task = stopped_in_rebase(repo, signal.SIGKILL)
     inside(task).sh("echo mine >> lib/tax.py; echo on the wrong base >> lib/cart.py")
     landed = worktrees.land(task)
     assert repo.read("lib/tax.py").endswith("mine\n") and "task" in repo.read("lib/cart.py") and not repo.has("notes")
@@ -74,8 +75,8 @@ def test_edits_after_a_killed_rebase_are_not_lost(repo, tmp_path):
     assert str(aside.root) in landed.warning
 
 
-def test_a_killed_rebase_that_the_user_aborts_lands_their_edit_and_no_leftovers(repo, tmp_path):
-    task = stopped_in_rebase(repo, tmp_path, signal.SIGKILL)
+def test_a_killed_rebase_that_the_user_aborts_lands_their_edit_and_no_leftovers(repo):
+    task = stopped_in_rebase(repo, signal.SIGKILL)
     inside(task).sh("rm $(git rev-parse --git-path index.lock); git rebase --abort; sed -i 9imine lib/cart.py")
     assert inside(task).has("notes/todo.md")
     worktrees.land(task)
