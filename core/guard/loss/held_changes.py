@@ -11,7 +11,7 @@ from itertools import islice
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, is_within_any, moved_delta, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, is_within_any, moved_delta
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, PATCHED, Facts, Rule
 from sssf.core.base.system.witness import packages
 from sssf.core.base.system.witness.places import CACHE, HISTORY, PACKAGES, PRECIOUS, USERS, Places
@@ -22,7 +22,7 @@ from sssf.core.guard.authors.steps import HeardProgram
 from sssf.core.guard.judge import ChangeFacts, Fate
 from sssf.core.guard.loss import places
 from sssf.core.guard.loss.environments import Environments
-from sssf.core.guard.loss.held_file import HeldFile
+from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.only_copies import OnlyCopies
 from sssf.core.guard.loss.other_refs import OtherRefs
 from sssf.core.guard.scanner import Scanner
@@ -251,9 +251,9 @@ class HeldChanges:
         if isinstance(row.left, Entry) and is_unchanged(file.old, row.left):
             # The agent only opened it.
             return None
-        edit = self._with_contents(path, row, file)
-        if edit and same(edit.before, edit.after):
+        if _has_the_same_bytes(file):
             return None
+        edit = self._with_contents(path, row, file)
         is_lost = self._only_copies.any_is_lost([file], file.path)
         note = f"{'Overwritten' if file.now else 'Deleted'} ({size(file.old.size)})." if is_lost or not edit else ""
         if row.set_aside:
@@ -326,6 +326,13 @@ class HeldChanges:
     def _is_patched(self, path: str) -> bool:
         """As opposed to an installer's own record, or a file of a package that has been upgraded or removed since."""
         return bool(packages.package_of(os.fsencode(path))) and os.path.lexists(self._place(path))
+
+
+def _has_the_same_bytes(file: HeldFile) -> bool:
+    with suppress(OSError):
+        if file.now and (file.now.mode, file.now.size) == (file.old.mode, file.old.size) and file.old.size <= SMALL:
+            return content_of(file.held_at, file.old) == content_of(file.place, file.now)
+    return False
 
 
 def _amount(row: HeldRow) -> str:

@@ -399,3 +399,7 @@ def test_another_file_of_the_same_size_and_time_hides_no_loss(repo, harm):
     assert lost(repo.exec(harm, "anyone")) == ["~/two"]
     restore(repo, "--lost")
     assert (Path.home() / "two").read_text().startswith("two1")
+
+
+def test_a_tool_s_file_that_is_written_again_as_it_was_has_no_row(repo, home):
+    assert repo.exec("cd ~/.config/tool; cp state t; mv t state", "anyone").phase["changes"] == []
