@@ -54,7 +54,9 @@ def with_moves_back(workspace: Workspace, run: str, wants: list[Delta]) -> list[
     while due:
         for want in due:
             others.pop(want.key, None)
-        due = list(_displaced_by(due, list(others.values()), mirror, str(workspace.root)))
+        goals = {want.new.oid for want in wants if want.new and want.new.has_bytes} - {""}
+        removing = [want for want in due if not want.old or want.old.oid not in goals]
+        due = list(_displaced_by(removing, list(others.values()), mirror, str(workspace.root)))
         wants = [*due, *wants]
     return wants
 

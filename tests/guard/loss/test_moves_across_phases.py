@@ -87,3 +87,10 @@ def test_work_that_is_back_at_its_first_path_is_no_longer_lost(repo):
 def test_an_ignored_folder_s_file_is_followed_too(repo):
     repo.sh("echo 'data*/' >> .git/info/exclude; mkdir data; seq -f 'row %g' 30 > data/a; seq -f 'b %g' 30 > data/b")
     assert losses_in(repo, ["mv data data2; sed -i '1i top' data2/a data2/b", "rm data2/b"])
+
+
+@pytest.mark.parametrize("then", ["true", "echo agent > lib/one"])
+def test_going_to_a_checkpoint_between_two_moves_takes_back_only_the_second(repo, then):
+    assert not losses_in(repo, [f"mv lib/one lib/new; {then}; cp -r lib $OUT/between", "mv lib/new lib/last"])
+    assert repo.sssf("restore", "last", "--to", "2", "--yes").status == 0
+    repo.sh("diff -r lib $OUT/between")
