@@ -27,3 +27,9 @@ def test_it_is_lost_only_if_no_commit_has_its_lines(repo, place, work):
     repo.sh("echo child/ >> .git/info/exclude;" + DIRTY.format(place))
     changes = repo.exec(f"cd {place}; {work}", "anyone").phase["changes"]
     assert sorted(each["path"].rpartition("/")[2] for each in changes if each["discarded_work"]) == WORK[work]
+
+
+def test_a_clone_that_the_agent_makes_and_removes_in_the_work_tree_is_not_held(repo, tmp_path):
+    repo.sh("echo child/ >> .git/info/exclude")
+    assert repo.exec("git clone -q --no-local . child; rm -rf child", "anyone").status == 0
+    assert not list(tmp_path.glob("state/*/store/held/*/files/**/*.pack"))

@@ -143,6 +143,8 @@ class Holding:
             raise StateInDanger(place)
         if kind in _REMOVED_UNHELD or (kind in (HISTORY, TOOLS) and self._successors.includes(place, origin)):
             return
+        if kind == HISTORY and self._was_made_in_the_work_tree(git_folder_of(origin)):
+            return
         if stat.S_ISDIR(status.st_mode):
             self._hold_folder(thread, place, origin, kind, status)
         elif kind == HISTORY:
@@ -186,6 +188,10 @@ class Holding:
                 self._move(thread, old, new, source, source_kind, moved, True)
         else:
             self._move(thread, old, new, source, source_kind, moved, True)
+
+    def _was_made_in_the_work_tree(self, git_folder: bytes) -> bool:
+        checkout = git_folder.removesuffix(b"/.git")
+        return self._memory.was_made(git_folder) and self._places.kind_of(checkout) == SNAPSHOT
 
     def _kind_if_overwritten(self, origin: bytes, kind: str) -> str:
         is_damage = kind == HISTORY and is_object(origin) and not self._memory.was_made(git_folder_of(origin))
