@@ -8,6 +8,7 @@ from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.held import Mirror, entry_at, signs_of_copy
 from sssf.core.store.tree.manifest import Manifest
+from sssf.core.store.tree.restore import Restorer
 
 
 def first_paths_after(records: list[PhaseRecord]) -> dict[str, set[str]]:
@@ -33,18 +34,19 @@ def with_first_paths(paths: set[str], records: list[PhaseRecord], before_the_run
         for path in record.lost:
             lost_at.setdefault(path, []).append(earlier.get(path, set()))
     first_paths = first_paths_after(records)
+    changed = {delta.path for delta in compose(delta for record in records for delta in record.left)}
     found = list(paths)
     seen = set(paths)
     for path in found:
         losses = lost_at.get(path, [])
         is_new = not os.path.isabs(path) and not before_the_run.entry(path)
-        origins = first_paths.get(path, set()).union(*(losses[:-1] if is_new else losses))
+        origins = first_paths.get(path, set()).union(*(losses[:-1] if is_new else losses)) & changed
         found += origins - seen
         seen |= origins
     return seen
 
 
-def with_moves_back(workspace: Workspace, run: str, wants: list[Delta]) -> list[Delta]:
+def with_moves_back(workspace: Workspace, restorer: Restorer, run: str, wants: list[Delta]) -> list[Delta]:
     """What the agent moved, or copied and removed, comes back where it was if it is to go from its new path."""
     left = [delta for record in workspace.ledger.load(PhaseRecord, run=run) for delta in record.left]
     held = {delta.key: delta for delta in left if delta.kind is Kind.HELD}
@@ -57,6 +59,9 @@ def with_moves_back(workspace: Workspace, run: str, wants: list[Delta]) -> list[
         goals = {want.new.oid for want in wants if want.new and want.new.has_bytes} - {""}
         removing = [want for want in due if not want.old or want.old.oid not in goals]
         due = list(_displaced_by(removing, list(others.values()), mirror, str(workspace.root)))
+        # What someone has written at the first path since is theirs, and stays.
+        found = zip(due, restorer.current(due), strict=True)
+        due = [want for want, now in found if want.kind is Kind.HELD or not now or same(now, want.before)]
         wants = [*due, *wants]
     return wants
 

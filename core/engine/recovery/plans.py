@@ -119,12 +119,12 @@ class Repairer:
         lost work in it, though it may have later edits too.
         """
         workspace = self.workspace
+        restorer = Restorer(str(workspace.root), workspace.store, algorithm)
         if action.verb == "restore":
-            wants = with_moves_back(workspace, action.run, wants)
+            wants = with_moves_back(workspace, restorer, action.run, wants)
         touched = {want.path for want in wants}
         expanded = expand(wants, str(workspace.root), workspace.store, named)
         wants = expanded.wants
-        restorer = Restorer(str(workspace.root), workspace.store, algorithm)
         found = zip(wants, restorer.current(wants), strict=True)
         due = [(want, now) for want, now in found if want.kind is Kind.OBJECTS or not same(now, want.after)]
         changed = {want.path for want, now in due if not same(now, want.before)}

@@ -94,3 +94,11 @@ def test_going_to_a_checkpoint_between_two_moves_takes_back_only_the_second(repo
     assert not losses_in(repo, [f"mv lib/one lib/new; {then}; cp -r lib $OUT/between", "mv lib/new lib/last"])
     assert repo.sssf("restore", "last", "--to", "2", "--yes").status == 0
     repo.sh("diff -r lib $OUT/between")
+
+
+def test_what_the_user_has_since_written_at_the_first_path_stays(repo):
+    assert losses_in(repo, ["mv lib/one lib/two; echo agent > lib/one"])
+    repo.sh("echo typed since > lib/one")
+    result = repo.sssf("restore", "last", "--lost", "--yes")
+    assert "two" in surviving(repo) and repo.read("lib/one") == "typed since\n"
+    assert "lib/one is left as it is" in result.err
