@@ -34,10 +34,13 @@ class CheckoutHistory:
     def _tracked(self) -> set[str]:
         return set(decode(self._ask("ls-tree", "-r", "-z", "--name-only", "HEAD")).split("\0"))
 
+    def has_known(self, path: str) -> bool:
+        """For many paths, this is quicker than asking for each one's base."""
+        return path in self._by_path or path in self._tracked
+
     def base(self, path: str, saved: Entry) -> bytes:
         """What HEAD had just before, which is no uncommitted work. A commit of the same second counts as later."""
-        is_known = path in self._by_path or path in self._tracked
-        return self._read(f"HEAD@{{{saved.mtime // 10**9 - 1} +0000}}", path) if is_known else b""
+        return self._read(f"HEAD@{{{saved.mtime // 10**9 - 1} +0000}}", path)
 
     def later(self, path: str, saved: Entry) -> list[bytes]:
         """What the latest commits and stashes since then have."""

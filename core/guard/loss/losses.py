@@ -287,7 +287,8 @@ class Losses:
     def _committed_in_its_checkout(self, file: Delta, old: Entry) -> str | None:
         history, inner = self._history_around(file.path)
         with suppress(*EXPECTED):
-            if old.size <= LARGEST_TEXT and (base := history.base(inner, old)):
+            may_be_tracked = file.new or history.has_known(inner)
+            if old.size <= LARGEST_TEXT and may_be_tracked and (base := history.base(inner, old)):
                 return self._store.put_bytes(base, self._origin.snapshot.algorithm)
         return None
 

@@ -28,6 +28,8 @@ from sssf.core.store.tree.store import Store
 _TRUNK = re.compile(r"refs/(heads|remotes/[^/]+)/(HEAD|main|master)")
 # What a live look spends on branches. The rest wait for the next, and the full scan takes as long as it needs.
 _SECONDS_A_LOOK = 0.05
+# Of a longer branch, only the paths that so many of its latest commits changed are compared.
+_MOST_COMMITS = 200
 
 
 class OtherRefs:
@@ -133,10 +135,10 @@ class _Repository:
 
     def _of_branch(self, view: GitDirs, carried: Carried, name: str, tip: str) -> ChangeFacts | None:
         stranded = carried.commits.graph(frozenset([tip]), self._kept_tips)
-        theirs = {each: parents for each, (parents, _) in stranded.items() if len(parents) < 2}
-        theirs = {each: parents for each, parents in theirs.items() if not self._is_the_agents(each)}
-        edits = (carried.commits.between(parents[0] if parents else None, each) for each, parents in theirs.items())
-        paths = {path for changed in edits for path in changed}
+        theirs = [each for each in stranded if len(stranded[each].parents) < 2 and not self._is_the_agents(each)]
+        paths: set[str] = set()
+        for commit in theirs[:_MOST_COMMITS]:
+            paths.update(carried.commits.between(next(iter(stranded[commit].parents), None), commit))
         if not paths or carried.has_changes(paths, tip):
             return None
         if not all(losses.lacks_copies(view, home, tip) for home in carried.homes if home):

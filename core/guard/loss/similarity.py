@@ -75,8 +75,9 @@ def words_of(lines: Iterable[bytes]) -> Counter[bytes]:
 
 def has_most_words(words: Counter[bytes], found: Counter[bytes]) -> bool:
     """This finds lines that were moved and then each rewrapped or edited. `what_is_gone` must confirm that."""
-    shared = words & found
-    return len(words) >= _FEWEST_WORDS and 5 * len(shared) >= 4 * len(words) and 4 * shared.total() >= 3 * words.total()
+    if len(words) < _FEWEST_WORDS or 5 * len(words.keys() & found.keys()) < 4 * len(words):
+        return False
+    return 4 * (words & found).total() >= 3 * words.total()
 
 
 def has_taken(own: Collection[bytes], content: bytes) -> bool:
