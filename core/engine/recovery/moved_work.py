@@ -23,6 +23,18 @@ def first_paths_after(records: list[PhaseRecord]) -> dict[str, set[str]]:
     return first_paths
 
 
+def sole_copies(records: list[PhaseRecord], left: set[str]) -> set[str]:
+    """Where moved work must stay: its first path is `left` as it is, or someone edited it on its way there."""
+    arrived: set[str] = set()
+    edited: set[str] = set()
+    for record in records:
+        arrived.update(record.moved.values())
+        edited |= arrived & {*record.tangled, *(delta.path for delta in record.others if delta.new)}
+        edited |= {place for path, place in record.moved.items() if path in edited}
+    moved_on = {place for record in records for path, place in record.moved.items() if path in edited}
+    return moved_on | {place for place, origins in first_paths_after(records).items() if origins & left}
+
+
 def with_first_paths(paths: set[str], records: list[PhaseRecord], before_the_run: Manifest) -> set[str]:
     """These, and the paths from which work was moved that lies at one of them, or was lost there.
 

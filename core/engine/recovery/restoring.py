@@ -12,7 +12,7 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, with_companions
 from sssf.core.engine.commit.landings import refuse_partial_undo
 from sssf.core.engine.recovery import others_edits
-from sssf.core.engine.recovery.moved_work import with_first_paths
+from sssf.core.engine.recovery.moved_work import sole_copies, with_first_paths
 from sssf.core.engine.recovery.plans import Plan, Repairer
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, actions
@@ -152,6 +152,8 @@ def _keeping_others_edits(
     both = (others_edits.with_lost_work(workspace, snapshot, records, path) for path in (tangled | by_turns) & to_merge)
     merged = {want.path: want for want in both if want}
     left = tangled.difference(named, merged)
+    removed = {want.path for want in wants.values() if not want.after}
+    left |= (sole_copies(records, left) & removed).difference(named)
     separated.kept -= merged.keys()
     now = {edit.path: edit.after for edit in edits if edit.path in separated.kept}
     kept = (

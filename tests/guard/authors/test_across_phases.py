@@ -72,3 +72,13 @@ def test_work_that_a_later_phase_puts_back_is_lost_no_longer(repo, later, marks)
     assert repo.sssf("runs", "--json").json["lost"] == marks
     repo.sssf("restore", "last", "--lost", "--yes")
     assert repo.read("lib/tax.py") == repo.read("../copy")
+
+
+@pytest.mark.parametrize(
+    ("first", "path"), [("sed -i '1i agent' lib/draft", "lib/draft"), ("mv lib/draft lib/new", "lib/new")]
+)
+def test_a_restore_keeps_the_only_file_that_has_the_user_s_later_lines(repo, first, path):
+    repo.sh("seq -f 'draft %g' 40 > lib/draft")
+    phases(repo, [first, f"mv {path} lib/last; echo agent >> lib/last"], f"sed -i '1i typed' {path}")
+    assert "lib/last is left as it is" in repo.sssf("restore", "last", "--yes").err
+    assert {"typed", "draft 40"} <= set(repo.read("lib/last").splitlines())
