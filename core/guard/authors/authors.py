@@ -19,6 +19,7 @@ from sssf.core.guard.authors.steps import UNKNOWN, Part, Separation, Step, is_sa
 from sssf.core.guard.authors.wiped_edits import IsWiped, WipedEdits
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import refs, settings
+from sssf.core.store.tree.held import entry_at
 from sssf.core.store.tree.store import Store
 
 
@@ -151,6 +152,14 @@ class Authors:
         """The line of the last program that the witness heard write this file."""
         steps = self.evidence.heard.get(path) if self.evidence else None
         return steps[-1].command.line if steps else ""
+
+    def last_finished_write(self, path: str) -> Step | None:
+        """None unless any later change to this file is known to be someone else's."""
+        evidence = self.evidence
+        if not evidence or path not in evidence.heard or evidence.unheard_author(path) is not Author.OTHER:
+            return None
+        steps = self._steps_of(Delta(Kind.FILE, path, None, entry_at(os.path.join(self._root, path))))
+        return steps[-1] if steps and steps[-1].ended else None
 
     def set_doubt(self, cause: Cause, reason: str, named: Iterable[str] = ()) -> None:
         """Begin to doubt unheard changes, or with no `reason`, stop. Look at the tree first."""

@@ -49,6 +49,9 @@ class Step:
         """Only what sssf does itself has no command."""
         return self.command == HeardProgram()
 
+    def has_left(self, version: Value) -> bool:
+        return self.after is not UNKNOWN and is_same_version(self.after, version)
+
 
 class Part(NamedTuple):
     author: Author

@@ -20,6 +20,7 @@ from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.pieces import Pieces
 from sssf.core.guard.loss.remains import Remains
 from sssf.core.guard.loss.search import ContentSearch
+from sssf.core.guard.loss.sightings import Sightings
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
 from sssf.core.guard.options import UsersWork
 from sssf.core.guard.scanner import Scanner
@@ -56,6 +57,7 @@ class Losses:
         self.checkouts = Checkouts(scope, scanner.differences, self._store)
         self._search = ContentSearch(scanner, self._origin, self.checkouts)
         self._remains = Remains(scanner)
+        self._sightings = Sightings(scanner)
         self._pieces = Pieces(scope.root, self._store)
         self._history_of = cache(CheckoutHistory)
         self._deadline = 0.0
@@ -155,7 +157,7 @@ class Losses:
         return Fate(note, is_lost, moved_to, unheld, replaced_ignored=not is_lost)
 
     def _of_file(self, file: Delta, verdict: Verdict, shares: Shares | None) -> Fate:
-        fate = self._of_content(file, verdict, shares)
+        fate = self._sightings.review(file.path, self._of_content(file, verdict, shares))
         database = self._differences.files.get(database_of(file.path))
         # A database that comes back must not meet a write-ahead log from another time.
         if not fate.lost and database and database.path != file.path and self._of_content(database, verdict).lost:
@@ -250,6 +252,7 @@ class Losses:
 
     def _of_ignored(self, file: Delta) -> Fate:
         path = file.path
+        self.new_paths.pop(path, None)
         old = _file_in(file.old)
         now = _file_in(file.new)
         if not old or not old.size or _same_bytes(old, now):

@@ -1,0 +1,52 @@
+"""Work that outlived the agent's last write, and has gone since, was taken by someone else. That is no loss."""
+
+from typing import NamedTuple
+
+from sssf.core.base.model.entry import Entry, same
+from sssf.core.guard.authors.steps import Step
+from sssf.core.guard.judge import Fate
+from sssf.core.guard.loss.similarity import LARGEST_TEXT
+from sssf.core.guard.scanner import Scanner
+
+_BY_SOMEONE_ELSE = "What the agent left of your work here, someone else has since changed or removed."
+
+
+class _Sighting(NamedTuple):
+    """What a look found at a path and at the one that its work went to, when nothing was lost.
+
+    `writes` has the order of the last write to each, if the work is known to have outlived those.
+    """
+
+    versions: dict[str, Entry | None]
+    writes: dict[str, int]
+
+    def follows(self, last: dict[str, Step | None]) -> bool:
+        """Whether the agent has written no more since. A write may end, or be heard, only after the look."""
+        return last.keys() == self.versions.keys() and all(
+            step and (self.writes.get(place) == step.order or step.has_left(self.versions[place]))
+            for place, step in last.items()
+        )
+
+
+class Sightings:
+    def __init__(self, scanner: Scanner) -> None:
+        self._authors = scanner.authors
+        self._differences = scanner.differences
+        self._last: dict[str, _Sighting] = {}
+
+    def review(self, path: str, fate: Fate) -> Fate:
+        """Call with each fate that is found for a file."""
+        earlier = self._last.pop(path, None)
+        places = earlier.versions if fate.lost and earlier else {path, fate.moved_to or path}
+        versions = {place: self._differences.live.entry(place) for place in places}
+        last = {place: self._authors.last_finished_write(place) for place in places} if earlier else {}
+        is_unwritten = bool(earlier and earlier.follows(last))
+        if not fate.lost:
+            # A live look takes a larger file on trust.
+            if (home := versions[fate.moved_to or path]) and home.size <= LARGEST_TEXT:
+                writes = {place: step.order for place, step in last.items() if step and is_unwritten}
+                self._last[path] = _Sighting(versions, writes)
+        elif earlier and is_unwritten and not all(same(earlier.versions[each], versions[each]) for each in places):
+            self._last[path] = earlier
+            return Fate(_BY_SOMEONE_ELSE)
+        return fate
