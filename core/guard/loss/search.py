@@ -54,7 +54,7 @@ class ContentSearch:
 
     def forget_the_tree(self) -> None:
         """Call when files have changed."""
-        for name in ("_searched", "_files_by_line", "_words_by_file", "_archives"):
+        for name in ("_searched", "_files_by_line", "_words_by_file", "_all_words", "_archives"):
             self.__dict__.pop(name, None)
 
     def find(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
@@ -188,7 +188,7 @@ class ContentSearch:
             if is_its_new_name or (own[path] >= FEWEST_IN_A_BLOCK and self._can_be_a_home(path)):
                 takers.append(path)
         words = words_of(line for line in lines if line not in committed)
-        for path, gained in self._words_by_file.items():
+        for path, gained in self._words_by_file.items() if has_most_words(words, self._all_words) else ():
             if path not in takers and has_most_words(words, gained) and self._can_be_a_home(path):
                 takers.append(path)
         return [path for path in takers if path != file.path]
@@ -209,6 +209,11 @@ class ContentSearch:
         changed.sort(key=lambda delta: (self._scope.in_data(delta.path), bool(delta.old), delta.path))
         sizes = accumulate(delta.new.size for delta in changed[:_MOST_SEARCHED] if delta.new)
         return [delta for delta, so_far in zip(changed, sizes, strict=False) if so_far <= _MOST_SEARCHED_BYTES]
+
+    @cached_property
+    def _all_words(self) -> Counter[bytes]:
+        """What these lack, no one file has."""
+        return words_of(line for delta in self._searched for line in self._gained_lines(delta))
 
     @cached_property
     def _words_by_file(self) -> dict[str, Counter[bytes]]:
