@@ -65,7 +65,7 @@ def _edits(raw: bytes) -> Iterator[Edit]:
         yield Edit(path, _entry(old_mode, old), _entry(new_mode, new))
 
 
-def _revisions(tips: Iterable[str | None], without: Iterable[str | None]) -> bytes:
+def revisions(tips: Iterable[str | None], without: Iterable[str | None]) -> bytes:
     return "".join([*(f"{tip}\n" for tip in tips if tip), *(f"^{tip}\n" for tip in without if tip)]).encode()
 
 
@@ -100,7 +100,7 @@ class Commits:
         if not tips - without:
             return Graph()
         options = ("--stdin", "--topo-order", "--format=%x00%H%x00%P%x00%ae %at %s")
-        listed = git.git("rev-list", "--ignore-missing", *options, env=self._env, stdin=_revisions(tips, without))
+        listed = git.git("rev-list", "--ignore-missing", *options, env=self._env, stdin=revisions(tips, without))
         rows = (line.split("\0") for line in decode(listed).split("\n") if line.startswith("\0"))
         return Graph((row[1], Commit(tuple(row[2].split()), row[3])) for row in rows)
 
@@ -154,7 +154,7 @@ class Commits:
         """By path, oldest first: its latest changes in commits that these tips have and `commit` does not."""
         named = paths if len(paths) <= _MOST_PATHS_NAMED else []
         options = ("--stdin", "--no-merges", "--full-history", "--topo-order", f"--max-count={_MOST_SEARCHED}")
-        asked = _revisions(tips, [commit])
+        asked = revisions(tips, [commit])
         listed = git.attempt("rev-list", "--ignore-missing", *options, "--", *named, env=self._env, stdin=asked).stdout
         found: dict[str, list[Edit]] = {}
         if listed:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs
+from sssf.core.store.tree.git.commits import revisions
 from sssf.core.store.tree.git.integrity import is_sound
 from sssf.core.store.tree.store import Store, is_whole_pack
 
@@ -109,9 +110,9 @@ def hold_more(store: Store, repo: GitDirs, list_id: str) -> str:
 
 def hold_commits(store: Store, repo: GitDirs, tips: Iterable[str], without: Iterable[str]) -> str:
     """Pack in the pool what only these tips lead to, and return the id of that pack's list."""
-    revisions = "".join([*(f"{tip}\n" for tip in tips), *(f"^{tip}\n" for tip in without)]).encode()
+    asked = revisions(tips, without)
     start = f"{store.pool(repo.algorithm)}/objects/pack/pack"
-    pack = git.line(git.git("pack-objects", "--quiet", "--revs", start, env=git.inside(repo), stdin=revisions))
+    pack = git.line(git.git("pack-objects", "--quiet", "--revs", start, env=git.inside(repo), stdin=asked))
     names = f"objects/pack/pack-{pack}.idx\nobjects/pack/pack-{pack}.pack"
     return LIST_MARK + store.put_bytes(names.encode(), repo.algorithm)
 
