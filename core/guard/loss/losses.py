@@ -246,7 +246,8 @@ class Losses:
         if now and self._is_resolved_conflict(path, work, committed):
             return Fate()
         # An earlier phase may have edited it, and this one only moved what that left.
-        versions = [work] if _same_bytes(work, old := _file_in(file.old)) or not old else [work, old]
+        old = _file_in(file.old)
+        versions = [work, old] if old and not _same_bytes(work, old) else [work]
         found = (self._search.find(file, version, committed) for version in versions)
         return next(filter(None, found), Fate(loss, lost=True))
 

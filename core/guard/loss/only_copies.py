@@ -117,13 +117,13 @@ class OnlyCopies:
             work = content_of(file.held_at, file.old)
             base = history.base(path := _path_in(history, file), file.old)
             own = set(lines_of(work)).difference(lines_of(base))
-            written = (each for each in self._written_beside(file) if not is_binary(each) and has_taken(own, each))
+            written = (each for each in self._latest_written(file) if not is_binary(each) and has_taken(own, each))
             if homes := [*history.later(path, file.old), *written]:
                 now = content_of(file.place, file.now) if file.now and file.now.has_bytes else b""
                 return not what_is_gone(work, b"\n".join((now, base, *homes)), base)
         return False
 
-    def _written_beside(self, file: HeldFile) -> Iterator[bytes]:
+    def _latest_written(self, file: HeldFile) -> Iterator[bytes]:
         for place in set(self._made.latest) - {file.place}:
             if (entry := entry_at(place)) and entry.has_bytes and entry.size <= SMALL:
                 yield content_of(place, entry)

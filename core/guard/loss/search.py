@@ -188,7 +188,8 @@ class ContentSearch:
             if is_its_new_name or (own[path] >= FEWEST_IN_A_BLOCK and self._can_be_a_home(path)):
                 takers.append(path)
         words = words_of(line for line in lines if line not in committed)
-        for path, gained in self._words_by_file.items() if has_most_words(words, self._all_words) else ():
+        candidates = self._words_by_file if has_most_words(words, self._all_words) else {}
+        for path, gained in candidates.items():
             if path not in takers and has_most_words(words, gained) and self._can_be_a_home(path):
                 takers.append(path)
         return [path for path in takers if path != file.path]
