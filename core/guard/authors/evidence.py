@@ -281,6 +281,8 @@ class AuthorEvidence:
                 self._take_holding(note)
             case (notes.MADE, _, place, size):
                 self.made_elsewhere.note(decode(place), size)
+            case (notes.RENAMED, _, old, new):
+                self.made_elsewhere.note_renamed_folder(decode(old), decode(new))
             case (notes.REFUSED, _, place):
                 self.refused.append(storable(decode(place)))
             case (kind, at, *fields):

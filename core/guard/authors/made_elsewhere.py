@@ -1,27 +1,42 @@
-"""The files that the agent has put among the user's own outside the work tree. One may be a copy of what has gone."""
+"""The files that the agent has put among the user's own outside the work tree. One may have what has gone."""
 
 import os
 from collections import deque
 
 _MOST_REMEMBERED = 100_000
 _MOST_ALIKE = 4
-_MOST_LATEST = 20
+_MOST_LATEST = 200
+_MOST_RENAMES = 64
 
 
 class MadeElsewhere:
     def __init__(self) -> None:
         # The latest few places for each size and name, and under the name "", for each size.
         self._places: dict[tuple[int, str], list[str]] = {}
-        self.latest: deque[str] = deque(maxlen=_MOST_LATEST)
+        self._latest: deque[str] = deque(maxlen=_MOST_LATEST)
+        self._renamed_folders: deque[tuple[str, str]] = deque(maxlen=_MOST_RENAMES)
 
     def note(self, place: str, size: int) -> None:
-        self.latest.append(place)
+        self._latest.append(place)
         for key in ((size, os.path.basename(place)), (size, "")):
             if key in self._places or len(self._places) < _MOST_REMEMBERED:
                 self._places[key] = list(dict.fromkeys([place, *self._places.get(key, ())]))[:_MOST_ALIKE]
 
+    def note_renamed_folder(self, old: str, new: str) -> None:
+        self._renamed_folders.append((f"{old}/", f"{new}/"))
+
+    def latest(self) -> list[str]:
+        return list(dict.fromkeys(map(self._where_now, self._latest)))
+
     def like(self, place: str, size: int) -> list[str]:
         """Other regular files that have this size now, those with the same name first."""
         alike = (each for name in (os.path.basename(place), "") for each in self._places.get((size, name), ()))
-        files = (each for each in dict.fromkeys(alike) if each != place and os.path.isfile(each))
+        files = (each for each in dict.fromkeys(map(self._where_now, alike)) if each != place and os.path.isfile(each))
         return [each for each in files if not os.path.islink(each) and os.path.getsize(each) == size]
+
+    def _where_now(self, place: str) -> str:
+        """A rename may have failed, or have come before the file was made."""
+        for old, new in self._renamed_folders:
+            if place.startswith(old) and not os.path.lexists(place):
+                place = new + place.removeprefix(old)
+        return place

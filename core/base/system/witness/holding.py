@@ -178,6 +178,8 @@ class Holding:
             self._take_as_own(thread, old, new, kind, replaced, is_folder)
         elif is_folder:
             self.writes.end_within(old, is_folder)
+            if source_kind in PRECIOUS and kind in PRECIOUS:
+                self._log.add(notes.RENAMED, old, new)
             for name in paths.everything_in(old) if source_kind == SNAPSHOT and kind in PRECIOUS else ():
                 if (status := status_of(old + name)) and stat.S_ISREG(status.st_mode):
                     self._log.add(notes.MADE, new + name, status.st_size)

@@ -43,6 +43,8 @@ LEFT = "left"
 MOVED = "moved"
 # A file that the run wrote or moved lies among the user's own, outside the work tree: its place and its size.
 MADE = "made"
+# A folder that may have such files in it is about to be renamed: its old and new places.
+RENAMED = "renamed"
 # A held file has made way for a later version of the user's: its first path, and where it is kept.
 SET_ASIDE = "set aside"
 # An environment is about to change: its folder, the thread, and the first time, each package's version.
