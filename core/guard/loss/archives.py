@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import IO
+from typing import IO, NamedTuple
 
 from sssf.core.base.model.entry import Entry
 from sssf.core.store.tree.hashing import CHUNK, blob_digest
@@ -14,6 +14,13 @@ from sssf.core.store.tree.hashing import CHUNK, blob_digest
 # The module that reads each. It is imported when it is needed, and Python has the last one from 3.14 on.
 COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".lzma": "lzma", ".zst": "compression.zstd"}
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+
+
+class Members(NamedTuple):
+    """An archive's files that are not empty: by each one's content id, its name and size."""
+
+    files: dict[str, tuple[str, int]]
+    are_all: bool
 
 
 def unpacks_to(place: str, suffix: str, wanted: Entry, algorithm: str) -> bool:
@@ -24,35 +31,36 @@ def unpacks_to(place: str, suffix: str, wanted: Entry, algorithm: str) -> bool:
     return False
 
 
-def ids_in_archive(place: str, algorithm: str, most_bytes: int) -> frozenset[str]:
-    """The content ids of its files, as far as the limit reaches. A damaged archive vouches for nothing."""
-    found = set()
+def members_of(place: str, name: str, algorithm: str, most_bytes: int) -> Members:
+    """As far as the limit reaches. `name` tells its format. A damaged archive vouches for nothing."""
+    found = {}
     with _suppressing_damage():
-        for size, opened in _members(place):
+        for member, size, opened in _members(place, is_zip=name.endswith(".zip")):
             most_bytes -= size + 512
             if most_bytes < 0:
                 break
-            if content := opened():
+            if size and (content := opened()):
                 with content:
-                    found.add(_id_of(content, size, algorithm))
-        return frozenset(found - {""})
-    return frozenset()
+                    found[_id_of(content, size, algorithm)] = (member, size)
+        is_whole = found.pop("", None) is None
+        return Members(found, is_whole and most_bytes >= 0)
+    return Members({}, False)
 
 
 def is_regular(entry: Entry | None) -> bool:
     return entry is not None and stat.S_ISREG(entry.mode)
 
 
-def _members(place: str) -> Iterator[tuple[int, Callable[[], IO[bytes] | None]]]:
+def _members(place: str, is_zip: bool) -> Iterator[tuple[str, int, Callable[[], IO[bytes] | None]]]:
     import tarfile
     import zipfile
 
-    if place.endswith(".zip"):
+    if is_zip:
         with zipfile.ZipFile(place) as zipped:
-            yield from ((member.file_size, partial(zipped.open, member)) for member in zipped.infolist())
+            yield from ((each.filename, each.file_size, partial(zipped.open, each)) for each in zipped.infolist())
     else:
         with tarfile.open(place) as tarred:
-            yield from ((member.size, partial(tarred.extractfile, member)) for member in tarred if member.isfile())
+            yield from ((each.name, each.size, partial(tarred.extractfile, each)) for each in tarred if each.isfile())
 
 
 def _id_of(content: IO[bytes], size: int, algorithm: str) -> str:

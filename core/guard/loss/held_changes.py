@@ -25,6 +25,7 @@ from sssf.core.guard.loss.environments import Environments
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.only_copies import OnlyCopies
 from sssf.core.guard.loss.other_refs import OtherRefs
+from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.hashing import SMALL
 from sssf.core.store.tree.held import Mirror, entry_at, is_unchanged, moved
@@ -36,7 +37,8 @@ _SECONDS_A_FOLDER = 0.05
 
 
 class HeldChanges:
-    def __init__(self, scanner: Scanner, evidence: AuthorEvidence) -> None:
+    def __init__(self, scanner: Scanner, evidence: AuthorEvidence, written: WrittenFiles) -> None:
+        self._written = written
         self._scanner = scanner
         self._scope = scanner.scope
         self._root = scanner.scope.root
@@ -67,7 +69,7 @@ class HeldChanges:
 
     @cached_property
     def _only_copies(self) -> OnlyCopies:
-        return OnlyCopies(self._scope, self._scanner.differences, self._places, self._evidence.made_elsewhere)
+        return OnlyCopies(self._scope, self._places, self._written)
 
     @property
     def has_news(self) -> bool:

@@ -22,6 +22,7 @@ from sssf.core.guard.loss.remains import Remains
 from sssf.core.guard.loss.search import ContentSearch
 from sssf.core.guard.loss.sightings import Sightings
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
+from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.options import UsersWork
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.checkouts import Checkouts
@@ -55,7 +56,8 @@ class Losses:
         self._git = scanner.git
         self._store = scanner.snapshotter.store
         self.checkouts = Checkouts(scope, scanner.differences, self._store)
-        self._search = ContentSearch(scanner, self._origin, self.checkouts)
+        self.written = WrittenFiles(scanner, self.checkouts)
+        self._search = ContentSearch(scanner, self._origin, self.written)
         self._remains = Remains(scanner)
         self._sightings = Sightings(scanner)
         self._pieces = Pieces(scope.root, self._store)
@@ -70,7 +72,7 @@ class Losses:
     def begin_look(self, changes: Iterable[Change]) -> set[str]:
         """Returns the paths to judge again: what looked lost may turn up, and what was moved may go from there."""
         self._deadline = 0
-        self._search.forget_the_tree()
+        self.written.forget()
         self._history_of.cache_clear()
         if self._scope.is_full_scan:
             self.checkouts.forget_what_git_has()

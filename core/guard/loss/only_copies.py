@@ -1,12 +1,10 @@
 """Whether a file that the witness held was the user's only copy. There is no snapshot to ask."""
 
-import filecmp
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from itertools import islice
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
@@ -15,31 +13,29 @@ from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.system.witness.places import PRECIOUS, Places
-from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss import similarity
+from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.held_file import HeldFile, content_of
-from sssf.core.guard.loss.similarity import LARGEST_TEXT, has_taken, lines_of, what_is_gone
-from sssf.core.guard.snapshot.differences import Differences
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, what_is_gone
+from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.hashing import SMALL, hash_path
 from sssf.core.store.tree.held import entry_at
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
-_MOST_COMPARED = 20
 _START_COMPARED = 1 << 16
 _EXECUTABLE = b"\x7fELF"
 
 
 class OnlyCopies:
-    def __init__(self, scope: SnapshotFacts, differences: Differences, places: Places, made: MadeElsewhere) -> None:
+    def __init__(self, scope: SnapshotFacts, places: Places, written: WrittenFiles) -> None:
         self._boundary = scope.boundary
         self._root = scope.root
         self._ours = scope.snapshot.repos[""].dirs
-        self._differences = differences
         self._places = places
-        self._made = made
+        self._written = written
         self._home = home_folder()
 
     def is_precious(self, path: str) -> bool:
@@ -49,16 +45,8 @@ class OnlyCopies:
         """`top` is the path of their row. What lies in a folder that went whole is not judged by its name."""
         checkout_of = cache(others.checkout_of)
         by_checkout: dict[str, list[HeldFile]] = defaultdict(list)
-        arrived: dict[tuple[int, int], dict[str, str]] = defaultdict(dict)
-        alike: dict[tuple[str, int], list[str]] = defaultdict(list)
-        for delta in self._differences.files.values():
-            if entry := delta.new:
-                name, place = os.path.basename(delta.path), os.path.join(self._root, delta.path)
-                arrived[entry.size, entry.mtime][name] = place
-                for key in (name, ""):
-                    alike[key, entry.size].append(place)
         for file in filter(self._may_be_lost, files):
-            if not _was_moved_by_a_copy(file, arrived.get((file.old.size, file.old.mtime), {})):
+            if not self._was_moved_by_a_copy(file):
                 by_checkout[checkout_of(os.path.dirname(file.place))].append(file)
         for checkout, suspects in by_checkout.items():
             doubtful = {file.place for file in suspects if self.has_doubtful_name(file.path, top)}
@@ -68,7 +56,7 @@ class OnlyCopies:
             # With no repository left around them, ours is asked, since they may have been copied from it.
             suspects = others.not_in_git(git_dir or self._ours.common_dir, checkout, suspects, self._ours.algorithm)
             history = CheckoutHistory(checkout)
-            gone = (each for each in suspects if self._is_gone(each, history) and not self._has_a_copy(each, alike))
+            gone = (each for each in suspects if self._is_gone(each, history) and not self._has_a_copy(each))
             if not all(self._lives_on_elsewhere(file, history) for file in gone):
                 return True
         return False
@@ -116,32 +104,31 @@ class OnlyCopies:
         with suppress(*EXPECTED):
             work = content_of(file.held_at, file.old)
             base = history.base(path := _path_in(history, file), file.old)
-            own = set(lines_of(work)).difference(lines_of(base))
-            written = (each for each in self._latest_written(file) if not is_binary(each) and has_taken(own, each))
-            if homes := [*history.later(path, file.old), *written]:
+            takers = (
+                {}
+                if is_binary(work)
+                else self._written.that_took(self._written.path_of(file.place), not file.now, work, base)
+            )
+            if homes := [*history.later(path, file.old), *takers.values()]:
                 now = content_of(file.place, file.now) if file.now and file.now.has_bytes else b""
                 return not what_is_gone(work, b"\n".join((now, base, *homes)), base)
         return False
 
-    def _latest_written(self, file: HeldFile) -> Iterator[bytes]:
-        for place in set(self._made.latest) - {file.place}:
-            if (entry := entry_at(place)) and entry.has_bytes and entry.size <= SMALL:
-                yield content_of(place, entry)
-
-    def _has_a_copy(self, file: HeldFile, in_tree: Mapping[tuple[str, int], list[str]]) -> bool:
-        """One that the agent made, or one beside it such as `notes.bak`. `in_tree` goes by size and name, or none."""
-        folder, name = os.path.split(file.place)
+    def _was_moved_by_a_copy(self, file: HeldFile) -> bool:
+        """As from another file system, into the work tree. It may be too large to read."""
+        if self._written.has_namesake_with_the_time_of(file.path, file.old):
+            return True
         with suppress(OSError):
-            copies = self._made.like(file.place, file.old.size)
-            for key in (name, ""):
-                copies += in_tree.get((key, file.old.size), [])[:_MOST_COMPARED]
-            if os.path.isdir(folder):
-                copies += (f"{folder}/{each}" for each in os.listdir(folder) if each.startswith(name) and each != name)
-            is_small = file.old.size <= LARGEST_TEXT
-            return is_small and any(
-                not os.path.islink(each) and filecmp.cmp(each, file.held_at, False) for each in copies
+            places = map(self._written.place, self._written.with_the_time_of(file.old))
+            return any(
+                read_start(each, _START_COMPARED) == read_start(file.held_at, _START_COMPARED) for each in places
             )
         return False
+
+    def _has_a_copy(self, file: HeldFile) -> bool:
+        return is_regular(file.old) and bool(
+            self._written.with_all_of(self._written.path_of(file.place), file.held_at, file.old)
+        )
 
     def _only_grew(self, file: HeldFile) -> bool:
         """Judged by its start, so that a huge file is not read."""
@@ -153,16 +140,6 @@ def _path_in(history: CheckoutHistory, file: HeldFile) -> str:
     """The one that it had, unless the checkout itself has moved."""
     top = f"{history.checkout}/"
     return (file.path if file.path.startswith(top) else file.place).removeprefix(top)
-
-
-def _was_moved_by_a_copy(file: HeldFile, arrived: Mapping[str, str]) -> bool:
-    """As from another file system. `arrived` has the new files with its size and time, by their names."""
-    if not arrived or os.path.basename(file.path) in arrived:
-        return bool(arrived)
-    with suppress(OSError):
-        start = read_start(file.held_at, _START_COMPARED)
-        return any(read_start(place, _START_COMPARED) == start for place in islice(arrived.values(), _MOST_COMPARED))
-    return True
 
 
 def _was_packed_or_unpacked(file: HeldFile) -> bool:

@@ -1,61 +1,41 @@
 """One question about content that has left its path: is it anywhere now?"""
 
 import os
-from collections import Counter
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import accumulate
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK, is_binary
-from sssf.core.base.model.entry import Delta, Entry
+from sssf.core.base.model.entry import Delta, Entry, join
 from sssf.core.base.system.own_files import read_start
+from sssf.core.base.text import name_or_count
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import archives
 from sssf.core.guard.loss.archives import is_regular
-from sssf.core.guard.loss.similarity import (
-    DISTINCTIVE,
-    LARGEST_TEXT,
-    has_most_words,
-    letters_of,
-    lines_of,
-    what_is_gone,
-    words_of,
-)
+from sssf.core.guard.loss.namesakes import Namesakes
+from sssf.core.guard.loss.similarity import DISTINCTIVE, lines_of, what_is_gone
+from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.scanner import Scanner
-from sssf.core.guard.snapshot.checkouts import Checkouts
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.hashing import SMALL, hash_path
 
-# The budget for finding lines in other files: so many changed files, of so many bytes together.
-_MOST_SEARCHED = 200
-_MOST_SEARCHED_BYTES = 4 << 20
-# How much of an archive the full scan unpacks. The live view unpacks no more than it compares.
-_MOST_UNPACKED = 2 << 30
 _IN_GIT = Fate("Your uncommitted work is in a stash or a commit.")
 
 
 class ContentSearch:
-    """It looks in the changed files, in archives among them, in new commits and stashes, and outside the tree."""
+    """For a file of the work tree. It looks in the written files, in new commits and stashes, and beside the file."""
 
-    def __init__(self, scanner: Scanner, origin: SnapshotFacts, checkouts: Checkouts) -> None:
+    def __init__(self, scanner: Scanner, origin: SnapshotFacts, written: WrittenFiles) -> None:
         self._origin = origin
-        self._checkouts = checkouts
+        self._written = written
         self._scope = scanner.scope
         self._differences = scanner.differences
         self._git = scanner.git
-        self._evidence = scanner.authors.evidence
         self._store = scanner.snapshotter.store
         self._algorithm = origin.snapshot.algorithm
-        self._gained_lines = lru_cache(_MOST_SEARCHED)(self._read_gained_lines)
-        self._archive_ids = lru_cache(16)(self._read_archive_ids)
         self._unpacks = lru_cache(1024)(self._read_compressed)
-
-    def forget_the_tree(self) -> None:
-        """Call when files have changed."""
-        for name in ("_searched", "_files_by_line", "_words_by_file", "_all_words", "_archives"):
-            self.__dict__.pop(name, None)
+        self._namesakes = lru_cache(64)(self._list_namesakes)
 
     def find(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
         """`work` is the user's version of this changed file, and `committed` the id of HEAD's."""
@@ -66,21 +46,30 @@ class ContentSearch:
             return _IN_GIT
         if not is_regular(work):
             return None
-        if copy := self._copy_elsewhere(path, work):
-            return Fate(f"Moved to {copy}.", moved_to=copy.removeprefix(f"{self._origin.root}/"))
-        if checkout := self._checkout_with(path, work):
-            return Fate(f"This was a copy of the file in {checkout}.")
-        if packed := self._compressed_twin(path, work) or self._archive_with(work):
+        if original := self._checkout_with(path, work):
+            return Fate(f"This was a copy of the file in {original}.")
+        if not committed and (original := self._original_beside(path, work)):
+            return Fate(f"This was a copy of {original}.")
+        if packed := self._compressed_twin(path, work):
             return Fate(f"Its content is in {packed}.", moved_to=packed)
+        if work.size and (homes := self._written.with_all_of(path, f"{self._store.blobs}/{work.oid}", work)):
+            return Fate(f"Its content is in {name_or_count(homes)}.", moved_to=homes[0])
         with suppress(*EXPECTED):
             return self._find_lines(file, work, committed)
         return None
 
-    def _copy_elsewhere(self, path: str, work: Entry) -> str:
-        if not self._evidence or not 0 < work.size <= self._most_unpacked:
-            return ""
-        alike = self._evidence.made_elsewhere.like(f"{self._origin.root}/{path}", work.size)
-        return next((place for place in alike if hash_path(place, work.size, self._algorithm) == work.oid), "")
+    def _original_beside(self, path: str, work: Entry) -> str:
+        """Only a file that is named as a copy can be spared. Any other may be needed under its own name."""
+        folder, name = os.path.split(path)
+        for original in (join(folder, each) for each in self._namesakes(folder).originals_of(name)):
+            now = self._differences.live.entry(original)
+            if now and work.oid and now.oid == work.oid:
+                return original
+        return ""
+
+    def _list_namesakes(self, folder: str) -> Namesakes:
+        listed = self._scope.snapshot.manifest.get(folder)
+        return Namesakes(listed.names if listed else ())
 
     @cached_property
     def _source_checkouts(self) -> list[str]:
@@ -100,14 +89,10 @@ class ContentSearch:
             place = f"{checkout}/{path}"
             with suppress(OSError):
                 if is_regular(theirs := Entry.of(os.lstat(place))):
-                    can_compare = theirs.size == work.size <= self._most_unpacked
+                    can_compare = theirs.size == work.size <= self._written.most_read
                     if is_untouched_copy or (can_compare and hash_path(place, work.size, self._algorithm) == work.oid):
                         return checkout
         return ""
-
-    @property
-    def _most_unpacked(self) -> int:
-        return _MOST_UNPACKED if self._scope.is_full_scan else LARGEST_TEXT
 
     def _compressed_twin(self, path: str, work: Entry) -> str:
         """`a.gz` for `a`, or `a` for `a.gz`. Too large a one is taken on trust until the full scan."""
@@ -120,28 +105,15 @@ class ContentSearch:
             else:
                 continue
             if is_regular(packed) and is_regular(plain):
-                if plain.size > self._most_unpacked and not self._scope.is_full_scan:
+                if plain.size > self._written.most_read and not self._scope.is_full_scan:
                     return twin
-                if plain.size <= self._most_unpacked and self._unpacks(place, packed, suffix, plain):
+                if plain.size <= self._written.most_read and self._unpacks(place, packed, suffix, plain):
                     return twin
         return ""
 
     def _read_compressed(self, place: str, packed: Entry | None, suffix: str, plain: Entry) -> bool:
         """`packed` is here so that a rewritten file is not answered from the cache."""
         return archives.unpacks_to(place, suffix, plain, self._algorithm)
-
-    @cached_property
-    def _archives(self) -> list[Delta]:
-        changed = self._differences.files.values()
-        return [delta for delta in changed if delta.path.endswith(archives.ARCHIVES) and is_regular(delta.new)][:16]
-
-    def _archive_with(self, work: Entry) -> str:
-        return next(
-            (each.path for each in self._archives if work.oid in self._archive_ids(each, self._most_unpacked)), ""
-        )
-
-    def _read_archive_ids(self, archive: Delta, most_bytes: int) -> frozenset[str]:
-        return archives.ids_in_archive(f"{self._origin.root}/{archive.path}", self._algorithm, most_bytes)
 
     def _find_lines(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
         """Whether the user's lines live on, in what is left of the file and in the places that took some of them."""
@@ -150,7 +122,7 @@ class ContentSearch:
         repo = self._origin.as_tracked(file.path)[0]
         in_git = self._git.kept_versions(file.path, repo)
         kept_lines = self._git.kept_lines(file.path, repo)
-        if not in_git and not kept_lines and not self._files_by_line:
+        if not in_git and not kept_lines and not self._written.have_lines:
             return None
         if is_binary(text := self._store.read(work.oid)):
             return None
@@ -160,7 +132,7 @@ class ContentSearch:
         moved = [line for line in lines if line in kept_lines]
         if sum(len(line) >= DISTINCTIVE for line in set(moved) - in_base) >= FEWEST_IN_A_BLOCK:
             in_git.append(b"\n".join(moved))
-        takers = self._files_that_took(file, lines, in_base)
+        takers = self._written.that_took(file.path, not file.new, text, base)
         if not in_git and not takers:
             return None
         stayed = read_start(f"{self._origin.root}/{file.path}", SMALL) if is_regular(file.new) else b""
@@ -168,75 +140,7 @@ class ContentSearch:
         kept = [each for each in (stayed, base, *in_git) if not is_binary(each)]
         if in_git and not what_is_gone(text, b"\n".join(kept), base):
             return _IN_GIT
-        gained = (line for taker in takers for line in self._gained_lines(self._differences.files[taker]))
-        if not takers or what_is_gone(text, b"\n".join((*kept, *gained)), base):
+        if not takers or what_is_gone(text, b"\n".join((*kept, *takers.values())), base):
             return None
-        return Fate(f"Moved to {takers[0]}.", moved_to=takers[0])
-
-    def _files_that_took(self, file: Delta, lines: list[bytes], committed: set[bytes]) -> list[str]:
-        """The one that took most comes first. A line or two may be written elsewhere by chance, and do not count."""
-        shared: Counter[str] = Counter()
-        own: Counter[str] = Counter()
-        distinct = {letters_of(line): line for line in lines}
-        for letters in distinct.keys() & self._files_by_line.keys():
-            shared.update(self._files_by_line[letters])
-            if len(line := distinct[letters]) >= DISTINCTIVE and line not in committed:
-                own.update(self._files_by_line[letters])
-        takers = []
-        for path, count in shared.most_common():
-            is_its_new_name = not file.new and not self._differences.files[path].old and 2 * count >= len(distinct)
-            if is_its_new_name or (own[path] >= FEWEST_IN_A_BLOCK and self._can_be_a_home(path)):
-                takers.append(path)
-        words = words_of(line for line in lines if line not in committed)
-        candidates = self._words_by_file if has_most_words(words, self._all_words) else {}
-        for path, gained in candidates.items():
-            if path not in takers and has_most_words(words, gained) and self._can_be_a_home(path):
-                takers.append(path)
-        return [path for path in takers if path != file.path]
-
-    def _can_be_a_home(self, path: str) -> bool:
-        """A backup or a log that git ignores is no new home for a part of a file."""
-        return self._scope.is_judged(path) or bool(self._checkouts.of(path))
-
-    @cached_property
-    def _searched(self) -> list[Delta]:
-        """New files come first."""
-        changed = [
-            delta
-            for delta in self._differences.files.values()
-            if delta.new and is_regular(delta.new) and delta.new.oid and 0 < delta.new.size <= SMALL
-        ]
-        changed = [delta for delta in changed if not self._scope.may_be_output(delta.path)]
-        changed.sort(key=lambda delta: (self._scope.in_data(delta.path), bool(delta.old), delta.path))
-        sizes = accumulate(delta.new.size for delta in changed[:_MOST_SEARCHED] if delta.new)
-        return [delta for delta, so_far in zip(changed, sizes, strict=False) if so_far <= _MOST_SEARCHED_BYTES]
-
-    @cached_property
-    def _all_words(self) -> Counter[bytes]:
-        """What these lack, no one file has."""
-        return words_of(line for delta in self._searched for line in self._gained_lines(delta))
-
-    @cached_property
-    def _words_by_file(self) -> dict[str, Counter[bytes]]:
-        return {delta.path: words_of(self._gained_lines(delta)) for delta in self._searched}
-
-    @cached_property
-    def _files_by_line(self) -> dict[bytes, list[str]]:
-        """By the letters of each line that changed files have gained, those files."""
-        found: dict[bytes, list[str]] = {}
-        for delta in self._searched:
-            for letters in set(map(letters_of, self._gained_lines(delta))):
-                found.setdefault(letters, []).append(delta.path)
-        return found
-
-    def _read_gained_lines(self, delta: Delta) -> list[bytes]:
-        with suppress(*EXPECTED):
-            now = read_start(f"{self._origin.root}/{delta.path}", SMALL)
-            had = (
-                self._store.read(delta.old.oid)
-                if delta.old and is_regular(delta.old) and delta.old.size <= SMALL
-                else b""
-            )
-            old_lines = set(lines_of(had))
-            return [] if is_binary(now) else [line for line in lines_of(now) if line not in old_lines]
-        return []
+        home = next(iter(takers))
+        return Fate(f"Moved to {home}.", moved_to=home)

@@ -4,7 +4,7 @@ import re
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from enum import IntEnum
 from itertools import groupby
@@ -78,16 +78,6 @@ def has_most_words(words: Counter[bytes], found: Counter[bytes]) -> bool:
     if len(words) < _FEWEST_WORDS or 5 * len(words.keys() & found.keys()) < 4 * len(words):
         return False
     return 4 * (words & found).total() >= 3 * words.total()
-
-
-def has_taken(own: Collection[bytes], content: bytes) -> bool:
-    """Whether some of these lines may have been moved to a file with this content."""
-    lines = lines_of(content)
-    present = set(map(letters_of, lines))
-    shared = [line for line in own if letters_of(line) in present]
-    has_a_block = sum(len(line) >= DISTINCTIVE for line in shared) >= FEWEST_IN_A_BLOCK
-    has_all = len(shared) == len(own) and sum(map(len, own)) >= DISTINCTIVE
-    return has_a_block or has_all or has_most_words(words_of(own), words_of(lines))
 
 
 def without_conflicts(text: bytes) -> bytes:

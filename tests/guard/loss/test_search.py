@@ -108,3 +108,62 @@ def test_extracted_work_is_lost_once_it_goes_from_there_and_comes_home_if_that_i
         guard.rescan()
         assert lost(guard) == [] and revert(guard)[1] == {}
     assert repo.files() == before
+
+
+LINES = "seq -f 'setting_number_%g=value' 20"
+OTHERS = "seq -f 'another row %g' 20"
+PACKED = f"mkdir x; {LINES} > x/a; seq 9 > x/b; python3 -m zipfile -c"
+# The user's file, and what the agent does with it. `*.db` and `data/` are ignored.
+LIVES_ON = {
+    "an ignored file is split": ("a.db", "tail -n 14 a.db > b.db; sed -i 7,20d a.db"),
+    "ignored data is split": ("data/all.csv", "split -l 5 data/all.csv data/part_; rm data/all.csv"),
+    "an ignored file joins another": ("a.db", f"{OTHERS} > data/b.db; cat a.db >> data/b.db; rm a.db"),
+    "a file at home is split in many": ("~/n/all", "split -l 3 ~/n/all ~/m/part_; rm ~/n/all"),
+    "lines leave the tree": ("draft.md", f"{OTHERS} | cat - draft.md > ~/n/journal.md; rm draft.md"),
+    "lines enter the tree": ("~/n/j.md", "cat ~/n/j.md >> notes/todo.md; rm ~/n/j.md"),
+    "a file leaves the tree and is edited": ("draft.md", "mv draft.md ~/n; sed -i '1i title' ~/n/draft.md"),
+    "a copy's folder is renamed": ("~/n/j", "cp ~/n/j ~/m; rm ~/n/j; mv ~/m ~/k; mv ~/k ~/l"),
+    "a folder at home is packed": ("~/n/j", "tar czf ~/m/n.tgz -C ~ n; rm -r ~/n"),
+    "data is packed at home": ("data/a", "python3 -m zipfile -c ~/m/data.zip data; rm -r data"),
+}
+IS_GONE = {
+    "most of an ignored file": ("a.db", "tail -n 4 a.db > b.db; sed -i 4,20d a.db"),
+    "a log is no home": ("a.db", "(date; cat a.db) > ~/n/session.log; rm a.db"),
+    "a transcript is no home": (
+        "draft.md",
+        f"{OTHERS} > ~/n/chat.jsonl; cat draft.md ~/m/x >> ~/n/chat.jsonl; : > draft.md",
+    ),
+    "an ignored file is no home for the project's": ("draft.md", "(date; cat draft.md) > data/a.md; : > draft.md"),
+    "the copy went too": ("~/n/j", "cp ~/n/j ~/m; rm ~/n/j; mv ~/m ~/k; rm -r ~/k"),
+    "the archive lacks it": ("~/n/j", "tar czf ~/m/n.tgz notes; rm -r ~/n"),
+}
+
+
+def is_lost_after(repo, setup, does):
+    repo.sh(f"{IGNORING}mkdir -p data ~/n ~/m; touch ~/m/x; {setup}")
+    result = repo.exec(f"set -e; {does}", "anyone")
+    assert result.status in (0, 4)
+    return any(change["discarded_work"] for change in result.phase["changes"])
+
+
+@pytest.mark.parametrize("case", [*LIVES_ON, *IS_GONE])
+def test_one_search_serves_the_work_tree_its_ignored_files_and_the_rest_of_the_disk(repo, case):
+    path, does = (LIVES_ON | IS_GONE)[case]
+    assert is_lost_after(repo, f"{LINES} > {path}", does) == (case in IS_GONE)
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.sh(f"cat {path}") == repo.sh(LINES)
+
+
+@pytest.mark.parametrize("archive", ["x.zip", "~/n/x.zip"])
+@pytest.mark.parametrize(("then", "is_lost"), [("true", False), ("rm y/x/b", True)])
+def test_an_archive_may_go_once_all_of_it_is_unpacked(repo, archive, then, is_lost):
+    does = f"python3 -m zipfile -e {archive} y; rm {archive}; {then}"
+    assert is_lost_after(repo, f"{PACKED} {archive} x; rm -r x", does) == is_lost
+
+
+@pytest.mark.parametrize("folder", ["notes", "data", "~/n"])
+def test_a_duplicate_may_go_if_it_is_named_as_one_and_its_original_stays(repo, folder):
+    copies = f"cd {folder}; {LINES} | tee a.csv 'a (1).csv' a.csv.orig b.csv; echo more | cat a.csv - > a_new.csv"
+    assert not is_lost_after(repo, copies, f"cd {folder}; rm 'a (1).csv' a.csv.orig")
+    for gone in ("b.csv", "a_new.csv", "a.csv 'a (1).csv' a.csv.orig"):
+        assert is_lost_after(repo, copies, f"cd {folder}; rm {gone}")

@@ -1,0 +1,225 @@
+"""The files that have been written since the baseline, in the work tree or outside it. What has gone may be in one.
+
+A path is relative in the work tree, and absolute outside it. `source` is the path that the content has left.
+"""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
+from itertools import accumulate, chain
+
+from sssf.core.base.errors import EXPECTED
+from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK, is_binary
+from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.system.own_files import read_start
+from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
+from sssf.core.guard.loss import archives, namesakes
+from sssf.core.guard.loss.archives import is_regular
+from sssf.core.guard.loss.similarity import DISTINCTIVE, LARGEST_TEXT, has_most_words, letters_of, lines_of, words_of
+from sssf.core.guard.scanner import Scanner
+from sssf.core.guard.snapshot.checkouts import Checkouts
+from sssf.core.store.tree.hashing import SMALL, hash_path
+from sssf.core.store.tree.held import entry_at
+
+# The budget for finding lines: so many files, of so many bytes together.
+_MOST_SEARCHED = 200
+_MOST_SEARCHED_BYTES = 4 << 20
+_MOST_COMPARED = 20
+_MOST_ARCHIVES = 16
+# How much of a file or an archive the full scan reads. The live view reads no more than it compares.
+_MOST_READ = 2 << 30
+_OF_ONE_LOOK = ("_by_sign", "_candidates", "_archives", "_searched", "_files_by_line", "_words_by_file", "_all_words")
+
+
+class WrittenFiles:
+    def __init__(self, scanner: Scanner, checkouts: Checkouts) -> None:
+        self._scope = scanner.scope
+        self._checkouts = checkouts
+        self._differences = scanner.differences
+        self._store = scanner.snapshotter.store
+        self._algorithm = scanner.scope.snapshot.algorithm
+        evidence = scanner.authors.evidence
+        self._elsewhere = evidence.made_elsewhere if evidence else MadeElsewhere()
+        self._gained_lines = lru_cache(_MOST_SEARCHED)(self._read_gained_lines)
+        self._members = lru_cache(2 * _MOST_ARCHIVES)(self._read_members)
+        self._hashed = lru_cache(4096)(self._hash)
+
+    def forget(self) -> None:
+        """Call when files have changed."""
+        for name in _OF_ONE_LOOK:
+            self.__dict__.pop(name, None)
+
+    @property
+    def most_read(self) -> int:
+        return _MOST_READ if self._scope.is_full_scan else LARGEST_TEXT
+
+    def place(self, path: str) -> str:
+        return os.path.join(self._scope.root, path)
+
+    def path_of(self, place: str) -> str:
+        return place.removeprefix(f"{self._scope.root}/")
+
+    def _as_delta(self, place: str) -> Delta:
+        """What it had before is not known here, so all of its lines count as gained."""
+        return Delta(Kind.FILE, self.path_of(place), None, entry_at(place))
+
+    def with_all_of(self, source: str, held_at: str, held: Entry) -> list[str]:
+        """Where a regular file's very bytes are: in a copy, in an archive, or unpacked. They are read at `held_at`."""
+        oid = partial(self._id_of, held_at, held)
+        whole = self._copy_of(source, held.size, oid) or self._archive_with(oid)
+        return [whole] if whole else self._unpacked_from(source, held_at, held)
+
+    def _id_of(self, place: str, entry: Entry) -> str:
+        """Empty if this look does not read so much."""
+        return entry.oid or (self._hashed(place, entry) if entry.size <= self.most_read else "")
+
+    def _hash(self, place: str, entry: Entry) -> str:
+        return hash_path(place, entry.size, self._algorithm)
+
+    def _copy_of(self, source: str, size: int, oid: Callable[[], str]) -> str:
+        """`oid` is called only if some file has this size. Outside, a copy such as `notes.bak` may be an old one."""
+        in_tree = [delta for name in (os.path.basename(source), "") for delta in self._by_sign.get((size, name), ())]
+        beside = namesakes.beside(source) if os.path.isabs(source) else []
+        outside = map(self._as_delta, (*self._elsewhere.like(self.place(source), size), *beside))
+        for delta in chain(in_tree, outside):
+            new = delta.new if delta.path != source and is_regular(delta.new) else None
+            if new and new.size == size and oid() and self._id_of(self.place(delta.path), new) == oid():
+                return delta.path
+        return ""
+
+    def with_the_time_of(self, entry: Entry) -> list[str]:
+        """Files in the work tree that have its size too, as after a move from another file system."""
+        return [delta.path for delta in self._by_sign.get((entry.size, entry.mtime), ())]
+
+    def has_namesake_with_the_time_of(self, source: str, entry: Entry) -> bool:
+        return (entry.size, entry.mtime, os.path.basename(source)) in self._by_sign
+
+    @cached_property
+    def _by_sign(self) -> dict[tuple[int | str, ...], list[Delta]]:
+        """A few of the work tree's files for each size: alone, with a name, with a time, and with both."""
+        found: dict[tuple[int | str, ...], list[Delta]] = defaultdict(list)
+        for delta in self._differences.files.values():
+            if (new := delta.new) and is_regular(new):
+                name = os.path.basename(delta.path)
+                for sign in ((new.size, ""), (new.size, name), (new.size, new.mtime), (new.size, new.mtime, name)):
+                    if len(found[sign]) < _MOST_COMPARED:
+                        found[sign].append(delta)
+        return found
+
+    def _archive_with(self, oid: Callable[[], str]) -> str:
+        for delta in self._archives:
+            if oid() in self._members(self.place(delta.path), delta.path, delta.new, self.most_read).files:
+                return delta.path
+        return ""
+
+    def _unpacked_from(self, source: str, place: str, entry: Entry) -> list[str]:
+        """Where the files of an archive are, if all of them are somewhere."""
+        if not source.endswith(archives.ARCHIVES) or not self._candidates:
+            return []
+        members = self._members(place, source, entry, self.most_read)
+        homes = []
+        for oid, (name, size) in members.files.items() if members.are_all else ():
+            homes.append(self._differences.new_path_of(Entry(0, oid)) or self._copy_of(name, size, partial(str, oid)))
+            if not homes[-1]:
+                return []
+        return homes
+
+    def _read_members(self, place: str, name: str, entry: Entry | None, most_bytes: int) -> archives.Members:
+        """`entry` is here so that a rewritten file is not answered from the cache."""
+        return archives.members_of(place, name, self._algorithm, most_bytes)
+
+    @cached_property
+    def _candidates(self) -> list[Delta]:
+        outside = (delta for delta in map(self._as_delta, self._elsewhere.latest()) if os.path.isabs(delta.path))
+        written = chain(self._differences.files.values(), outside)
+        return [delta for delta in written if delta.new and is_regular(delta.new) and delta.new.size]
+
+    @cached_property
+    def _archives(self) -> list[Delta]:
+        return [delta for delta in self._candidates if delta.path.endswith(archives.ARCHIVES)][:_MOST_ARCHIVES]
+
+    @property
+    def have_lines(self) -> bool:
+        return bool(self._files_by_line)
+
+    def that_took(self, source: str, is_removed: bool, text: bytes, committed: bytes) -> dict[str, bytes]:
+        """The files that have gained lines of this text, with all that each has gained. The likeliest comes first.
+
+        A line or two may be written elsewhere by chance, and do not count.
+        """
+        lines, in_base = lines_of(text), set(lines_of(committed))
+        shared: Counter[str] = Counter()
+        own: Counter[str] = Counter()
+        distinct = {letters_of(line): line for line in lines}
+        for letters in distinct.keys() & self._files_by_line.keys():
+            shared.update(self._files_by_line[letters])
+            if len(line := distinct[letters]) >= DISTINCTIVE and line not in in_base:
+                own.update(self._files_by_line[letters])
+        takers = []
+        for path, count in shared.most_common():
+            is_its_new_name = is_removed and not self._searched[path].old and 2 * count >= len(distinct)
+            if is_its_new_name or (own[path] >= FEWEST_IN_A_BLOCK and self._can_be_a_home(path, source)):
+                takers.append(path)
+        words = words_of(line for line in lines if line not in in_base)
+        candidates = self._words_by_file if has_most_words(words, self._all_words) else {}
+        for path, gained in candidates.items():
+            if path not in takers and has_most_words(words, gained) and self._can_be_a_home(path, source):
+                takers.append(path)
+        return {path: b"\n".join(self._gained_lines(self._searched[path])) for path in takers if path != source}
+
+    def _can_be_a_home(self, path: str, source: str) -> bool:
+        """A backup, a log or a transcript is no new home for a part of a file. Git shows none of those."""
+        if self._is_in_a_project(path) or (os.path.isabs(path) and os.path.isabs(source)):
+            return True
+        is_beside = os.path.dirname(path) == os.path.dirname(source)
+        is_of_its_kind = is_beside or os.path.splitext(path)[1] == os.path.splitext(source)[1]
+        return is_of_its_kind and (os.path.isabs(path) or not self._is_in_a_project(source))
+
+    def _is_in_a_project(self, path: str) -> bool:
+        return not os.path.isabs(path) and (self._scope.is_judged(path) or bool(self._checkouts.of(path)))
+
+    def _is_apart(self, path: str) -> bool:
+        return os.path.isabs(path) or self._scope.in_data(path)
+
+    def _may_be_output(self, path: str) -> bool:
+        if os.path.isabs(path):
+            return self._scope.boundary.may_be_output_file(os.path.basename(path))
+        return self._scope.may_be_output(path)
+
+    @cached_property
+    def _searched(self) -> dict[str, Delta]:
+        """The project's files come first, and new ones first among those."""
+        small = (delta for delta in self._candidates if delta.new and delta.new.size <= SMALL)
+        chosen = [delta for delta in small if not self._may_be_output(delta.path)]
+        chosen.sort(key=lambda each: (self._is_apart(each.path), bool(each.old), each.path))
+        sizes = accumulate(delta.new.size for delta in chosen[:_MOST_SEARCHED] if delta.new)
+        fitting = (delta for delta, so_far in zip(chosen, sizes, strict=False) if so_far <= _MOST_SEARCHED_BYTES)
+        return {delta.path: delta for delta in fitting}
+
+    @cached_property
+    def _all_words(self) -> Counter[bytes]:
+        """What these lack, no one file has."""
+        return words_of(line for delta in self._searched.values() for line in self._gained_lines(delta))
+
+    @cached_property
+    def _words_by_file(self) -> dict[str, Counter[bytes]]:
+        return {path: words_of(self._gained_lines(delta)) for path, delta in self._searched.items()}
+
+    @cached_property
+    def _files_by_line(self) -> dict[bytes, list[str]]:
+        """By the letters of each line that files have gained, those files."""
+        found: dict[bytes, list[str]] = {}
+        for path, delta in self._searched.items():
+            for letters in set(map(letters_of, self._gained_lines(delta))):
+                found.setdefault(letters, []).append(path)
+        return found
+
+    def _read_gained_lines(self, delta: Delta) -> list[bytes]:
+        with suppress(*EXPECTED):
+            now = read_start(self.place(delta.path), SMALL)
+            is_text = delta.old and is_regular(delta.old) and delta.old.size <= SMALL
+            old_lines = set(lines_of(self._store.read(delta.old.oid))) if delta.old and is_text else set()
+            return [] if is_binary(now) else [line for line in lines_of(now) if line not in old_lines]
+        return []
