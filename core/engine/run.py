@@ -183,6 +183,7 @@ class ActiveRun(RunContext):
             self.report.witness = bool(self.witnessing.heard_all)
             others = {delta.path: delta.new for delta in phase.real.others_edits}
             self.users_versions.update(others | phase.real.moved_work)
+            phase.real.hand_over_copies_outside()
             for path, edits in phase.real.finder.edits.items():
                 self.users_edits.setdefault(path, []).extend(edits)
             self._note_others(others, phase.report.changes)

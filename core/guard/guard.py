@@ -3,6 +3,7 @@
 `reverting` puts changes back, and `rulings` applies a person's other decisions.
 """
 
+import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -102,7 +103,20 @@ class Guard:
         versions = (others.get(path) or self._users_work.version_of(path) for path in paths)
         arrived = {differences.new_path_of(version) for version in versions if version and version.has_bytes}
         unchanged = {path: differences.files[path].new for path in arrived if path}
-        return dict(self._moved_and_changed(others)) | unchanged
+        homes = {path: work for path, work in self._homes().items() if path in differences.files}
+        new_homes = {path: work for path, work in homes.items() if not differences.files[path].old}
+        return new_homes | dict(self._moved_and_changed(others)) | unchanged
+
+    def _homes(self) -> dict[str, Entry | None]:
+        """The files that have the content of others which are still gone."""
+        found = self.finder.losses.written.homes.items()
+        standing = (homes for source, homes in found if is_within_any(source, self.open))
+        return {path: work for homes in standing for path, work in homes.items()}
+
+    def hand_over_copies_outside(self) -> None:
+        """From now on they are held like the user's own files, since the originals have gone."""
+        if self.finder.held:
+            self.finder.held.mirror.hand_over(filter(os.path.isabs, self._homes()))
 
     def _moved_and_changed(self, others: dict[str, Entry | None]) -> Iterator[tuple[str, Entry | None]]:
         """Where the agent has added lines of its own, only the user's count. Of an archive, the whole does."""

@@ -103,15 +103,14 @@ class OnlyCopies:
             return False
         with suppress(*EXPECTED):
             work = content_of(file.held_at, file.old)
+            now = content_of(file.place, file.now) if file.now and file.now.has_bytes else b""
             base = history.base(path := _path_in(history, file), file.old)
-            takers = (
-                {}
-                if is_binary(work)
-                else self._written.that_took(self._written.path_of(file.place), not file.now, work, base)
-            )
-            if homes := [*history.later(path, file.old), *takers.values()]:
-                now = content_of(file.place, file.now) if file.now and file.now.has_bytes else b""
-                return not what_is_gone(work, b"\n".join((now, base, *homes)), base)
+            later = history.later(path, file.old)
+            kept = b"\n".join((now, base, *later))
+            if later and not what_is_gone(work, kept, base):
+                return True
+            source = self._written.path_of(file.place)
+            return not is_binary(work) and bool(self._written.with_lines_of(source, work, base, kept, not file.now))
         return False
 
     def _was_moved_by_a_copy(self, file: HeldFile) -> bool:

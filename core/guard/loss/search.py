@@ -132,15 +132,10 @@ class ContentSearch:
         moved = [line for line in lines if line in kept_lines]
         if sum(len(line) >= DISTINCTIVE for line in set(moved) - in_base) >= FEWEST_IN_A_BLOCK:
             in_git.append(b"\n".join(moved))
-        takers = self._written.that_took(file.path, not file.new, text, base)
-        if not in_git and not takers:
-            return None
         stayed = read_start(f"{self._origin.root}/{file.path}", SMALL) if is_regular(file.new) else b""
         # The committed lines are put in, since a new file's share of them would otherwise be missed.
-        kept = [each for each in (stayed, base, *in_git) if not is_binary(each)]
-        if in_git and not what_is_gone(text, b"\n".join(kept), base):
+        kept = b"\n".join(each for each in (stayed, base, *in_git) if not is_binary(each))
+        if in_git and not what_is_gone(text, kept, base):
             return _IN_GIT
-        if not takers or what_is_gone(text, b"\n".join((*kept, *takers.values())), base):
-            return None
-        home = next(iter(takers))
-        return Fate(f"Moved to {home}.", moved_to=home)
+        homes = self._written.with_lines_of(file.path, text, base, kept, is_removed=not file.new)
+        return Fate(f"Moved to {homes[0]}.", moved_to=homes[0]) if homes else None

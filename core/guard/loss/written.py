@@ -4,6 +4,7 @@ A path is relative in the work tree, and absolute outside it. `source` is the pa
 """
 
 import os
+import stat
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +18,15 @@ from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.loss import archives, namesakes
 from sssf.core.guard.loss.archives import is_regular
-from sssf.core.guard.loss.similarity import DISTINCTIVE, LARGEST_TEXT, has_most_words, letters_of, lines_of, words_of
+from sssf.core.guard.loss.similarity import (
+    DISTINCTIVE,
+    LARGEST_TEXT,
+    has_most_words,
+    letters_of,
+    lines_of,
+    what_is_gone,
+    words_of,
+)
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.checkouts import Checkouts
 from sssf.core.store.tree.hashing import SMALL, hash_path
@@ -44,12 +53,16 @@ class WrittenFiles:
         self._elsewhere = evidence.made_elsewhere if evidence else MadeElsewhere()
         self._gained_lines = lru_cache(_MOST_SEARCHED)(self._read_gained_lines)
         self._members = lru_cache(2 * _MOST_ARCHIVES)(self._read_members)
+        # By source: the files that were last found to have its content, each with the version that is the user's.
+        self.homes: dict[str, dict[str, Entry | None]] = {}
         self._hashed = lru_cache(4096)(self._hash)
 
     def forget(self) -> None:
         """Call when files have changed."""
         for name in _OF_ONE_LOOK:
             self.__dict__.pop(name, None)
+        if self._scope.is_full_scan:
+            self.homes.clear()
 
     @property
     def most_read(self) -> int:
@@ -69,7 +82,9 @@ class WrittenFiles:
         """Where a regular file's very bytes are: in a copy, in an archive, or unpacked. They are read at `held_at`."""
         oid = partial(self._id_of, held_at, held)
         whole = self._copy_of(source, held.size, oid) or self._archive_with(oid)
-        return [whole] if whole else self._unpacked_from(source, held_at, held)
+        homes = [whole] if whole else self._unpacked_from(source, held_at, held)
+        self.homes[source] = {home: self._differences.live.entry(home) for home in homes}
+        return homes
 
     def _id_of(self, place: str, entry: Entry) -> str:
         """Empty if this look does not read so much."""
@@ -144,11 +159,17 @@ class WrittenFiles:
     def have_lines(self) -> bool:
         return bool(self._files_by_line)
 
-    def that_took(self, source: str, is_removed: bool, text: bytes, committed: bytes) -> dict[str, bytes]:
-        """The files that have gained lines of this text, with all that each has gained. The likeliest comes first.
+    def with_lines_of(self, source: str, text: bytes, committed: bytes, kept: bytes, is_removed: bool) -> list[str]:
+        """The files that have taken those of its uncommitted lines that are not `kept`, if they have taken enough."""
+        takers = [path for path in self._takers(source, text, committed, is_removed) if path != source]
+        gained = (line for path in takers for line in self._gained_lines(self._searched[path]))
+        if not takers or what_is_gone(text, b"\n".join((kept, *gained)), committed):
+            return []
+        self.homes[source] = dict.fromkeys(takers, self._store.hold_bytes(text, stat.S_IFREG, self._algorithm))
+        return takers
 
-        A line or two may be written elsewhere by chance, and do not count.
-        """
+    def _takers(self, source: str, text: bytes, committed: bytes, is_removed: bool) -> list[str]:
+        """The one that took most comes first. A line or two may be written elsewhere by chance, and do not count."""
         lines, in_base = lines_of(text), set(lines_of(committed))
         shared: Counter[str] = Counter()
         own: Counter[str] = Counter()
@@ -167,7 +188,7 @@ class WrittenFiles:
         for path, gained in candidates.items():
             if path not in takers and has_most_words(words, gained) and self._can_be_a_home(path, source):
                 takers.append(path)
-        return {path: b"\n".join(self._gained_lines(self._searched[path])) for path in takers if path != source}
+        return takers
 
     def _can_be_a_home(self, path: str, source: str) -> bool:
         """A backup, a log or a transcript is no new home for a part of a file. Git shows none of those."""

@@ -71,6 +71,11 @@ class Mirror:
             return self._memory.was_made(self._memory.origin_of(name), os.lstat(name))
         return False
 
+    def hand_over(self, places: Iterable[str]) -> None:
+        for place in places:
+            with suppress(OSError):
+                self._memory.hand_over(os.lstat(place))
+
     def was_made(self, place: str) -> bool:
         """For what is remembered by its path alone, as git's objects are."""
         self._memory.catch_up()

@@ -45,6 +45,11 @@ HARMLESS = [
     ["mv ~/notes ~/moved", "echo more >> ~/moved/far"],
     ["mv ~/notes/far ~/moved", "sed -i 1d ~/moved", "true"],
     ["mv ~/notes/far ~/moved; sed -i 1d ~/moved"],
+    ["mv lib/one ~/notes/new", "echo more >> ~/notes/new", "sed -i 1d ~/notes/new"],
+    ["mv lib/one ~/notes/new", "mv ~/notes/new lib/one"],
+    ["mv lib/one ~/notes/new", "cp ~/notes/new ~/copy; rm ~/notes/new"],
+    ["cp lib/one ~/notes/new", "rm ~/notes/new"],
+    ["cat ~/notes/far ~/notes/away > lib/new; rm ~/notes/*; seq -f 'agent%g' 20 >> lib/new", "sed -i /agent/d lib/new"],
 ]
 
 
@@ -54,6 +59,14 @@ def test_no_false_alarm(repo, scripts):
 
 
 HARMS = [
+    ["mv lib/one ~/notes/new", "rm ~/notes/new"],
+    ["mv lib/one ~/notes/new", "mv ~/notes/new ~/last", "echo agent > ~/last"],
+    ["cp ~/notes/far ~/copy; rm ~/notes/far", "true", "rm ~/copy"],
+    ["echo more >> ~/notes/far; cp ~/notes/far ~/copy; rm ~/notes/far", "rm ~/copy"],
+    ["echo more >> ~/notes/far; mv ~/notes/far ~/moved", "rm ~/moved"],
+    ["cp ~/notes/far lib/new; rm ~/notes/far", "rm lib/new"],
+    ["(date; cat ~/notes/far) > lib/new; rm ~/notes/far", "rm lib/new"],
+    ["split -l 15 lib/one lib/part; rm lib/one", "rm lib/partab"],
     ["mv lib/one lib/two; sed -i 1d lib/two"],
     ["rm lib/one", "mv lib/two lib/one; mv lib/three lib/two"],
     ["mv lib/one lib/two", "rm lib/two"],

@@ -132,7 +132,7 @@ class Holding:
         is_log = flags & os.O_APPEND and not flags & os.O_TRUNC
         if is_log and (kind in (TOOLS, CHURN, TOOLCHAIN) or status.st_size > _LARGEST_OF_A_TOOL):
             return
-        is_safe = self._is_own(place, origin, kind, status) or self._hold(thread, place, origin, kind, status, False)
+        is_safe = self._can_go(place, origin, kind, status) or self._hold(thread, place, origin, kind, status, False)
         if is_safe and kind in PRECIOUS:
             self._follow(thread, place, origin, kind, status)
 
@@ -151,7 +151,7 @@ class Holding:
             self._tell_of_drop(thread, place, origin, b"")
             if not origin.endswith(b".lock") and b"/tmp_" not in origin[-24:]:
                 self._hold(thread, place, origin, kind, status, goes=True)
-        elif not self._is_own(place, origin, kind, status):
+        elif not self._can_go(place, origin, kind, status):
             self._hold(thread, place, origin, kind, status, goes=True)
         elif kind != CHURN and (held := self._held.status(origin)):
             self._tell(thread, origin, kind, held, 0)
@@ -202,7 +202,7 @@ class Holding:
     def _hold_replaced(self, thread: Thread, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
         if kind in _REPLACED_UNHELD or (kind == PACKAGES and not self._is_installed(status)):
             return
-        if not self._is_own(place, origin, kind, status):
+        if not self._can_go(place, origin, kind, status):
             self._hold(thread, place, origin, kind, status, goes=True)
 
     def _take_as_own(
@@ -241,6 +241,11 @@ class Holding:
 
     def _is_installed(self, status: os.stat_result) -> bool:
         return status.st_ctime_ns < max(self._began, time.time_ns() - _INSTALLED_AFTER)
+
+    def _can_go(self, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> bool:
+        """Whether this need not be held."""
+        is_own = self._is_own(place, origin, kind, status)
+        return is_own and not (kind in PRECIOUS and self._memory.was_handed_over(status))
 
     def _is_own(self, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> bool:
         if kind in PRECIOUS:

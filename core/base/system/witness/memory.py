@@ -10,6 +10,7 @@ from .paths import is_within
 from .writes import OpenWrite, Writes, status_of
 
 _MADE, _MOVED = "made", "moved"
+_HANDED_OVER = b"/handed-over"
 # Past this many, the older half is forgotten. What is forgotten is held like the user's.
 _MOST_MARKS = 400_000
 _MOST_MOVES = 100_000
@@ -70,6 +71,17 @@ class Memory:
             return False
         mark = _mark(origin, status)
         return mark in self._marks or mark in self._older_marks
+
+    def hand_over(self, status: os.stat_result) -> None:
+        """The run made this file, but it has the user's only copy. A keeper that is running must learn that at once."""
+        os.makedirs(self._folder + _HANDED_OVER, 0o700, exist_ok=True)
+        os.close(os.open(self._sign_of_hand_over(status), os.O_WRONLY | os.O_CREAT, 0o600))
+
+    def was_handed_over(self, status: os.stat_result) -> bool:
+        return os.access(self._sign_of_hand_over(status), os.F_OK)
+
+    def _sign_of_hand_over(self, status: os.stat_result) -> bytes:
+        return b"%s%s/%d-%d" % (self._folder, _HANDED_OVER, status.st_ino, status.st_mtime_ns)
 
     def note_moved(self, old: bytes, new: bytes, status: os.stat_result, is_folder: bool) -> None:
         """The rename may yet fail, so a move counts only while that inode is at its new place."""
