@@ -15,7 +15,7 @@ from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.text import count, size
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.judge import Fate
-from sssf.core.guard.loss import similarity
+from sssf.core.guard.loss import databases, similarity
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.pieces import Pieces
 from sssf.core.guard.loss.remains import Remains
@@ -332,7 +332,7 @@ class Losses:
         if 2 * file.new.size < file.old.size:
             return True
         place = os.path.join(self._origin.root, file.path)
-        return is_database(place) and similarity.lost_most_rows(self._store.blobs / file.old.oid, Path(place))
+        return is_database(place) and databases.lost_most_rows(self._store.blobs / file.old.oid, Path(place))
 
     def is_in_git(self, path: str, version: Entry) -> bool:
         """Whether a stash or a commit that was made during the run has this version."""

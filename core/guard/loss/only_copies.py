@@ -13,8 +13,8 @@ from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.system.witness.places import PRECIOUS, Places
+from sssf.core.guard.loss import databases
 from sssf.core.guard.loss import other_repositories as others
-from sssf.core.guard.loss import similarity
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.held_file import HeldFile, content_of
@@ -90,7 +90,7 @@ class OnlyCopies:
                 # It has been built or installed again.
                 return False
             if is_database(file.place):
-                return similarity.lost_most_rows(Path(file.held_at), Path(file.place))
+                return databases.lost_most_rows(Path(file.held_at), Path(file.place))
             if max(old.size, now.size) > LARGEST_TEXT:
                 return now.size < old.size or not self._only_grew(file)
             base = history.base(_path_in(history, file), old)

@@ -10,7 +10,7 @@ from sssf.core.base.model.diff import is_binary
 from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.system.open_files import is_database
 from sssf.core.base.system.own_files import read_start
-from sssf.core.guard.loss import similarity
+from sssf.core.guard.loss import databases
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.hashing import hash_path
@@ -67,7 +67,7 @@ class Remains:
             return now.inode == old.inode
         if hash_path(place, old.size, self._scope.snapshot.algorithm) == old.oid:
             return True
-        return is_database(place) and similarity.keeps_every_row(self._store.blobs / old.oid, Path(place))
+        return is_database(place) and databases.keeps_every_row(self._store.blobs / old.oid, Path(place))
 
     def _is_ignored_output(self, path: str) -> bool:
         return self._scope.may_be_output(path) and self._scope.facts(path).ignored
