@@ -6,20 +6,31 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK
+
 _DATABASE_SECONDS = 1.0
 
 
 def keeps_every_row(before: Path, now: Path) -> bool:
-    """Whether a SQLite database has only been added to. When that cannot be shown in a second, it has not."""
+    """Whether it has only been added to. When that cannot be shown in time, it has not."""
     try:
         with _side_by_side(before, now) as database:
-            return not any(_lost_a_row(database, table) for table in _tables(database, "main"))
+            return not any(_count_changed(database, table) for table in _tables(database, "main"))
+    except (sqlite3.Error, UnicodeError):
+        return False
+
+
+def has_only_edited_rows(before: Path, now: Path) -> bool:
+    """Whether no row has gone, and no table has had most of its rows rewritten, as by an UPDATE with no WHERE."""
+    try:
+        with _side_by_side(before, now) as database:
+            return not any(_has_lost_rows(database, table) for table in _tables(database, "main"))
     except (sqlite3.Error, UnicodeError):
         return False
 
 
 def lost_most_rows(before: Path, now: Path) -> bool:
-    """Whether a SQLite database has under half of its rows left. When that cannot be shown in a second, it has not."""
+    """Whether it has under half of its rows left. When that cannot be shown in time, it has not."""
     try:
         with _side_by_side(before, now) as database:
             return 2 * _count_rows(database, "now") < _count_rows(database, "main")
@@ -43,17 +54,45 @@ def _tables(database: sqlite3.Connection, side: str) -> list[str]:
 
 
 def _count_rows(database: sqlite3.Connection, side: str) -> int:
-    queries = (f"SELECT count(*) FROM {side}.{_quoted(table)}" for table in _tables(database, side))
-    return sum(database.execute(query).fetchone()[0] for query in queries)
+    return sum(_number(database, f"SELECT count(*) FROM {side}.{_quoted(table)}") for table in _tables(database, side))
 
 
-def _lost_a_row(database: sqlite3.Connection, table: str) -> bool:
+def _has_lost_rows(database: sqlite3.Connection, table: str) -> bool:
+    """A row that keeps its place and half of its values has been edited."""
+    if not (changed := _count_changed(database, table)):
+        return False
+    name = _quoted(table)
+    if changed >= FEWEST_IN_A_BLOCK and 2 * changed > _number(database, f"SELECT count(*) FROM main.{name}"):
+        return True
+    columns = _columns(database, table)
+    alike = " + ".join(f"(a.{old} IS b.{new})" for old, new in columns.items())
+    pairs = f"main.{name} a JOIN now.{name} b ON a.rowid = b.rowid"
+    is_edited = f"2 * ({alike}) BETWEEN {len(columns)} AND {2 * len(columns) - 1}"
+    return _number(database, f"SELECT count(*) FROM {pairs} WHERE {is_edited}") < changed
+
+
+def _count_changed(database: sqlite3.Connection, table: str) -> int:
     name = _quoted(table)
     if not database.execute(f"SELECT 1 FROM main.{name} LIMIT 1").fetchone():
-        return False
-    columns = ", ".join(f"t.{_quoted(column[1])}" for column in database.execute(f"PRAGMA main.table_info({name})"))
-    gone = f"SELECT {columns} FROM main.{name} t EXCEPT SELECT {columns} FROM now.{name} t"
-    return database.execute(f"SELECT 1 FROM ({gone}) LIMIT 1").fetchone() is not None
+        return 0
+    columns = _columns(database, table)
+    old, new = (", ".join(f"t.{column}" for column in side) for side in (columns.keys(), columns.values()))
+    gone = f"SELECT {old} FROM main.{name} t EXCEPT SELECT {new} FROM now.{name} t"
+    return _number(database, f"SELECT count(*) FROM ({gone})")
+
+
+def _columns(database: sqlite3.Connection, table: str) -> dict[str, str]:
+    """Each earlier column's name now, quoted. A new name in the place of an old one is a rename."""
+    old, new = (
+        [_quoted(column[1]) for column in database.execute(f"PRAGMA {side}.table_info({_quoted(table)})")]
+        for side in ("main", "now")
+    )
+    renamed = {first: last for first, last in zip(old, new, strict=False) if first not in new and last not in old}
+    return {column: renamed.get(column, column) for column in old}
+
+
+def _number(database: sqlite3.Connection, query: str) -> int:
+    return int(database.execute(query).fetchone()[0])
 
 
 def _quoted(name: str) -> str:

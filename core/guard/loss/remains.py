@@ -36,7 +36,8 @@ class Remains:
         measure = self._remembered if now.oid else self._measure
         gone = measure(file.path, work.oid, file.old and file.old.oid, now, committed) if is_comparable else None
         if gone is None:
-            return Gone.NOTHING if self.was_added_to(file.path, work, now) else Gone.MOST
+            is_kept = self.was_added_to(file.path, work, now) or self._has_only_edited_rows(file.path, work)
+            return Gone.NOTHING if is_kept else Gone.MOST
         return gone
 
     def _measure(self, path: str, work: str, at_snapshot: str | None, now: Entry, committed: str | None) -> Gone | None:
@@ -68,6 +69,10 @@ class Remains:
         if hash_path(place, old.size, self._scope.snapshot.algorithm) == old.oid:
             return True
         return is_database(place) and databases.keeps_every_row(self._store.blobs / old.oid, Path(place))
+
+    def _has_only_edited_rows(self, path: str, old: Entry) -> bool:
+        place = os.path.join(self._scope.root, path)
+        return is_database(place) and databases.has_only_edited_rows(self._store.blobs / old.oid, Path(place))
 
     def _is_ignored_output(self, path: str) -> bool:
         return self._scope.may_be_output(path) and self._scope.facts(path).ignored

@@ -24,6 +24,7 @@ def sql(statement):
 
 
 DATABASE = sql("create table t(x); insert into t values (1), (2)")
+USERS = sql("create table u(id, name, seen); insert into u values (1, 11, 0), (2, 12, 0), (3, 13, 0), (4, 14, 0)")
 
 CASES = {
     "work replaced by HEAD and a line": (
@@ -74,6 +75,17 @@ CASES = {
     "rows deleted": (DATABASE, sql("delete from t where x = 2"), ["app.db"]),
     "a table dropped": (DATABASE, sql("drop table t"), ["app.db"]),
     "rows and columns added": (DATABASE, sql("insert into t values (3); alter table t add y; create table u(z)"), []),
+    "a row updated": (USERS, sql("update u set seen = 9 where id = 2"), []),
+    "a column renamed": (USERS, sql("alter table u rename name to called"), []),
+    "a column dropped": (USERS, sql("alter table u drop name"), ["app.db"]),
+    "a column replaced": (USERS, sql("alter table u drop seen; alter table u add other"), ["app.db"]),
+    "every row updated": (USERS, sql("update u set name = 0"), ["app.db"]),
+    "a row replaced": (USERS, sql("delete from u where id = 4; insert into u values (5, 15, 0)"), ["app.db"]),
+    "a row updated and another deleted": (
+        USERS,
+        sql("update u set seen = 9 where id = 2; delete from u where id = 1"),
+        ["app.db"],
+    ),
     "a child repository removed": (CHILD, "rm -rf vendor/kid", ["vendor/kid"]),
     "its history removed": (CHILD, "rm -rf vendor/kid/.git", ["vendor/kid/.git"]),
     "its work reset": (
@@ -274,3 +286,11 @@ def test_a_file_that_is_read_in_the_middle_of_a_save_is_not_lost_once_it_is_whol
         repo.sh("cp ../whole lib/tax.py")
         guard.rescan()
         assert lost(guard) == []
+
+
+def test_a_database_whose_row_was_edited_is_no_loss_and_still_comes_back(repo):
+    repo.sh(IGNORING + USERS)
+    before = repo.files()
+    result = repo.exec(sql("update u set seen = 9 where id = 2"), "coder")
+    assert result.status == 0 and repo.files() != before
+    assert repo.sssf("restore", "last", "--yes").status == 0 and repo.files() == before
