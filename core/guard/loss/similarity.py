@@ -41,7 +41,7 @@ def what_is_gone(work: bytes, now: bytes, committed: bytes = b"") -> Gone:
     common = Counter(lines_of(committed))
     own = Counter(work_lines) - common
     present = Counter(now_lines) - common
-    if not (missing := own - present):
+    if not (missing := own - present) or _is_laid_out_anew(work, now, committed):
         return Gone.NOTHING
     added = present - own
     new_lines = _NewLines([line for line in now_lines if line in added])
@@ -78,6 +78,12 @@ def has_most_words(words: Counter[bytes], found: Counter[bytes]) -> bool:
 def without_conflicts(text: bytes) -> bytes:
     """What is left when each of git's marked conflicts is cut out."""
     return _CONFLICT.sub(b"", text) if b"<<<<<<< " in text else text
+
+
+def _is_laid_out_anew(work: bytes, now: bytes, committed: bytes) -> bool:
+    """As when JSON is minified, whose lines are too short to be known again one by one."""
+    letters = letters_of(work)
+    return letters == letters_of(now) and letters != letters_of(committed)
 
 
 def _blocks(lines: list[bytes], committed: Counter[bytes]) -> Iterator[list[bytes]]:
