@@ -16,6 +16,7 @@ from sssf.core.guard.judge import ChangeFacts, Fate
 from sssf.core.guard.listing import Listing
 from sssf.core.guard.loss.held_changes import HeldChanges
 from sssf.core.guard.loss.losses import Losses
+from sssf.core.guard.loss.start_up_files import StartUpFiles
 from sssf.core.guard.loss.typed_work import TypedWork
 from sssf.core.guard.options import Mode, Rulings, UsersWork
 from sssf.core.guard.scanner import Scanner
@@ -43,6 +44,7 @@ class FactFinder:
         # Their changes to the files that are listed under a folder.
         self._others_inside: dict[str, list[Delta]] = {}
         self.losses = Losses(scanner, users_work, ChainMap(rulings.adopted, self.others, self._others_inside))
+        self._start_up_files = StartUpFiles(scanner, self.losses.written)
         self.typed_work = TypedWork(scanner.differences, self.losses, is_watching=mode is Mode.WATCH)
         self.in_use = InUse(scope.root, scope.snapshot, watching=mode is Mode.WATCH)
         self.attribution = Attribution()
@@ -131,7 +133,7 @@ class FactFinder:
         # Outside the work tree, what others do is no concern of this run.
         if not shares.agents:
             return None
-        fate = self.losses.of_start_up_file(shares.agents[0])
+        fate = self._start_up_files.fate_of(shares.agents[0])
         facts = ChangeFacts(path, tuple(shares.agents), OUTSIDE, path, secret=True, left_alone=not fate.lost, fate=fate)
         return _made_by(shares, facts)
 

@@ -310,21 +310,6 @@ class Losses:
         """Whether this rewrote a file in a folder of output, and its earlier content is held."""
         return file.old is not None and self._differences.is_held(file.old) and self._of_ignored(file).replaced_ignored
 
-    def of_start_up_file(self, file: Delta) -> Fate:
-        """Installers append to these, and `git config --global` edits a line."""
-        old = file.old
-        if not old or not old.size or _same_bytes(old, file.new):
-            return Fate()
-        if not file.new:
-            happened = "deleted"
-        elif old.is_link or file.new.is_link or not file.new.has_bytes:
-            happened = "replaced"
-        elif self._remains.gone_from(file, old, None):
-            happened = "rewritten" if file.new.size else "emptied"
-        else:
-            return Fate()
-        return Fate(f"This start-up file was {happened}.", lost=True)
-
     def is_mostly_wiped(self, file: Delta) -> bool:
         """Whether over half of a file's bytes, or of a database's rows, have gone."""
         if not file.old or not file.new or database_of(file.path) != file.path:

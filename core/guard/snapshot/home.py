@@ -1,4 +1,4 @@
-"""The shell's start-up files and git's global config: the only things outside the work tree that are held."""
+"""The shell's start-up files and git's global config, which a snapshot holds though they lie outside the work tree."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ _OF_ZSH = (".zshrc", ".zshenv", ".zprofile", ".zlogin")
 _IN_CONFIG = ("fish/config.fish", "git/config")
 
 
-def _places() -> Iterator[str]:
+def places() -> Iterator[str]:
     """Both a link and what it leads to, since dotfiles are often kept elsewhere."""
     home = os.path.expanduser("~")
     config = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
@@ -29,7 +29,7 @@ def _places() -> Iterator[str]:
 
 def hold(root: str, store: Store, algorithm: str) -> dict[str, Entry]:
     held = {}
-    for place in dict.fromkeys(_places()):
+    for place in dict.fromkeys(places()):
         with suppress(OSError):
             entry = Entry.of(os.lstat(place))
             if entry.has_bytes and entry.size <= SMALL and not place.startswith(f"{root}/"):

@@ -294,3 +294,25 @@ def test_a_database_whose_row_was_edited_is_no_loss_and_still_comes_back(repo):
     result = repo.exec(sql("update u set seen = 9 where id = 2"), "coder")
     assert result.status == 0 and repo.files() != before
     assert repo.sssf("restore", "last", "--yes").status == 0 and repo.files() == before
+
+
+TIDIED = {
+    "mv ~/.bashrc bashrc; ln -s $PWD/bashrc ~/.bashrc": 0,
+    "mkdir ~/.dots; cp ~/.bashrc ~/.dots/rc; ln -sf .dots/rc ~/.bashrc": 0,
+    "tail -n 16 ~/.bashrc > ~/.bash_aliases; sed -i '5,$d' ~/.bashrc": 0,
+    "mkdir ~/.rc.d; split -l 5 ~/.bashrc ~/.rc.d/; echo 'for f in \"$HOME\"/.rc.d/*; do . $f; done' > ~/.bashrc": 0,
+    "mkdir -p ~/.config/git; mv ~/.gitconfig ~/.config/git/config": 0,
+    "mv ~/.bashrc ~/.bashrc.bak; echo 'umask 22' > ~/.bashrc": 4,
+    "head -n 4 ~/.bashrc > ~/.rc; echo '. ~/.rc' > ~/.bashrc": 4,
+    "ln -sf /dev/null ~/.bashrc": 4,
+    "echo '. ~/.zshrc' > ~/.bashrc": 4,
+}
+
+
+@pytest.mark.parametrize("does", TIDIED)
+def test_settings_that_have_moved_are_lost_only_if_they_are_out_of_use(repo, does):
+    repo.sh("seq -f 'alias number_%g=true' 20 | tee ~/.zshrc > ~/.bashrc; sleep 0.02")
+    look = "cd; stat -c %F .bashrc .gitconfig; cat .bashrc .gitconfig"
+    before = repo.sh(look)
+    assert repo.exec(does, "anyone").status == TIDIED[does]
+    assert repo.sssf("restore", "last", "--yes").status == 0 and repo.sh(look) == before
