@@ -17,6 +17,7 @@ _SAMPLE = 20
 _NEAREST = 80
 _LONGEST_COMPARED = 200
 _MOST_BLOCKS = 10
+_STRETCH = 24
 # Fewer words than this could all be in any file.
 _FEWEST_WORDS = 12
 
@@ -41,7 +42,7 @@ def what_is_gone(work: bytes, now: bytes, committed: bytes = b"") -> Gone:
     common = Counter(lines_of(committed))
     own = Counter(work_lines) - common
     present = Counter(now_lines) - common
-    if not (missing := own - present) or _is_laid_out_anew(work, now, committed):
+    if not (missing := own - present):
         return Gone.NOTHING
     added = present - own
     new_lines = _NewLines([line for line in now_lines if line in added])
@@ -80,12 +81,6 @@ def without_conflicts(text: bytes) -> bytes:
     return _CONFLICT.sub(b"", text) if b"<<<<<<< " in text else text
 
 
-def _is_laid_out_anew(work: bytes, now: bytes, committed: bytes) -> bool:
-    """As when JSON is minified, whose lines are too short to be known again one by one."""
-    letters = letters_of(work)
-    return letters == letters_of(now) and letters != letters_of(committed)
-
-
 def _blocks(lines: list[bytes], committed: Counter[bytes]) -> Iterator[list[bytes]]:
     """Each run of uncommitted lines. Lines of mere punctuation, such as a closing brace, are passed over."""
     for is_committed, run in groupby(filter(_WORD.search, lines) if committed else (), committed.__contains__):
@@ -110,7 +105,16 @@ class _NewLines:
             letters = missing[position].translate(None, _NOT_IN_WORDS)
             is_rewrapped = len(letters) >= DISTINCTIVE and letters in self._letters
             edited += is_rewrapped or self._take_edit_of(missing[position], position / len(missing), taken)
-        return edited / len(sample)
+        return max(edited / len(sample), self._share_laid_out_anew(missing))
+
+    def _share_laid_out_anew(self, missing: list[bytes]) -> float:
+        """For lines that are too short or too long to be known again whole, as when JSON is minified or spread out."""
+        letters = letters_of(b"".join(missing))
+        if (last := len(letters) - _STRETCH) < _STRETCH:
+            return 0
+        starts = [last * number // (_SAMPLE - 1) for number in range(_SAMPLE)]
+        found = sum(letters[start : start + _STRETCH] in self._letters for start in starts)
+        return min(found / _SAMPLE, len(self._letters) / len(letters))
 
     def _take_edit_of(self, line: bytes, depth: float, taken: set[int]) -> bool:
         """A new line is an edit of this one if it extends it, or if the two share half of their words."""

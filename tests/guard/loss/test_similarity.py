@@ -28,6 +28,12 @@ CASES = {
     "each line split in three": (OLDER, OLDER.replace(" = ", "=(\n").replace("\no", "\n)\no"), Gone.NOTHING),
     "short lines joined": (numbered("[\n{},\n],", 30), numbered("[{}],", 30).replace("\n", ""), Gone.NOTHING),
     "short lines joined, and most gone": (numbered("{},", 30), "0,1,2,3,4,5,6,7,8,9,10,11,12", Gone.MOST),
+    "one line spread out and edited": (
+        numbered("[{}],", 90).replace("\n", "") + "\n",
+        numbered("[\n{}\n],", 90).replace("44", "x"),
+        Gone.NOTHING,
+    ),
+    "many long lines replaced by one": (numbered("x" * 99 + " {}", 30), "x" * 99 + " 0\n", Gone.MOST),
     "marks alone, taken away": ("}\n]\n", "", Gone.MOST),
     "a line extended": ("draft\n", "drafted by me\n", Gone.NOTHING),
     "one word replaced by a like one": ("trained\n", "untrained\n", Gone.MOST),
