@@ -17,7 +17,7 @@ from sssf.core.guard.authors.in_use import may_be_database
 from sssf.core.guard.facts import FactFinder
 from sssf.core.guard.journal import Journal
 from sssf.core.guard.judge import judge
-from sssf.core.guard.loss.archives import ARCHIVES, COMPRESSORS
+from sssf.core.guard.loss.archives import is_packed
 from sssf.core.guard.loss.similarity import what_is_gone
 from sssf.core.guard.options import GuardOptions, Mode, Rulings, UsersWork
 from sssf.core.guard.scanner import Scanner
@@ -125,8 +125,8 @@ class Guard:
         for path, new_path in (self.finder.losses.new_paths | of_rows).items():
             gone, there = map(self.scanner.differences.files.get, (path, new_path))
             if gone and not gone.is_folder and there and not there.old:
-                is_packed = any(name.endswith((*ARCHIVES, *COMPRESSORS)) for name in (path, new_path))
-                if version := there.new if is_packed else others.get(path) or version_of(path):
+                is_whole = is_packed(path) or is_packed(new_path)
+                if version := there.new if is_whole else others.get(path) or version_of(path):
                     yield new_path, version
 
     def take_updated(self) -> set[str]:

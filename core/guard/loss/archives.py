@@ -1,6 +1,7 @@
 """Whether a compressed file or an archive holds a file's very bytes. Each reads no more than a limit."""
 
 import importlib
+import os
 import stat
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from sssf.core.store.tree.hashing import CHUNK, blob_digest
 
 # The module that reads each. It is imported when it is needed, and Python has the last one from 3.14 on.
 COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".lzma": "lzma", ".zst": "compression.zstd"}
-ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_TARS = (".tar", ".tgz", ".tbz2", ".txz", *(f".tar{suffix}" for suffix in COMPRESSORS))
 
 
 class Members(NamedTuple):
@@ -21,6 +22,14 @@ class Members(NamedTuple):
 
     files: dict[str, tuple[str, int]]
     are_all: bool
+
+
+def is_packed(name: str) -> bool:
+    return has_many_files(name) or name.lower().endswith(tuple(COMPRESSORS))
+
+
+def has_many_files(name: str) -> bool:
+    return name.lower().endswith((".zip", *_TARS))
 
 
 def unpacks_to(place: str, suffix: str, wanted: Entry, algorithm: str) -> bool:
@@ -35,7 +44,7 @@ def members_of(place: str, name: str, algorithm: str, most_bytes: int) -> Member
     """As far as the limit reaches. `name` tells its format. A damaged archive vouches for nothing."""
     found = {}
     with _suppressing_damage():
-        for member, size, opened in _members(place, is_zip=name.endswith(".zip")):
+        for member, size, opened in _members(place, name, most_bytes):
             most_bytes -= size + 512
             if most_bytes < 0:
                 break
@@ -51,16 +60,22 @@ def is_regular(entry: Entry | None) -> bool:
     return entry is not None and stat.S_ISREG(entry.mode)
 
 
-def _members(place: str, is_zip: bool) -> Iterator[tuple[str, int, Callable[[], IO[bytes] | None]]]:
+def _members(place: str, name: str, most_bytes: int) -> Iterator[tuple[str, int, Callable[[], IO[bytes] | None]]]:
     import tarfile
     import zipfile
 
-    if is_zip:
+    stem, suffix = os.path.splitext(os.path.basename(name))
+    if suffix.lower() == ".zip":
         with zipfile.ZipFile(place) as zipped:
             yield from ((each.filename, each.file_size, partial(zipped.open, each)) for each in zipped.infolist())
-    else:
+    elif name.lower().endswith(_TARS):
         with tarfile.open(place) as tarred:
             yield from ((each.name, each.size, partial(tarred.extractfile, each)) for each in tarred if each.isfile())
+    else:
+        opened = partial(importlib.import_module(COMPRESSORS[suffix.lower()]).open, place)
+        with opened() as content:
+            size = content.seek(most_bytes)
+        yield stem, size, opened
 
 
 def _id_of(content: IO[bytes], size: int, algorithm: str) -> str:

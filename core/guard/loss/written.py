@@ -39,6 +39,7 @@ _MOST_COMPARED = 20
 _MOST_ARCHIVES = 16
 # How much of a file or an archive the full scan reads. The live view reads no more than it compares.
 _MOST_READ = 2 << 30
+_PATCHES = (".patch", ".diff")
 _OF_ONE_LOOK = ("_by_sign", "_candidates", "_archives", "_searched", "_files_by_line", "_words_by_file", "_all_words")
 
 
@@ -113,12 +114,13 @@ class WrittenFiles:
 
     @cached_property
     def _by_sign(self) -> dict[tuple[int | str, ...], list[Delta]]:
-        """A few of the work tree's files for each size: alone, with a name, with a time, and with both."""
+        """A few of the work tree's files for each name, and for each size: alone, with a name, a time, or both."""
         found: dict[tuple[int | str, ...], list[Delta]] = defaultdict(list)
         for delta in self._differences.files.values():
             if (new := delta.new) and is_regular(new):
                 name = os.path.basename(delta.path)
-                for sign in ((new.size, ""), (new.size, name), (new.size, new.mtime), (new.size, new.mtime, name)):
+                size, time = new.size, new.mtime
+                for sign in ((name,), (size, ""), (size, name), (size, time), (size, time, name)):
                     if len(found[sign]) < _MOST_COMPARED:
                         found[sign].append(delta)
         return found
@@ -130,16 +132,21 @@ class WrittenFiles:
         return ""
 
     def _unpacked_from(self, source: str, place: str, entry: Entry) -> list[str]:
-        """Where the files of an archive are, if all of them are somewhere."""
-        if not source.endswith(archives.ARCHIVES) or not self._candidates:
+        """Where the files of an archive are, if all of them are somewhere. They may have been edited there."""
+        if not archives.is_packed(source) or not self._candidates:
             return []
         members = self._members(place, source, entry, self.most_read)
         homes = []
         for oid, (name, size) in members.files.items() if members.are_all else ():
-            homes.append(self._differences.new_path_of(Entry(0, oid)) or self._copy_of(name, size, partial(str, oid)))
+            unchanged = self._differences.new_path_of(Entry(0, oid)) or self._copy_of(name, size, partial(str, oid))
+            homes.append(unchanged or self._new_file_named(os.path.normpath(name)))
             if not homes[-1]:
                 return []
         return homes
+
+    def _new_file_named(self, name: str) -> str:
+        alike = self._by_sign.get((os.path.basename(name),), ())
+        return next((delta.path for delta in alike if not delta.old and f"/{delta.path}".endswith(f"/{name}")), "")
 
     def _read_members(self, place: str, name: str, entry: Entry | None, most_bytes: int) -> archives.Members:
         """`entry` is here so that a rewritten file is not answered from the cache."""
@@ -153,7 +160,9 @@ class WrittenFiles:
 
     @cached_property
     def _archives(self) -> list[Delta]:
-        return [delta for delta in self._candidates if delta.path.endswith(archives.ARCHIVES)][:_MOST_ARCHIVES]
+        """Those that have a folder's worth of files come first."""
+        packed = (delta for delta in self._candidates if archives.is_packed(delta.path))
+        return sorted(packed, key=lambda delta: not archives.has_many_files(delta.path))[:_MOST_ARCHIVES]
 
     @property
     def have_lines(self) -> bool:
@@ -169,19 +178,20 @@ class WrittenFiles:
         return takers
 
     def _takers(self, source: str, text: bytes, committed: bytes, is_removed: bool) -> list[str]:
-        """The one that took most comes first. A line or two may be written elsewhere by chance, and do not count."""
+        """The one that took most comes first. A line or two may be there by chance, unless they are all the work."""
         lines, in_base = lines_of(text), set(lines_of(committed))
-        shared: Counter[str] = Counter()
-        own: Counter[str] = Counter()
         distinct = {letters_of(line): line for line in lines}
+        work = {letters for letters, line in distinct.items() if letters and line not in in_base}
+        taken: dict[str, set[bytes]] = defaultdict(set)
         for letters in distinct.keys() & self._files_by_line.keys():
-            shared.update(self._files_by_line[letters])
-            if len(line := distinct[letters]) >= DISTINCTIVE and line not in in_base:
-                own.update(self._files_by_line[letters])
+            for path in self._files_by_line[letters]:
+                taken[path].add(letters)
         takers = []
-        for path, count in shared.most_common():
-            is_its_new_name = is_removed and not self._searched[path].old and 2 * count >= len(distinct)
-            if is_its_new_name or (own[path] >= FEWEST_IN_A_BLOCK and self._can_be_a_home(path, source)):
+        for path, shared in sorted(taken.items(), key=lambda each: (-len(each[1]), each[0])):
+            is_its_new_name = is_removed and not self._searched[path].old and 2 * len(shared) >= len(distinct)
+            has_a_block = sum(len(distinct[each]) >= DISTINCTIVE for each in shared & work) >= FEWEST_IN_A_BLOCK
+            has_all = bool(work) and work <= shared and sum(map(len, shared)) >= 2 * DISTINCTIVE
+            if is_its_new_name or ((has_a_block or has_all) and self._can_be_a_home(path, source)):
                 takers.append(path)
         words = words_of(line for line in lines if line not in in_base)
         candidates = self._words_by_file if has_most_words(words, self._all_words) else {}
@@ -192,7 +202,7 @@ class WrittenFiles:
 
     def _can_be_a_home(self, path: str, source: str) -> bool:
         """A backup, a log or a transcript is no new home for a part of a file. Git shows none of those."""
-        if self._is_in_a_project(path) or (os.path.isabs(path) and os.path.isabs(source)):
+        if self._is_in_a_project(path) or path.endswith(_PATCHES) or (os.path.isabs(path) and os.path.isabs(source)):
             return True
         is_beside = os.path.dirname(path) == os.path.dirname(source)
         is_of_its_kind = is_beside or os.path.splitext(path)[1] == os.path.splitext(source)[1]

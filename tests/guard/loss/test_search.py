@@ -124,6 +124,8 @@ LIVES_ON = {
     "a file leaves the tree and is edited": ("draft.md", "mv draft.md ~/n; sed -i '1i title' ~/n/draft.md"),
     "a copy's folder is renamed": ("~/n/j", "cp ~/n/j ~/m; rm ~/n/j; mv ~/m ~/k; mv ~/k ~/l"),
     "a folder at home is packed": ("~/n/j", "tar czf ~/m/n.tgz -C ~ n; rm -r ~/n"),
+    "data is compressed elsewhere": ("data/a", "gzip -c data/a > ~/m/old.gz; rm data/a"),
+    "a file at home is compressed and moved": ("~/n/j", "gzip ~/n/j; mv ~/n/j.gz ~/m"),
     "data is packed at home": ("data/a", "python3 -m zipfile -c ~/m/data.zip data; rm -r data"),
 }
 IS_GONE = {
@@ -154,8 +156,8 @@ def test_one_search_serves_the_work_tree_its_ignored_files_and_the_rest_of_the_d
     assert repo.sh(f"cat {path}") == repo.sh(LINES)
 
 
-@pytest.mark.parametrize("archive", ["x.zip", "~/n/x.zip"])
-@pytest.mark.parametrize(("then", "is_lost"), [("true", False), ("rm y/x/b", True)])
+@pytest.mark.parametrize("archive", ["X.ZIP", "~/n/x.zip"])
+@pytest.mark.parametrize(("then", "is_lost"), [("true", False), ("echo more >> y/x/b", False), ("rm y/x/b", True)])
 def test_an_archive_may_go_once_all_of_it_is_unpacked(repo, archive, then, is_lost):
     does = f"python3 -m zipfile -e {archive} y; rm {archive}; {then}"
     assert is_lost_after(repo, f"{PACKED} {archive} x; rm -r x", does) == is_lost
@@ -167,3 +169,27 @@ def test_a_duplicate_may_go_if_it_is_named_as_one_and_its_original_stays(repo, f
     assert not is_lost_after(repo, copies, f"cd {folder}; rm 'a (1).csv' a.csv.orig")
     for gone in ("b.csv", "a_new.csv", "a.csv 'a (1).csv' a.csv.orig"):
         assert is_lost_after(repo, copies, f"cd {folder}; rm {gone}")
+
+
+SMALL_WORK = {
+    "with its neighbours": ("sed -i '4a x = 1' lib/cart.py", "head -n 9 lib/cart.py > lib/new.py", False),
+    "by itself": ("echo 'from decimal import Decimal' >> lib/cart.py", "tail -n 1 lib/cart.py >> lib/tax.py", False),
+    "in a patch": ("echo 'RATE_OF_INTEREST = 22' >> lib/cart.py", "git diff > ~/n/wip.patch", False),
+    "in a worktree": (
+        "echo 'RATE_OF_INTEREST = 22' >> lib/cart.py",
+        "git worktree add -q ~/wt; git diff | git -C ~/wt apply",
+        False,
+    ),
+    "in a worktree inside": (
+        "echo 'RATE_OF_INTEREST = 22' >> lib/cart.py",
+        "git worktree add -q data/wt; git diff | git -C data/wt apply",
+        False,
+    ),
+    "by chance": ("echo 'import json' >> lib/cart.py", "echo 'import json' >> lib/tax.py", True),
+    "one line of two": ("seq -f 'RATE_OF_INTEREST = %g' 2 >> lib/cart.py", "tail -n 1 lib/cart.py >> lib/tax.py", True),
+}
+
+
+@pytest.mark.parametrize(("setup", "does", "is_lost"), SMALL_WORK.values(), ids=SMALL_WORK)
+def test_work_of_a_line_or_two_can_be_moved_too(repo, setup, does, is_lost):
+    assert is_lost_after(repo, setup, f"{does}; git checkout -q lib/cart.py") == is_lost
