@@ -33,6 +33,11 @@ _OUTPUT_FILES = """
     *.a *.so *.so.? *.dylib *.dll *.exe *.d *.pyd *.whl *.egg *.min.js *.min.css *.d.ts _version.py MANIFEST
     tags TAGS *.toc
 """
+# A folder that git does not ignore is an installer's only with one of these names, and a mark in it.
+MARKS_OF_INSTALLERS = {
+    "node_modules": (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"),
+    **dict.fromkeys((".venv", "venv", "env"), ("pyvenv.cfg",)),
+}
 
 
 def names_of_tool_folders() -> set[str]:

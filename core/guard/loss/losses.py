@@ -174,7 +174,7 @@ class Losses:
         if self._scope.facts(file.path).ignored:
             # One that a rule guards is a breach already, and is rolled back as such.
             return Fate() if verdict == NOISY or verdict.breach else self._of_ignored(file)
-        if verdict.rule is Rule.IGNORED:
+        if verdict.rule is Rule.IGNORED or self._scope.was_installed(file.path):
             return Fate()
         path = file.path
         version = self._users_work.version_of(path)

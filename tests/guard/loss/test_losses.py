@@ -72,6 +72,8 @@ CASES = {
         "rm -r build node_modules lib/a.o",
         [],
     ),
+    "an environment that git does not ignore": ("python3 -m venv --without-pip env", "rm -r env", []),
+    "a folder that only has such a name": ("mkdir env; echo mine > env/prod", "rm -r env", ["env/prod"]),
     "rows deleted": (DATABASE, sql("delete from t where x = 2"), ["app.db"]),
     "a table dropped": (DATABASE, sql("drop table t"), ["app.db"]),
     "rows and columns added": (DATABASE, sql("insert into t values (3); alter table t add y; create table u(z)"), []),
