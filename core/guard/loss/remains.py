@@ -30,7 +30,8 @@ class Remains:
         if not work.size:
             return Gone.NOTHING
         if work.is_link:
-            return Gone.NOTHING if committed or not self._scope.facts(file.path).ignored else Gone.MOST
+            is_kept = now.is_link or committed or not self._scope.facts(file.path).ignored
+            return Gone.NOTHING if is_kept else Gone.MOST
         is_comparable = max(work.size, now.size) <= LARGEST_TEXT and self._differences.is_held(work)
         # An entry without a ctime may stand for other bytes by now, unless it has an id.
         measure = self._remembered if now.oid else self._measure

@@ -95,10 +95,12 @@ class WrittenFiles:
         return hash_path(place, entry.size, self._algorithm)
 
     def _copy_of(self, source: str, size: int, oid: Callable[[], str]) -> str:
-        """`oid` is called only if some file has this size. Outside, a copy such as `notes.bak` may be an old one."""
+        """`oid` is called only if some file has this size. A copy may also be an old one, beside it or linked to."""
         in_tree = [delta for name in (os.path.basename(source), "") for delta in self._by_sign.get((size, name), ())]
-        beside = namesakes.beside(source) if os.path.isabs(source) else []
-        outside = map(self._as_delta, (*self._elsewhere.like(self.place(source), size), *beside))
+        place = self.place(source)
+        beside = namesakes.beside(place) if os.path.isabs(source) else []
+        linked = [os.path.realpath(place)] if os.path.islink(place) else []
+        outside = map(self._as_delta, (*self._elsewhere.like(place, size), *linked, *beside))
         for delta in chain(in_tree, outside):
             new = delta.new if delta.path != source and is_regular(delta.new) else None
             if new and new.size == size and oid() and self._id_of(self.place(delta.path), new) == oid():

@@ -64,6 +64,8 @@ CASES = {
         ["data/a"],
     ),
     "a large ignored file": ("head -c 2000000 /dev/urandom > app.db", "rm app.db; echo x > app.db", ["app.db"]),
+    "an ignored link aimed elsewhere": (f"{DATA}; ln -s a data/now", "ln -sfn a/target data/now", []),
+    "an ignored link removed": (f"{DATA}; ln -s a data/now", "rm data/now", ["data/now"]),
     "data appended to": (DATA, "echo more >> data/a/1.csv", []),
     "data moved": (DATA, "mv data/a/1.csv data/b.csv; mv data/a/target data/c", []),
     "a log": (DATA, "echo new > data/3.log", []),

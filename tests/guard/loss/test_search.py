@@ -126,6 +126,7 @@ LIVES_ON = {
     "a folder at home is packed": ("~/n/j", "tar czf ~/m/n.tgz -C ~ n; rm -r ~/n"),
     "data is compressed elsewhere": ("data/a", "gzip -c data/a > ~/m/old.gz; rm data/a"),
     "a file at home is compressed and moved": ("~/n/j", "gzip ~/n/j; mv ~/n/j.gz ~/m"),
+    "a script is installed": ("tool.sh", "mkdir -p ~/.local/bin; mv tool.sh ~/.local/bin/tool"),
     "data is packed at home": ("data/a", "python3 -m zipfile -c ~/m/data.zip data; rm -r data"),
 }
 IS_GONE = {
@@ -193,3 +194,10 @@ SMALL_WORK = {
 @pytest.mark.parametrize(("setup", "does", "is_lost"), SMALL_WORK.values(), ids=SMALL_WORK)
 def test_work_of_a_line_or_two_can_be_moved_too(repo, setup, does, is_lost):
     assert is_lost_after(repo, setup, f"{does}; git checkout -q lib/cart.py") == is_lost
+
+
+@pytest.mark.parametrize("folder", ["data", "~/n"])
+@pytest.mark.parametrize(("target", "is_lost"), [("same", False), ("other", True)])
+def test_a_file_may_become_a_link_to_its_twin(repo, folder, target, is_lost):
+    setup = f"cd {folder}; {LINES} | tee a same; {LINES} | tr 1 2 > other"
+    assert is_lost_after(repo, setup, f"cd {folder}; ln -sf {target} a") == is_lost

@@ -174,13 +174,15 @@ class Holding:
             kind = self._kind_if_overwritten(target, kind)
             self._hold_replaced(thread, new, target, kind, replaced)
         self.writes.end_within(new, is_folder)
+        if source_kind == SNAPSHOT and kind == TOOLS and not is_folder:
+            self._log.add(notes.MADE, new, moved.st_size)
         if source_kind in (PACKAGES, TOOLCHAIN, CACHE) or (source_kind in (SNAPSHOT, HISTORY) and not is_folder):
             self._take_as_own(thread, old, new, kind, replaced, is_folder)
         elif is_folder:
             self.writes.end_within(old, is_folder)
             if source_kind in PRECIOUS and kind in PRECIOUS:
                 self._log.add(notes.RENAMED, old, new)
-            for name in paths.everything_in(old) if source_kind == SNAPSHOT and kind in PRECIOUS else ():
+            for name in paths.everything_in(old) if source_kind == SNAPSHOT and kind in (*PRECIOUS, TOOLS) else ():
                 if (status := status_of(old + name)) and stat.S_ISREG(status.st_mode):
                     self._log.add(notes.MADE, new + name, status.st_size)
             self._move(thread, old, new, source, source_kind, moved, not self._memory.was_made(source))

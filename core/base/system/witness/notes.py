@@ -41,7 +41,7 @@ TAKEN = "taken"
 LEFT = "left"
 # Such a thing is about to be renamed: its first path, the thread, the kind of place, old and new paths, its version.
 MOVED = "moved"
-# A file that the run wrote or moved lies among the user's own, outside the work tree: its place and its size.
+# A file that the run wrote among the user's own outside the work tree, or moved out of that: its place and its size.
 MADE = "made"
 # A folder that may have such files in it is about to be renamed: its old and new places.
 RENAMED = "renamed"
