@@ -11,7 +11,7 @@ from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.system.open_files import is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.loss import databases
-from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, is_lightly_edited, what_is_gone
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.hashing import hash_path
 
@@ -37,7 +37,7 @@ class Remains:
         measure = self._remembered if now.oid else self._measure
         gone = measure(file.path, work.oid, file.old and file.old.oid, now, committed) if is_comparable else None
         if gone is None:
-            is_kept = self.was_added_to(file.path, work, now) or self._has_only_edited_rows(file.path, work)
+            is_kept = self.was_added_to(file.path, work, now) or self._was_only_edited(file.path, work)
             return Gone.NOTHING if is_kept else Gone.MOST
         return gone
 
@@ -71,9 +71,13 @@ class Remains:
             return True
         return is_database(place) and databases.keeps_every_row(self._store.blobs / old.oid, Path(place))
 
-    def _has_only_edited_rows(self, path: str, old: Entry) -> bool:
-        place = os.path.join(self._scope.root, path)
-        return is_database(place) and databases.has_only_edited_rows(self._store.blobs / old.oid, Path(place))
+    def _was_only_edited(self, path: str, old: Entry) -> bool:
+        place, held = os.path.join(self._scope.root, path), self._store.blobs / old.oid
+        if is_database(place):
+            return databases.has_only_edited_rows(held, Path(place))
+        with suppress(OSError):
+            return old.size > LARGEST_TEXT and is_lightly_edited(str(held), place)
+        return False
 
     def _is_ignored_output(self, path: str) -> bool:
         return self._scope.may_be_output(path) and self._scope.facts(path).ignored

@@ -1,5 +1,6 @@
 """Whether what was in a file is still there after a change. Each measure has a budget."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,6 +8,7 @@ from enum import IntEnum
 from itertools import groupby
 
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK, is_binary
+from sssf.core.store.tree.hashing import READ_FLAGS
 
 # A larger file is not compared line by line.
 LARGEST_TEXT = 8 << 20
@@ -18,6 +20,8 @@ _NEAREST = 80
 _LONGEST_COMPARED = 200
 _MOST_BLOCKS = 10
 _STRETCH = 24
+# Of a larger file, so many parts of so many bytes are compared.
+_PARTS, _PART = 256, 4096
 # Fewer words than this could all be in any file.
 _FEWEST_WORDS = 12
 
@@ -74,6 +78,20 @@ def has_most_words(words: Counter[bytes], found: Counter[bytes]) -> bool:
     if len(words) < _FEWEST_WORDS or 5 * len(words.keys() & found.keys()) < 4 * len(words):
         return False
     return 4 * (words & found).total() >= 3 * words.total()
+
+
+def is_lightly_edited(before: str, now: str) -> bool:
+    """For text that is too large to compare by line. Its parts must be where they were, counted from either end."""
+    with open(os.open(before, READ_FLAGS), "rb") as old, open(os.open(now, READ_FLAGS), "rb") as new:
+        size = old.seek(0, os.SEEK_END)
+        if (growth := new.seek(0, os.SEEK_END) - size) < -_LONGEST_COMPARED:
+            return False
+        changed = 0
+        for start in range(0, size, size // _PARTS + 1):
+            part = os.pread(old.fileno(), _PART, start)
+            shifted = (os.pread(new.fileno(), len(part), max(0, start + shift)) for shift in (0, growth))
+            changed += _PARTS if is_binary(part) else part not in shifted
+        return changed < 2
 
 
 def without_conflicts(text: bytes) -> bytes:

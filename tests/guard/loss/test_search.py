@@ -201,3 +201,21 @@ def test_work_of_a_line_or_two_can_be_moved_too(repo, setup, does, is_lost):
 def test_a_file_may_become_a_link_to_its_twin(repo, folder, target, is_lost):
     setup = f"cd {folder}; {LINES} | tee a same; {LINES} | tr 1 2 > other"
     assert is_lost_after(repo, setup, f"cd {folder}; ln -sf {target} a") == is_lost
+
+
+LARGE = {
+    "sed -i '1i header'": False,
+    "sed -i 200000s/row/ROW/": False,
+    "sed -i 5d": False,
+    "sed -i 5,99d": True,
+    "sed -i s/more/less/": True,
+    "truncate -s 9000000": True,
+}
+
+
+@pytest.mark.parametrize("path", ["data/a.csv", "~/n/a.csv"])
+def test_a_line_of_a_large_table_can_be_edited(repo, path):
+    for does, is_lost in LARGE.items():
+        assert is_lost_after(repo, f"seq -f 'row,%g,with,more,columns' 330000 > {path}", f"{does} {path}") == is_lost, (
+            does
+        )
