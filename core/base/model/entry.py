@@ -28,6 +28,11 @@ class Entry(NamedTuple):
         return cls(status.st_mode, oid, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
     @property
+    def fingerprint(self) -> tuple[int, int, int]:
+        """What a rename leaves as it was."""
+        return self.inode, self.size, self.mtime
+
+    @property
     def is_folder(self) -> bool:
         return stat.S_ISDIR(self.mode)
 

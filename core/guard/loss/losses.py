@@ -73,6 +73,7 @@ class Losses:
         """Returns the paths to judge again: what looked lost may turn up, and what was moved may go from there."""
         self._deadline = 0
         self.written.forget()
+        self._sightings.forget_the_moves()
         self._history_of.cache_clear()
         if self._scope.is_full_scan:
             self.checkouts.forget_what_git_has()
@@ -139,7 +140,7 @@ class Losses:
         is_lost = is_replaced = False
         in_git = self.checkouts.recoverable_in_later_worktrees({delta.path: old for delta, old in files})
         for delta in (delta for delta, _ in files if delta.path not in in_git):
-            fate = self._of_ignored(delta)
+            fate = self._sightings.unless_only_renamed(delta, self._of_ignored(delta))
             moved_to = moved_to or fate.moved_to
             is_lost |= fate.lost
             is_replaced |= fate.replaced_ignored
@@ -159,7 +160,7 @@ class Losses:
         return Fate(note, is_lost, moved_to, unheld, replaced_ignored=not is_lost)
 
     def _of_file(self, file: Delta, verdict: Verdict, shares: Shares | None) -> Fate:
-        fate = self._sightings.review(file.path, self._of_content(file, verdict, shares))
+        fate = self._sightings.review(file, self._of_content(file, verdict, shares))
         database = self._differences.files.get(database_of(file.path))
         # A database that comes back must not meet a write-ahead log from another time.
         if not fate.lost and database and database.path != file.path and self._of_content(database, verdict).lost:
@@ -358,7 +359,7 @@ def _same_bytes(one: Entry | None, other: Entry | None) -> bool:
         return not one and not other
     if one.oid and other.oid:
         return one.oid == other.oid
-    return (one.size, one.mtime, one.inode) == (other.size, other.mtime, other.inode)
+    return one.fingerprint == other.fingerprint
 
 
 def _is_committed(repo: GitState, index: Index, path: str, entry: Entry | None, read: Callable[[], bytes]) -> bool:

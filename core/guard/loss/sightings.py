@@ -1,8 +1,9 @@
 """Work that outlived the agent's last write, and has gone since, was taken by someone else. That is no loss."""
 
+from functools import cached_property
 from typing import NamedTuple
 
-from sssf.core.base.model.entry import Entry, same
+from sssf.core.base.model.entry import Delta, Entry, same
 from sssf.core.guard.authors.steps import Step
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss.similarity import LARGEST_TEXT
@@ -31,11 +32,17 @@ class _Sighting(NamedTuple):
 class Sightings:
     def __init__(self, scanner: Scanner) -> None:
         self._authors = scanner.authors
+        self._scope = scanner.scope
         self._differences = scanner.differences
         self._last: dict[str, _Sighting] = {}
 
-    def review(self, path: str, fate: Fate) -> Fate:
+    def forget_the_moves(self) -> None:
+        """Call when more has been heard."""
+        self.__dict__.pop("_last_met_at", None)
+
+    def review(self, file: Delta, fate: Fate) -> Fate:
         """Call with each fate that is found for a file."""
+        path = file.path
         earlier = self._last.pop(path, None)
         places = earlier.versions if fate.lost and earlier else {path, fate.moved_to or path}
         versions = {place: self._differences.live.entry(place) for place in places}
@@ -49,4 +56,18 @@ class Sightings:
         elif earlier and is_unwritten and not all(same(earlier.versions[each], versions[each]) for each in places):
             self._last[path] = earlier
             return Fate(_BY_SOMEONE_ELSE)
+        return self.unless_only_renamed(file, fate)
+
+    def unless_only_renamed(self, file: Delta, fate: Fate) -> Fate:
+        """No look need have seen it at its new path, since the witness has."""
+        if not fate.lost or not file.old or (place := self._last_met_at.get(file.old.inode, file.path)) == file.path:
+            return fate
+        step = self._authors.last_finished_write(place)
+        left = step.after if step and isinstance(step.after, Entry) else None
+        if left and left.fingerprint == file.old.fingerprint:
+            return Fate(_BY_SOMEONE_ELSE, replaced_ignored=self._scope.facts(file.path).ignored)
         return fate
+
+    @cached_property
+    def _last_met_at(self) -> dict[int, str]:
+        return self._authors.last_paths_of_inodes()

@@ -70,8 +70,8 @@ class Differences:
             for path, delta in self.files.items():
                 if delta.new and delta.new.has_bytes:
                     self._paths_by_content[delta.new.oid or None] = path
-                    self._paths_by_content[_fingerprint(delta.new)] = path
-        return self._paths_by_content.get(entry.oid) or self._paths_by_content.get(_fingerprint(entry), "")
+                    self._paths_by_content[delta.new.fingerprint] = path
+        return self._paths_by_content.get(entry.oid) or self._paths_by_content.get(entry.fingerprint, "")
 
     def is_held(self, entry: Entry) -> bool:
         return bool(entry.oid) and (entry.size <= self._largest_held or self._store.has_copy(entry.oid))
@@ -142,7 +142,7 @@ class Differences:
                 if folder:
                     is_moved = folder.closed is Closed.MOVED or self._is_intact(source, path)
                 else:
-                    is_moved = _fingerprint(delta.new) == _fingerprint(entry)
+                    is_moved = delta.new.fingerprint == entry.fingerprint
                 if is_moved:
                     self.moves[source] = self.moves[path] = Delta(Kind.MOVE, source, source, path)
         return set() if earlier == self.moves else earlier.keys() | self.moves.keys()
@@ -150,8 +150,3 @@ class Differences:
 
 def _is_folder(entry: Entry | None) -> bool:
     return entry is not None and entry.is_folder
-
-
-def _fingerprint(entry: Entry) -> tuple[int, int, int]:
-    """What a rename leaves as it was."""
-    return entry.inode, entry.size, entry.mtime

@@ -1,9 +1,13 @@
 """Work that the agent moved or edited, and that the user then removes, is not lost."""
 
+import signal
+
 import pytest
 from driving import HOLD, go
 from live import executing, until
+from turn_taking import WAITS, meanwhile
 
+UNTIL_DONE = "until [ -e $OUT/done ]; do sleep 0.02; done"
 REWRITES = "seq -f 'afresh%g' 9 >"
 
 
@@ -26,6 +30,7 @@ def losses_after(repo, first, mine, then="true"):
         ("mv lib/a lib/b; echo more >> lib/b", f"{REWRITES} lib/b"),
         ("echo more >> lib/a", f"{REWRITES} lib/a"),
         ("mv data/a data/b", "rm data/b"),
+        ("mv data data2", "rm data2/a"),
     ],
 )
 def test_what_the_user_removes_afterwards_is_no_loss(repo, first, mine):
@@ -42,3 +47,16 @@ def test_what_the_user_removes_afterwards_is_no_loss(repo, first, mine):
 )
 def test_what_the_agent_removes_after_that_still_is(repo, first, mine, then):
     assert "lib/a" in losses_after(repo, first, mine, then)
+
+
+@pytest.mark.parametrize(("then", "paths"), [("true", []), ("rm lib/c", ["lib/a"])])
+def test_a_rename_counts_though_no_look_saw_it(repo, then, paths):
+    """The run is paused meanwhile, and its witness is not."""
+    repo.sh("seq -f 'mine%g' 30 > lib/a")
+    process = repo.start(f"{WAITS}; mv lib/a lib/b; sleep 0.1; touch $OUT/moved; {UNTIL_DONE}; {then}", "anyone")
+    process.send_signal(signal.SIGSTOP)
+    repo.sh("touch $OUT/go; until [ -e $OUT/moved ]; do sleep 0.02; done")
+    repo.sh("mv lib/b lib/c" if paths else "rm lib/b")
+    process.send_signal(signal.SIGCONT)
+    changes = meanwhile(repo, process, "touch $OUT/done")["phases"][0]["changes"]
+    assert [each["path"] for each in changes if each["discarded_work"]][:1] == paths
