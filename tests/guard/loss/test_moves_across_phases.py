@@ -59,6 +59,7 @@ def test_no_false_alarm(repo, scripts):
 
 
 HARMS = [
+    ["rm ~/notes/far; mv lib/two lib/one", "mv lib/one ~/notes/far", "mv ~/notes/away ~/notes/far"],
     ["mv lib/one ~/notes/new", "rm ~/notes/new"],
     ["mv lib/one ~/notes/new", "mv ~/notes/new ~/last", "echo agent > ~/last"],
     ["cp ~/notes/far ~/copy; rm ~/notes/far", "true", "rm ~/copy"],

@@ -245,9 +245,10 @@ class Holding:
         return status.st_ctime_ns < max(self._began, time.time_ns() - _INSTALLED_AFTER)
 
     def _can_go(self, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> bool:
-        """Whether this need not be held."""
-        is_own = self._is_own(place, origin, kind, status)
-        return is_own and not (kind in PRECIOUS and self._memory.was_handed_over(status))
+        """Whether this need not be held. A copy that was handed over must not displace what was here before it."""
+        if not self._is_own(place, origin, kind, status):
+            return False
+        return kind not in PRECIOUS or not self._memory.was_handed_over(status) or bool(self._held.status(origin))
 
     def _is_own(self, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> bool:
         if kind in PRECIOUS:
