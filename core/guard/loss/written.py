@@ -156,8 +156,8 @@ class WrittenFiles:
 
     @cached_property
     def _candidates(self) -> list[Delta]:
-        outside = (delta for delta in map(self._as_delta, self._elsewhere.latest()) if os.path.isabs(delta.path))
-        written = chain(self._differences.files.values(), outside)
+        heard_of = {delta.path: delta for delta in map(self._as_delta, self._elsewhere.latest())}
+        written = (self._differences.files | heard_of).values()
         return [delta for delta in written if delta.new and is_regular(delta.new) and delta.new.size]
 
     @cached_property

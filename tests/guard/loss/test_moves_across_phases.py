@@ -48,6 +48,7 @@ HARMLESS = [
     ["mv lib/one ~/notes/new", "echo more >> ~/notes/new", "sed -i 1d ~/notes/new"],
     ["mv lib/one ~/notes/new", "mv ~/notes/new lib/one"],
     ["mv lib/one ~/notes/new", "cp ~/notes/new ~/copy; rm ~/notes/new"],
+    ["mv ~/notes/far ~/t; mv lib/one ~/notes/far; mv ~/t lib/one", "sed -i '$a x' lib/one; mv ~/notes/far lib/new"],
     ["cp lib/one ~/notes/new", "rm ~/notes/new"],
     ["cat ~/notes/far ~/notes/away > lib/new; rm ~/notes/*; seq -f 'agent%g' 20 >> lib/new", "sed -i /agent/d lib/new"],
 ]
