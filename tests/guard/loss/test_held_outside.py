@@ -403,3 +403,10 @@ def test_another_file_of_the_same_size_and_time_hides_no_loss(repo, harm):
 
 def test_a_tool_s_file_that_is_written_again_as_it_was_has_no_row(repo, home):
     assert repo.exec("cd ~/.config/tool; cp state t; mv t state", "anyone").phase["changes"] == []
+
+
+def test_a_file_that_is_overwritten_and_removed_while_still_open_is_the_agent_s_loss(repo):
+    before = repo.sh("seq 9 | tee ~/plain")
+    assert repo.exec("exec 3> ~/plain; echo agent >&3; sleep 0.1; rm ~/plain; exec 3>&-; sleep 0.1").status == 4
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.sh("cat ~/plain") == before

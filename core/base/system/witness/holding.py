@@ -151,7 +151,16 @@ class Holding:
             self._tell_of_drop(thread, place, origin, b"")
             if not origin.endswith(b".lock") and b"/tmp_" not in origin[-24:]:
                 self._hold(thread, place, origin, kind, status, goes=True)
-        elif not self._can_go(place, origin, kind, status):
+        else:
+            self._before_removal_of_file(thread, place, origin, kind, status)
+
+    def _before_removal_of_file(
+        self, thread: Thread, place: bytes, origin: bytes, kind: str, status: os.stat_result
+    ) -> None:
+        can_go = self._can_go(place, origin, kind, status)
+        # A write that ended afterwards would seem to have left the file, and someone else to have removed it.
+        self.writes.end_within(place, is_folder=False)
+        if not can_go:
             self._hold(thread, place, origin, kind, status, goes=True)
         elif kind != CHURN and (held := self._held.status(origin)):
             self._tell(thread, origin, kind, held, 0)

@@ -127,7 +127,7 @@ class OutsideWrites(Writes):
         return write is not None and (not write.last_seen or write.last_seen.st_ino == status.st_ino)
 
     def end_within(self, top: bytes, is_folder: bool) -> None:
-        """Call before what is there is moved or replaced, since a write goes by its place."""
+        """Call before what is there is moved, replaced or removed, since a write goes by its place."""
         below = (
             [place for place in self._open if isinstance(place, bytes) and is_within(place, top)] if is_folder else []
         )
