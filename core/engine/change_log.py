@@ -6,7 +6,7 @@ from itertools import groupby
 
 from sssf.core.base.model.change import DISCARDED, Author, Change, Outcome
 from sssf.core.base.model.diff import TextDiff
-from sssf.core.base.model.entry import Delta, Kind
+from sssf.core.base.model.entry import Delta, Kind, moved_to
 from sssf.core.base.model.origin import Origin, name_of_calls
 from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.base.text import count, visible
@@ -148,8 +148,13 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
             # The files that have a popped stash's edits go back, so the stash must.
             record.left += filter(_takes_a_stash_off_the_list, change.deltas)
     record.lost = [change.path for change in real if change.lost]
-    record.moved = {change.path: change.moved_to for change in real if change.moved_to and not change.is_held}
+    record.moved = {change.path: change.moved_to for change in real if change.moved_to and not _is_held_rename(change)}
     record.unheld = [path for change in real for path in change.unheld]
+
+
+def _is_held_rename(change: Change) -> bool:
+    """That is followed by its inode."""
+    return any(delta.kind is Kind.HELD and moved_to(delta.inverse())[1] for delta in change.deltas)
 
 
 def _takes_a_stash_off_the_list(delta: Delta) -> bool:

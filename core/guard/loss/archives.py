@@ -32,12 +32,22 @@ def has_many_files(name: str) -> bool:
     return name.lower().endswith((".zip", *_TARS))
 
 
-def unpacks_to(place: str, suffix: str, wanted: Entry, algorithm: str) -> bool:
-    """For a `wanted` file that was never read, the right size has to do."""
+def twins_of(path: str) -> Iterator[tuple[str, str]]:
+    """The paths that compressing or uncompressing it would give, each after the compressor's suffix."""
+    stem, suffix = os.path.splitext(path)
+    if suffix in COMPRESSORS:
+        yield suffix, stem
+    elif suffix == ".tgz":
+        yield ".gz", f"{stem}.tar"
+    else:
+        yield from ((each, path + each) for each in COMPRESSORS)
+
+
+def id_when_unpacked(place: str, suffix: str, size: int, algorithm: str) -> str:
+    """Empty unless it unpacks to this size."""
     with _suppressing_damage(), importlib.import_module(COMPRESSORS[suffix]).open(place) as content:
-        oid = _id_of(content, wanted.size, algorithm)
-        return bool(oid) and wanted.oid in ("", oid)
-    return False
+        return _id_of(content, size, algorithm)
+    return ""
 
 
 def members_of(place: str, name: str, algorithm: str, most_bytes: int) -> Members:

@@ -15,7 +15,7 @@ from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, PATCHED, Facts, Rule
 from sssf.core.base.system.witness import packages
 from sssf.core.base.system.witness.places import CACHE, HISTORY, PACKAGES, PRECIOUS, USERS, Places
-from sssf.core.base.text import count, size
+from sssf.core.base.text import count, name_or_count, size
 from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.authors.held_tally import SETTLES_IN, HeldRow, HeldTally, Rename
 from sssf.core.guard.authors.steps import HeardProgram
@@ -258,11 +258,14 @@ class HeldChanges:
         edit = self._with_contents(path, row, file)
         is_lost = self._only_copies.any_is_lost([file], file.path)
         note = f"{'Overwritten' if file.now else 'Deleted'} ({size(file.old.size)})." if is_lost or not edit else ""
+        homes = [] if is_lost else list(self._written.homes.get(path, ()))
+        if homes:
+            note += f" Its content is in {name_or_count(homes)}."
         if row.set_aside:
             note += f" An earlier version of yours is at {row.set_aside}."
         # A tool's file that is still there has moved on, and an earlier version might break the tool.
         is_restored = row.kind in (*PRECIOUS, PACKAGES) or not file.now
-        fate = Fate(note.strip(), is_lost, replaced_ignored=not is_lost and is_restored)
+        fate = Fate(note.strip(), is_lost, homes[0] if homes else "", replaced_ignored=not is_lost and is_restored)
         facts = self._facts(path, (edit,) if edit else self._deltas(path), row.kind, fate)
         facts.is_tangled = row.kind in PRECIOUS and not row.writing and self._is_someone_elses(path, row, file)
         # What someone else has taken out since is no loss of the agent's making.

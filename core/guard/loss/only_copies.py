@@ -22,10 +22,7 @@ from sssf.core.guard.loss.similarity import LARGEST_TEXT, is_lightly_edited, wha
 from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.hashing import SMALL, hash_path
-from sssf.core.store.tree.held import entry_at
 
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
-_START_COMPARED = 1 << 16
 _EXECUTABLE = b"\x7fELF"
 
 
@@ -46,7 +43,7 @@ class OnlyCopies:
         checkout_of = cache(others.checkout_of)
         by_checkout: dict[str, list[HeldFile]] = defaultdict(list)
         for file in filter(self._may_be_lost, files):
-            if not self._was_moved_by_a_copy(file):
+            if not self._written.has_arrived(self._written.path_of(file.path), file.held_at, file.old):
                 by_checkout[checkout_of(os.path.dirname(file.place))].append(file)
         for checkout, suspects in by_checkout.items():
             doubtful = {file.place for file in suspects if self.has_doubtful_name(file.path, top)}
@@ -67,9 +64,7 @@ class OnlyCopies:
             return False
         if self._boundary.is_rebuildable_file(name) or self._boundary.is_rebuildable_folder(os.path.basename(folder)):
             return False
-        if database_of(name) != name or others.is_upkeep_of_bare(file):
-            return False
-        return file.now is not None or not _was_packed_or_unpacked(file)
+        return database_of(name) == name and not others.is_upkeep_of_bare(file)
 
     def has_doubtful_name(self, path: str, top: str) -> bool:
         """No build writes straight into the home folder: its `bin` and its `site` are the user's."""
@@ -114,17 +109,6 @@ class OnlyCopies:
             return not is_binary(work) and bool(self._written.with_lines_of(source, work, base, kept, not file.now))
         return False
 
-    def _was_moved_by_a_copy(self, file: HeldFile) -> bool:
-        """As from another file system, into the work tree. It may be too large to read."""
-        if self._written.has_namesake_with_the_time_of(file.path, file.old):
-            return True
-        with suppress(OSError):
-            places = map(self._written.place, self._written.with_the_time_of(file.old))
-            return any(
-                read_start(each, _START_COMPARED) == read_start(file.held_at, _START_COMPARED) for each in places
-            )
-        return False
-
     def _has_a_copy(self, file: HeldFile) -> bool:
         return is_regular(file.old) and bool(
             self._written.with_all_of(self._written.path_of(file.place), file.held_at, file.old)
@@ -140,11 +124,3 @@ def _path_in(history: CheckoutHistory, file: HeldFile) -> str:
     """The one that it had, unless the checkout itself has moved."""
     top = f"{history.checkout}/"
     return (file.path if file.path.startswith(top) else file.place).removeprefix(top)
-
-
-def _was_packed_or_unpacked(file: HeldFile) -> bool:
-    """An unpacked file has the time of the packed one."""
-    stem, suffix = os.path.splitext(file.place)
-    if suffix in (*_COMPRESSED, ".tgz") and (unpacked := entry_at(f"{stem}.tar" if suffix == ".tgz" else stem)):
-        return unpacked.mtime == file.old.mtime
-    return any(os.path.exists(file.place + suffix) for suffix in _COMPRESSED)

@@ -10,7 +10,6 @@ from sssf.core.base.model.entry import Delta, Entry, join
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.text import name_or_count
 from sssf.core.guard.judge import Fate
-from sssf.core.guard.loss import archives
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.namesakes import Namesakes
 from sssf.core.guard.loss.similarity import DISTINCTIVE, lines_of, what_is_gone
@@ -34,7 +33,6 @@ class ContentSearch:
         self._git = scanner.git
         self._store = scanner.snapshotter.store
         self._algorithm = origin.snapshot.algorithm
-        self._unpacks = lru_cache(1024)(self._read_compressed)
         self._namesakes = lru_cache(64)(self._list_namesakes)
 
     def find(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
@@ -50,8 +48,6 @@ class ContentSearch:
             return Fate(f"This was a copy of the file in {original}.")
         if not committed and (original := self._original_beside(path, work)):
             return Fate(f"This was a copy of {original}.")
-        if packed := self._compressed_twin(path, work):
-            return Fate(f"Its content is in {packed}.", moved_to=packed)
         if work.size and (homes := self._written.with_all_of(path, f"{self._store.blobs}/{work.oid}", work)):
             return Fate(f"Its content is in {name_or_count(homes)}.", moved_to=homes[0])
         with suppress(*EXPECTED):
@@ -93,27 +89,6 @@ class ContentSearch:
                     if is_untouched_copy or (can_compare and hash_path(place, work.size, self._algorithm) == work.oid):
                         return checkout
         return ""
-
-    def _compressed_twin(self, path: str, work: Entry) -> str:
-        """`a.gz` for `a`, or `a` for `a.gz`. Too large a one is taken on trust until the full scan."""
-        live = self._differences.live
-        for suffix in archives.COMPRESSORS:
-            if live.entry(twin := path + suffix):
-                place, packed, plain = f"{self._origin.root}/{twin}", live.entry(twin), work
-            elif path.endswith(suffix) and (unpacked := live.entry(twin := path.removesuffix(suffix))):
-                place, packed, plain = f"{self._store.blobs}/{work.oid}", work, unpacked
-            else:
-                continue
-            if is_regular(packed) and is_regular(plain):
-                if plain.size > self._written.most_read and not self._scope.is_full_scan:
-                    return twin
-                if plain.size <= self._written.most_read and self._unpacks(place, packed, suffix, plain):
-                    return twin
-        return ""
-
-    def _read_compressed(self, place: str, packed: Entry | None, suffix: str, plain: Entry) -> bool:
-        """`packed` is here so that a rewritten file is not answered from the cache."""
-        return archives.unpacks_to(place, suffix, plain, self._algorithm)
 
     def _find_lines(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
         """Whether the user's lines live on, in what is left of the file and in the places that took some of them."""

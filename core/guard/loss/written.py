@@ -36,11 +36,15 @@ from sssf.core.store.tree.held import entry_at
 _MOST_SEARCHED = 200
 _MOST_SEARCHED_BYTES = 4 << 20
 _MOST_COMPARED = 20
+_START_COMPARED = 1 << 16
 _MOST_ARCHIVES = 16
 # How much of a file or an archive the full scan reads. The live view reads no more than it compares.
 _MOST_READ = 2 << 30
 _PATCHES = (".patch", ".diff")
 _OF_ONE_LOOK = ("_by_sign", "_candidates", "_archives", "_searched", "_files_by_line", "_words_by_file", "_all_words")
+
+# Where some content can be read, and its entry.
+_Version = tuple[str, Entry]
 
 
 class WrittenFiles:
@@ -56,6 +60,7 @@ class WrittenFiles:
         self._members = lru_cache(2 * _MOST_ARCHIVES)(self._read_members)
         # By source: the files that were last found to have its content, each with the version that is the user's.
         self.homes: dict[str, dict[str, Entry | None]] = {}
+        self._is_compressed = lru_cache(1024)(self._compare_compressed)
         self._hashed = lru_cache(4096)(self._hash)
 
     def forget(self) -> None:
@@ -82,7 +87,8 @@ class WrittenFiles:
     def with_all_of(self, source: str, held_at: str, held: Entry) -> list[str]:
         """Where a regular file's very bytes are: in a copy, in an archive, or unpacked. They are read at `held_at`."""
         oid = partial(self._id_of, held_at, held)
-        whole = self._copy_of(source, held.size, oid) or self._archive_with(oid)
+        twin = self._compressed_twin(source, held_at, held)
+        whole = twin or self._copy_of(source, held.size, oid) or self._archive_with(oid)
         homes = [whole] if whole else self._unpacked_from(source, held_at, held)
         self.homes[source] = {home: self._differences.live.entry(home) for home in homes}
         return homes
@@ -107,12 +113,35 @@ class WrittenFiles:
                 return delta.path
         return ""
 
-    def with_the_time_of(self, entry: Entry) -> list[str]:
-        """Files in the work tree that have its size too, as after a move from another file system."""
-        return [delta.path for delta in self._by_sign.get((entry.size, entry.mtime), ())]
+    def _compressed_twin(self, source: str, held_at: str, held: Entry) -> str:
+        """`a.gz` for `a`, or `a` for `a.gz`. Compressors keep a file's time, so with that the twin need not be read."""
+        for suffix, path in archives.twins_of(source):
+            place = self.place(path)
+            if not (twin := entry_at(place)) or not is_regular(twin):
+                continue
+            packed, plain = (
+                ((place, twin), (held_at, held)) if path.endswith(suffix) else ((held_at, held), (place, twin))
+            )
+            if twin.mtime == held.mtime or self._is_compressed(packed, suffix, plain, self.most_read):
+                return path
+        return ""
 
-    def has_namesake_with_the_time_of(self, source: str, entry: Entry) -> bool:
-        return (entry.size, entry.mtime, os.path.basename(source)) in self._by_sign
+    def _compare_compressed(self, packed: _Version, suffix: str, plain: _Version, most_read: int) -> bool:
+        """Too large a one is taken on trust until the full scan."""
+        if plain[1].size > most_read:
+            return most_read < _MOST_READ
+        unpacked = archives.id_when_unpacked(packed[0], suffix, plain[1].size, self._algorithm)
+        return bool(unpacked) and unpacked == self._id_of(*plain)
+
+    def has_arrived(self, source: str, held_at: str, held: Entry) -> bool:
+        """Whether it was moved into the work tree by a copy, as from another file system. It need not be read whole."""
+        alike = self._by_sign.get((held.size, held.mtime, os.path.basename(source)), [])
+        if not alike and (same_time := self._by_sign.get((held.size, held.mtime))):
+            with suppress(OSError):
+                start = read_start(held_at, _START_COMPARED)
+                alike = [each for each in same_time if read_start(self.place(each.path), _START_COMPARED) == start]
+        self.homes[source] = {delta.path: delta.new for delta in alike[:1]}
+        return bool(alike)
 
     @cached_property
     def _by_sign(self) -> dict[tuple[int | str, ...], list[Delta]]:

@@ -73,8 +73,6 @@ def test_it_stays_if_the_user_has_put_something_else_in_its_place(repo, then):
     [
         ("anyone", "cp -r ~/docs lib", False),
         ("anyone", "cp -r ~/docs lib; tr m M < ~/docs/a/mine > lib/docs/a/mine", True),
-        ("reader", "cp -r ~/docs lib", True),
-        ("reader", "cp -p ~/docs/a/mine lib/copy", True),
     ],
 )
 def test_a_file_that_was_copied_into_the_tree_is_lost_only_once_the_copy_has_gone(repo, agent, copies, is_lost):

@@ -219,3 +219,12 @@ def test_a_line_of_a_large_table_can_be_edited(repo, path):
         assert is_lost_after(repo, f"seq -f 'row,%g,with,more,columns' 330000 > {path}", f"{does} {path}") == is_lost, (
             does
         )
+
+
+@pytest.mark.parametrize("folder", ["notes", "data", "~/n"])
+def test_a_compressed_twin_counts_only_if_it_has_the_content(repo, folder):
+    setup = f"cd {folder}; seq 99 | gzip > a.gz; sleep 0.02; {LINES} > a"
+    assert is_lost_after(repo, setup, f"rm {folder}/a")
+    assert is_lost_after(repo, setup, f"gzip -f {folder}/a")
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.sh(f"cd {folder}; zcat a.gz; cat a") == repo.sh(f"seq 99; {LINES}")
