@@ -21,12 +21,18 @@ def keeps_every_row(before: Path, now: Path) -> bool:
 
 
 def has_only_edited_rows(before: Path, now: Path) -> bool:
-    """Whether no row has gone, and no table has had most of its rows rewritten, as by an UPDATE with no WHERE."""
+    """Whether no row has gone, and no table has had most of its rows rewritten, as by an UPDATE with no WHERE.
+
+    Where there is no time to compare the rows, their numbers have to do.
+    """
+    has_as_many = False
     try:
         with _side_by_side(before, now) as database:
-            return not any(_has_lost_rows(database, table) for table in _tables(database, "main"))
-    except (sqlite3.Error, UnicodeError):
-        return False
+            tables = [table for table in _tables(database, "main") if _count_in(database, "main", table)]
+            has_as_many = all(_count_in(database, "main", each) <= _count_in(database, "now", each) for each in tables)
+            return has_as_many and not any(_has_lost_rows(database, table) for table in tables)
+    except (sqlite3.Error, UnicodeError) as error:
+        return has_as_many and getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_INTERRUPT
 
 
 def lost_most_rows(before: Path, now: Path) -> bool:
@@ -54,7 +60,11 @@ def _tables(database: sqlite3.Connection, side: str) -> list[str]:
 
 
 def _count_rows(database: sqlite3.Connection, side: str) -> int:
-    return sum(_number(database, f"SELECT count(*) FROM {side}.{_quoted(table)}") for table in _tables(database, side))
+    return sum(_count_in(database, side, table) for table in _tables(database, side))
+
+
+def _count_in(database: sqlite3.Connection, side: str, table: str) -> int:
+    return _number(database, f"SELECT count(*) FROM {side}.{_quoted(table)}")
 
 
 def _has_lost_rows(database: sqlite3.Connection, table: str) -> bool:
@@ -62,7 +72,7 @@ def _has_lost_rows(database: sqlite3.Connection, table: str) -> bool:
     if not (changed := _count_changed(database, table)):
         return False
     name = _quoted(table)
-    if changed >= FEWEST_IN_A_BLOCK and 2 * changed > _number(database, f"SELECT count(*) FROM main.{name}"):
+    if changed >= FEWEST_IN_A_BLOCK and 2 * changed > _count_in(database, "main", table):
         return True
     columns = _columns(database, table)
     alike = " + ".join(f"(a.{old} IS b.{new})" for old, new in columns.items())

@@ -85,7 +85,7 @@ class OnlyCopies:
                 # It has been built or installed again.
                 return False
             if is_database(file.place):
-                return databases.lost_most_rows(Path(file.held_at), Path(file.place))
+                return not databases.has_only_edited_rows(Path(file.held_at), Path(file.place))
             if max(old.size, now.size) > LARGEST_TEXT:
                 has_grown = now.size >= old.size and self._only_grew(file)
                 return not has_grown and not is_lightly_edited(file.held_at, file.place)

@@ -4,11 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from guarding import ANYONE, DATA, DIRTY, IGNORING, READER, guarded, lost, refresh_fully, revert
+from guarding import ANYONE, DATA, DIRTY, IGNORING, READER, guarded, lost, lost_after, refresh_fully, revert
 
 from sssf.core.base.model.change import Outcome
 from sssf.core.guard import reverting, rulings
 from sssf.core.guard.journal import Action
+from sssf.core.guard.loss import databases
 
 CHILD = (
     "git init -q --template= vendor/kid; cd vendor/kid; seq 30 > done; seq 50 90 > dirty; git add -A;"
@@ -320,3 +321,16 @@ def test_settings_that_have_moved_are_lost_only_if_they_are_out_of_use(repo, doe
     before = repo.sh(look)
     assert repo.exec(does, "anyone").status == TIDIED[does]
     assert repo.sssf("restore", "last", "--yes").status == 0 and repo.sh(look) == before
+
+
+@pytest.mark.parametrize(("does", "status"), [("update u set seen = 9 where id = 2", 0), ("drop table t", 4)])
+def test_a_database_outside_the_work_tree_is_judged_alike(repo, does, status):
+    repo.sh(f"cd; {DATABASE}; {USERS}")
+    assert repo.exec(f"cd; {sql(does)}", "anyone").status == status
+
+
+@pytest.mark.parametrize(("does", "paths"), [("insert into u values (5, 5, 5)", []), ("delete from u", ["app.db"])])
+def test_a_database_that_is_too_large_to_compare_is_judged_by_its_numbers_of_rows(repo, monkeypatch, does, paths):
+    monkeypatch.setattr(databases, "_DATABASE_SECONDS", 0)
+    repo.sh(f"{IGNORING}{USERS}; {sql('insert into u select * from u; ' * 12)}")
+    assert lost_after(repo, sql(does)) == paths
