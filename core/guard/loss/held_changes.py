@@ -65,7 +65,15 @@ class HeldChanges:
     @cached_property
     def _places(self) -> Places:
         largest = self._scanner.snapshotter.settings.largest_held
-        return places.as_places(places.kinds_for(self._root, self._scope.snapshot, self._store.folder.parent, largest))
+        kinds = places.kinds_for(self._root, self._scope.snapshot, self._store.folder.parent, largest)
+        return places.as_places(kinds, self._had_mark)
+
+    def _had_mark(self, place: bytes) -> bool:
+        """A folder of the user's does not become a tool's because the agent has made an environment of it."""
+        name = os.fsdecode(place)
+        if self.mirror.entry(name):
+            return True
+        return os.path.exists(name) and not self.mirror.is_the_agents(name) and not self.mirror.was_made(name)
 
     @cached_property
     def _only_copies(self) -> OnlyCopies:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sssf.core.base.model.entry import is_within, join
@@ -139,8 +139,8 @@ def kinds_for(root: str, snapshot: Snapshot, state: Path, largest_held: int) -> 
     return {os.fsencode(path): kind for path, kind in kinds.items()}
 
 
-def as_places(kinds: dict[bytes, str]) -> Places:
-    return Places(os.fsencode(home_folder()), kinds, cache_names())
+def as_places(kinds: dict[bytes, str], has_mark: Callable[[bytes], bool] = os.path.exists) -> Places:
+    return Places(os.fsencode(home_folder()), kinds, cache_names(), has_mark)
 
 
 def _not_in_the_store(snapshot: Snapshot, largest_held: int) -> Iterator[str]:

@@ -410,3 +410,11 @@ def test_a_file_that_is_overwritten_and_removed_while_still_open_is_the_agent_s_
     assert repo.exec("exec 3> ~/plain; echo agent >&3; sleep 0.1; rm ~/plain; exec 3>&-; sleep 0.1").status == 4
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
     assert repo.sh("cat ~/plain") == before
+
+
+@pytest.mark.parametrize(
+    ("setup", "status"), [("mkdir ~/e; seq 9 > ~/e/mine", 4), ("python3 -m venv --without-pip ~/e", 0)]
+)
+def test_a_folder_that_is_cleared_to_make_an_environment_is_lost_unless_it_was_one(repo, setup, status):
+    repo.sh(setup)
+    assert repo.exec("python3 -m venv --without-pip --clear ~/e", "anyone").status == status

@@ -3,6 +3,10 @@
 import os
 import stat
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # Nothing is held: a cache or a temp folder; and what the snapshot holds already.
 CACHE = "cache"
 SNAPSHOT = "snapshot"
@@ -49,10 +53,17 @@ def is_history_in_a_link(place: bytes, status: os.stat_result) -> bool:
 class Places:
     """`known` gives the kind of some paths, and `caches` the names of folders that tools make again.
 
-    Any other path takes its kind from the folder above it.
+    Any other path takes its kind from the folder above it. `has_mark` says whether there is a tool's mark at a place.
     """
 
-    def __init__(self, home: bytes, known: dict[bytes, str], caches: frozenset[bytes]) -> None:
+    def __init__(
+        self,
+        home: bytes,
+        known: dict[bytes, str],
+        caches: frozenset[bytes],
+        has_mark: "Callable[[bytes], bool]" = lambda place: os.access(place, os.F_OK),
+    ) -> None:
+        self._has_mark = has_mark
         self._home = home
         self._known = known
         self._caches = caches
@@ -94,11 +105,11 @@ class Places:
 
     def _by_its_marks(self, folder: bytes) -> str:
         """An environment may have the user's files beside its own, so only its usual subfolders go unheld."""
-        if os.access(folder + b"/pyvenv.cfg", os.F_OK) or os.access(folder + b"/conda-meta", os.F_OK):
+        if self._has_mark(folder + b"/pyvenv.cfg") or self._has_mark(folder + b"/conda-meta"):
             self._known.update((folder + b"/" + name, TOOLCHAIN) for name in _IN_AN_ENVIRONMENT)
             if os.access(folder + b"/.git", os.F_OK):
                 return ""
             self._known[folder] = TOOLS
-        elif os.access(folder + b"/CACHEDIR.TAG", os.F_OK):
+        elif self._has_mark(folder + b"/CACHEDIR.TAG"):
             self._known[folder] = CACHE
         return self._known.get(folder, "")
