@@ -106,3 +106,10 @@ def test_a_rollback_spares_it_too(repo):
     repo.write("notes/draft", "something else again\n")
     assert repo.exec("mv notes/draft ~/docs/a/mine", "anyone").status == 3
     assert repo.sh("cat ~/docs/a/mine notes/draft") == f"{MINE}something else again\n"
+
+
+@pytest.mark.parametrize("copies", ["cp -r ~/docs lib", "cp -p ~/docs/a/mine lib/copy"])
+def test_a_rollback_that_removes_the_only_copy_brings_the_original_back(repo, copies):
+    before = repo.files()
+    assert repo.exec(f"{copies}; rm ~/docs/a/mine").status == 3
+    assert (repo.files(), repo.sh("cat ~/docs/a/mine")) == (before, MINE)

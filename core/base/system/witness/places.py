@@ -61,7 +61,7 @@ class Places:
         home: bytes,
         known: dict[bytes, str],
         caches: frozenset[bytes],
-        has_mark: "Callable[[bytes], bool]" = lambda place: os.access(place, os.F_OK),
+        has_mark: "Callable[[bytes], bool]" = os.path.exists,
     ) -> None:
         self._has_mark = has_mark
         self._home = home
