@@ -29,7 +29,7 @@ async def test_revert_undo_and_redo_while_the_agent_runs_then_approve(repo):
         await ui.until(lambda: repo.query("SELECT outcome FROM changes") == [("open",)])
         await ui.press("a", sees="the agent is still running")
         await ui.press("b", sees="- mine")
-        await ui.press("r", sees="Your uncommitted work is back")
+        await ui.press("r", sees="What was lost is back")
         assert repo.read("exam/grade.py") == "assert False\nmine\n"
         await ui.press("u", sees="Undid")
         assert repo.read("exam/grade.py") == "assert False\n"

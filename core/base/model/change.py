@@ -143,11 +143,6 @@ class Change(_Caching):
     def is_open_loss(self) -> bool:
         return self.lost and self.outcome in (None, Outcome.KEPT, Outcome.NOT_RESTORED)
 
-    @property
-    def is_lost_work(self) -> bool:
-        """Whether uncommitted work was lost here. Lost ignored data does not count."""
-        return self.lost and self.verdict.rule is not Rule.IGNORED
-
     @cached_property
     def stands(self) -> bool:
         """Whether this is the agent's work and is still in its tree."""

@@ -84,8 +84,8 @@ class Reverts:
         if failed := [change for change in results if change.problem]:
             others = f" {count(len(failed) - 1, 'other')} also failed." if len(failed) > 1 else ""
             return Noticed(f"{failed[0].path} was not restored: {failed[0].problem}.{others}", "warning")
-        if any(change.is_lost_work for change in results):
-            return Noticed(f"Reverted {name_or_count(reverted)}. Your uncommitted work is back.")
+        if any(change.lost for change in results):
+            return Noticed(f"Reverted {name_or_count(reverted)}. What was lost is back.")
         return Noticed(f"Reverted {name_or_count(reverted)}.")
 
     def revert_hunk(self, change: Change, hunk: tuple[Span, ...]) -> Noticed:
