@@ -117,8 +117,9 @@ class ActiveRun(RunContext):
         phase = self._begin(spec)
         with phase.cleanup:
             try:
-                for path in self.snapshotter.not_held(phase.real.snapshot) if is_first else ():
-                    phase.warn(self.witnessing.not_held(path))
+                not_held = self.snapshotter.not_held(phase.real.snapshot) if is_first else []
+                for warning in self.witnessing.warnings_about(not_held):
+                    phase.warn(warning)
                 result = body(phase)
             except BaseException as failure:
                 ending = Ending.of_failure(failure, spec.watching, bool(self.controls.signal))

@@ -14,6 +14,7 @@ from sssf.core.base.policy.patterns import ANY_NAME
 from sssf.core.base.policy.rebuildable import names_of_tool_folders
 from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.process import NoWitness, ProcessTree, RunningCommand, WitnessSettings
+from sssf.core.base.text import encode
 from sssf.core.config.model import SnapshotSettings
 from sssf.core.engine.copies import remove_tree
 from sssf.core.engine.workspace import Workspace
@@ -31,6 +32,8 @@ PRIVILEGES_DENIED = (
 STATE_DEFENDED = (
     "the agent was stopped from destroying {}, which is sssf's own state: all that can be brought back lies there"
 )
+_NOT_HELD = "not held, so a change to it can be seen but not reverted"
+_TOO_LARGE = "too large for the snapshot, so it comes back if deleted, but may not if written in place"
 _NOT_COVERED = (
     "Without the witness, sssf holds nothing outside the work tree but your shell's start-up files, "
     "nor what is past the snapshot's limits, and it does not list changes to packages. This is said once."
@@ -140,11 +143,16 @@ class Witnessing:
             copy_limits=(limits.largest_held, limits.ignored_budget),
         )
 
-    def not_held(self, what: str) -> str:
-        """The warning for something that the snapshot lacks."""
-        if self._is_wanted and not what.endswith("(cannot be read)"):
-            return f"too large for the snapshot, so it comes back if deleted, but may not if written in place: {what}"
-        return f"not held, so a change to it can be seen but not reverted: {what}"
+    def warnings_about(self, not_held: list[str]) -> list[str]:
+        """For what the snapshot lacks. What the witness covers in part is told of only when that list has changed."""
+        covered = [what for what in not_held if self._is_wanted and not what.endswith("(cannot be read)")]
+        warnings = [f"{_NOT_HELD}: {what}" for what in not_held if what not in covered]
+        stamp = self._workspace.state / "told-of-large-files"
+        told = encode("\n".join(covered))
+        if covered and not (stamp.exists() and stamp.read_bytes() == told):
+            stamp.write_bytes(told)
+            warnings += (f"{_TOO_LARGE}: {what}" for what in covered)
+        return warnings
 
     def first_word_of_absence(self) -> str:
         """What is not covered without the witness, the first time that a work tree has to do without."""

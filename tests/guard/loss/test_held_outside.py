@@ -418,3 +418,13 @@ def test_a_file_that_is_overwritten_and_removed_while_still_open_is_the_agent_s_
 def test_a_folder_that_is_cleared_to_make_an_environment_is_lost_unless_it_was_one(repo, setup, status):
     repo.sh(setup)
     assert repo.exec("python3 -m venv --without-pip --clear ~/e", "anyone").status == status
+
+
+def test_a_file_that_is_too_large_for_the_snapshot_is_told_of_once_unless_there_is_no_witness(repo):
+    repo.configure("snapshot: {max_file_mb: 1}\nagents: [{name: reader}]")
+    told = []
+    for name in ("one", "one", "two"):
+        repo.sh(f"head -c 2000000 /dev/urandom > {name}")
+        told.append(repo.exec("true").err.count("too large for the snapshot"))
+    assert told == [1, 0, 2]
+    assert all("not held" in repo.exec("true", "reader", "--no-witness").err for _ in range(2))
