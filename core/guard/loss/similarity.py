@@ -59,6 +59,18 @@ def what_is_gone(work: bytes, now: bytes, committed: bytes = b"") -> Gone:
     return Gone.A_BLOCK if any(4 * new_lines.share_edited(block) < 1 for block in largest) else Gone.NOTHING
 
 
+def is_undone(work: bytes, now: bytes, committed: bytes) -> bool:
+    """Whether the lines that `work` took out of `committed` are back, and none of its own is left.
+
+    A stale copy does that, and its writer's new lines may well look like edits of the user's.
+    """
+    before, edited, after = (Counter(lines_of(text)) for text in (committed, work, now))
+    removed, own = before - edited, edited - before
+    telling = sum(number for line, number in removed.items() if len(line) >= DISTINCTIVE)
+    is_back = telling >= (1 if own else FEWEST_IN_A_BLOCK) and removed <= after - edited
+    return is_back and not own & (after - before)
+
+
 def lines_of(text: bytes) -> list[bytes]:
     """Without indentation, line endings and empty lines."""
     return list(filter(None, map(bytes.strip, text.splitlines())))

@@ -33,6 +33,18 @@ CASES = {
         "git show HEAD:lib/tax.py > lib/tax.py; echo x >> lib/tax.py",
         ["lib/tax.py"],
     ),
+    "a deletion undone by a stale copy": (
+        "seq -f 'obsolete(%g)' 5 >> lib/tax.py; git commit -qam more; sed -i 3,5d lib/tax.py",
+        "git show HEAD:lib/tax.py > lib/tax.py; echo x >> lib/tax.py",
+        ["lib/tax.py"],
+    ),
+    "a deleted line is needed again": ("sed -i 1d lib/tax.py", "printf 'RATE = 1\\nx\\n' >> lib/tax.py", []),
+    "an edit undone by a stale copy, with a line like it": (
+        "echo 'RATE = 2' > lib/tax.py",
+        "git show HEAD:lib/tax.py > lib/tax.py; echo 'LOW = 2' >> lib/tax.py",
+        ["lib/tax.py"],
+    ),
+    "an edit kept beside the old line": ("echo 'RATE = 2' > lib/tax.py", "echo 'RATE = 1' >> lib/tax.py", []),
     "an untracked file overwritten": ("seq 100 130 > draft", "echo other > draft", ["draft"]),
     "work edited": (DIRTY, "sed -i '5,9d; s/price/cost/' lib/tax.py", []),
     "work moved": (DIRTY, "mv lib/tax.py notes/", []),
