@@ -25,7 +25,8 @@ _PARTS, _PART = 256, 4096
 # Fewer words than this could all be in any file.
 _FEWEST_WORDS = 12
 
-_WORD = re.compile(rb"[\w\x80-\xff]+(?:\.\d+)*")
+_WORD = re.compile(rb"[\w\x80-\xff]+(?:\.\d+)?")
+_VERSION = re.compile(rb"(?<![\d.])\d+\.\d+\.\d+(?!\.?\d)")
 _NOT_IN_WORDS = bytes(byte for byte in range(128) if not _WORD.match(bytes([byte])))
 # Git does not have the sides of one that sssf marked.
 _CONFLICT = re.compile(rb"^<{7} (?!sssf_).*\n(?:(?![<>]{7} ).*\n)*+>{7} .*\n?", re.MULTILINE)
@@ -161,4 +162,5 @@ class _NewLines:
 
 
 def _words_in(line: bytes) -> frozenset[bytes]:
-    return frozenset(_WORD.findall(line, 0, _LONGEST_COMPARED))
+    """One version is as good as another."""
+    return frozenset(_WORD.findall(_VERSION.sub(b"0", line[:_LONGEST_COMPARED])))

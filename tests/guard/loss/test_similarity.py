@@ -26,6 +26,8 @@ CASES = {
     "rewrapped": ("call(first, second, third)\n", "call(\nfirst,\nsecond,\nthird,\n)\n", Gone.NOTHING),
     "the value in the only line changed": ("LIMIT = 100\n", "LIMIT = 250\n", Gone.NOTHING),
     "a version raised again": ("rev: v0.4.7\n", "rev: v0.5.6\n", Gone.NOTHING),
+    "a version given a suffix": ('v = "8.1.0"\n', 'v = "8.2.0.dev0"\n', Gone.NOTHING),
+    "another address": ("10.0.0.1\n", "192.168.7.9\n", Gone.MOST),
     "each line split in three": (OLDER, OLDER.replace(" = ", "=(\n").replace("\no", "\n)\no"), Gone.NOTHING),
     "short lines joined": (numbered("[\n{},\n],", 30), numbered("[{}],", 30).replace("\n", ""), Gone.NOTHING),
     "short lines joined, and most gone": (numbered("{},", 30), "0,1,2,3,4,5,6,7,8,9,10,11,12", Gone.MOST),
