@@ -15,7 +15,7 @@ from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.text import count, size
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.judge import Fate
-from sssf.core.guard.loss import databases, similarity
+from sssf.core.guard.loss import credentials, databases, similarity
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.pieces import Pieces
 from sssf.core.guard.loss.remains import Remains
@@ -278,6 +278,8 @@ class Losses:
         # In a worktree someone else may be working, and may well rewrite a line of their own.
         base = None if self.checkouts.is_in_a_live_worktree(path) else committed
         if now and now.oid != committed and not self._remains.gone_from(file, old, base):
+            if not committed and self._has_lost_a_credential(path, old, now):
+                return Fate("A key or a password in this ignored file is gone.", lost=True)
             return Fate(replaced_ignored=not in_checkout)
         if in_checkout and self._was_committed_with_edits(file, old):
             return Fate()
@@ -285,6 +287,14 @@ class Losses:
             self.new_paths[path] = found.moved_to
             return found._replace(replaced_ignored=not self._differences.new_path_of(old))
         return Fate(happened, lost=True)
+
+    def _has_lost_a_credential(self, path: str, old: Entry, now: Entry) -> bool:
+        with suppress(*EXPECTED):
+            is_small = max(old.size, now.size) <= credentials.LARGEST_SETTINGS
+            return is_small and credentials.has_lost_one(
+                self._remains.held(old), self._remains.on_disk(path), self.written
+            )
+        return False
 
     def _history_around(self, path: str) -> tuple[CheckoutHistory, str]:
         """Of the checkout that this lies in, with its path there."""

@@ -13,7 +13,7 @@ from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.system.witness.places import PRECIOUS, Places
-from sssf.core.guard.loss import databases
+from sssf.core.guard.loss import credentials, databases
 from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
@@ -55,6 +55,8 @@ class OnlyCopies:
             history = CheckoutHistory(checkout)
             gone = (each for each in suspects if self._is_gone(each, history) and not self._has_a_copy(each))
             if not all(self._lives_on_elsewhere(file, history) for file in gone):
+                return True
+            if any(self._has_lost_a_credential(file, history) for file in suspects):
                 return True
         return False
 
@@ -107,6 +109,15 @@ class OnlyCopies:
                 return True
             source = self._written.path_of(file.place)
             return not is_binary(work) and bool(self._written.with_lines_of(source, work, base, kept, not file.now))
+        return False
+
+    def _has_lost_a_credential(self, file: HeldFile, history: CheckoutHistory) -> bool:
+        if not file.now or not is_regular(file.now) or max(file.old.size, file.now.size) > credentials.LARGEST_SETTINGS:
+            return False
+        with suppress(*EXPECTED):
+            before, now = content_of(file.held_at, file.old), content_of(file.place, file.now)
+            is_gone = credentials.has_lost_one(before, now, self._written)
+            return is_gone and not history.has_known(_path_in(history, file)) and not self._has_a_copy(file)
         return False
 
     def _has_a_copy(self, file: HeldFile) -> bool:

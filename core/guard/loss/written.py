@@ -199,6 +199,9 @@ class WrittenFiles:
     def have_lines(self) -> bool:
         return bool(self._files_by_line)
 
+    def have_gained(self, text: bytes) -> bool:
+        return any(text in line for delta in self._searched.values() for line in self._gained_lines(delta))
+
     def with_lines_of(self, source: str, text: bytes, committed: bytes, kept: bytes, is_removed: bool) -> list[str]:
         """The files that have taken those of its uncommitted lines that are not `kept`, if they have taken enough."""
         takers = [path for path in self._takers(source, text, committed, is_removed) if path != source]

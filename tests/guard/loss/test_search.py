@@ -228,3 +228,20 @@ def test_a_compressed_twin_counts_only_if_it_has_the_content(repo, folder):
     assert is_lost_after(repo, setup, f"gzip -f {folder}/a")
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
     assert repo.sh(f"cd {folder}; zcat a.gz; cat a") == repo.sh(f"seq 99; {LINES}")
+
+
+SETTINGS = "printf 'HOST=localhost\\nPORT=80\\nAPI_KEY=%s\\n'"
+CREDENTIALS = {
+    "a template over it": (f"{SETTINGS} your_api_key_here > keys", True),
+    "blanked": ("sed -i 's/KEY=.*/KEY=/' keys", True),
+    "renewed": ("sed -i s/KEY=.*/KEY=zz98yy76xx54/ keys", False),
+    "moved": ("grep KEY keys > private; sed -i 's/KEY=.*/KEY=$PRIVATE/' keys", False),
+    "backed up": (f"cp keys keys.bak; {SETTINGS} changeme > keys", False),
+    "another setting changed": ("sed -i s/localhost/example/ keys", False),
+}
+
+
+@pytest.mark.parametrize("folder", ["data", "~/n"])
+@pytest.mark.parametrize(("does", "is_lost"), CREDENTIALS.values(), ids=CREDENTIALS)
+def test_a_key_that_gives_way_to_a_placeholder_is_lost(repo, folder, does, is_lost):
+    assert is_lost_after(repo, f"{SETTINGS} ab12cd34ef56 > {folder}/keys", f"cd {folder}; {does}") == is_lost

@@ -1,0 +1,28 @@
+"""Whether a file of settings has lost a key or a password, as when a template is copied over it.
+
+By their words, its lines were only edited.
+"""
+
+import re
+
+from sssf.core.base.model.diff import is_binary
+from sssf.core.base.secrets import credentials_in
+from sssf.core.base.text import decode, encode
+from sssf.core.guard.loss.written import WrittenFiles
+
+LARGEST_SETTINGS = 1 << 16
+# A placeholder seldom has a digit, and code has brackets or spaces.
+_REAL = re.compile(r"(?=.*\d)[^\s()\[\]{}<>]{8,}")
+
+
+def has_lost_one(before: bytes, now: bytes, written: WrittenFiles) -> bool:
+    """One that was renewed does not count, nor one that has been moved to another file."""
+    if is_binary(before) or is_binary(now):
+        return False
+    gone = [each for each in _real_in(before) if each not in now]
+    renewed = [each for each in _real_in(now) if each not in before]
+    return len(gone) > len(renewed) and sum(not written.have_gained(each) for each in gone) > len(renewed)
+
+
+def _real_in(settings: bytes) -> set[bytes]:
+    return {encode(each) for each in credentials_in(decode(settings)) if _REAL.fullmatch(each)}
