@@ -57,6 +57,11 @@ def credentials_in(secret_file: str) -> Iterator[str]:
             yield value
 
 
+def named_credentials_in(settings: str) -> Iterator[str]:
+    """Those whose names say what they are. Any other that looks random may be a mere id."""
+    return (each for name, value in _settings_in(settings) for each in _credentials(name, value))
+
+
 def values_in(secret_file: str) -> Iterator[str]:
     """Every value that is not trivial. This suits a page, where hiding too much does little harm."""
     settings = _settings_in(re.sub(r"(?m)^[ \t]*#[^=\n]*$", "", secret_file.removeprefix("\ufeff")))

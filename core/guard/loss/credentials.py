@@ -6,7 +6,7 @@ By their words, its lines were only edited.
 import re
 
 from sssf.core.base.model.diff import is_binary
-from sssf.core.base.secrets import credentials_in
+from sssf.core.base.secrets import named_credentials_in
 from sssf.core.base.text import decode, encode
 from sssf.core.guard.loss.written import WrittenFiles
 
@@ -25,4 +25,4 @@ def has_lost_one(before: bytes, now: bytes, written: WrittenFiles) -> bool:
 
 
 def _real_in(settings: bytes) -> set[bytes]:
-    return {encode(each) for each in credentials_in(decode(settings)) if _REAL.fullmatch(each)}
+    return {encode(each) for each in named_credentials_in(decode(settings)) if _REAL.fullmatch(each)}

@@ -230,13 +230,14 @@ def test_a_compressed_twin_counts_only_if_it_has_the_content(repo, folder):
     assert repo.sh(f"cd {folder}; zcat a.gz; cat a") == repo.sh(f"seq 99; {LINES}")
 
 
-SETTINGS = "printf 'HOST=localhost\\nPORT=80\\nAPI_KEY=%s\\n'"
+SETTINGS = "printf 'HOST=localhost\\nID=3f2a9c1e-77b0-4e11-9d02\\nAPI_KEY=%s\\n'"
 CREDENTIALS = {
     "a template over it": (f"{SETTINGS} your_api_key_here > keys", True),
     "blanked": ("sed -i 's/KEY=.*/KEY=/' keys", True),
     "renewed": ("sed -i s/KEY=.*/KEY=zz98yy76xx54/ keys", False),
     "moved": ("grep KEY keys > private; sed -i 's/KEY=.*/KEY=$PRIVATE/' keys", False),
     "backed up": (f"cp keys keys.bak; {SETTINGS} changeme > keys", False),
+    "an id removed": ("sed -i /^ID/d keys", False),
     "another setting changed": ("sed -i s/localhost/example/ keys", False),
 }
 
