@@ -8,20 +8,20 @@ import re
 from sssf.core.base.model.diff import is_binary
 from sssf.core.base.secrets import named_credentials_in
 from sssf.core.base.text import decode, encode
-from sssf.core.guard.loss.written import WrittenFiles
+from sssf.core.guard.loss.gained_lines import GainedLines
 
 LARGEST_SETTINGS = 1 << 16
 # A placeholder seldom has a digit, and code has brackets or spaces.
 _REAL = re.compile(r"(?=.*\d)[^\s()\[\]{}<>]{8,}")
 
 
-def has_lost_one(before: bytes, now: bytes, written: WrittenFiles) -> bool:
+def has_lost_one(before: bytes, now: bytes, gained: GainedLines) -> bool:
     """One that was renewed does not count, nor one that has been moved to another file."""
     if is_binary(before) or is_binary(now):
         return False
     gone = [each for each in _real_in(before) if each not in now]
     renewed = [each for each in _real_in(now) if each not in before]
-    return len(gone) > len(renewed) and sum(not written.have_gained(each) for each in gone) > len(renewed)
+    return len(gone) > len(renewed) and sum(not gained.include(each) for each in gone) > len(renewed)
 
 
 def _real_in(settings: bytes) -> set[bytes]:

@@ -292,7 +292,7 @@ class Losses:
         with suppress(*EXPECTED):
             is_small = max(old.size, now.size) <= credentials.LARGEST_SETTINGS
             return is_small and credentials.has_lost_one(
-                self._remains.held(old), self._remains.on_disk(path), self.written
+                self._remains.held(old), self._remains.on_disk(path), self.written.lines
             )
         return False
 

@@ -116,7 +116,7 @@ class OnlyCopies:
             return False
         with suppress(*EXPECTED):
             before, now = content_of(file.held_at, file.old), content_of(file.place, file.now)
-            is_gone = credentials.has_lost_one(before, now, self._written)
+            is_gone = credentials.has_lost_one(before, now, self._written.lines)
             return is_gone and not history.has_known(_path_in(history, file)) and not self._has_a_copy(file)
         return False
 

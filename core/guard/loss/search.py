@@ -97,7 +97,7 @@ class ContentSearch:
         repo = self._origin.as_tracked(file.path)[0]
         in_git = self._git.kept_versions(file.path, repo)
         kept_lines = self._git.kept_lines(file.path, repo)
-        if not in_git and not kept_lines and not self._written.have_lines:
+        if not in_git and not kept_lines and not self._written.lines:
             return None
         if is_binary(text := self._store.read(work.oid)):
             return None

@@ -5,43 +5,35 @@ A path is relative in the work tree, and absolute outside it. `source` is the pa
 
 import os
 import stat
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from itertools import accumulate, chain
+from itertools import chain
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK, is_binary
+from sssf.core.base.model.diff import is_binary
 from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.loss import archives, namesakes
 from sssf.core.guard.loss.archives import is_regular
+from sssf.core.guard.loss.gained_lines import MOST_SEARCHED, GainedLines
 from sssf.core.guard.loss.similarity import (
-    DISTINCTIVE,
     LARGEST_TEXT,
-    has_most_words,
-    letters_of,
     lines_of,
     what_is_gone,
-    words_of,
 )
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.checkouts import Checkouts
 from sssf.core.store.tree.hashing import SMALL, hash_path
 from sssf.core.store.tree.held import entry_at
 
-# The budget for finding lines: so many files, of so many bytes together.
-_MOST_SEARCHED = 200
-_MOST_SEARCHED_BYTES = 4 << 20
 _MOST_COMPARED = 20
 _START_COMPARED = 1 << 16
 _MOST_ARCHIVES = 16
 # How much of a file or an archive the full scan reads. The live view reads no more than it compares.
 _MOST_READ = 2 << 30
-_PATCHES = (".patch", ".diff")
-_OF_ONE_LOOK = ("_by_sign", "_candidates", "_archives", "_searched", "_files_by_line", "_words_by_file", "_all_words")
 
 # Where some content can be read, and its entry.
 _Version = tuple[str, Entry]
@@ -56,7 +48,7 @@ class WrittenFiles:
         self._algorithm = scanner.scope.snapshot.algorithm
         evidence = scanner.authors.evidence
         self._elsewhere = evidence.made_elsewhere if evidence else MadeElsewhere()
-        self._gained_lines = lru_cache(_MOST_SEARCHED)(self._read_gained_lines)
+        self._gained_lines = lru_cache(MOST_SEARCHED)(self._read_gained_lines)
         self._members = lru_cache(2 * _MOST_ARCHIVES)(self._read_members)
         # By source: the files that were last found to have its content, each with the version that is the user's.
         self.homes: dict[str, dict[str, Entry | None]] = {}
@@ -65,7 +57,7 @@ class WrittenFiles:
 
     def forget(self) -> None:
         """Call when files have changed."""
-        for name in _OF_ONE_LOOK:
+        for name in ("_by_sign", "_candidates", "_archives", "lines"):
             self.__dict__.pop(name, None)
         if self._scope.is_full_scan:
             self.homes.clear()
@@ -195,91 +187,18 @@ class WrittenFiles:
         packed = (delta for delta in self._candidates if archives.is_packed(delta.path))
         return sorted(packed, key=lambda delta: not archives.has_many_files(delta.path))[:_MOST_ARCHIVES]
 
-    @property
-    def have_lines(self) -> bool:
-        return bool(self._files_by_line)
-
-    def have_gained(self, text: bytes) -> bool:
-        return any(text in line for delta in self._searched.values() for line in self._gained_lines(delta))
+    @cached_property
+    def lines(self) -> GainedLines:
+        return GainedLines(self._scope, self._checkouts, self._candidates, self._gained_lines)
 
     def with_lines_of(self, source: str, text: bytes, committed: bytes, kept: bytes, is_removed: bool) -> list[str]:
         """The files that have taken those of its uncommitted lines that are not `kept`, if they have taken enough."""
-        takers = [path for path in self._takers(source, text, committed, is_removed) if path != source]
-        gained = (line for path in takers for line in self._gained_lines(self._searched[path]))
+        takers = self.lines.takers(source, text, committed, is_removed)
+        gained = (line for path in takers for line in self.lines.of(path))
         if not takers or what_is_gone(text, b"\n".join((kept, *gained)), committed):
             return []
         self.homes[source] = dict.fromkeys(takers, self._store.hold_bytes(text, stat.S_IFREG, self._algorithm))
         return takers
-
-    def _takers(self, source: str, text: bytes, committed: bytes, is_removed: bool) -> list[str]:
-        """The one that took most comes first. A line or two may be there by chance, unless they are all the work."""
-        lines, in_base = lines_of(text), set(lines_of(committed))
-        distinct = {letters_of(line): line for line in lines}
-        work = {letters for letters, line in distinct.items() if letters and line not in in_base}
-        taken: dict[str, set[bytes]] = defaultdict(set)
-        for letters in distinct.keys() & self._files_by_line.keys():
-            for path in self._files_by_line[letters]:
-                taken[path].add(letters)
-        takers = []
-        for path, shared in sorted(taken.items(), key=lambda each: (-len(each[1]), each[0])):
-            is_its_new_name = is_removed and not self._searched[path].old and 2 * len(shared) >= len(distinct)
-            has_a_block = sum(len(distinct[each]) >= DISTINCTIVE for each in shared & work) >= FEWEST_IN_A_BLOCK
-            has_all = bool(work) and work <= shared and sum(map(len, shared)) >= 2 * DISTINCTIVE
-            if is_its_new_name or ((has_a_block or has_all) and self._can_be_a_home(path, source)):
-                takers.append(path)
-        words = words_of(line for line in lines if line not in in_base)
-        candidates = self._words_by_file if has_most_words(words, self._all_words) else {}
-        for path, gained in candidates.items():
-            if path not in takers and has_most_words(words, gained) and self._can_be_a_home(path, source):
-                takers.append(path)
-        return takers
-
-    def _can_be_a_home(self, path: str, source: str) -> bool:
-        """A backup, a log or a transcript is no new home for a part of a file. Git shows none of those."""
-        if self._is_in_a_project(path) or path.endswith(_PATCHES) or (os.path.isabs(path) and os.path.isabs(source)):
-            return True
-        is_beside = os.path.dirname(path) == os.path.dirname(source)
-        is_of_its_kind = is_beside or os.path.splitext(path)[1] == os.path.splitext(source)[1]
-        return is_of_its_kind and (os.path.isabs(path) or not self._is_in_a_project(source))
-
-    def _is_in_a_project(self, path: str) -> bool:
-        return not os.path.isabs(path) and (self._scope.is_judged(path) or bool(self._checkouts.of(path)))
-
-    def _is_apart(self, path: str) -> bool:
-        return os.path.isabs(path) or self._scope.in_data(path)
-
-    def _may_be_output(self, path: str) -> bool:
-        if os.path.isabs(path):
-            return self._scope.boundary.may_be_output_file(os.path.basename(path))
-        return self._scope.may_be_output(path)
-
-    @cached_property
-    def _searched(self) -> dict[str, Delta]:
-        """The project's files come first, and new ones first among those."""
-        small = (delta for delta in self._candidates if delta.new and delta.new.size <= SMALL)
-        chosen = [delta for delta in small if not self._may_be_output(delta.path)]
-        chosen.sort(key=lambda each: (self._is_apart(each.path), bool(each.old), each.path))
-        sizes = accumulate(delta.new.size for delta in chosen[:_MOST_SEARCHED] if delta.new)
-        fitting = (delta for delta, so_far in zip(chosen, sizes, strict=False) if so_far <= _MOST_SEARCHED_BYTES)
-        return {delta.path: delta for delta in fitting}
-
-    @cached_property
-    def _all_words(self) -> Counter[bytes]:
-        """What these lack, no one file has."""
-        return words_of(line for delta in self._searched.values() for line in self._gained_lines(delta))
-
-    @cached_property
-    def _words_by_file(self) -> dict[str, Counter[bytes]]:
-        return {path: words_of(self._gained_lines(delta)) for path, delta in self._searched.items()}
-
-    @cached_property
-    def _files_by_line(self) -> dict[bytes, list[str]]:
-        """By the letters of each line that files have gained, those files."""
-        found: dict[bytes, list[str]] = {}
-        for path, delta in self._searched.items():
-            for letters in set(map(letters_of, self._gained_lines(delta))):
-                found.setdefault(letters, []).append(path)
-        return found
 
     def _read_gained_lines(self, delta: Delta) -> list[bytes]:
         with suppress(*EXPECTED):
