@@ -121,9 +121,8 @@ class OnlyCopies:
         return False
 
     def _has_a_copy(self, file: HeldFile) -> bool:
-        return is_regular(file.old) and bool(
-            self._written.with_all_of(self._written.path_of(file.place), file.held_at, file.old)
-        )
+        source = self._written.path_of(file.place)
+        return is_regular(file.old) and bool(self._written.with_all_of(source, file.held_at, file.old))
 
     def _only_grew(self, file: HeldFile) -> bool:
         """Judged by its start, so that a huge file is not read."""

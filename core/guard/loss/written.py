@@ -19,11 +19,7 @@ from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.loss import archives, namesakes
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.gained_lines import MOST_SEARCHED, GainedLines
-from sssf.core.guard.loss.similarity import (
-    LARGEST_TEXT,
-    lines_of,
-    what_is_gone,
-)
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, lines_of, what_is_gone
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.checkouts import Checkouts
 from sssf.core.store.tree.hashing import SMALL, hash_path
@@ -82,8 +78,14 @@ class WrittenFiles:
         twin = self._compressed_twin(source, held_at, held)
         whole = twin or self._copy_of(source, held.size, oid) or self._archive_with(oid)
         homes = [whole] if whole else self._unpacked_from(source, held_at, held)
-        self.homes[source] = {home: self._differences.live.entry(home) for home in homes}
+        self._note(source, {home: self._differences.live.entry(home) for home in homes})
         return homes
+
+    def _note(self, source: str, homes: dict[str, Entry | None]) -> None:
+        if homes:
+            self.homes[source] = homes
+        else:
+            self.homes.pop(source, None)
 
     def _id_of(self, place: str, entry: Entry) -> str:
         """Empty if this look does not read so much."""
@@ -111,9 +113,8 @@ class WrittenFiles:
             place = self.place(path)
             if not (twin := entry_at(place)) or not is_regular(twin):
                 continue
-            packed, plain = (
-                ((place, twin), (held_at, held)) if path.endswith(suffix) else ((held_at, held), (place, twin))
-            )
+            ours, theirs = (held_at, held), (place, twin)
+            packed, plain = (theirs, ours) if path.endswith(suffix) else (ours, theirs)
             if twin.mtime == held.mtime or self._is_compressed(packed, suffix, plain, self.most_read):
                 return path
         return ""
@@ -132,7 +133,7 @@ class WrittenFiles:
             with suppress(OSError):
                 start = read_start(held_at, _START_COMPARED)
                 alike = [each for each in same_time if read_start(self.place(each.path), _START_COMPARED) == start]
-        self.homes[source] = {delta.path: delta.new for delta in alike[:1]}
+        self._note(source, {delta.path: delta.new for delta in alike[:1]})
         return bool(alike)
 
     @cached_property
@@ -197,13 +198,13 @@ class WrittenFiles:
         gained = (line for path in takers for line in self.lines.of(path))
         if not takers or what_is_gone(text, b"\n".join((kept, *gained)), committed):
             return []
-        self.homes[source] = dict.fromkeys(takers, self._store.hold_bytes(text, stat.S_IFREG, self._algorithm))
+        self._note(source, dict.fromkeys(takers, self._store.hold_bytes(text, stat.S_IFREG, self._algorithm)))
         return takers
 
     def _read_gained_lines(self, delta: Delta) -> list[bytes]:
         with suppress(*EXPECTED):
             now = read_start(self.place(delta.path), SMALL)
-            is_text = delta.old and is_regular(delta.old) and delta.old.size <= SMALL
-            old_lines = set(lines_of(self._store.read(delta.old.oid))) if delta.old and is_text else set()
+            old = delta.old if is_regular(delta.old) else None
+            old_lines = set(lines_of(self._store.read(old.oid))) if old and old.size <= SMALL else set()
             return [] if is_binary(now) else [line for line in lines_of(now) if line not in old_lines]
         return []
