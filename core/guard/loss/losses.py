@@ -183,15 +183,16 @@ class Losses:
         earlier = self._users_work.earlier_edits.get(path, [])
         if not shares or not (earlier or shares.edits):
             return fate
+        now = _file_in(file.new)
+        is_back_to_git = self.is_back_to_git(path, now)
         if not fate.lost:
-            now = _file_in(file.new)
-            is_wholesale = self.is_back_to_git(path, now) or bool(now and file.old and 2 * now.size < file.old.size)
+            is_wholesale = is_back_to_git or bool(now and file.old and 2 * now.size < file.old.size)
             pieces = [*(edit for edit in earlier if is_wholesale or self._pieces.is_large(edit)), *shares.wiped]
             return Fate(_REWRITTEN[Gone.A_BLOCK], lost=True) if self._has_lost_a_piece(file, pieces) else fate
         # The user has edited what an earlier phase wrote, and the lines that have gone may all be that phase's.
         is_mixed = earlier or not same(self._scope.snapshot.manifest.entry(path), version)
         edits = [*earlier, *shares.edits]
-        if is_mixed and fate.note in _REWRITTEN.values() and all(map(self._pieces.is_text, edits)):
+        if is_mixed and not is_back_to_git and all(map(self._pieces.is_text, edits)):
             return fate if self._has_lost_a_piece(file, edits) else Fate()
         return fate
 
