@@ -1,11 +1,12 @@
 """The versions that another checkout has of a file, from when the user saved it until now."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
+from sssf.core.guard.loss.similarity import what_is_gone
 
 _MOST_COMMITS = 50
 _MOST_VERSIONS = 5
@@ -16,6 +17,7 @@ class CheckoutHistory:
 
     def __init__(self, checkout: str) -> None:
         self.checkout = checkout
+        self._read = lru_cache(2 * _MOST_VERSIONS)(self._read_blob)
 
     @cached_property
     def _by_path(self) -> dict[str, list[tuple[int, str]]]:
@@ -42,12 +44,17 @@ class CheckoutHistory:
         """What HEAD had just before, which is no uncommitted work. A commit of the same second counts as later."""
         return self._read(f"HEAD@{{{saved.mtime // 10**9 - 1} +0000}}", path)
 
+    def has_taken_in(self, path: str, saved: Entry, work: bytes, now: bytes) -> bool:
+        """Whether later commits have the lines of `work` that the file lacks `now`, even with edits."""
+        later = self.later(path, saved)
+        return bool(later) and not what_is_gone(work, b"\n".join((now, *later)), self.base(path, saved))
+
     def later(self, path: str, saved: Entry) -> list[bytes]:
         """What the latest commits and stashes since then have."""
         commits = dict.fromkeys(commit for made, commit in self._by_path.get(path, ()) if made >= saved.mtime // 10**9)
         return [self._read(commit, path) for commit in islice(commits, _MOST_VERSIONS)]
 
-    def _read(self, commit: str, path: str) -> bytes:
+    def _read_blob(self, commit: str, path: str) -> bytes:
         return self._ask("cat-file", "blob", f"{commit}:{path}")
 
     def _ask(self, *arguments: str) -> bytes:

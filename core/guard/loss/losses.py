@@ -313,9 +313,9 @@ class Losses:
     def _was_committed_with_edits(self, file: Delta, old: Entry) -> bool:
         history, inner = self._history_around(file.path)
         with suppress(*EXPECTED):
-            if old.size <= LARGEST_TEXT and (later := history.later(inner, old)):
+            if old.size <= LARGEST_TEXT and history.has_known(inner):
                 now = self._remains.on_disk(file.path) if file.new else b""
-                return not what_is_gone(self._remains.held(old), b"\n".join((now, *later)), history.base(inner, old))
+                return history.has_taken_in(inner, old, self._remains.held(old), now)
         return False
 
     def can_restore_output(self, file: Delta) -> bool:

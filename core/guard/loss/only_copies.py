@@ -102,11 +102,11 @@ class OnlyCopies:
         with suppress(*EXPECTED):
             work = content_of(file.held_at, file.old)
             now = content_of(file.place, file.now) if file.now and file.now.has_bytes else b""
-            base = history.base(path := _path_in(history, file), file.old)
-            later = history.later(path, file.old)
-            kept = b"\n".join((now, base, *later))
-            if later and not what_is_gone(work, kept, base):
+            path = _path_in(history, file)
+            if history.has_taken_in(path, file.old, work, now):
                 return True
+            base = history.base(path, file.old)
+            kept = b"\n".join((now, base, *history.later(path, file.old)))
             source = self._written.path_of(file.place)
             return not is_binary(work) and bool(self._written.with_lines_of(source, work, base, kept, not file.now))
         return False
