@@ -18,8 +18,7 @@ class Dropped:
 
     @cached_property
     def _kept_tips(self) -> frozenset[str]:
-        """A stash leads to the commit on which it was made, but nobody would look for that there."""
-        return frozenset([*refs.tips(self._moves.now | {refs.STASH: ""}), *self._moves.remotes.values()])
+        return refs.kept_tips(self._moves.now | self._moves.remotes)
 
     @cached_property
     def _carried(self) -> Carried:

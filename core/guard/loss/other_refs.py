@@ -87,6 +87,7 @@ class _Repository:
         self._mirror = mirror
         self._dirs = git.locate(root, checkout)
         self.refs = refs.read(self._dirs) | refs.remotes(self._dirs)
+        self._kept_tips = refs.kept_tips(self.refs)
 
     def loss_from(self, name: str, values: list[str]) -> ChangeFacts | None:
         # What a prune has removed since is among the held files.
@@ -107,11 +108,6 @@ class _Repository:
     @property
     def _stashes(self) -> list[str]:
         return [entry.split()[0] for entry in refs.stashes(self.refs.get(refs.STASH))]
-
-    @property
-    def _kept_tips(self) -> frozenset[str]:
-        remotes = (tip for name, tip in self.refs.items() if name.startswith(refs.REMOTES))
-        return frozenset([*refs.tips(self.refs | {refs.STASH: ""}), *remotes])
 
     def _on_disk(self, path: str) -> Iterator[Entry | None]:
         for folder in refs.work_trees(self._dirs).values():

@@ -134,6 +134,12 @@ def tips(refs: dict[str, str]) -> list[str]:
     return found
 
 
+def kept_tips(refs: dict[str, str]) -> frozenset[str]:
+    """Where someone would look for a commit. A stash leads to the one on which it was made, but nobody looks there."""
+    remote = (tip for name, tip in refs.items() if name.startswith(REMOTES))
+    return frozenset([*tips(refs | {STASH: ""}), *remote])
+
+
 def is_ancestor(repo: GitDirs, old: str, new: str) -> bool:
     return not git.attempt("merge-base", "--is-ancestor", old, new, env=git.inside(repo)).returncode
 
