@@ -18,7 +18,7 @@ from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.held_file import HeldFile, content_of
-from sssf.core.guard.loss.similarity import LARGEST_TEXT, is_lightly_edited, what_is_gone
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, is_lightly_edited, what_is_gone_or_undone
 from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.hashing import SMALL, hash_path
@@ -92,7 +92,7 @@ class OnlyCopies:
                 has_grown = now.size >= old.size and self._only_grew(file)
                 return not has_grown and not is_lightly_edited(file.held_at, file.place)
             base = history.base(_path_in(history, file), old)
-            return bool(what_is_gone(content_of(file.held_at, old), content_of(file.place, now), base))
+            return bool(what_is_gone_or_undone(content_of(file.held_at, old), content_of(file.place, now), base))
         return True
 
     def _lives_on_elsewhere(self, file: HeldFile, history: CheckoutHistory) -> bool:

@@ -11,7 +11,7 @@ from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.system.open_files import is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.loss import databases
-from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, is_lightly_edited, is_undone, what_is_gone
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, is_lightly_edited, what_is_gone_or_undone
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.hashing import hash_path
 
@@ -51,10 +51,12 @@ class Remains:
             if is_binary(text):
                 return None
             base = self._store.read(committed) if committed else b""
-            gone = _gone_from(text, self.on_disk(path), base)
+            gone = what_is_gone_or_undone(text, self.on_disk(path), base)
             # If an earlier phase took the work away, this one did not.
             if gone and at_snapshot and at_snapshot != work:
-                return gone if gone > _gone_from(text, self._store.read(at_snapshot), base) else Gone.NOTHING
+                return (
+                    gone if gone > what_is_gone_or_undone(text, self._store.read(at_snapshot), base) else Gone.NOTHING
+                )
             return gone
         return None
 
@@ -87,7 +89,3 @@ class Remains:
 
     def on_disk(self, path: str) -> bytes:
         return read_start(os.path.join(self._scope.root, path), LARGEST_TEXT)
-
-
-def _gone_from(work: bytes, now: bytes, committed: bytes) -> Gone:
-    return what_is_gone(work, now, committed) or (Gone.MOST if is_undone(work, now, committed) else Gone.NOTHING)

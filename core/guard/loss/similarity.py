@@ -60,7 +60,12 @@ def what_is_gone(work: bytes, now: bytes, committed: bytes = b"") -> Gone:
     return Gone.A_BLOCK if any(4 * new_lines.share_edited(block) < 1 for block in largest) else Gone.NOTHING
 
 
-def is_undone(work: bytes, now: bytes, committed: bytes) -> bool:
+def what_is_gone_or_undone(work: bytes, now: bytes, committed: bytes) -> Gone:
+    """For a `now` that is the file itself, and nothing else."""
+    return what_is_gone(work, now, committed) or (Gone.MOST if _is_undone(work, now, committed) else Gone.NOTHING)
+
+
+def _is_undone(work: bytes, now: bytes, committed: bytes) -> bool:
     """Whether the lines that `work` took out of `committed` are back, and none of its own is left.
 
     A stale copy does that, and its writer's new lines may well look like edits of the user's.

@@ -33,3 +33,9 @@ def test_a_clone_that_the_agent_makes_and_removes_in_the_work_tree_is_not_held(r
     repo.sh("echo child/ >> .git/info/exclude")
     assert repo.exec("git clone -q --no-local . child; rm -rf child", "anyone").status == 0
     assert not list(tmp_path.glob("state/*/store/held/*/files/**/*.pack"))
+
+
+def test_a_deletion_of_the_user_s_in_another_repository_is_lost_if_it_is_undone(repo):
+    commit = "git add a; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qm one"
+    repo.sh(f"git init -q ~/o; cd ~/o; seq -f 'obsolete(%g)' 9 > a; {commit}; sed -i 3,6d a")
+    assert repo.exec("git -C ~/o checkout -q a", "anyone").status == 4
