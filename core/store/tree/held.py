@@ -8,7 +8,7 @@ import stat
 from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 
 from sssf.core.base.lazy_dataclass import dataclass
@@ -16,6 +16,7 @@ from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, i
 from sssf.core.base.system.witness.memory import Memory
 from sssf.core.base.system.witness.places import is_loose_or_packed_ref
 from sssf.core.base.system.witness.writes import status_of
+from sssf.core.store.tree.hashing import hash_path
 from sssf.core.store.tree.store import Store
 
 # A rename gives both files a new time of change, no more than this many nanoseconds apart.
@@ -68,8 +69,22 @@ class Mirror:
         self._memory.catch_up()
         name = os.fsencode(os.path.join(self._root, place))
         with suppress(OSError):
-            return self._memory.was_made(self._memory.origin_of(name), os.lstat(name))
+            status = os.lstat(name)
+            return self._memory.was_made(self._memory.origin_of(name), status) or self._was_displaced(name, status)
         return False
+
+    def note_displaced(self, path: str, saved: Entry) -> None:
+        """An undo makes a new file of what a restore has displaced. So the run's own is remembered by its content."""
+        name = os.fsencode(os.path.join(self._root, path))
+        if self.is_the_agents(path):
+            for sign in (saved.size, saved.oid):
+                self._memory.note_made(_with_sign(name, sign))
+
+    def _was_displaced(self, name: bytes, status: os.stat_result) -> bool:
+        if not self._memory.was_made(_with_sign(name, status.st_size)):
+            return False
+        ids = (hash_path(os.fsdecode(name), status.st_size, algorithm) for algorithm in ("sha1", "sha256"))
+        return any(self._memory.was_made(_with_sign(name, oid)) for oid in ids)
 
     def hand_over(self, places: Iterable[str]) -> None:
         for place in places:
@@ -129,6 +144,10 @@ class Mirror:
             names = [name for name in names if name == "objects" or (name == "refs" and not has_refs)]
         # What lay in the work tree is listed there.
         return [path for name in names if (path := f"{folder}/{name}") != self._root]
+
+
+def _with_sign(name: bytes, sign: int | str) -> bytes:
+    return name + f"\0{sign}".encode()
 
 
 def drop_unchanged(store: Store, run: str) -> None:
@@ -276,6 +295,7 @@ class HeldMoves:
     """
 
     def __init__(self, steps: Iterable[Delta], store: Store) -> None:
+        self._store = store
         self._prefix = f"{store.held}/"
         moves = [step for step in steps if step.kind is Kind.MOVE]
         self.putting_away = [step for step in moves if self.held_side(step) == step.after]
@@ -298,3 +318,11 @@ class HeldMoves:
         is_removal = bool(self._filled) and step.kind is Kind.FILE and step.after is None
         paths = (step.path, *ancestors(step.path)) if is_removal else ()
         return next((self._filled[path] for path in paths if path in self._filled), None)
+
+    def note_displaced(self, steps: Iterable[Delta], root: str) -> None:
+        """Call once these steps have saved what they remove."""
+        mirror_of = cache(lambda run: Mirror(self._store, run, root))
+        for step in steps:
+            if step.old and step.old.has_bytes and (move := self.made_way_for(step)) and self.includes(move):
+                run = self.held_side(move).removeprefix(self._prefix).partition("/")[0]
+                mirror_of(run).note_displaced(step.path, step.old)

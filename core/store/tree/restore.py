@@ -100,6 +100,7 @@ class Restorer:
                     self._check_source(group[-1])
         steps = {step.key: step for key, group in groups.items() if key not in failures for step in group}
         self.store.sync()
+        held.note_displaced(steps.values(), self.root)
         return [step for step in steps.values() if step.kind is Kind.OBJECTS or not _is_done(step)], failures
 
     def perform(self, steps: list[Delta]) -> Failures:

@@ -428,3 +428,14 @@ def test_a_file_that_is_too_large_for_the_snapshot_is_told_of_once_unless_there_
         told.append(repo.exec("true").err.count("too large for the snapshot"))
     assert told == [1, 0, 2]
     assert all("not held" in repo.exec("true", "reader", "--no-witness").err for _ in range(2))
+
+
+@pytest.mark.parametrize("then", ["true", "echo later > ~/n/sub"])
+def test_a_restore_can_be_made_again_after_its_undo_unless_someone_has_written_since(repo, then):
+    repo.sh("mkdir -p ~/n/sub; seq 9 > ~/n/sub/mine")
+    assert repo.exec("rm -r ~/n/sub; echo agent > ~/n/sub").status == 4
+    for command in (("restore", "last", "--lost"), ("undo",)):
+        assert repo.sssf(*command, "--yes").status == 0
+    repo.sh(then)
+    repo.sssf("restore", "last", "--lost", "--yes")
+    assert (Path.home() / "n/sub/mine").exists() == (then == "true")
