@@ -28,6 +28,10 @@ class MadeElsewhere:
     def latest(self) -> list[str]:
         return list(dict.fromkeys(map(self._where_now, self._latest)))
 
+    @property
+    def names(self) -> set[str]:
+        return {name for _, name in self._places if name}
+
     def like(self, place: str, size: int) -> list[str]:
         """Other regular files that have this size now, those with the same name first."""
         alike = (each for name in (os.path.basename(place), "") for each in self._places.get((size, name), ()))

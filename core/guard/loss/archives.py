@@ -66,6 +66,15 @@ def members_of(place: str, name: str, algorithm: str, most_bytes: int) -> Member
     return Members({}, False)
 
 
+def first_name_in(place: str, name: str) -> str:
+    """The last part of its first file's name. That takes next to no reading."""
+    if not has_many_files(name):
+        return os.path.splitext(os.path.basename(name))[0]
+    with _suppressing_damage():
+        return next((os.path.basename(member) for member, size, _ in _members(place, name, 0) if size), "")
+    return ""
+
+
 def is_regular(entry: Entry | None) -> bool:
     return entry is not None and stat.S_ISREG(entry.mode)
 

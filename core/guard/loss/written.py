@@ -28,6 +28,8 @@ from sssf.core.store.tree.held import entry_at
 _MOST_COMPARED = 20
 _START_COMPARED = 1 << 16
 _MOST_ARCHIVES = 16
+# What compressing may add to a file.
+_HEADERS = 1 << 16
 # How much of a file or an archive the full scan reads. The live view reads no more than it compares.
 _MOST_READ = 2 << 30
 
@@ -53,7 +55,7 @@ class WrittenFiles:
 
     def forget(self) -> None:
         """Call when files have changed."""
-        for name in ("_by_sign", "_candidates", "_archives", "lines"):
+        for name in ("_by_sign", "_candidates", "_names", "_archives", "lines"):
             self.__dict__.pop(name, None)
         if self._scope.is_full_scan:
             self.homes.clear()
@@ -76,7 +78,7 @@ class WrittenFiles:
         """Where a regular file's very bytes are: in a copy, in an archive, or unpacked. They are read at `held_at`."""
         oid = partial(self._id_of, held_at, held)
         twin = self._compressed_twin(source, held_at, held)
-        whole = twin or self._copy_of(source, held.size, oid) or self._archive_with(oid)
+        whole = twin or self._copy_of(source, held.size, oid) or self._archive_with(held.size, oid)
         homes = [whole] if whole else self._unpacked_from(source, held_at, held)
         self._note(source, {home: self._differences.live.entry(home) for home in homes})
         return homes
@@ -149,15 +151,24 @@ class WrittenFiles:
                         found[sign].append(delta)
         return found
 
-    def _archive_with(self, oid: Callable[[], str]) -> str:
+    def _archive_with(self, size: int, oid: Callable[[], str]) -> str:
         for delta in self._archives:
-            if oid() in self._members(self.place(delta.path), delta.path, delta.new, self.most_read).files:
+            # A large download is not unpacked to look for a small file.
+            can_have_it = archives.has_many_files(delta.path) or (delta.new and delta.new.size <= size + _HEADERS)
+            if (
+                can_have_it
+                and oid() in self._members(self.place(delta.path), delta.path, delta.new, self.most_read).files
+            ):
                 return delta.path
         return ""
 
     def _unpacked_from(self, source: str, place: str, entry: Entry) -> list[str]:
         """Where the files of an archive are, if all of them are somewhere. They may have been edited there."""
-        if not archives.is_packed(source) or not self._candidates:
+        if (
+            not archives.is_packed(source)
+            or not self._names
+            or archives.first_name_in(place, source) not in self._names
+        ):
             return []
         members = self._members(place, source, entry, self.most_read)
         homes = []
@@ -181,6 +192,11 @@ class WrittenFiles:
         heard_of = {delta.path: delta for delta in map(self._as_delta, self._elsewhere.latest())}
         written = (self._differences.files | heard_of).values()
         return [delta for delta in written if delta.new and is_regular(delta.new) and delta.new.size]
+
+    @cached_property
+    def _names(self) -> set[str]:
+        written = {os.path.basename(delta.path) for delta in self._candidates}
+        return written | self._elsewhere.names
 
     @cached_property
     def _archives(self) -> list[Delta]:

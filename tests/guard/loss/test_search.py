@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from guarding import ANYONE, DATA, DIRTY, IGNORING, guarded, lost, lost_after, refresh_fully, revert
 
+from sssf.core.guard.loss import archives
 from support import Repo
 
 TAR = "tar czf data.tgz data"
@@ -246,3 +247,11 @@ CREDENTIALS = {
 @pytest.mark.parametrize(("does", "is_lost"), CREDENTIALS.values(), ids=CREDENTIALS)
 def test_a_key_that_gives_way_to_a_placeholder_is_lost(repo, folder, does, is_lost):
     assert is_lost_after(repo, f"{SETTINGS} ab12cd34ef56 > {folder}/keys", f"cd {folder}; {does}") == is_lost
+
+
+def test_archives_are_not_unpacked_to_look_for_what_they_cannot_have(repo, monkeypatch):
+    repo.sh(f"{IGNORING}mkdir data; {LINES} > data/a; gzip -c data/a > data/b.gz; tar cf data/c.tar lib")
+    read, members_of = [], archives.members_of
+    monkeypatch.setattr(archives, "members_of", lambda place, *more: read.append(place) or members_of(place, *more))
+    assert lost_after(repo, "rm -r data; head -c 99999 /dev/urandom | gzip > download.gz") == ["data"]
+    assert read == []
