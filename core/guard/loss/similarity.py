@@ -156,7 +156,11 @@ class _NewLines:
         """A new line is an edit of this one if it extends it, or if the two share half of their words."""
         words = _words_in(line)
         first = max(0, min(int(depth * len(self._lines)) - _NEAREST // 2, len(self._lines) - _NEAREST))
-        for number, candidate in enumerate(self._lines[first : first + _NEAREST], first):
+        nearest = self._lines[first : first + _NEAREST]
+        together = b"\n".join(nearest)
+        if not _VERSION.search(line) and not any(part in together for part in (line, *words)):
+            return False
+        for number, candidate in enumerate(nearest, first):
             if (others := self._words.get(number)) is None:
                 others = self._words[number] = _words_in(candidate)
             is_alike = 4 * len(words & others) >= len(words) + len(others) > 0
