@@ -14,6 +14,7 @@ from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs
+from sssf.core.base.system.witness.dropping import BEFORE_RESET
 from sssf.core.base.text import count
 from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.git.carried import Carried
@@ -139,7 +140,11 @@ class _Repository:
             return None
         if not all(losses.lacks_copies(view, home, tip) for home in carried.homes if home):
             return None
-        note = f"This branch was deleted at {refs.short(tip)}, with {count(len(theirs), 'commit')} that no other has."
+        left = f"{refs.short(tip)}, with {count(len(theirs), 'commit')} that no other has."
+        if (reset := name.removesuffix(BEFORE_RESET)) == name:
+            note = f"This branch was deleted at {left}"
+        else:
+            note = f"The branch {refs.short(reset)} was reset from {left} What it had comes back as {refs.short(name)}."
         facts = self._facts(view, name, tip, [tip], note)
         facts.is_tangled = name in self.refs
         return facts

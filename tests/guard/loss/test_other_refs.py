@@ -59,6 +59,12 @@ HARMLESS = [
     "git stash pop -q; sed -i 1s/newer/better/ new; git add new; git commit -qm new; git stash pop -q",
     f"git stash pop -q; git stash pop -q; {PRUNE}",
     "git stash pop -q; git stash -qu",
+    "git checkout -q feature; git reset -q HEAD~",
+    "git checkout -q feature; git reset -q --soft HEAD~; echo more >> f; git commit -qam again",
+    "git checkout -q feature; git branch backup; git reset -q --hard HEAD~",
+    "git checkout -q feature; seq 9 > f; git commit -qa --amend -m other; git reset -q --hard",
+    "seq 9 > mine; git add mine; git commit -qm trial; git reset -q --hard HEAD~",
+    "git merge -q feature; git reset -q --hard HEAD~",
     "git stash branch idea; git add new; git commit -qm idea; git checkout -q main",
     "git worktree add -q ../beside merged; cd ../beside; git stash pop -q",
     "seq 9 > mine; git stash -qu; git stash drop -q",
@@ -115,3 +121,20 @@ def test_many_are_shown_while_the_agent_works_and_a_revert_brings_them_back(repo
         go(repo)
         until(run, lambda state: state.due)
         assert not run.state.tally.losses
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "git checkout -q feature; git reset -q --hard HEAD~",
+        "git pack-refs --all; git branch -f feature main",
+        "git checkout -qB feature main; git reflog expire --expire=now feature; " + PRUNE,
+    ],
+)
+def test_commits_that_a_reset_drops_are_lost_and_come_back_as_a_branch(repo, harm):
+    tip = repo.sh("git -C ~/other rev-parse feature")
+    result = repo.exec(f"cd ~/other; {harm}", "anyone")
+    assert (result.status, lost(result.phase["changes"])) == (4, [f"{FEATURE}-before-reset"])
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.sh("cd ~/other; git fsck --no-dangling --no-progress; git rev-parse feature-before-reset") == tip
+    assert repo.sssf("runs", "--lost", "--json").out == ""

@@ -1,6 +1,7 @@
 """What a repository is about to drop, read from the file of git's that is removed or replaced.
 
 The stash list is a log. A packed branch goes from `packed-refs`, and any other loses its log just before it goes.
+A reset is in the branch's log already. Its old tip is told of as a branch of its own, which a restore can make.
 """
 
 import os
@@ -9,14 +10,24 @@ from .successors import git_folder_of
 
 _STASH_LOG, _BRANCH_LOGS, _PACKED = b"/logs/refs/stash", b"/logs/refs/heads/", b"/packed-refs"
 _LARGEST_READ = 64 << 20
+_LONGEST_LOGGED = 4096
+_RESETS = (b"reset: moving to ", b"branch: Reset to ")
+BEFORE_RESET = "-before-reset"
 
 
-def _lines(place: bytes) -> list[bytes]:
+def _lines(place: bytes, most: int = _LARGEST_READ) -> list[bytes]:
+    """Those of its last so many bytes."""
     try:
         with open(os.open(place, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            return file.read(min(os.fstat(file.fileno()).st_size, _LARGEST_READ)).splitlines()
+            size = os.fstat(file.fileno()).st_size
+            return os.pread(file.fileno(), min(size, most), max(0, size - most)).splitlines()
     except OSError:
         return []
+
+
+def _tips_before_reset(log: bytes) -> list[bytes]:
+    moves = (line.partition(b"\t") for line in _lines(log, _LONGEST_LOGGED)[-1:])
+    return [move.partition(b" ")[0] for move, _, message in moves if message.startswith(_RESETS)]
 
 
 def _stash_in(logged: bytes) -> bytes:
@@ -42,4 +53,6 @@ def dropped_with(place: bytes, replacement: bytes) -> dict[bytes, list[bytes]]:
     if name.startswith(_BRANCH_LOGS) and not replacement:
         ref = git_folder + name.removeprefix(b"/logs")
         return {ref: _lines(ref)}
+    if name.startswith(b"/refs/heads/") and replacement:
+        return {place + BEFORE_RESET.encode(): _tips_before_reset(git_folder + b"/logs" + name)}
     return {}

@@ -177,7 +177,7 @@ class Holding:
         is_folder = stat.S_ISDIR(moved.st_mode)
         if kind == HISTORY and not replaced and target.endswith(b"/.git" if is_folder else b"/.git/HEAD"):
             self._before_first_head(thread, git_folder_of(target))
-        if kind == HISTORY and replaced:
+        if kind == HISTORY and not is_folder:
             self._tell_of_drop(thread, new, target, old)
         if replaced and not stat.S_ISDIR(replaced.st_mode) and not is_folder:
             kind = self._kind_if_overwritten(target, kind)
