@@ -17,22 +17,33 @@ _TOOL_FOLDERS = """
     .venv .eggs *.egg-info *.dist-info site-packages __pypackages__ .pdm-build .pytype .pyre .pixi .conda .direnv
     .cache .sass-cache .jekyll-cache .gradle .kotlin .dart_tool .build DerivedData Pods .terraform .serverless
     CMakeFiles cmake-build-* .ccls-cache .clangd .zig-cache zig-cache zig-out .stack-work dist-newstyle elm-stuff
+    .swc .nitro .vinxi .open-next .tanstack .elixir_ls .metals .bloop .bsp .cxx .externalNativeBuild .scannerwork
+    autom4te.cache .phpunit.cache .import_linter_cache cython_debug pip-wheel-metadata blob-report
 """
 _TOOL_FILES = """
     *.pid *.sock *.o *.class *.pyc *.pyo *.gcda *.gcno *.elc *.beam *.tsbuildinfo *.js.map *.css.map .pnp.*
     .stylelintcache coverage.xml coverage.json lcov.info junit.xml compile_commands.json CMakeCache.txt
-    *.aux *.fls *.fdb_latexmk *.synctex.gz
+    *.aux *.fls *.fdb_latexmk *.synctex.gz *.blg *.lo *.la *.rmeta .phpunit.result.cache .php-cs-fixer.cache
+    .rspec_status .dmypy.json .jekyll-metadata .flutter-plugins* nosetests.xml coverage.out cover.out cscope.*
 """
 # These usually are a project's output. Inside a folder of data they could be anything.
 _OUTPUT_FOLDERS = """
     build _build dist out target obj bin vendor deps venv coverage test-results _site generated __generated__ cache
     log logs lib lib64 es esm cjs umd types typings sdist wheels eggs develop-eggs site
+    .*cache .tmp .temp .deps .libs .vercel .netlify .sst .quarto .swiftpm .benchmarks xcuserdata
+    _book _freeze _gen _opam bazel-* staticfiles
 """
 _OUTPUT_FILES = """
     *.log *.log.? *.log.*.gz nohup.out *.tmp *.lock package-lock.json pnpm-lock.yaml
     *.a *.so *.so.? *.dylib *.dll *.exe *.d *.pyd *.whl *.egg *.min.js *.min.css *.d.ts _version.py MANIFEST
-    tags TAGS *.toc
+    tags TAGS GTAGS GRTAGS GPATH *.toc .*cache *.hi *.prof test-report.xml
 """
+# The same, where it takes the folder above to tell.
+_OUTPUT_PLACES = """
+    storage/framework bootstrap/cache tmp/cache public/assets public/packs cypress/screenshots cypress/videos
+    .wrangler/tmp
+"""
+_IN_AN_OUTPUT_PLACE = re.compile(f"(?:^|/)(?:{'|'.join(map(re.escape, _OUTPUT_PLACES.split()))})/")
 # A folder that git does not ignore is an installer's only with one of these names, and a mark in it.
 MARKS_OF_INSTALLERS = {
     "node_modules": (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"),
@@ -60,6 +71,8 @@ class Rebuildable:
 
     def is_likely(self, path: str, is_folder: bool) -> bool:
         subject = f"{path}/{ANY_NAME}" if is_folder else path
+        if _IN_AN_OUTPUT_PLACE.search(subject):
+            return not self._taken.matches(subject)
         return self._is_listed(subject, path, _OUTPUT_FOLDERS if is_folder else _OUTPUT_FILES)
 
     def _is_listed(self, subject: str, path: str, listed: str) -> bool:
