@@ -16,6 +16,7 @@ from sssf.core.base.text import count, size
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import credentials, databases, similarity
+from sssf.core.guard.loss.built import is_built
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.pieces import Pieces
 from sssf.core.guard.loss.remains import Remains
@@ -38,6 +39,7 @@ _SECONDS_A_LOOK = 0.05
 _MOST_REVIEWED = 200
 _MOST_EDITS_SEARCHED = 20
 _MAY_BE_OUTPUT = "Its name suggests a tool's output, so it is not marked LOST."
+_IS_BUILT = "It looks like a build's output, so it is not marked LOST."
 _REWRITTEN = {
     Gone.MOST: "Most of your uncommitted work in this file is gone.",
     Gone.A_BLOCK: "A block of your uncommitted lines in this file is gone.",
@@ -287,7 +289,15 @@ class Losses:
         if found := self._search.find(file, old, committed):
             self.new_paths[path] = found.moved_to
             return found._replace(replaced_ignored=not self._differences.new_path_of(old))
+        if self._is_built(path, old):
+            return Fate(f"{happened} {_IS_BUILT}", replaced_ignored=True)
         return Fate(happened, lost=True)
+
+    def _is_built(self, path: str, old: Entry) -> bool:
+        """In another checkout, a file that is not ignored there is someone's work, whatever made it."""
+        checkout = self.checkouts.of(path)
+        is_ignored = not checkout or self.checkouts.ignores(checkout, path)
+        return is_ignored and is_built(os.path.join(self._scope.root, path), f"{self._store.blobs}/{old.oid}")
 
     def _has_lost_a_credential(self, path: str, old: Entry, now: Entry) -> bool:
         with suppress(*EXPECTED):

@@ -11,19 +11,17 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import is_binary
 from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.open_files import database_of, is_database
-from sssf.core.base.system.own_files import read_start
 from sssf.core.base.system.witness.places import PRECIOUS, Places
 from sssf.core.guard.loss import credentials, databases
 from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss.archives import is_regular
+from sssf.core.guard.loss.built import is_built, is_compiled
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, is_lightly_edited, what_is_gone_or_undone
 from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.hashing import SMALL, hash_path
-
-_EXECUTABLE = b"\x7fELF"
 
 
 class OnlyCopies:
@@ -47,6 +45,7 @@ class OnlyCopies:
                 by_checkout[checkout_of(os.path.dirname(file.place))].append(file)
         for checkout, suspects in by_checkout.items():
             doubtful = {file.place for file in suspects if self.has_doubtful_name(file.path, top)}
+            doubtful |= {file.place for file in suspects if checkout and is_built(file.place, file.held_at)}
             doubtful &= others.ignored_in(checkout, doubtful) if checkout else doubtful
             git_dir = f"{checkout}/.git" if checkout else others.repository_of_removed_worktree(suspects[0])
             suspects = [file for file in suspects if file.place not in doubtful]
@@ -83,7 +82,7 @@ class OnlyCopies:
         if not now or not now.has_bytes or now.is_link or others.is_damaged_object(file):
             return True
         with suppress(*EXPECTED):
-            if {read_start(place, len(_EXECUTABLE)) for place in (file.held_at, file.place)} == {_EXECUTABLE}:
+            if is_compiled(file.held_at) and is_compiled(file.place):
                 # It has been built or installed again.
                 return False
             if is_database(file.place):

@@ -60,6 +60,9 @@ class Checkouts:
         is_built = any(self._rules_of(checkout).ignores(folder, True) for folder in outputs)
         return is_built or self._git_has(checkout, entry.oid)
 
+    def ignores(self, checkout: str, path: str) -> bool:
+        return self._rules_of(checkout).ignores(path.removeprefix(f"{checkout}/"), False)
+
     def recoverable_in_later_worktrees(self, files: Mapping[str, Entry]) -> set[str]:
         """Those of these files that git has, and that lay in a worktree which was added after the snapshot."""
         links = {path for path in files if path.endswith("/.git") and not self._manifest.entry(path)}

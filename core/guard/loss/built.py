@@ -1,0 +1,39 @@
+"""Whether an ignored file is a build's output, by what it has in it or lies beside, where its name says nothing."""
+
+import os
+import re
+from contextlib import suppress
+
+from sssf.core.base.system.own_files import read_start
+
+# Programs and libraries for Linux, macOS and WebAssembly, and archives of object files.
+_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm", b"!<arch>\n")
+_HEADER = 600
+_SAYS_IT_IS_GENERATED = re.compile(
+    rb"(?m)^\W+(?:@generated|[^\n]{0,80}(?:[Gg]enerated\b[^\n]{0,80}\b(?:DO NOT EDIT|by configure|by automake)"
+    rb"|[Tt]his file (?:was|is) auto(?:matically |-)?generated))"
+)
+# By a file's suffix, those of the sources from which it is made.
+_MADE_FROM = {
+    **dict.fromkeys((".bbl", ".out", ".dvi", ".nav", ".snm", ".lof", ".lot"), (".tex",)),
+    ".pdf": (".tex", ".typ", ".qmd", ".Rmd"),
+    ".html": (".qmd", ".Rmd", ".adoc"),
+    ".js": (".ts", ".tsx", ".coffee"),
+    ".css": (".scss", ".sass", ".less"),
+    ".c": (".pyx",),
+    ".mo": (".po",),
+}
+
+
+def is_compiled(place: str) -> bool:
+    return read_start(place, _HEADER).startswith(_COMPILED)
+
+
+def is_built(place: str, held_at: str) -> bool:
+    """For the file that was at `place`, and can be read at `held_at`."""
+    stem, suffix = os.path.splitext(place)
+    if any(os.path.isfile(stem + source) for source in _MADE_FROM.get(suffix, ())):
+        return True
+    with suppress(OSError):
+        return is_compiled(held_at) or bool(_SAYS_IT_IS_GENERATED.search(read_start(held_at, _HEADER)))
+    return False
