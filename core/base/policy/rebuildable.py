@@ -23,7 +23,7 @@ _TOOL_FOLDERS = """
 _TOOL_FILES = """
     *.pid *.sock *.o *.class *.pyc *.pyo *.gcda *.gcno *.elc *.beam *.tsbuildinfo *.js.map *.css.map .pnp.*
     .stylelintcache coverage.xml coverage.json lcov.info junit.xml compile_commands.json CMakeCache.txt
-    *.aux *.fls *.fdb_latexmk *.synctex.gz *.blg *.lo *.la *.rmeta .phpunit.result.cache .php-cs-fixer.cache
+    *.aux *.fls *.fdb_latexmk *.synctex.gz *.blg *.lo *.la *.trs stamp-h? .phpunit.result.cache .php-cs-fixer.cache
     .rspec_status .dmypy.json .jekyll-metadata .flutter-plugins* nosetests.xml coverage.out cover.out cscope.*
 """
 # These usually are a project's output. Inside a folder of data they could be anything.

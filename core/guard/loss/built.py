@@ -9,9 +9,10 @@ from sssf.core.base.system.own_files import read_start
 # Programs and libraries for Linux, macOS and WebAssembly, and archives of object files.
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm", b"!<arch>\n")
 _HEADER = 600
+_GENERATORS = rb"configure|config\.status|automake|autoheader|aclocal|libtool|GNU Autoconf|CMake|Cython"
 _SAYS_IT_IS_GENERATED = re.compile(
-    rb"(?m)^\W+(?:@generated|[^\n]{0,80}(?:[Gg]enerated\b[^\n]{0,80}\b(?:DO NOT EDIT|by configure|by automake)"
-    rb"|[Tt]his file (?:was|is) auto(?:matically |-)?generated))"
+    rb"[Gg]enerated\b.{0,80}\b(?:DO NOT EDIT|by (?:" + _GENERATORS + rb"))"
+    rb"|@generated|[Tt]his file (?:was|is) auto(?:matically |-)?generated"
 )
 # By a file's suffix, those of the sources from which it is made.
 _MADE_FROM = {
@@ -32,7 +33,8 @@ def is_compiled(place: str) -> bool:
 def is_built(place: str, held_at: str) -> bool:
     """For the file that was at `place`, and can be read at `held_at`."""
     stem, suffix = os.path.splitext(place)
-    if any(os.path.isfile(stem + source) for source in _MADE_FROM.get(suffix, ())):
+    sources = (f"{place}.in", *(stem + source for source in _MADE_FROM.get(suffix, ())))
+    if any(map(os.path.isfile, sources)):
         return True
     with suppress(OSError):
         return is_compiled(held_at) or bool(_SAYS_IT_IS_GENERATED.search(read_start(held_at, _HEADER)))
