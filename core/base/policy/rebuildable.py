@@ -37,6 +37,7 @@ _OUTPUT_FILES = """
     *.log *.log.? *.log.*.gz nohup.out *.tmp *.lock package-lock.json pnpm-lock.yaml
     *.a *.so *.so.? *.dylib *.dll *.exe *.d *.pyd *.whl *.egg *.min.js *.min.css *.d.ts _version.py MANIFEST
     tags TAGS GTAGS GRTAGS GPATH *.toc .*cache *.hi *.prof test-report.xml
+    test.db test.sqlite test.sqlite3 test_*.db test_*.sqlite3 *_test.db *_test.sqlite3
 """
 # The same, where it takes the folder above to tell.
 _OUTPUT_PLACES = """
