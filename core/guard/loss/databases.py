@@ -5,17 +5,26 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK
 
 _DATABASE_SECONDS = 1.0
 
 
+class _Table(NamedTuple):
+    """Its names as a query gives them, and for each earlier column, its name now."""
+
+    before: str
+    now: str
+    columns: dict[str, str]
+
+
 def keeps_every_row(before: Path, now: Path) -> bool:
     """Whether it has only been added to. When that cannot be shown in time, it has not."""
     try:
         with _side_by_side(before, now) as database:
-            return not any(_count_changed(database, table) for table in _tables(database, "main"))
+            return not any(_count_changed(database, table) for table in _tables_with_rows(database))
     except (sqlite3.Error, UnicodeError):
         return False
 
@@ -28,9 +37,9 @@ def has_only_edited_rows(before: Path, now: Path) -> bool:
     has_as_many = False
     try:
         with _side_by_side(before, now) as database:
-            tables = [table for table in _tables(database, "main") if _count_in(database, "main", table)]
-            has_as_many = all(_count_in(database, "main", each) <= _count_in(database, "now", each) for each in tables)
-            return has_as_many and not any(_has_lost_rows(database, table) for table in tables)
+            tables = _tables_with_rows(database)
+            has_as_many = all(_count(database, each.before) <= _count(database, each.now) for each in tables)
+            return has_as_many and not any(_has_lost_rows(database, each) for each in tables)
     except (sqlite3.Error, UnicodeError) as error:
         return has_as_many and getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_INTERRUPT
 
@@ -56,53 +65,50 @@ def _side_by_side(before: Path, now: Path) -> Iterator[sqlite3.Connection]:
 
 def _tables(database: sqlite3.Connection, side: str) -> list[str]:
     query = f"SELECT name FROM {side}.sqlite_master WHERE type = 'table' AND rootpage AND name NOT GLOB 'sqlite_*'"
-    return [name for (name,) in database.execute(query)]
+    return [_quoted(name) for (name,) in database.execute(query)]
+
+
+def _tables_with_rows(database: sqlite3.Connection) -> list[_Table]:
+    """A new table with the columns of one that has gone is that one, renamed."""
+    old, new = _tables(database, "main"), _tables(database, "now")
+    added = {_columns(database, "now", name): name for name in new if name not in old}
+    found = []
+    for name in (name for name in old if database.execute(f"SELECT 1 FROM main.{name} LIMIT 1").fetchone()):
+        columns = _columns(database, "main", name)
+        name_now = name if name in new else added.get(columns, name)
+        columns_now = _columns(database, "now", name_now)
+        pairs = zip(columns, columns_now, strict=False)
+        renamed = {first: last for first, last in pairs if first not in columns_now and last not in columns}
+        found.append(_Table(f"main.{name}", f"now.{name_now}", {each: renamed.get(each, each) for each in columns}))
+    return found
+
+
+def _columns(database: sqlite3.Connection, side: str, table: str) -> tuple[str, ...]:
+    return tuple(_quoted(column[1]) for column in database.execute(f"PRAGMA {side}.table_info({table})"))
 
 
 def _count_rows(database: sqlite3.Connection, side: str) -> int:
-    return sum(_count_in(database, side, table) for table in _tables(database, side))
+    return sum(_count(database, f"{side}.{table}") for table in _tables(database, side))
 
 
-def _count_in(database: sqlite3.Connection, side: str, table: str) -> int:
-    return _number(database, f"SELECT count(*) FROM {side}.{_quoted(table)}")
-
-
-def _has_lost_rows(database: sqlite3.Connection, table: str) -> bool:
+def _has_lost_rows(database: sqlite3.Connection, table: _Table) -> bool:
     """A row that keeps its place and half of its values has been edited."""
     if not (changed := _count_changed(database, table)):
         return False
-    name = _quoted(table)
-    if changed >= FEWEST_IN_A_BLOCK and 2 * changed > _count_in(database, "main", table):
+    if changed >= FEWEST_IN_A_BLOCK and 2 * changed > _count(database, table.before):
         return True
-    columns = _columns(database, table)
-    alike = " + ".join(f"(a.{old} IS b.{new})" for old, new in columns.items())
-    pairs = f"main.{name} a JOIN now.{name} b ON a.rowid = b.rowid"
-    is_edited = f"2 * ({alike}) BETWEEN {len(columns)} AND {2 * len(columns) - 1}"
-    return _number(database, f"SELECT count(*) FROM {pairs} WHERE {is_edited}") < changed
+    alike = " + ".join(f"(a.{old} IS b.{new})" for old, new in table.columns.items())
+    is_edited = f"2 * ({alike}) BETWEEN {len(table.columns)} AND {2 * len(table.columns) - 1}"
+    return _count(database, f"{table.before} a JOIN {table.now} b ON a.rowid = b.rowid WHERE {is_edited}") < changed
 
 
-def _count_changed(database: sqlite3.Connection, table: str) -> int:
-    name = _quoted(table)
-    if not database.execute(f"SELECT 1 FROM main.{name} LIMIT 1").fetchone():
-        return 0
-    columns = _columns(database, table)
-    old, new = (", ".join(f"t.{column}" for column in side) for side in (columns.keys(), columns.values()))
-    gone = f"SELECT {old} FROM main.{name} t EXCEPT SELECT {new} FROM now.{name} t"
-    return _number(database, f"SELECT count(*) FROM ({gone})")
+def _count_changed(database: sqlite3.Connection, table: _Table) -> int:
+    old, new = (", ".join(f"t.{column}" for column in side) for side in (table.columns, table.columns.values()))
+    return _count(database, f"(SELECT {old} FROM {table.before} t EXCEPT SELECT {new} FROM {table.now} t)")
 
 
-def _columns(database: sqlite3.Connection, table: str) -> dict[str, str]:
-    """Each earlier column's name now, quoted. A new name in the place of an old one is a rename."""
-    old, new = (
-        [_quoted(column[1]) for column in database.execute(f"PRAGMA {side}.table_info({_quoted(table)})")]
-        for side in ("main", "now")
-    )
-    renamed = {first: last for first, last in zip(old, new, strict=False) if first not in new and last not in old}
-    return {column: renamed.get(column, column) for column in old}
-
-
-def _number(database: sqlite3.Connection, query: str) -> int:
-    return int(database.execute(query).fetchone()[0])
+def _count(database: sqlite3.Connection, rows: str) -> int:
+    return int(database.execute(f"SELECT count(*) FROM {rows}").fetchone()[0])
 
 
 def _quoted(name: str) -> str:

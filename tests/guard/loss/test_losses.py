@@ -94,6 +94,8 @@ CASES = {
     "rows and columns added": (DATABASE, sql("insert into t values (3); alter table t add y; create table u(z)"), []),
     "a row updated": (USERS, sql("update u set seen = 9 where id = 2"), []),
     "a column renamed": (USERS, sql("alter table u rename name to called"), []),
+    "a table renamed": (USERS, sql("alter table u rename to people"), []),
+    "a table replaced": (USERS, sql("drop table u; create table people(id, name, seen)"), ["app.db"]),
     "a column dropped": (USERS, sql("alter table u drop name"), ["app.db"]),
     "a column replaced": (USERS, sql("alter table u drop seen; alter table u add other"), ["app.db"]),
     "every row updated": (USERS, sql("update u set name = 0"), ["app.db"]),
