@@ -23,7 +23,7 @@ _TOOL_FOLDERS = """
 _TOOL_FILES = """
     *.pid *.sock *.o *.class *.pyc *.pyo *.gcda *.gcno *.elc *.beam *.tsbuildinfo *.js.map *.css.map .pnp.*
     .stylelintcache coverage.xml coverage.json lcov.info junit.xml compile_commands.json CMakeCache.txt
-    *.aux *.fls *.fdb_latexmk *.synctex.gz *.blg *.lo *.la *.trs stamp-h? .phpunit.result.cache .php-cs-fixer.cache
+    *.aux *.fls *.fdb_latexmk *.synctex.gz stamp-h? .phpunit.result.cache .php-cs-fixer.cache
     .rspec_status .dmypy.json .jekyll-metadata .flutter-plugins* nosetests.xml coverage.out cover.out cscope.*
 """
 # These usually are a project's output. Inside a folder of data they could be anything.
@@ -36,7 +36,7 @@ _OUTPUT_FOLDERS = """
 _OUTPUT_FILES = """
     *.log *.log.? *.log.*.gz nohup.out *.tmp *.lock package-lock.json pnpm-lock.yaml
     *.a *.so *.so.? *.dylib *.dll *.exe *.d *.pyd *.whl *.egg *.min.js *.min.css *.d.ts _version.py MANIFEST
-    tags TAGS GTAGS GRTAGS GPATH *.toc .*cache *.hi *.prof test-report.xml
+    tags TAGS GTAGS GRTAGS GPATH *.toc .*cache *.hi *.prof *.blg *.lo *.la *.trs test-report.xml
     test.db test.sqlite test.sqlite3 test_*.db test_*.sqlite3 *_test.db *_test.sqlite3
 """
 # The same, where it takes the folder above to tell.
