@@ -10,6 +10,8 @@ from typing import NamedTuple
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK
 
 _DATABASE_SECONDS = 1.0
+# Full-text search rewrites these tables as rows are added.
+_OF_A_SEARCH_INDEX = ("_data", "_idx", "_docsize", "_segdir", "_segments", "_stat")
 
 
 class _Table(NamedTuple):
@@ -64,8 +66,11 @@ def _side_by_side(before: Path, now: Path) -> Iterator[sqlite3.Connection]:
 
 
 def _tables(database: sqlite3.Connection, side: str) -> list[str]:
-    query = f"SELECT name FROM {side}.sqlite_master WHERE type = 'table' AND rootpage AND name NOT GLOB 'sqlite_*'"
-    return [_quoted(name) for (name,) in database.execute(query)]
+    """Those with the user's rows. A virtual table has no root page."""
+    query = f"SELECT name, rootpage FROM {side}.sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+    pages = dict(database.execute(query).fetchall())
+    indexes = {name + suffix for name, page in pages.items() if not page for suffix in _OF_A_SEARCH_INDEX}
+    return [_quoted(name) for name, page in pages.items() if page and name not in indexes]
 
 
 def _tables_with_rows(database: sqlite3.Connection) -> list[_Table]:

@@ -96,6 +96,16 @@ CASES = {
     "a column renamed": (USERS, sql("alter table u rename name to called"), []),
     "a table renamed": (USERS, sql("alter table u rename to people"), []),
     "a table replaced": (USERS, sql("drop table u; create table people(id, name, seen)"), ["app.db"]),
+    "a search index merged": (
+        sql("create virtual table f using fts5(x);" + "insert into f values (1);" * 3),
+        sql("insert into f values (2);" * 30),
+        [],
+    ),
+    "a search table emptied": (
+        sql("create virtual table f using fts5(x); insert into f values (1)"),
+        sql("delete from f"),
+        ["app.db"],
+    ),
     "a column dropped": (USERS, sql("alter table u drop name"), ["app.db"]),
     "a column replaced": (USERS, sql("alter table u drop seen; alter table u add other"), ["app.db"]),
     "every row updated": (USERS, sql("update u set name = 0"), ["app.db"]),
