@@ -301,10 +301,9 @@ class Losses:
 
     def _has_lost_a_credential(self, path: str, old: Entry, now: Entry) -> bool:
         with suppress(*EXPECTED):
-            is_small = max(old.size, now.size) <= credentials.LARGEST_SETTINGS
-            return is_small and credentials.has_lost_one(
-                self._remains.held(old), self._remains.on_disk(path), self.written.lines
-            )
+            if max(old.size, now.size) <= credentials.LARGEST_SETTINGS:
+                before, after = self._remains.held(old), self._remains.on_disk(path)
+                return credentials.has_lost_one(before, after, self.written.lines)
         return False
 
     def _history_around(self, path: str) -> tuple[CheckoutHistory, str]:

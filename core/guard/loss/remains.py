@@ -54,9 +54,8 @@ class Remains:
             gone = what_is_gone_or_undone(text, self.on_disk(path), base)
             # If an earlier phase took the work away, this one did not.
             if gone and at_snapshot and at_snapshot != work:
-                return (
-                    gone if gone > what_is_gone_or_undone(text, self._store.read(at_snapshot), base) else Gone.NOTHING
-                )
+                gone_before = what_is_gone_or_undone(text, self._store.read(at_snapshot), base)
+                return gone if gone > gone_before else Gone.NOTHING
             return gone
         return None
 
