@@ -1,4 +1,4 @@
-"""Whether an ignored file is a build's output, by what it has in it or lies beside, where its name says nothing."""
+"""Whether a file is a build's output, by what it has in it or lies beside, where its name says nothing."""
 
 import os
 import re
@@ -26,16 +26,25 @@ _MADE_FROM = {
 }
 
 
-def is_compiled(place: str) -> bool:
+def was_compiled_again(place: str, held_at: str) -> bool:
+    """That is no loss even where git does not ignore it. Nor is the removal of what only a compiler would name so."""
+    with suppress(OSError):
+        if os.path.lexists(place):
+            return _is_compiled(held_at) and _is_compiled(place)
+        return place.endswith((".o", "/a.out")) and _is_compiled(held_at)
+    return False
+
+
+def _is_compiled(place: str) -> bool:
     return read_start(place, _HEADER).startswith(_COMPILED)
 
 
 def is_built(place: str, held_at: str) -> bool:
-    """For the file that was at `place`, and can be read at `held_at`."""
+    """For an ignored file that was at `place`, and can be read at `held_at`."""
     stem, suffix = os.path.splitext(place)
     sources = (f"{place}.in", *(stem + source for source in _MADE_FROM.get(suffix, ())))
     if any(map(os.path.isfile, sources)):
         return True
     with suppress(OSError):
-        return is_compiled(held_at) or bool(_SAYS_IT_IS_GENERATED.search(read_start(held_at, _HEADER)))
+        return _is_compiled(held_at) or bool(_SAYS_IT_IS_GENERATED.search(read_start(held_at, _HEADER)))
     return False

@@ -16,7 +16,7 @@ from sssf.core.base.text import count, size
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss import credentials, databases, similarity
-from sssf.core.guard.loss.built import is_built
+from sssf.core.guard.loss.built import is_built, was_compiled_again
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.pieces import Pieces
 from sssf.core.guard.loss.remains import Remains
@@ -251,6 +251,8 @@ class Losses:
             return Fate() if self._git.has_kept_removal(path, repo) else Fate(loss, lost=True)
         if now and self._is_resolved_conflict(path, work, committed):
             return Fate()
+        if not committed and was_compiled_again(self.written.place(path), f"{self._store.blobs}/{work.oid}"):
+            return Fate()
         # An earlier phase may have edited it, and this one only moved what that left.
         old = _file_in(file.old)
         versions = [work, old] if old and not _same_bytes(work, old) else [work]
@@ -297,7 +299,7 @@ class Losses:
         """In another checkout, a file that is not ignored there is someone's work, whatever made it."""
         checkout = self.checkouts.of(path)
         is_ignored = not checkout or self.checkouts.ignores(checkout, path)
-        return is_ignored and is_built(os.path.join(self._scope.root, path), f"{self._store.blobs}/{old.oid}")
+        return is_ignored and is_built(self.written.place(path), f"{self._store.blobs}/{old.oid}")
 
     def _has_lost_a_credential(self, path: str, old: Entry, now: Entry) -> bool:
         with suppress(*EXPECTED):

@@ -15,7 +15,7 @@ from sssf.core.base.system.witness.places import PRECIOUS, Places
 from sssf.core.guard.loss import credentials, databases
 from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss.archives import is_regular
-from sssf.core.guard.loss.built import is_built, is_compiled
+from sssf.core.guard.loss.built import is_built, was_compiled_again
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, is_lightly_edited, what_is_gone_or_undone
@@ -82,8 +82,7 @@ class OnlyCopies:
         if not now or not now.has_bytes or now.is_link or others.is_damaged_object(file):
             return True
         with suppress(*EXPECTED):
-            if is_compiled(file.held_at) and is_compiled(file.place):
-                # It has been built or installed again.
+            if was_compiled_again(file.place, file.held_at):
                 return False
             if is_database(file.place):
                 return not databases.has_only_edited_rows(Path(file.held_at), Path(file.place))

@@ -40,3 +40,8 @@ def test_one_that_git_does_not_ignore_is_the_user_s(repo):
 def test_a_framework_s_output_is_told_from_the_uploads_beside_it(repo):
     repo.sh("mkdir -p storage/{framework/views,app}; echo '*' | tee storage/{app,framework/views}/{.gitignore,a}")
     assert losses_after(repo, "rm storage/{app,framework/views}/a") == ["storage/app/a"]
+
+
+def test_a_project_with_no_ignore_rules_can_be_built_again_and_cleaned(repo):
+    repo.sh("for each in app a.out main.o other; do cp /bin/true $each; done")
+    assert losses_after(repo, "cp /bin/false app; rm a.out main.o; echo text > other") == ["other"]
