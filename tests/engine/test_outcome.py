@@ -100,8 +100,8 @@ def test_a_loss_outside_writes_ends_an_unattended_run_with_its_work_kept(repo, w
 
 
 def test_a_check_that_makes_its_ignored_database_afresh_ends_nothing(repo):
-    repo.sh("echo test.db >> .git/info/exclude; echo rows > test.db")
-    report = in_a_phase(repo, lambda phase: shell(phase, "echo fresh > test.db"), agent="reader", kind="code")
+    repo.sh("echo dev.db >> .git/info/exclude; echo rows > dev.db")
+    report = in_a_phase(repo, lambda phase: shell(phase, "echo fresh > dev.db"), agent="reader", kind="code")
     assert report.exit_status == 0 and report.phases[0].changes[0].lost
 
 
