@@ -50,6 +50,12 @@ def id_when_unpacked(place: str, suffix: str, size: int, algorithm: str) -> str:
     return ""
 
 
+def unpacked_start(place: str, suffix: str, most_bytes: int) -> bytes:
+    with _suppressing_damage(), importlib.import_module(COMPRESSORS[suffix]).open(place) as content:
+        return bytes(content.read(most_bytes))
+    return b""
+
+
 def members_of(place: str, name: str, algorithm: str, most_bytes: int) -> Members:
     """As far as the limit reaches. `name` tells its format. A damaged archive vouches for nothing."""
     found = {}

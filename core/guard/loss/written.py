@@ -119,6 +119,8 @@ class WrittenFiles:
             packed, plain = (theirs, ours) if path.endswith(suffix) else (ours, theirs)
             if twin.mtime == held.mtime or self._is_compressed(packed, suffix, plain, self.most_read):
                 return path
+            if packed is theirs and twin.ctime >= self._scope.snapshot.taken and _has_lines_of(ours, place, suffix):
+                return path
         return ""
 
     def _compare_compressed(self, packed: _Version, suffix: str, plain: _Version, most_read: int) -> bool:
@@ -224,3 +226,11 @@ class WrittenFiles:
             old_lines = set(lines_of(self._store.read(old.oid))) if old and old.size <= SMALL else set()
             return [] if is_binary(now) else [line for line in lines_of(now) if line not in old_lines]
         return []
+
+
+def _has_lines_of(plain: _Version, packed_at: str, suffix: str) -> bool:
+    """It may have been edited before it was compressed."""
+    with suppress(OSError):
+        if plain[1].size <= SMALL:
+            return not what_is_gone(read_start(plain[0], SMALL), archives.unpacked_start(packed_at, suffix, 2 * SMALL))
+    return False

@@ -125,6 +125,8 @@ LIVES_ON = {
     "a file leaves the tree and is edited": ("draft.md", "mv draft.md ~/n; sed -i '1i title' ~/n/draft.md"),
     "a copy's folder is renamed": ("~/n/j", "cp ~/n/j ~/m; rm ~/n/j; mv ~/m ~/k; mv ~/k ~/l"),
     "a folder at home is packed": ("~/n/j", "tar czf ~/m/n.tgz -C ~ n; rm -r ~/n"),
+    "a file at home is edited and compressed": ("~/n/j", "echo more >> ~/n/j; gzip ~/n/j"),
+    "work is edited and compressed": ("draft.md", "sed -i 1d draft.md; gzip draft.md"),
     "data is compressed elsewhere": ("data/a", "gzip -c data/a > ~/m/old.gz; rm data/a"),
     "a file at home is compressed and moved": ("~/n/j", "gzip ~/n/j; mv ~/n/j.gz ~/m"),
     "a script is installed": ("tool.sh", "mkdir -p ~/.local/bin; mv tool.sh ~/.local/bin/tool"),
@@ -139,6 +141,7 @@ IS_GONE = {
     ),
     "an ignored file is no home for the project's": ("draft.md", "(date; cat draft.md) > data/a.md; : > draft.md"),
     "the copy went too": ("~/n/j", "cp ~/n/j ~/m; rm ~/n/j; mv ~/m ~/k; rm -r ~/k"),
+    "a file at home is wiped and compressed": ("~/n/j", "echo other > ~/n/j; gzip ~/n/j"),
     "the archive lacks it": ("~/n/j", "tar czf ~/m/n.tgz notes; rm -r ~/n"),
 }
 
