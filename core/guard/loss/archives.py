@@ -45,14 +45,14 @@ def twins_of(path: str) -> Iterator[tuple[str, str]]:
 
 def id_when_unpacked(place: str, suffix: str, size: int, algorithm: str) -> str:
     """Empty unless it unpacks to this size."""
-    with _suppressing_damage(), importlib.import_module(COMPRESSORS[suffix]).open(place) as content:
+    with _suppressing_damage(), _open_compressed(place, suffix) as content:
         return _id_of(content, size, algorithm)
     return ""
 
 
 def unpacked_start(place: str, suffix: str, most_bytes: int) -> bytes:
-    with _suppressing_damage(), importlib.import_module(COMPRESSORS[suffix]).open(place) as content:
-        return bytes(content.read(most_bytes))
+    with _suppressing_damage(), _open_compressed(place, suffix) as content:
+        return content.read(most_bytes)
     return b""
 
 
@@ -97,10 +97,15 @@ def _members(place: str, name: str, most_bytes: int) -> Iterator[tuple[str, int,
         with tarfile.open(place) as tarred:
             yield from ((each.name, each.size, partial(tarred.extractfile, each)) for each in tarred if each.isfile())
     else:
-        opened = partial(importlib.import_module(COMPRESSORS[suffix.lower()]).open, place)
+        opened = partial(_open_compressed, place, suffix.lower())
         with opened() as content:
             size = content.seek(most_bytes)
         yield stem, size, opened
+
+
+def _open_compressed(place: str, suffix: str) -> IO[bytes]:
+    content: IO[bytes] = importlib.import_module(COMPRESSORS[suffix]).open(place)
+    return content
 
 
 def _id_of(content: IO[bytes], size: int, algorithm: str) -> str:
