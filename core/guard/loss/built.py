@@ -27,7 +27,7 @@ _MADE_FROM = {
 
 
 def was_compiled_again(place: str, held_at: str) -> bool:
-    """That is no loss even where git does not ignore it. Nor is the removal of what only a compiler would name so."""
+    """Whether compiled code replaced compiled code, or an object file or `a.out` went. Git need not ignore it."""
     with suppress(OSError):
         if os.path.lexists(place):
             return _is_compiled(held_at) and _is_compiled(place)

@@ -157,29 +157,29 @@ class WrittenFiles:
         for delta in self._archives:
             # A large download is not unpacked to look for a small file.
             can_have_it = archives.has_many_files(delta.path) or (delta.new and delta.new.size <= size + _HEADERS)
-            if (
-                can_have_it
-                and oid() in self._members(self.place(delta.path), delta.path, delta.new, self.most_read).files
-            ):
+            if not can_have_it:
+                continue
+            if oid() in self._members(self.place(delta.path), delta.path, delta.new, self.most_read).files:
                 return delta.path
         return ""
 
     def _unpacked_from(self, source: str, place: str, entry: Entry) -> list[str]:
         """Where the files of an archive are, if all of them are somewhere. They may have been edited there."""
-        if (
-            not archives.is_packed(source)
-            or not self._names
-            or archives.first_name_in(place, source) not in self._names
-        ):
+        if not archives.is_packed(source) or not self._names:
+            return []
+        if archives.first_name_in(place, source) not in self._names:
             return []
         members = self._members(place, source, entry, self.most_read)
         homes = []
         for oid, (name, size) in members.files.items() if members.are_all else ():
-            unchanged = self._differences.new_path_of(Entry(0, oid)) or self._copy_of(name, size, partial(str, oid))
-            homes.append(unchanged or self._new_file_named(os.path.normpath(name)))
-            if not homes[-1]:
+            if not (home := self._home_of_member(name, size, oid)):
                 return []
+            homes.append(home)
         return homes
+
+    def _home_of_member(self, name: str, size: int, oid: str) -> str:
+        unchanged = self._differences.new_path_of(Entry(0, oid)) or self._copy_of(name, size, lambda: oid)
+        return unchanged or self._new_file_named(os.path.normpath(name))
 
     def _new_file_named(self, name: str) -> str:
         alike = self._by_sign.get((os.path.basename(name),), ())
