@@ -45,12 +45,12 @@ class OnlyCopies:
                 by_checkout[checkout_of(os.path.dirname(file.place))].append(file)
         for checkout, suspects in by_checkout.items():
             doubtful = {file.place for file in suspects if self.has_doubtful_name(file.path, top)}
-            doubtful |= {file.place for file in suspects if checkout and is_built(file.place, file.held_at)}
             doubtful &= others.ignored_in(checkout, doubtful) if checkout else doubtful
             git_dir = f"{checkout}/.git" if checkout else others.repository_of_removed_worktree(suspects[0])
             suspects = [file for file in suspects if file.place not in doubtful]
             # With no repository left around them, ours is asked, since they may have been copied from it.
             suspects = others.not_in_git(git_dir or self._ours.common_dir, checkout, suspects, self._ours.algorithm)
+            suspects = _without_built(checkout, suspects) if checkout else suspects
             history = CheckoutHistory(checkout)
             gone = (each for each in suspects if self._is_gone(each, history) and not self._has_a_copy(each))
             if not all(self._lives_on_elsewhere(file, history) for file in gone):
@@ -126,6 +126,11 @@ class OnlyCopies:
         """Judged by its start, so that a huge file is not read."""
         size = min(file.old.size, LARGEST_TEXT)
         return hash_path(file.place, size, "sha1") == hash_path(file.held_at, size, "sha1")
+
+
+def _without_built(checkout: str, files: list[HeldFile]) -> list[HeldFile]:
+    built = others.ignored_in(checkout, {file.place for file in files if is_built(file.place, file.held_at)})
+    return [file for file in files if file.place not in built]
 
 
 def _path_in(history: CheckoutHistory, file: HeldFile) -> str:
