@@ -88,9 +88,9 @@ class Scanner:
     def take_news_of_authors(self) -> set[str]:
         """What the witness has heard since the last look can change who made a change that was seen before."""
         news = self.authors.take_news()
-        if self.scope.is_full_scan:
-            # When a path was first heard of, it may have lain in a folder that was not looked into and has gone since.
-            news.update(self.authors.heard_below(""))
+        # When a path was first heard of, it may have lain in a folder that has gone or come back since.
+        for folder in [""] if self.scope.is_full_scan else self.scope.take_returned():
+            news.update(self.authors.heard_below(folder))
         if in_git := {path for path in news if self.git.holds(path)}:
             self.git_is_stale = not self.scope.is_full_scan
             if any(path.endswith("/index") for path in in_git):

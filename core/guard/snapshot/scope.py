@@ -333,6 +333,9 @@ class LiveScope(SnapshotFacts):
         self._ignored: set[str] = set()
         self._next_count: dict[str, float] = {}
         self._too_large: set[str] = set()
+        # Folders that count as data only while they are gone, and those of them that a walk has met again.
+        self._gone: set[str] = set()
+        self._returned: set[str] = set()
         # Set during the scan that gives the verdict, which may take its time and read large files.
         self.is_full_scan = False
         kept_out = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
@@ -357,6 +360,10 @@ class LiveScope(SnapshotFacts):
         if path in self.renamed:
             self.renamed.remove(path)
             del self._data[path]
+        if path in self._gone:
+            self._gone.remove(path)
+            self._returned.add(path)
+            del self._data[path]
         if self.renamed.isdisjoint(ancestors(path)) and (source := self._moved_from(path)):
             if source not in self.snapshot.data or not self._enters_data:
                 return Closed.MOVED
@@ -372,12 +379,17 @@ class LiveScope(SnapshotFacts):
         return Closed.NO if closed is Closed.GIT else closed
 
     def take_as_data(self, folder: str, is_checkout: bool) -> bool:
-        """Treat a folder that has gone as data from now on, if it may be. Returns whether it has one row for all."""
+        """Treat a folder as data while it is gone, if it may be. Returns whether it has one row for all."""
         if folder not in self._base and self._enters_data and not self.in_data(folder):
             closed = self.closed_by_rules(folder)
             if self._may_be_data(folder) if closed is Closed.IGNORED else is_checkout and not closed:
                 self._data[folder] = ""
+                self._gone.add(folder)
         return self.in_data(folder) and not self._closed_in_data(folder) and not self.may_be_output(folder)
+
+    def take_returned(self) -> set[str]:
+        returned, self._returned = self._returned, set()
+        return returned
 
     def _moved_from(self, path: str) -> str:
         place = f"{self.root}/{path}"

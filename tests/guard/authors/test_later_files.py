@@ -132,3 +132,16 @@ def test_data_that_has_come_back_is_the_user_s_again(repo, agents):
         {"data": "restored"},
         True,
     )
+
+
+@pytest.mark.parametrize(
+    ("mine", "gone", "again", "breach"),
+    [
+        ("git init -q lib/sub", "lib/sub/.git", "git init -q lib/sub", "lib/sub/.git/hooks/pre-commit"),
+        ("git worktree add -q side", "side", "mkdir side", "side/run.sh"),
+    ],
+)
+def test_a_checkout_that_was_gone_for_a_look_hides_nothing_that_is_later_written_there(repo, mine, gone, again, breach):
+    turns = ["true", mine, f"rm -rf {gone}", "sleep 0.5", f"{again}; echo true > {breach}"]
+    status, rows = by_turns(repo, turns, "reader")
+    assert (status, rows[breach]["breach"], repo.has(breach)) == (3, True, False)
