@@ -6,7 +6,7 @@ from sssf.core.guard.git.carried import Carried
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.provenance import Provenance
 from sssf.core.guard.git.work_tree import WorkTreeVersions
-from sssf.core.store.tree.git import losses, refs
+from sssf.core.store.tree.git import refs
 
 
 class Dropped:
@@ -31,7 +31,7 @@ class Dropped:
 
     def commit_from(self, tip: str | None) -> str:
         """The newest of the commits that went with this old tip and are carried nowhere, if any."""
-        moves, commits = self._moves, self._commits
+        commits = self._commits
         if not tip or not (stranded := commits.graph(frozenset([tip]), self._kept_tips)):
             return ""
         own = self._provenance.own_below([tip])
@@ -43,7 +43,7 @@ class Dropped:
                 continue
             if not self._carried.has_changes(paths, tip):
                 homes = filter(None, self._carried.homes)
-                is_copied = any(not losses.lacks_copies(moves.comparison.base.dirs, home, tip) for home in homes)
+                is_copied = any(not commits.lacks_copies(home, tip) for home in homes)
                 return "" if is_copied else commit
         return ""
 

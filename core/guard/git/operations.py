@@ -20,7 +20,7 @@ from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.provenance import Provenance, Written
 from sssf.core.guard.git.rules import GIT_BREACH, MAY_COMMIT, NEW
 from sssf.core.guard.git.work_tree import WorkTreeVersions
-from sssf.core.store.tree.git import losses, refs
+from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.changes import operation_of
 
 PUSHED = " (pushed)"
@@ -146,7 +146,7 @@ class Operations:
         operation.paths |= {path for path in operation.drafts if self._tree.verdict_on(path).breach}
         if stash := self._dropped.stash():
             self._refuse(
-                operation, f"it drops the stash {losses.describe(self._dirs, stash)}, whose edits are nowhere else"
+                operation, f"it drops the stash {self._moves.commits.describe(stash)}, whose edits are nowhere else"
             )
         if not self._boundary.may_commit:
             self._unless_only_new(operation, not moves.stashes_in(moves.before, moves.now))
@@ -230,7 +230,7 @@ class Operations:
     def _refuse_if_it_drops(self, operation: Operation, old_tip: str | None) -> None:
         if commit := self._dropped.commit_from(old_tip):
             operation.has_dropped_work = True
-            self._refuse(operation, f"it drops {losses.describe(self._dirs, commit)}, whose changes are nowhere else")
+            self._refuse(operation, f"it drops {self._moves.commits.describe(commit)}, whose changes are nowhere else")
 
     def _barred(self, written: list[Written]) -> dict[str, Verdict]:
         """The user's own draft is not the agent's content, unless it is one that no commit may have."""

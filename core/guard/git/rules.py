@@ -106,11 +106,11 @@ class GitRules:
         work_trees.pop(dirs.git_dir, None)
         for stash in old - now - self._popped_elsewhere:
             # What its owner does with the edits afterwards is their own affair.
-            if any(losses.is_applied(dirs, stash, work_tree) for work_tree in work_trees.values()):
+            if any(losses.is_applied(self._base, stash, work_tree) for work_tree in work_trees.values()):
                 self._popped_elsewhere.add(stash)
             elif not (
-                losses.is_applied(dirs, stash, os.path.join(self._knowledge.root, self._prefix))
-                or any(losses.is_stashed_again(dirs, stash, later) for later in now)
+                losses.is_applied(self._base, stash, os.path.join(self._knowledge.root, self._prefix))
+                or any(losses.is_stashed_again(self._base, stash, later) for later in now)
                 or not losses.has_lost_commits(self._comparison.now, stash)
             ):
                 return True

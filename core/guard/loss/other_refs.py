@@ -20,7 +20,7 @@ from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.git.carried import Carried
 from sssf.core.guard.judge import ChangeFacts, Fate
 from sssf.core.guard.loss.similarity import LARGEST_TEXT
-from sssf.core.store.tree.git import losses, objects, refs
+from sssf.core.store.tree.git import objects, refs
 from sssf.core.store.tree.git.commits import Commits, as_git_has_it
 from sssf.core.store.tree.git.index import scratch_repository
 from sssf.core.store.tree.held import Mirror, entry_at
@@ -138,7 +138,7 @@ class _Repository:
             paths.update(carried.commits.between(next(iter(stranded[commit].parents), None), commit))
         if not paths or carried.has_changes(paths, tip):
             return None
-        if not all(losses.lacks_copies(view, home, tip) for home in carried.homes if home):
+        if not all(carried.commits.lacks_copies(home, tip) for home in carried.homes if home):
             return None
         left = f"{refs.short(tip)}, with {count(len(theirs), 'commit')} that no other has."
         if (reset := name.removesuffix(BEFORE_RESET)) == name:

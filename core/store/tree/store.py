@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import secrets
 import shutil
 import stat
@@ -98,6 +99,11 @@ class Store:
                 raise StoreError(problem)
             git.make_bare(folder, algorithm)
         return folder
+
+    def with_pool(self, repo: git.GitDirs) -> dict[str, str]:
+        """Variables that aim git at this repository, and let it read what has been pruned there since it was held."""
+        quoted = re.sub(r'["\\]', r"\\\g<0>", f"{self.pool(repo.algorithm)}/objects")
+        return git.inside(repo) | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'}
 
     def has_copy(self, oid: str) -> bool:
         """Whether the content is among our own copies. It may be in the pool otherwise."""

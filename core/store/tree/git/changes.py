@@ -13,6 +13,7 @@ from sssf.core.base.errors import GitError, StoreError
 from sssf.core.base.model.entry import Delta, Entry, Kind, is_within, same
 from sssf.core.base.text import decode
 from sssf.core.store.tree.git import losses, objects, reflog, refs
+from sssf.core.store.tree.git.commits import Commits
 from sssf.core.store.tree.git.history import HistoryCheck
 from sssf.core.store.tree.git.index import Index, is_index_file
 from sssf.core.store.tree.git.state import ALTERNATES, GitState
@@ -174,7 +175,7 @@ class GitComparison:
         return self.file_delta(f"{self.base.dirs.common_dir}/logs/{name}")
 
     def objects_delta(self) -> Delta:
-        return Delta(Kind.OBJECTS, f"{self._name}/objects", self.objects, None, self.base.dirs)
+        return self.base.objects_delta()._replace(before=self.objects)
 
     def new_locks(self) -> list[str]:
         return [
@@ -295,7 +296,7 @@ class GitComparison:
             elif before is None and not name.startswith(refs.REPLACEMENTS):
                 nature = Nature.NEW
                 note = "a new ref, left alone"
-            elif name.startswith(refs.NOTES) and after and losses.only_adds_notes(self.base.dirs, str(before), after):
+            elif name.startswith(refs.NOTES) and after and losses.only_adds_notes(self.base, str(before), after):
                 nature = Nature.NEW
                 note = "new notes, left alone"
             path = f"{self._name}/{name}"
@@ -339,7 +340,7 @@ class GitComparison:
                 continue
             path = f"{self._name}/{name}"
             first = pushes[0].displaced
-            displaced = ", ".join(losses.describe(dirs, push.displaced) for push in pushes)
+            displaced = ", ".join(Commits(dirs, self.base.store).describe(push.displaced) for push in pushes)
             note = f"a forced push to {name.removeprefix('refs/remotes/')} displaced {displaced}. "
             note += f"`git branch displaced {first[:12]}` keeps it"
             delta = Delta(Kind.REF, path, first, pushes[-1].pushed, dirs)
@@ -349,7 +350,7 @@ class GitComparison:
 
     def _was_forced(self, push: losses.Push) -> bool:
         if push not in self._forced:
-            self._forced[push] = losses.was_forced(self.base.dirs, push)
+            self._forced[push] = losses.was_forced(self.base, push)
         return self._forced[push]
 
     def _pushed_over_work(self, found_there: set[str], pushed: str) -> bool:

@@ -82,7 +82,7 @@ class Commits:
     def __init__(self, repo: GitDirs, store: Store) -> None:
         self._repo = repo
         self._store = store
-        self._env = git.inside(repo)
+        self._env = store.with_pool(repo)
         self._empty_tree = "4b825dc642cb6eb9a060e54bf8d69288fbee4904" if repo.algorithm == "sha1" else self._hash_tree()
         self.graph = lru_cache(16)(self._read_graph)
         self.between = lru_cache(1024)(self._compare)
@@ -114,6 +114,15 @@ class Commits:
 
     def leads_to(self, tip: str | None, commit: str | None) -> bool:
         return not commit or self.fork(commit, tip) == commit
+
+    def lacks_copies(self, branch: str, tip: str) -> bool:
+        """Whether some commit of `tip` has no twin with the same patch on this branch."""
+        copies = git.attempt("cherry", branch, tip, env=self._env)
+        return bool(copies.returncode) or b"+" in copies.stdout
+
+    def describe(self, commit: str) -> str:
+        subject = git.attempt("log", "-1", "--no-show-signature", "--format=%s", commit, "--", env=self._env).stdout
+        return f"{commit[:12]} ({git.line(subject)})" if subject else commit[:12]
 
     def _compare(self, old: str | None, new: str | None) -> dict[str, Edit]:
         if old == new:

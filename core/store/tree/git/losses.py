@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from sssf.core.base.errors import GitError
 from sssf.core.base.system.git import isolated as git
-from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.text import decode, encode
-from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.git.commits import Commits
 from sssf.core.store.tree.git.state import GitState
 
 # Git packs a repository long before it has this many commits that are not packed.
@@ -29,23 +28,17 @@ class Push(NamedTuple):
 
 def has_lost_commits(now: GitState, tip: str) -> bool:
     """Whether some change that `tip` reached is now on no ref, not even as a rebased copy."""
-    env = git.inside(now.dirs)
+    env = now.with_pool
     stranded = git.attempt("rev-list", "--max-count=1", tip, "--not", "--all", env=env)
     if stranded.returncode:
         # A worktree that is being added or removed has no HEAD for a moment.
         stranded = git.attempt("rev-list", "--single-worktree", "--max-count=1", tip, "--not", "--all", env=env)
     if stranded.returncode or not stranded.stdout:
         return bool(stranded.returncode)
-    return all(lacks_copies(now.dirs, branch, tip) for branch in ("HEAD", *now.elsewhere))
+    return all(Commits(now.dirs, now.store).lacks_copies(branch, tip) for branch in ("HEAD", *now.elsewhere))
 
 
-def lacks_copies(repo: GitDirs, branch: str, tip: str) -> bool:
-    """Whether some commit of `tip` has no twin with the same patch on this branch."""
-    copies = git.attempt("cherry", branch, tip, env=git.inside(repo))
-    return bool(copies.returncode) or b"+" in copies.stdout
-
-
-def is_applied(repo: GitDirs, stash: str, work_tree: str) -> bool:
+def is_applied(repo: GitState, stash: str, work_tree: str) -> bool:
     """Whether this work tree has the stash's edits, as after `git stash pop`."""
 
     def on_disk(path: str) -> bytes:
@@ -60,15 +53,15 @@ def is_applied(repo: GitDirs, stash: str, work_tree: str) -> bool:
     return _has_edits(repo, stash, on_disk)
 
 
-def is_stashed_again(repo: GitDirs, stash: str, later: str) -> bool:
+def is_stashed_again(repo: GitState, stash: str, later: str) -> bool:
     def stashed(path: str) -> bytes:
         return _blob(repo, f"{later}:{path}") or _blob(repo, f"{later}^3:{path}")
 
     return _has_edits(repo, stash, stashed)
 
 
-def _has_edits(repo: GitDirs, stash: str, read: Callable[[str], bytes]) -> bool:
-    env = git.inside(repo)
+def _has_edits(repo: GitState, stash: str, read: Callable[[str], bytes]) -> bool:
+    env = repo.with_pool
     try:
         tracked = git.git("diff-tree", "-r", "--no-renames", "--name-only", "-z", f"{stash}^", stash, env=env)
     except GitError:
@@ -85,7 +78,7 @@ def _has_edits(repo: GitDirs, stash: str, read: Callable[[str], bytes]) -> bool:
     return not git.attempt("rev-list", "--objects", "--quiet", stash, f"^{stash}^", env=env).returncode
 
 
-def _has_edit(repo: GitDirs, old: str, new: str, path: str, content: bytes) -> bool:
+def _has_edit(repo: GitState, old: str, new: str, path: str, content: bytes) -> bool:
     """Whether this content has the lines that a file gained between two commits, and lacks those that it lost."""
     before = set(_blob(repo, f"{old}:{path}").splitlines())
     after = set(_blob(repo, f"{new}:{path}").splitlines())
@@ -93,38 +86,36 @@ def _has_edit(repo: GitDirs, old: str, new: str, path: str, content: bytes) -> b
     return after - before <= found and found.isdisjoint(before - after)
 
 
-def _blob(repo: GitDirs, name: str) -> bytes:
-    return git.attempt("cat-file", "blob", name, env=git.inside(repo)).stdout
+def _blob(repo: GitState, name: str) -> bytes:
+    return git.attempt("cat-file", "blob", name, env=repo.with_pool).stdout
 
 
-def was_forced(repo: GitDirs, push: Push) -> bool:
-    return bool(push.displaced) and not refs.is_ancestor(repo, push.displaced, push.pushed)
+def _is_ancestor(repo: GitState, old: str, new: str) -> bool:
+    return not git.attempt("merge-base", "--is-ancestor", old, new, env=repo.with_pool).returncode
+
+
+def was_forced(repo: GitState, push: Push) -> bool:
+    return bool(push.displaced) and not _is_ancestor(repo, push.displaced, push.pushed)
 
 
 def is_carried_nowhere(now: GitState, displaced: str, pushed: str) -> bool:
     """Whether the changes that a forced push took off a branch are neither in what it pushed nor on a ref here."""
-    repo = now.dirs
-    if refs.is_ancestor(repo, displaced, pushed) or not has_lost_commits(now, displaced):
+    if _is_ancestor(now, displaced, pushed) or not has_lost_commits(now, displaced):
         return False
-    env = git.inside(repo)
+    env = now.with_pool
     fork = git.line(git.attempt("merge-base", displaced, pushed, env=env).stdout)
     names = git.attempt("diff-tree", "-r", "--no-renames", "--name-only", "-z", fork, displaced, env=env).stdout
     paths = decode(names).split("\0")[:-1]
     if not 0 < len(paths) <= _MOST_COMPARED:
         return True
     # An amended or squashed commit has another patch, but still has the lines.
-    return not all(_has_edit(repo, fork, displaced, path, _blob(repo, f"{pushed}:{path}")) for path in paths)
+    return not all(_has_edit(now, fork, displaced, path, _blob(now, f"{pushed}:{path}")) for path in paths)
 
 
-def describe(repo: GitDirs, commit: str) -> str:
-    subject = git.attempt("log", "-1", "--no-show-signature", "--format=%s", commit, "--", env=git.inside(repo))
-    return f"{commit[:12]} ({git.line(subject.stdout)})" if subject.stdout else commit[:12]
-
-
-def only_adds_notes(repo: GitDirs, before: str, after: str) -> bool:
+def only_adds_notes(repo: GitState, before: str, after: str) -> bool:
     def notes(commit: str) -> set[bytes]:
         # Git spreads notes over folders as they grow in number.
-        listing = git.git("ls-tree", "-r", "--full-tree", commit, env=git.inside(repo))
+        listing = git.git("ls-tree", "-r", "--full-tree", commit, env=repo.with_pool)
         return set(listing.replace(b"/", b"").splitlines())
 
     try:

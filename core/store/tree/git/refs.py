@@ -140,10 +140,6 @@ def kept_tips(refs: dict[str, str]) -> frozenset[str]:
     return frozenset([*tips(refs | {STASH: ""}), *remote])
 
 
-def is_ancestor(repo: GitDirs, old: str, new: str) -> bool:
-    return not git.attempt("merge-base", "--is-ancestor", old, new, env=git.inside(repo)).returncode
-
-
 def keeping_newer_stashes(want: Delta) -> Delta:
     """Bringing back a dropped stash adds it to today's list, whatever was pushed or popped since."""
     if not is_stash(want) or not want.repo:

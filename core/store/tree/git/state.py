@@ -104,6 +104,13 @@ class GitState:
         personal = os.path.join(root, dirs.prefix, settings.get("core.excludesfile", usual))
         self.excludes = f"{read_rules(personal)}\n{read_rules(f'{dirs.common_dir}/info/exclude')}"
 
+    def objects_delta(self) -> Delta:
+        return Delta(Kind.OBJECTS, f"{self.dirs.prefix}.git/objects", self.objects, None, self.dirs)
+
+    @property
+    def with_pool(self) -> dict[str, str]:
+        return self.store.with_pool(self.dirs)
+
     @cached_property
     def index(self) -> Index:
         """The held index. Only a baseline has one."""
