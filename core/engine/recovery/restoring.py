@@ -53,6 +53,9 @@ def restore(
     later = {os.path.join(root, delta.path): delta.old for delta in left if delta.old and delta.kind is Kind.FILE}
     for repo in snapshot.repos.values():
         wants |= {want.key: want for want in repo.with_files(later).wants_for_worktrees_in(wanted_paths, root)}
+        # What a ref or an index record named may have been pruned since.
+        if any(want.repo and want.repo.prefix == repo.dirs.prefix for want in wants.values()):
+            wants.setdefault((history := repo.objects_delta().inverse()).key, history)
     wants = {want.key: want for want in _database_logs(wants.values(), records, workspace)} | wants
     wants = {want.key: want for want in _folders_above(wants.values(), records, snapshot, workspace.root)} | wants
     title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"
