@@ -4,6 +4,7 @@ import os
 
 import pytest
 from git_support import breaches, guarding, is_sound, judged
+from turn_taking import by_turns
 
 from sssf.core.base.system.git import isolated as git
 from support import MORTAL
@@ -117,3 +118,36 @@ def test_of_the_environment_s_config_only_safe_directories_are_kept(repo, monkey
     monkeypatch.setattr(os, "environ", os.environ | variables)
     assert git.setting(repo.root, "safe.directory") == "/a b"
     assert git.setting(repo.root, "core.pager") == ""
+
+
+PRUNE = "git reflog expire --expire-unreachable=now HEAD main; git gc -q --prune=now"
+TOPIC = "git switch -qc topic; seq 9 > lib/new; git add lib; git commit -qm topic; git switch -q main"
+
+
+@pytest.mark.parametrize("shared", ["true", "git worktree add -q ../side"])
+@pytest.mark.parametrize(
+    ("setup", "does"),
+    [
+        ("seq 9 > lib/new; git stash -qu", "git stash pop -q"),
+        (TOPIC, "git merge -q --squash topic; git commit -qm all; git branch -qD topic"),
+        ("seq 9 > lib/tax.py; git commit -qam tyop", "git commit -q --amend -m typo"),
+    ],
+)
+def test_a_prune_of_what_lives_on_elsewhere_is_no_damage(repo, monkeypatch, shared, setup, does):
+    monkeypatch.setenv("SSSF_STATE_DIR", str(repo.root.parent / 'a:"b\\c'))
+    repo.sh(f"{shared}; {setup}")
+    assert repo.exec(f"{does}; {PRUNE}", "author").status == 0
+    assert repo.sssf("restore", "last", "--yes").status == 0 and is_sound(repo)
+
+
+def test_the_agent_s_prune_of_a_stash_that_the_user_dropped_is_no_damage(repo):
+    repo.sh("seq 9 > lib/new; git stash -qu")
+    assert by_turns(repo, ["true", "git stash drop -q", PRUNE]) == (0, {})
+
+
+def test_a_restore_brings_back_staged_work_that_was_pruned_after_the_run(repo):
+    repo.sh("echo staged >> lib/tax.py; git add lib; echo unstaged >> lib/tax.py")
+    before = repo.everything()
+    assert repo.exec("echo more >> lib/tax.py; git add lib", "coder").status == 0
+    repo.sh(PRUNE)
+    assert repo.sssf("restore", "last", "--yes").status == 0 and repo.everything() == before

@@ -20,26 +20,24 @@ class HistoryCheck:
 
     def __init__(self, base: GitState) -> None:
         self._base = base
-        self._tips = refs.tips(base.refs)
-        self._gone: set[str] = set()
-        self._lenders = base.lenders
+        self._last_checked: object = None
         self._gone_matters = False
         self.damage = ""
 
     def check(self, now: GitState) -> str:
         base = self._base
-        if base.is_shared and now.refs:
-            # Another work tree may delete a branch and prune. That is judged as the loss of the branch.
-            self._tips = refs.tips(now.refs) + refs.tips({"HEAD": refs.head_commit(base.refs) or ""})
         try:
             gone, rewritten = objects.damage(base.store, base.dirs, base.objects, base.held_at)
         except StoreError:
             return ""
-        if (gone, now.lenders) != (self._gone, self._lenders):
+        # Damage may have been seen with refs that were read just before a prune.
+        if (checked := (gone, now.lenders, self._gone_matters and now.refs)) != self._last_checked:
             # A repack removes object files too, and may end the borrowing, so git must say whether any object went.
-            self._gone, self._lenders = gone, now.lenders
             may_lack = bool(gone) or now.lenders != base.lenders
-            self._gone_matters = may_lack and (self._lacks_objects() or self._lacks_lfs_objects())
+            # A prune takes what no ref leads to any more. Whether those refs should have moved is judged by itself.
+            states = [base, now] if now.refs and now.identity == base.identity else [base]
+            self._gone_matters = may_lack and all(self._is_incomplete(state, gone) for state in states)
+            self._last_checked = checked
         if self._gone_matters or not os.path.isdir(f"{base.dirs.common_dir}/objects"):
             self.damage = "commits or files are missing from the history"
         elif rewritten:
@@ -48,32 +46,30 @@ class HistoryCheck:
             self.damage = ""
         return self.damage
 
-    def _lacks_objects(self) -> bool:
-        options = ("--objects", "--quiet", "--missing=allow-promisor", "--indexed-objects")
+    def _is_incomplete(self, state: GitState, gone: set[str]) -> bool:
         try:
-            self._rev_list(*options)
+            self._rev_list(state, "--objects", "--quiet", "--missing=allow-promisor", "--indexed-objects")
         except GitError:
             return True
-        return False
+        return self._lacks_lfs_objects(state, {os.path.basename(name) for name in gone if name.startswith("lfs/")})
 
-    def _lacks_lfs_objects(self) -> bool:
+    def _lacks_lfs_objects(self, state: GitState, gone: set[str]) -> bool:
         """`git lfs prune` spares what is checked out and what no remote has. Anything else can be fetched again."""
-        gone = {os.path.basename(name) for name in self._gone if name.startswith("lfs/")}
         if not gone:
             return False
         env = git.inside(self._base.dirs)
         small = ("--objects", "--no-object-names", "--missing=allow-any", f"--filter=blob:limit={_LARGEST_POINTER}")
         wanted = git.git("rev-list", *small, "--indexed-objects", env=env)
-        wanted += self._rev_list(*small, "--not", "--remotes")
+        wanted += self._rev_list(state, *small, "--not", "--remotes")
         pointers = _LFS_POINTER.findall(git.git("cat-file", "--batch", env=env, stdin=wanted))
         return not gone.isdisjoint(map(decode, pointers))
 
-    def _rev_list(self, *options: str) -> bytes:
-        """From every tip that must be whole, as deep as the history went at the baseline."""
+    def _rev_list(self, state: GitState, *options: str) -> bytes:
+        """From each of its refs, as deep as the history went at the baseline."""
         base = self._base
         shallow = base.files.get(f"{base.dirs.common_dir}/shallow")
         depth = {"GIT_SHALLOW_FILE": str(base.store.blobs / shallow.oid) if shallow else os.devnull}
-        tips = "".join(f"{tip}\n" for tip in self._tips)
+        tips = "".join(f"{tip}\n" for tip in refs.tips(state.refs))
         return git.git("rev-list", "--stdin", *options, env=git.inside(base.dirs) | depth, stdin=tips.encode())
 
     def mended_shallow_list(self) -> list[str] | None:
@@ -90,7 +86,7 @@ class HistoryCheck:
             new = set(decode(Path(place).read_bytes()).split())
         added = new - old
         if held and added:
-            added &= set(decode(self._rev_list()).split())
+            added &= set(decode(self._rev_list(base)).split())
         cut = {commit for commit in added if self._has_parents(commit) is not False}
         dangling = {commit for commit in old - new if self._has_parents(commit) is False}
         return sorted(new - cut | dangling) if cut or dangling else None
