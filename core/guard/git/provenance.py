@@ -74,7 +74,9 @@ class Provenance:
                 and (stretches := [*moves.covered(name), *shares.agents])
                 and moves.is_agents(name)
             ):
-                made = {move.new for move in moves.comparison.logs.get(name, ()) if move.makes_a_commit} | rebased
+                log = moves.comparison.logs.get(name, ())
+                made = {move.new for move in log if move.makes_a_commit} | rebased
+                made -= self.graph.reach(move.new for move in log if move.makes_a_branch)
                 for delta in stretches:
                     found |= made & self.graph.reach([str(delta.after)]) - self.graph.reach([str(delta.before)])
         return found
@@ -110,14 +112,10 @@ class Provenance:
         """Without those that repeat someone else's commits, as a rebase, a cherry-pick or a squash does."""
         if not edits:
             return []
-        tips = self._others_tips | self._moves.fetched
+        tips = self._others_tips.union(self._moves.fetched, refs.tips(self._moves.comparison.base.refs))
+        # Others' tips may have the agent's commits below them. Repeating those is still its own work.
         own = self.graph.reach(tips) - self._not_own
-        if own:
-            # Others' tips may have the agent's commits below them. Repeating those is still its own work.
-            own_edits = {edit for each in own for edit in self._edits_of(each)}
-        found = self._commits.edits_elsewhere(tips, commit, [edit.path for edit in edits])
-        if own:
-            found = {path: [edit for edit in each if edit not in own_edits] for path, each in found.items()}
+        found = self._commits.edits_elsewhere(tips, commit, [edit.path for edit in edits], skipped=own)
         return [edit for edit in edits if not self._repeats(edit, found.get(edit.path, []))]
 
     def _repeats(self, edit: Edit, earlier: list[Edit]) -> bool:

@@ -4,7 +4,7 @@ import re
 import stat
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -63,6 +63,13 @@ def _entry(mode: str, oid: str) -> Entry | None:
 def _edits(raw: bytes) -> Iterator[Edit]:
     for old_mode, new_mode, old, new, path in _RAW_RECORD.findall(decode(raw)):
         yield Edit(path, _entry(old_mode, old), _entry(new_mode, new))
+
+
+def by_path(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
+    found: dict[str, list[Edit]] = {}
+    for edit in edits:
+        found.setdefault(edit.path, []).append(edit)
+    return found
 
 
 def revisions(tips: Iterable[str | None], without: Iterable[str | None]) -> bytes:
@@ -159,18 +166,30 @@ class Commits:
         record, _, found = decode(listing[position] if position < len(listing) else b"").partition("\t")
         return _entry(record.split()[0], record.split()[2]) if found == path else None
 
-    def edits_elsewhere(self, tips: Iterable[str], commit: str | None, paths: list[str]) -> dict[str, list[Edit]]:
+    def edits_elsewhere(
+        self, tips: Iterable[str], commit: str | None, paths: list[str], skipped: Container[str]
+    ) -> dict[str, list[Edit]]:
         """By path, oldest first: its latest changes in commits that these tips have and `commit` does not."""
         named = paths if len(paths) <= _MOST_PATHS_NAMED else []
-        options = ("--stdin", "--no-merges", "--full-history", "--topo-order", f"--max-count={_MOST_SEARCHED}")
-        asked = revisions(tips, [commit])
-        listed = git.attempt("rev-list", "--ignore-missing", *options, "--", *named, env=self._env, stdin=asked).stdout
-        found: dict[str, list[Edit]] = {}
-        if listed:
-            raw = git.attempt("diff-tree", "--stdin", "--root", *_RAW, "--", *named, env=self._env, stdin=listed).stdout
-            for edit in reversed(list(_edits(raw))):
-                found.setdefault(edit.path, []).append(edit)
-        return found
+        options = ("--no-merges", "--full-history", f"--max-count={_MOST_SEARCHED}")
+        listed = self._list_commits(revisions(tips, [commit]), *options, "--", *named)
+        return by_path(reversed(self._edits_in([each for each in listed if each not in skipped], named)))
+
+    def edits_since(self, old: str | None, tips: Iterable[str]) -> list[Edit]:
+        """Newest first: all changes in the commits that these tips have and `old` does not."""
+        return self._edits_in(self._list_commits(revisions(tips, [old])), [])
+
+    def _list_commits(self, asked: bytes, *options: str) -> list[str]:
+        listed = git.attempt(
+            "rev-list", "--ignore-missing", "--stdin", "--topo-order", *options, env=self._env, stdin=asked
+        )
+        return listed.stdout.decode().split()
+
+    def _edits_in(self, commits: list[str], paths: list[str]) -> list[Edit]:
+        if not commits:
+            return []
+        options = ("--stdin", "--root", "-m", *_RAW, "--", *paths)
+        return list(_edits(git.attempt("diff-tree", *options, env=self._env, stdin=revisions(commits, ())).stdout))
 
     def read(self, oid: str) -> bytes:
         if self._store.has_copy(oid):

@@ -27,6 +27,10 @@ class Move(NamedTuple):
         return self.message == "update by push"
 
     @property
+    def makes_a_branch(self) -> bool:
+        return self.message.startswith(("branch: Created", "Branch: copied"))
+
+    @property
     def makes_a_commit(self) -> bool:
         return bool(_MADE.fullmatch(self.message))
 
