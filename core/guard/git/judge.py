@@ -20,7 +20,14 @@ from sssf.core.guard.git.work_tree import WorkTreeVersions, blobs_in
 from sssf.core.guard.judge import NOT_THE_AGENTS
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git import locks, refs, remotes
-from sssf.core.store.tree.git.changes import IN_PROGRESS, GitChange, GitComparison, Nature, belongs_to_operation
+from sssf.core.store.tree.git.changes import (
+    IN_PROGRESS,
+    GitChange,
+    GitComparison,
+    Nature,
+    belongs_to_operation,
+    operation_of,
+)
 from sssf.core.store.tree.git.commits import Commits, Edit
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.git.state import GitState
@@ -124,6 +131,9 @@ class GitJudge:
                 found[change.path] = change._replace(deltas=tuple(undone.agents))
         in_progress = shares.pop(folder + IN_PROGRESS, Shares())
         found.pop(folder + IN_PROGRESS, None)
+        if not any(operation_of(delta.path) for delta in in_progress.agents):
+            # Many commands write a note such as ORIG_HEAD, which does not make someone else's merge theirs.
+            in_progress = Shares()
         if of_refs:
             moves = Moves(comparison, self._commits[prefix], of_refs, {path.removeprefix(folder) for path in claimed})
             for name in self._judge_history(moves, staged, in_progress, files):
@@ -248,7 +258,7 @@ class GitJudge:
     def _kept_since(self, path: str, since: GitState) -> NewHistory:
         self._asked_about.add(path)
         tips = self._tips.get(since.dirs.prefix, frozenset()).difference(refs.tips(since.refs))
-        return self._new_history(since.dirs, refs.head_commit(since.refs), tips)
+        return self._new_history(since.dirs, since.store, refs.head_commit(since.refs), tips)
 
     def has_kept(self, path: str, oid: str, since: GitState) -> bool:
         """Whether a commit or a stash that was made since then, and will stay, has this content."""
@@ -263,7 +273,7 @@ class GitJudge:
         return self._kept_since(path, since).lines
 
     def has_kept_removal(self, path: str, since: GitState) -> bool:
-        return self._kept_since(path, since).has_removed(path.removeprefix(since.dirs.prefix))
+        return path.removeprefix(since.dirs.prefix) in self._kept_since(path, since).removed
 
     def _add(self, changes: Iterable[Change]) -> None:
         for change in changes:
