@@ -1,13 +1,26 @@
 """Whether the changes of a commit or a stash live on, once no ref leads to it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Entry
-from sssf.core.store.tree.git.commits import Commits, Edit
+from sssf.core.base.system.git.isolated import GitDirs
+from sssf.core.store.tree.git.commits import Commits, Edit, as_git_has_it, by_path
+from sssf.core.store.tree.held import entry_at
+from sssf.core.store.tree.store import Store
 
 _MOST_COMPARED = 200
+_LARGEST_READ = 4 << 20
+
+
+def in_work_trees(store: Store, repo: GitDirs, folders: Iterable[str], path: str) -> Iterator[Entry | None]:
+    """Each one's file at this path, as git would store it."""
+    for folder in folders:
+        if not (entry := entry_at(place := f"{folder}/{path}")):
+            yield None
+        elif entry.has_bytes and entry.size <= _LARGEST_READ:
+            yield as_git_has_it(store.hold(place, repo.algorithm))
 
 
 @dataclass
@@ -25,7 +38,7 @@ class Carried:
 
     def has_stash(self, stash: str) -> bool:
         edits = {edit.path: edit for edit in self.commits.stashed_in(stash)}.values()
-        return all(any(self._lives_on(edit, home) for home in self.homes) for edit in edits)
+        return bool(edits) and all(any(self._lives_on(edit, home) for home in self.homes) for edit in edits)
 
     def _are_in(self, home: str | None, paths: set[str], tip: str) -> bool:
         net = self.commits.between(self.commits.fork(tip, home), tip)
@@ -43,8 +56,4 @@ class Carried:
 
     @cached_property
     def _stashed(self) -> dict[str, list[Edit]]:
-        found: dict[str, list[Edit]] = {}
-        for stash in self.stashes:
-            for edit in self.commits.stashed_in(stash):
-                found.setdefault(edit.path, []).append(edit)
-        return found
+        return by_path(edit for stash in self.stashes for edit in self.commits.stashed_in(stash))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Change
@@ -10,10 +11,12 @@ from sssf.core.base.model.entry import Delta, same
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.policy.tools import RUNS_CODE, Tool, is_harmless_setting
 from sssf.core.guard.git import baseline as git_baseline
+from sssf.core.guard.git.carried import Carried, in_work_trees
 from sssf.core.guard.git.setup import ToolSetup
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git import losses, refs, settings
 from sssf.core.store.tree.git.changes import GitChange, GitComparison, Nature
+from sssf.core.store.tree.git.commits import Commits
 
 GIT_BREACH = Verdict(Rule.GIT, True, "git's own state")
 FORCED_PUSH = Verdict(Rule.GIT, False, "a forced push")
@@ -99,20 +102,20 @@ class GitRules:
         return self._change(found._replace(note=note), _SHARED, left_alone=True, lost=lost)
 
     def _has_lost_stash(self, delta: Delta) -> bool:
-        dirs = self._base.dirs
-        old = {entry.split()[0] for entry in refs.stashes(delta.before)}
-        now = {entry.split()[0] for entry in refs.stashes(delta.after)}
-        work_trees = refs.work_trees(dirs)
-        work_trees.pop(dirs.git_dir, None)
-        for stash in old - now - self._popped_elsewhere:
+        dirs, now = self._base.dirs, self._comparison.now
+        old, new = ([entry.split()[0] for entry in refs.stashes(each)] for each in (delta.before, delta.after))
+        commits = Commits(dirs, now.store)
+        others = [folder for git_dir, folder in refs.work_trees(dirs).items() if git_dir != dirs.git_dir]
+        elsewhere = Carried(commits, [now.head], [], partial(in_work_trees, now.store, dirs, others))
+        homes = [now.head, *refs.kept_tips(now.refs).difference(refs.kept_tips(self._base.refs))]
+        folders = [os.path.join(self._knowledge.root, self._prefix), *others]
+        stashes = [*new, *self._comparison.autostashes]
+        anywhere = Carried(commits, homes, stashes, partial(in_work_trees, now.store, dirs, folders))
+        for stash in set(old).difference(new, self._popped_elsewhere):
             # What its owner does with the edits afterwards is their own affair.
-            if any(losses.is_applied(self._base, stash, work_tree) for work_tree in work_trees.values()):
+            if elsewhere.has_stash(stash):
                 self._popped_elsewhere.add(stash)
-            elif not (
-                losses.is_applied(self._base, stash, os.path.join(self._knowledge.root, self._prefix))
-                or any(losses.is_stashed_again(self._base, stash, later) for later in now)
-                or not losses.has_lost_commits(self._comparison.now, stash)
-            ):
+            elif not anywhere.has_stash(stash) and losses.has_lost_commits(now, stash):
                 return True
         return False
 

@@ -4,26 +4,25 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.model.entry import Delta, Kind
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.system.witness.dropping import BEFORE_RESET
 from sssf.core.base.text import count
 from sssf.core.guard.authors.evidence import AuthorEvidence
-from sssf.core.guard.git.carried import Carried
+from sssf.core.guard.git.carried import Carried, in_work_trees
 from sssf.core.guard.judge import ChangeFacts, Fate
-from sssf.core.guard.loss.similarity import LARGEST_TEXT
 from sssf.core.store.tree.git import objects, refs
-from sssf.core.store.tree.git.commits import Commits, as_git_has_it
+from sssf.core.store.tree.git.commits import Commits
 from sssf.core.store.tree.git.index import scratch_repository
-from sssf.core.store.tree.held import Mirror, entry_at
+from sssf.core.store.tree.held import Mirror
 from sssf.core.store.tree.store import Store
 
 _TRUNK = re.compile(r"refs/(heads|remotes/[^/]+)/(HEAD|main|master)")
@@ -95,7 +94,8 @@ class _Repository:
         pruned = self._mirror.place(f"{self._dirs.prefix}.git/objects")
         with scratch_repository(self._store, self._dirs, *filter(os.path.isdir, [pruned])) as env:
             view = self._dirs._replace(git_dir=env["GIT_DIR"])
-            carried = Carried(Commits(view, self._store), self._homes, self._stashes, self._on_disk)
+            on_disk = partial(in_work_trees, self._store, self._dirs, refs.work_trees(self._dirs).values())
+            carried = Carried(Commits(view, self._store), self._homes, self._stashes, on_disk)
             if name == refs.STASH:
                 return self._of_stashes(view, carried, "\n".join(values))
             return next(filter(None, (self._of_branch(view, carried, name, tip) for tip in values)), None)
@@ -109,13 +109,6 @@ class _Repository:
     @property
     def _stashes(self) -> list[str]:
         return [entry.split()[0] for entry in refs.stashes(self.refs.get(refs.STASH))]
-
-    def _on_disk(self, path: str) -> Iterator[Entry | None]:
-        for folder in refs.work_trees(self._dirs).values():
-            if not (entry := entry_at(place := f"{folder}/{path}")):
-                yield None
-            elif entry.has_bytes and entry.size <= LARGEST_TEXT:
-                yield as_git_has_it(self._store.hold(place, self._dirs.algorithm))
 
     def _is_the_agents(self, commit: str) -> bool:
         return self._mirror.was_made(f"{self._dirs.git_dir}/objects/{commit[:2]}/{commit[2:]}")

@@ -22,6 +22,8 @@ def other(repo, tmp_path):
     [
         (STASH, "git stash pop -q", None),
         (STASH, "git stash pop -q; echo more >> lib/tax.py; git stash -qu", None),
+        (STASH, "git switch -qc next; git stash pop -q; git add -A; git commit -qm all; git switch -q -", None),
+        (STASH, "git stash pop -q; git stash -q", None),
         (STASH, "git stash drop -q", ".git/refs/stash"),
         ("git branch old", "git switch -q old; git commit -q --allow-empty -m x; git switch -q -", None),
         ("git branch old", "git branch -qD old", None),

@@ -1,14 +1,12 @@
 """Whether work went with a ref that moved, and which commits a forced push displaced."""
 
 import os
-from collections.abc import Callable, Collection
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError
 from sssf.core.base.system.git import isolated as git
-from sssf.core.base.text import decode, encode
+from sssf.core.base.text import decode
 from sssf.core.store.tree.git.commits import Commits
 from sssf.core.store.tree.git.state import GitState
 
@@ -36,46 +34,6 @@ def has_lost_commits(now: GitState, tip: str) -> bool:
     if stranded.returncode or not stranded.stdout:
         return bool(stranded.returncode)
     return all(Commits(now.dirs, now.store).lacks_copies(branch, tip) for branch in ("HEAD", *now.elsewhere))
-
-
-def is_applied(repo: GitState, stash: str, work_tree: str) -> bool:
-    """Whether this work tree has the stash's edits, as after `git stash pop`."""
-
-    def on_disk(path: str) -> bytes:
-        place = Path(work_tree, path)
-        with suppress(OSError):
-            if place.is_symlink():
-                return encode(os.readlink(place))
-            if place.is_file():
-                return place.read_bytes()
-        return b""
-
-    return _has_edits(repo, stash, on_disk)
-
-
-def is_stashed_again(repo: GitState, stash: str, later: str) -> bool:
-    def stashed(path: str) -> bytes:
-        return _blob(repo, f"{later}:{path}") or _blob(repo, f"{later}^3:{path}")
-
-    return _has_edits(repo, stash, stashed)
-
-
-def _has_edits(repo: GitState, stash: str, read: Callable[[str], bytes]) -> bool:
-    env = repo.with_pool
-    try:
-        tracked = git.git("diff-tree", "-r", "--no-renames", "--name-only", "-z", f"{stash}^", stash, env=env)
-    except GitError:
-        return False
-    untracked = git.attempt("ls-tree", "-r", "--full-tree", "--name-only", "-z", f"{stash}^3", env=env).stdout
-    changed = (
-        (commit, path)
-        for commit, names in ((stash, tracked), (f"{stash}^3", untracked))
-        for path in decode(names).split("\0")[:-1]
-    )
-    if not all(_has_edit(repo, f"{stash}^", commit, path, read(path)) for commit, path in changed):
-        return False
-    # What a prune has taken meanwhile reads as empty, and any file has that.
-    return not git.attempt("rev-list", "--objects", "--quiet", stash, f"^{stash}^", env=env).returncode
 
 
 def _has_edit(repo: GitState, old: str, new: str, path: str, content: bytes) -> bool:
