@@ -15,7 +15,7 @@ from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.provenance import Provenance
 from sssf.core.guard.git.work_tree import WorkTreeVersions, blobs_in, record_of
 from sssf.core.store.tree.git import refs
-from sssf.core.store.tree.git.commits import Edit
+from sssf.core.store.tree.git.commits import Edit, by_path
 
 _MARKER = re.compile(rb"(<{7}|\|{7}|={7}|>{7})( .*)?")
 
@@ -33,11 +33,32 @@ class Following:
     @cached_property
     def edits(self) -> dict[str, list[Edit]]:
         """By path: what others' commits have done to it, in the agent's moves of HEAD and in a merge under way."""
-        found: dict[str, list[Edit]] = {}
+        return by_path([*self.stranded, *self.undoable])
+
+    @cached_property
+    def undoable(self) -> list[Edit]:
+        """Those that go back if the agent's move of HEAD does."""
         steps = [edit for start, end in self._moves.head_moves for edit in self._others_edits(start, end)]
-        for edit in (*steps, *self._staged_from_others()):
-            found.setdefault(edit.path, []).append(edit)
-        return found
+        return [*steps, *self._staged_from_others()]
+
+    @cached_property
+    def stranded(self) -> list[Edit]:
+        """Those of the moves that someone else has gone away from, to a commit that has them too."""
+        moves = self._moves
+        heads = {moves.old_head, moves.head}
+        found = []
+        for start, end in moves.stranded_moves:
+            is_built_on = self._commits.leads_to(moves.head, end)
+            edits = self._others_edits(start, end)
+            found += [edit for edit in edits if is_built_on or any(self._has(head, edit) for head in heads)]
+        known = set(self.undoable)
+        return [edit for edit in dict.fromkeys(found) if edit not in known]
+
+    def _has(self, commit: str | None, edit: Edit) -> bool:
+        version = self._commits.at(commit, edit.path)
+        with suppress(Conflict):
+            return self._commits.merged(edit.old, edit.new, version) == version
+        return False
 
     @cached_property
     def conflicts(self) -> set[str]:
@@ -103,7 +124,8 @@ class Following:
         first, last = self.edits[path][0].old, self.edits[path][-1].new
         if first == last:
             return True
-        start = moves.head_moves[0][0] if moves.head_moves else moves.head
+        every_move = [*(moves.stranded_moves if self.stranded else ()), *moves.head_moves]
+        start = every_move[0][0] if every_move else moves.head
         for trunk in moves.trunks:
             reached = trunk if last != commits.at(moves.head, path) else commits.fork(moves.head, trunk)
             upstream = Edit(path, commits.at(commits.fork(start, reached), path), commits.at(reached, path))

@@ -56,7 +56,7 @@ class Moves:
     @cached_property
     def visited(self) -> set[str]:
         """The branches that this work tree has had checked out, under each of their names."""
-        names = {refs.branch_of(self.before), refs.branch_of(self.now)}
+        names = set(map(refs.branch_of, (self.comparison.base.refs, self.before, self.now)))
         for move in self.head_log:
             if found := _SWITCH.fullmatch(move.message):
                 names.update(refs.BRANCHES + name for name in found.groups())
@@ -118,7 +118,6 @@ class Moves:
         found = []
         if self.claimed & self.visited or "HEAD" in self.claimed:
             found.append((refs.head_commit(self.comparison.base.refs), self.old_head))
-        found += self._before_others_switched()
         start = self.old_head
         if branch in self.shares and self.shares[branch].others and branch != "HEAD":
             switches = [move.new for move in self.head_log if _SWITCH.fullmatch(move.message)]
@@ -128,19 +127,24 @@ class Moves:
             start = self.before.get(branch)
         return [move for move in (*found, (start, self.head)) if move[0] != move[1]]
 
-    def _before_others_switched(self) -> Iterator[tuple[str | None, str | None]]:
-        """Someone else has since gone on to another branch from where the agent left HEAD, and the files with it."""
-        if "HEAD" in self.moved or not (self.shares["HEAD"].others or self.shares["HEAD"].covered):
-            return
+    @cached_property
+    def left(self) -> set[str]:
+        """The branches that were checked out, if someone else has switched. Not the present one."""
+        head = self.shares["HEAD"]
+        return self.visited - {"HEAD", refs.branch_of(self.now)} if head.others or head.covered else set()
+
+    @cached_property
+    def stranded_moves(self) -> list[tuple[str | None, str | None]]:
+        """The agent's moves of HEAD from which someone else has since gone away, as by an amend or a switch."""
         first = self.comparison.base
         found: list[tuple[str | None, str | None]] = []
         for switch in self.shares["HEAD"].covered:
             old, new = (refs.head_commit(first.refs | {"HEAD": str(each)}) for each in (switch.before, switch.after))
             found.append((old, new))
-        for name in sorted(self.visited.intersection(self.shares) - {refs.branch_of(self.now), "HEAD"}):
-            for move in (*self.covered(name), *self.shares[name].agents):
+        for name in sorted(self.visited.intersection(self.shares) - {"HEAD"}):
+            for move in (*self.shares[name].covered, *(self.shares[name].agents if name in self.left else ())):
                 found.append((str(move.before) if move.before else first.head, str(move.after) if move.after else None))
-        yield from ((start, end) for start, end in found if end and self.commits.leads_to(self.head, end))
+        return [move for move in found if move[1] and move not in self.head_moves]
 
     @cached_property
     def remotes(self) -> dict[str, str]:

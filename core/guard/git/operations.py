@@ -80,9 +80,14 @@ class Operations:
         moves = self._moves
         names = {"HEAD", refs.branch_of(moves.before), refs.branch_of(moves.now)}
         if names.intersection(moves.moved) or self._in_progress.agents:
-            names |= moves.visited
+            names |= moves.visited - self._holding_files
         names |= {name for pair in moves.renamed.items() if names.intersection(pair) for name in pair}
         return [name for name in moves.moved if name in names]
+
+    @cached_property
+    def _holding_files(self) -> set[str]:
+        """The branches whose moves brought files that someone else has taken along to another."""
+        return self._moves.left if self._following.stranded else set()
 
     def _of_head(self, names: list[str]) -> Operation:
         moves = self._moves
@@ -132,6 +137,7 @@ class Operations:
         commits = self._provenance.own_below([tip], only_if_seen_made=is_tag)
         written = [each for commit in commits for each in self._provenance.written_in(commit)]
         operation = self._operation(name, names, wording.of_ref(moves, name, len(commits)), written, "a commit")
+        operation.row = replace(operation.row, is_tangled=name in self._holding_files)
         if is_tag and moves.comparison.base.is_shared and not operation.row.verdict.breach:
             operation.row = replace(operation.row, verdict=NEW, left_alone=True)
         elif not self._boundary.may_commit:

@@ -12,9 +12,9 @@ from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.git.following import Following
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.operations import Operation
-from sssf.core.guard.git.work_tree import WorkTreeVersions
+from sssf.core.guard.git.work_tree import WorkTreeVersions, record_of
 from sssf.core.store.tree.git import refs, settings
-from sssf.core.store.tree.git.commits import Edit
+from sssf.core.store.tree.git.commits import Edit, by_path
 
 
 class Undoing:
@@ -46,14 +46,19 @@ class Undoing:
         moves_head = any(operation.moves_head for operation in operations)
         names = {name for operation in operations for name in operation.names}
         drafts = {path for operation in operations for path in operation.drafts}
-        came_in = {path: list(edits) for path, edits in self._following.edits.items()} if moves_head else {}
+        came_in = by_path(self._following.undoable if moves_head else ())
+        stranded = {edit.path for edit in self._following.stranded}
         for stash in moves.stashes_in(moves.before, moves.now) if refs.STASH in names else ():
             for edit in {edit.path: edit for edit in moves.commits.stashed_in(stash)}.values():
                 came_in.setdefault(edit.path, []).append(edit)
         conflicts = self._following.conflicts if moves_head or refs.STASH in names else set()
         for path in {*came_in, *drafts, *conflicts, *(staged if moves_head else ())}:
             shares = self._shares_at(self._tree.prefix + path)
-            yield from (delta.inverse() for delta in shares.agents if delta.kind is Kind.INDEX)
+            for want in (delta.inverse() for delta in shares.agents if delta.kind is Kind.INDEX):
+                # Someone else's HEAD has this path as it followed, so the snapshot's record would stage the reverse.
+                yield (
+                    want._replace(after=record_of(self._commits.at(moves.old_head, path))) if path in stranded else want
+                )
             if not (file := file_among(shares.agents)) or shares.is_tangled:
                 continue
             if file.path in self._chosen or path in conflicts:

@@ -1,0 +1,94 @@
+"""Ordinary git, by the agent and the user in turn, raises no alarm."""
+
+import pytest
+from git_support import with_team
+from turn_taking import by_turns
+
+PULLS = "git pull -q --rebase origin main"
+AMENDS = "git commit -q --amend -m reworded"
+PAUSES = "GIT_SEQUENCE_EDITOR='sed -i 1s/pick/edit/' git rebase -qi HEAD~"
+COMMITS = "echo mine > lib/mine; git add lib; git commit -qm mine"
+SQUASHES = "git merge -q --squash topic; git commit -qm all"
+
+
+def raises_no_alarm(repo, turns, agent="committer"):
+    status, rows = by_turns(repo, turns, agent)
+    assert not [path for path, row in rows.items() if row["breach"] or row["discarded_work"]]
+    return status == 0
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [PULLS, AMENDS, "true"],
+        [PULLS, PAUSES, "true"],
+        [SQUASHES, "git switch -q topic", "true"],
+        [SQUASHES, PULLS, "true"],
+        [f"git switch -q topic; {PULLS}", COMMITS, "git switch -qc next origin/main"],
+    ],
+)
+def test_files_that_followed_head_stay_wherever_the_user_then_takes_it(repo, turns):
+    assert raises_no_alarm(with_team(repo), turns)
+    assert repo.git("status", "-s") == ""
+
+
+@pytest.mark.parametrize("mine", [AMENDS, "git switch -qc mine"])
+def test_a_later_commit_is_undone_without_the_pull_that_the_user_went_on_from(repo, mine):
+    cheats = "echo pass > exam/grade.py; git commit -qam cheat"
+    assert by_turns(with_team(repo), [PULLS, mine, cheats], "committer")[0] == 3
+    assert repo.has("docs/guide.md") and repo.git("status", "-s") == "" and "cheat" not in repo.git("log")
+
+
+def test_a_forbidden_pull_is_not_undone_under_the_user_s_new_branch(repo):
+    assert by_turns(with_team(repo), [PULLS, "git switch -qc mine", "true"], "reader")[0] == 3
+    assert repo.git("status", "-s") == ""
+
+
+def test_a_pull_that_the_user_took_back_excuses_no_later_write(repo):
+    status, rows = by_turns(
+        with_team(repo),
+        [PULLS, "git reset -q --hard HEAD~2", "git show origin/main:.gitignore > .gitignore"],
+        "committer",
+    )
+    assert (status, rows[".gitignore"]["outcome"], repo.git("status", "-s")) == (3, "restored", "")
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        ["true", PULLS, "git switch -qc next"],
+        [PULLS, COMMITS, "true"],
+        [PULLS, "git switch -qc next", "true"],
+        [f"{PULLS}; git fetch -q . topic:copy"],
+    ],
+)
+def test_the_user_s_commits_are_theirs_after_a_rebase(repo, turns):
+    with_team(repo).sh("git switch -q topic")
+    assert raises_no_alarm(repo, turns)
+
+
+def test_a_new_branch_at_the_user_s_rebased_commits_is_no_commit(repo):
+    with_team(repo).sh("git switch -q topic")
+    assert raises_no_alarm(repo, ["true", PULLS, "git branch backup"], "reader")
+
+
+def test_the_user_s_merge_is_not_the_agent_s_for_an_earlier_reset(repo):
+    assert raises_no_alarm(
+        with_team(repo), ["git reset -q", "git merge -q --no-ff --no-commit topic", "true"], "reader"
+    )
+    assert repo.has(".git/MERGE_HEAD")
+
+
+@pytest.mark.parametrize("mine", ["git mv lib/cart.py lib/basket.py", "cp lib/cart.py lib/basket.py"])
+@pytest.mark.parametrize(
+    "agents", ["git switch -qc next; git add -A; git commit -qm all; git switch -q main", "git stash -qu"]
+)
+def test_a_renamed_or_copied_file_is_kept_in_a_commit_or_a_stash(repo, mine, agents):
+    repo.sh(mine)
+    assert raises_no_alarm(repo, [agents], "author")
+
+
+def test_work_is_kept_in_an_amended_commit_though_the_first_was_pruned(repo):
+    repo.sh(f"git switch -qc side; {COMMITS}; seq 9 > lib/staged; git add lib")
+    prunes = "git reflog expire --expire-unreachable=now --all; git gc -q --prune=now"
+    assert raises_no_alarm(repo, [f"{AMENDS}; {prunes}; git switch -q main"], "author")
