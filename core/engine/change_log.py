@@ -146,7 +146,7 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
             record.left += [want.inverse() for want in wants if not want.lasting]
         if change.operation:
             # The files that have a popped stash's edits go back, so the stash must.
-            record.left += filter(_takes_a_stash_off_the_list, change.deltas)
+            record.left += (d for d in change.deltas if d.kind is Kind.OBJECTS or _takes_a_stash_off_the_list(d))
     record.lost = [change.path for change in real if change.lost]
     record.moved = {change.path: change.moved_to for change in real if change.moved_to and not _is_held_rename(change)}
     record.unheld = [path for change in real for path in change.unheld]

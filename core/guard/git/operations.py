@@ -150,6 +150,9 @@ class Operations:
         written = [each for stash in made for each in self._provenance.written_in_stash(stash)]
         operation = self._operation(refs.STASH, [refs.STASH], wording.of_ref(moves, refs.STASH, 0), written, "a stash")
         operation.paths |= {path for path in operation.drafts if self._tree.verdict_on(path).breach}
+        if moves.stashes_in(moves.before, moves.now):
+            # A prune may follow, and the snapshot lacks a stash that was made since.
+            operation.row = replace(operation.row, deltas=(*operation.row.deltas, moves.comparison.objects_delta()))
         if stash := self._dropped.stash():
             self._refuse(
                 operation, f"it drops the stash {self._moves.commits.describe(stash)}, whose edits are nowhere else"

@@ -4,10 +4,11 @@ import os
 
 import pytest
 from git_support import breaches, guarding, is_sound, judged
-from turn_taking import by_turns
+from turn_taking import WAITS, by_turns, meanwhile
 
 from sssf.core.base.system.git import isolated as git
-from support import MORTAL
+from sssf.core.store.tree.git.objects import object_files
+from support import MORTAL, wait_for
 
 CLONE = (
     "for n in 1 2 3; do git commit -q --allow-empty -m $n; done; git clone -q . ../up; git remote add up file://$OUT/up"
@@ -151,3 +152,12 @@ def test_a_restore_brings_back_staged_work_that_was_pruned_after_the_run(repo):
     assert repo.exec("echo more >> lib/tax.py; git add lib", "coder").status == 0
     repo.sh(PRUNE)
     assert repo.sssf("restore", "last", "--yes").status == 0 and repo.everything() == before
+
+
+def test_a_restore_brings_back_a_later_stash_that_was_popped_and_pruned(repo):
+    process = repo.start(f"{WAITS}; git stash pop -q", "author")
+    repo.sh("seq 9 > lib/new; git stash -qu")
+    wait_for(lambda: object_files(repo.root / ".git") <= object_files(repo.state / "store/pool-sha1"))
+    assert meanwhile(repo, process, "true")["status"] == "success"
+    repo.sh(PRUNE)
+    assert repo.sssf("restore", "last", "--yes").status == 0 and repo.git("show", "stash^3:lib/new").endswith("9\n")
