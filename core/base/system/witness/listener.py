@@ -53,7 +53,7 @@ class Listener:
         self._threads: dict[int, Thread] = {}
         self._recent_callers: set[int] = set()
         self._unheard: dict[int, float] = {}
-        self._folders_until = self._threads_until = 0.0
+        self._folders_until = self._threads_until = self._next_look = 0.0
 
     def listen(self, finished: int) -> None:
         """Until the descriptor `finished` becomes readable, which says that no process is left."""
@@ -62,7 +62,6 @@ class Listener:
         poll = select.poll()
         for descriptor in (self._requests.listener, finished):
             poll.register(descriptor, select.POLLIN)
-        next_look = 0.0
         ready: list[tuple[int, int]] = []
         while True:
             ready = poll.poll(_LOOK_EVERY_MS if ready or any(all_writes) else None)
@@ -73,10 +72,10 @@ class Listener:
                 self._hear_one()
             elif ready:
                 break
-            if now > next_look:
+            if now > self._next_look:
                 for writes in all_writes:
                     writes.end_finished()
-                next_look = time.monotonic() + _LOOK_EVERY_MS / 1000
+                self._next_look = time.monotonic() + _LOOK_EVERY_MS / 1000
         for writes in reversed(all_writes):
             writes.end_all()
 
@@ -263,6 +262,8 @@ class Listener:
 
     def _hear_start(self, thread: Thread, start: bytes, path: bytes) -> None:
         thread.is_introduced = False
+        # What the last program wrote is over by now, and must not become one write with what this one does.
+        self._next_look = 0.0
         try:
             status = os.stat(start + b"/" + path)
         except OSError:
