@@ -79,9 +79,15 @@ def is_removal_behind_git(step: Step) -> bool:
     return step.after in (None, UNKNOWN) and isinstance(step.before, Entry) and program.partition("-")[0] != "git"
 
 
-def _harms_git(path: str | int, step: Step) -> bool:
-    """Such a step is merged with no other, since the version that it removed may have to come back."""
-    return "/.git/" in f"/{path}" and not str(path).endswith(".lock") and is_removal_behind_git(step)
+def is_packing(step: Step) -> bool:
+    return "pack-refs" in step.command.line
+
+
+def _stands_alone(path: str | int, step: Step) -> bool:
+    """A version that was removed behind git's back may have to come back. Packing moves refs that are anyone's."""
+    if str(path).endswith(".lock"):
+        return False
+    return is_packing(step) or ("/.git/" in f"/{path}" and is_removal_behind_git(step))
 
 
 def _value(noted: Any) -> Value:
@@ -363,7 +369,7 @@ class AuthorEvidence:
         steps = self.heard[path]
         last = steps[-1]
         last.after, last.ended = after, at
-        if len(steps) > 1 and self._follows_on(steps[-2], last) and not any(_harms_git(path, s) for s in steps[-2:]):
+        if len(steps) > 1 and self._follows_on(steps[-2], last) and not any(_stands_alone(path, s) for s in steps[-2:]):
             self._merge(steps.pop(-2), last)
         if last.before is None and after is None and len(steps) == 1:
             del self.heard[path]

@@ -14,7 +14,7 @@ from sssf.core.base.errors import EXPECTED, StoreError
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Entry, Kind, Value, is_within
 from sssf.core.base.text import decode
-from sssf.core.guard.authors.evidence import AuthorEvidence, is_removal_behind_git
+from sssf.core.guard.authors.evidence import AuthorEvidence, is_packing, is_removal_behind_git
 from sssf.core.guard.authors.steps import UNKNOWN, Step, Unknown, is_same_version
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.index import Index, is_index_file
@@ -26,10 +26,6 @@ Differences = dict[str, tuple[str | None, str | None]]
 _ANYTHING = "?"
 # Reading a version of a large index takes a tenth of a second.
 _MOST_INDEXES_READ = 20
-
-
-def _is_packing(step: Step) -> bool:
-    return "pack-refs" in step.command.line
 
 
 def _on_disk(place: str) -> Entry | None:
@@ -49,7 +45,7 @@ class GitSteps:
         self._index_changes = lru_cache(256)(self._compare_indexes)
         self._packed_changes = lru_cache(256)(self._compare_packed_refs)
         self._stashes_in = lru_cache(256)(self._read_stashes)
-        self._packed_on_disk = lru_cache(1)(self._read_packed_refs)
+        self._packed_in = lru_cache(8)(self._read_packed_refs)
 
     def _heard(self, place: str) -> list[Step]:
         """The agent's removal of a file, and our making it again, are one step."""
@@ -144,14 +140,7 @@ class GitSteps:
     def _of_plain_ref(self, name: str) -> list[Step]:
         folder = self._dirs.git_dir if name == "HEAD" else self._dirs.common_dir
         loose = self._heard(f"{folder}/{name}")
-        steps = [
-            self._of_packing(name, step) if _is_packing(step) else self._of_loose_ref(name, step) for step in loose
-        ]
-        steps = [
-            step
-            for step, heard in zip(steps, loose, strict=True)
-            if not _is_packing(heard) or step.before != step.after
-        ]
+        steps = list(filter(None, (self._of_loose_ref(name, step) for step in loose)))
         if any(step.after is None for step in steps):
             return steps
         return [*steps, *self._of_packed_ref(name, had_own_file=bool(loose))]
@@ -198,24 +187,6 @@ class GitSteps:
     def _read_stashes(self, version: Value) -> str | None:
         return refs.stashes_in_log(self._dirs, self._text(version), self._base.refs.get(refs.STASH))
 
-    def _of_packing(self, name: str, step: Step) -> Step:
-        """Packing removes a ref's own file, and changes nothing. But the step takes in the agent's writes before it."""
-        before = self._of_loose_ref(name, step).before
-        place = f"{self._dirs.common_dir}/packed-refs"
-        earlier = [each for each in self._heard(place) if each.order < step.order]
-        later = [each for each in self._heard(place) if each.order > step.order]
-        # The write that packed it may have become one step with a later one, which may have deleted it.
-        is_merged = bool(later) and not (earlier and _is_packing(earlier[-1]))
-        version = later[0].after if is_merged else earlier[-1].after if earlier else UNKNOWN
-        if_absent = None if is_merged else before
-        on_disk = _on_disk(place)
-        with suppress(*EXPECTED):
-            if on_disk and _meets(version, on_disk):
-                return replace(step, before=before, after=self._packed_on_disk(on_disk).get(name, if_absent))
-            if version is not UNKNOWN:
-                return replace(step, before=before, after=refs.packed(self._text(version)).get(name, if_absent))
-        return replace(step, before=before, after=before)
-
     def _has_one_writer(self, place: str) -> bool:
         """Whether the agent's steps lead all the way from the snapshot's version of this file to the present one."""
         last: Value | Unknown = self._base.files.get(place)
@@ -239,41 +210,48 @@ class GitSteps:
             return ""
         return decode(self._base.store.read(version.oid or self._evidence.with_content(version).oid))
 
-    def _of_loose_ref(self, name: str, step: Step) -> Step:
+    def _of_loose_ref(self, name: str, step: Step) -> Step | None:
+        """Without a file of its own, a ref has its packed value. So None if it was only packed."""
+
         def value(version: Value | Unknown) -> Value | Unknown:
             with suppress(*EXPECTED):
                 if isinstance(version, Entry):
                     return self._text(version).strip()
             return UNKNOWN
 
-        after = None if step.after is None else value(step.after)
-        before = value(step.before)
-        packed_refs = _on_disk(f"{self._dirs.common_dir}/packed-refs")
-        if packed_refs and (not step.ended or packed_refs.mtime < step.ended):
-            # Without a file of its own, a ref has its packed value.
-            packed = self._packed_on_disk(packed_refs).get(name)
-            if step.after is None:
-                after = packed
-            if step.before is None and packed not in (None, after):
-                before = packed
+        before, after = value(step.before), value(step.after)
+        if step.after is None:
+            after = self._packed_during(step).get(name)
+        elif step.before is None and (packed := self._packed_during(step).get(name)) not in (None, after):
+            before = packed
+        if not isinstance(step.after, Entry) and (is_packing(step) or (isinstance(after, str) and after == before)):
+            return None
         return replace(step, before=before, after=after)
 
+    def _packed_during(self, step: Step) -> dict[str, str]:
+        """Nothing, if someone else has packed since."""
+        place = f"{self._dirs.common_dir}/packed-refs"
+        later = (each.before for each in self._heard(place) if each.order > step.order)
+        version = next(later, _on_disk(place))
+        with suppress(*EXPECTED):
+            if isinstance(version, Entry) and (not step.ended or version.mtime < step.ended):
+                return self._packed_in(version)
+        return {}
+
     def _of_packed_ref(self, name: str, had_own_file: bool) -> Iterator[Step]:
-        """A ref that the agent both wrote and packed has left no other trace."""
         for step in self._heard(f"{self._dirs.common_dir}/packed-refs"):
-            if step.before is UNKNOWN or step.after is UNKNOWN or (had_own_file and _is_packing(step)):
+            if step.before is UNKNOWN or step.after is UNKNOWN or is_packing(step):
                 continue
             changes = self._packed_changes(step.before, step.after)
             if changes is None:
                 yield replace(step, before=_ANYTHING, after=UNKNOWN, unheard=Author.UNSURE)
-            # Only packing gives a ref a value there, though the step may end with another command, such as a deletion.
+            # A library may pack too, and that gives a ref no new value.
             elif name in changes and not (had_own_file and changes[name][1]):
                 yield replace(step, before=UNKNOWN, after=changes[name][1])
 
     def _read_packed_refs(self, version: Entry) -> dict[str, str]:
-        with suppress(OSError):
-            return refs.packed(decode(Path(self._dirs.common_dir, "packed-refs").read_bytes()))
-        return {}
+        place = f"{self._dirs.common_dir}/packed-refs"
+        return refs.packed(decode(Path(place).read_bytes()) if version == _on_disk(place) else self._text(version))
 
     def _compare_packed_refs(self, before: Value, after: Value) -> Differences | None:
         try:
