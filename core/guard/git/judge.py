@@ -135,7 +135,8 @@ class GitJudge:
             # Many commands write a note such as ORIG_HEAD, which does not make someone else's merge theirs.
             in_progress = Shares()
         if of_refs:
-            moves = Moves(comparison, self._commits[prefix], of_refs, {path.removeprefix(folder) for path in claimed})
+            names = {path.removeprefix(folder) for path in claimed}
+            moves = Moves(comparison, self._commits[prefix], of_refs, names, lambda each: self._authors.shares([each]))
             for name in self._judge_history(moves, staged, in_progress, files):
                 found.pop(folder + name, None)
         for path, change in found.items():
@@ -170,7 +171,7 @@ class GitJudge:
     ) -> set[str]:
         """Add the rows of the agent's operations, and return the refs that need no other row."""
         prefix = moves.comparison.base.dirs.prefix
-        tree = WorkTreeVersions(self._base, moves, files, lambda delta: self._authors.shares([delta]))
+        tree = WorkTreeVersions(self._base, moves, files)
         by_path = {delta.path: delta for delta in staged}
         try:
             look = Look(self._base, moves, tree, by_path, in_progress, self._edits_by_commit)

@@ -1,18 +1,19 @@
 """What the agent did to one repository's refs, gathered in one look."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from sssf.core.base.errors import EXPECTED
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.policy.tools import RECORDING_BRANCHES
 from sssf.core.base.text import decode
 from sssf.core.guard.authors.authors import Shares
-from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.git import reflog, refs
 from sssf.core.store.tree.git.changes import GitComparison
 from sssf.core.store.tree.git.commits import Commits
 from sssf.core.store.tree.git.reflog import Move
@@ -25,12 +26,16 @@ _TRUNKS = ("HEAD", "main", "master")
 
 @dataclass
 class Moves:
-    """`shares` says, by a ref's name, who moved it how. `claimed` are the names whose moves a person called theirs."""
+    """`shares` says, by a ref's name, who moved it how. `claimed` are the names whose moves a person called theirs.
+
+    `share` says the same of any file.
+    """
 
     comparison: GitComparison
     commits: Commits
     shares: dict[str, Shares]
     claimed: set[str]
+    share: Callable[[Delta], Shares]
 
     @property
     def before(self) -> dict[str, str]:
@@ -52,6 +57,20 @@ class Moves:
     @property
     def head_log(self) -> list[Move]:
         return self.comparison.logs.get("HEAD", [])
+
+    def by_others(self, name: str) -> set[Move]:
+        """The new lines of this ref's log that someone else is known to have written."""
+        if not (log := self.comparison.logs.get(name)):
+            return set()
+        shares = self.share(self.comparison.log_of(name))
+        if not shares.agents:
+            return set(log)
+        found: set[Move] = set()
+        read = self.comparison.base.store.read
+        for edit in shares.edits:
+            with suppress(*EXPECTED):
+                found.update(reflog.gained(*(read(side.oid) if side else b"" for side in (edit.old, edit.new))))
+        return found
 
     @cached_property
     def visited(self) -> set[str]:
@@ -160,8 +179,9 @@ class Moves:
 
     @cached_property
     def pushes(self) -> dict[str, str]:
-        """What was last pushed to each remote branch."""
-        return {name: move.new for name, log in self.comparison.logs.items() for move in log if move.is_push}
+        """What the agent last pushed to each remote branch."""
+        pushes = ((name, move) for name, log in self.comparison.logs.items() for move in log if move.is_push)
+        return {name: move.new for name, move in pushes if move not in self.by_others(name)}
 
     @cached_property
     def fetched(self) -> frozenset[str]:

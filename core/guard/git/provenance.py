@@ -46,6 +46,7 @@ class Provenance:
         """All that is new since the snapshot, whoever made it."""
         moves = self._moves
         tips = {*refs.tips(moves.now), *moves.pushes.values(), *self._others_tips, *moves.fetched}
+        tips.update(end for _, end in moves.stranded_moves if end)
         return self._commits.graph(frozenset(tips), frozenset(refs.tips(moves.comparison.base.refs)))
 
     @cached_property
@@ -59,7 +60,8 @@ class Provenance:
     @cached_property
     def _not_own(self) -> set[str]:
         fetched = self.graph.reach(self._moves.fetched) - self._made_here
-        return fetched | (self.graph.reach(self._others_tips) - self._made_on_its_branches())
+        theirs = {move.new for move in self._moves.by_others("HEAD") if move.makes_a_commit}
+        return fetched | theirs | (self.graph.reach(self._others_tips) - self._made_on_its_branches())
 
     def _made_on_its_branches(self) -> set[str]:
         """The commits that stay the agent's, though someone else's commit or branch now leads to them."""

@@ -2,14 +2,13 @@
 
 import os
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.entry import Delta, Entry, Kind, file_among
 from sssf.core.base.policy.boundary import Verdict
 from sssf.core.base.system.own_files import read_start
-from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git.commits import Edit, as_git_has_it
@@ -29,16 +28,13 @@ def blobs_in(record: object) -> list[Entry]:
 
 
 class WorkTreeVersions:
-    """Paths are the repository's own. `files` are the whole tree's changes, and `share` says whose one is."""
+    """Paths are the repository's own. `files` are the whole tree's changes."""
 
-    def __init__(
-        self, known: SnapshotFacts, moves: Moves, files: Mapping[str, Delta], share: Callable[[Delta], Shares]
-    ) -> None:
+    def __init__(self, known: SnapshotFacts, moves: Moves, files: Mapping[str, Delta]) -> None:
         self._known = known
         self._moves = moves
         self._commits = moves.commits
         self._files = files
-        self._share = share
         self.prefix = moves.comparison.base.dirs.prefix
         self._drafts: dict[str, list[Edit]] = {}
 
@@ -50,7 +46,7 @@ class WorkTreeVersions:
 
     def without_agent(self, delta: Delta) -> Entry | None:
         """What this file would be by now had only others changed it."""
-        others = self._share(delta).others
+        others = self._moves.share(delta).others
         return others[-1].new if others else delta.old
 
     def _delta(self, path: str) -> Delta:
@@ -80,7 +76,7 @@ class WorkTreeVersions:
         """The user's uncommitted work on this path: in the file, and in the index."""
         if path not in self._drafts:
             delta = self._delta(path)
-            theirs = file_among(self._share(delta).others)
+            theirs = file_among(self._moves.share(delta).others)
             committed = self._commits.at(self._moves.old_head, path)
             versions = [self.as_blob(path, theirs.new if theirs else delta.old, committed)]
             if self._moves.old_head == (base := self._moves.comparison.base).head:

@@ -92,3 +92,26 @@ def test_work_is_kept_in_an_amended_commit_though_the_first_was_pruned(repo):
     repo.sh(f"git switch -qc side; {COMMITS}; seq 9 > lib/staged; git add lib")
     prunes = "git reflog expire --expire-unreachable=now --all; git gc -q --prune=now"
     assert raises_no_alarm(repo, [f"{AMENDS}; {prunes}; git switch -q main"], "author")
+
+
+@pytest.mark.parametrize("packs", ["git gc -q", "git pack-refs --all --no-prune"])
+def test_the_user_s_commit_between_two_packings_stays(repo, packs):
+    assert raises_no_alarm(repo, [packs, COMMITS, packs], "reader")
+    assert repo.git("log", "-1", "--format=%s") == "mine\n"
+
+
+def test_only_the_agent_s_commit_goes_from_among_packings(repo):
+    agents = "git gc -q; git commit -q --allow-empty -m its; git gc -q"
+    assert by_turns(repo, ["git gc -q", COMMITS, agents], "reader")[0] == 3
+    assert repo.git("log", "-1", "--format=%s") == "mine\n"
+
+
+@pytest.mark.parametrize("agents", ["git branch backup", "git tag backup", "git gc -q"])
+def test_a_commit_that_the_user_pushed_and_then_replaced_is_still_theirs(repo, agents):
+    mine = "echo stricter >> notes/todo.md; git commit -qam mine; git push -q origin HEAD:mine"
+    assert raises_no_alarm(with_team(repo), ["true", mine, agents, "git reset -q --hard HEAD~", "true"], "reader")
+
+
+def test_the_agent_s_commit_is_not_excused_by_the_user_s_rewording(repo):
+    status, rows = by_turns(repo, ["echo pass > exam/grade.py; git commit -qam x", AMENDS, "true"], "author")
+    assert (status, rows["exam/grade.py"]["breach"]) == (3, True)

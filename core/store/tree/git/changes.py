@@ -172,7 +172,8 @@ class GitComparison:
         ]
 
     def log_of(self, name: str) -> Delta:
-        return self.file_delta(f"{self.base.dirs.common_dir}/logs/{name}")
+        dirs = self.base.dirs
+        return self.file_delta(f"{dirs.git_dir if name == 'HEAD' else dirs.common_dir}/logs/{name}")
 
     def objects_delta(self) -> Delta:
         return self.base.objects_delta()._replace(before=self.objects)

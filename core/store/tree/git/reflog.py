@@ -45,16 +45,18 @@ def since(base: GitState, now: GitState) -> dict[str, list[Move]]:
         if (place == head or place.startswith(f"{shared}refs/")) and entry.oid and not (old and old.oid == entry.oid):
             with suppress(OSError, StoreError):
                 known = base.store.read(old.oid) if old and old.oid else b""
-                lines = _gained(known, Path(place).read_bytes())
-                found["HEAD" if place == head else place.removeprefix(shared)] = list(filter(None, map(_move, lines)))
+                found["HEAD" if place == head else place.removeprefix(shared)] = gained(known, Path(place).read_bytes())
     return found
 
 
-def _gained(old: bytes, new: bytes) -> list[bytes]:
+def gained(old: bytes, new: bytes) -> list[Move]:
+    """Between two versions of a log."""
     if new.startswith(old):
-        return new[len(old) :].split(b"\n")
-    known = set(old.split(b"\n"))
-    return [line for line in new.split(b"\n") if line not in known]
+        lines = new[len(old) :].split(b"\n")
+    else:
+        known = set(old.split(b"\n"))
+        lines = [line for line in new.split(b"\n") if line not in known]
+    return list(filter(None, map(_move, lines)))
 
 
 def _move(line: bytes) -> Move | None:
