@@ -16,7 +16,7 @@ from sssf.core.base.model.entry import Delta, Entry, Kind, Value, is_within
 from sssf.core.base.text import decode
 from sssf.core.guard.authors.evidence import AuthorEvidence, is_packing, is_removal_behind_git
 from sssf.core.guard.authors.steps import UNKNOWN, Step, Unknown, is_same_version
-from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.git import reflog, refs
 from sssf.core.store.tree.git.index import Index, is_index_file
 from sssf.core.store.tree.git.state import GitState
 
@@ -143,7 +143,7 @@ class GitSteps:
         steps = list(filter(None, (self._of_loose_ref(name, step) for step in loose)))
         if any(step.after is None for step in steps):
             return steps
-        return [*steps, *self._of_packed_ref(name, had_own_file=bool(loose))]
+        return [*steps, *self._of_packed_ref(name, loose)]
 
     def entries_written(self) -> set[str]:
         """The repository's paths whose index entries were lately written, if someone else wrote the index too."""
@@ -206,9 +206,10 @@ class GitSteps:
         return [replace(steps[-1], before=_ANYTHING, after=UNKNOWN, unheard=Author.UNSURE, ended=0)]
 
     def _text(self, version: Value) -> str:
-        if not isinstance(version, Entry):
-            return ""
-        return decode(self._base.store.read(version.oid or self._evidence.with_content(version).oid))
+        return decode(self._content(version)) if isinstance(version, Entry) else ""
+
+    def _content(self, version: Entry) -> bytes:
+        return self._base.store.read(version.oid or self._evidence.with_content(version).oid)
 
     def _of_loose_ref(self, name: str, step: Step) -> Step | None:
         """Without a file of its own, a ref has its packed value. So None if it was only packed."""
@@ -222,11 +223,21 @@ class GitSteps:
         before, after = value(step.before), value(step.after)
         if step.after is None:
             after = self._packed_during(step).get(name)
-        elif step.before is None and (packed := self._packed_during(step).get(name)) not in (None, after):
-            before = packed
+        elif step.before is None and (old := self._value_before(name, step)) not in (None, after):
+            before = old
         if not isinstance(step.after, Entry) and (is_packing(step) or (isinstance(after, str) and after == before)):
             return None
         return replace(step, before=before, after=after)
+
+    def _value_before(self, name: str, step: Step) -> str | None:
+        """For a ref that had no file. The line that the same command added to its log outlasts a later packing."""
+        if packed := self._packed_during(step).get(name):
+            return packed
+        for each in self._heard(f"{self._dirs.common_dir}/logs/{name}"):
+            if each.command == step.command and isinstance(each.before, Entry) and isinstance(each.after, Entry):
+                with suppress(*EXPECTED, IndexError):
+                    return reflog.gained(*map(self._content, (each.before, each.after)))[0].old or None
+        return None
 
     def _packed_during(self, step: Step) -> dict[str, str]:
         """Nothing, if someone else has packed since."""
@@ -238,15 +249,19 @@ class GitSteps:
                 return self._packed_in(version)
         return {}
 
-    def _of_packed_ref(self, name: str, had_own_file: bool) -> Iterator[Step]:
+    def _of_packed_ref(self, name: str, loose: list[Step]) -> Iterator[Step]:
+        """`loose` are the writes to the ref's own file, whose value hides the packed one."""
+        was_hidden = any(step.after is None and not is_packing(step) for step in loose)
         for step in self._heard(f"{self._dirs.common_dir}/packed-refs"):
             if step.before is UNKNOWN or step.after is UNKNOWN or is_packing(step):
                 continue
             changes = self._packed_changes(step.before, step.after)
             if changes is None:
                 yield replace(step, before=_ANYTHING, after=UNKNOWN, unheard=Author.UNSURE)
+            elif name in changes and not changes[name][1]:
+                yield replace(step, before=UNKNOWN if was_hidden else changes[name][0], after=None)
             # A library may pack too, and that gives a ref no new value.
-            elif name in changes and not (had_own_file and changes[name][1]):
+            elif name in changes and not loose:
                 yield replace(step, before=UNKNOWN, after=changes[name][1])
 
     def _read_packed_refs(self, version: Entry) -> dict[str, str]:
