@@ -1,8 +1,10 @@
 """Whether the changes of a commit or a stash live on, once no ref leads to it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 
+from sssf.core.base.errors import GitError
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git.isolated import GitDirs
@@ -37,8 +39,11 @@ class Carried:
         return any(self._are_in(home, paths, tip) for home in self.homes)
 
     def has_stash(self, stash: str) -> bool:
-        edits = {edit.path: edit for edit in self.commits.stashed_in(stash)}.values()
-        return bool(edits) and all(any(self._lives_on(edit, home) for home in self.homes) for edit in edits)
+        """False for one that git cannot read."""
+        with suppress(GitError):
+            edits = {edit.path: edit for edit in self.commits.stashed_in(stash)}.values()
+            return bool(edits) and all(any(self._lives_on(edit, home) for home in self.homes) for edit in edits)
+        return False
 
     def _are_in(self, home: str | None, paths: set[str], tip: str) -> bool:
         net = self.commits.between(self.commits.fork(tip, home), tip)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -210,7 +211,19 @@ class GitJudge:
 
     def tied_to(self, paths: Collection[str]) -> set[str]:
         """The rows that must go back if those with these paths do."""
-        return {path for look in self._looks.values() for path in look.tied_to(paths)}
+        tied = {path for look in self._looks.values() for path in look.tied_to(paths)}
+        return tied.union(row.path for row in self.changes.values() if self._has_popped_into(row, paths))
+
+    def _has_popped_into(self, row: Change, paths: Collection[str]) -> bool:
+        """Even a stash that other work trees share must come back, if the files that took its edits go."""
+        way = next(filter(refs.is_stash, row.deltas), None)
+        if not way or not way.repo or row.operation or row.author is not Author.AGENT:
+            return False
+        prefix = way.repo.prefix
+        gone = (entry.split()[0] for entry in refs.stashes(way.before) if entry not in refs.stashes(way.after))
+        with suppress(GitError):
+            return any(prefix + edit.path in paths for each in gone for edit in self._commits[prefix].stashed_in(each))
+        return False
 
     def wants_with(self, paths: Collection[str], shares_at: Callable[[str], Shares]) -> list[Delta]:
         """What else goes back with the operations, worktrees and remotes among these rows."""

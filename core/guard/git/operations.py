@@ -150,6 +150,8 @@ class Operations:
         written = [each for stash in made for each in self._provenance.written_in_stash(stash)]
         operation = self._operation(refs.STASH, [refs.STASH], wording.of_ref(moves, refs.STASH, 0), written, "a stash")
         operation.paths |= {path for path in operation.drafts if self._tree.verdict_on(path).breach}
+        # Such a file does not go back, so the stash has the only copy of its draft.
+        operation.row = replace(operation.row, is_tangled=any(map(self._tree.is_tangled, operation.drafts)))
         if moves.stashes_in(moves.before, moves.now):
             # A prune may follow, and the snapshot lacks a stash that was made since.
             operation.row = replace(operation.row, deltas=(*operation.row.deltas, moves.comparison.objects_delta()))

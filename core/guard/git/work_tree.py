@@ -49,6 +49,9 @@ class WorkTreeVersions:
         others = self._moves.share(delta).others
         return others[-1].new if others else delta.old
 
+    def is_tangled(self, path: str) -> bool:
+        return self._moves.share(self._delta(path)).is_tangled
+
     def _delta(self, path: str) -> Delta:
         whole = self.prefix + path
         entry = self._known.snapshot.manifest.entry(whole)

@@ -119,3 +119,9 @@ def test_settings_that_the_witness_heard_the_agent_remove_come_back(repo, other,
     before = repo.sh("git config --local --list | sort; cat .git/info/exclude")
     assert repo.exec(does).status == 3
     assert repo.sh("git config --local --list | sort; cat .git/info/exclude") == before
+
+
+def test_a_popped_stash_comes_back_if_its_files_are_rolled_back(repo, other):
+    repo.sh(STASH)
+    before = repo.everything()
+    assert repo.exec("git stash pop -q").status == 3 and repo.everything() == before
