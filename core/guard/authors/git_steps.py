@@ -212,7 +212,7 @@ class GitSteps:
         return self._base.store.read(version.oid or self._evidence.with_content(version).oid)
 
     def _of_loose_ref(self, name: str, step: Step) -> Step | None:
-        """Without a file of its own, a ref has its packed value. So None if it was only packed."""
+        """Without a file of its own, a ref has its packed value. Packing only shows what value it had."""
 
         def value(version: Value | Unknown) -> Value | Unknown:
             with suppress(*EXPECTED):
@@ -226,7 +226,7 @@ class GitSteps:
         elif step.before is None and (old := self._value_before(name, step)) not in (None, after):
             before = old
         if not isinstance(step.after, Entry) and (is_packing(step) or (isinstance(after, str) and after == before)):
-            return None
+            return replace(step, before=before, after=before) if step.ended and before is not UNKNOWN else None
         return replace(step, before=before, after=after)
 
     def _value_before(self, name: str, step: Step) -> str | None:
