@@ -86,8 +86,10 @@ class Operations:
 
     @cached_property
     def _holding_files(self) -> set[str]:
-        """The branches whose moves brought files that someone else has taken along to another."""
-        return self._moves.left if self._following.stranded else set()
+        """The branches that only went forward, and so brought files that someone else has taken along to another."""
+        moves = self._moves
+        left = moves.left if self._following.stranded else ()
+        return {name for name in left if moves.commits.leads_to(moves.now.get(name), moves.before.get(name))}
 
     def _of_head(self, names: list[str]) -> Operation:
         moves = self._moves
@@ -150,8 +152,9 @@ class Operations:
         written = [each for stash in made for each in self._provenance.written_in_stash(stash)]
         operation = self._operation(refs.STASH, [refs.STASH], wording.of_ref(moves, refs.STASH, 0), written, "a stash")
         operation.paths |= {path for path in operation.drafts if self._tree.verdict_on(path).breach}
-        # Such a file does not go back, so the stash has the only copy of its draft.
-        operation.row = replace(operation.row, is_tangled=any(map(self._tree.is_tangled, operation.drafts)))
+        # Such a file does not go back, so the stash may have the only copy of its draft.
+        is_tangled = any(self._tree.is_tangled(each.edit.path) for each in written)
+        operation.row = replace(operation.row, is_tangled=is_tangled)
         if moves.stashes_in(moves.before, moves.now):
             # A prune may follow, and the snapshot lacks a stash that was made since.
             operation.row = replace(operation.row, deltas=(*operation.row.deltas, moves.comparison.objects_delta()))
