@@ -79,7 +79,7 @@ class GitJudge:
         for prefix in old_looks.keys() | self._looks.keys():
             looks = [each[prefix] for each in (old_looks, self._looks) if prefix in each]
             if len(looks) < 2 or looks[0].fingerprint != looks[1].fingerprint:
-                paths.update(self.staged, *(look.followed for look in looks))
+                paths.update(self.staged, *(look.followed | look.folders for look in looks))
         self._tips = self._lasting_tips()
         # What `has_kept` said of these paths may no longer hold once a ref has moved.
         outdated = self._asked_about if self._tips != old_tips else set()

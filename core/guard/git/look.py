@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.model.entry import Delta, Entry
+from sssf.core.base.model.change import Author
+from sssf.core.base.model.entry import Delta, Entry, ancestors
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.git.following import Following
 from sssf.core.guard.git.moves import Moves
@@ -40,6 +41,7 @@ class Look:
         has_dropped_work = any(each.moves_head and each.has_dropped_work for each in self.operations)
         followed = () if has_dropped_work else (*self._following.edits, *self._following.conflicts)
         self.followed = {prefix + path for path in followed}
+        self.folders = {folder for path in self.followed for folder in ancestors(path)}
 
     @property
     def names(self) -> set[str]:
@@ -52,6 +54,10 @@ class Look:
         return self._moves.head, self._moves.old_head, self._following.edits, self.followed, self._following.misplaced
 
     def take_followed(self, path: str, shares: Shares) -> list[Delta]:
+        if path in self.folders and all(each.is_folder and not each.new for each in shares.agents):
+            # Git removes a folder with the last of its files.
+            followed, shares.agents, shares.author = shares.agents, [], Author.OTHER
+            return followed
         return self._following.take_from(shares, path.removeprefix(self._prefix)) if path in self.followed else []
 
     def followed_version(self, path: str) -> str:

@@ -24,6 +24,7 @@ def raises_no_alarm(repo, turns, agent="committer"):
         [PULLS, PAUSES, "true"],
         [SQUASHES, "git switch -q topic", "true"],
         [SQUASHES, PULLS, "true"],
+        ["true", PULLS, "git switch -q topic"],
         [f"git switch -q topic; {PULLS}", COMMITS, "git switch -qc next origin/main"],
     ],
 )
@@ -118,15 +119,21 @@ def test_the_agent_s_commit_is_not_excused_by_the_user_s_rewording(repo):
 
 
 @pytest.mark.parametrize(
-    ("agents", "later"), [("git branch -m other", "true"), ("git commit -q --allow-empty -m its", "git gc -q")]
+    "turns",
+    [
+        ["true", f"{COMMITS}; git gc -q", "git branch -m other"],
+        ["true", f"{COMMITS}; git gc -q", "git commit -q --allow-empty -m its", "git gc -q", "true"],
+        ["true", COMMITS, "git gc -q; git commit -q --allow-empty -m its; git branch -m other"],
+        ["true", COMMITS, "git reset -q --hard HEAD~", "git switch -qc next", "true"],
+    ],
 )
-def test_a_branch_goes_back_to_the_commit_that_the_user_packed(repo, agents, later):
-    assert by_turns(repo, ["true", f"{COMMITS}; git gc -q", agents, later, "true"], "reader")[0] == 3
+def test_a_branch_goes_back_to_the_user_s_commit(repo, turns):
+    assert by_turns(repo, turns, "reader")[0] == 3
     assert repo.git("log", "-1", "--format=%s", "main") == "mine\n"
 
 
-def test_a_stash_stays_while_it_has_the_only_copy_of_a_draft(repo):
-    agents = "echo its >> notes/todo.md; git stash -q"
-    turns = ["true", "echo draft >> notes/todo.md", agents, "echo later >> notes/todo.md", "true"]
-    assert by_turns(repo, turns, "reader")[0] == 3
+@pytest.mark.parametrize("later", ["echo later >> notes/todo.md", "git switch -q topic"])
+def test_a_stash_stays_while_it_has_the_only_copy_of_a_draft(repo, later):
+    turns = ["true", "echo draft >> notes/todo.md", "echo its >> notes/todo.md; git stash -q", later, "true"]
+    assert by_turns(with_team(repo), turns, "reader")[0] == 3
     assert "draft" in repo.sh("git stash list -p; cat notes/todo.md")
