@@ -42,7 +42,7 @@ tools: .tools/.ready
 	npm install --prefix .tools/npm --no-audit --no-fund --no-package-lock husky@9 prettier@3
 	$(PYTHON) -m venv .tools/python
 	.tools/python/bin/pip install --quiet pre-commit uv
-	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/conda --channel conda-forge jujutsu
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/conda --channel conda-forge jujutsu git
 	cd .tools/bin && ln -sf ../npm/node_modules/.bin/husky ../npm/node_modules/.bin/prettier ../python/bin/pre-commit ../python/bin/uv ../conda/bin/jj .
 	touch $@
 

@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -76,3 +77,12 @@ def repo(tmp_path):
 def preloaded_runs(monkeypatch):
     """A run that the test's own process starts is forked too."""
     monkeypatch.setattr(handle, "subprocess", preloaded.SUBPROCESS)
+
+
+@pytest.fixture
+def reftable_repo(tmp_path, monkeypatch):
+    """With the git of `make tools`, since the machine's may be too old."""
+    monkeypatch.setenv("PATH", str(TOOLS.parent / "conda/bin"), prepend=os.pathsep)
+    if subprocess.run(["git", "init", "--ref-format=reftable", tmp_path / "probe"], capture_output=True).returncode:
+        (pytest.fail if os.environ.get("SSSF_TEST_TOOLS") else pytest.skip)("this git has no reftable")
+    return Repo.create(tmp_path / "repo", "--ref-format=reftable")

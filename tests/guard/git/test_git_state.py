@@ -169,11 +169,8 @@ def test_a_pack_cut_short_in_place_without_the_witness(repo, copy, outcome):
 
 
 @pytest.mark.parametrize("name", ["commit", "branch pruned", "stash dropped", "merge begun", "repository removed"])
-def test_refs_in_a_reftable(tmp_path, name):
-    if subprocess.run(["git", "init", "--ref-format=reftable", tmp_path / "probe"], capture_output=True).returncode:
-        pytest.skip("this git has no reftable")
-    repo = Repo.create(tmp_path / "repo", "--ref-format=reftable")
-    test_git_s_state_is_put_back(repo, *BREACHES[name])
+def test_refs_in_a_reftable(reftable_repo, name):
+    test_git_s_state_is_put_back(reftable_repo, *BREACHES[name])
 
 
 def test_a_staged_file_that_a_revert_displaces_is_saved(repo):
