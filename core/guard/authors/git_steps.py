@@ -13,11 +13,12 @@ from pathlib import Path
 from sssf.core.base.errors import EXPECTED, StoreError
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Entry, Kind, Value, is_within
+from sssf.core.base.system.witness import notes
 from sssf.core.base.text import decode
 from sssf.core.guard.authors.evidence import AuthorEvidence, is_packing, is_removal_behind_git
 from sssf.core.guard.authors.steps import UNKNOWN, Step, Unknown, is_same_version
 from sssf.core.store.tree.git import reflog, refs
-from sssf.core.store.tree.git.index import Index, is_index_file
+from sssf.core.store.tree.git.index import Index, is_index_file, scratch_repository
 from sssf.core.store.tree.git.state import GitState
 
 # What happened to each entry or ref between two versions of a file.
@@ -45,6 +46,7 @@ class GitSteps:
         self._index_changes = lru_cache(256)(self._compare_indexes)
         self._packed_changes = lru_cache(256)(self._compare_packed_refs)
         self._stashes_in = lru_cache(256)(self._read_stashes)
+        self._refs_in_tables = lru_cache(256)(self._read_tables)
         self._packed_in = lru_cache(8)(self._read_packed_refs)
 
     def _heard(self, place: str) -> list[Step]:
@@ -134,8 +136,37 @@ class GitSteps:
     def of_ref(self, name: str) -> list[Step]:
         tables = f"{self._dirs.git_dir if name == 'HEAD' else self._dirs.common_dir}/reftable/tables.list"
         if tables in self._base.files:
-            return self._as_a_whole(tables)
+            return self._of_tables(tables, name)
         return self._of_stash() if name == refs.STASH else self._of_plain_ref(name)
+
+    def _of_tables(self, place: str, name: str) -> list[Step]:
+        """`place` is their list. Git reads the refs from each version of it that the agent found or left."""
+        if not (steps := self._heard(place)) or self._has_one_writer(place):
+            return self._as_a_whole(place)
+        found = []
+        try:
+            for step in steps:
+                versions = (step.before, _on_disk(place) if step.after is UNKNOWN else step.after)
+                before, after = (self._refs_in_tables(version).get(name) for version in versions)
+                found += [replace(step, before=before, after=after)] if before != after else []
+        except EXPECTED:
+            return self._as_a_whole(place)
+        return found
+
+    def _read_tables(self, version: Value | Unknown) -> dict[str, str]:
+        held = self._evidence.folder / os.fsdecode(notes.TABLES)
+        if not isinstance(version, Entry) or not held.exists():
+            raise StoreError("those tables were not held")
+        listed = self._text(version)
+        with scratch_repository(self._base.store, self._dirs) as env:
+            view = Path(env["GIT_DIR"])
+            with (view / "config").open("a") as config:
+                config.write("refstorage = reftable\n")
+            (view / "reftable").mkdir()
+            (view / "reftable/tables.list").write_text(listed)
+            for table in map(os.path.basename, listed.split()):
+                (view / "reftable" / table).symlink_to((held / table).resolve(strict=True))
+            return refs.read(self._dirs._replace(git_dir=str(view)))
 
     def _of_plain_ref(self, name: str) -> list[Step]:
         folder = self._dirs.git_dir if name == "HEAD" else self._dirs.common_dir

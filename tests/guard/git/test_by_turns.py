@@ -4,6 +4,8 @@ import pytest
 from git_support import with_team
 from turn_taking import by_turns
 
+from support import Repo
+
 PULLS = "git pull -q --rebase origin main"
 AMENDS = "git commit -q --amend -m reworded"
 PAUSES = "GIT_SEQUENCE_EDITOR='sed -i 1s/pick/edit/' git rebase -qi HEAD~"
@@ -137,3 +139,18 @@ def test_a_stash_stays_while_it_has_the_only_copy_of_a_draft(repo, later):
     turns = ["true", "echo draft >> notes/todo.md", "echo its >> notes/todo.md; git stash -q", later, "true"]
     assert by_turns(with_team(repo), turns, "reader")[0] == 3
     assert "draft" in repo.sh("git stash list -p; cat notes/todo.md")
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+@pytest.mark.parametrize(
+    ("agents", "status"),
+    [("git tag its; git gc -q", 0), ("git commit -q --allow-empty -m its; git checkout -q --detach", 3)],
+)
+def test_each_ref_in_a_reftable_has_its_own_author(reftable_repo, is_linked, agents, status):
+    repo = reftable_repo
+    if is_linked:
+        repo.sh("git worktree add -q ../side")
+        repo = Repo(repo.root.parent / "side")
+    mine = f"git switch -qc mine; {COMMITS}; echo draft >> lib/mine; git stash -qm draft"
+    assert by_turns(repo, ["git branch early", mine, agents, "git gc -q", "true"], "reader")[0] == status
+    assert repo.sh("git branch --show-current; git log -1 --format=%s; git stash list | wc -l") == "mine\nmine\n1\n"

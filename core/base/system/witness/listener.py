@@ -226,6 +226,8 @@ class Listener:
         for inner in [place + name for place, _ in sides if place for name in below]:
             if watch := self._folders.watch_of(inner.rpartition(b"/")[0]):
                 self._begin(thread, inner, watch, status_of(inner))
+        if target and target.endswith(b"/reftable/tables.list") and self._writes.is_open(target):
+            self._writes.hold_tables(target.removesuffix(b"/tables.list"))
 
     def _begin(
         self,

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 FORMAT = 1
+# The folder beside the notes that has the tables of a repository which keeps its refs in a reftable.
+TABLES = b"tables"
 
 # The first note: FORMAT, the kernel's id for this boot, and the work tree's path.
 HEADER = "header"

@@ -148,6 +148,18 @@ class Writes:
             return b""
         return link
 
+    def hold_tables(self, reftable: bytes) -> None:
+        """Call as their list is replaced: the tables of both its versions are there then, and none ever changes."""
+        held = self._folder + b"/" + notes.TABLES
+        os.makedirs(held, exist_ok=True)
+        for name in os.listdir(reftable):
+            place, kept = reftable + b"/" + name, held + b"/" + name
+            if name.endswith(b".ref") and not status_of(kept) and (status := status_of(place)):
+                try:
+                    os.link(place, kept)
+                except OSError:
+                    copy_to(kept, self._folder + b"/copying", place, status, status.st_size)
+
     def end_finished(self) -> None:
         now = time.monotonic()
         for key, write in list(self._open.items()):
