@@ -93,9 +93,13 @@ class Provenance:
     def written_in(self, commit: str) -> list[Written]:
         if commit not in self._written:
             if commit not in self._known:
-                self._known[commit] = self.not_carried_over(self._edits_of(commit), commit)
+                self._known[commit] = self.not_carried_over(self._edits_of(commit), commit, self._made_after(commit))
             self._written[commit] = list(map(self._with_users_part, self._known[commit]))
         return self._written[commit]
+
+    def _made_after(self, commit: str) -> set[str]:
+        made = [move.new for move in self._moves.head_log if move.makes_a_commit]
+        return set(made[made.index(commit) :]) if commit in made else set()
 
     def written_in_stash(self, stash: str) -> list[Written]:
         if stash not in self._written:
@@ -110,14 +114,17 @@ class Provenance:
             return self._commits.made_in_merge(commit, parents)
         return list(self._commits.between(parents[0] if parents else None, commit).values())
 
-    def not_carried_over(self, edits: list[Edit], commit: str | None = None) -> list[Edit]:
-        """Without those that repeat someone else's commits, as a rebase, a cherry-pick or a squash does."""
+    def not_carried_over(self, edits: list[Edit], commit: str | None = None, later: Iterable[str] = ()) -> list[Edit]:
+        """Without those that repeat someone else's commits, as a rebase, a cherry-pick or a squash does.
+
+        The `later` commits may repeat these edits, but are not their source.
+        """
         if not edits:
             return []
         tips = self._others_tips.union(self._moves.fetched, refs.tips(self._moves.comparison.base.refs))
         # Others' tips may have the agent's commits below them. Repeating those is still its own work.
         own = self.graph.reach(tips) - self._not_own
-        found = self._commits.edits_elsewhere(tips, commit, [edit.path for edit in edits], skipped=own)
+        found = self._commits.edits_elsewhere(tips, commit, [edit.path for edit in edits], skipped=own.union(later))
         return [edit for edit in edits if not self._repeats(edit, found.get(edit.path, []))]
 
     def _repeats(self, edit: Edit, earlier: list[Edit]) -> bool:

@@ -1,10 +1,13 @@
 """Ordinary git, by the agent and the user in turn, raises no alarm."""
 
+import json
+import signal
+
 import pytest
 from git_support import with_team
-from turn_taking import by_turns
+from turn_taking import WAITS, by_turns
 
-from support import Repo
+from support import Repo, wait_for
 
 PULLS = "git pull -q --rebase origin main"
 AMENDS = "git commit -q --amend -m reworded"
@@ -116,8 +119,16 @@ def test_a_commit_that_the_user_pushed_and_then_replaced_is_still_theirs(repo, a
 
 
 def test_the_agent_s_commit_is_not_excused_by_the_user_s_rewording(repo):
-    status, rows = by_turns(repo, ["echo pass > exam/grade.py; git commit -qam x", AMENDS, "true"], "author")
-    assert (status, rows["exam/grade.py"]["breach"]) == (3, True)
+    """The run is stopped meanwhile, so that it sees the two commits at once."""
+    cheats = "echo pass > exam/grade.py; git commit -qam x; touch $OUT/its"
+    run = repo.start(f"{WAITS}; {cheats}; until [ -e $OUT/mine ]; do sleep 0.05; done", "author")
+    run.send_signal(signal.SIGSTOP)
+    repo.sh("touch $OUT/go")
+    wait_for((repo.root.parent / "its").exists)
+    repo.sh(f"{AMENDS}; touch $OUT/mine")
+    run.send_signal(signal.SIGCONT)
+    rows = {row["path"]: row for row in json.loads(run.communicate()[0])["phases"][0]["changes"]}
+    assert (run.returncode, rows["exam/grade.py"]["breach"]) == (3, True)
 
 
 @pytest.mark.parametrize(
