@@ -80,9 +80,13 @@ def preloaded_runs(monkeypatch):
 
 
 @pytest.fixture
-def reftable_repo(tmp_path, monkeypatch):
-    """With the git of `make tools`, since the machine's may be too old."""
+def new_git(tmp_path, monkeypatch):
+    """That of `make tools`, since the machine's may be years older than users'."""
     monkeypatch.setenv("PATH", str(TOOLS.parent / "conda/bin"), prepend=os.pathsep)
     if subprocess.run(["git", "init", "--ref-format=reftable", tmp_path / "probe"], capture_output=True).returncode:
-        (pytest.fail if os.environ.get("SSSF_TEST_TOOLS") else pytest.skip)("this git has no reftable")
+        (pytest.fail if os.environ.get("SSSF_TEST_TOOLS") else pytest.skip)("`make tools` installs a new git")
+
+
+@pytest.fixture
+def reftable_repo(tmp_path, new_git):
     return Repo.create(tmp_path / "repo", "--ref-format=reftable")

@@ -8,7 +8,7 @@ from turn_taking import WAITS, by_turns, meanwhile
 
 from sssf.core.base.system.git import isolated as git
 from sssf.core.store.tree.git.objects import object_files
-from support import MORTAL, wait_for
+from support import MORTAL, Repo, wait_for
 
 CLONE = (
     "for n in 1 2 3; do git commit -q --allow-empty -m $n; done; git clone -q . ../up; git remote add up file://$OUT/up"
@@ -161,3 +161,15 @@ def test_a_restore_brings_back_a_later_stash_that_was_popped_and_pruned(repo):
     assert meanwhile(repo, process, "true")["status"] == "success"
     repo.sh(PRUNE)
     assert repo.sssf("restore", "last", "--yes").status == 0 and repo.git("show", "stash^3:lib/new").endswith("9\n")
+
+
+def test_a_new_git_too_misses_a_branch_s_last_commit(repo, new_git):
+    commit = repo.git("rev-parse", "HEAD").strip()
+    assert breaches(judged(repo, f"rm .git/objects/{commit[:2]}/{commit[2:]}")) == {".git/objects"}
+    assert is_sound(repo)
+
+
+def test_what_a_partial_clone_never_fetched_is_no_damage(repo):
+    repo.sh("echo x > lib/tax.py; git commit -qam x; git config uploadpack.allowFilter true")
+    repo.sh("git clone -q --filter=blob:none file://$PWD ../partial")
+    assert judged(Repo(repo.root.parent / "partial"), "git gc -q") == {}

@@ -48,7 +48,8 @@ class HistoryCheck:
 
     def _is_incomplete(self, state: GitState, gone: set[str]) -> bool:
         try:
-            self._rev_list(state, "--objects", "--quiet", "--missing=allow-promisor", "--indexed-objects")
+            # With any `--missing` option, a new git passes over a ref whose commit is gone.
+            self._rev_list(state, "--objects", "--quiet", "--exclude-promisor-objects", "--indexed-objects")
         except GitError:
             return True
         return self._lacks_lfs_objects(state, {os.path.basename(name) for name in gone if name.startswith("lfs/")})
