@@ -95,6 +95,11 @@ class Holding:
             self._memory.note_made(origin)
         elif kind == HISTORY and origin.endswith(b"/.git/HEAD"):
             self._before_first_head(thread, git_folder_of(origin))
+        elif (
+            kind == HISTORY and origin.endswith(b"/.git/config.lock") and not status_of(git_folder_of(place) + b"/HEAD")
+        ):
+            # A new git writes a repository's config before its HEAD.
+            self._successors.note(git_folder_of(origin))
         elif kind == HISTORY and origin.endswith(b"/.git") and not self._successors.has_predecessor(origin):
             self._memory.note_made(origin)
 
