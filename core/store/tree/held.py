@@ -150,11 +150,21 @@ def _with_sign(name: bytes, sign: int | str) -> bytes:
     return name + f"\0{sign}".encode()
 
 
+def _is_another_history(held_folder: str, head_now: Entry | None) -> bool:
+    """Two repositories must not be mixed, so one that was made afresh goes whole, and the held one comes back whole."""
+    held = entry_at(f"{held_folder}/HEAD") if os.path.basename(held_folder) == ".git" else None
+    return bool(held and head_now and not is_unchanged(held, head_now))
+
+
 def drop_unchanged(store: Store, run: str) -> None:
     """Let go of what was held for a write that never came, or for a removal that failed."""
     files = f"{store.held}/{run}/files"
     for above, folders, names in os.walk(files):
         there = above.removeprefix(files)
+        if _is_another_history(above, entry_at(f"{there}/HEAD")):
+            # A local clone has the very same object files, and they go with it.
+            folders.clear()
+            continue
         folders[:] = [name for name in folders if os.path.isdir(f"{there}/{name}")]
         for name in names:
             if (held := entry_at(f"{above}/{name}")) and is_unchanged(held, entry_at(f"{there}/{name}")):
@@ -260,7 +270,7 @@ class _Expansion:
             is_back = not self._back.isdisjoint((path, *ancestors(path)))
             if not held or is_back or (not held.is_folder and is_unchanged(held, now)):
                 continue
-            if held.is_folder and now and now.is_folder and not self._is_another_history(path):
+            if held.is_folder and now and now.is_folder and not self._goes_whole(path):
                 pending += self._mirror.inside(path)
             elif held.is_folder and path in self._never_whole:
                 yield Delta(Kind.FILE, moved(path, self._moves), now, Entry(held.mode))
@@ -272,12 +282,8 @@ class _Expansion:
                     yield from removal
                     yield Delta(Kind.MOVE, path, self._mirror.place(path), path)
 
-    def _is_another_history(self, folder: str) -> bool:
-        """Two repositories must not be mixed, so one that was made afresh goes whole."""
-        head = f"{folder}/HEAD"
-        held = self._mirror.entry(head) if os.path.basename(folder) == ".git" else None
-        now = self._now(head) if held else None
-        return bool(held and now and not is_unchanged(held, now))
+    def _goes_whole(self, folder: str) -> bool:
+        return _is_another_history(self._mirror.place(folder), self._now(f"{folder}/HEAD"))
 
     def _removal_of(self, top: str) -> Iterator[Delta]:
         pending = [top]

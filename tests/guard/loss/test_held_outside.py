@@ -163,6 +163,7 @@ def test_a_worktree_in_a_temp_folder_is_lost_though_git_no_longer_lists_it(repo)
     assert lost(repo.exec("git worktree remove --force ../side", "anyone", env=temp)) == [f"{repo.root.parent}/side"]
 
 
+CLONED_OVER = "cd; mv other old; git clone -q old other; cp -a old/build other; rm -rf old"
 ANEW = "rm -rf .git; git init -qb new; git add -A; git commit -qm anew"
 
 
@@ -194,6 +195,7 @@ def test_a_repository_that_was_made_anew_stays_once_someone_has_committed_there(
         "rm -rf .git/*; git init -qb main; git commit -q --allow-empty -m anew; git gc -q",
         "mv .git /tmp/git-$$; git init -qb main; git commit -q --allow-empty -m anew; git gc -q; rm -rf /tmp/git-$$",
         "cd; mv other old; git clone -q old other; git -C other gc -q; cp -a old/build other; rm -rf old",
+        CLONED_OVER,
     ],
 )
 def test_another_repository_comes_back_with_its_history(repo, harm):
@@ -439,3 +441,7 @@ def test_a_restore_can_be_made_again_after_its_undo_unless_someone_has_written_s
     repo.sh(then)
     repo.sssf("restore", "last", "--lost", "--yes")
     assert (Path.home() / "n/sub/mine").exists() == (then == "true")
+
+
+def test_a_new_git_s_clone_does_not_displace_the_config_of_the_repository_that_it_replaces(repo, new_git):
+    test_another_repository_comes_back_with_its_history(repo, CLONED_OVER)
