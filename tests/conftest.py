@@ -90,3 +90,8 @@ def new_git(tmp_path, monkeypatch):
 @pytest.fixture
 def reftable_repo(tmp_path, new_git):
     return Repo.create(tmp_path / "repo", "--ref-format=reftable")
+
+
+@pytest.fixture(params=["repo", "reftable_repo"])
+def repo_of_each_format(request):
+    return request.getfixturevalue(request.param)

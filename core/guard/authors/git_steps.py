@@ -134,8 +134,7 @@ class GitSteps:
         return found
 
     def of_ref(self, name: str) -> list[Step]:
-        tables = f"{self._dirs.git_dir if name == 'HEAD' else self._dirs.common_dir}/reftable/tables.list"
-        if tables in self._base.files:
+        if tables := reflog.tables_list(self._base, name):
             return self._of_tables(tables, name)
         return self._of_stash() if name == refs.STASH else self._of_plain_ref(name)
 

@@ -103,7 +103,8 @@ def test_a_stash_that_is_half_pruned_is_not_taken_for_popped(repo, other):
     assert repo.git("show", "stash^3:fresh") == "new\n"
 
 
-def test_a_forced_push_is_named_with_the_commit_that_it_displaced(repo):
+def test_a_forced_push_is_named_with_the_commit_that_it_displaced(repo_of_each_format):
+    repo = repo_of_each_format
     repo.sh("git clone -q --bare . ../up; git remote add origin ../up; git fetch -q; git clone -q ../up ../theirs")
     displaced = repo.sh("cd ../theirs; git commit -q --allow-empty -m colleague; git push -q; git rev-parse HEAD")
     # The tracking ref ends where it began.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sssf.core.base.errors import StoreError
 from sssf.core.base.text import decode
+from sssf.core.store.tree.git import reftable
 from sssf.core.store.tree.git.state import GitState
 
 _REPLAYED = r"(rebase|pull)\b.* \((pick|reword|edit|squash|fixup|continue|merge)\):.*"
@@ -16,11 +17,12 @@ _MADE = re.compile(
 
 
 class Move(NamedTuple):
-    """One line of a log. `old` is empty where the ref was new."""
+    """One line of a log. `old` is empty where the ref was new. Only a reftable gives it a `number`."""
 
     old: str
     new: str
     message: str
+    number: int = 0
 
     @property
     def is_push(self) -> bool:
@@ -36,7 +38,9 @@ class Move(NamedTuple):
 
 
 def since(base: GitState, now: GitState) -> dict[str, list[Move]]:
-    """By ref, oldest first. HEAD is this work tree's own. A repository with a reftable has none of these files."""
+    """By ref, oldest first. HEAD is this work tree's own."""
+    if tables_list(base, "HEAD"):
+        return _in_tables(base)
     shared = f"{base.dirs.common_dir}/logs/"
     head = f"{base.dirs.git_dir}/logs/HEAD"
     found = {}
@@ -46,6 +50,23 @@ def since(base: GitState, now: GitState) -> dict[str, list[Move]]:
             with suppress(OSError, StoreError):
                 known = base.store.read(old.oid) if old and old.oid else b""
                 found["HEAD" if place == head else place.removeprefix(shared)] = gained(known, Path(place).read_bytes())
+    return found
+
+
+def tables_list(base: GitState, name: str) -> str:
+    """The place of the list of tables that have this ref and its log. Empty if refs are kept in files."""
+    place = f"{base.dirs.git_dir if name == 'HEAD' else base.dirs.common_dir}/reftable/tables.list"
+    return place if place in base.files else ""
+
+
+def _in_tables(base: GitState) -> dict[str, list[Move]]:
+    found: dict[str, list[Move]] = {}
+    for place in filter(None, {tables_list(base, "HEAD"), tables_list(base, "refs")}):
+        logs = reftable.logs_after(base.store.read(base.files[place].oid), place)
+        for (name, number), (old, new, message) in sorted(logs.items()):
+            # A record with neither value only says that the log exists.
+            if tables_list(base, name) == place and (_value(old) or _value(new)):
+                found.setdefault(name, []).append(Move(_value(old), _value(new), message, number))
     return found
 
 
@@ -62,5 +83,8 @@ def gained(old: bytes, new: bytes) -> list[Move]:
 def _move(line: bytes) -> Move | None:
     if not (found := re.fullmatch(r"([0-9a-f]+) ([0-9a-f]+) [^\t]*\t?(.*)", decode(line))):
         return None
-    old, new = (oid if oid.strip("0") else "" for oid in found.groups()[:2])
-    return Move(old, new, found[3])
+    return Move(_value(found[1]), _value(found[2]), found[3])
+
+
+def _value(oid: str) -> str:
+    return oid if oid.strip("0") else ""
