@@ -114,6 +114,10 @@ class GitJudge:
             self._authors.listen()
         self.staged.update((delta.path, delta) for delta in staged)
         of_refs = {path.removeprefix(folder): each for path, each in shares.items()}
+        names = {path.removeprefix(folder) for path in claimed}
+        moves = Moves(comparison, self._commits[prefix], of_refs, names, lambda each: self._authors.shares([each]))
+        if of_refs:
+            changes += comparison.forced_pushes(moves.every_push)
         found = {change.path: change for change in changes}
         found |= {path: GitChange(path, (), Nature.ALTERED) for path in claimed.keys() - found.keys() - shares.keys()}
         for path, change in found.items():
@@ -121,7 +125,6 @@ class GitJudge:
                 # After a fetch, the ref may end where it began. Whoever pushed has added to its log.
                 shares[path] = self._authors.shares([comparison.log_of(change.name)])
                 shares[path].others = []
-                found[path] = change if shares[path].agents else change._replace(deltas=())
             elif path not in shares:
                 deltas = compose([*(delta.inverse() for delta in claimed.get(path, ())), *change.deltas])
                 shares[path] = self._shares_of(prefix, change.name, deltas)
@@ -136,8 +139,6 @@ class GitJudge:
             # Many commands write a note such as ORIG_HEAD, which does not make someone else's merge theirs.
             in_progress = Shares()
         if of_refs:
-            names = {path.removeprefix(folder) for path in claimed}
-            moves = Moves(comparison, self._commits[prefix], of_refs, names, lambda each: self._authors.shares([each]))
             for name in self._judge_history(moves, staged, in_progress, files):
                 found.pop(folder + name, None)
         for path, change in found.items():

@@ -13,9 +13,10 @@ from sssf.core.base.model.entry import Delta
 from sssf.core.base.policy.tools import RECORDING_BRANCHES
 from sssf.core.base.text import decode
 from sssf.core.guard.authors.authors import Shares
-from sssf.core.store.tree.git import reflog, refs
+from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.changes import GitComparison
 from sssf.core.store.tree.git.commits import Commits
+from sssf.core.store.tree.git.losses import Push
 from sssf.core.store.tree.git.reflog import Move
 
 _SWITCH = re.compile(r"checkout: moving from (\S+) to (\S+)")
@@ -66,10 +67,9 @@ class Moves:
         if not shares.agents:
             return set(log)
         found: set[Move] = set()
-        read = self.comparison.base.store.read
         for edit in shares.edits:
             with suppress(*EXPECTED):
-                found.update(reflog.gained(*(read(side.oid) if side else b"" for side in (edit.old, edit.new))))
+                found.update(self.comparison.logged_by(edit, name))
         return found
 
     @cached_property
@@ -178,10 +178,19 @@ class Moves:
         return list(dict.fromkeys([*found, *filter(None, local)]))
 
     @cached_property
+    def every_push(self) -> list[Push]:
+        """The agent's, oldest first for each remote branch."""
+        found: list[Push] = []
+        for name, log in self.comparison.logs.items():
+            if pushes := [move for move in log if move.is_push]:
+                theirs = self.by_others(name)
+                found += (Push(name, move.old, move.new) for move in pushes if move not in theirs)
+        return found
+
+    @cached_property
     def pushes(self) -> dict[str, str]:
         """What the agent last pushed to each remote branch."""
-        pushes = ((name, move) for name, log in self.comparison.logs.items() for move in log if move.is_push)
-        return {name: move.new for name, move in pushes if move not in self.by_others(name)}
+        return {push.ref: push.pushed for push in self.every_push}
 
     @cached_property
     def fetched(self) -> frozenset[str]:

@@ -113,9 +113,18 @@ def test_only_the_agent_s_commit_goes_from_among_packings(repo):
 
 
 @pytest.mark.parametrize("agents", ["git branch backup", "git tag backup", "git gc -q"])
-def test_a_commit_that_the_user_pushed_and_then_replaced_is_still_theirs(repo, agents):
+def test_a_commit_that_the_user_pushed_and_then_replaced_is_still_theirs(repo_of_each_format, agents):
+    repo = repo_of_each_format
     mine = "echo stricter >> notes/todo.md; git commit -qam mine; git push -q origin HEAD:mine"
     assert raises_no_alarm(with_team(repo), ["true", mine, agents, "git reset -q --hard HEAD~", "true"], "reader")
+
+
+@pytest.mark.parametrize("agents", ["git fetch -q", "git commit -q --allow-empty -m its; git push -q"])
+def test_the_user_s_forced_push_is_not_the_agent_s_for_a_later_write_to_the_same_log(repo_of_each_format, agents):
+    forces = "git fetch -q; git push -qf origin main"
+    mates = "git push -q ../up topic:main" if "fetch" in agents else "true"
+    status, rows = by_turns(with_team(repo_of_each_format), ["true", f"{forces}; {mates}", agents], "committer")
+    assert status == 0 and ".git/refs/remotes/origin/main" not in rows
 
 
 def test_the_agent_s_commit_is_not_excused_by_the_user_s_rewording(repo):

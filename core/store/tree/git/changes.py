@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sssf.core.base.errors import GitError, StoreError
 from sssf.core.base.model.entry import Delta, Entry, Kind, is_within, same
 from sssf.core.base.text import decode
-from sssf.core.store.tree.git import losses, objects, reflog, refs
+from sssf.core.store.tree.git import losses, objects, reflog, refs, reftable
 from sssf.core.store.tree.git.commits import Commits
 from sssf.core.store.tree.git.history import HistoryCheck
 from sssf.core.store.tree.git.index import Index, is_index_file
@@ -121,7 +121,7 @@ class GitComparison:
             changes.append(GitChange(f"{self._name}/objects", (self.objects_delta(), *lenders), Nature.ALTERED, damage))
         elif now.refs:
             self.logs = reflog.since(base, now)
-            changes += self._refs(baseline_of) + self._shallow() + self._forced_pushes()
+            changes += self._refs(baseline_of) + self._shallow()
         if (staged := self._staged_deltas()) is None:
             names = [place for place in base.files if is_index_file(self._relative(place))]
             deltas = tuple(map(self.file_delta, names or [f"{base.dirs.git_dir}/index"]))
@@ -172,8 +172,19 @@ class GitComparison:
         ]
 
     def log_of(self, name: str) -> Delta:
+        """The change to the file that is written for each line of this ref's log."""
         dirs = self.base.dirs
-        return self.file_delta(f"{dirs.git_dir if name == 'HEAD' else dirs.common_dir}/logs/{name}")
+        own_file = f"{dirs.git_dir if name == 'HEAD' else dirs.common_dir}/logs/{name}"
+        return self.file_delta(reflog.tables_list(self.base, name) or own_file)
+
+    def logged_by(self, edit: Delta, name: str) -> list[reflog.Move]:
+        """The lines that one edit of that file added."""
+        old, new = (self.base.store.read(side.oid) if side else b"" for side in (edit.old, edit.new))
+        if not reflog.tables_list(self.base, name):
+            return reflog.gained(old, new)
+        return [
+            move for move in self.logs[name] if reftable.last_number(old) < move.number <= reftable.last_number(new)
+        ]
 
     def objects_delta(self) -> Delta:
         return self.base.objects_delta()._replace(before=self.objects)
@@ -323,12 +334,10 @@ class GitComparison:
             goal = base.store.hold_bytes(content, stat.S_IFREG | 0o644, base.dirs.algorithm)
         return [GitChange(path, (delta._replace(before=goal),), Nature.ALTERED, "the history was cut short")]
 
-    def _forced_pushes(self) -> list[GitChange]:
+    def forced_pushes(self, every_push: list[losses.Push]) -> list[GitChange]:
+        """Among these, which are the agent's, oldest first."""
         dirs = self.base.dirs
         by_ref: dict[str, list[losses.Push]] = {}
-        every_push = [
-            losses.Push(name, move.old, move.new) for name, log in self.logs.items() for move in log if move.is_push
-        ]
         for push in filter(self._was_forced, every_push):
             by_ref.setdefault(push.ref, []).append(push)
         changes = []
