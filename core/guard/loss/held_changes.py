@@ -277,8 +277,10 @@ class HeldChanges:
         facts = self._facts(path, (edit,) if edit else self._deltas(path), row.kind, fate)
         facts.is_tangled = row.kind in PRECIOUS and not row.writing and self._is_someone_elses(path, row, file)
         # What someone else has taken out since is no loss of the agent's making.
-        if facts.is_tangled and (earlier := self._last.get(path, (None, None))[1]) and not earlier.fate.lost:
-            facts.fate = earlier.fate
+        if facts.is_tangled and path in self._last:
+            if not (earlier := self._last[path][1]):
+                return None
+            facts.fate = facts.fate if earlier.fate.lost else earlier.fate
         return facts
 
     def _is_someone_elses(self, path: str, row: HeldRow, file: HeldFile) -> bool:

@@ -60,3 +60,10 @@ def test_a_rename_counts_though_no_look_saw_it(repo, then, paths):
     process.send_signal(signal.SIGCONT)
     changes = meanwhile(repo, process, "touch $OUT/done")["phases"][0]["changes"]
     assert [each["path"] for each in changes if each["discarded_work"]][:1] == paths
+
+
+@pytest.mark.parametrize("mine", ["rm ~/plan.md", f"{REWRITES} ~/plan.md"])
+@pytest.mark.parametrize(("then", "is_lost"), [("true", False), ("echo its > ~/plan.md", True)])
+def test_a_file_at_home_that_the_agent_saved_as_it_was_is_the_user_s_to_replace(repo, mine, then, is_lost):
+    repo.sh("seq -f 'mine%g' 30 > ~/plan.md")
+    assert bool(losses_after(repo, "sed -i s/absent/x/ ~/plan.md", mine, then)) == is_lost
