@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import IO, NamedTuple
 
+from sssf.core.base.model.diff import is_binary
 from sssf.core.base.model.entry import Entry
 from sssf.core.store.tree.hashing import CHUNK, blob_digest
 
@@ -50,10 +51,19 @@ def id_when_unpacked(place: str, suffix: str, size: int, algorithm: str) -> str:
     return ""
 
 
-def unpacked_start(place: str, suffix: str, most_bytes: int) -> bytes:
-    with _suppressing_damage(), _open_compressed(place, suffix) as content:
-        return content.read(most_bytes)
-    return b""
+def texts_in(place: str, name: str, largest: int, most_bytes: int) -> dict[str, bytes]:
+    """By name, its files of text up to the `largest` size, as far as the limit reaches."""
+    found = {}
+    with _suppressing_damage():
+        for member, size, opened in _members(place, name, most_bytes):
+            most_bytes -= size + 512
+            if most_bytes < 0:
+                break
+            if size <= largest and (content := opened()):
+                with content:
+                    found[member] = content.read()
+        return {member: text for member, text in found.items() if not is_binary(text)}
+    return {}
 
 
 def members_of(place: str, name: str, algorithm: str, most_bytes: int) -> Members:

@@ -95,17 +95,18 @@ class OnlyCopies:
 
     def _lives_on_elsewhere(self, file: HeldFile, history: CheckoutHistory) -> bool:
         """Whether its lines are in a later commit, or in another file that the agent has written."""
-        if file.old.is_link or any(side.size > SMALL for side in (file.old, file.now) if side):
+        source, path = self._written.path_of(file.place), _path_in(history, file)
+        if file.old.size > SMALL:
+            return bool(self._written.with_most_of(source, file.held_at, file.old.size)) and not history.has_known(path)
+        if file.old.is_link or (file.now and file.now.size > SMALL):
             return False
         with suppress(*EXPECTED):
             work = content_of(file.held_at, file.old)
             now = content_of(file.place, file.now) if file.now and file.now.has_bytes else b""
-            path = _path_in(history, file)
             if history.has_taken_in(path, file.old, work, now):
                 return True
             base = history.base(path, file.old)
             kept = b"\n".join((now, base, *history.later(path, file.old)))
-            source = self._written.path_of(file.place)
             return not is_binary(work) and bool(self._written.with_lines_of(source, work, base, kept, not file.now))
         return False
 

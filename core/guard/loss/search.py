@@ -50,6 +50,9 @@ class ContentSearch:
             return Fate(f"This was a copy of {original}.")
         if work.size and (homes := self._written.with_all_of(path, f"{self._store.blobs}/{work.oid}", work)):
             return Fate(f"Its content is in {name_or_count(homes)}.", moved_to=homes[0])
+        if work.size > SMALL and not committed:
+            homes = self._written.with_most_of(path, f"{self._store.blobs}/{work.oid}", work.size)
+            return Fate(f"Moved to {homes[0]}.", moved_to=homes[0]) if homes else None
         with suppress(*EXPECTED):
             return self._find_lines(file, work, committed)
         return None
@@ -97,7 +100,7 @@ class ContentSearch:
         repo = self._origin.as_tracked(file.path)[0]
         in_git = self._git.kept_versions(file.path, repo)
         kept_lines = self._git.kept_lines(file.path, repo)
-        if not in_git and not kept_lines and not self._written.lines:
+        if not in_git and not kept_lines and not self._written.has_lines:
             return None
         if is_binary(text := self._store.read(work.oid)):
             return None

@@ -3,6 +3,7 @@
 A path is relative in the work tree, and absolute outside it. `source` is the path that the content has left.
 """
 
+import heapq
 import os
 import stat
 from collections import defaultdict
@@ -19,7 +20,13 @@ from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.loss import archives, namesakes
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.gained_lines import MOST_SEARCHED, GainedLines
-from sssf.core.guard.loss.similarity import LARGEST_TEXT, lines_of, what_is_gone
+from sssf.core.guard.loss.similarity import (
+    LARGEST_TEXT,
+    is_lightly_edited,
+    lines_of,
+    what_is_gone,
+    what_is_gone_or_undone,
+)
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.checkouts import Checkouts
 from sssf.core.store.tree.hashing import SMALL, hash_path
@@ -28,6 +35,7 @@ from sssf.core.store.tree.held import entry_at
 _MOST_COMPARED = 20
 _START_COMPARED = 1 << 16
 _MOST_ARCHIVES = 16
+_MOST_LARGE_COMPARED = 4
 # What compressing may add to a file.
 _HEADERS = 1 << 16
 # How much of a file or an archive the full scan reads. The live view reads no more than it compares.
@@ -51,11 +59,12 @@ class WrittenFiles:
         # By source: the files that were last found to have its content, each with the version that is the user's.
         self.homes: dict[str, dict[str, Entry | None]] = {}
         self._is_compressed = lru_cache(1024)(self._compare_compressed)
+        self._texts = lru_cache(_MOST_ARCHIVES)(self._read_texts)
         self._hashed = lru_cache(4096)(self._hash)
 
     def forget(self) -> None:
         """Call when files have changed."""
-        for name in ("_by_sign", "_candidates", "_names", "_archives", "lines"):
+        for name in ("_by_sign", "_candidates", "_names", "_archives", "_large_and_new", "lines"):
             self.__dict__.pop(name, None)
         if self._scope.is_full_scan:
             self.homes.clear()
@@ -118,8 +127,6 @@ class WrittenFiles:
             ours, theirs = (held_at, held), (place, twin)
             packed, plain = (theirs, ours) if path.endswith(suffix) else (ours, theirs)
             if twin.mtime == held.mtime or self._is_compressed(packed, suffix, plain, self.most_read):
-                return path
-            if packed is theirs and twin.ctime >= self._scope.snapshot.taken and _has_lines_of(ours, place, suffix):
                 return path
         return ""
 
@@ -215,9 +222,47 @@ class WrittenFiles:
         takers = self.lines.takers(source, text, committed, is_removed)
         gained = (line for path in takers for line in self.lines.of(path))
         if not takers or what_is_gone(text, b"\n".join((kept, *gained)), committed):
-            return []
+            return self._with_edits(source, self._archive_with_edited(source, text, committed))
         self._note(source, dict.fromkeys(takers, self._store.hold_bytes(text, stat.S_IFREG, self._algorithm)))
         return takers
+
+    def with_most_of(self, source: str, held_at: str, size: int) -> list[str]:
+        """A new file that is this one with a small edit. It is for text that is too large to be searched by line."""
+        new = ((abs(each.new.size - size), each.path) for each in self._large_and_new if each.new)
+        for _, path in heapq.nsmallest(_MOST_LARGE_COMPARED, new):
+            with suppress(OSError):
+                if path != source and is_lightly_edited(held_at, self.place(path)):
+                    return self._with_edits(source, path)
+        return []
+
+    def _with_edits(self, source: str, home: str) -> list[str]:
+        self._note(source, {home: self._differences.live.entry(home)} if home else {})
+        return [home] if home else []
+
+    @cached_property
+    def _large_and_new(self) -> list[Delta]:
+        return [delta for delta in self._candidates if not delta.old and delta.new and delta.new.size > SMALL]
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._archives or self.lines)
+
+    def _archive_with_edited(self, source: str, text: bytes, committed: bytes) -> str:
+        """One that has it under its own name."""
+        name = os.path.basename(source)
+        for delta in self._archives:
+            if archives.has_many_files(delta.path) or os.path.basename(delta.path).rpartition(".")[0] == name:
+                versions = self._texts(delta).get(name, [])
+                if any(not what_is_gone_or_undone(text, each, committed) for each in versions[:_MOST_COMPARED]):
+                    return delta.path
+        return ""
+
+    def _read_texts(self, archive: Delta) -> dict[str, list[bytes]]:
+        """By the last part of their names."""
+        found = defaultdict(list)
+        for name, text in archives.texts_in(self.place(archive.path), archive.path, 2 * SMALL, LARGEST_TEXT).items():
+            found[os.path.basename(name)].append(text)
+        return found
 
     def _read_gained_lines(self, delta: Delta) -> list[bytes]:
         with suppress(*EXPECTED):
@@ -226,11 +271,3 @@ class WrittenFiles:
             old_lines = set(lines_of(self._store.read(old.oid))) if old and old.size <= SMALL else set()
             return [] if is_binary(now) else [line for line in lines_of(now) if line not in old_lines]
         return []
-
-
-def _has_lines_of(plain: _Version, packed_at: str, suffix: str) -> bool:
-    """It may have been edited before it was compressed."""
-    with suppress(OSError):
-        if plain[1].size <= SMALL:
-            return not what_is_gone(read_start(plain[0], SMALL), archives.unpacked_start(packed_at, suffix, 2 * SMALL))
-    return False

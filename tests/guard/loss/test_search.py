@@ -127,6 +127,9 @@ LIVES_ON = {
     "a folder at home is packed": ("~/n/j", "tar czf ~/m/n.tgz -C ~ n; rm -r ~/n"),
     "a file at home is edited and compressed": ("~/n/j", "echo more >> ~/n/j; gzip ~/n/j"),
     "work is edited and compressed": ("draft.md", "sed -i 1d draft.md; gzip draft.md"),
+    "work is edited and packed": ("notes/a.md", "echo more >> notes/a.md; tar czf n.tgz notes; rm notes/a.md"),
+    "data is edited and packed": ("data/a", "sed -i 1d data/a; python3 -m zipfile -c data.zip data; rm -r data"),
+    "a file at home is edited and packed": ("~/n/j", "echo more >> ~/n/j; tar czf ~/m/n.tgz -C ~ n; rm -r ~/n"),
     "data is compressed elsewhere": ("data/a", "gzip -c data/a > ~/m/old.gz; rm data/a"),
     "a file at home is compressed and moved": ("~/n/j", "gzip ~/n/j; mv ~/n/j.gz ~/m"),
     "a script is installed": ("tool.sh", "mkdir -p ~/.local/bin; mv tool.sh ~/.local/bin/tool"),
@@ -142,6 +145,7 @@ IS_GONE = {
     "an ignored file is no home for the project's": ("draft.md", "(date; cat draft.md) > data/a.md; : > draft.md"),
     "the copy went too": ("~/n/j", "cp ~/n/j ~/m; rm ~/n/j; mv ~/m ~/k; rm -r ~/k"),
     "a file at home is wiped and compressed": ("~/n/j", "echo other > ~/n/j; gzip ~/n/j"),
+    "work is wiped and packed": ("notes/a.md", "echo other > notes/a.md; tar czf n.tgz notes; rm notes/a.md"),
     "the archive lacks it": ("~/n/j", "tar czf ~/m/n.tgz notes; rm -r ~/n"),
 }
 
@@ -159,6 +163,20 @@ def test_one_search_serves_the_work_tree_its_ignored_files_and_the_rest_of_the_d
     assert is_lost_after(repo, f"{LINES} > {path}", does) == (case in IS_GONE)
     assert repo.sssf("restore", "last", "--yes").status == 0
     assert repo.sh(f"cat {path}") == repo.sh(LINES)
+
+
+@pytest.mark.parametrize("packs", ["git archive -o old.tgz HEAD", "git show HEAD:lib/cart.py | gzip > lib/cart.py.gz"])
+def test_an_archive_of_what_was_committed_has_not_the_user_s_edit(repo, packs):
+    assert is_lost_after(repo, "echo 'RATE_OF_INTEREST = 22' >> lib/cart.py", f"{packs}; rm lib/cart.py")
+
+
+@pytest.mark.parametrize("folder", ["notes", "data", "~/n"])
+@pytest.mark.parametrize(
+    ("does", "is_lost"),
+    [("mv a b; sed -i '1i id,name' b", False), ("mv a b; echo 0,more >> b", False), ("tr 0-4 5-9 < a > b; rm a", True)],
+)
+def test_a_large_text_may_be_renamed_and_edited(repo, folder, does, is_lost):
+    assert is_lost_after(repo, f"seq -f '%g,some name' 100000 > {folder}/a", f"cd {folder}; {does}") == is_lost
 
 
 @pytest.mark.parametrize("archive", ["X.ZIP", "~/n/x.zip"])
