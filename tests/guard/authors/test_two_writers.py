@@ -186,3 +186,14 @@ def test_a_setuid_program_is_explained_and_works_without_the_witness(repo):
     [warning] = repo.exec("../sudo -u").phase["warnings"]
     assert "sudo cannot work here" in warning and "--no-witness" in warning
     assert repo.exec("../sudo -u", "reader", "--no-witness").phase["warnings"] == []
+
+
+@pytest.mark.skipif("another mount namespace" not in WAYS, reason="no user namespaces")
+@pytest.mark.parametrize("is_early", [True, False])
+@pytest.mark.parametrize(("shown", "path"), [("..", "repo/lib/new"), (".", "lib/new"), ("lib", "new")])
+def test_a_write_through_a_bind_mount_beside_the_tree_is_the_agent_s(repo, is_early, shown, path):
+    mounts = f"mount --bind {shown} ~/view"
+    repo.sh("mkdir ~/view")
+    prefix = ["unshare", "-Urm", "sh", "-ec", f'{mounts if is_early else "true"}; exec "$@"', "sh"]
+    result = repo.exec(f"touch ~/first; {'true' if is_early else mounts}; echo its > ~/view/{path}", prefix=prefix)
+    assert list(result.breaches) == ["lib/new"] and not repo.has("lib/new")

@@ -5,6 +5,7 @@ The thread may have its own root, mounts and process ids, so the path is followe
 
 import errno
 import os
+import select
 
 _MOST_LINKS = 40
 _ITSELF = (b"self", b"thread-self")
@@ -98,15 +99,29 @@ class RealNames:
 
     def __init__(self, preferred: list[bytes]) -> None:
         self._preferred = tuple(folder.rstrip(b"/") + b"/" for folder in preferred)
-        self._ours = list(_mounts_of(b"self").values())
         self._theirs: dict[bytes, Mount] = {}
+        self._changes_of_ours = select.poll()
+        self._changes_of_ours.register(os.open(b"/proc/self/mountinfo", os.O_RDONLY), select.POLLPRI)
+        self._read_ours()
+
+    def _read_ours(self) -> None:
+        self._ours = ours = list(_mounts_of(b"self").values())
+        of_preferred = [each for each in ours if any(_overlap(each[2], folder) for folder in self._preferred)]
+        twins = (each for each in ours if any(_show_the_same(each, other) for other in of_preferred))
+        # Only what lies below one of these can have a preferred name as well.
+        self._aliases = tuple(at.rstrip(b"/") + b"/" for _, _, at in twins)
+
+    def _is_best_name(self, place: bytes) -> bool:
+        if self._changes_of_ours.poll(0):
+            self._read_ours()
+        return self._is_preferred(place) or not (place + b"/").startswith(self._aliases)
 
     def of(self, thread: int, descriptor: int, status: os.stat_result) -> bytes | None:
         """None for what has no name here, such as a pipe, a deleted file, or a sandbox's private /tmp."""
         seen = name_of(descriptor)
         if not seen.startswith(b"/"):
             return None
-        if self._is_preferred(seen) and _leads_to(seen, status):
+        if self._is_best_name(seen) and _leads_to(seen, status):
             return seen
         names = [name for name in (seen, *self._other_names(thread, descriptor, seen)) if _leads_to(name, status)]
         if not names and self._theirs:
@@ -132,6 +147,14 @@ class RealNames:
         on_device = _moved(seen, at, shown)
         ours = [(shown, at) for each, shown, at in self._ours if each == device and is_within(on_device, shown)]
         return [_moved(on_device, shown, at) for shown, at in ours]
+
+
+def _overlap(one: bytes, other: bytes) -> bool:
+    return is_within(one, other) or is_within(other, one)
+
+
+def _show_the_same(one: Mount, other: Mount) -> bool:
+    return one is not other and one[0] == other[0] and _overlap(one[1], other[1])
 
 
 def _leads_to(place: bytes, status: os.stat_result) -> bool:
