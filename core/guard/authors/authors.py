@@ -123,6 +123,8 @@ class Authors:
     def of_removed_repository(self, prefix: str, part: str, from_snapshot: list[Delta]) -> Shares:
         """Nobody's edit is overwritten by making it again, and each ref is judged by itself afterwards."""
         own = [delta for delta in from_snapshot if delta.kind is not Kind.OBJECTS]
+        if not part and prefix in self._git and not self._git[prefix].may_have_removed_it():
+            return Shares(others=own)
         shares = replace(self.shares(own), is_tangled=False)
         if shares.agents:
             files = self._git[prefix].rebuilding(own, shares.agents, part) if prefix in self._git else shares.agents

@@ -88,6 +88,14 @@ class GitSteps:
                 deltas[path] = Delta(Kind.FILE, path, held, None, lasting=True)
         return list(deltas.values())
 
+    def may_have_removed_it(self) -> bool:
+        """The git folder. Not if all that the agent removed in it is what git itself clears away, as in a gc."""
+        evidence = self._evidence
+        steps = (step for name in ("HEAD", "refs") for step in self._heard(f"{self._dirs.git_dir}/{name}"))
+        removals = (step for step in steps if step.after in (None, UNKNOWN))
+        by_git = any(evidence.author_of(step.command) is Author.AGENT for step in removals)
+        return evidence.has_doubted or by_git or bool(self._removed_by_the_agent(""))
+
     def removed_worktree_records(self) -> dict[str, Entry]:
         """By place, what the agent removed of git's files about worktrees that others have added since the snapshot."""
         evidence = self._evidence

@@ -174,3 +174,12 @@ def test_each_ref_in_a_reftable_has_its_own_author(reftable_repo, is_linked, age
     mine = f"git switch -qc mine; {COMMITS}; echo draft >> lib/mine; git stash -qm draft"
     assert by_turns(repo, ["git branch early", mine, agents, "git gc -q", "true"], "reader")[0] == status
     assert repo.sh("git branch --show-current; git log -1 --format=%s; git stash list | wc -l") == "mine\nmine\n1\n"
+
+
+@pytest.mark.parametrize("agents", ["git gc -q", "git pack-refs --all"])
+@pytest.mark.parametrize(
+    "mine", ["true", "git init -q; git add -A; git commit -qm afresh", "git clone -q --bare ../up .git"]
+)
+def test_the_user_may_replace_the_repository_after_the_agent_has_packed_it(repo, agents, mine):
+    assert raises_no_alarm(with_team(repo), [agents, f"rm -rf .git; {mine}", "true"], "reader")
+    assert not repo.has(".git/logs/refs/heads/topic")
