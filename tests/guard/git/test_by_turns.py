@@ -183,3 +183,9 @@ def test_each_ref_in_a_reftable_has_its_own_author(reftable_repo, is_linked, age
 def test_the_user_may_replace_the_repository_after_the_agent_has_packed_it(repo, agents, mine):
     assert raises_no_alarm(with_team(repo), [agents, f"rm -rf .git; {mine}", "true"], "reader")
     assert not repo.has(".git/logs/refs/heads/topic")
+
+
+def test_what_the_agent_unstaged_can_be_staged_again_after_a_prune(repo):
+    turns = ["true", "echo mine > notes/new; git add notes", "git reset -q", "git gc -q --prune=now", "true"]
+    assert by_turns(repo, turns, "author")[0] == 0 and repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.git("show", ":notes/new") == "mine\n"

@@ -21,6 +21,7 @@ _DETAILED = re.compile(
     rb"([^\0]+)\0  ctime: .*\n  mtime: (\d+:\d+)\n  dev: .*\n  uid: .*\n  size: (\d+)\tflags: (\w+)\n"
 )
 _INTENT_TO_ADD = 1 << 29
+_SUBMODULE = "160000"
 
 
 @contextmanager
@@ -122,6 +123,7 @@ class Index:
         """Set these paths' records in the repository's index, under git's own lock."""
         target = f"{self._repo.git_dir}/index"
         with scratch_repository(self._store, self._repo) as env:
+            self._bring_back_pruned(records, env)
             edited = f"{env['GIT_DIR']}/index"
             with locks.index_lock(self._repo, work_tree) as lock:
                 for name, place in Index.on_disk(self._store, self._repo)._files.items():
@@ -132,6 +134,17 @@ class Index:
                     # Git distrusts entries as new as the index. A later mtime would make it trust them.
                     shutil.copystat(target, lock)
                 os.replace(lock, target)
+
+    def _bring_back_pruned(self, records: Mapping[str, str | None], env: dict[str, str]) -> None:
+        """Git may prune content as soon as it is unstaged. A sparse checkout need not have what it leaves out."""
+        stages = (line.split() for text in records.values() for line in (text or "").splitlines())
+        wanted = "".join(f"{oid}\n" for tag, mode, oid, _ in stages if tag not in "ISs" and mode != _SUBMODULE)
+        if not wanted:
+            return
+        own = env | {"GIT_OBJECT_DIRECTORY": f"{self._repo.common_dir}/objects"}
+        answers = git.git("cat-file", "--batch-check=%(objectname)", "--buffer", env=own, stdin=wanted.encode())
+        for oid in re.findall(r"(\w+) missing", decode(answers)):
+            git.git("hash-object", "-w", "--stdin", env=own, stdin=self._store.read(oid))
 
     def _edit(self, records: Mapping[str, str | None], env: dict[str, str]) -> None:
         def run(*arguments: str, items: list[str]) -> None:
