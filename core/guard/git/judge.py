@@ -221,7 +221,7 @@ class GitJudge:
         if not way or not way.repo or row.operation or row.author is not Author.AGENT:
             return False
         prefix = way.repo.prefix
-        gone = (entry.split()[0] for entry in refs.stashes(way.before) if entry not in refs.stashes(way.after))
+        gone = refs.stashes_only_in(way.before, way.after)
         with suppress(GitError):
             return any(prefix + edit.path in paths for each in gone for edit in self._commits[prefix].stashed_in(each))
         return False

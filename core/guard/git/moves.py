@@ -212,5 +212,4 @@ class Moves:
 
     def stashes_in(self, one: dict[str, str], other: dict[str, str]) -> list[str]:
         """The stashes that only the first of these has."""
-        ids = [[entry.split()[0] for entry in refs.stashes(each.get(refs.STASH))] for each in (one, other)]
-        return [stash for stash in ids[0] if stash not in ids[1]] if refs.STASH in self.moved else []
+        return refs.stashes_only_in(one.get(refs.STASH), other.get(refs.STASH)) if refs.STASH in self.moved else []

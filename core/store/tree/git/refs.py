@@ -100,6 +100,12 @@ def stashes(value: object) -> list[str]:
     return str(value).split("\n") if value else []
 
 
+def stashes_only_in(one: object, other: object) -> list[str]:
+    """The ids of those that the first of these values has, and the second lacks."""
+    ids = [[entry.split()[0] for entry in stashes(value)] for value in (one, other)]
+    return [stash for stash in ids[0] if stash not in ids[1]]
+
+
 def is_stash(delta: Delta) -> bool:
     return delta.kind is Kind.REF and delta.path.endswith(f".git/{STASH}")
 
