@@ -144,9 +144,11 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
         elif change.replaced_ignored or change.moved_to or not change.is_incidental:
             wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE, Kind.HELD))
             record.left += [want.inverse() for want in wants if not want.lasting]
-        if change.operation:
+        if change.operation or (change.author is Author.AGENT and not change.lost):
             # The files that have a popped stash's edits go back, so the stash must.
             record.left += (d for d in change.deltas if d.kind is Kind.OBJECTS or _takes_a_stash_off_the_list(d))
+    lists = (delta for change in real for delta in change.deltas if refs.is_stash(delta))
+    record.stashed = [stash for delta in lists for stash in refs.stashes_only_in(delta.after, delta.before)]
     record.lost = [change.path for change in real if change.lost]
     record.moved = {change.path: change.moved_to for change in real if change.moved_to and not _is_held_rename(change)}
     record.unheld = [path for change in real for path in change.unheld]

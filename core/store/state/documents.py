@@ -142,6 +142,8 @@ class PhaseRecord(Document):
     unheld: list[str] = field(default_factory=list)
     # Where the user's only copies went, by the paths that they had as the phase began.
     moved: dict[str, str] = field(default_factory=dict)
+    # The ids of the stashes that the agent made and left.
+    stashed: list[str] = field(default_factory=list)
 
     @property
     def closed_state(self) -> str:

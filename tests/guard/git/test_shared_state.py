@@ -126,3 +126,10 @@ def test_a_popped_stash_comes_back_if_its_files_are_rolled_back(repo, other):
     repo.sh(STASH)
     before = repo.everything()
     assert repo.exec("git stash pop -q").status == 3 and repo.everything() == before
+
+
+def test_a_popped_stash_comes_back_if_its_files_are_restored(repo, other):
+    repo.sh(STASH)
+    before = repo.everything()
+    assert repo.exec("git stash pop -q", "anyone").status == 0
+    assert repo.sssf("restore", "last", "--yes").status == 0 and repo.everything() == before
