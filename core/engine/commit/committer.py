@@ -15,7 +15,7 @@ from sssf.core.base.text import encode, visible, without_controls
 from sssf.core.engine.commit.journal import CommitJournal, PendingCommit, Settled, put_back_shelved_work
 from sssf.core.engine.commit.landings import TRAILER, Landing
 from sssf.core.engine.commit.plan import CommitPlan, Planner
-from sssf.core.engine.commit.work import first_snapshot, later_edits
+from sssf.core.engine.commit.work import first_snapshot, later_edits, popped_stashes
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
@@ -66,7 +66,7 @@ class Committer:
         planner = Planner(
             run.config.root, run.workspace.store, snapshot, run.origin or snapshot, first_snapshot(run, snapshot)
         )
-        self.plan: CommitPlan = planner.plan(work)
+        self.plan: CommitPlan = planner.plan(work, popped_stashes(run))
 
     def commit(
         self, message: Message, landing: Landing | None = None, write_files: Callable[[], None] = lambda: None

@@ -20,6 +20,7 @@ from sssf.core.base.text import decode, encode
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.git.commits import Commits, Edit
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.store import Store
 
@@ -73,8 +74,11 @@ class Planner:
         self._tree = files_of(root, self._head)
         self._index = Index.on_disk(store, self._repo).records()
 
-    def plan(self, deltas: Iterable[Delta]) -> CommitPlan:
-        """The commit, and the index that goes with it. Raises if they cannot be had, and changes neither."""
+    def plan(self, deltas: Iterable[Delta], popped: Iterable[str] = ()) -> CommitPlan:
+        """The commit, and the index that goes with it. Raises if they cannot be had, and changes neither.
+
+        What was in the `popped` stashes is the user's uncommitted work, though the run put it in the files.
+        """
         for name in _IN_PROGRESS:
             if os.path.exists(f"{self._repo.git_dir}/{name}"):
                 raise PhaseFailed(f"nothing was committed, since a merge or rebase is in progress (.git/{name})")
@@ -84,11 +88,17 @@ class Planner:
         if folds_names(self._root):
             by_path = self._as_git_spells(by_path)
         ignored = self._ignored(path for path, edits in by_path.items() if path not in self._tree and edits[-1].new)
+        commits = Commits(self._repo, self._store)
+        stashed: dict[str, dict[str, Edit]] = defaultdict(dict)
+        for stash in popped:
+            # A path's last edit is that of its file, and any before it that of its index record.
+            for each in commits.stashed_in(stash):
+                stashed[each.path][stash] = each
         tangled = []
         for path, edits in by_path.items():
             try:
                 if path not in ignored:
-                    self._add(plan, path, edits)
+                    self._add(plan, path, edits, stashed[path].values())
             except Conflict:
                 tangled.append(path)
         if tangled:
@@ -119,7 +129,7 @@ class Planner:
             return False
         return self._tree.get(edit.path) == Blob(_mode(entry, None, None), entry.oid)
 
-    def _add(self, plan: CommitPlan, path: str, edits: list[Delta]) -> None:
+    def _add(self, plan: CommitPlan, path: str, edits: list[Delta], stashed: Iterable[Edit]) -> None:
         committed = goal = self._tree.get(path)
         # Versions that had the user's work in them, each beside the same without it.
         shared: list[tuple[Blob | None, Blob | None]] = []
@@ -133,6 +143,12 @@ class Planner:
             if before != goal:
                 shared.append((before, goal))
             goal = carried
+        for each in stashed:
+            mixed, pure = (self._blob(path, side, committed) for side in (each.new, each.old))
+            was_committed = committed == mixed or self._has_lines_of(committed, mixed, pure)
+            if not was_committed and (goal == mixed or self._has_lines_of(goal, mixed, pure)):
+                goal = self._carry(mixed, pure, goal)
+                shared.append((mixed, pure))
         staged = self._staged(path)
         if goal == committed:
             return

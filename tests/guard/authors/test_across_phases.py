@@ -9,11 +9,13 @@ from turn_taking import BLOCK
 from support import reply, scripted, wait_for
 
 
-def phases(repo, scripts, mine="true", then=(), during=0):
+def phases(repo, scripts, mine="true", then=(), during=0, **grants):
     """One phase for each script. The user runs `mine` as one of them ends. Returns whether each phase lost work."""
     scripts = list(scripts)
     scripts[during] += "; sleep 0.05; touch $OUT/ready; until [ -e $OUT/go ]; do sleep 0.02; done"
-    agents = [{"name": f"a{n}", **scripted(f"{each}\n{reply(summary='done')}")} for n, each in enumerate(scripts)]
+    agents = [
+        {"name": f"a{n}", **grants, **scripted(f"{each}\n{reply(summary='done')}")} for n, each in enumerate(scripts)
+    ]
     steps = [{"name": agent["name"], "agent": agent["name"]} for agent in agents]
     repo.configure({"agents": agents, "workflows": {"w": [*steps, *then]}})
     process = repo.spawn("run", "w", "work", "--json", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
@@ -82,3 +84,30 @@ def test_a_restore_keeps_the_only_file_that_has_the_user_s_later_lines(repo, fir
     phases(repo, [first, f"mv {path} lib/last; echo agent >> lib/last"], f"sed -i '1i typed' {path}")
     assert "lib/last is left as it is" in repo.sssf("restore", "last", "--yes").err
     assert {"typed", "draft 40"} <= set(repo.read("lib/last").splitlines())
+
+
+COMMIT = [{"name": "commit", "commit": True}]
+STASHES = f"sed -i '2a {BLOCK}' lib/cart.py; echo mine > lib/draft; rm lib/tax.py; git stash -qu -- lib"
+MY_WORK = " M lib/cart.py\n D lib/tax.py\n?? lib/draft\n"
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.parametrize("is_early", [True, False])
+@pytest.mark.parametrize("then", ["true", "git gc -q --prune=now"])
+def test_the_user_s_stash_is_not_committed_for_being_popped(repo, is_shared, is_early, then):
+    repo.sh(f"{'git worktree add -q ../side' if is_shared else 'true'}; {STASHES if is_early else 'true'}")
+    scripts = ["true", f"git stash pop -q; echo its >> lib/cart.py; {then}"]
+    phases(repo, scripts, "true" if is_early else STASHES, COMMIT, may_commit=True)
+    assert (repo.git("show", "--numstat", "--format="), repo.git("status", "-s")) == ("1\t0\tlib/cart.py\n", MY_WORK)
+
+
+def test_the_agent_s_own_stash_is(repo):
+    phases(repo, [STASHES, "git stash pop -q"], then=COMMIT, may_commit=True)
+    assert repo.git("status", "-s") == "" and repo.has("lib/draft")
+
+
+def test_a_popped_stash_that_the_user_has_committed_stays_so(repo):
+    repo.sh(STASHES)
+    scripts = ["git stash pop -q", "echo its >> lib/cart.py"]
+    phases(repo, scripts, "git add -A; git commit -qm mine", COMMIT, may_commit=True)
+    assert (repo.git("show", "--numstat", "--format="), repo.git("status", "-s")) == ("1\t0\tlib/cart.py\n", "")
