@@ -96,7 +96,7 @@ class GitRules:
             name = found.name.split("/", 2)[-1]
             fate = "is gone" if delta.after is None else "was moved"
             note = f"{name} {fate}, and nothing else has its commits" if lost else ""
-        if lost:
+        if lost or found.name == refs.STASH:
             # A prune may follow, so bringing the ref back must bring its commits too.
             found = found._replace(deltas=(delta, self._comparison.objects_delta()))
         return self._change(found._replace(note=note), _SHARED, left_alone=True, lost=lost)

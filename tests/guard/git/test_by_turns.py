@@ -189,3 +189,10 @@ def test_what_the_agent_unstaged_can_be_staged_again_after_a_prune(repo):
     turns = ["true", "echo mine > notes/new; git add notes", "git reset -q", "git gc -q --prune=now", "true"]
     assert by_turns(repo, turns, "author")[0] == 0 and repo.sssf("restore", "last", "--yes").status == 0
     assert repo.git("show", ":notes/new") == "mine\n"
+
+
+def test_a_shared_stash_that_was_made_popped_and_pruned_in_one_run_is_restored(repo):
+    repo.sh("git worktree add -q ../side")
+    turns = ["true", "echo mine > notes/new; git stash -qu; sleep 0.3", "git stash pop -q; git gc -q --prune=now"]
+    assert by_turns(repo, turns, "author")[0] == 0 and repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.git("show", "stash^3:notes/new") == "mine\n"
