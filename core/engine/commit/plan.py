@@ -124,10 +124,15 @@ class Planner:
 
     def _is_committed(self, edit: Delta) -> bool:
         entry = edit.new
-        # What HEAD had all along is the user's work put aside, which a later phase may bring back.
-        if not entry or not entry.has_bytes or entry.oid == self._first.repos[""].committed(edit.path):
+        if not entry or not entry.has_bytes or self._tree.get(edit.path) != Blob(_mode(entry, None, None), entry.oid):
             return False
-        return self._tree.get(edit.path) == Blob(_mode(entry, None, None), entry.oid)
+        first = self._first.repos[""].committed(edit.path)
+        old = edit.old.oid if edit.old and edit.old.has_bytes else None
+        if old == first:
+            return entry.oid != first
+        # With no new line, the edit only put the user's work aside, which a later phase may bring back.
+        known = (self._store.read(oid).splitlines() for oid in (old, first) if oid)
+        return bool(set(self._store.read(entry.oid).splitlines()).difference(*known))
 
     def _add(self, plan: CommitPlan, path: str, edits: list[Delta], stashed: Iterable[Edit]) -> None:
         committed = goal = self._tree.get(path)

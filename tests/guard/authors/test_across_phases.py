@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from git_support import with_team
 from turn_taking import BLOCK
 
 from support import reply, scripted, wait_for
@@ -101,7 +102,15 @@ def test_the_user_s_stash_is_not_committed_for_being_popped(repo, is_shared, is_
     assert (repo.git("show", "--numstat", "--format="), repo.git("status", "-s")) == ("1\t0\tlib/cart.py\n", MY_WORK)
 
 
-def test_the_agent_s_own_stash_is(repo):
+def test_nor_is_work_that_was_stashed_after_a_pull_and_popped_a_phase_later(repo):
+    with_team(repo).sh("echo mine >> lib/cart.py")
+    scripts = ["git pull -q --rebase --autostash; git stash -q -- lib", "git stash pop -q; echo its > lib/new"]
+    repo.git("update-index", "--assume-unchanged", "sssf.config.yaml")
+    phases(repo, scripts, then=COMMIT, may_commit=True)
+    assert (repo.git("show", "--name-only", "--format="), repo.git("status", "-s")) == ("lib/new\n", " M lib/cart.py\n")
+
+
+def test_the_agent_s_own_stash_is_committed(repo):
     phases(repo, [STASHES, "git stash pop -q"], then=COMMIT, may_commit=True)
     assert repo.git("status", "-s") == "" and repo.has("lib/draft")
 
