@@ -239,10 +239,7 @@ class Losses:
             loss = "Your uncommitted work was deleted."
         elif self.is_back_to_git(path, now):
             loss = "Your uncommitted work was put back to HEAD."
-        elif work and (gone := self._remains.gone_from(file, work, committed)):
-            # Someone may have committed the agent's edit since, which does not make the lines before it the user's.
-            if not self._remains.gone_from(file, work, repo.committed(inner)):
-                return Fate()
+        elif work and (gone := self._lines_gone(file, work, committed)):
             loss = _REWRITTEN[gone]
         else:
             return Fate()
@@ -258,6 +255,16 @@ class Losses:
         versions = [work, old] if old and not _same_bytes(work, old) else [work]
         found = (self._search.find(file, version, committed) for version in versions)
         return next(filter(None, found), Fate(loss, lost=True))
+
+    def _lines_gone(self, file: Delta, work: Entry, committed: str | None) -> Gone:
+        repo, inner = self._origin.as_tracked(file.path)
+        at_first = repo.committed(inner)
+        if self._git.followed_version(file.path):
+            # Only the commit under this very version shows which lines are the user's. Another adds other people's.
+            return self._remains.gone_from(file, work, committed if file.path in self._adopted else at_first)
+        # Someone may have committed the agent's edit since, which does not make the lines before it the user's.
+        gone = self._remains.gone_from(file, work, committed)
+        return gone if gone and self._remains.gone_from(file, work, at_first) else Gone.NOTHING
 
     def _of_ignored(self, file: Delta) -> Fate:
         path = file.path

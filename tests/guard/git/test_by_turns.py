@@ -196,3 +196,22 @@ def test_a_shared_stash_that_was_made_popped_and_pruned_in_one_run_is_restored(r
     turns = ["true", "echo mine > notes/new; git stash -qu; sleep 0.3", "git stash pop -q; git gc -q --prune=now"]
     assert by_turns(repo, turns, "author")[0] == 0 and repo.sssf("restore", "last", "--yes").status == 0
     assert repo.git("show", "stash^3:notes/new") == "mine\n"
+
+
+@pytest.mark.parametrize("is_early", [True, False])
+@pytest.mark.parametrize(
+    ("agents", "is_lost"),
+    [
+        ("git fetch -q; git reset -q --hard origin/main", True),
+        ("git checkout -qf topic", True),
+        ("git checkout -qm topic", False),
+        ("git pull -q --rebase --autostash", False),
+    ],
+)
+def test_a_small_loss_is_marked_among_the_lines_that_came_with_another_commit(repo, is_early, agents, is_lost):
+    mine = "echo 'TOTAL = price * amount' >> lib/cart.py"
+    with_team(repo).sh(mine if is_early else "true")
+    rows = by_turns(repo, ["true", "true" if is_early else mine, f"({agents}) >&2"], "author")[1]
+    assert [path for path, row in rows.items() if row["discarded_work"]] == ["lib/cart.py"] * is_lost
+    if is_lost:
+        assert repo.sssf("restore", "last", "--lost", "--yes").status == 0 and "TOTAL" in repo.read("lib/cart.py")
