@@ -221,10 +221,18 @@ class WrittenFiles:
         """The files that have taken those of its uncommitted lines that are not `kept`, if they have taken enough."""
         takers = self.lines.takers(source, text, committed, is_removed)
         gained = (line for path in takers for line in self.lines.of(path))
+        # The user may have renamed it. Then git can bring back the old name, without their edits.
+        committed = committed or b"".join(map(self._committed_if_made_again, takers))
         if not takers or what_is_gone(text, b"\n".join((kept, *gained)), committed):
             return self._with_edits(source, self._archive_with_edited(source, text, committed))
         self._note(source, dict.fromkeys(takers, self._store.hold_bytes(text, stat.S_IFREG, self._algorithm)))
         return takers
+
+    def _committed_if_made_again(self, path: str) -> bytes:
+        if not (delta := self._differences.files.get(path)) or delta.old:
+            return b""
+        entry = self._scope.snapshot.committed(path)
+        return self._store.read(entry.oid) if entry else b""
 
     def with_most_of(self, source: str, held_at: str, size: int) -> list[str]:
         """A new file that is this one with a small edit. It is for text that is too large to be searched by line."""

@@ -276,3 +276,12 @@ def test_archives_are_not_unpacked_to_look_for_what_they_cannot_have(repo, monke
     monkeypatch.setattr(archives, "members_of", lambda place, *more: read.append(place) or members_of(place, *more))
     assert lost_after(repo, "rm -r data; head -c 99999 /dev/urandom | gzip > download.gz") == ["data"]
     assert read == []
+
+
+@pytest.mark.parametrize(
+    ("does", "is_lost"), [("git reset -q --hard", True), ("mv lib/new lib/cart.py; echo its >> lib/cart.py", False)]
+)
+def test_the_old_name_of_a_renamed_file_is_no_home_without_the_user_s_edit(repo, does, is_lost):
+    repo.sh("git mv lib/cart.py lib/new; echo 'TOTAL = price * amount' >> lib/new")
+    rows = {row["path"]: row for row in repo.exec(does, "anyone").phase["changes"]}
+    assert rows["lib/new"]["discarded_work"] == is_lost
