@@ -134,7 +134,20 @@ def test_work_that_pre_commit_has_set_aside_comes_back(repo, pre_commit, script,
     wait_for(lambda: repo.has("../held") or interrupted_or_failed.poll() is not None)
     interrupted_or_failed.send_signal(number)
     interrupted_or_failed.wait()
-    repo.sssf("recover", "--yes")
+    recovery = repo.sssf("recover", "--yes")
+    assert repo.git("status", "--porcelain") == " M exam/grade.py\nM  notes/todo.md\n?? lib/new\n", recovery.err
+
+
+def test_it_comes_back_though_the_run_is_killed_just_after_it_has_put_back_the_index(repo, pre_commit, tmp_path):
+    configure(repo, "touch lib/new", BUILD, COMMIT)
+    pre_commit("touch $OUT/hooked; kill -9 $PPID")
+    kills = (
+        '[ -e $OUT/settled ] && kill -9 $PPID; case "$*" in *--refresh) [ -e $OUT/hooked ] && touch $OUT/settled; esac'
+    )
+    repo.write("../bin/git", f'#!/bin/sh\n{kills}\nexec {shutil.which("git")} "$@"\n')
+    repo.sh("chmod +x ../bin/git")
+    run = repo.spawn("run", "w", "x", env={**os.environ, "PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+    assert run.wait() == -signal.SIGKILL and repo.sssf("recover", "--yes").status == 0
     assert repo.git("status", "--porcelain") == " M exam/grade.py\nM  notes/todo.md\n?? lib/new\n"
 
 

@@ -79,9 +79,16 @@ class CommitJournal:
         elif may_undo:
             self._withdraw(head, after_crash)
         git.attempt("update-index", "-q", "--refresh", cwd=self._root)
-        ledger = self._workspace.ledger
-        ledger.drop(ledger.find(kind=PendingCommit.KIND, id=self._pending.id))
         return Settled(made, tuple(stray))
+
+    def close(self, unfinished_in: Guard | None = None) -> None:
+        """Call once it is settled. If git did not finish, the user's work is first put back in that guard's tree."""
+        try:
+            if unfinished_in:
+                _put_back_shelved_work(unfinished_in, self._pending.run, self._pending.id)
+        finally:
+            ledger = self._workspace.ledger
+            ledger.drop(ledger.find(kind=PendingCommit.KIND, id=self._pending.id))
 
     def _find_own_commit(self, head: str | None) -> str | None:
         if not head or head == self._plan.head:
@@ -162,7 +169,7 @@ class CommitJournal:
             self._workspace.ledger.save(replace(self._pending.landing, commit=made or ""))
 
 
-def put_back_shelved_work(guard: Guard, run: str, phase: str) -> None:
+def _put_back_shelved_work(guard: Guard, run: str, phase: str) -> None:
     """A hook manager clears the user's work out of the tree while it runs, and may be ended before it puts it back."""
 
     def was_shelved(change: Change) -> bool:
@@ -177,6 +184,6 @@ def settle_after_crash(workspace: Workspace, run: str, guard: Guard | None, roll
     for pending in workspace.ledger.load(PendingCommit, run=run):
         if guard and rolling_back:
             guard.scanner.git.clear_stale_locks()
-        CommitJournal(workspace, pending).settle(after_crash=True, may_undo=rolling_back)
-        if guard and rolling_back:
-            put_back_shelved_work(guard, pending.run, pending.id)
+        journal = CommitJournal(workspace, pending)
+        journal.settle(after_crash=True, may_undo=rolling_back)
+        journal.close(guard if rolling_back else None)
