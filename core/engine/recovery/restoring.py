@@ -20,7 +20,7 @@ from sssf.core.guard.snapshot.unheld import unheld_below
 from sssf.core.store.state.checkpoints import checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.archive import Snapshot
-from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.git import losses, refs
 from sssf.core.store.tree.held import Mirror
 from sssf.core.store.tree.manifest import Closed
 
@@ -81,6 +81,10 @@ def _chosen(
         want.key: want for want in steps if not named or want.kind is Kind.OBJECTS or is_within_any(want.path, named)
     }
     wants |= _lost_at_a_later_path(records, snapshot, wants, named)
+    # The files that go back may have the only copy of a popped stash.
+    files = {want.path for want in wants.values() if want.kind is Kind.FILE}
+    lists = filter(refs.is_stash, steps)
+    wants |= {want.key: want for want in lists if losses.was_popped_into(want.inverse(), files, workspace.store)}
     wants = {want.key: want for want in _held_by_name(workspace, records[0].run, steps, named)} | wants
     unheld = {path.rstrip("/") for record in records for path in record.unheld}
     unheld = {path for path in unheld if not named or is_within_any(path, named)}

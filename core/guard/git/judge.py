@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -20,7 +19,7 @@ from sssf.core.guard.git.setup import ToolSetup
 from sssf.core.guard.git.work_tree import WorkTreeVersions, blobs_in
 from sssf.core.guard.judge import NOT_THE_AGENTS
 from sssf.core.guard.snapshot.scope import SnapshotFacts
-from sssf.core.store.tree.git import locks, refs, remotes
+from sssf.core.store.tree.git import locks, losses, refs, remotes
 from sssf.core.store.tree.git.changes import (
     IN_PROGRESS,
     GitChange,
@@ -218,13 +217,9 @@ class GitJudge:
     def _has_popped_into(self, row: Change, paths: Collection[str]) -> bool:
         """Even a stash that other work trees share must come back, if the files that took its edits go."""
         way = next(filter(refs.is_stash, row.deltas), None)
-        if not way or not way.repo or row.operation or row.author is not Author.AGENT:
+        if not way or row.operation or row.author is not Author.AGENT:
             return False
-        prefix = way.repo.prefix
-        gone = refs.stashes_only_in(way.before, way.after)
-        with suppress(GitError):
-            return any(prefix + edit.path in paths for each in gone for edit in self._commits[prefix].stashed_in(each))
-        return False
+        return losses.was_popped_into(way, paths, self._base.snapshot.repos[""].store)
 
     def wants_with(self, paths: Collection[str], shares_at: Callable[[str], Shares]) -> list[Delta]:
         """What else goes back with the operations, worktrees and remotes among these rows."""

@@ -133,3 +133,11 @@ def test_a_popped_stash_comes_back_if_its_files_are_restored(repo, other):
     before = repo.everything()
     assert repo.exec("git stash pop -q", "anyone").status == 0
     assert repo.sssf("restore", "last", "--yes").status == 0 and repo.everything() == before
+
+
+@pytest.mark.parametrize(("path", "stashes"), [("lib/tax.py", 1), ("lib/new", 0)])
+def test_a_popped_stash_comes_back_with_any_file_of_its_that_is_restored(repo, path, stashes):
+    repo.sh("echo mine >> lib/tax.py; git stash -q")
+    assert repo.exec("git stash pop -q; echo its > lib/new", "author").status == 0
+    assert repo.sssf("restore", "last", path, "--yes").status == 0
+    assert len(repo.git("stash", "list").splitlines()) == stashes

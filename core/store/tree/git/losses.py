@@ -1,14 +1,18 @@
 """Whether work went with a ref that moved, and which commits a forced push displaced."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Container
+from contextlib import suppress
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError
+from sssf.core.base.model.entry import Delta
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
+from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.commits import Commits
 from sssf.core.store.tree.git.state import GitState
+from sssf.core.store.tree.store import Store
 
 # Git packs a repository long before it has this many commits that are not packed.
 _MOST_COMMITS_OF_LOOSE_BLOBS = 5000
@@ -94,3 +98,13 @@ def dangling(git_dir: str, blobs: Collection[str]) -> set[str]:
     everywhere = ("--all", "--reflog", "--indexed-objects", f"--max-count={_MOST_COMMITS_OF_LOOSE_BLOBS}")
     named = git.attempt("rev-list", "--objects", "--no-object-names", "--missing=allow-any", *everywhere, env=env)
     return set() if named.returncode else loose.difference(named.stdout.decode().split())
+
+
+def was_popped_into(way: Delta, paths: Container[str], store: Store) -> bool:
+    """Whether this change to the list of stashes took off one that has edits to any of these paths."""
+    assert way.repo
+    commits = Commits(way.repo, store)
+    with suppress(GitError):
+        edits = (edit for stash in refs.stashes_only_in(way.before, way.after) for edit in commits.stashed_in(stash))
+        return any(way.repo.prefix + edit.path in paths for edit in edits)
+    return False
