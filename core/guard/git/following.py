@@ -162,7 +162,8 @@ class Following:
         if not edits:
             return delta.old
         newest = edits[-1].new
-        if shares.is_tangled and all(self._is_checkout(path, version, newest) for version in shares.written):
+        versions = [(delta.old, edits[0].old), *((version, newest) for version in shares.written)]
+        if shares.is_tangled and all(self._is_checkout(path, *pair) for pair in versions):
             # Whoever edited the new lines afterwards, it was not the agent.
             return delta.new
         before = version = self._tree.as_blob(path, delta.old, *(edit.old for edit in edits), newest)
