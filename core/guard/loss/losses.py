@@ -239,7 +239,7 @@ class Losses:
             loss = "Your uncommitted work was deleted."
         elif self.is_back_to_git(path, now):
             loss = "Your uncommitted work was put back to HEAD."
-        elif work and (gone := self._lines_gone(file, work, committed)):
+        elif work and (gone := self._remains.gone_from(file, work, *self._committed_versions(path))):
             loss = _REWRITTEN[gone]
         else:
             return Fate()
@@ -256,15 +256,12 @@ class Losses:
         found = (self._search.find(file, version, committed) for version in versions)
         return next(filter(None, found), Fate(loss, lost=True))
 
-    def _lines_gone(self, file: Delta, work: Entry, committed: str | None) -> Gone:
-        repo, inner = self._origin.as_tracked(file.path)
-        at_first = repo.committed(inner)
-        if self._git.followed_version(file.path):
-            # Only the commit under this very version shows which lines are the user's. Another adds other people's.
-            return self._remains.gone_from(file, work, committed if file.path in self._adopted else at_first)
-        # Someone may have committed the agent's edit since, which does not make the lines before it the user's.
-        gone = self._remains.gone_from(file, work, committed)
-        return gone if gone and self._remains.gone_from(file, work, at_first) else Gone.NOTHING
+    def _committed_versions(self, path: str) -> list[str | None]:
+        """What HEAD has had at this path during the run, whoever moved it. A line in any of these is not the user's."""
+        repo, inner = self._origin.as_tracked(path)
+        states = (repo, self._scope.as_tracked(path)[0], self._git.with_baseline_refs(repo))
+        found = [state.committed(inner) for state in states]
+        return list(dict.fromkeys([*found, *filter(None, [self._git.followed_version(path)])]))
 
     def _of_ignored(self, file: Delta) -> Fate:
         path = file.path

@@ -23,25 +23,27 @@ class Remains:
         self._store = scanner.snapshotter.store
         self._remembered = lru_cache(4096)(self._measure)
 
-    def gone_from(self, file: Delta, work: Entry, committed: str | None) -> Gone:
+    def gone_from(self, file: Delta, work: Entry, *committed: str | None) -> Gone:
         """Of the user's lines, from a file that is still there. What is not text is gone unless it only grew."""
         now = file.new
         assert now
         if not work.size:
             return Gone.NOTHING
         if work.is_link:
-            is_kept = now.is_link or committed or not self._scope.facts(file.path).ignored
+            is_kept = now.is_link or any(committed) or not self._scope.facts(file.path).ignored
             return Gone.NOTHING if is_kept else Gone.MOST
         is_comparable = max(work.size, now.size) <= LARGEST_TEXT and self._differences.is_held(work)
         # An entry without a ctime may stand for other bytes by now, unless it has an id.
         measure = self._remembered if now.oid else self._measure
-        gone = measure(file.path, work.oid, file.old and file.old.oid, now, committed) if is_comparable else None
+        gone = measure(file.path, work.oid, file.old and file.old.oid, now, *committed) if is_comparable else None
         if gone is None:
             is_kept = self.was_added_to(file.path, work, now) or self._was_only_edited(file.path, work)
             return Gone.NOTHING if is_kept else Gone.MOST
         return gone
 
-    def _measure(self, path: str, work: str, at_snapshot: str | None, now: Entry, committed: str | None) -> Gone | None:
+    def _measure(
+        self, path: str, work: str, at_snapshot: str | None, now: Entry, *committed: str | None
+    ) -> Gone | None:
         """None unless both versions can be read as text.
 
         `now` is here for the cache's sake, with its stat: the file may be rewritten as it is read, to the same bytes.
@@ -50,11 +52,11 @@ class Remains:
             text = self._store.read(work)
             if is_binary(text):
                 return None
-            base = self._store.read(committed) if committed else b""
-            gone = what_is_gone_or_undone(text, self.on_disk(path), base)
+            bases = [self._store.read(oid) if oid else b"" for oid in committed]
+            gone = what_is_gone_or_undone(text, self.on_disk(path), *bases)
             # If an earlier phase took the work away, this one did not.
             if gone and at_snapshot and at_snapshot != work:
-                gone_before = what_is_gone_or_undone(text, self._store.read(at_snapshot), base)
+                gone_before = what_is_gone_or_undone(text, self._store.read(at_snapshot), *bases)
                 return gone if gone > gone_before else Gone.NOTHING
             return gone
         return None

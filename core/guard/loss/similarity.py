@@ -60,9 +60,10 @@ def what_is_gone(work: bytes, now: bytes, committed: bytes = b"") -> Gone:
     return Gone.A_BLOCK if any(4 * new_lines.share_edited(block) < 1 for block in largest) else Gone.NOTHING
 
 
-def what_is_gone_or_undone(work: bytes, now: bytes, committed: bytes) -> Gone:
-    """For a `now` that is the file itself, and nothing else."""
-    return what_is_gone(work, now, committed) or (Gone.MOST if _is_undone(work, now, committed) else Gone.NOTHING)
+def what_is_gone_or_undone(work: bytes, now: bytes, *committed: bytes) -> Gone:
+    """For a `now` that is the file itself, and nothing else. The work may lie on any of the `committed` versions."""
+    gone = what_is_gone(work, now, b"\n".join(committed))
+    return gone or (Gone.MOST if all(_is_undone(work, now, each) for each in committed) else Gone.NOTHING)
 
 
 def _is_undone(work: bytes, now: bytes, committed: bytes) -> bool:

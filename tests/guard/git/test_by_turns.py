@@ -13,6 +13,7 @@ PULLS = "git pull -q --rebase origin main"
 AMENDS = "git commit -q --amend -m reworded"
 PAUSES = "GIT_SEQUENCE_EDITOR='sed -i 1s/pick/edit/' git rebase -qi HEAD~"
 COMMITS = "echo mine > lib/mine; git add lib; git commit -qm mine"
+TYPES = "echo 'TOTAL = price * amount' >> lib/cart.py"
 SQUASHES = "git merge -q --squash topic; git commit -qm all"
 
 
@@ -209,9 +210,21 @@ def test_a_shared_stash_that_was_made_popped_and_pruned_in_one_run_is_restored(r
     ],
 )
 def test_a_small_loss_is_marked_among_the_lines_that_came_with_another_commit(repo, is_early, agents, is_lost):
-    mine = "echo 'TOTAL = price * amount' >> lib/cart.py"
-    with_team(repo).sh(mine if is_early else "true")
-    rows = by_turns(repo, ["true", "true" if is_early else mine, f"({agents}) >&2"], "author")[1]
+    with_team(repo).sh(TYPES if is_early else "true")
+    rows = by_turns(repo, ["true", "true" if is_early else TYPES, f"({agents}) >&2"], "author")[1]
     assert [path for path, row in rows.items() if row["discarded_work"]] == ["lib/cart.py"] * is_lost
     if is_lost:
         assert repo.sssf("restore", "last", "--lost", "--yes").status == 0 and "TOTAL" in repo.read("lib/cart.py")
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        ["true", f"{PULLS}; {TYPES}", "git reset -q --hard"],
+        ["true", f"{PULLS}; {TYPES}", "git reset -q --hard HEAD~; sed -i '5a its own' lib/cart.py"],
+        ["true", TYPES, "git checkout -qf topic", "echo 'later(thought)' >> lib/cart.py", "true"],
+    ],
+)
+def test_a_small_loss_is_not_hidden_by_the_user_s_pull_or_next_edit(repo, turns):
+    assert by_turns(with_team(repo), turns, "author")[1]["lib/cart.py"]["discarded_work"]
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0 and "TOTAL" in repo.read("lib/cart.py")
