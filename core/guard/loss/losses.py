@@ -205,7 +205,8 @@ class Losses:
         first = self._origin.snapshot.manifest.entry(path)
         if first and (path, first.oid) not in self._users_work.agent_made:
             pieces.append(file._replace(before=self._origin.snapshot.committed(path), after=first))
-        gone = (piece for piece in pieces if self._pieces.is_gone(file, piece, self._committed_for(path)))
+        committed = self._search.committed_versions(path)
+        gone = (piece for piece in pieces if self._pieces.is_gone(file, piece, *committed))
         return any(each.new and not self._search.find(file, each.new, each.old and each.old.oid) for each in gone)
 
     def _committed_for(self, path: str) -> str | None:
@@ -239,7 +240,7 @@ class Losses:
             loss = "Your uncommitted work was deleted."
         elif self.is_back_to_git(path, now):
             loss = "Your uncommitted work was put back to HEAD."
-        elif work and (gone := self._remains.gone_from(file, work, *self._committed_versions(path))):
+        elif work and (gone := self._remains.gone_from(file, work, *self._search.committed_versions(path))):
             loss = _REWRITTEN[gone]
         else:
             return Fate()
@@ -255,13 +256,6 @@ class Losses:
         versions = [work, old] if old and not _same_bytes(work, old) else [work]
         found = (self._search.find(file, version, committed) for version in versions)
         return next(filter(None, found), Fate(loss, lost=True))
-
-    def _committed_versions(self, path: str) -> list[str | None]:
-        """What HEAD has had at this path during the run, whoever moved it. A line in any of these is not the user's."""
-        repo, inner = self._origin.as_tracked(path)
-        states = (repo, self._scope.as_tracked(path)[0], self._git.with_baseline_refs(repo))
-        found = [state.committed(inner) for state in states]
-        return list(dict.fromkeys([*found, *filter(None, [self._git.followed_version(path)])]))
 
     def _of_ignored(self, file: Delta) -> Fate:
         path = file.path

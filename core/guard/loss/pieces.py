@@ -19,8 +19,8 @@ class Pieces:
         self.is_large = lru_cache(1024)(lambda edit: bool((texts := self._texts_of(edit)) and adds_a_block(*texts)))
         self.is_gone = lru_cache(1024)(self._measure)
 
-    def _measure(self, file: Delta, edit: Delta, committed: str | None) -> bool:
-        """Whether the change to `file` took away what the edit added. HEAD, whose id is `committed`, may have it."""
+    def _measure(self, file: Delta, edit: Delta, *committed: str | None) -> bool:
+        """Whether the change to `file` took away what the edit added, other than lines of the `committed` versions."""
         if not (texts := self._texts_of(edit)) or any(
             side.size > LARGEST_TEXT for side in (file.old, file.new) if side
         ):
@@ -28,9 +28,8 @@ class Pieces:
         before, after = texts
         with suppress(*EXPECTED):
             now = read_start(f"{self._root}/{file.path}", LARGEST_TEXT) if file.new and file.new.has_bytes else b""
-            in_head = self._store.read(committed) if committed else b""
-            gone = what_is_gone(after, b"\n".join((now, in_head)), before)
-            return gone > what_is_gone(after, self._content(file.old), before)
+            known = b"\n".join((before, *map(self._store.read, filter(None, committed))))
+            return what_is_gone(after, now, known) > what_is_gone(after, self._content(file.old), known)
         return False
 
     def _texts_of(self, edit: Delta) -> tuple[bytes, bytes] | None:

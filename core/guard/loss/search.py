@@ -57,6 +57,13 @@ class ContentSearch:
             return self._find_lines(file, work, committed)
         return None
 
+    def committed_versions(self, path: str) -> list[str | None]:
+        """What HEAD has had at this path during the run, whoever moved it. A line in any of these is not the user's."""
+        repo, inner = self._origin.as_tracked(path)
+        states = (repo, self._scope.as_tracked(path)[0], self._git.with_baseline_refs(repo))
+        found = [state.committed(inner) for state in states]
+        return list(dict.fromkeys([*found, *filter(None, [self._git.followed_version(path)])]))
+
     def _original_beside(self, path: str, work: Entry) -> str:
         """Only a file that is named as a copy can be spared. Any other may be needed under its own name."""
         folder, name = os.path.split(path)
@@ -104,7 +111,8 @@ class ContentSearch:
             return None
         if is_binary(text := self._store.read(work.oid)):
             return None
-        base = self._store.read(committed) if committed else b""
+        bases = filter(None, dict.fromkeys([committed, *self.committed_versions(file.path)]))
+        base = b"\n".join(map(self._store.read, bases))
         lines, in_base = lines_of(text), set(lines_of(base))
         # They may have been moved to another file, and then committed or stashed.
         moved = [line for line in lines if line in kept_lines]

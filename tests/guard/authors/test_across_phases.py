@@ -120,3 +120,28 @@ def test_a_popped_stash_that_the_user_has_committed_stays_so(repo):
     scripts = ["git stash pop -q", "echo its >> lib/cart.py"]
     phases(repo, scripts, "git add -A; git commit -qm mine", COMMIT, may_commit=True)
     assert (repo.git("show", "--numstat", "--format="), repo.git("status", "-s")) == ("1\t0\tlib/cart.py\n", "")
+
+
+TYPES = "echo 'TOTAL = price * amount' >> lib/cart.py"
+
+
+@pytest.mark.parametrize(
+    ("first", "mine", "wipes"),
+    [
+        ("git pull -q --rebase", TYPES, "git checkout -q lib"),
+        ("true", f"git switch -q topic; {TYPES}", "git checkout -q lib"),
+        ("true", f"git switch -q topic; {TYPES}", "git checkout -q main -- lib"),
+        ("true", f"git pull -q --rebase; {TYPES}", "git checkout -q topic -- lib"),
+    ],
+)
+def test_a_small_loss_is_marked_though_head_moved_in_an_earlier_phase(repo, first, mine, wipes):
+    with_team(repo).git("update-index", "--assume-unchanged", "sssf.config.yaml")
+    assert phases(repo, [first, wipes], mine, may_commit=True) == [False, True]
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0 and "TOTAL" in repo.read("lib/cart.py")
+
+
+@pytest.mark.parametrize("wipes", ["git checkout -q lib", "git checkout -q topic -- lib"])
+def test_a_small_loss_is_marked_though_an_earlier_phase_carried_the_work_over_a_pull(repo, wipes):
+    with_team(repo).sh(f"git update-index --assume-unchanged sssf.config.yaml; {TYPES}")
+    scripts = ["git stash -q -- lib; git pull -q --rebase; git stash pop -q", wipes]
+    assert phases(repo, scripts, may_commit=True) == [False, True]
