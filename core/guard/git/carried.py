@@ -34,9 +34,9 @@ class Carried:
     stashes: list[str]
     on_disk: Callable[[str], Iterable[Entry | None]]
 
-    def has_changes(self, paths: set[str], tip: str) -> bool:
-        """Those that the commits up to `tip` made to these paths."""
-        return any(self._are_in(home, paths, tip) for home in self.homes)
+    def has_changes(self, paths: set[str], tip: str, base: str | None) -> bool:
+        """Those that the commits after `base`, up to `tip`, made to these paths. Earlier ones must not outweigh them."""
+        return any(self._are_in(home, paths, tip, base or self.commits.fork(tip, home)) for home in self.homes)
 
     def has_stash(self, stash: str) -> bool:
         """False for one that git cannot read."""
@@ -45,8 +45,8 @@ class Carried:
             return bool(edits) and all(any(self._lives_on(edit, home) for home in self.homes) for edit in edits)
         return False
 
-    def _are_in(self, home: str | None, paths: set[str], tip: str) -> bool:
-        net = self.commits.between(self.commits.fork(tip, home), tip)
+    def _are_in(self, home: str | None, paths: set[str], tip: str, base: str | None) -> bool:
+        net = self.commits.between(base, tip)
         edits = [net[path] for path in sorted(paths & net.keys())]
         differing = [edit for edit in edits if self.commits.at(home, edit.path) != edit.new]
         return all(self._lives_on(edit, home) for edit in differing[:_MOST_COMPARED])

@@ -41,7 +41,7 @@ class Dropped:
             paths = set(commits.between(parents[0] if parents else None, commit))
             if not paths or self._has_successor(commit, origin, paths):
                 continue
-            if not self._carried.has_changes(paths, tip):
+            if not self._carried.has_changes(paths, tip, stranded.base):
                 homes = filter(None, self._carried.homes)
                 is_copied = any(not commits.lacks_copies(home, tip) for home in homes)
                 return "" if is_copied else commit

@@ -129,7 +129,7 @@ class _Repository:
         paths: set[str] = set()
         for commit in theirs[:_MOST_COMMITS]:
             paths.update(carried.commits.between(next(iter(stranded[commit].parents), None), commit))
-        if not paths or carried.has_changes(paths, tip):
+        if not paths or carried.has_changes(paths, tip, stranded.base):
             return None
         if not all(carried.commits.lacks_copies(home, tip) for home in carried.homes if home):
             return None

@@ -228,3 +228,10 @@ def test_a_small_loss_is_marked_among_the_lines_that_came_with_another_commit(re
 def test_a_small_loss_is_not_hidden_by_the_user_s_pull_or_next_edit(repo, turns):
     assert by_turns(with_team(repo), turns, "author")[1]["lib/cart.py"]["discarded_work"]
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0 and "TOTAL" in repo.read("lib/cart.py")
+
+
+@pytest.mark.parametrize("drops", ["git reset -q --hard HEAD~", "git switch -qc next HEAD~; git branch -qD main"])
+def test_a_dropped_commit_is_not_outweighed_by_the_unpushed_ones_before_it(repo, drops):
+    with_team(repo).sh(f"seq 9 >> lib/cart.py; git commit -qam first; {TYPES}; git commit -qam last")
+    assert by_turns(repo, [drops], "author")[0] == 3
+    assert repo.git("log", "-1", "--format=%s", "main") == "last\n"

@@ -55,6 +55,12 @@ class Graph(dict[str, Commit]):
                 pending += self[commit].parents
         return found
 
+    @property
+    def base(self) -> str | None:
+        """The commit on which all of them were built. None if a merge among them has brought in another."""
+        below = {parent for commit in self.values() for parent in commit.parents} - self.keys()
+        return below.pop() if len(below) == 1 else None
+
 
 def _entry(mode: str, oid: str) -> Entry | None:
     return Entry(int(mode, 8), oid) if oid.strip("0") else None
