@@ -35,7 +35,7 @@ class Carried:
     on_disk: Callable[[str], Iterable[Entry | None]]
 
     def has_changes(self, paths: set[str], tip: str, base: str | None) -> bool:
-        """Those that the commits after `base`, up to `tip`, made to these paths. Earlier ones must not outweigh them."""
+        """Those that the commits from `base` to `tip` made to these paths. Earlier ones must not outweigh them."""
         return any(self._are_in(home, paths, tip, base or self.commits.fork(tip, home)) for home in self.homes)
 
     def has_stash(self, stash: str) -> bool:

@@ -130,6 +130,12 @@ class Moves:
         moves = (delta for delta in found if delta.after and not str(delta.after).startswith(refs.SYMBOLIC))
         return [delta for delta in moves if self.commits.leads_to(refs.commit_of(self.now, name), str(delta.after))]
 
+    def rewritten(self, name: str) -> list[Delta]:
+        """The agent's moves of this branch, other than forward, after which someone else amended or rebased it."""
+        starts = {move.old for move in self.comparison.logs.get(name, ()) if move.rewrites}
+        moves = (delta for delta in self.shares[name].covered if delta.before and delta.after in starts)
+        return [delta for delta in moves if not self.commits.leads_to(str(delta.after), str(delta.before))]
+
     @cached_property
     def head_moves(self) -> list[tuple[str | None, str | None]]:
         """The moves of HEAD that the agent made, or a person has claimed. Between them, others moved it."""

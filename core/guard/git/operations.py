@@ -177,7 +177,10 @@ class Operations:
         """The agent's commits that are breaches, and on which someone else has since committed."""
         moves = self._moves
         for name in moves.shares:
-            if not name.startswith(refs.BRANCHES) or not (covered := moves.covered(name)) or not moves.is_agents(name):
+            if not name.startswith(refs.BRANCHES):
+                continue
+            covered, rewritten = moves.covered(name), moves.rewritten(name)
+            if not (covered or rewritten) or not moves.is_agents(name):
                 continue
             commits = self._provenance.own_below(str(delta.after) for delta in covered)
             written = [each for commit in commits for each in self._provenance.written_in(commit)]
@@ -185,6 +188,7 @@ class Operations:
             operation = self._operation(f"{name} (an earlier commit)", [], words, written, "a commit")
             if not self._boundary.may_commit and any(delta.before for delta in covered):
                 self._refuse(operation, _NO_COMMITS)
+            covered += rewritten
             for delta in covered:
                 self._refuse_if_it_drops(operation, str(delta.before or ""))
             if operation.row.verdict.breach:

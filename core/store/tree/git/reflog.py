@@ -29,6 +29,11 @@ class Move(NamedTuple):
         return self.message == "update by push"
 
     @property
+    def rewrites(self) -> bool:
+        """In a branch's log: whether it is an amend, or the end of a rebase."""
+        return self.message.startswith("commit (amend)") or " (finish): " in self.message
+
+    @property
     def makes_a_branch(self) -> bool:
         return self.message.startswith(("branch: Created", "Branch: copied"))
 
