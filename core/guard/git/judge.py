@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -198,6 +199,16 @@ class GitJudge:
         """The id of the committed content to which this file followed HEAD, if it did."""
         look = self._looks.get(self._prefix_of(path))
         return look.followed_version(path) if look else ""
+
+    def on_present_branch(self, path: str) -> str:
+        """The id of this file's content on the branch that is checked out, as that would be without the agent."""
+        prefix = self._prefix_of(path)
+        if not (comparison := self._comparisons.get(prefix)) or (name := refs.branch_of(comparison.now.refs)) == "HEAD":
+            return ""
+        with suppress(GitError):
+            if entry := self._commits[prefix].at(comparison.baseline_refs.get(name), path.removeprefix(prefix)):
+                return entry.oid if entry.has_bytes else ""
+        return ""
 
     def verdict_on(self, path: str, deltas: Sequence[Delta], by_boundary: Verdict) -> Verdict:
         """For a path of the tree. Staging the user's own work writes nothing, but a commit or a stash may have."""

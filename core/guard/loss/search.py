@@ -62,7 +62,8 @@ class ContentSearch:
         repo, inner = self._origin.as_tracked(path)
         states = (repo, self._scope.as_tracked(path)[0], self._git.with_baseline_refs(repo))
         found = [state.committed(inner) for state in states]
-        return list(dict.fromkeys([*found, *filter(None, [self._git.followed_version(path)])]))
+        found += filter(None, [self._git.followed_version(path), self._git.on_present_branch(path)])
+        return list(dict.fromkeys(found))
 
     def _original_beside(self, path: str, work: Entry) -> str:
         """Only a file that is named as a copy can be spared. Any other may be needed under its own name."""

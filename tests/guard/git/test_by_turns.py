@@ -221,6 +221,7 @@ def test_a_small_loss_is_marked_among_the_lines_that_came_with_another_commit(re
     "turns",
     [
         ["true", f"{PULLS}; {TYPES}", "git reset -q --hard"],
+        ["git switch -qc next", f"{PULLS}; {TYPES}", "git reset -q --hard"],
         ["true", f"{PULLS}; {TYPES}", "git reset -q --hard HEAD~; sed -i '5a its own' lib/cart.py"],
         ["true", TYPES, "git checkout -qf topic", "echo 'later(thought)' >> lib/cart.py", "true"],
     ],
@@ -235,3 +236,15 @@ def test_a_dropped_commit_is_not_outweighed_by_the_unpushed_ones_before_it(repo,
     with_team(repo).sh(f"seq 9 >> lib/cart.py; git commit -qam first; {TYPES}; git commit -qam last")
     assert by_turns(repo, [drops], "author")[0] == 3
     assert repo.git("log", "-1", "--format=%s", "main") == "last\n"
+
+
+@pytest.mark.parametrize("mine", [PULLS, AMENDS])
+@pytest.mark.parametrize(
+    ("agents", "status"),
+    [("git reset -q --hard HEAD~", 3), (f"{AMENDS}-again", 0), ("git reset -q --soft HEAD~; git commit -qm again", 0)],
+)
+def test_a_dropped_commit_is_named_though_the_user_has_rewritten_the_branch_since(repo, mine, agents, status):
+    with_team(repo).sh(f"{COMMITS}; {TYPES}; git commit -qam last")
+    dropped = repo.git("rev-parse", "HEAD")[:10]
+    found, rows = by_turns(repo, [agents, mine, "true"], "author")
+    assert (found, dropped in str(rows)) == (status, bool(status))
