@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 from sssf.core.base.errors import Denial
 from sssf.core.base.lazy_dataclass import dataclass
@@ -12,7 +13,7 @@ from sssf.core.base.secrets import Secrets
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git import user as user_git
 from sssf.core.base.text import encode, visible, without_controls
-from sssf.core.engine.commit.journal import CommitJournal, PendingCommit, Settled
+from sssf.core.engine.commit.journal import CommitJournal, PendingCommit, Settled, put_back_shelved_work
 from sssf.core.engine.commit.landings import TRAILER, Landing
 from sssf.core.engine.commit.plan import CommitPlan, Planner
 from sssf.core.engine.commit.work import first_snapshot, later_edits, popped_stashes
@@ -89,7 +90,8 @@ class Committer:
         except BaseException:
             phase.real.scanner.git.clear_stale_locks()
             self._note(journal.settle(), message)
-            journal.close(phase.real)
+            with closing(journal):
+                self._put_back_shelved_work()
             raise
         settled = journal.settle(git_succeeded=True)
         journal.close()
@@ -103,6 +105,9 @@ class Committer:
         if edits := later_edits(self._phase.real.journal.restorer, self._work, self._phase.run.record.others_versions):
             paths = listed([edit.path for edit in edits])
             raise PhaseFailed(f"nothing was committed, since {paths} changed at the last moment. Resume the run.")
+
+    def _put_back_shelved_work(self) -> None:
+        put_back_shelved_work(self._phase.real, self._phase.run.id, self._phase.record.id)
 
     def _execute(self, argv: list[str], env: dict[str, str], stdin: bytes, limits: Limits, listen: Listener) -> int:
         return self._phase.execute(argv, str(self._phase.run.config.root), env, stdin, limits, listen)

@@ -5,6 +5,7 @@ does the index stage the commit's reverse.
 """
 
 import os
+from contextlib import closing
 from dataclasses import replace
 
 from sssf.core.base.lazy_dataclass import dataclass
@@ -81,14 +82,10 @@ class CommitJournal:
         git.attempt("update-index", "-q", "--refresh", cwd=self._root)
         return Settled(made, tuple(stray))
 
-    def close(self, unfinished_in: Guard | None = None) -> None:
-        """Call once it is settled. If git did not finish, the user's work is first put back in that guard's tree."""
-        try:
-            if unfinished_in:
-                _put_back_shelved_work(unfinished_in, self._pending.run, self._pending.id)
-        finally:
-            ledger = self._workspace.ledger
-            ledger.drop(ledger.find(kind=PendingCommit.KIND, id=self._pending.id))
+    def close(self) -> None:
+        """Call once it is settled, and any work that a hook set aside is back. Until then, a recovery sees to both."""
+        ledger = self._workspace.ledger
+        ledger.drop(ledger.find(kind=PendingCommit.KIND, id=self._pending.id))
 
     def _find_own_commit(self, head: str | None) -> str | None:
         if not head or head == self._plan.head:
@@ -169,7 +166,7 @@ class CommitJournal:
             self._workspace.ledger.save(replace(self._pending.landing, commit=made or ""))
 
 
-def _put_back_shelved_work(guard: Guard, run: str, phase: str) -> None:
+def put_back_shelved_work(guard: Guard, run: str, phase: str) -> None:
     """A hook manager clears the user's work out of the tree while it runs, and may be ended before it puts it back."""
 
     def was_shelved(change: Change) -> bool:
@@ -186,4 +183,6 @@ def settle_after_crash(workspace: Workspace, run: str, guard: Guard | None, roll
             guard.scanner.git.clear_stale_locks()
         journal = CommitJournal(workspace, pending)
         journal.settle(after_crash=True, may_undo=rolling_back)
-        journal.close(guard if rolling_back else None)
+        with closing(journal):
+            if guard and rolling_back:
+                put_back_shelved_work(guard, pending.run, pending.id)
