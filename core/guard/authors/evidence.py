@@ -4,6 +4,7 @@ All of it goes through the witness's notes, so that a recovery comes to the same
 """
 
 import os
+import re
 import shlex
 import time
 from bisect import bisect_right, insort
@@ -40,6 +41,7 @@ _STARTS = "starts"
 
 WATCHING = "the agent runs elsewhere"
 _LONGEST_COMMAND = 300
+_APPLIES_A_STASH = re.compile(rb"([^\0]*/)?git\0(.*\0)?(stash\0apply\0|(checkout|restore)\0(.*[\0=])?stash[\0@])")
 _PERSONS_SECONDS = 3
 # A file's times come from a clock that can be this far behind, in nanoseconds.
 _CLOCK_STEP = 10_000_000
@@ -133,6 +135,7 @@ class AuthorEvidence:
         self.written_below: dict[str, HeardProgram] = {}
         self.doubts: dict[Cause, Uncertainty] = {}
         self.privileged: list[str] = []
+        self.has_applied_a_stash = False
         # What the witness has held since the baseline, and the places in our own state that it has kept from harm.
         self.tally = HeldTally(str(self._path(os.fsencode(home_folder()))))
         self.refused: list[str] = []
@@ -269,6 +272,7 @@ class AuthorEvidence:
             case (notes.COMMAND, _, thread, line, starts):
                 words = [decode(word) for word in line.rstrip(b"\0").split(b"\0")] if line else []
                 self._commands[thread] = HeardProgram(storable(shlex.join(words)[:_LONGEST_COMMAND]), starts)
+                self.has_applied_a_stash |= bool(_APPLIES_A_STASH.match(line))
             case (notes.UNHEARD, at, thread, server) if self.author_of(self._commands[thread]) is Author.AGENT:
                 reason = f"it handed work to {decode(server)}" if server else "one of its writes could not be read"
                 self._set_doubt(Cause.HANDED_OVER, Uncertainty(reason), at)

@@ -220,6 +220,13 @@ class GitJudge:
             return _RESTAGED if look.is_only_restaged(deltas[0]) else by_boundary
         return by_boundary
 
+    def applied_stashes(self) -> list[str]:
+        """The ids of all on the list, if any was applied. Git keeps no record of which."""
+        evidence, comparison = self._authors.evidence, self._comparisons.get("")
+        if not evidence or not evidence.has_applied_a_stash or not comparison:
+            return []
+        return refs.stashes_only_in(comparison.now.refs.get(refs.STASH), None)
+
     def tied_to(self, paths: Collection[str]) -> set[str]:
         """The rows that must go back if those with these paths do."""
         tied = {path for look in self._looks.values() for path in look.tied_to(paths)}

@@ -144,6 +144,8 @@ class PhaseRecord(Document):
     moved: dict[str, str] = field(default_factory=dict)
     # The ids of the stashes that the agent made and left.
     stashed: list[str] = field(default_factory=list)
+    # Those that were on the list, if the agent applied one.
+    applied: list[str] = field(default_factory=list)
 
     @property
     def closed_state(self) -> str:
