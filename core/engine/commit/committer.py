@@ -13,14 +13,16 @@ from sssf.core.base.secrets import Secrets
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git import user as user_git
 from sssf.core.base.text import encode, visible, without_controls
+from sssf.core.engine import stashes
 from sssf.core.engine.commit.journal import CommitJournal, PendingCommit, Settled, put_back_shelved_work
 from sssf.core.engine.commit.landings import TRAILER, Landing
 from sssf.core.engine.commit.plan import CommitPlan, Planner
-from sssf.core.engine.commit.work import first_snapshot, later_edits, popped_stashes
+from sssf.core.engine.commit.work import first_snapshot, later_edits
 from sssf.core.engine.failures import PhaseFailed
 from sssf.core.engine.output import Echo, Tail
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, Listener
+from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.hashing import hash_bytes
 
 _TIME_FOR_HOOKS = 1800
@@ -67,7 +69,8 @@ class Committer:
         planner = Planner(
             run.config.root, run.workspace.store, snapshot, run.origin or snapshot, first_snapshot(run, snapshot)
         )
-        self.plan: CommitPlan = planner.plan(work, popped_stashes(run))
+        records = PhaseRecord.find(run.workspace.ledger, run=run.id)
+        self.plan: CommitPlan = planner.plan(work, stashes.taken_out(records))
 
     def commit(
         self, message: Message, landing: Landing | None = None, write_files: Callable[[], None] = lambda: None

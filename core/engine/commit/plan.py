@@ -18,9 +18,11 @@ from sssf.core.base.system.folding import Spellings, folds_names
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode, encode
 from sssf.core.engine.failures import PhaseFailed
+from sssf.core.engine.stashes import edits_in
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.commits import Commits, Edit
+from sssf.core.store.tree.git.commits import by_path as edits_of_paths
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.store import Store
 
@@ -74,10 +76,10 @@ class Planner:
         self._tree = files_of(root, self._head)
         self._index = Index.on_disk(store, self._repo).records()
 
-    def plan(self, deltas: Iterable[Delta], popped: Iterable[str] = ()) -> CommitPlan:
+    def plan(self, deltas: Iterable[Delta], stashes: Iterable[str] = ()) -> CommitPlan:
         """The commit, and the index that goes with it. Raises if they cannot be had, and changes neither.
 
-        What was in the `popped` stashes is the user's uncommitted work, though the run put it in the files.
+        What was in the `stashes` is the user's uncommitted work, though the run put it in the files.
         """
         for name in _IN_PROGRESS:
             if os.path.exists(f"{self._repo.git_dir}/{name}"):
@@ -88,17 +90,12 @@ class Planner:
         if folds_names(self._root):
             by_path = self._as_git_spells(by_path)
         ignored = self._ignored(path for path, edits in by_path.items() if path not in self._tree and edits[-1].new)
-        commits = Commits(self._repo, self._store)
-        stashed: dict[str, dict[str, Edit]] = defaultdict(dict)
-        for stash in popped:
-            # A path's last edit is that of its file, and any before it that of its index record.
-            for each in commits.stashed_in(stash):
-                stashed[each.path][stash] = each
+        stashed = edits_of_paths(edits_in(stashes, Commits(self._repo, self._store)))
         tangled = []
         for path, edits in by_path.items():
             try:
                 if path not in ignored:
-                    self._add(plan, path, edits, stashed[path].values())
+                    self._add(plan, path, edits, stashed.get(path, ()))
             except Conflict:
                 tangled.append(path)
         if tangled:

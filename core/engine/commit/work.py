@@ -12,7 +12,6 @@ from sssf.core.base.text import decode
 from sssf.core.engine.context import RunContext
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.archive import Snapshot
-from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.restore import Restorer
 
 
@@ -79,12 +78,3 @@ def changed_by_others(run: RunContext, now: Snapshot) -> list[str]:
         return []
     others = uncommitted_paths(run.config.root) - {delta.path for delta in run.record.accepted}
     return sorted(path for path in others if not same(then.manifest.entry(path), now.manifest.entry(path)))
-
-
-def popped_stashes(run: RunContext) -> list[str]:
-    """The ids of those that the run took off the list, and had not made."""
-    records = PhaseRecord.find(run.workspace.ledger, run=run.id)
-    lists = (delta for record in records for delta in record.left if delta.path == f".git/{refs.STASH}")
-    popped = (stash for delta in lists for stash in refs.stashes_only_in(delta.before, delta.after))
-    own = {stash for record in records for stash in record.stashed}
-    return [stash for stash in popped if stash not in own]
