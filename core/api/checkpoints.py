@@ -267,6 +267,7 @@ class Timeline:
 
     def _agents_part(self, net: list[Delta], first: int, last: int) -> tuple[list[Delta], set[str]]:
         """Also returns the paths in which it cannot be told from others'. A fix by hand is part of the run's work."""
+        from sssf.core.engine import stashes
         from sssf.core.engine.recovery import others_edits
 
         if first > last:
@@ -275,10 +276,11 @@ class Timeline:
         with Workspace(self.root) as workspace:
             run = workspace.ledger.get(RunRecord, self.run)
             records = PhaseRecord.find(workspace.ledger, run=self.run)
+            unstashed = stashes.edits_among(net, records, workspace)
         fixes = {_versions(delta) for delta in (run.accepted + run.provisional if run else ()) if delta.new}
         edits = others_edits.during(self.checkpoints[first:last])
         edits = [edit for edit in edits if _versions(edit) not in fixes]
-        separated = others_edits.without(net, edits, self.store)
+        separated = others_edits.without(net, unstashed + edits, self.store)
         return compose(separated.deltas), separated.tangled.union(*(record.tangled for record in records))
 
     def _would_show_a_secret(self, delta: Delta) -> bool:

@@ -102,6 +102,29 @@ def test_the_user_s_stash_is_not_committed_for_being_popped(repo, is_shared, is_
     assert (repo.git("show", "--numstat", "--format="), repo.git("status", "-s")) == ("1\t0\tlib/cart.py\n", MY_WORK)
 
 
+@pytest.mark.parametrize("how", ["stash pop -q", "stash apply -q", "-C . stash apply -q --index stash@{0}"])
+@pytest.mark.parametrize("then", ["true", "git gc -q --prune=now"])
+def test_the_user_s_stash_is_in_neither_the_commit_nor_the_patch(repo, how, then):
+    repo.sh(STASHES)
+    phases(repo, [f"git {how}; echo its >> lib/cart.py; {then}"], then=COMMIT, may_commit=True)
+    assert (repo.git("show", "--numstat", "--format="), repo.git("status", "-s")) == ("1\t0\tlib/cart.py\n", MY_WORK)
+    patch = repo.sssf("diff", "last").out.splitlines()
+    assert [line for line in patch if line[0] in "+-"] == ["--- a/lib/cart.py", "+++ b/lib/cart.py", "+its"]
+
+
+@pytest.mark.parametrize("how", ["checkout -q stash --", "restore --source=stash@{0}"])
+def test_nor_is_one_file_of_it(repo, how):
+    repo.sh(STASHES)
+    phases(repo, [f"git {how} lib/cart.py; echo its > lib/new"], then=COMMIT, may_commit=True)
+    assert repo.git("show", "--name-only", "--format=") == "lib/new\n" and "in three parts" in repo.read("lib/cart.py")
+
+
+def test_a_line_that_the_agent_wrote_is_its_own_though_a_stash_has_it_too(repo):
+    repo.sh("echo 'import os' >> lib/cart.py; git stash -q -- lib")
+    phases(repo, ["git stash list; echo 'import os' >> lib/cart.py"], then=COMMIT, may_commit=True)
+    assert "+import os" in repo.git("show") and "+import os" in repo.sssf("diff", "last").out
+
+
 def test_nor_is_work_that_was_stashed_after_a_pull_and_popped_a_phase_later(repo):
     with_team(repo).sh("echo mine >> lib/cart.py")
     scripts = ["git pull -q --rebase --autostash; git stash -q -- lib", "git stash pop -q; echo its > lib/new"]
