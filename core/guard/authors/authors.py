@@ -158,8 +158,10 @@ class Authors:
     def last_finished_write(self, path: str) -> Step | None:
         """None unless any later change to this file is known to be someone else's."""
         evidence = self.evidence
-        if not evidence or path not in evidence.heard or evidence.unheard_author(path) is not Author.OTHER:
+        if not evidence or evidence.unheard_author(path) is not Author.OTHER:
             return None
+        if path not in evidence.heard:
+            return evidence.last_outside.get(path)
         steps = self._steps_of(Delta(Kind.FILE, path, None, entry_at(os.path.join(self._root, path))))
         return steps[-1] if steps and steps[-1].ended else None
 

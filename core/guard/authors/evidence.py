@@ -22,7 +22,7 @@ from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.witness import notes
 from sssf.core.base.text import decode, storable
 from sssf.core.guard.authors.held_tally import Drop, HeldTally, Rename
-from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
+from sssf.core.guard.authors.made_elsewhere import LastWrites, MadeElsewhere
 from sssf.core.guard.authors.steps import UNKNOWN, HeardProgram, Step, Unknown, is_same_version
 from sssf.core.store.tree.store import Store
 
@@ -140,6 +140,7 @@ class AuthorEvidence:
         self.tally = HeldTally(str(self._path(os.fsencode(home_folder()))))
         self.refused: list[str] = []
         self.made_elsewhere = MadeElsewhere()
+        self.last_outside = LastWrites()
         # Each environment's packages, as they were last listed.
         self.installed: dict[str, dict[str, str]] = {}
         if is_new:
@@ -289,8 +290,13 @@ class AuthorEvidence:
                 self._prefix = decode(prefix)
             case (notes.TAKEN | notes.LEFT | notes.MOVED | notes.SET_ASIDE | notes.PACKAGES | notes.DROPPED, *_):
                 self._take_holding(note)
-            case (notes.MADE, _, place, size):
-                self.made_elsewhere.note(decode(place), size)
+            case (notes.MADE, at, place, version) if made := self._entry(version, 0):
+                self.made_elsewhere.note(decode(place), made.size)
+                self.last_outside.note(decode(place), Step(self._order, UNKNOWN, made, Author.OTHER, ended=at))
+            case (notes.CHANGING, at, place, with_all_below):
+                if with_all_below:
+                    self.last_outside.forget_below(decode(place))
+                self.last_outside.note(decode(place), Step(self._order, UNKNOWN, None, Author.OTHER, ended=at))
             case (notes.RENAMED, _, old, new):
                 self.made_elsewhere.note_renamed_folder(decode(old), decode(new))
             case (notes.REFUSED, _, place):

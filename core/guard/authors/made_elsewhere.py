@@ -3,7 +3,10 @@
 import os
 from collections import deque
 
+from sssf.core.guard.authors.steps import Step
+
 _MOST_REMEMBERED = 100_000
+_MOST_LAST_WRITES = 10_000
 _MOST_ALIKE = 4
 _MOST_LATEST = 200
 _MOST_RENAMES = 64
@@ -44,3 +47,16 @@ class MadeElsewhere:
             if place.startswith(old) and not os.path.lexists(place):
                 place = new + place.removeprefix(old)
         return place
+
+
+class LastWrites(dict[str, Step]):
+    """The agent's last write at each of those places. One that has only begun seems to have left no file."""
+
+    def note(self, place: str, step: Step) -> None:
+        if len(self) >= _MOST_LAST_WRITES:
+            self.clear()
+        self[place] = step
+
+    def forget_below(self, folder: str) -> None:
+        for place in [place for place in self if place.startswith(f"{folder}/")]:
+            del self[place]

@@ -42,6 +42,7 @@ _TELL_OF_PACKAGES_EVERY = 0.2
 _EDITED_UNHELD = frozenset((CACHE, SNAPSHOT, HISTORY, OURS))
 _REMOVED_UNHELD = frozenset((CACHE, SNAPSHOT, PACKAGES, TOOLCHAIN))
 _REPLACED_UNHELD = frozenset((CACHE, SNAPSHOT, HISTORY, TOOLCHAIN))
+_MAY_HAVE_WORK = frozenset((*PRECIOUS, TOOLS))
 _REMEMBERED_WHEN_MADE = frozenset((*PRECIOUS, TOOLS, CHURN))
 
 
@@ -127,6 +128,7 @@ class Holding:
 
     def _before_edit(self, thread: Thread, place: bytes, status: os.stat_result, flags: int) -> None:
         origin, kind = self._find(thread, place)
+        self._tell_of_change(place)
         kind = self._kind_if_overwritten(origin, kind)
         if kind == OURS and flags & os.O_TRUNC:
             raise StateInDanger(place)
@@ -146,6 +148,10 @@ class Holding:
         # Our scratch folder may be written in, by a command of ours that the agent gives, but it must stay.
         if kind == OURS or (kind == CACHE and self._places.kind_of(origin.rpartition(b"/")[0]) == OURS):
             raise StateInDanger(place)
+        self._hold_removed(thread, place, origin, kind, status)
+        self._tell_of_change(place)
+
+    def _hold_removed(self, thread: Thread, place: bytes, origin: bytes, kind: str, status: os.stat_result) -> None:
         if kind in _REMOVED_UNHELD or (kind in (HISTORY, TOOLS) and self._successors.includes(place, origin)):
             return
         if kind == HISTORY and self._was_made_in_the_work_tree(git_folder_of(origin)):
@@ -188,17 +194,18 @@ class Holding:
             kind = self._kind_if_overwritten(target, kind)
             self._hold_replaced(thread, new, target, kind, replaced)
         self.writes.end_within(new, is_folder)
+        self._tell_of_change(new, is_folder)
         if source_kind == SNAPSHOT and kind == TOOLS and not is_folder:
-            self._log.add(notes.MADE, new, moved.st_size)
+            self._log.add(notes.MADE, new, notes.version_of(moved))
         if source_kind in (PACKAGES, TOOLCHAIN, CACHE) or (source_kind in (SNAPSHOT, HISTORY) and not is_folder):
             self._take_as_own(thread, old, new, kind, replaced, is_folder)
         elif is_folder:
             self.writes.end_within(old, is_folder)
             if source_kind in PRECIOUS and kind in PRECIOUS:
                 self._log.add(notes.RENAMED, old, new)
-            for name in paths.everything_in(old) if source_kind == SNAPSHOT and kind in (*PRECIOUS, TOOLS) else ():
+            for name in paths.everything_in(old) if source_kind == SNAPSHOT and kind in _MAY_HAVE_WORK else ():
                 if (status := status_of(old + name)) and stat.S_ISREG(status.st_mode):
-                    self._log.add(notes.MADE, new + name, status.st_size)
+                    self._log.add(notes.MADE, new + name, notes.version_of(status))
             self._move(thread, old, new, source, source_kind, moved, not self._memory.was_made(source))
         elif self._is_own(old, source, source_kind, moved):
             self._take_as_own(thread, old, new, kind, replaced, is_folder)
@@ -206,6 +213,7 @@ class Holding:
                 self._move(thread, old, new, source, source_kind, moved, True)
         else:
             self._move(thread, old, new, source, source_kind, moved, True)
+        self._tell_of_change(old, is_folder)
 
     def _was_made_in_the_work_tree(self, git_folder: bytes) -> bool:
         checkout = git_folder.removesuffix(b"/.git")
@@ -346,6 +354,11 @@ class Holding:
     ) -> None:
         self._introduce(thread)
         self._log.add(notes.TAKEN, origin, thread.id, kind, notes.version_of(status), problem, is_followed)
+
+    def _tell_of_change(self, place: bytes, with_all_below: bool = False) -> None:
+        """Held or not, it may have work that has gone from elsewhere. Call once any earlier write there has ended."""
+        if self._folder and self._places.kind_of(place) in _MAY_HAVE_WORK:
+            self._log.add(notes.CHANGING, place, with_all_below)
 
     def _tell_of_drop(self, thread: Thread, place: bytes, origin: bytes, replacement: bytes) -> None:
         for ref, lines in dropped_with(place, replacement).items():

@@ -153,6 +153,6 @@ class OutsideWrites(Writes):
         # A file that was only opened is still the user's.
         if self._before.pop(write.name) != _mark(b"", status) and status:
             self._memory.note_made(self._memory.origin_of(write.name), status)
-            self._log.add(notes.MADE, write.name, status.st_size)
+            self._log.add(notes.MADE, write.name, notes.version_of(status))
         if origin := self.reported.pop(write.name, None):
             self._log.add(notes.LEFT, origin, notes.version_of(status))

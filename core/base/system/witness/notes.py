@@ -43,8 +43,10 @@ TAKEN = "taken"
 LEFT = "left"
 # Such a thing is about to be renamed: its first path, the thread, the kind of place, old and new paths, its version.
 MOVED = "moved"
-# A file that the run wrote among the user's own outside the work tree, or moved out of that: its place and its size.
+# A file that the run wrote among the user's own outside the work tree, or moved out of that: its place and version.
 MADE = "made"
+# Anything there is about to be written, removed or renamed: its place, and whether all below it goes too.
+CHANGING = "changing"
 # A folder that may have such files in it is about to be renamed: its old and new places.
 RENAMED = "renamed"
 # A held file has made way for a later version of the user's: its first path, and where it is kept.
