@@ -25,6 +25,7 @@ from sssf.core.guard.loss.environments import Environments
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.only_copies import OnlyCopies
 from sssf.core.guard.loss.other_refs import OtherRefs
+from sssf.core.guard.loss.sightings import BY_SOMEONE_ELSE, Sightings
 from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.hashing import SMALL
@@ -45,6 +46,7 @@ class HeldChanges:
         self._store = scanner.snapshotter.store
         self._evidence = evidence
         self.mirror = Mirror(self._store, evidence.run, self._root)
+        self._sightings = Sightings(scanner, reads_disk=True)
         self._fresh: dict[str, float] = {}
         self._all_again_at = 0.0
         # The moves that stand, and by their paths, the other end of each.
@@ -274,6 +276,9 @@ class HeldChanges:
         # A tool's file that is still there has moved on, and an earlier version might break the tool.
         is_restored = row.kind in (*PRECIOUS, PACKAGES) or not file.now
         fate = Fate(note.strip(), is_lost, homes[0] if homes else "", replaced_ignored=not is_lost and is_restored)
+        home = fate.moved_to or self._written.path_of(file.place)
+        if (is_lost or home != path) and self._sightings.went_later(path, fate, home):
+            fate = Fate(BY_SOMEONE_ELSE, replaced_ignored=is_restored)
         facts = self._facts(path, (edit,) if edit else self._deltas(path), row.kind, fate)
         facts.is_tangled = row.kind in PRECIOUS and not row.writing and self._is_someone_elses(path, row, file)
         # What someone else has taken out since is no loss of the agent's making.

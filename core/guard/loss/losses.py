@@ -142,7 +142,7 @@ class Losses:
         is_lost = is_replaced = False
         in_git = self.checkouts.recoverable_in_later_worktrees({delta.path: old for delta, old in files})
         for delta in (delta for delta, _ in files if delta.path not in in_git):
-            fate = self._sightings.unless_only_renamed(delta, self._of_ignored(delta))
+            fate = self._sightings.review(delta, self._of_ignored(delta))
             moved_to = moved_to or fate.moved_to
             is_lost |= fate.lost
             is_replaced |= fate.replaced_ignored

@@ -1,5 +1,6 @@
 """Work that outlived the agent's last write, and has gone since, was taken by someone else. That is no loss."""
 
+import os
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ from sssf.core.guard.authors.steps import Step
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss.similarity import LARGEST_TEXT
 from sssf.core.guard.scanner import Scanner
+from sssf.core.store.tree.held import entry_at
 
-_BY_SOMEONE_ELSE = "What the agent left of your work here, someone else has since changed or removed."
+BY_SOMEONE_ELSE = "What the agent left of your work here, someone else has since changed or removed."
 
 
 class _Sighting(NamedTuple):
@@ -30,7 +32,10 @@ class _Sighting(NamedTuple):
 
 
 class Sightings:
-    def __init__(self, scanner: Scanner) -> None:
+    """A version is read from where its fate was: the tree's from the last scan, unless `reads_disk`."""
+
+    def __init__(self, scanner: Scanner, reads_disk: bool = False) -> None:
+        self._reads_disk = reads_disk
         self._authors = scanner.authors
         self._scope = scanner.scope
         self._differences = scanner.differences
@@ -41,22 +46,32 @@ class Sightings:
         self.__dict__.pop("_last_met_at", None)
 
     def review(self, file: Delta, fate: Fate) -> Fate:
-        """Call with each fate that is found for a file."""
-        path = file.path
+        """Call with each fate that is found for a file of the tree."""
+        if self.went_later(file.path, fate, fate.moved_to or file.path):
+            return Fate(BY_SOMEONE_ELSE, replaced_ignored=self._scope.facts(file.path).ignored)
+        return self.unless_only_renamed(file, fate)
+
+    def went_later(self, path: str, fate: Fate, home: str) -> bool:
+        """Whether it is lost through someone else. Call with each fate, and if that is no loss, where the work is."""
         earlier = self._last.pop(path, None)
-        places = earlier.versions if fate.lost and earlier else {path, fate.moved_to or path}
-        versions = {place: self._differences.live.entry(place) for place in places}
+        places = earlier.versions if fate.lost and earlier else {path, home}
+        versions = {place: self._version_at(place) for place in places}
         last = {place: self._authors.last_finished_write(place) for place in places} if earlier else {}
         is_unwritten = bool(earlier and earlier.follows(last))
         if not fate.lost:
             # A live look takes a larger file on trust.
-            if (home := versions[fate.moved_to or path]) and home.size <= LARGEST_TEXT:
+            if (seen := versions[home]) and seen.size <= LARGEST_TEXT:
                 writes = {place: step.order for place, step in last.items() if step and is_unwritten}
                 self._last[path] = _Sighting(versions, writes)
         elif earlier and is_unwritten and not all(same(earlier.versions[each], versions[each]) for each in places):
             self._last[path] = earlier
-            return Fate(_BY_SOMEONE_ELSE)
-        return self.unless_only_renamed(file, fate)
+            return True
+        return False
+
+    def _version_at(self, path: str) -> Entry | None:
+        if self._reads_disk or os.path.isabs(path):
+            return entry_at(os.path.join(self._scope.root, path))
+        return self._differences.live.entry(path)
 
     def unless_only_renamed(self, file: Delta, fate: Fate) -> Fate:
         """No look need have seen it at its new path, since the witness has."""
@@ -65,7 +80,7 @@ class Sightings:
         step = self._authors.last_finished_write(place)
         left = step.after if step and isinstance(step.after, Entry) else None
         if left and left.fingerprint == file.old.fingerprint:
-            return Fate(_BY_SOMEONE_ELSE, replaced_ignored=self._scope.facts(file.path).ignored)
+            return Fate(BY_SOMEONE_ELSE, replaced_ignored=self._scope.facts(file.path).ignored)
         return fate
 
     @cached_property

@@ -67,3 +67,29 @@ def test_a_rename_counts_though_no_look_saw_it(repo, then, paths):
 def test_a_file_at_home_that_the_agent_saved_as_it_was_is_the_user_s_to_replace(repo, mine, then, is_lost):
     repo.sh("seq -f 'mine%g' 30 > ~/plan.md")
     assert bool(losses_after(repo, "sed -i s/absent/x/ ~/plan.md", mine, then)) == is_lost
+
+
+@pytest.mark.parametrize("is_the_agent_s", [False, True])
+@pytest.mark.parametrize(
+    ("first", "destroys"),
+    [
+        ("mv lib/a ~/b", "rm ~/b"),
+        ("mv lib/a ~/b; exec 3>> ~/b; echo more >&3; exec 3>&-", f"{REWRITES} ~/b"),
+        ("cp data/a ~/b; rm data/a", f"{REWRITES} ~/c; mv ~/c ~/b"),
+        ("mv data ~/d", "rm -r ~/d"),
+        ("mv lib ~/d; mkdir lib", "mv ~/d ~/e; rm ~/e/a"),
+        ("mv ~/plan.md data/b; echo more >> data/b", "rm data/b"),
+        ("echo more >> ~/plan.md; mv ~/plan.md ~/b", "rm ~/b"),
+        ("cp ~/plan.md lib/b; rm ~/plan.md", f"{REWRITES} lib/b"),
+    ],
+)
+def test_work_that_left_or_entered_the_tree_is_lost_only_if_the_agent_destroys_it(
+    repo, first, destroys, is_the_agent_s
+):
+    repo.sh("seq -f 'plan%g' 30 > ~/plan.md")
+    mine, then = ("true", destroys) if is_the_agent_s else (destroys, "true")
+    assert bool(losses_after(repo, first, mine, then)) == is_the_agent_s
+
+
+def test_a_copy_outside_that_the_agent_removes_while_it_has_it_open_is_lost(repo):
+    assert losses_after(repo, "exec 3> ~/b; cat lib/a >&3; rm lib/a", "true", "rm ~/b") == ["lib/a"]
