@@ -38,7 +38,9 @@ class WipedEdits:
         for is_others, group in groupby(parts, key=lambda part: part.author is Author.OTHER):
             stretch = list(group)
             result = separate(result, stretch, merge)
-            if is_others:
+            if is_others and self._discards_both(path, stretch, result):
+                result, edits = Separation(stretch[-1].after, covered=result.covered), []
+            elif is_others:
                 edits = stretch
             elif own := [part for part in stretch if not part.is_ours]:
                 left = (own[-1].after, stretch[-1].after)
@@ -47,6 +49,13 @@ class WipedEdits:
                 result.wiped += (edit for edit in gone if is_wholesale or self._is_large(edit))
                 self._rescue(path, result, edits[-1].after if edits else base, left)
         return result
+
+    def _discards_both(self, path: str, edits: list[Part], result: Separation) -> bool:
+        """Whether someone has put the file back to HEAD. If the agent had wiped their work, that is still a loss."""
+        committed, now = self._snapshot.committed(path), edits[-1].after
+        if not (result.overlapping and committed and isinstance(now, Entry) and now.oid == committed.oid):
+            return False
+        return not result.wiped and not self._is_gone(result.without_agent, edits[0].before, committed)
 
     def _rescue(self, path: str, result: Separation, edited: Value, left: tuple[Value, Value]) -> None:
         """`edited` is the last version by others. `left` is what the agent made of it, and then any revert."""
