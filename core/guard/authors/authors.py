@@ -165,13 +165,6 @@ class Authors:
         steps = self._steps_of(Delta(Kind.FILE, path, None, entry_at(os.path.join(self._root, path))))
         return steps[-1] if steps and steps[-1].ended else None
 
-    def last_paths_of_inodes(self) -> dict[int, str]:
-        """Where the agent last found or left each file."""
-        heard = self.evidence.heard.items() if self.evidence else ()
-        steps = sorted(((step, path) for path, steps in heard for step in steps), key=lambda each: each[0].order)
-        met = ((version, path) for step, path in steps for version in (step.before, step.after))
-        return {version.inode: str(path) for version, path in met if isinstance(version, Entry)}
-
     def set_doubt(self, cause: Cause, reason: str, named: Iterable[str] = ()) -> None:
         """Begin to doubt unheard changes, or with no `reason`, stop. Look at the tree first."""
         if self.evidence:

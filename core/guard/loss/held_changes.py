@@ -21,11 +21,12 @@ from sssf.core.guard.authors.held_tally import SETTLES_IN, HeldRow, HeldTally, R
 from sssf.core.guard.authors.steps import HeardProgram
 from sssf.core.guard.judge import ChangeFacts, Fate
 from sssf.core.guard.loss import places
+from sssf.core.guard.loss.as_left import BY_SOMEONE_ELSE
 from sssf.core.guard.loss.environments import Environments
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.only_copies import OnlyCopies
 from sssf.core.guard.loss.other_refs import OtherRefs
-from sssf.core.guard.loss.sightings import BY_SOMEONE_ELSE, Sightings
+from sssf.core.guard.loss.sightings import Sightings
 from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.hashing import SMALL

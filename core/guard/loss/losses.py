@@ -75,7 +75,6 @@ class Losses:
         """Returns the paths to judge again: what looked lost may turn up, and what was moved may go from there."""
         self._deadline = 0
         self.written.forget()
-        self._sightings.forget_the_moves()
         self._history_of.cache_clear()
         if self._scope.is_full_scan:
             self.checkouts.forget_what_git_has()
@@ -83,7 +82,7 @@ class Losses:
         if not self._scope.is_full_scan and sum(len(change.deltas) for change in to_review) > _MOST_REVIEWED:
             to_review = []
         paths, self.postponed = self.postponed, set()
-        return paths | {change.path for change in to_review}
+        return paths | self._search.as_left.begin_look() | {change.path for change in to_review}
 
     def fate_of(self, deltas: tuple[Delta, ...], verdict: Verdict, shares: Shares | None = None) -> Fate:
         """For one listed path of the tree. The deltas of a folder of data include those of its files."""

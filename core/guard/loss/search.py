@@ -11,6 +11,7 @@ from sssf.core.base.system.own_files import read_start
 from sssf.core.base.text import name_or_count
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss.archives import is_regular
+from sssf.core.guard.loss.as_left import BY_SOMEONE_ELSE, AsLeft
 from sssf.core.guard.loss.namesakes import Namesakes
 from sssf.core.guard.loss.similarity import DISTINCTIVE, lines_of, what_is_gone
 from sssf.core.guard.loss.written import WrittenFiles
@@ -33,10 +34,17 @@ class ContentSearch:
         self._git = scanner.git
         self._store = scanner.snapshotter.store
         self._algorithm = origin.snapshot.algorithm
+        self.as_left = AsLeft(scanner)
         self._namesakes = lru_cache(64)(self._list_namesakes)
 
     def find(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
         """`work` is the user's version of this changed file, and `committed` the id of HEAD's."""
+        if found := self._find_now(file, work, committed):
+            return found
+        is_left = self.as_left.has(file.path, work, [committed, *self.committed_versions(file.path)])
+        return Fate(BY_SOMEONE_ELSE) if is_left else None
+
+    def _find_now(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
         path = file.path
         if work.size and (new_path := self._differences.new_path_of(work)) not in ("", path):
             return Fate(f"Moved to {new_path}.", moved_to=new_path)

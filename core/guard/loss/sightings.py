@@ -1,17 +1,15 @@
 """Work that outlived the agent's last write, and has gone since, was taken by someone else. That is no loss."""
 
 import os
-from functools import cached_property
 from typing import NamedTuple
 
 from sssf.core.base.model.entry import Delta, Entry, same
 from sssf.core.guard.authors.steps import Step
 from sssf.core.guard.judge import Fate
+from sssf.core.guard.loss.as_left import BY_SOMEONE_ELSE
 from sssf.core.guard.loss.similarity import LARGEST_TEXT
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.held import entry_at
-
-BY_SOMEONE_ELSE = "What the agent left of your work here, someone else has since changed or removed."
 
 
 class _Sighting(NamedTuple):
@@ -41,15 +39,11 @@ class Sightings:
         self._differences = scanner.differences
         self._last: dict[str, _Sighting] = {}
 
-    def forget_the_moves(self) -> None:
-        """Call when more has been heard."""
-        self.__dict__.pop("_last_met_at", None)
-
     def review(self, file: Delta, fate: Fate) -> Fate:
         """Call with each fate that is found for a file of the tree."""
         if self.went_later(file.path, fate, fate.moved_to or file.path):
             return Fate(BY_SOMEONE_ELSE, replaced_ignored=self._scope.facts(file.path).ignored)
-        return self.unless_only_renamed(file, fate)
+        return fate
 
     def went_later(self, path: str, fate: Fate, home: str) -> bool:
         """Whether it is lost through someone else. Call with each fate, and if that is no loss, where the work is."""
@@ -72,17 +66,3 @@ class Sightings:
         if self._reads_disk or os.path.isabs(path):
             return entry_at(os.path.join(self._scope.root, path))
         return self._differences.live.entry(path)
-
-    def unless_only_renamed(self, file: Delta, fate: Fate) -> Fate:
-        """No look need have seen it at its new path, since the witness has."""
-        if not fate.lost or not file.old or (place := self._last_met_at.get(file.old.inode, file.path)) == file.path:
-            return fate
-        step = self._authors.last_finished_write(place)
-        left = step.after if step and isinstance(step.after, Entry) else None
-        if left and left.fingerprint == file.old.fingerprint:
-            return Fate(BY_SOMEONE_ELSE, replaced_ignored=self._scope.facts(file.path).ignored)
-        return fate
-
-    @cached_property
-    def _last_met_at(self) -> dict[int, str]:
-        return self._authors.last_paths_of_inodes()

@@ -1,11 +1,12 @@
 """Work that the agent moved or edited, and that the user then removes, is not lost."""
 
+import re
 import signal
 
 import pytest
 from driving import HOLD, go
 from live import executing, until
-from turn_taking import WAITS, meanwhile
+from turn_taking import WAITS, by_turns, meanwhile
 
 UNTIL_DONE = "until [ -e $OUT/done ]; do sleep 0.02; done"
 REWRITES = "seq -f 'afresh%g' 9 >"
@@ -42,6 +43,7 @@ def test_what_the_user_removes_afterwards_is_no_loss(repo, first, mine):
     [
         ("mv lib/a lib/b", "echo more >> lib/b", "rm lib/b"),
         ("mv lib/a lib/b", "mv lib/b lib/c; sleep 0.3", "rm lib/c"),
+        ("mv lib/a lib/b; echo more >> lib/b", "mv lib/b lib/c; sleep 0.3", "rm lib/c"),
         ("git stash -qu -- lib/a", "echo anew > lib/a; sleep 0.3", "git stash drop -q"),
     ],
 )
@@ -60,6 +62,72 @@ def test_a_rename_counts_though_no_look_saw_it(repo, then, paths):
     process.send_signal(signal.SIGCONT)
     changes = meanwhile(repo, process, "touch $OUT/done")["phases"][0]["changes"]
     assert [each["path"] for each in changes if each["discarded_work"]][:1] == paths
+
+
+@pytest.mark.parametrize(
+    ("first", "mine", "then"),
+    [
+        ("mv lib/a lib/b", "cp lib/b lib/c; rm lib/b", "rm lib/c"),
+        ("cp lib/a lib/b; sleep 0.6", "rm lib/b", "rm lib/a"),
+        ("echo more >> lib/a", "echo mine >> lib/a", "echo less > lib/a"),
+        ("echo more >> lib/a", f"{REWRITES} lib/a", "rm lib/a"),
+        ("echo more >> data/a", f"{REWRITES} data/a", "rm data/a"),
+    ],
+)
+def test_work_that_the_agent_once_left_whole_is_lost_if_it_destroys_it_later(repo, first, mine, then):
+    assert losses_after(repo, first, f"{mine}; sleep 0.3", then)
+
+
+@pytest.mark.parametrize(
+    ("first", "mine", "then"),
+    [
+        ("echo more >> lib/a", f"{REWRITES} lib/a", "echo again >> lib/a"),
+        ("mv lib/a lib/b", "rm lib/b", "echo anew > lib/b"),
+        ("mv lib/a lib/b; echo more >> lib/b", "git clean -qf lib", "rm -f lib/b"),
+        ("mv data/a data/b", f"{REWRITES} data/b", "echo again >> data/b"),
+    ],
+)
+def test_the_agent_may_write_on_where_the_user_has_removed_their_work(repo, first, mine, then):
+    assert losses_after(repo, first, mine, then) == []
+
+
+@pytest.mark.parametrize("mine", ["git checkout -q lib", "git stash -q"])
+def test_after_the_user_puts_a_file_back_to_head_only_the_agent_s_later_lines_are_its_own(repo, mine):
+    repo.sh("seq -f 'mine%g' 5 >> lib/tax.py")
+    _, rows = by_turns(repo, ["echo more >> lib/tax.py", mine, "echo again >> lib/tax.py"], "anyone")
+    assert not rows["lib/tax.py"]["discarded_work"]
+    assert re.findall(r"(?m)^[-+]\w+$", repo.sssf("diff", "last").out) == ["+again"]
+
+
+def test_that_does_not_hide_what_the_agent_had_wiped(repo):
+    repo.sh("seq -f 'mine%g' 5 >> lib/tax.py")
+    _, rows = by_turns(repo, ["echo less > lib/tax.py", "git checkout -q lib", "true"], "anyone")
+    assert rows["lib/tax.py"]["discarded_work"]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+@pytest.mark.parametrize(
+    ("first", "mine", "lost"),
+    [
+        ("echo more >> lib/a", f"{REWRITES} lib/a", 0),
+        ("cp lib/a lib/b; rm lib/a", "rm lib/b", 0),
+        ("mv lib/a lib/b; echo more >> lib/b", "git clean -qf lib", 0),
+        ("echo less > lib/a", "echo mine >> lib/a", 1),
+        ("head -3 lib/a > lib/b; rm lib/a", "rm lib/b", 1),
+    ],
+)
+def test_an_edit_counts_as_the_agent_left_it_though_no_look_saw_it(repo, first, mine, lost, is_killed):
+    repo.sh("seq -f 'mine%g' 30 > lib/a")
+    process = repo.start(f"{WAITS}; {first}; sleep 0.1; touch $OUT/wrote; {UNTIL_DONE}", "anyone")
+    process.send_signal(signal.SIGSTOP)
+    repo.sh("touch $OUT/go; until [ -e $OUT/wrote ]; do sleep 0.02; done")
+    repo.sh(mine)
+    process.send_signal(signal.SIGKILL if is_killed else signal.SIGCONT)
+    repo.sh("touch $OUT/done")
+    process.communicate()
+    if is_killed:
+        repo.sssf("recover")
+    assert repo.sssf("runs", "--json").json["lost"] == lost
 
 
 @pytest.mark.parametrize("mine", ["rm ~/plan.md", f"{REWRITES} ~/plan.md"])
