@@ -41,7 +41,8 @@ def _time(name: str) -> Cell:
 def _against(name: str, baseline: str) -> Cell:
     def cell(figures: Figures) -> str:
         ours, theirs = figures[name], figures[baseline]
-        return f"{_milliseconds(ours)} against {_milliseconds(theirs)}, {ours / theirs:.2f}×"
+        ratio = figures.get(f"{name} ratio", ours / theirs)
+        return f"{_milliseconds(ours)} against {_milliseconds(theirs)}, {ratio:.2f}×"
 
     return cell
 
@@ -65,7 +66,8 @@ ROWS: dict[str, Cell] = {
     "blame: the runs' lines that are given to the right run": _share("blame right"),
     "blame: the person's lines that are given to a run": _share("blame wronged"),
     "the witness: an offline `npm ci`, against bare": _against("npm ci", "bare npm ci"),
-    "the witness: a pytest run, against bare": _against("pytest", "bare pytest"),
+    "the witness: click's pytest run, against bare": _against("suite", "bare suite"),
+    "the witness: a pytest run with 1,100 watched calls, against bare": _against("pytest", "bare pytest"),
     "the witness: one watched call": lambda figures: f"{figures['call'] * 1e6:.0f} µs",
     "the same, making or removing a new file": lambda figures: f"{figures['call on a new file'] * 1e6:.0f} µs",
     "the witness: its memory after 100,000 calls": _megabytes("keeper after 100000"),
@@ -198,6 +200,7 @@ def _measure(scratch: Path, options: argparse.Namespace) -> dict[str, Figures]:
         "losses": lambda: losses.rewritten_files(scratch, options.rounds),
         "blame": lambda: blame.times(scratch, options.rounds),
         "witness": lambda: witness.tools(scratch, options.rounds),
+        "suite": lambda: witness.real_suite(scratch, options.rounds),
         "keeper": lambda: witness.keeper_memory(scratch),
         "removals": lambda: witness.removals(scratch, options.rounds),
         "eight": lambda: working_day.quiet_runs(small, options.quiet_seconds),

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tarfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +17,7 @@ from benchmarks.snapshots import SSSF
 
 _CALLS = 100_000
 _NPM_PACKAGES = ("eslint@9", "jest@29", "typescript@5")
+_CLICK = "8.5.1"
 _TESTS = """
 import json
 import pytest
@@ -56,11 +58,13 @@ def _seconds(root: Path, command: str, is_witnessed: bool) -> float:
 def _both_ways(
     name: str, root: Path, command: str, rounds: int, prepare: Callable[[], object] = lambda: None
 ) -> dict[str, float]:
+    """The machine's pace drifts by more than the witness costs, so the ratio is taken within each pair of runs."""
     samples: dict[bool, list[float]] = {True: [], False: []}
-    for is_witnessed in [False, True] * rounds:
+    for is_witnessed in ([False, True, True, False] * rounds)[: 2 * rounds]:
         prepare()
         samples[is_witnessed].append(_seconds(root, command, is_witnessed))
-    return {name: median(samples[True]), f"bare {name}": median(samples[False])}
+    ratio = median(ours / bare for ours, bare in zip(samples[True], samples[False], strict=True))
+    return {name: median(samples[True]), f"bare {name}": median(samples[False]), f"{name} ratio": ratio}
 
 
 def _python(code: str, *arguments: object) -> str:
@@ -89,6 +93,19 @@ def tools(scratch: Path, rounds: int) -> dict[str, float]:
     figures["call"] = (opens["opens"] - opens["bare opens"]) / _CALLS
     new = _both_ways("new", root, _python(_COMES_AND_GOES, _CALLS // 5, "."), rounds)
     return figures | {"call on a new file": (new["new"] - new["bare new"]) / (_CALLS // 5)}
+
+
+def real_suite(scratch: Path, rounds: int) -> dict[str, float]:
+    """Click's own tests, from its source release. Some of them need `less`."""
+    folder = scratch / "trees/suite"
+    download = ["download", "--quiet", "--no-deps", "--no-binary=click", f"--dest={folder}", f"click=={_CLICK}"]
+    subprocess.run([sys.executable, "-m", "pip", *download], check=True, capture_output=True)
+    with tarfile.open(folder / f"click-{_CLICK}.tar.gz") as source:
+        source.extractall(folder, filter="data")
+    root = folder / f"click-{_CLICK}"
+    for arguments in ("init -q", "add -A", "commit -qm click"):
+        trees.git(root, *arguments.split())
+    return _both_ways("suite", root, f"PYTHONPATH=src {sys.executable} -m pytest -q -p no:asyncio", 5 * rounds)
 
 
 def keeper_memory(scratch: Path) -> dict[str, float]:
