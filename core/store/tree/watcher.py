@@ -13,7 +13,13 @@ from sssf.core.base.model.entry import join
 from sssf.core.store.tree.file_events import FileEvents
 
 if sys.platform == "linux":
+    import ctypes
+
+    import inotify_simple
     from inotify_simple import INotify, flags
+
+    # It would start `ldconfig`, or else a compiler, to find the library that is loaded already.
+    inotify_simple._libc = ctypes.CDLL(None, use_errno=True)
 
 # No folder has this name, so it can stand for all of git's own folders.
 GIT = "\0git"
