@@ -209,7 +209,7 @@ class SnapshotFacts:
 class SnapshotScope(SnapshotFacts):
     """Fills in the snapshot's repositories, ignore rules and data folders as the walk meets them.
 
-    `earlier` is the last snapshot, from which unchanged state is reused.
+    `earlier` is the last snapshot, from which unchanged state is reused. `top` is the tree's own repository.
     Without `enters_data`, no ignored folder is entered.
     """
 
@@ -220,6 +220,7 @@ class SnapshotScope(SnapshotFacts):
         watcher: Watcher,
         earlier: Snapshot | None,
         *,
+        top: git.GitDirs | None = None,
         copies_objects: bool,
         enters_data: bool,
     ) -> None:
@@ -227,6 +228,7 @@ class SnapshotScope(SnapshotFacts):
         self._store = store
         self._watcher = watcher
         self._earlier = earlier
+        self._top = top
         self._copies_objects = copies_objects
         self._enters_data = enters_data
         self._ignored: set[str] = set()
@@ -283,7 +285,8 @@ class SnapshotScope(SnapshotFacts):
     def _hold_repository(self, prefix: str) -> None:
         earlier = self._earlier.repos.get(prefix) if self._earlier else None
         try:
-            state = GitState.read(git.locate(self.root, prefix), self._store, self._watcher, earlier)
+            dirs = self._top if self._top and not prefix else git.locate(self.root, prefix)
+            state = GitState.read(dirs, self._store, self._watcher, earlier)
             state.hold(self.root, self._copies_objects)
         except OSError as error:
             # The walk would take this for a folder that is gone or locked, and carry on without it.

@@ -42,8 +42,9 @@ class Snapshotter:
     def take(self, boundary: Boundary, progress: Progress | None = None, as_judged: bool = False) -> Snapshot:
         """With `as_judged`, a later snapshot is the tree as last seen, and what came since is left to its guard."""
         first = not self.live
+        top = git.locate(self.root)
         if first:
-            self.algorithm = git.locate(self.root).algorithm
+            self.algorithm = top.algorithm
             self._reuse_the_last_snapshot()
         snapshot = Snapshot(Manifest(self.live), self.algorithm, taken=time.time_ns())
         scope = SnapshotScope(
@@ -51,6 +52,7 @@ class Snapshotter:
             self.store,
             self.watcher,
             self._last,
+            top=top,
             copies_objects=self.settings.always_copy,
             enters_data=self.archive is not None,
         )
