@@ -99,6 +99,9 @@ def _open_for_writing(descriptors: int, prefix: str) -> Iterator[str]:
             place = os.readlink(number, dir_fd=descriptors)
             if place.startswith(prefix) and os.lstat(number, dir_fd=descriptors).st_mode & S_IWUSR:
                 yield place
+        except PermissionError:
+            # That holds for all of this process's descriptors.
+            return
         except OSError:
             continue
 
