@@ -9,7 +9,9 @@ import dataclasses
 import importlib
 import json
 import os
+import pickle
 import pkgutil
+import re
 import runpy
 import select
 import signal
@@ -116,7 +118,7 @@ def _preload():
             _ = kind.__init__
     for kind in ledger.Document.__subclasses__():
         ledger._adapter(kind)
-    _copy_new_databases()
+    copy_new_databases()
     starter_agents()
     starter_workflows()
     # Pydantic builds each of these on first use.
@@ -125,7 +127,7 @@ def _preload():
     gc.freeze()
 
 
-def _copy_new_databases():
+def copy_new_databases():
     """Nearly every test begins with no state, and replaying the migrations was a tenth of a command's time."""
     from sssf.core.store.database import Schema
     from sssf.core.store.migrations import ledger, snapshots, trace
@@ -172,8 +174,11 @@ def _become_the_command(connection, streams):
         site.execsitecustomize()
 
 
-def _serve(requests):
-    """Returns only in a command's process. It ends with the test worker, which holds its stdin."""
+def _serve(requests, patterns):
+    """Returns only in a command's process. It ends with the test worker, which holds its stdin.
+
+    Commands send the regular expressions that they had to compile to `patterns`, and later ones find them compiled.
+    """
     connections = {}
 
     def report_exits():
@@ -186,7 +191,10 @@ def _serve(requests):
     wake.setblocking(False)
     signal.set_wakeup_fd(wake.fileno())
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    while 0 not in (ready := select.select([0, wakeup, requests], [], [])[0]):
+    while 0 not in (ready := select.select([0, wakeup, requests, patterns], [], [])[0]):
+        if patterns in ready:
+            pickle.loads(patterns.recv(1 << 20))
+            continue
         if wakeup in ready:
             wakeup.recv(1000)
             report_exits()
@@ -195,7 +203,7 @@ def _serve(requests):
         if (pid := os.fork()) == 0:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for each in (requests.detach(), wakeup.detach(), wake.detach(), *connections.values()):
+            for each in (requests.detach(), patterns.detach(), wakeup.detach(), wake.detach(), *connections.values()):
                 os.close(each)
             return _become_the_command(connection, streams)
         connections[pid] = connection
@@ -206,6 +214,7 @@ def _serve(requests):
 
 def _main(requests):
     status = 1
+    inherited = set()
 
     # It runs after all other exit handlers. Taking the interpreter apart would cost more than most commands do.
     @atexit.register
@@ -213,10 +222,14 @@ def _main(requests):
         with suppress(OSError, ValueError):
             sys.stderr.flush()
             sys.stdout.flush()
+            new = [pattern for key, pattern in re._cache.items() if key not in inherited]
+            to_patterns.send(pickle.dumps(new), socket.MSG_DONTWAIT)
         os._exit(status)
 
     _preload()
-    _serve(requests)
+    patterns, to_patterns = socket.socketpair(type=socket.SOCK_DGRAM)
+    _serve(requests, patterns)
+    inherited = set(re._cache)
     try:
         if sys.argv[1:3] == ["-P", "-m"]:
             sys.argv = sys.argv[3:]
