@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -37,6 +38,7 @@ def pytest_xdist_auto_num_workers():
 
 def pytest_collection_finish():
     """What has been imported lasts, and looking through it again and again was a tenth of a worker's time."""
+    preloaded.copy_new_databases()
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
 
@@ -69,8 +71,14 @@ def scratch_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def repo(tmp_path):
-    return Repo.create(tmp_path / "repo")
+def repo(tmp_path, tmp_path_factory):
+    """A copy of the worker's first, since that takes less than half the time of making one."""
+    first = tmp_path_factory.getbasetemp() / "first-repo"
+    if not first.exists():
+        Repo.create(first)
+    repo = Repo(shutil.copytree(first, tmp_path / "repo", copy_function=shutil.copy))
+    repo.git("update-index", "--refresh")
+    return repo
 
 
 @pytest.fixture(autouse=True)
