@@ -183,6 +183,9 @@ class Guard:
         attribution = self.finder.attribution
         if isinstance(calls, str):
             calls = [OpenCall(calls)] if calls else []
+        if evidence := self.authors.evidence:
+            for call in calls:
+                evidence.note_command(call.label)
         if attribution.calls and self.snapshotter.watcher.is_exact:
             self.refresh(git=False)
         for path, labels in attribution.announce(calls).items():

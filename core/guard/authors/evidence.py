@@ -41,7 +41,7 @@ _STARTS = "starts"
 
 WATCHING = "the agent runs elsewhere"
 _LONGEST_COMMAND = 300
-_APPLIES_A_STASH = re.compile(rb"([^\0]*/)?git\0(.*\0)?(stash\0apply\0|(checkout|restore)\0(.*[\0=])?stash[\0@])")
+_APPLIES_A_STASH = re.compile(r"\bgit .*(stash apply\b|(checkout|restore)\b.*[ ='\"]stash(?![\w./-]))")
 _PERSONS_SECONDS = 3
 # A file's times come from a clock that can be this far behind, in nanoseconds.
 _CLOCK_STEP = 10_000_000
@@ -135,7 +135,7 @@ class AuthorEvidence:
         self.written_below: dict[str, HeardProgram] = {}
         self.doubts: dict[Cause, Uncertainty] = {}
         self.privileged: list[str] = []
-        self.has_applied_a_stash = False
+        self._has_applied_a_stash = self._knows_of_commands = self._has_lacked_the_witness = False
         # What the witness has held since the baseline, and the places in our own state that it has kept from harm.
         self.tally = HeldTally(str(self._path(os.fsencode(home_folder()))))
         self.refused: list[str] = []
@@ -273,7 +273,7 @@ class AuthorEvidence:
             case (notes.COMMAND, _, thread, line, starts):
                 words = [decode(word) for word in line.rstrip(b"\0").split(b"\0")] if line else []
                 self._commands[thread] = HeardProgram(storable(shlex.join(words)[:_LONGEST_COMMAND]), starts)
-                self.has_applied_a_stash |= bool(_APPLIES_A_STASH.match(line))
+                self.note_command(self._commands[thread].line)
             case (notes.UNHEARD, at, thread, server) if self.author_of(self._commands[thread]) is Author.AGENT:
                 reason = f"it handed work to {decode(server)}" if server else "one of its writes could not be read"
                 self._set_doubt(Cause.HANDED_OVER, Uncertainty(reason), at)
@@ -414,8 +414,18 @@ class AuthorEvidence:
                 return
             self.written_below[above] = command
 
+    def note_command(self, text: str) -> None:
+        """One that the witness heard, or that the agent named in a tool call."""
+        self._knows_of_commands = True
+        self._has_applied_a_stash |= bool(_APPLIES_A_STASH.search(text[:_LONGEST_COMMAND]))
+
+    @property
+    def may_have_applied_a_stash(self) -> bool:
+        return self._has_applied_a_stash or (self._has_lacked_the_witness and not self._knows_of_commands)
+
     def _set_doubt(self, cause: Cause, doubt: Uncertainty, at: int) -> None:
         if doubt.reason:
+            self._has_lacked_the_witness |= cause is Cause.NO_WITNESS
             self.doubts[cause] = doubt
             self._doubted_since = self._doubted_since or at
         elif self.doubts.pop(cause, None) and not self.doubts and self._doubted_since:

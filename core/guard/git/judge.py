@@ -221,9 +221,9 @@ class GitJudge:
         return by_boundary
 
     def applied_stashes(self) -> list[str]:
-        """The ids of all on the list, if any was applied. Git keeps no record of which."""
+        """The ids of all on the list, if any may have been applied. Git keeps no record of which."""
         evidence, comparison = self._authors.evidence, self._comparisons.get("")
-        if not evidence or not evidence.has_applied_a_stash or not comparison:
+        if not evidence or not evidence.may_have_applied_a_stash or not comparison:
             return []
         return refs.stashes_only_in(comparison.now.refs.get(refs.STASH), None)
 

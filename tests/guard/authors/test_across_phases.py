@@ -5,12 +5,13 @@ import subprocess
 
 import pytest
 from git_support import with_team
+from phases import in_a_phase, write_for_the_agent
 from turn_taking import BLOCK
 
 from support import reply, scripted, wait_for
 
 
-def phases(repo, scripts, mine="true", then=(), during=0, **grants):
+def phases(repo, scripts, mine="true", then=(), during=0, witness=True, **grants):
     """One phase for each script. The user runs `mine` as one of them ends. Returns whether each phase lost work."""
     scripts = list(scripts)
     scripts[during] += "; sleep 0.05; touch $OUT/ready; until [ -e $OUT/go ]; do sleep 0.02; done"
@@ -18,7 +19,7 @@ def phases(repo, scripts, mine="true", then=(), during=0, **grants):
         {"name": f"a{n}", **grants, **scripted(f"{each}\n{reply(summary='done')}")} for n, each in enumerate(scripts)
     ]
     steps = [{"name": agent["name"], "agent": agent["name"]} for agent in agents]
-    repo.configure({"agents": agents, "workflows": {"w": [*steps, *then]}})
+    repo.configure({"defaults": {"witness": witness}, "agents": agents, "workflows": {"w": [*steps, *then]}})
     process = repo.spawn("run", "w", "work", "--json", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     wait_for(lambda: repo.has("../ready"))
     repo.sh(f"{mine}; sleep 0.05; touch $OUT/go")
@@ -103,10 +104,10 @@ def test_the_user_s_stash_is_not_committed_for_being_popped(repo, is_shared, is_
 
 
 @pytest.mark.parametrize("how", ["stash pop -q", "stash apply -q", "-C . stash apply -q --index stash@{0}"])
-@pytest.mark.parametrize("then", ["true", "git gc -q --prune=now"])
-def test_the_user_s_stash_is_in_neither_the_commit_nor_the_patch(repo, how, then):
+@pytest.mark.parametrize(("then", "witness"), [("true", True), ("git gc -q --prune=now", True), ("true", False)])
+def test_the_user_s_stash_is_in_neither_the_commit_nor_the_patch(repo, how, then, witness):
     repo.sh(STASHES)
-    phases(repo, [f"git {how}; echo its >> lib/cart.py; {then}"], then=COMMIT, may_commit=True)
+    phases(repo, [f"git {how}; echo its >> lib/cart.py; {then}"], then=COMMIT, witness=witness, may_commit=True)
     assert (repo.git("show", "--numstat", "--format="), repo.git("status", "-s")) == ("1\t0\tlib/cart.py\n", MY_WORK)
     patch = repo.sssf("diff", "last").out.splitlines()
     assert [line for line in patch if line[0] in "+-"] == ["--- a/lib/cart.py", "+++ b/lib/cart.py", "+its"]
@@ -123,6 +124,27 @@ def test_a_line_that_the_agent_wrote_is_its_own_though_a_stash_has_it_too(repo):
     repo.sh("echo 'import os' >> lib/cart.py; git stash -q -- lib")
     phases(repo, ["git stash list; echo 'import os' >> lib/cart.py"], then=COMMIT, may_commit=True)
     assert "+import os" in repo.git("show") and "+import os" in repo.sssf("diff", "last").out
+
+
+@pytest.mark.parametrize(
+    ("call", "is_its_own"),
+    [
+        ("git stash apply", False),
+        ("git checkout stash lib", False),
+        ("echo 'import os' >> lib/cart.py", True),
+        ("git checkout -b stash-fix; echo 'import os' >> lib/cart.py", True),
+    ],
+)
+def test_without_the_witness_the_tool_call_says_whose_it_is(repo, call, is_its_own):
+    repo.sh("echo 'import os' >> lib/cart.py; git stash -q -- lib")
+
+    def body(phase):
+        write_for_the_agent(phase)
+        phase.attribute_to(f"Bash: {call}")
+        repo.sh(call)
+
+    in_a_phase(repo, body)
+    assert ("+import os" in repo.sssf("diff", "last").out) == is_its_own
 
 
 def test_nor_is_work_that_was_stashed_after_a_pull_and_popped_a_phase_later(repo):
