@@ -66,9 +66,18 @@ def _from_log(moves: Moves) -> Iterator[str]:
         elif found := re.fullmatch(r"Branch: renamed (\S+) to (\S+)", move.message):
             on = short(found[2])
             yield f"renamed {short(found[1])} to {on}"
+        elif move.message.startswith("commit (initial)") and moves.old_head and (orphan := _new_branch_now(moves)):
+            # Git logs no switch to a branch that has no commit yet.
+            on = orphan
+            yield f"began the branch {on} with no history"
         else:
             matches = ((re.fullmatch(pattern, move.message), words) for pattern, words in _PHRASES)
             yield from [words.format(*map(short, found.groups()), on=on) for found, words in matches if found][:1]
+
+
+def _new_branch_now(moves: Moves) -> str:
+    branch = refs.branch_of(moves.now)
+    return "" if branch in moves.before else short(branch)
 
 
 def _since_the_baseline(moves: Moves) -> list[Move]:

@@ -33,6 +33,7 @@ def rows(changes):
             f"{WORK}; git push -q origin feat; git commit -q --amend -m better; git push -qf origin feat",
             ["lib/cart.py", "committed on feat, amended the last commit on feat"],
         ),
+        ("", "git checkout -q --orphan pages; git commit -qm first", ["began the branch pages with no history"]),
         ("", "git pull -q --ff-only", ["pulled into main"]),
         ("", "git switch -q topic", ["switched to topic"]),
         ("", "git branch -m trunk", ["renamed main to trunk"]),
