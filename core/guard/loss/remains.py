@@ -11,7 +11,7 @@ from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.system.open_files import is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.loss import databases
-from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, is_lightly_edited, what_is_gone_or_undone
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, in_utf_8, is_lightly_edited, what_is_gone_or_undone
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.hashing import hash_path
 
@@ -49,7 +49,7 @@ class Remains:
         `now` is here for the cache's sake, with its stat: the file may be rewritten as it is read, to the same bytes.
         """
         with suppress(*EXPECTED):
-            text = self._store.read(work)
+            text = in_utf_8(self._store.read(work))
             if is_binary(text):
                 return None
             bases = [self._store.read(oid) if oid else b"" for oid in committed]

@@ -1,5 +1,6 @@
 """Whether what was in a file is still there after a change. Each measure has a budget."""
 
+import codecs
 import os
 import re
 from collections import Counter
@@ -38,8 +39,15 @@ class Gone(IntEnum):
     MOST = 2
 
 
+def in_utf_8(content: bytes) -> bytes:
+    """Windows programs save text as UTF-16, which would otherwise be taken for binary, and each edit for a loss."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16", "replace").encode() if is_wide else content
+
+
 def what_is_gone(work: bytes, now: bytes, committed: bytes = b"") -> Gone:
     """How much `now` lacks of the lines that `work` added to `committed`. A line that was edited is not gone."""
+    work, now, committed = map(in_utf_8, (work, now, committed))
     if is_binary(work) or is_binary(now):
         return Gone.NOTHING if now.startswith(work) else Gone.MOST
     work_lines = lines_of(work)
@@ -62,8 +70,9 @@ def what_is_gone(work: bytes, now: bytes, committed: bytes = b"") -> Gone:
 
 def what_is_gone_or_undone(work: bytes, now: bytes, *committed: bytes) -> Gone:
     """For a `now` that is the file itself, and nothing else. The work may lie on any of the `committed` versions."""
-    gone = what_is_gone(work, now, b"\n".join(committed))
-    return gone or (Gone.MOST if all(_is_undone(work, now, each) for each in committed) else Gone.NOTHING)
+    work, now, *bases = map(in_utf_8, (work, now, *committed))
+    gone = what_is_gone(work, now, b"\n".join(bases))
+    return gone or (Gone.MOST if all(_is_undone(work, now, each) for each in bases) else Gone.NOTHING)
 
 
 def _is_undone(work: bytes, now: bytes, committed: bytes) -> bool:

@@ -105,6 +105,10 @@ QUIET = [
 
 LFS = "git lfs install --local; git lfs track '*.bin'; head -c 5000 /dev/urandom > m.bin; git add m.bin .gitattributes"
 KEPT_ELSEWHERE = {
+    "UTF-16 converted": (
+        "seq -f 'mine %g' 30 | iconv -t utf-16 > wide",
+        'text=$(iconv -f utf-16 wide); echo "$text" > wide',
+    ),
     "a backup": ("", "cp notes/a notes/a.bak; echo x > notes/a"),
     "unpacked": ("gzip notes/a; tar czf n.tgz notes", "gunzip notes/a.gz n.tgz"),
     "built again": ("cp /bin/true notes/app", "cp /bin/cat notes/app"),

@@ -26,8 +26,19 @@ def sql(statement):
 
 DATABASE = sql("create table t(x); insert into t values (1), (2)")
 USERS = sql("create table u(id, name, seen); insert into u values (1, 11, 0), (2, 12, 0), (3, 13, 0), (4, 14, 0)")
+WIDE = "seq -f 'Set-Item -Path item%g -Value mine' 30 | iconv -t utf-16 > lib/a.ps1"
+
+
+def in_utf_16(edit):
+    return f"iconv -f utf-16 lib/a.ps1 | {edit} > ../new; cp ../new lib/a.ps1"
+
 
 CASES = {
+    "UTF-16 edited": (WIDE, in_utf_16("sed 3s/mine/its/ | iconv -t utf-16"), []),
+    "UTF-16 converted": (WIDE, in_utf_16("cat"), []),
+    "UTF-16 appended to": (WIDE, "echo more >> lib/a.ps1", []),
+    "UTF-16 cut short": (WIDE, in_utf_16("head -3 | iconv -t utf-16"), ["lib/a.ps1"]),
+    "converted to UTF-16": (DIRTY, "iconv -t utf-16 lib/tax.py > ../new; cp ../new lib/tax.py", []),
     "work replaced by HEAD and a line": (
         DIRTY,
         "git show HEAD:lib/tax.py > lib/tax.py; echo x >> lib/tax.py",
