@@ -53,6 +53,7 @@ class GitJudge:
         self._edits_by_commit: dict[str, list[Edit]] = {}
         self._looks: dict[str, Look] = {}
         self._moved: dict[str, GitState] = {}
+        self._rewound: dict[str, bool] = {}
         self._breached: set[str] = set()
         self._seen_staged: dict[str, set[str]] = {prefix: set() for prefix in repos}
         self._asked_about: set[str] = set()
@@ -67,6 +68,7 @@ class GitJudge:
         old_changes = self.changes
         old_tips = self._tips
         old_looks = self._looks
+        self._rewound = {}
         self.staged = {}
         self.changes = {}
         self._looks = {}
@@ -331,6 +333,13 @@ class GitJudge:
         if not known or known.refs != comparison.baseline_refs:
             known = self._moved[repo.dirs.prefix] = replace(comparison.base, refs=comparison.baseline_refs)
         return known
+
+    def have_others_rewound(self, repo: GitState) -> bool:
+        """Whether they have undone the snapshot's last commits, so that only the files had that work."""
+        prefix, new = repo.dirs.prefix, self.with_baseline_refs(repo).head
+        if prefix not in self._rewound and repo.head and new and new != repo.head:
+            self._rewound[prefix] = losses.was_rewound(self._comparisons[prefix].now, repo.head, new)
+        return self._rewound.get(prefix, False)
 
     def index_now(self, repo: GitState) -> Index:
         comparison = self._comparisons.get(repo.dirs.prefix)

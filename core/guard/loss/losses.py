@@ -40,6 +40,7 @@ _MOST_REVIEWED = 200
 _MOST_EDITS_SEARCHED = 20
 _MAY_BE_OUTPUT = "Its name suggests a tool's output, so it is not marked LOST."
 _IS_BUILT = "It looks like a build's output, so it is not marked LOST."
+_UNCOMMITTED_AGAIN = "The work that you took out of a commit was put back to HEAD."
 _REWRITTEN = {
     Gone.MOST: "Most of your uncommitted work in this file is gone.",
     Gone.A_BLOCK: "A block of your uncommitted lines in this file is gone.",
@@ -228,6 +229,9 @@ class Losses:
             return Fate()
         repo, inner = self._origin.as_tracked(path)
         pulled = self._git.with_baseline_refs(repo)
+        is_back = pulled is not repo and (now and now.oid) == pulled.committed(inner)
+        if is_back and work and work.oid == repo.committed(inner) and self._git.have_others_rewound(repo):
+            return self._search.find(file, work, pulled.committed(inner)) or Fate(_UNCOMMITTED_AGAIN, lost=True)
         if any(
             _is_committed(each, each.index, inner, work, lambda: self._remains.held(work)) for each in (repo, pulled)
         ):

@@ -248,3 +248,23 @@ def test_a_dropped_commit_is_named_though_the_user_has_rewritten_the_branch_sinc
     dropped = repo.git("rev-parse", "HEAD")[:10]
     found, rows = by_turns(repo, [agents, mine, "true"], "author")
     assert (found, dropped in str(rows)) == (status, bool(status))
+
+
+@pytest.mark.parametrize(
+    ("mine", "its", "marked"),
+    [
+        ("git reset -q HEAD~", "git checkout -q lib; git clean -qf lib", ["lib/draft", "lib/tax.py"]),
+        ("git reset -q --soft HEAD~", "git reset -q --hard", ["lib/draft", "lib/tax.py"]),
+        ("git reset -q HEAD~", "git stash -qu", []),
+        ("git reset -q HEAD~", "echo its | tee -a lib/draft >> lib/tax.py", []),
+        ("git branch kept; git reset -q HEAD~", "git checkout -q lib; git clean -qf lib", []),
+        ("git reset -q --hard HEAD~", "git checkout -q lib; echo its > lib/new", []),
+    ],
+)
+def test_work_that_the_user_takes_out_of_a_commit_can_be_lost(repo, mine, its, marked):
+    repo.sh("seq -f 'mine %g' 9 | tee lib/draft >> lib/tax.py; git add lib; git commit -qm early")
+    _, rows = by_turns(repo, ["true", mine, its], "author")
+    assert sorted(path for path, row in rows.items() if row["discarded_work"]) == marked
+    if marked:
+        assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+        assert all("mine 9" in repo.read(path) for path in marked)

@@ -56,6 +56,11 @@ def _is_ancestor(repo: GitState, old: str, new: str) -> bool:
     return not git.attempt("merge-base", "--is-ancestor", old, new, env=repo.with_pool).returncode
 
 
+def was_rewound(now: GitState, old: str, new: str) -> bool:
+    """Whether a tip went back, as by `git reset HEAD~`, and no ref has what it left behind."""
+    return _is_ancestor(now, new, old) and has_lost_commits(now, old)
+
+
 def was_forced(repo: GitState, push: Push) -> bool:
     return bool(push.displaced) and not _is_ancestor(repo, push.displaced, push.pushed)
 
