@@ -130,7 +130,7 @@ class ContentSearch:
         stayed = read_start(f"{self._origin.root}/{file.path}", SMALL) if is_regular(file.new) else b""
         # The committed lines are put in, since a new file's share of them would otherwise be missed.
         kept = b"\n".join(each for each in (stayed, base, *in_git) if not is_binary(each))
-        if in_git and not what_is_gone(text, kept, base):
+        if in_git and not what_is_gone(text, kept, base, is_joined=True):
             return _IN_GIT
         homes = self._written.with_lines_of(file.path, text, base, kept, is_removed=not file.new)
         return Fate(f"Moved to {homes[0]}.", moved_to=homes[0]) if homes else None

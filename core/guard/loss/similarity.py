@@ -45,8 +45,11 @@ def in_utf_8(content: bytes) -> bytes:
     return content.decode("utf-16", "replace").encode() if is_wide else content
 
 
-def what_is_gone(work: bytes, now: bytes, committed: bytes = b"") -> Gone:
-    """How much `now` lacks of the lines that `work` added to `committed`. A line that was edited is not gone."""
+def what_is_gone(work: bytes, now: bytes, committed: bytes = b"", is_joined: bool = False) -> Gone:
+    """How much `now` lacks of the lines that `work` added to `committed`. A line that was edited is not gone.
+
+    If `now` `is_joined` from several versions, each brings the committed lines again, and those are not edits.
+    """
     work, now, committed = map(in_utf_8, (work, now, committed))
     if is_binary(work) or is_binary(now):
         return Gone.NOTHING if now.startswith(work) else Gone.MOST
@@ -57,7 +60,7 @@ def what_is_gone(work: bytes, now: bytes, committed: bytes = b"") -> Gone:
     present = Counter(now_lines) - common
     if not (missing := own - present):
         return Gone.NOTHING
-    added = present - own
+    added = (present - own).keys() - (common if is_joined else ())
     new_lines = _NewLines([line for line in now_lines if line in added])
     if 2 * missing.total() > own.total():
         unrecognised = missing.total() * (1 - new_lines.share_edited(list(missing.elements())))

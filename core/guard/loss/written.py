@@ -223,7 +223,7 @@ class WrittenFiles:
         gained = (line for path in takers for line in self.lines.of(path))
         # The user may have renamed it. Then git can bring back the old name, without their edits.
         committed = committed or b"".join(map(self._committed_if_made_again, takers))
-        if not takers or what_is_gone(text, b"\n".join((kept, *gained)), committed):
+        if not takers or what_is_gone(text, b"\n".join((kept, *gained)), committed, is_joined=True):
             return self._with_edits(source, self._archive_with_edited(source, text, committed))
         self._note(source, dict.fromkeys(takers, self._store.hold_bytes(text, stat.S_IFREG, self._algorithm)))
         return takers

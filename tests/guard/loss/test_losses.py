@@ -166,6 +166,19 @@ def test_a_loss_is_marked_live_and_at_the_verdict_and_comes_back(repo, setup, do
             assert repo.files() == before and lost(guard) == []
 
 
+@pytest.mark.parametrize(
+    "then",
+    [
+        "mv lib/cart.py lib/basket.py",
+        "echo its >> lib/cart.py; git commit -qam its",
+        "echo its >> lib/cart.py; git stash -q",
+    ],
+)
+def test_committed_lines_do_not_pass_for_edits_of_lost_ones_that_are_like_them(repo, then):
+    repo.sh("seq -f 'mine %g' 9 >> lib/cart.py")
+    assert lost_after(repo, f"git checkout -q lib; {then}", replace(ANYONE, may_commit=True)) == ["lib/cart.py"]
+
+
 def test_a_removed_worktree_comes_back_alive(repo):
     repo.sh(DIRTY_WORKTREE)
     with guarded(repo) as guard:
