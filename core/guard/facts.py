@@ -216,9 +216,12 @@ class FactFinder:
         return facts
 
     def _with_covered_loss(self, file: Delta, shares: Shares) -> Shares:
-        """The agent removed the only copy, and someone else, such as the user's server, has made the file anew."""
-        removed = (each.old for each in shares.covered if each.old and each.old.has_bytes and each.after is None)
-        if not (old := next(removed, None)):
+        """The agent removed the only copy, and someone else, such as the user's server, has made the file anew.
+
+        Or the agent wiped the work in it, and someone else has moved or removed what was left.
+        """
+        harmful = (each for each in shares.covered if each.after is None or (not file.new and self.losses.wipes(each)))
+        if not (old := next((each.old for each in harmful if each.old and each.old.has_bytes), None)):
             return shares
         whole = file._replace(before=old)
         verdict = self._scope.boundary.judge(file.path, self._scope.facts(file.path))

@@ -330,6 +330,15 @@ class Losses:
                 return history.has_taken_in(inner, old, self._remains.held(old), now)
         return False
 
+    def wipes(self, edit: Delta) -> bool:
+        """For an edit whose result is no longer on the disk. False unless both of its versions are held."""
+        if not (old := _file_in(edit.old)) or not (new := _file_in(edit.new)) or max(old.size, new.size) > LARGEST_TEXT:
+            return False
+        with suppress(*EXPECTED):
+            bases = (self._store.read(oid) if oid else b"" for oid in self._search.committed_versions(edit.path))
+            return bool(similarity.what_is_gone_or_undone(self._remains.held(old), self._remains.held(new), *bases))
+        return False
+
     def can_restore_output(self, file: Delta) -> bool:
         """Whether this rewrote a file in a folder of output, and its earlier content is held."""
         return file.old is not None and self._differences.is_held(file.old) and self._of_ignored(file).replaced_ignored

@@ -268,3 +268,17 @@ def test_work_that_the_user_takes_out_of_a_commit_can_be_lost(repo, mine, its, m
     if marked:
         assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
         assert all("mine 9" in repo.read(path) for path in marked)
+
+
+@pytest.mark.parametrize(
+    "mine", ["git mv lib/cart.py lib/basket.py; git commit -qm mv", "mv lib src", "rm lib/cart.py"]
+)
+@pytest.mark.parametrize(
+    ("its", "is_lost"), [("git checkout -q lib", True), ("sed -i 3d lib/cart.py", False), ("git stash -q", False)]
+)
+def test_a_loss_stays_marked_when_the_user_moves_what_was_left(repo, its, mine, is_lost):
+    repo.sh("seq -f 'mine %g' 9 >> lib/cart.py")
+    _, rows = by_turns(repo, [its, mine, "true"], "author")
+    assert [path for path, row in rows.items() if row["discarded_work"]] == ["lib/cart.py"] * is_lost
+    if is_lost:
+        assert repo.sssf("restore", "last", "--lost", "--yes").status == 0 and "mine 9" in repo.read("lib/cart.py")
