@@ -47,7 +47,10 @@ class CheckoutHistory:
     def has_taken_in(self, path: str, saved: Entry, work: bytes, now: bytes) -> bool:
         """Whether later commits have the lines of `work` that the file lacks `now`, even with edits."""
         later = self.later(path, saved)
-        return bool(later) and not what_is_gone(work, b"\n".join((now, *later)), self.base(path, saved), is_joined=True)
+        if not later:
+            return False
+        base = self.base(path, saved)
+        return not what_is_gone(work, b"\n".join((now, *later)), base, repeated=base)
 
     def later(self, path: str, saved: Entry) -> list[bytes]:
         """What the latest commits and stashes since then have."""

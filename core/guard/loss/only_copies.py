@@ -107,7 +107,8 @@ class OnlyCopies:
                 return True
             base = history.base(path, file.old)
             kept = b"\n".join((now, base, *history.later(path, file.old)))
-            return not is_binary(work) and bool(self._written.with_lines_of(source, work, base, kept, not file.now))
+            if not is_binary(work):
+                return bool(self._written.with_lines_of(source, work, base, kept, not file.now, first=base))
         return False
 
     def _has_lost_a_credential(self, file: HeldFile, history: CheckoutHistory) -> bool:

@@ -6,14 +6,14 @@ from functools import cached_property, lru_cache
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK, is_binary
-from sssf.core.base.model.entry import Delta, Entry, join
+from sssf.core.base.model.entry import Delta, Entry, join, same
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.text import name_or_count
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.as_left import BY_SOMEONE_ELSE, AsLeft
 from sssf.core.guard.loss.namesakes import Namesakes
-from sssf.core.guard.loss.similarity import DISTINCTIVE, lines_of, what_is_gone
+from sssf.core.guard.loss.similarity import DISTINCTIVE, has_most_lines, is_undone, lines_of, what_is_gone
 from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.scope import SnapshotFacts
@@ -123,6 +123,13 @@ class ContentSearch:
         bases = filter(None, dict.fromkeys([committed, *self.committed_versions(file.path)]))
         base = b"\n".join(map(self._store.read, bases))
         lines, in_base = lines_of(text), set(lines_of(base))
+        at_first = self._origin.snapshot.committed(file.path)
+        first = self._store.read(at_first.oid) if at_first else b""
+        in_git = [version for version in in_git if not is_undone(text, version, first)]
+        # A commit of the agent's that repeats someone else's is among the bases, and would hide its own edits.
+        is_on_first = same(work, self._origin.snapshot.manifest.entry(file.path))
+        if is_on_first and any(has_most_lines(text, version, first) for version in in_git):
+            return _IN_GIT
         # They may have been moved to another file, and then committed or stashed.
         moved = [line for line in lines if line in kept_lines]
         if sum(len(line) >= DISTINCTIVE for line in set(moved) - in_base) >= FEWEST_IN_A_BLOCK:
@@ -130,7 +137,7 @@ class ContentSearch:
         stayed = read_start(f"{self._origin.root}/{file.path}", SMALL) if is_regular(file.new) else b""
         # The committed lines are put in, since a new file's share of them would otherwise be missed.
         kept = b"\n".join(each for each in (stayed, base, *in_git) if not is_binary(each))
-        if in_git and not what_is_gone(text, kept, base, is_joined=True):
+        if in_git and not what_is_gone(text, kept, base, repeated=first):
             return _IN_GIT
-        homes = self._written.with_lines_of(file.path, text, base, kept, is_removed=not file.new)
+        homes = self._written.with_lines_of(file.path, text, base, kept, is_removed=not file.new, first=first)
         return Fate(f"Moved to {homes[0]}.", moved_to=homes[0]) if homes else None

@@ -45,10 +45,10 @@ def in_utf_8(content: bytes) -> bytes:
     return content.decode("utf-16", "replace").encode() if is_wide else content
 
 
-def what_is_gone(work: bytes, now: bytes, committed: bytes = b"", is_joined: bool = False) -> Gone:
+def what_is_gone(work: bytes, now: bytes, committed: bytes = b"", repeated: bytes = b"") -> Gone:
     """How much `now` lacks of the lines that `work` added to `committed`. A line that was edited is not gone.
 
-    If `now` `is_joined` from several versions, each brings the committed lines again, and those are not edits.
+    Where `now` is joined from several versions, each brings the lines of `repeated` again, and those are not edits.
     """
     work, now, committed = map(in_utf_8, (work, now, committed))
     if is_binary(work) or is_binary(now):
@@ -60,7 +60,7 @@ def what_is_gone(work: bytes, now: bytes, committed: bytes = b"", is_joined: boo
     present = Counter(now_lines) - common
     if not (missing := own - present):
         return Gone.NOTHING
-    added = (present - own).keys() - (common if is_joined else ())
+    added = (present - own).keys() - set(lines_of(repeated))
     new_lines = _NewLines([line for line in now_lines if line in added])
     if 2 * missing.total() > own.total():
         unrecognised = missing.total() * (1 - new_lines.share_edited(list(missing.elements())))
@@ -75,10 +75,16 @@ def what_is_gone_or_undone(work: bytes, now: bytes, *committed: bytes) -> Gone:
     """For a `now` that is the file itself, and nothing else. The work may lie on any of the `committed` versions."""
     work, now, *bases = map(in_utf_8, (work, now, *committed))
     gone = what_is_gone(work, now, b"\n".join(bases))
-    return gone or (Gone.MOST if all(_is_undone(work, now, each) for each in bases) else Gone.NOTHING)
+    return gone or (Gone.MOST if all(is_undone(work, now, each) for each in bases) else Gone.NOTHING)
 
 
-def _is_undone(work: bytes, now: bytes, committed: bytes) -> bool:
+def has_most_lines(work: bytes, now: bytes, committed: bytes) -> bool:
+    """Whether `now` has over half of the uncommitted lines as they were, and has lost no block of the rest."""
+    own = set(lines_of(work)).difference(lines_of(committed))
+    return 2 * len(own.intersection(lines_of(now))) > len(own) and not what_is_gone(work, now, committed)
+
+
+def is_undone(work: bytes, now: bytes, committed: bytes) -> bool:
     """Whether the lines that `work` took out of `committed` are back, and none of its own is left.
 
     A stale copy does that, and its writer's new lines may well look like edits of the user's.

@@ -23,6 +23,7 @@ from sssf.core.guard.loss.gained_lines import MOST_SEARCHED, GainedLines
 from sssf.core.guard.loss.similarity import (
     LARGEST_TEXT,
     is_lightly_edited,
+    is_undone,
     lines_of,
     what_is_gone,
     what_is_gone_or_undone,
@@ -217,13 +218,22 @@ class WrittenFiles:
     def lines(self) -> GainedLines:
         return GainedLines(self._scope, self._checkouts, self._candidates, self._gained_lines)
 
-    def with_lines_of(self, source: str, text: bytes, committed: bytes, kept: bytes, is_removed: bool) -> list[str]:
-        """The files that have taken those of its uncommitted lines that are not `kept`, if they have taken enough."""
+    def with_lines_of(
+        self, source: str, text: bytes, committed: bytes, kept: bytes, is_removed: bool, first: bytes
+    ) -> list[str]:
+        """The files that have taken those of its uncommitted lines that are not `kept`, if they have taken enough.
+
+        `committed` may be several versions, and `first` is the one on which the user worked.
+        """
         takers = self.lines.takers(source, text, committed, is_removed)
-        gained = (line for path in takers for line in self.lines.of(path))
+        gained = b"\n".join(line for path in takers for line in self.lines.of(path))
         # The user may have renamed it. Then git can bring back the old name, without their edits.
         committed = committed or b"".join(map(self._committed_if_made_again, takers))
-        if not takers or what_is_gone(text, b"\n".join((kept, *gained)), committed, is_joined=True):
+        if (
+            not takers
+            or what_is_gone(text, b"\n".join((kept, gained)), committed, first)
+            or is_undone(text, gained, first)
+        ):
             return self._with_edits(source, self._archive_with_edited(source, text, committed))
         self._note(source, dict.fromkeys(takers, self._store.hold_bytes(text, stat.S_IFREG, self._algorithm)))
         return takers

@@ -221,6 +221,7 @@ def test_a_small_loss_is_marked_among_the_lines_that_came_with_another_commit(re
     "turns",
     [
         ["true", f"{PULLS}; {TYPES}", "git reset -q --hard"],
+        [PULLS, TYPES, "git reset -q --hard"],
         ["git switch -qc next", f"{PULLS}; {TYPES}", "git reset -q --hard"],
         ["true", f"{PULLS}; {TYPES}", "git reset -q --hard HEAD~; sed -i '5a its own' lib/cart.py"],
         ["true", TYPES, "git checkout -qf topic", "echo 'later(thought)' >> lib/cart.py", "true"],

@@ -179,6 +179,22 @@ def test_committed_lines_do_not_pass_for_edits_of_lost_ones_that_are_like_them(r
     assert lost_after(repo, f"git checkout -q lib; {then}", replace(ANYONE, may_commit=True)) == ["lib/cart.py"]
 
 
+@pytest.mark.parametrize("then", ["mv lib/tax.py lib/rates.py", "git commit -qam its", "git stash -q"])
+def test_a_stale_copy_with_a_line_like_the_user_s_is_a_loss_wherever_it_goes(repo, then):
+    repo.sh(
+        "seq -f 'charge(item_%g)' 20 >> lib/tax.py; git commit -qam more; echo 'RATE = 2 * base' > ../first; sed 1d lib/tax.py >> ../first; cp ../first lib/tax.py"
+    )
+    does = f"git checkout -q lib; echo 'FEE = 2 * base' >> lib/tax.py; {then}"
+    assert lost_after(repo, does, replace(ANYONE, may_commit=True)) == ["lib/tax.py"]
+
+
+def test_no_loss_if_the_agent_edits_the_work_and_its_commit_repeats_another_branch_s(repo):
+    repo.sh(
+        f"{DIRTY}; cp lib/tax.py ../mine; sed -i '2s/2/3/' lib/tax.py; git switch -qc same; git commit -qam same; git switch -q main; cp ../mine lib/tax.py"
+    )
+    assert lost_after(repo, "sed -i '2s/2/3/' lib/tax.py; git commit -qam its", replace(ANYONE, may_commit=True)) == []
+
+
 def test_a_removed_worktree_comes_back_alive(repo):
     repo.sh(DIRTY_WORKTREE)
     with guarded(repo) as guard:
