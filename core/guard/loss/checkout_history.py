@@ -6,7 +6,7 @@ from itertools import islice
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
-from sssf.core.guard.loss.similarity import what_is_gone
+from sssf.core.guard.loss.similarity import is_undone, what_is_gone
 
 _MOST_COMMITS = 50
 _MOST_VERSIONS = 5
@@ -47,10 +47,9 @@ class CheckoutHistory:
     def has_taken_in(self, path: str, saved: Entry, work: bytes, now: bytes) -> bool:
         """Whether later commits have the lines of `work` that the file lacks `now`, even with edits."""
         later = self.later(path, saved)
-        if not later:
-            return False
-        base = self.base(path, saved)
-        return not what_is_gone(work, b"\n".join((now, *later)), base, repeated=base)
+        base = self.base(path, saved) if later else b""
+        later = [version for version in later if not is_undone(work, version, base)]
+        return bool(later) and not what_is_gone(work, b"\n".join((now, *later)), base, repeated=base)
 
     def later(self, path: str, saved: Entry) -> list[bytes]:
         """What the latest commits and stashes since then have."""

@@ -449,3 +449,13 @@ def test_a_restore_can_be_made_again_after_its_undo_unless_someone_has_written_s
 
 def test_a_new_git_s_clone_does_not_displace_the_config_of_the_repository_that_it_replaces(repo, new_git):
     test_another_repository_comes_back_with_its_history(repo, CLONED_OVER)
+
+
+@pytest.mark.parametrize(
+    ("does", "is_lost"), [("git checkout -q .; echo 'FEE = 2 * base' >> f", True), ("sed -i s/2/3/ f", False)]
+)
+def test_a_stale_copy_that_is_committed_in_another_repository_is_a_loss(repo, home, does, is_lost):
+    repo.sh(
+        "git init -q ~/lib; cd ~/lib; (echo 'RATE = 1'; seq 9) > f; git add f; git commit -qm f; sed -i '1s/1/2 * base/' f"
+    )
+    assert lost(repo.exec(f"cd ~/lib; {does}; git commit -qam its", "anyone")) == ["~/lib/f"] * is_lost
