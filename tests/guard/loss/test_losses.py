@@ -195,6 +195,13 @@ def test_no_loss_if_the_agent_edits_the_work_and_its_commit_repeats_another_bran
     assert lost_after(repo, "sed -i '2s/2/3/' lib/tax.py; git commit -qam its", replace(ANYONE, may_commit=True)) == []
 
 
+@pytest.mark.parametrize(("edit", "paths"), [("s/7.1.0/7.2.0/", []), ("/7.1.0/d", ["lib/cart.py"])])
+def test_a_file_that_is_split_keeps_a_line_of_the_user_s_that_was_edited_on_the_way(repo, edit, paths):
+    repo.sh("echo 'pinned = 7.1.0' >> lib/cart.py")
+    does = f"sed '{edit}' lib/cart.py | split -l 22 - lib/part; rm lib/cart.py"
+    assert lost_after(repo, does) == paths
+
+
 def test_a_removed_worktree_comes_back_alive(repo):
     repo.sh(DIRTY_WORKTREE)
     with guarded(repo) as guard:
