@@ -1,6 +1,6 @@
 """The versions that another checkout has of a file, from when the user saved it until now."""
 
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import islice
 
 from sssf.core.base.model.entry import Entry
@@ -18,6 +18,7 @@ class CheckoutHistory:
     def __init__(self, checkout: str) -> None:
         self.checkout = checkout
         self._read = lru_cache(2 * _MOST_VERSIONS)(self._read_blob)
+        self._head_at = cache(self._find_head_at)
 
     @cached_property
     def _by_path(self) -> dict[str, list[tuple[int, str]]]:
@@ -42,7 +43,13 @@ class CheckoutHistory:
 
     def base(self, path: str, saved: Entry) -> bytes:
         """What HEAD had just before, which is no uncommitted work. A commit of the same second counts as later."""
-        return self._read(f"HEAD@{{{saved.mtime // 10**9 - 1} +0000}}", path)
+        commit = self._head_at(saved.mtime // 10**9 - 1)
+        return self._read(commit, path) if commit else b""
+
+    def _find_head_at(self, second: int) -> str:
+        """A repository that has lain unused for months has no reflog left."""
+        logged = self._ask("rev-parse", "--quiet", "--verify", f"HEAD@{{{second} +0000}}")
+        return git.line(logged or self._ask("rev-list", "--max-count=1", f"--min-age={second + 1}", "HEAD"))
 
     def has_taken_in(self, path: str, saved: Entry, work: bytes, now: bytes) -> bool:
         """Whether later commits have the lines of `work` that the file lacks `now`, even with edits."""

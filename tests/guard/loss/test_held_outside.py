@@ -459,3 +459,10 @@ def test_a_stale_copy_that_is_committed_in_another_repository_is_a_loss(repo, ho
         "git init -q ~/lib; cd ~/lib; (echo 'RATE = 1'; seq 9) > f; git add f; git commit -qm f; sed -i '1s/1/2 * base/' f"
     )
     assert lost(repo.exec(f"cd ~/lib; {does}; git commit -qam its", "anyone")) == ["~/lib/f"] * is_lost
+
+
+def test_a_small_loss_is_marked_in_a_repository_whose_reflog_has_expired(repo, home):
+    repo.sh(
+        "git init -q ~/lib; cd ~/lib; seq 99 > f; git add f; git commit -qm f; git reflog expire --expire=now --all; echo 'RATE = 2' >> f"
+    )
+    assert lost(repo.exec("sed -i '$d' ~/lib/f", "anyone")) == ["~/lib/f"]
