@@ -11,9 +11,9 @@ from sssf.core.base.text import count
 from sssf.core.guard.authors.attribution import Attribution
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.authors.in_use import InUse
+from sssf.core.guard.folder_rows import FolderRows
 from sssf.core.guard.git.rules import GIT_BREACH
 from sssf.core.guard.judge import ChangeFacts, Fate
-from sssf.core.guard.listing import Listing
 from sssf.core.guard.loss.held_changes import HeldChanges
 from sssf.core.guard.loss.losses import Losses
 from sssf.core.guard.loss.start_up_files import StartUpFiles
@@ -35,7 +35,7 @@ class FactFinder:
         self._scanner = scanner
         self._scope = scope = scanner.scope
         self._rulings = rulings
-        self._listing = Listing(scanner)
+        self._folder_rows = FolderRows(scanner)
         self._in_copy = mode is Mode.COPY
         # By path: how others' changes have moved its baseline.
         self.others: dict[str, list[Delta]] = {}
@@ -116,7 +116,7 @@ class FactFinder:
         if file_among(deltas) or path in scanner.differences.files or not scanner.authors.has_heard_of(path):
             return deltas
         live = scanner.differences.live
-        if self._listing.has_no_row(path) or os.path.isabs(path) or self._scope.in_output_folder(path):
+        if self._folder_rows.has_no_row(path) or os.path.isabs(path) or self._scope.in_output_folder(path):
             return deltas
         # The witness knows a large file only by its stat, which a mere `touch` changes. So begin from the snapshot's.
         first, now = self._scope.snapshot.manifest.entry(path), live.entry(path)
@@ -188,7 +188,7 @@ class FactFinder:
         if (file := file_among(deltas)) and not self._in_copy:
             shares = self._with_covered_loss(file, shares)
         is_moved = any(delta.kind is Kind.MOVE for delta in deltas)
-        listed_under_it = self._listing.under(file) if file and not is_moved else []
+        listed_under_it = self._folder_rows.under(file) if file and not is_moved else []
         inside = self._shares(path, listed_under_it) if listed_under_it else Shares()
         self._others_inside.update((delta.path, [delta]) for delta in inside.others)
         if inside.agents and not shares.agents:

@@ -28,7 +28,7 @@ class Update(NamedTuple):
     number: int
 
 
-class Record(NamedTuple):
+class LogRecord(NamedTuple):
     old: str
     new: str
     message: str
@@ -39,10 +39,10 @@ def last_number(listed: bytes) -> int:
     return max((int(number, 16) for number in re.findall(rb"-0x([0-9a-f]+)", listed)), default=0)
 
 
-def logs_after(listed: bytes, tables_list: str) -> dict[Update, Record]:
+def logs_after(listed: bytes, tables_list: str) -> dict[Update, LogRecord]:
     """What has been logged since that version of the list. A newer table overrides an older one's records."""
     for _ in range(_ATTEMPTS):
-        found: dict[Update, Record | None] = {}
+        found: dict[Update, LogRecord | None] = {}
         with suppress(OSError, ValueError, LookupError, OverflowError, zlib.error):
             number = last_number(listed)
             for name in Path(tables_list).read_bytes().split():
@@ -53,7 +53,7 @@ def logs_after(listed: bytes, tables_list: str) -> dict[Update, Record]:
 
 
 @lru_cache(64)
-def _records_after(number: int, table: Path) -> dict[Update, Record | None]:
+def _records_after(number: int, table: Path) -> dict[Update, LogRecord | None]:
     """A table never changes."""
     content = table.read_bytes()
     header_size = 24 if content[4] == 1 else 28
@@ -62,7 +62,7 @@ def _records_after(number: int, table: Path) -> dict[Update, Record | None]:
     position = int.from_bytes(content[_LOGS_POSITION]) or header_size
     stream = io.BytesIO(content)
     stream.seek(position)
-    found: dict[Update, Record | None] = {}
+    found: dict[Update, LogRecord | None] = {}
     while stream.read(4)[:1] == _LOG_BLOCK:
         found.update(each for each in _records_in(_inflated(stream), id_size) if each[0].number > number)
     return found
@@ -78,7 +78,7 @@ def _inflated(stream: io.BytesIO) -> bytes:
     return block
 
 
-def _records_in(block: bytes, id_size: int) -> Iterator[tuple[Update, Record | None]]:
+def _records_in(block: bytes, id_size: int) -> Iterator[tuple[Update, LogRecord | None]]:
     end = len(block) - 2 - 3 * int.from_bytes(block[-2:])
     stream = io.BytesIO(block)
     key = b""
@@ -90,10 +90,10 @@ def _records_in(block: bytes, id_size: int) -> Iterator[tuple[Update, Record | N
         yield update, _record(stream, id_size) if has_data else None
 
 
-def _record(stream: io.BytesIO, id_size: int) -> Record:
+def _record(stream: io.BytesIO, id_size: int) -> LogRecord:
     old, new = stream.read(id_size).hex(), stream.read(id_size).hex()
     _name, _email, _time, _zone = _text(stream), _text(stream), _varint(stream), stream.read(2)
-    return Record(old, new, _text(stream).rstrip("\n"))
+    return LogRecord(old, new, _text(stream).rstrip("\n"))
 
 
 def _text(stream: io.BytesIO) -> str:

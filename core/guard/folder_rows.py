@@ -8,7 +8,7 @@ from sssf.core.base.model.entry import Delta, Kind, ancestors
 from sssf.core.guard.scanner import Scanner
 
 
-class Listing:
+class FolderRows:
     def __init__(self, scanner: Scanner) -> None:
         self._scope = scanner.scope
         self._differences = scanner.differences
