@@ -86,8 +86,8 @@ def tools(scratch: Path, rounds: int) -> dict[str, float]:
         capture_output=True,
     )
     (root / "test_it.py").write_text(_TESTS)
-    figures = _both_ways("npm ci", root, f"{npm} ci --offline", rounds)
     # One run differs from the next by about as much as the witness adds.
+    figures = _both_ways("npm ci", root, f"{npm} ci --offline", 5 * rounds)
     figures |= _both_ways("pytest", root, f"{sys.executable} -m pytest -q test_it.py", 5 * rounds)
     opens = _both_ways("opens", root, _python(_OPENS, _CALLS), rounds)
     figures["call"] = (opens["opens"] - opens["bare opens"]) / _CALLS
