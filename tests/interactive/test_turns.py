@@ -5,6 +5,8 @@ import time
 from stand_in import talking
 from window import SWITCH, Window
 
+from sssf.core.engine.workspace import Workspace
+from sssf.core.store.state.checkpoints import Checkpoint, Moment
 from support import SSSF
 
 
@@ -41,6 +43,16 @@ def test_the_user_s_edit_is_still_their_work_after_an_acceptance(repo):
         window.decide("a", sees="Accepted the work so far")
         window.press(f"{SWITCH}rm lib/its.py; git checkout lib/tax.py\r", sees="done 2.")
         window.sees("LOST  M lib/tax.py", "D lib/its.py", "1 LOST")
+
+
+def test_a_turn_s_checkpoint_has_a_write_that_raised_no_file_event(repo):
+    repo.sh("ln lib/tax.py $OUT/link")
+    with talking(repo, "--no-witness") as window:
+        window.press("echo its >> $OUT/link\r", sees="done 1.")
+        window.press("true\r", sees="done 2.")
+    with Workspace(repo.root) as workspace:
+        turn = next(each for each in workspace.ledger.load(Checkpoint) if each.moment is Moment.TURN)
+    assert [step.path for step in turn.steps] == ["lib/tax.py"]
 
 
 def test_a_named_agent_keeps_its_own_say_on_commits(repo):
