@@ -86,7 +86,7 @@ class AsLeft:
         if version.path != path:
             # A line or two may be in any file by chance, so another must have the committed ones too.
             return not what_is_gone(text, held)
-        return not what_is_gone_or_undone(text, held, *(self._store.read(each) if each else b"" for each in committed))
+        return not what_is_gone_or_undone(text, held, *map(self._store.read_or_empty, committed))
 
     def _found_after(self, left: _Version, path: str) -> Iterator[_Version]:
         """What the agent met later: at the work's own path, or wherever someone else has written since."""

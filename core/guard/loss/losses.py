@@ -335,7 +335,7 @@ class Losses:
         if not (old := _file_in(edit.old)) or not (new := _file_in(edit.new)) or max(old.size, new.size) > LARGEST_TEXT:
             return False
         with suppress(*EXPECTED):
-            bases = (self._store.read(oid) if oid else b"" for oid in self._search.committed_versions(edit.path))
+            bases = map(self._store.read_or_empty, self._search.committed_versions(edit.path))
             return bool(similarity.what_is_gone_or_undone(self._remains.held(old), self._remains.held(new), *bases))
         return False
 

@@ -52,7 +52,7 @@ class Remains:
             text = in_utf_8(self._store.read(work))
             if is_binary(text):
                 return None
-            bases = [self._store.read(oid) if oid else b"" for oid in committed]
+            bases = [self._store.read_or_empty(oid) for oid in committed]
             gone = what_is_gone_or_undone(text, self.on_disk(path), *bases)
             # If an earlier phase took the work away, this one did not.
             if gone and at_snapshot and at_snapshot != work:

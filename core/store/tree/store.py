@@ -229,6 +229,10 @@ class Store:
         self.copy_to(oid, chunks.append)
         return b"".join(chunks)
 
+    def read_or_empty(self, oid: str | None) -> bytes:
+        """No id stands for a file that does not exist."""
+        return self.read(oid) if oid else b""
+
     def copy_to(self, oid: str, sink: Sink) -> None:
         """Hand the content to `sink`, and raise afterwards unless it was whole."""
         with self._open(oid) as (read, size):
