@@ -15,6 +15,12 @@ def git(root: Path, *arguments: str, env: dict[str, str] | None = None) -> None:
     subprocess.run(["git", *arguments], cwd=root, env=env, check=True, stdout=subprocess.DEVNULL)
 
 
+def make_repository(root: Path) -> None:
+    """With one commit, of all that is in the folder."""
+    for arguments in ("init -q -b main", "add -A", "-c gc.auto=0 commit -qm tree"):
+        git(root, *arguments.split())
+
+
 def _fill(top: Path, files: int) -> None:
     chance = random.Random(files)
     lines = [f"value_{n} = compute({chance.random()}, {chance.getrandbits(64):#x})\n" for n in range(4000)]
@@ -30,8 +36,7 @@ def generate(root: Path, files: int, ignored: int = IGNORED_FILES, packed: bool 
     _fill(root / "src", files)
     _fill(root / "node_modules", ignored)
     (root / ".gitignore").write_text("node_modules/\n")
-    for arguments in ("init -q -b main", "add -A", "-c gc.auto=0 commit -qm tree"):
-        git(root, *arguments.split())
+    make_repository(root)
     if packed:
         git(root, "gc", "-q")
     return root

@@ -103,8 +103,7 @@ def real_suite(scratch: Path, rounds: int) -> dict[str, float]:
     with tarfile.open(folder / f"click-{_CLICK}.tar.gz") as source:
         source.extractall(folder, filter="data")
     root = folder / f"click-{_CLICK}"
-    for arguments in ("init -q", "add -A", "commit -qm click"):
-        trees.git(root, *arguments.split())
+    trees.make_repository(root)
     return _both_ways("suite", root, f"PYTHONPATH=src {sys.executable} -m pytest -q -p no:asyncio", 5 * rounds)
 
 
