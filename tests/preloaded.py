@@ -193,6 +193,7 @@ def _serve(requests, patterns):
     signal.signal(signal.SIGCHLD, lambda *_: None)
     while 0 not in (ready := select.select([0, wakeup, requests, patterns], [], [])[0]):
         if patterns in ready:
+            # Unpickling a pattern compiles it, into the cache of `re`.
             pickle.loads(patterns.recv(1 << 20))
             continue
         if wakeup in ready:

@@ -220,8 +220,9 @@ class FactFinder:
 
         Or the agent wiped the work in it, and someone else has moved or removed what was left.
         """
-        harmful = (each for each in shares.covered if each.after is None or (not file.new and self.losses.wipes(each)))
-        if not (old := next((each.old for each in harmful if each.old and each.old.has_bytes), None)):
+        of_files = (edit for edit in shares.covered if edit.old and edit.old.has_bytes)
+        destroyed = (edit.old for edit in of_files if edit.after is None or (not file.new and self.losses.wipes(edit)))
+        if not (old := next(destroyed, None)):
             return shares
         whole = file._replace(before=old)
         verdict = self._scope.boundary.judge(file.path, self._scope.facts(file.path))

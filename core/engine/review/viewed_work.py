@@ -30,7 +30,7 @@ from sssf.core.store.state.checkpoints import Moment
 _HEED_EVERY = 0.1
 
 
-class _ViewedFile(NamedTuple):
+class _ViewedPart(NamedTuple):
     """What to commit of one file, and the `marks` that stand for it. `now` is the file with all of the run's work."""
 
     delta: Delta
@@ -75,7 +75,7 @@ def _in_this_phase(phase: Phase, change: Change | None) -> list[Delta]:
     return [phase.real.holder.held(delta) for delta in work_in([change] if change else []) if not delta.is_folder]
 
 
-def _part_of(phase: Phase, path: str, marks: set[str], change: Change | None) -> _ViewedFile | None:
+def _part_of(phase: Phase, path: str, marks: set[str], change: Change | None) -> _ViewedPart | None:
     record, store = phase.run.record, phase.run.workspace.store
     latest = _in_this_phase(phase, change)
     chain = [*(delta for delta in record.uncommitted + record.provisional if delta.path == path), *latest]
@@ -93,11 +93,11 @@ def _part_of(phase: Phase, path: str, marks: set[str], change: Change | None) ->
     whole = chain[-1]._replace(before=_without_the_run(chain, phase))
     diff = version_of(Change(path, (whole,), GIT_IGNORED, secret=is_secret), store).diff
     if not (diff and diff.spans and whole.new):
-        return _ViewedFile(whole, whole.new, its_marks)
+        return _ViewedPart(whole, whole.new, its_marks)
     if (content := viewed_part(diff, shown, marks)) == diff.old.data:
         return None
     entry = store.hold_bytes(content, whole.new.mode, phase.real.snapshot.algorithm)
-    return _ViewedFile(whole._replace(after=entry), whole.new, its_marks)
+    return _ViewedPart(whole._replace(after=entry), whole.new, its_marks)
 
 
 def _without_the_run(chain: Sequence[Delta], phase: Phase) -> Entry | None:
@@ -111,7 +111,7 @@ def _without_the_run(chain: Sequence[Delta], phase: Phase) -> Entry | None:
     return base
 
 
-def _note_committed(phase: Phase, parts: Mapping[str, _ViewedFile], current: Mapping[str, Change]) -> None:
+def _note_committed(phase: Phase, parts: Mapping[str, _ViewedPart], current: Mapping[str, Change]) -> None:
     """What is still to commit of each file now begins from what was committed, for this key and for a commit step."""
     record = phase.run.record
     record.uncommitted = [delta for delta in record.uncommitted if delta.path not in parts]

@@ -135,7 +135,9 @@ class AuthorEvidence:
         self.written_below: dict[str, HeardProgram] = {}
         self.doubts: dict[Cause, Uncertainty] = {}
         self.privileged: list[str] = []
-        self._has_applied_a_stash = self._knows_of_commands = self._has_lacked_the_witness = False
+        self._has_applied_a_stash = False
+        self._knows_of_commands = False
+        self._has_lacked_the_witness = False
         # What the witness has held since the baseline, and the places in our own state that it has kept from harm.
         self.tally = HeldTally(str(self._path(os.fsencode(home_folder()))))
         self.refused: list[str] = []
@@ -421,6 +423,7 @@ class AuthorEvidence:
 
     @property
     def may_have_applied_a_stash(self) -> bool:
+        """With neither the witness nor a tool call to go by, any command may have run."""
         return self._has_applied_a_stash or (self._has_lacked_the_witness and not self._knows_of_commands)
 
     def _set_doubt(self, cause: Cause, doubt: Uncertainty, at: int) -> None:

@@ -50,9 +50,9 @@ class GainedLines:
                 taken[path].add(letters)
         takers = []
         for path, shared in sorted(taken.items(), key=lambda each: (-len(each[1]), each[0])):
-            may_be_its_heir = is_removed and not self._searched[path].old
-            is_its_new_name = may_be_its_heir and 2 * len(shared) >= len(distinct)
-            is_a_piece = may_be_its_heir and 2 * len(shared) >= max(len(set(self.of(path))), 2 * FEWEST_IN_A_BLOCK)
+            may_replace_it = is_removed and not self._searched[path].old
+            is_its_new_name = may_replace_it and 2 * len(shared) >= len(distinct)
+            is_a_piece = may_replace_it and 2 * len(shared) >= max(len(set(self.of(path))), 2 * FEWEST_IN_A_BLOCK)
             has_a_block = sum(len(distinct[each]) >= DISTINCTIVE for each in shared & work) >= FEWEST_IN_A_BLOCK
             has_all = bool(work) and work <= shared and sum(map(len, shared)) >= 2 * DISTINCTIVE
             if is_its_new_name or ((has_a_block or has_all or is_a_piece) and self._can_be_a_home(path, source)):

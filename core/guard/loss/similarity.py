@@ -41,8 +41,8 @@ class Gone(IntEnum):
 
 def in_utf_8(content: bytes) -> bytes:
     """Windows programs save text as UTF-16, which would otherwise be taken for binary, and each edit for a loss."""
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16", "replace").encode() if is_wide else content
+    is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16", "replace").encode() if is_utf_16 else content
 
 
 def what_is_gone(work: bytes, now: bytes, committed: bytes = b"", repeated: bytes = b"") -> Gone:

@@ -231,7 +231,7 @@ class WrittenFiles:
         committed = committed or b"".join(map(self._committed_if_made_again, takers))
         if (
             not takers
-            or what_is_gone(text, b"\n".join((kept, gained)), committed, first)
+            or what_is_gone(text, b"\n".join((kept, gained)), committed, repeated=first)
             or is_undone(text, gained, first)
         ):
             return self._with_edits(source, self._archive_with_edited(source, text, committed))
