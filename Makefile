@@ -53,8 +53,9 @@ tools: .tools/.ready
 		opencode-ai@1.19.5 @google/gemini-cli@0.72.0
 	touch $@
 
+# The CLIs' own sandboxes have a fresh /dev, which would hide scratch files in /dev/shm.
 test-agents: $(READY) .agents/.ready
-	$(BIN)/pytest -q -m real_agents
+	SSSF_TEST_ON_DISK=1 $(BIN)/pytest -q -m real_agents
 
 soak: $(READY)
 	SSSF_TEST_KILLS=200 $(BIN)/pytest -q -n auto --timeout 0 tests/engine/recovery/test_kills.py
