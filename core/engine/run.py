@@ -284,8 +284,9 @@ def conduct(
         run.announce()
         if Path(sys.prefix).resolve().is_relative_to(config.root):
             operator.notify(Noticed(_INSTALLED_HERE, "warning"))
-            # The verdict needs this, and it may be gone by then.
-            importlib.import_module("sssf.core.guard.weakening.changes")
+            # The verdict needs these, and they may be gone by then.
+            for module in ("psutil", "sssf.core.guard.weakening.changes"):
+                importlib.import_module(module)
         try:
             body(run)
             report.status = Status.SUCCESS

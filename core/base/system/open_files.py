@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from stat import S_IWUSR
 
+from sssf.core.base.system.lazy_psutil import psutil
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.text import decode
 
@@ -38,8 +39,6 @@ def database_server_in(root: str) -> str:
 
     Django, Flask and PHP open their database for each request, so they are seldom caught with it open.
     """
-    import psutil
-
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError, SystemError):
             if process.pid == os.getpid() or not f"{process.cwd()}/".startswith(f"{root}/"):
@@ -125,8 +124,6 @@ def _name_if_outside(pid: int) -> str:
     """Our own process counts as outside: its output may have been sent to a file in the tree."""
     if pid == os.getpid():
         return "sssf"
-    import psutil
-
     from sssf.core.base.system.process import is_supervised
 
     try:

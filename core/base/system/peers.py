@@ -6,8 +6,7 @@ import struct
 import sys
 from contextlib import suppress
 
-import psutil
-
+from sssf.core.base.system.lazy_psutil import psutil
 from sssf.core.base.system.process import is_supervised
 from sssf.core.base.system.sockets import live_folder
 

@@ -1,5 +1,7 @@
 """Starting, pausing and ending a whole process tree."""
 
+from __future__ import annotations
+
 import marshal
 import os
 import secrets
@@ -15,9 +17,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
 from sssf.core.base.errors import UsageError
+from sssf.core.base.system.lazy_psutil import psutil
 
 _GRACE = 1.5
 _GENTLE_GRACE = 20.0
@@ -45,7 +46,7 @@ class ProcessTree(NamedTuple):
     sessions: tuple[int, ...] = ()
 
     @classmethod
-    def new(cls, gentle: bool = False) -> "ProcessTree":
+    def new(cls, gentle: bool = False) -> ProcessTree:
         return cls(f"{_TOKEN_PREFIX}{secrets.token_hex(8)}", gentle=gentle)
 
     def members(self) -> list[psutil.Process]:
@@ -82,7 +83,7 @@ class ProcessTree(NamedTuple):
             time.sleep(0.002)
         return found
 
-    def with_sessions(self) -> "ProcessTree":
+    def with_sessions(self) -> ProcessTree:
         """Learns the sessions that members have started, and forgets those that have emptied, whose ids get reused."""
         members = self.members()
         ours = {*self.sessions, *(member.pid for member in members)}

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from sssf.core.base.errors import BusyError
+from sssf.core.base.system.lazy_psutil import psutil
 
 _ALONE = "\nalone"
 
@@ -109,8 +110,6 @@ def if_alone(folder: Path, holder: str) -> Iterator[bool]:
 
 def holders_of(folder: Path) -> list[str]:
     """Such as "run 1a2b". Asking never takes the lock."""
-    import psutil
-
     lock = folder / "lock"
     with suppress(OSError, psutil.Error):
         if named := re.fullmatch(r"(.*) \(process (\d+)\)", lock.read_text()):

@@ -5,20 +5,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sssf.core.base.errors import GitError
 from sssf.core.base.system.git.isolated import GitDirs
-
-if TYPE_CHECKING:
-    import psutil
+from sssf.core.base.system.lazy_psutil import psutil
 
 _PATIENCE = 2.0
 
 
 def _may_hold(process: "psutil.Process", lock: str, places: list[str]) -> bool:
-    import psutil
-
     is_git = False
     try:
         is_git = process.name() == "git" or process.name().startswith("git-")
@@ -36,8 +31,6 @@ def _may_hold(process: "psutil.Process", lock: str, places: list[str]) -> bool:
 
 def clear_if_stale(lock: str, repo: GitDirs, work_tree: str) -> bool:
     """Remove a lock unless a live process may hold it. True if it is gone."""
-    import psutil
-
     places = [work_tree.rstrip("/"), repo.common_dir.removesuffix("/.git")]
     with suppress(FileNotFoundError):
         # Git in any other worktree shares the refs' locks.
