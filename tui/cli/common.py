@@ -157,7 +157,7 @@ def _tell(notice: "Noticed") -> None:
 
 
 def _detach(request: RunRequest, headless: bool, as_json: bool) -> int:
-    from sssf.core.api.runs import start_detached
+    from sssf.core.api.detached import start_detached
 
     # With `$(sssf run --detach ...)` stdout is a pipe, and there is still a person at the terminal.
     attended = not headless and (os.isatty(1) or os.isatty(2))
@@ -209,7 +209,7 @@ def _wants_a_worktree(request: RunRequest) -> bool:
 
 
 def perform_here(request: RunRequest, as_json: bool, is_quiet: bool = False) -> int:
-    from sssf.core.api.runs import Foreground
+    from sssf.core.api.foreground import Foreground
     from sssf.tui.headless import Headless
     from sssf.tui.spool import Spool
 
