@@ -15,7 +15,8 @@ MANUAL = "\n".join(path.read_text() for path in (PROJECT / "README.md", *PROJECT
 
 
 def names_in(group, prefix):
-    for name, command in group.commands.items():
+    for name in group.list_commands(click.Context(group)):
+        command = group.commands[name]
         yield f"{prefix} {name}"
         yield from (option.opts[0] for option in command.params if isinstance(option, click.Option))
         if isinstance(command, click.Group):

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+import click
+
 from sssf.tui.actions import ACTIONS
 from sssf.tui.cli.main import sssf
 from sssf.tui.cli.overview import GROUPS
@@ -28,4 +30,6 @@ def test_a_key_means_one_thing_on_every_screen():
 def test_help_lists_every_command_whole_on_a_line_of_its_own(repo):
     lines = repo.sssf("--help").out.splitlines()
     texts = {name: text for commands in GROUPS.values() for name, text in commands.items()}
+    # Looking for a command that does not exist loads all that do.
+    assert not sssf.get_command(click.Context(sssf), "nothing")
     assert all(any(line.split(None, 1) == [name, texts[name]] for line in lines) for name in sssf.commands)

@@ -10,20 +10,7 @@ import click
 
 from sssf.core.base.errors import EXPECTED, DeniedError, SssfError, explain
 from sssf.tui import console
-from sssf.tui.cli import (
-    checkpoints,
-    common,
-    doctor,
-    history,
-    live,
-    outbox,
-    proposals,
-    repair,
-    review,
-    setup,
-    start,
-    worktrees,
-)
+from sssf.tui.cli import common
 from sssf.tui.cli.overview import CommandsByTask
 
 
@@ -39,7 +26,7 @@ def sssf(context: click.Context, config_file: Path | None) -> None:
     if context.invoked_subcommand:
         chosen = {"config_file": config_file}
         # `sssf --config FILE COMMAND` gives the option to that command, or to each of a group's.
-        command = sssf.commands[context.invoked_subcommand]
+        command = sssf.get_command(context, context.invoked_subcommand)
         subcommands = command.commands if isinstance(command, click.Group) else {}
         context.default_map = {context.invoked_subcommand: chosen | dict.fromkeys(subcommands, chosen)}
     elif common.has_terminal():
@@ -48,11 +35,6 @@ def sssf(context: click.Context, config_file: Path | None) -> None:
         sys.exit(open_board(common.root(), config_file))
     else:
         console.say(context.get_help())
-
-
-for module in (start, live, worktrees, setup, doctor, history, checkpoints, review, repair, outbox, proposals):
-    for command in module.COMMANDS:
-        sssf.add_command(command)
 
 
 def main() -> None:

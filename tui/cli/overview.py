@@ -1,7 +1,22 @@
-"""The list of commands in `sssf --help`: by task, with the everyday ones first."""
+"""Finding the commands, and listing them in `sssf --help`: by task, with the everyday ones first."""
+
+import importlib
 
 import click
 
+_MODULES = (
+    "start",
+    "live",
+    "history",
+    "checkpoints",
+    "repair",
+    "review",
+    "worktrees",
+    "setup",
+    "doctor",
+    "outbox",
+    "proposals",
+)
 GROUPS = {
     "Work with an agent": {
         "claude": "Talk to Claude Code, beside the live diff",
@@ -57,6 +72,19 @@ GROUPS = {
 
 
 class CommandsByTask(click.Group):
+    """It loads modules only until it has the command that is wanted."""
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        for module in _MODULES:
+            if name in self.commands:
+                break
+            for command in importlib.import_module(f"sssf.tui.cli.{module}").COMMANDS:
+                self.add_command(command)
+        return self.commands.get(name)
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return sorted(name for commands in GROUPS.values() for name in commands if self.get_command(context, name))
+
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         known = self.list_commands(context)
         width = max(len(name) for commands in GROUPS.values() for name in commands)
