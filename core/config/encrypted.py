@@ -10,11 +10,14 @@ from sssf.core.base.text import decode
 _ATTRIBUTE_LINE = re.compile(r'\s*("[^"]+"|[^#\s]\S*)\s+(.*)')
 
 
-def encrypted_patterns(root: Path) -> tuple[str, ...]:
-    """Patterns for the files that git stores encrypted, by a filter such as git-crypt's, transcrypt's or sops'."""
-    filters = decode(git.attempt("config", "--get-regexp", r"^filter\..*\.(clean|process)$", cwd=root).stdout)
+def encrypted_patterns(root: Path, settings: list[str]) -> tuple[str, ...]:
+    """Patterns for the files that git stores encrypted, by a filter such as git-crypt's, transcrypt's or sops'.
+
+    `settings` are git's, as `git config --list` gives them.
+    """
+    filters = (found for line in settings if (found := re.match(r"filter\.(.*?)\.(clean|process)=", line)))
     encrypting = re.compile(r"crypt|sops|\bage\b|agebox|secret|vault|gpg|openssl", re.IGNORECASE)
-    names = {line.split(".")[1] for line in filters.splitlines() if line[:7] == "filter." and encrypting.search(line)}
+    names = {found[1] for found in filters if encrypting.search(found.string)}
     if not names:
         return ()
     listed = git.attempt("ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=root).stdout

@@ -19,6 +19,7 @@ from sssf.core.base.policy.tools import hook_folders
 from sssf.core.base.state_home import home_folder, state_home
 from sssf.core.base.system.folding import folds_case
 from sssf.core.base.system.git import isolated as git
+from sssf.core.base.text import decode
 from sssf.core.config import keys
 from sssf.core.config.choices import COMMAND_MARK, OnLoss
 from sssf.core.config.document import Key, YamlFile
@@ -115,7 +116,9 @@ class Config:
         if _drops_the_env_guard(settings.defaults.guard_ignored):
             warnings.append(f"{document.where(('defaults', 'guard_ignored'))}: {_ENV_UNGUARDED}")
         permit, permit_document = _permit(root, warnings)
-        hooks = git.setting(root, "core.hooksPath", "--type=path")
+        of_git = decode(git.attempt("config", "--list", cwd=root).stdout).splitlines()
+        has_hooks = any(line.startswith("core.hookspath=") for line in of_git)
+        hooks = git.setting(root, "core.hooksPath", "--type=path") if has_hooks else ""
         config = cls(root, path.absolute() if path else None, document, settings, permit, hooks, tuple(warnings))
         config._check_names()
         with_folders, doubts = config._review_protections(permit_document)
@@ -127,7 +130,7 @@ class Config:
             warnings=(*warnings, *doubts),
             unsupported=unsupported,
             with_folders=with_folders,
-            encrypted=encrypted_patterns(root),
+            encrypted=encrypted_patterns(root, of_git),
             targets={folder: folder.resolve() for folder in folders},
         )
 
