@@ -121,7 +121,9 @@ class PatternSet:
         ]
 
     def matches(self, path: str) -> bool:
-        return bool(self.matching(path))
+        if self._negative:
+            return bool(self.matching(path))
+        return bool(self.positive and self._any.fullmatch(comparable(path, self._fold_case)))
 
     def select(self, paths: Iterable[str]) -> list[str]:
         return list(filter(self.matches, paths))
