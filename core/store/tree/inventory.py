@@ -34,13 +34,15 @@ def _is_whole(folder: Path, noted: int | list[str]) -> bool:
 
 
 def note(store: Store, largest_held: int) -> None:
-    known = {}
+    earlier: Any = {"files": []}
     with suppress(OSError, ValueError):
-        # A copy is named for its content, so its right size never changes.
-        named = ((line.partition(" ")[0], line) for line in _read(store)["files"])
-        known = {name: line for name, line in named if name.isalnum()}
+        earlier = _read(store)
+    # A copy is named for its content, so its right size never changes.
+    named = ((line.partition(" ")[0], line) for line in earlier["files"])
+    known = {name: line for name, line in named if name.isalnum()}
     noted = {"limit": largest_held, "files": sorted(_present(store, known)), "loose": _loose_objects(store)}
-    store.write_note("inventory.json", json.dumps(noted).encode())
+    if noted != earlier:
+        store.write_note("inventory.json", json.dumps(noted).encode())
 
 
 def held_up_to(store: Store) -> int | None:
