@@ -11,7 +11,6 @@ import stat
 import struct
 import sys
 import time
-from functools import partial
 from itertools import starmap
 from operator import attrgetter
 
@@ -88,8 +87,8 @@ def hash_path(
         return ""
 
 
-def packed_stats(folder: int, names: tuple[str, ...]) -> bytes:
-    return b"".join(starmap(STAT.pack, map(FIELDS, map(partial(os.lstat, dir_fd=folder), names))))
+def packed_stats(names: tuple[str, ...], lstat: "Callable[[str], os.stat_result]" = os.lstat) -> bytes:
+    return b"".join(starmap(STAT.pack, map(FIELDS, map(lstat, names))))
 
 
 def _hash_small_files(folder: int, names: tuple[str, ...], algorithm: str) -> Reading:
@@ -110,14 +109,16 @@ def _hash_small_files(folder: int, names: tuple[str, ...], algorithm: str) -> Re
     return b"".join(stats), bytes.fromhex("".join(oids)), has_unsure_stats, largest
 
 
-def read_folder(place: str, names: tuple[str, ...], algorithm: str) -> Reading | None:
+def _read_folder(place: str, names: tuple[str, ...], algorithm: str) -> Reading | None:
     """With no algorithm, only the stats are read. None if the folder changed under us."""
     try:
         folder = os.open(place, FOLDER_FLAGS)
         try:
             if algorithm:
                 return _hash_small_files(folder, names, algorithm)
-            return packed_stats(folder, names), b"", False, 0
+            # Naming the folder in each call would make it an eighth slower.
+            os.fchdir(folder)
+            return packed_stats(names), b"", False, 0
         finally:
             os.close(folder)
     except OSError:
@@ -127,6 +128,6 @@ def read_folder(place: str, names: tuple[str, ...], algorithm: str) -> Reading |
 if __name__ == "__main__":
     while length := int.from_bytes(sys.stdin.buffer.read(8)):
         folders = marshal.loads(sys.stdin.buffer.read(length))
-        answer = marshal.dumps([read_folder(place, names, sys.argv[1]) for place, names in folders])
+        answer = marshal.dumps([_read_folder(place, names, sys.argv[1]) for place, names in folders])
         sys.stdout.buffer.write(len(answer).to_bytes(8) + answer)
         sys.stdout.buffer.flush()

@@ -7,6 +7,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from itertools import chain
 from typing import NamedTuple, Protocol
 
@@ -232,7 +233,7 @@ class Walk:
                 return self._closed(place, old, closed)
             if known and not known.has_unsure_stats:
                 with suppress(FileNotFoundError):
-                    if packed_stats(descriptor, names) == known.stats:
+                    if packed_stats(names, partial(os.lstat, dir_fd=descriptor)) == known.stats:
                         return known
             folder = Folder(entry, subfolders=subfolders)
             if self._hashers and len(self._unhashed) > _MANY_TO_HASH and self._scope.reads_files(path):
