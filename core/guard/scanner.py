@@ -71,7 +71,8 @@ class Scanner:
         protected = [path for path in self.scope.guarded_files() if path not in walk.touched]
         paths = walk.touched | reread(snapshotter.root, snapshotter.live, protected, self._snapshot.algorithm)
         paths |= self.differences.files.keys() | self._adopted.keys() | self.written_folders.keys()
-        self.written_folders = written_folders(self.scope) if self._guards_git else {}
+        self.authors.listen()
+        self.written_folders = written_folders(self.scope, self.authors.may_have_written_in) if self._guards_git else {}
         return self.compare(paths | self.written_folders.keys(), git=True)
 
     def compare(self, touched: set[str], git: bool) -> set[str]:

@@ -150,6 +150,10 @@ class Authors:
             return self.evidence.author_of(command), command.line
         return Author.UNSURE if self.evidence.has_doubted else Author.OTHER, ""
 
+    def may_have_written_in(self, folder: str) -> bool:
+        """False only if the witness vouches that the agent did not."""
+        return self.of_folder(folder)[0] is not Author.OTHER
+
     def last_command(self, path: str) -> str:
         """The line of the last program that the witness heard write this file."""
         steps = self.evidence.heard.get(path) if self.evidence else None

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -86,13 +87,13 @@ def is_rebuildable(known: SnapshotFacts, path: str) -> bool:
     return not boundary.is_runtime(path) and not boundary.is_noise(path)
 
 
-def written_folders(known: SnapshotFacts) -> dict[str, str]:
+def written_folders(known: SnapshotFacts, matters: Callable[[str], bool]) -> dict[str, str]:
     """The folders that are not entered and have been written to since the snapshot, each with an example."""
     snapshot = known.snapshot
     closed = [path for path, folder in snapshot.manifest.items() if folder.closed]
     wanted = [path for path in closed if path in snapshot.crowded or is_rebuildable(known, path)]
     ours = [path for path in wanted if snapshot.manifest[path].closed is not Closed.WORKTREE]
-    ours = [path for path in ours if not known.is_in_another_checkout(path)]
+    ours = [path for path in ours if matters(path) and not known.is_in_another_checkout(path)]
     return survey.written_since(known.root, ours, snapshot.taken, _SURVEY_SECONDS) if snapshot.taken else {}
 
 

@@ -71,6 +71,22 @@ def test_the_user_s_file_stays_among_the_agent_s_in_a_tool_s_folder_that_git_doe
     assert (process.returncode, repo.sh(f"ls {folder}")) == (3, "mine\n")
 
 
+@pytest.mark.parametrize(
+    ("its", "options", "rows"),
+    [
+        ("true", [], []),
+        ("echo 2 > node_modules/p/b.js", [], ["node_modules"]),
+        ("true", ["--no-witness"], ["node_modules"]),
+    ],
+    ids=["only yours", "the agent's too", "unknown"],
+)
+def test_ignored_packages_have_a_row_only_if_the_agent_may_have_written_there(repo, its, options, rows):
+    repo.sh("echo node_modules/ >> .git/info/exclude; mkdir -p node_modules/p; echo 1 > node_modules/p/a.js")
+    process = repo.start(f"{its}; sleep 0.05; {WAITS}", "coder", *options)
+    out = meanwhile(repo, process, "echo mine > node_modules/p/a.js")
+    assert [change["path"] for change in out["phases"][0]["changes"]] == rows
+
+
 def test_packages_that_git_does_not_ignore_are_rolled_back_as_the_agent_s(repo):
     before = repo.everything()
     result = repo.exec("mkdir -p node_modules/p/lib; echo 1 | tee node_modules/p/a.js node_modules/p/lib/b.js")
