@@ -1,32 +1,26 @@
-"""Looking up a C type by name, without cffi's parser.
+"""Importing pyghostty without having it parse its C header, which would be a third of a conversation's start.
 
-For each type that is named in a string, cffi parses a declaration of every typedef that it knows. The emulator has
-hundreds, and names forty types before its first frame.
+setup.py has cffi write the parsed header to `_parsed_header.py`. In a tree that was never built, pyghostty parses it.
 """
 
-import re
+import importlib
+import sys
+from types import SimpleNamespace
 from typing import Any
 
-from cffi import model  # type: ignore[import-untyped]
 
-_NAMED = re.compile(r"(\w+)(\*?)")
-
-
-def look_up_named_types(ffi: Any) -> None:
-    """From now on, `Name` and `Name*` are found among the declarations. Anything else is still parsed."""
-    parser = ffi._parser
-    parse = parser.parse_type
-
-    def find(text: str) -> Any:
-        if not (named := _NAMED.fullmatch(text)):
-            return parse(text)
-        name = "_Bool" if named[1] == "bool" else named[1]
-        if name in model.PrimitiveType.ALL_PRIMITIVE_TYPES:
-            found = model.PrimitiveType(name)
-        elif declared := parser._declarations.get(f"typedef {name}"):
-            found = declared[0]
-        else:
-            return parse(text)
-        return model.PointerType(found) if named[2] else found
-
-    parser.parse_type = find
+def load_pyghostty() -> Any:
+    """Its `core` module, which also has the C interface."""
+    try:
+        parsed = importlib.import_module(f"{__package__}._parsed_header").ffi
+    except ModuleNotFoundError:
+        return importlib.import_module("pyghostty.core")
+    methods = {name: getattr(parsed, name) for name in dir(parsed) if not name.startswith("_")}
+    others = {name: sys.modules[name] for name in ["cffi"] if name in sys.modules}
+    stand_in: Any = SimpleNamespace(FFI=lambda: SimpleNamespace(cdef=lambda header: None, **methods))
+    sys.modules["cffi"] = stand_in
+    try:
+        return importlib.import_module("pyghostty.core")
+    finally:
+        del sys.modules["cffi"]
+        sys.modules.update(others)

@@ -1,18 +1,18 @@
-"""The terminal emulator, libghostty-vt. This is the only module that imports pyghostty, or calls its C interface."""
+"""The terminal emulator, libghostty-vt. This is the only module that calls pyghostty, or its C interface."""
 
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from pyghostty._ffi import check, ffi, lib, union_fn  # type: ignore[import-untyped]
-from pyghostty.core import Terminal, init_sized, read_buf  # type: ignore[import-untyped]
-
 from sssf.core.base.protocol.terminal import Attribute, Colour, Cursor, Effect, Frame, Pointed, Row, StyledText
-from sssf.core.terminal.c_types import look_up_named_types
+from sssf.core.terminal.c_types import load_pyghostty
+
+_ghostty = load_pyghostty()
+ffi, lib, check, init_sized = _ghostty.ffi, _ghostty.lib, _ghostty.check, _ghostty.init_sized
 
 SCROLLBACK_LINES = 10_000
 _SCROLLBACK_BYTES = 64 << 20
@@ -37,7 +37,6 @@ _CURSOR_SHAPES = {
     (lib.GHOSTTY_RENDER_STATE_CURSOR_VISUAL_STYLE_BAR, True): 5,
     (lib.GHOSTTY_RENDER_STATE_CURSOR_VISUAL_STYLE_BAR, False): 6,
 }
-look_up_named_types(ffi)
 
 
 class _Cell(NamedTuple):
@@ -56,13 +55,6 @@ class _CellStyle(NamedTuple):
     paper: Colour = None
     attributes: int = 0
     link: str = ""
-
-
-@cache
-def _scroll_viewport() -> Any:
-    # cffi cannot pass a union by value, so this stands in for GhosttyTerminalScrollViewport.
-    ffi.cdef("typedef struct { int tag; int64_t delta; uint64_t padding; } SssfScroll;")
-    return union_fn("ghostty_terminal_scroll_viewport", "void(*)(GhosttyTerminal, SssfScroll)")
 
 
 def _hex(rgb: Any) -> str:
@@ -116,7 +108,7 @@ class Emulator:
     """`reply` is given what the terminal says back to the program, and `effect` what is meant for the user."""
 
     def __init__(self, width: int, height: int, reply: Callable[[bytes], None], effect: Callable[[Effect], None]):
-        self._terminal = Terminal(width, height, SCROLLBACK_LINES)
+        self._terminal = _ghostty.Terminal(width, height, SCROLLBACK_LINES)
         self._handle = self._terminal._t[0]
         self._effect = effect
         self._rows: dict[int, Row] = {}
@@ -217,7 +209,10 @@ class Emulator:
         self._scroll(lib.GHOSTTY_SCROLL_VIEWPORT_BOTTOM, 0)
 
     def _scroll(self, tag: int, lines: int) -> None:
-        _scroll_viewport()(self._handle, ffi.new("SssfScroll*", {"tag": tag, "delta": lines})[0])
+        request = ffi.new("GhosttyTerminalScrollViewport*", {"tag": tag, "value": {"delta": lines}})
+        # cffi cannot pass a union by value, so it goes as a plain struct of the same size.
+        scroll = _ghostty.union_fn("ghostty_terminal_scroll_viewport", "void(*)(GhosttyTerminal, GhosttyPointS)")
+        scroll(self._handle, ffi.cast("GhosttyPointS*", request)[0])
 
     @property
     def top_line(self) -> int:
@@ -353,7 +348,7 @@ class Emulator:
     def _link(self, x: int, y: int) -> str:
         place = self._terminal.ref(x, y, "viewport")
         try:
-            link = str(read_buf(lambda *out: lib.ghostty_grid_ref_hyperlink_uri(place, *out)))
+            link = str(_ghostty.read_buf(lambda *out: lib.ghostty_grid_ref_hyperlink_uri(place, *out)))
         except UnicodeDecodeError:
             return ""
         return link if link.isprintable() else ""

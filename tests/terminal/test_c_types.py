@@ -1,15 +1,24 @@
+import subprocess
+import sys
+
 import pytest
 
 pytest.importorskip("pyghostty")
 
-from pyghostty._ffi import ffi
+SCRIPT = """
+import sys
+from sssf.core.terminal.emulator import Emulator
+emulator = Emulator(20, 2, print, print)
+emulator.feed(b"1\\r\\n2\\r\\n3\\r\\n4")
+emulator.scroll(-1)
+print(emulator.top_line, emulator.frame().scrolled, "cffi.cparser" in sys.modules)
+import cffi
+print(cffi.FFI.__name__)
+"""
+NEVER_BUILT = "import sys; sys.modules['sssf.core.terminal._parsed_header'] = None"
 
-from sssf.core.terminal import emulator  # noqa: F401
 
-pytestmark = pytest.mark.quick
-
-
-@pytest.mark.parametrize("name", ["bool", "size_t", "GhosttyTerminal", "GhosttyStyle", "GhosttyTerminalBellFn"])
-@pytest.mark.parametrize("star", ["", "*"])
-def test_a_type_that_is_looked_up_is_the_one_that_would_be_parsed(name, star):
-    assert ffi.typeof(name + star) is ffi.typeof(f" {name} {star}")
+@pytest.mark.parametrize(("start", "parses"), [("", False), (NEVER_BUILT, True)], ids=["built", "never built"])
+def test_the_header_is_parsed_only_if_the_build_has_not_done_so(start, parses):
+    output = subprocess.check_output([sys.executable, "-c", start + SCRIPT], text=True)
+    assert output.split() == ["1", "1", str(parses), "FFI"]
