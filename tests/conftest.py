@@ -10,7 +10,7 @@ from pathlib import Path
 import preloaded
 import pytest
 
-from sssf.core.api.host import handle
+from sssf.core.api.host import spawning
 from sssf.core.api.host.cards import live_cards
 from support import Repo
 
@@ -84,7 +84,7 @@ def repo(tmp_path, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def preloaded_runs(monkeypatch):
     """A run that the test's own process starts is forked too."""
-    monkeypatch.setattr(handle, "subprocess", preloaded.SUBPROCESS)
+    monkeypatch.setattr(spawning, "subprocess", preloaded.SUBPROCESS)
 
 
 @pytest.fixture

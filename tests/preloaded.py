@@ -98,7 +98,7 @@ def _preload():
 
     import sssf.core
     import sssf.tui
-    from sssf.core.api.host import handle
+    from sssf.core.api.host import spawning
     from sssf.core.config.loading import starter_agents, starter_workflows
     from sssf.core.config.steps import Step
     from sssf.core.store.state import ledger
@@ -111,7 +111,7 @@ def _preload():
                     importlib.import_module(module.name)
     for library in ("git", "msgspec", "sqlite_utils", "yaml"):
         importlib.import_module(library)
-    handle.subprocess = SUBPROCESS
+    spawning.subprocess = SUBPROCESS
     # Asking for a dataclass's `__init__` compiles it.
     for kind in gc.get_objects():
         if isinstance(kind, type) and dataclasses.is_dataclass(kind):

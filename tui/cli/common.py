@@ -173,10 +173,13 @@ def perform(request: RunRequest, headless: bool, as_json: bool, hint: str = "", 
     """A `tied` run cannot be detached from: it ends with the app."""
     if headless or as_json or not has_terminal():
         return perform_here(request, as_json)
+    from sssf.core.api.host.spawning import spawn_host
+
+    # The run's process loads its code while this one loads the app.
+    host = spawn_host(request.folder, pass_stdin=True)
     from sssf.core.api.host.handle import RunHandle
 
-    # The run's process starts while this one loads the app.
-    handle = RunHandle.prepare(request, attended=True, tied=tied, pass_stdin=True)
+    handle = RunHandle.prepare(host, request, attended=True, tied=tied)
     try:
         return _open(handle, request, hint)
     except BusyError:
@@ -186,7 +189,7 @@ def perform(request: RunRequest, headless: bool, as_json: bool, hint: str = "", 
 
 
 def _open(handle: "RunHandle", request: RunRequest, hint: str) -> int:
-    """A program on our terminal is not started until the app shows it, so its snapshot need not wait for the app."""
+    """A program on our terminal waits for the app to show it, so its snapshot need not."""
     if isinstance(request, Interactive):
         handle.begin()
     try:

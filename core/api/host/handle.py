@@ -1,10 +1,7 @@
 """A client's connection to a run: its events, its state, its diffs, and the way to send it commands."""
 
 import itertools
-import os
 import socket
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -14,6 +11,7 @@ from typing import Self
 
 from sssf.core.api.host import endings
 from sssf.core.api.host.cards import Card
+from sssf.core.api.host.spawning import WaitingHost, spawn_host
 from sssf.core.base.errors import RefusedError, SssfError, UsageError
 from sssf.core.base.model.change import Change
 from sssf.core.base.protocol import wire
@@ -91,32 +89,19 @@ class RunHandle:
 
     @classmethod
     def start(cls, request: RunRequest, attended: bool, pass_stdin: bool = False) -> Self:
-        """Start a run in a process of its own, which no terminal can hang up on. A failure comes as RunAborted."""
-        handle = cls.prepare(request, attended, pass_stdin=pass_stdin)
+        """Start a run in a process of its own. A failure comes as RunAborted."""
+        handle = cls.prepare(spawn_host(request.folder, pass_stdin), request, attended)
         handle.begin()
         return handle
 
     @classmethod
-    def prepare(cls, request: RunRequest, attended: bool, tied: bool = False, pass_stdin: bool = False) -> Self:
-        """The process loads its code and waits for `begin`. If this handle is closed first, nothing is run."""
-        ours, theirs = socket.socketpair()
-        with theirs:
-            # With -P, a file in the repository cannot stand in for one of our modules.
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "sssf.core.api.host", str(theirs.fileno())],
-                cwd=request.folder,
-                stdin=None if pass_stdin and not os.isatty(0) else subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        threading.Thread(target=process.wait, name="reaper", daemon=True).start()
+    def prepare(cls, host: WaitingHost, request: RunRequest, attended: bool, tied: bool = False) -> Self:
+        """Nothing is run until `begin`."""
 
         def opening() -> Frame:
             return {"request": wire.pack(request), "attended": attended, "tied": tied}
 
-        handle = cls(ours, process.pid, type(request).__name__, opening)
+        handle = cls(host.connection, host.pid, type(request).__name__, opening)
         handle.is_tied = tied
         return handle
 
