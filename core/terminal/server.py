@@ -29,6 +29,8 @@ from sssf.core.terminal.input import InputRouter
 _FIRST_SIZE = (80, 24)
 _LARGEST = 2000
 _FRAME_SECONDS = 1 / 60
+# After a rest, so many more frames may follow the first at once. A program draws one screen in several writes.
+_SPARE_FRAMES = 3
 _SYNCHRONIZED_OUTPUT = 2026
 # A program that begins a synchronized update and never ends it is drawn all the same.
 _LONGEST_HOLD = 0.2
@@ -57,7 +59,6 @@ class TerminalServer:
     def __init__(self, address: Path) -> None:
         self.address = address
         self.greeted = threading.Event()
-        # When the program last drew, or was last sent a key.
         self._listener = sockets.listen(address)
         self._master, self.device = os.openpty()
         self.descriptor, self._key_signal = os.pipe()
@@ -235,6 +236,7 @@ class TerminalServer:
     def _draw(self) -> None:
         frame = self._emulator.frame()
         self._stale_since = None
+        is_sent = False
         for viewer in self._viewers:
             if viewer.unsent:
                 self._mark_stale()
@@ -242,8 +244,10 @@ class TerminalServer:
                 rows = {y: row for y, row in frame.rows.items() if row != viewer.shown.rows.get(y)}
                 viewer.unsent += wire.to_line(replace(frame, rows=rows))
                 viewer.shown = frame
-                # A key is looked at before its echo has come, and that must not make the echo wait for the next frame.
-                self._drawn_at = time.monotonic()
+                is_sent = True
+        # A key is looked at before its echo has come, and that must not make the echo wait for the next frame.
+        if is_sent:
+            self._drawn_at = max(self._drawn_at + _FRAME_SECONDS, time.monotonic() - _SPARE_FRAMES * _FRAME_SECONDS)
 
     def _flush(self) -> None:
         if self._unwritten:
