@@ -3,6 +3,8 @@
 import os
 import stat
 import subprocess
+import sys
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -33,6 +35,12 @@ if TYPE_CHECKING:
 
 _VIEWER_SECONDS = 5.0
 _LAST_LINES = 12
+
+
+def _await_viewer(terminal: "TerminalServer", phase: Phase) -> None:
+    deadline = time.monotonic() + _VIEWER_SECONDS
+    while not (terminal.greeted.wait(0.05) or phase.run.controls.stopping or time.monotonic() > deadline):
+        pass
 
 
 class Program:
@@ -84,7 +92,7 @@ class Program:
             self.hooks.move_to(phase)
         if not self._running:
             self._prepare(phase)
-            self._start(phase)
+            self._start_for_the_viewer(phase)
         if self._record:
             self._record.move_to(phase)
         if self._turns:
@@ -129,9 +137,22 @@ class Program:
                 self.hooks.awaits_a_prompt()
             self._turns = TurnKeeper(self.hooks, self.terminal, self._timeout)
         self._launch = Launch(argv, cwd, env)
-        # An agent asks about the terminal's colours and keys once, as it starts.
-        if self.terminal and isinstance(request, Interactive) and request.awaits_viewer:
-            self.terminal.greeted.wait(_VIEWER_SECONDS)
+
+    def _start_for_the_viewer(self, phase: Phase) -> None:
+        """An agent asks about the terminal's colours and keys once, as it starts, and only a viewer knows them.
+
+        A CLI draws before it does any work, so it can load meanwhile. Any other program waits to be started.
+        """
+        request = self._request
+        if not (self.terminal and isinstance(request, Interactive) and request.awaits_viewer):
+            self._start(phase)
+        elif request.cli and sys.platform == "linux":
+            with self.terminal.holding_output():
+                self._start(phase)
+                _await_viewer(self.terminal, phase)
+        else:
+            _await_viewer(self.terminal, phase)
+            self._start(phase)
 
     def _start(self, phase: Phase) -> None:
         argv, cwd, env = self._launch

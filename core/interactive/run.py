@@ -29,8 +29,8 @@ _NO_EMULATOR = (
 def interactive_job(config: Config, agent: Agent, request: Exec, folder: Path, open_copy: OpenCopy | None) -> Job:
     if problem := cannot_run(request.command[0], folder):
         raise UsageError(problem)
-    has_screen = isinstance(request, Interactive)
-    if has_screen:
+    size = request.size if isinstance(request, Interactive) else None
+    if size:
         try:
             from sssf.core.terminal.server import TerminalServer
         except (ImportError, OSError) as error:
@@ -41,7 +41,7 @@ def interactive_job(config: Config, agent: Agent, request: Exec, folder: Path, o
 
     def body(run: ActiveRun) -> None:
         with ExitStack() as lifetime:
-            terminal = lifetime.enter_context(closing(TerminalServer(own_file("tty")))) if has_screen else None
+            terminal = lifetime.enter_context(closing(TerminalServer(own_file("tty"), size))) if size else None
             program = Program(request, agent, launch, terminal, lifetime)
             if terminal:
                 run.operator.notify(TerminalOpened(program.name, str(terminal.address)))

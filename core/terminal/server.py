@@ -14,7 +14,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import field, replace
 from pathlib import Path
 
@@ -26,7 +26,6 @@ from sssf.core.base.system.peers import is_agent, peer_of
 from sssf.core.terminal.emulator import Emulator
 from sssf.core.terminal.input import InputRouter
 
-_FIRST_SIZE = (80, 24)
 _LARGEST = 2000
 _FRAME_SECONDS = 1 / 60
 # After a rest, so many more frames may follow the first at once. A program draws one screen in several writes.
@@ -56,8 +55,9 @@ class _Viewer:
 class TerminalServer:
     """Give `device` to the program. `descriptor` is readable while `take_keys` has keys to give."""
 
-    def __init__(self, address: Path) -> None:
+    def __init__(self, address: Path, size: tuple[int, int]) -> None:
         self.address = address
+        size = _possible(*size)
         self.greeted = threading.Event()
         self._listener = sockets.listen(address)
         self._master, self.device = os.openpty()
@@ -65,7 +65,7 @@ class TerminalServer:
         self._stop, self._stop_writer = os.pipe()
         for descriptor in (self._master, self.descriptor, self._key_signal):
             os.set_blocking(descriptor, False)
-        self._emulator = Emulator(*_FIRST_SIZE, reply=self._reply, effect=self._send_effect)
+        self._emulator = Emulator(*size, reply=self._reply, effect=self._send_effect)
         self._router = InputRouter(self._emulator, self._write, self._send_effect)
         self._lock = threading.Lock()
         self._keys: deque[tuple[KeyKind, float]] = deque(maxlen=_CHUNK)
@@ -77,7 +77,7 @@ class TerminalServer:
         self._selector = selectors.DefaultSelector()
         for source in (self._master, self._stop, self._listener):
             self._selector.register(source, selectors.EVENT_READ)
-        self._resize(*_FIRST_SIZE)
+        self._resize(*size)
         self._thread = threading.Thread(target=self._serve, name="terminal", daemon=True)
         self._thread.start()
 
@@ -87,6 +87,17 @@ class TerminalServer:
             os.read(self.descriptor, _CHUNK)
         while self._keys:
             yield self._keys.popleft()
+
+    @contextmanager
+    def holding_output(self) -> Iterator[None]:
+        """Meanwhile the program's writes to its terminal wait. That is so only on Linux."""
+        termios.tcflow(self.device, termios.TCOOFF)
+        try:
+            yield
+        finally:
+            # A program that has ended may have taken its terminal along.
+            with suppress(termios.error):
+                termios.tcflow(self.device, termios.TCOON)
 
     def contents(self) -> str:
         """What the program has left on the terminal, once all that it wrote has been taken in."""
@@ -195,7 +206,7 @@ class TerminalServer:
                     self._emulator.set_colours(ink, paper)
                 self.greeted.set()
             case terminal.Resized(width, height):
-                viewer.size = (min(max(width, 2), _LARGEST), min(max(height, 1), _LARGEST))
+                viewer.size = _possible(width, height)
                 self._resize(*viewer.size)
             case terminal.Typed(text):
                 # Of two viewers, the one who types gets a screen that fits.
@@ -265,3 +276,7 @@ class TerminalServer:
 
 def _events(waiting: bytearray) -> int:
     return selectors.EVENT_READ | selectors.EVENT_WRITE if waiting else selectors.EVENT_READ
+
+
+def _possible(width: int, height: int) -> tuple[int, int]:
+    return min(max(width, 2), _LARGEST), min(max(height, 1), _LARGEST)

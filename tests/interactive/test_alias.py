@@ -9,6 +9,11 @@ from window import SWITCH, Window
 
 from support import SSSF
 
+SLOW_APP = """
+import sys, time
+sys.addaudithook(lambda event, about: event == "import" and about[0] == "sssf.tui.app" and time.sleep(2))
+"""
+
 
 @pytest.mark.parametrize(
     ("typed", "passed_on", "may_write"),
@@ -135,3 +140,22 @@ def test_a_git_that_is_too_old_is_named(repo):
 def test_an_agent_that_uses_the_alias_is_held_by_its_own_run(repo):
     result = repo.exec(f"{SSSF} claude -p go", env=install(repo, "echo x > top"))
     assert "starts as part of run" in result.err and result.outcomes == {"top": "removed"}
+
+
+@pytest.mark.parametrize(("size", "pane"), [((80, 24), "23 80"), ((119, 30), "29 119"), ((161, 40), "39 79")])
+def test_a_cli_that_starts_before_the_app_has_the_pane_s_size_and_a_prompt_answer(repo, size, pane):
+    script = r"""
+        stty -echo; first=$(stty size); printf '\e]11;?\a'; read -t 1 -rd $'\a' colour
+        echo "$first, $(stty size), ${colour#*;}."; read
+    """
+    repo.write("../slow/sitecustomize.py", SLOW_APP)
+    env = install(repo, script) | {"PYTHONPATH": str(repo.root.parent / "slow"), "COLUMNS": "", "LINES": ""}
+    with Window([SSSF, "claude"], repo.root, size, ("#000000", "#fdf6e3"), env) as window:
+        window.sees(f"{pane}, {pane}, rgb:fdfd/f6f6/e3e3.")
+
+
+def test_a_cli_is_ended_before_it_has_drawn_if_the_app_cannot_open(repo):
+    env = install(repo, "echo drawn; touch lib/worked") | {"SSSF_THEME": "none"}
+    with Window([SSSF, "claude", "--writes", "lib/", "go"], repo.root, env=env) as window:
+        assert window.exit_status() == 2 and "SSSF_THEME" in window.text
+    assert not repo.has("lib/worked")

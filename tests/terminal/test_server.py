@@ -40,7 +40,7 @@ class Viewer:
 class Bench:
     def __init__(self, stack):
         self.stack = stack
-        self.server = stack.enter_context(closing(TerminalServer(sockets.own_file("tty.sock"))))
+        self.server = stack.enter_context(closing(TerminalServer(sockets.own_file("tty.sock"), (80, 24))))
 
     def run(self, script):
         device = self.server.device

@@ -1,12 +1,15 @@
 """Starting a program on a terminal of ours, beside the live diff."""
 
+import shutil
 import sys
+from dataclasses import replace
 from typing import NoReturn
 
 from sssf.core.base.errors import UsageError
 from sssf.core.base.protocol.requests import Exec, Interactive
 from sssf.tui import console
 from sssf.tui.cli import common
+from sssf.tui.terminal.layout import pane_size
 
 
 def launch(plain: Exec, headless: bool, as_json: bool, detach: bool) -> NoReturn:
@@ -18,6 +21,7 @@ def launch(plain: Exec, headless: bool, as_json: bool, detach: bool) -> NoReturn
             f"{request.command[0]} is to run on a terminal, and there is none. --detach starts it for `sssf attach`, "
             "`sssf exec` supervises a command that needs none, and `sssf watch` guards one that runs elsewhere."
         )
+    request = replace(request, size=pane_size(*shutil.get_terminal_size()))
     if not as_json:
         common.launch(request, headless=False, as_json=False)
     sys.exit(_perform_and_print(request))

@@ -51,9 +51,10 @@ CLIS = {"claude": "claude_code", "codex": "codex", "pi": "pi"}
 
 @dataclass(frozen=True, kw_only=True)
 class Interactive(Exec):
-    """With `awaits_viewer`, the program starts once the terminal's size is known."""
+    """With `awaits_viewer`, the program draws nothing until a viewer has described the user's terminal."""
 
     awaits_viewer: bool = True
+    size: tuple[int, int] = (80, 24)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,13 +19,12 @@ from sssf.tui.screens.run.commands import RunCommands
 from sssf.tui.screens.run.wording import window_title
 from sssf.tui.terminal import wording
 from sssf.tui.terminal.driver import key_events
+from sssf.tui.terminal.layout import SIDE_BY_SIDE
 from sssf.tui.terminal.outside import Outside, copy_locally
 from sssf.tui.terminal.pane import TerminalPane
 from sssf.tui.terminal.sequences import Piece, SequenceKind
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.lines import joined, plain, spread
-
-_SIDE_BY_SIDE = 120
 
 
 class AgentPanel(Container):
@@ -62,7 +61,7 @@ class AgentPanel(Container):
     def handlers(self, usual: Handlers) -> Handlers:
         """The handlers that differ from the `usual` ones of a run with no terminal."""
         approve = usual["approve"]
-        is_wide = needs(lambda: self.app.size.width >= _SIDE_BY_SIDE, "the window is too narrow to show both")
+        is_wide = needs(lambda: self.app.size.width >= SIDE_BY_SIDE, "the window is too narrow to show both")
         return {
             "switch": Handler(self._switch),
             "solo": Handler(self._toggle_solo, is_wide),
@@ -107,7 +106,7 @@ class AgentPanel(Container):
     @property
     def is_solo(self) -> bool:
         """Whether only the side that has the keyboard is shown."""
-        return self._wants_solo or self.app.size.width < _SIDE_BY_SIDE
+        return self._wants_solo or self.app.size.width < SIDE_BY_SIDE
 
     @property
     def _is_typing(self) -> bool:
