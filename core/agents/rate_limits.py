@@ -4,14 +4,16 @@ import random
 import re
 from collections.abc import Iterator
 
+from sssf.core.base.lazy_regex import regex
+
 _FIRST_SECONDS = 30
 _LONGEST_SECONDS = 600
-_PASSES = re.compile(
+_PASSES = regex(
     r"\b(?:429|529)\b|rate.?limit|too many requests|overloaded|resource.exhausted|usage limit|hit your \w* ?limit",
     re.IGNORECASE,
 )
 # These come with status 429 too, and no wait mends them.
-_STAYS = re.compile(r"insufficient.(?:quota|balance|credit)|credit balance|request too large", re.IGNORECASE)
+_STAYS = regex(r"insufficient.(?:quota|balance|credit)|credit balance|request too large", re.IGNORECASE)
 
 
 def is_rate_limit(error: str) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sssf.core.agents.events import ToolStarted
+from sssf.core.base.lazy_regex import regex
 
 # In lower case, for every CLI, with ACP's kinds of call. Any other tool may write anywhere.
 _EDITING = frozenset(("write", "edit", "multiedit", "notebookedit"))
@@ -21,8 +22,8 @@ _READING = frozenset(
 )
 _PATH_ARGUMENTS = ("path", "file_path", "notebook_path")
 _MAIN_ARGUMENTS = ("command", *_PATH_ARGUMENTS, "pattern", "query", "url", "description")
-_PATCHED_FILE = re.compile(r"^[ \t]*\*\*\* (?:Add File|Update File|Delete File|Move to): (.+?)\s*$", re.MULTILINE)
-_BETWEEN_WORDS = re.compile(r"""[\s'"<>|;&=()]+""")
+_PATCHED_FILE = regex(r"^[ \t]*\*\*\* (?:Add File|Update File|Delete File|Move to): (.+?)\s*$", re.MULTILINE)
+_BETWEEN_WORDS = regex(r"""[\s'"<>|;&=()]+""")
 _LONGEST_ARGUMENT = 4000
 _LONGEST_LABEL = 300
 

@@ -6,30 +6,31 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.text import encode
 
 HIDDEN = "[secret]"
 _START = 4
 _NAME = r"(?:secret|token|passw(?:or)?d|passphrase|api[_-]?key|access[_-]?key|private[_-]?key|credential)"
-_SECRET_NAME = re.compile(rf"{_NAME}|webhook|(?:^|[_.-])(?:key|pass|pwd|pat|auth|dsn|cookie)$", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"""\s*+(?:export\s++|-\s++)?["']?([\w.-]++)["']?\s*+[=:](?!//|=*$)\s*+(.*)""")
-_IN_A_URL = re.compile(r"(://[^\s/:@]{0,100}:)([^\s/@]{1,200})(?=@)")
-_RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9+/=_-]{20,}")
+_SECRET_NAME = regex(rf"{_NAME}|webhook|(?:^|[_.-])(?:key|pass|pwd|pat|auth|dsn|cookie)$", re.IGNORECASE)
+_ASSIGNMENT = regex(r"""\s*+(?:export\s++|-\s++)?["']?([\w.-]++)["']?\s*+[=:](?!//|=*$)\s*+(.*)""")
+_IN_A_URL = regex(r"(://[^\s/:@]{0,100}:)([^\s/@]{1,200})(?=@)")
+_RANDOM_LOOKING = regex(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9+/=_-]{20,}")
 # A word, a small number or a path is not worth hiding, and hiding it would garble all that mentions it.
-_ORDINARY = re.compile(r".{0,5}|[A-Za-z]{1,11}|[\d.]{1,7}|[~.]{0,2}/[\w.-]+/[\w./-]*|\$\{?\w+\}?|<.*>")
+_ORDINARY = regex(r".{0,5}|[A-Za-z]{1,11}|[\d.]{1,7}|[~.]{0,2}/[\w.-]+/[\w./-]*|\$\{?\w+\}?|<.*>")
 _NOT_A_WORD = r"(?![a-z]{1,16}(?![\w-]))"
 # Each is replaced but for its first group.
 _SHAPES = [
-    re.compile(r"()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)", re.DOTALL),
-    re.compile(r"()\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|npm_|pypi-|hf_|AIza)[\w-]{20,}"),
-    re.compile(r"()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
-    re.compile(r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
+    regex(r"()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)", re.DOTALL),
+    regex(r"()\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|npm_|pypi-|hf_|AIza)[\w-]{20,}"),
+    regex(r"()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
+    regex(r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
     _IN_A_URL,
-    re.compile(rf"(\bBearer ){_NOT_A_WORD}[\w.~+/=-]{{12,}}"),
-    re.compile(rf"""((?:{_NAME.upper()})S?=["']?)[^\s"'$;]{{4,}}"""),
-    re.compile(rf"""(--[a-z-]{{0,30}}{_NAME}(?:=| {_NOT_A_WORD})["']?)[^\s"'$;-][^\s"';]{{3,}}"""),
-    re.compile(rf"""({_NAME}["']?\s*+[=:]\s*+["'])[^\s"']{{8,}}+(?=["'])""", re.IGNORECASE),
+    regex(rf"(\bBearer ){_NOT_A_WORD}[\w.~+/=-]{{12,}}"),
+    regex(rf"""((?:{_NAME.upper()})S?=["']?)[^\s"'$;]{{4,}}"""),
+    regex(rf"""(--[a-z-]{{0,30}}{_NAME}(?:=| {_NOT_A_WORD})["']?)[^\s"'$;-][^\s"';]{{3,}}"""),
+    regex(rf"""({_NAME}["']?\s*+[=:]\s*+["'])[^\s"']{{8,}}+(?=["'])""", re.IGNORECASE),
 ]
 
 

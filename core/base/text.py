@@ -7,11 +7,13 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from sssf.core.base.lazy_regex import regex
+
 _SURROGATES = "\ud800-\udfff"
 _INVISIBLE = "\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff"
-_UNSTORABLE = re.compile(f"[{_SURROGATES}]")
-_IN_A_LINE = re.compile(f"[\x00-\x1f{_INVISIBLE}{_SURROGATES}]")
-_IN_A_BLOCK = re.compile(f"[\x00-\x08\x0b-\x1f{_INVISIBLE}{_SURROGATES}]")
+_UNSTORABLE = regex(f"[{_SURROGATES}]")
+_IN_A_LINE = regex(f"[\x00-\x1f{_INVISIBLE}{_SURROGATES}]")
+_IN_A_BLOCK = regex(f"[\x00-\x08\x0b-\x1f{_INVISIBLE}{_SURROGATES}]")
 
 
 def _picture(match: re.Match[str]) -> str:

@@ -5,13 +5,13 @@ The model that reads a value decides whether it is a number or a switch.
 """
 
 import json
-import re
 from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sssf.core.base.errors import ConfigError
 from sssf.core.base.lazy_dataclass import dataclass
+from sssf.core.base.lazy_regex import regex
 
 if TYPE_CHECKING:
     import yaml
@@ -23,7 +23,7 @@ MAX_VALUES = 50_000
 Key = tuple[str | int, ...]
 Model = TypeVar("Model")
 _adapters: dict[type, "TypeAdapter[Any]"] = {}
-_STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*|(?<![A-Za-z*:])(?P<comment>//|/\*)""")
+_STRING_OR_COMMENT = regex(r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*|(?<![A-Za-z*:])(?P<comment>//|/\*)""")
 _EXPECTED = {
     "bool_type": "should be true or false",
     "missing": "is required; add it",

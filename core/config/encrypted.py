@@ -4,10 +4,11 @@ import os
 import re
 from pathlib import Path
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 
-_ATTRIBUTE_LINE = re.compile(r'\s*("[^"]+"|[^#\s]\S*)\s+(.*)')
+_ATTRIBUTE_LINE = regex(r'\s*("[^"]+"|[^#\s]\S*)\s+(.*)')
 
 
 def encrypted_patterns(root: Path, settings: list[str]) -> tuple[str, ...]:

@@ -7,11 +7,12 @@ import shlex
 import unicodedata
 from typing import Annotated, Any
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.policy.patterns import Pattern
 from sssf.core.config.section import After, Before
 
 VARIABLES = ("prompt", "previous_envelope", "context_handoff_dir")
-VARIABLE = re.compile(rf"\{{\{{\s*({'|'.join(VARIABLES)})\s*\}}\}}", re.IGNORECASE)
+VARIABLE = regex(rf"\{{\{{\s*({'|'.join(VARIABLES)})\s*\}}\}}", re.IGNORECASE)
 
 
 def template(text: str, holds_the_request: bool = False) -> str:

@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 
 from sssf.core.base.errors import ConfigError, UsageError
+from sssf.core.base.lazy_regex import regex
 
 PLACES = tuple(
     f"{folder}sssf.config.{extension}" for folder in ("", "adws/adw_sssf_config/") for extension in ("yaml", "yml")
 )
 SSSF_PROTECTED = ("adws/adw_modules/", "adws/adw_sssf_config/", "adws/adw_*.py")
 LARGEST_TEXT = 8 << 20
-_MISNAMED = re.compile(r"\.?sssf([._-]conf(ig)?)?\.(ya?ml|json|toml)(\.txt|\.ya?ml)?|sssf\.config", re.IGNORECASE)
+_MISNAMED = regex(r"\.?sssf([._-]conf(ig)?)?\.(ya?ml|json|toml)(\.txt|\.ya?ml)?|sssf\.config", re.IGNORECASE)
 _MIRROR_KEYS = (b"observability", b"trace_db")
 
 

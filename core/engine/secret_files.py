@@ -1,12 +1,12 @@
 """Learning a run's secrets from the files that hold them: those in `guard_ignored`, and those that git encrypts."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.secrets import Secrets, credentials_in
@@ -20,7 +20,7 @@ LARGEST = 1 << 20
 _MOST_BYTES = 16 << 20
 # Two files that are the same and shorter than this need not be copies.
 _SMALLEST_COPY = 16
-_TEMPLATE = re.compile(r"\.(example|sample|template|dist|defaults)$")
+_TEMPLATE = regex(r"\.(example|sample|template|dist|defaults)$")
 Values = Callable[[str], Iterable[str]]
 
 

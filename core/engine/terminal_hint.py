@@ -5,9 +5,10 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.protocol.requests import CLIS
 
-_COMPLAINT = re.compile(
+_COMPLAINT = regex(
     rb"not (?:an? |to a |from a )?(?:tty|terminal)"
     rb"|(?:requires|needs|must be) an? (?:interactive )?(?:tty|terminal)"
     rb"|inappropriate ioctl|/dev/tty|raw mode is not supported|input must be provided either through stdin",

@@ -1,21 +1,21 @@
 """Learning from a command's output which writes the fence refused. Bubblewrap keeps no log of them."""
 
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.text import decode
 
-_REFUSAL = re.compile(rb"[Rr]ead-only file ?system|Device or resource busy|resource busy or locked")
-_COLOURS = re.compile(r"(?:\x1b|\\u001b)\[[0-9;]*m")
+_REFUSAL = regex(rb"[Rr]ead-only file ?system|Device or resource busy|resource busy or locked")
+_COLOURS = regex(r"(?:\x1b|\\u001b)\[[0-9;]*m")
 # Line ends and quotes also come escaped, in an agent CLI's JSON.
 _ESCAPES = {"\\n": "\n", '\\"': '"', "\\t": " "}
 _QUOTED = r"""['"`‘](?P<quoted>(?:/|\.\./)[^'"`’\n]*)['"`’]"""
 _BEFORE_A_COLON = r"(?<=: )(?P<spaced>(?:/|\.\./)[^:'\"\n]+)(?=: $)"
 _BARE = r"""(?<![^\s=(])(?P<bare>(?:/|\.\./)[^\s'"`:,)]+)"""
-_PATH = re.compile(f"{_QUOTED}|{_BEFORE_A_COLON}|{_BARE}")
-_NAMED_AFTERWARDS = re.compile(r"(?: \(os error \d+\))?(?::|,| at path)[ a-z]{0,12}")
+_PATH = regex(f"{_QUOTED}|{_BEFORE_A_COLON}|{_BARE}")
+_NAMED_AFTERWARDS = regex(r"(?: \(os error \d+\))?(?::|,| at path)[ a-z]{0,12}")
 _CONTEXT_BYTES = 600
 _MOST_REFUSALS = 10
 

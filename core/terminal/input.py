@@ -1,9 +1,9 @@
 """What a key, a paste or the mouse does: most become bytes for the program, and the rest scroll or select."""
 
-import re
 import time
 from collections.abc import Callable
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.protocol.terminal import Effect, KeyKind, Pointed
 from sssf.core.terminal.emulator import Emulator
 
@@ -11,9 +11,9 @@ _APPLICATION_CURSOR_KEYS = 1
 _FOCUS_REPORTS = 1004
 _WHEEL_AS_ARROWS = 1007
 _BRACKETED_PASTE = 2004
-_CURSOR_KEY = re.compile(r"\x1b[\[O]([ABCDHF])")
-_XTERM_KEY = re.compile(r"\x1b\[27;(\d+);(\d+)~")
-_KITTY_KEY = re.compile(r"\x1b\[(?P<code>\d*)[\d:]*(?:;(?P<modifiers>\d*)(?::(?P<event>\d))?[\d;:]*)?(?P<end>[u~A-S])")
+_CURSOR_KEY = regex(r"\x1b[\[O]([ABCDHF])")
+_XTERM_KEY = regex(r"\x1b\[27;(\d+);(\d+)~")
+_KITTY_KEY = regex(r"\x1b\[(?P<code>\d*)[\d:]*(?:;(?P<modifiers>\d*)(?::(?P<event>\d))?[\d;:]*)?(?P<end>[u~A-S])")
 _RELEASE = "3"
 _SHIFT = 1
 _LOCKS = 64 | 128

@@ -5,7 +5,6 @@ Every write is buffered, so neither a program that does not read nor a viewer th
 
 import fcntl
 import os
-import re
 import selectors
 import socket
 import struct
@@ -19,6 +18,7 @@ from dataclasses import field, replace
 from pathlib import Path
 
 from sssf.core.base.lazy_dataclass import dataclass
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.protocol import terminal, wire
 from sssf.core.base.protocol.terminal import Effect, Frame, KeyKind
 from sssf.core.base.system import sockets
@@ -40,7 +40,7 @@ _CHUNK = 1 << 16
 _READS_AT_ONCE = 64
 # Past this, a viewer's effects and the replies to a program that asks without reading are dropped.
 _BACKLOG = 1 << 20
-_KITTY_KEYS_REPLY = re.compile(rb"\x1b\[\?\d+u")
+_KITTY_KEYS_REPLY = regex(rb"\x1b\[\?\d+u")
 
 
 @dataclass

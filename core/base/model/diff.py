@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from sssf.core.base.errors import GitError
 from sssf.core.base.lazy_dataclass import dataclass
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 
@@ -24,7 +25,7 @@ _SHORT = 120
 # Git needs over 100 bytes a line. Past this, all from the first difference to the last is shown as replaced.
 _TOO_LONG = 600_000
 MOST_LINES = 200_000
-_HEADER = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+_HEADER = regex(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 

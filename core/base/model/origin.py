@@ -1,12 +1,12 @@
 """What made one version of a file: the prompt, the tool call and the program."""
 
-import re
 from collections.abc import Callable
 
 from sssf.core.base.lazy_dataclass import dataclass
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author
 
-_SHELL_OR_CLI = re.compile(r"(?:\S*/)?(bash|dash|zsh|sh|claude|codex|pi)(?: -|$)")
+_SHELL_OR_CLI = regex(r"(?:\S*/)?(bash|dash|zsh|sh|claude|codex|pi)(?: -|$)")
 
 
 @dataclass(frozen=True)

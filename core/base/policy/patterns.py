@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from sssf.core.base.lazy_dataclass import dataclass
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.policy import wildcards
 
-_WILDCARD = re.compile(r"[*?]")
-_TOKEN = re.compile(r"(?<![^/])(?:\*\*++/)++|\*\*++|.", re.DOTALL)
+_WILDCARD = regex(r"[*?]")
+_TOKEN = regex(r"(?<![^/])(?:\*\*++/)++|\*\*++|.", re.DOTALL)
 _MEANING = {"*": wildcards.WITHIN_A_NAME, "?": "[^/]"}
 # Stands for a name that only a wildcard can match.
 ANY_NAME = "\0"

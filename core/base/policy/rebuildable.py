@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.policy.patterns import ANY_NAME, PatternSet
 
 # These names mean the same wherever they are. So does a folder with a CACHEDIR.TAG or a pyvenv.cfg in it.
@@ -44,7 +45,7 @@ _OUTPUT_PLACES = """
     storage/framework bootstrap/cache tmp/cache public/assets public/packs cypress/screenshots cypress/videos
     .wrangler/tmp
 """
-_IN_AN_OUTPUT_PLACE = re.compile(f"(?:^|/)(?:{'|'.join(map(re.escape, _OUTPUT_PLACES.split()))})/")
+_IN_AN_OUTPUT_PLACE = regex(f"(?:^|/)(?:{'|'.join(map(re.escape, _OUTPUT_PLACES.split()))})/")
 # A folder that git does not ignore is an installer's only with one of these names, and a mark in it.
 MARKS_OF_INSTALLERS = {
     "node_modules": (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"),

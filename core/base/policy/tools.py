@@ -3,6 +3,7 @@
 import re
 
 from sssf.core.base.lazy_dataclass import dataclass
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.policy.patterns import PatternSet
 
 
@@ -132,7 +133,7 @@ TOOLS = (
 )
 
 # Config keys that make git run a program, or that point it at other files. Git lists them in lower case.
-RUNS_CODE = re.compile(
+RUNS_CODE = regex(
     r"""
     core\.(fsmonitor|hookspath|sshcommand|editor|pager|askpass|gitproxy|alternaterefscommand|worktree|bare)
     | (alias|pager|filter|hook|include|includeif|protocol|difftool|mergetool|browser|man|sendemail)\..+
@@ -144,7 +145,7 @@ RUNS_CODE = re.compile(
 )
 
 # Config keys that only change how git behaves for its user. None runs a program, hides a change or gives up history.
-_HARMLESS = re.compile(
+_HARMLESS = regex(
     r"""
     remote\..+\.(url|pushurl|fetch|tagopt|prune|gh-resolved) | remote\.pushdefault | user\.(name|email)
     | pull\.(rebase|ff) | push\.(default|autosetupremote|followtags) | fetch\.prune | init\.defaultbranch
@@ -155,7 +156,7 @@ _HARMLESS = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 # The branches on which tools record each turn or commit: Entire, GitButler, git-annex and Beads.
-RECORDING_BRANCHES = re.compile(r"entire/.+|gitbutler/target|(synced/)?git-annex|beads-sync")
+RECORDING_BRANCHES = regex(r"entire/.+|gitbutler/target|(synced/)?git-annex|beads-sync")
 
 
 def is_harmless_setting(key: str, values: list[str]) -> bool:

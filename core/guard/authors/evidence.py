@@ -4,7 +4,6 @@ All of it goes through the witness's notes, so that a recovery comes to the same
 """
 
 import os
-import re
 import shlex
 import time
 from bisect import bisect_right, insort
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sssf.core.base.errors import StoreError
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Entry, Value, ancestors, parent, same
 from sssf.core.base.protocol.events import NO_WITNESS
@@ -41,7 +41,7 @@ _STARTS = "starts"
 
 WATCHING = "the agent runs elsewhere"
 _LONGEST_COMMAND = 300
-_APPLIES_A_STASH = re.compile(r"\bgit .*(stash apply\b|(checkout|restore)\b.*[ ='\"]stash(?![\w./-]))")
+_APPLIES_A_STASH = regex(r"\bgit .*(stash apply\b|(checkout|restore)\b.*[ ='\"]stash(?![\w./-]))")
 _PERSONS_SECONDS = 3
 # A file's times come from a clock that can be this far behind, in nanoseconds.
 _CLOCK_STEP = 10_000_000

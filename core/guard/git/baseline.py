@@ -15,13 +15,14 @@ from typing import NamedTuple
 
 from sssf.core.base.errors import EXPECTED, StoreError
 from sssf.core.base.json_file import JsonFile
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.text import decode, encode
 from sssf.core.store.state import places
 from sssf.core.store.tree.git.state import GitState
 from sssf.core.store.tree.store import Store
 
-_SHARED = re.compile(r"(.+)/(config|hooks/.+|info/exclude|info/attributes)", re.DOTALL)
+_SHARED = regex(r"(.+)/(config|hooks/.+|info/exclude|info/attributes)", re.DOTALL)
 # A note is made just before its file is written, and a snapshot may fall between the two.
 _WRITTEN_WITHIN = 10.0
 

@@ -1,11 +1,11 @@
 """The files that only followed HEAD to other people's commits. Those changes are not the agent's writes."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Entry, Kind, Value, same
 from sssf.core.base.model.merge import Conflict
@@ -17,7 +17,7 @@ from sssf.core.guard.git.work_tree import WorkTreeVersions, blobs_in, record_of
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.commits import Edit, by_path
 
-_MARKER = re.compile(rb"(<{7}|\|{7}|={7}|>{7})( .*)?")
+_MARKER = regex(rb"(<{7}|\|{7}|={7}|>{7})( .*)?")
 
 
 class Following:

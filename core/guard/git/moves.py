@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.lazy_dataclass import dataclass
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.policy.tools import RECORDING_BRANCHES
@@ -19,9 +20,9 @@ from sssf.core.store.tree.git.commits import Commits
 from sssf.core.store.tree.git.losses import Push
 from sssf.core.store.tree.git.reflog import Move
 
-_SWITCH = re.compile(r"checkout: moving from (\S+) to (\S+)")
-_RETURN = re.compile(r".* returning to (refs/heads/\S+)")
-_RENAME = re.compile(r"Branch: renamed (\S+) to (\S+)")
+_SWITCH = regex(r"checkout: moving from (\S+) to (\S+)")
+_RETURN = regex(r".* returning to (refs/heads/\S+)")
+_RENAME = regex(r"Branch: renamed (\S+) to (\S+)")
 _TRUNKS = ("HEAD", "main", "master")
 
 

@@ -1,16 +1,16 @@
 """Whether a file is a build's output, by what it has in it or lies beside, where its name says nothing."""
 
 import os
-import re
 from contextlib import suppress
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.system.own_files import read_start
 
 # Programs and libraries for Linux, macOS and WebAssembly, and archives of object files.
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm", b"!<arch>\n")
 _HEADER = 600
 _GENERATORS = rb"configure|config\.status|automake|autoheader|aclocal|libtool|GNU Autoconf|CMake|Cython"
-_SAYS_IT_IS_GENERATED = re.compile(
+_SAYS_IT_IS_GENERATED = regex(
     rb"[Gg]enerated\b.{0,80}\b(?:DO NOT EDIT|by (?:" + _GENERATORS + rb"))"
     rb"|@generated|[Tt]his file (?:was|is) auto(?:matically |-)?generated"
 )

@@ -3,8 +3,7 @@
 By their words, its lines were only edited.
 """
 
-import re
-
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.diff import is_binary
 from sssf.core.base.secrets import named_credentials_in
 from sssf.core.base.text import decode, encode
@@ -12,7 +11,7 @@ from sssf.core.guard.loss.gained_lines import GainedLines
 
 LARGEST_SETTINGS = 1 << 16
 # A placeholder seldom has a digit, and code has brackets or spaces.
-_REAL = re.compile(r"(?=.*\d)[^\s()\[\]{}<>]{8,}")
+_REAL = regex(r"(?=.*\d)[^\s()\[\]{}<>]{8,}")
 
 
 def has_lost_one(before: bytes, now: bytes, gained: GainedLines) -> bool:

@@ -2,13 +2,13 @@
 
 import math
 import os
-import re
 import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Kind
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE
@@ -25,7 +25,7 @@ from sssf.core.store.tree.git.index import scratch_repository
 from sssf.core.store.tree.held import Mirror
 from sssf.core.store.tree.store import Store
 
-_TRUNK = re.compile(r"refs/(heads|remotes/[^/]+)/(HEAD|main|master)")
+_TRUNK = regex(r"refs/(heads|remotes/[^/]+)/(HEAD|main|master)")
 # What a live look spends on branches. The rest wait for the next, and the full scan takes as long as it needs.
 _SECONDS_A_LOOK = 0.05
 # Of a longer branch, only the paths that so many of its latest commits changed are compared.

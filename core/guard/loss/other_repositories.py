@@ -7,6 +7,7 @@ import zlib
 from contextlib import suppress
 from functools import lru_cache
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.entry import Entry, ancestors
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.own_files import read_start
@@ -18,8 +19,8 @@ from sssf.core.store.tree.hashing import hash_bytes, hash_path
 
 # A larger file is not read, and so is not found in git.
 _LARGEST_LOOKED_FOR = 100 << 20
-_OF_A_BARE_REPOSITORY = re.compile(r"(.+)/(?:(?:objects|refs)/.+|info/refs|packed-refs|FETCH_HEAD|shallow)", re.DOTALL)
-_LINK_OF_A_WORKTREE = re.compile(rb"gitdir: (/.+)/worktrees/[^/]+")
+_OF_A_BARE_REPOSITORY = regex(r"(.+)/(?:(?:objects|refs)/.+|info/refs|packed-refs|FETCH_HEAD|shallow)", re.DOTALL)
+_LINK_OF_A_WORKTREE = regex(rb"gitdir: (/.+)/worktrees/[^/]+")
 
 
 def is_damaged_object(file: HeldFile) -> bool:

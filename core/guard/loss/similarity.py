@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from itertools import groupby
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK, is_binary
 from sssf.core.store.tree.hashing import READ_FLAGS
 
@@ -26,11 +27,11 @@ _PARTS, _PART = 256, 4096
 # Fewer words than this could all be in any file.
 _FEWEST_WORDS = 12
 
-_WORD = re.compile(rb"[\w\x80-\xff]+(?:\.\d+)?")
-_VERSION = re.compile(rb"(?<![\d.])\d+\.\d+\.\d+(?!\.?\d)")
+_WORD = regex(rb"[\w\x80-\xff]+(?:\.\d+)?")
+_VERSION = regex(rb"(?<![\d.])\d+\.\d+\.\d+(?!\.?\d)")
 _NOT_IN_WORDS = bytes(byte for byte in range(128) if not _WORD.match(bytes([byte])))
 # Git does not have the sides of one that sssf marked.
-_CONFLICT = re.compile(rb"^<{7} (?!sssf_).*\n(?:(?![<>]{7} ).*\n)*+>{7} .*\n?", re.MULTILINE)
+_CONFLICT = regex(rb"^<{7} (?!sssf_).*\n(?:(?![<>]{7} ).*\n)*+>{7} .*\n?", re.MULTILINE)
 
 
 class Gone(IntEnum):

@@ -2,11 +2,11 @@
 
 import glob
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.own_files import read_start
@@ -20,7 +20,7 @@ from sssf.core.guard.snapshot import home
 from sssf.core.store.tree.hashing import SMALL
 from sssf.core.store.tree.held import entry_at
 
-_PATH_AT_HOME = re.compile(rb"""(?:~|\$HOME|\$\{HOME\})"?(/[^\s"';)]+)""")
+_PATH_AT_HOME = regex(rb"""(?:~|\$HOME|\$\{HOME\})"?(/[^\s"';)]+)""")
 _MOST_READ = 50
 
 

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.entry import parent
 from sssf.core.base.policy import wildcards
 from sssf.core.base.text import encode
 
-_BRACKET = re.compile(rb"\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]", re.DOTALL)
-_TOKEN = re.compile(rb"\\.|\*+|%b|\[.*|." % _BRACKET.pattern, re.DOTALL)
-_MEMBER = re.compile(rb"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
+_BRACKET = regex(rb"\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]", re.DOTALL)
+_TOKEN = regex(rb"\\.|\*+|%b|\[.*|." % _BRACKET.pattern, re.DOTALL)
+_MEMBER = regex(rb"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _CLASSES = {
     b"alnum": rb"0-9A-Za-z",
     b"alpha": rb"A-Za-z",

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import GitError, StoreError
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.entry import Delta, Entry, Kind, is_within, same
 from sssf.core.base.text import decode
 from sssf.core.store.tree.git import losses, objects, reflog, refs, reftable
@@ -19,17 +20,17 @@ from sssf.core.store.tree.git.index import Index, is_index_file
 from sssf.core.store.tree.git.state import ALTERNATES, GitState
 from sssf.core.store.tree.watcher import Watcher
 
-_OWN_SETTINGS = re.compile(r"config\.worktree|info/(sparse-checkout|grafts)")
-_SHARED_SETTINGS = re.compile(r"config|hooks(/.+)?|info/(exclude|attributes)", re.DOTALL)
-_OPERATION = re.compile(r"(MERGE_HEAD|CHERRY_PICK_HEAD|REVERT_HEAD|BISECT_START|rebase-\w+|sequencer)(/.+)?")
-_OPERATION_NOTES = re.compile(r"MERGE_\w+|AUTO_MERGE|REBASE_HEAD|ORIG_HEAD|BISECT_\w+")
-_LOCK = re.compile(r"(index|HEAD|config|packed-refs|refs/.+)\.lock")
-_RAW_REFS = re.compile(r"HEAD|commondir|packed-refs|refs/.+|logs/refs/stash|reftable/.+")
+_OWN_SETTINGS = regex(r"config\.worktree|info/(sparse-checkout|grafts)")
+_SHARED_SETTINGS = regex(r"config|hooks(/.+)?|info/(exclude|attributes)", re.DOTALL)
+_OPERATION = regex(r"(MERGE_HEAD|CHERRY_PICK_HEAD|REVERT_HEAD|BISECT_START|rebase-\w+|sequencer)(/.+)?")
+_OPERATION_NOTES = regex(r"MERGE_\w+|AUTO_MERGE|REBASE_HEAD|ORIG_HEAD|BISECT_\w+")
+_LOCK = regex(r"(index|HEAD|config|packed-refs|refs/.+)\.lock")
+_RAW_REFS = regex(r"HEAD|commondir|packed-refs|refs/.+|logs/refs/stash|reftable/.+")
 # Git's own folders are left out, since a branch or a worktree may have any name.
-_KEY = re.compile(
+_KEY = regex(
     r"(?!(\.\./)?(refs|logs|worktrees|rr-cache)/).*(?<![a-z])(keys?|secrets?|credentials?|identit(y|ies)|pem)(?![a-z]).*"
 )
-_VITAL_TO_A_WORKTREE = re.compile(r"/[^/]+/(HEAD|index|commondir|gitdir)")
+_VITAL_TO_A_WORKTREE = regex(r"/[^/]+/(HEAD|index|commondir|gitdir)")
 _SHARED_NAMES = ("config", "hooks", "info", "refs", "packed-refs", "reftable", "shallow")
 
 

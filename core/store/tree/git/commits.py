@@ -1,6 +1,5 @@
 """Reading commits: their parents, their files and what they change. A commit never changes, so answers are kept."""
 
-import re
 import stat
 from bisect import bisect_left
 from collections import Counter
@@ -10,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sssf.core.base.errors import EXPECTED
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.system.git import isolated as git
@@ -20,7 +20,7 @@ from sssf.core.store.tree.hashing import hash_bytes
 from sssf.core.store.tree.store import Store
 
 _RAW = ("-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--no-ext-diff", "--ignore-submodules=none")
-_RAW_RECORD = re.compile(r":(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]+)\0")
+_RAW_RECORD = regex(r":(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]+)\0")
 _MOST_SEARCHED = 2000
 _MOST_PATHS_NAMED = 200
 _LARGEST_COMPARED = 4 << 20

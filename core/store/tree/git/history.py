@@ -6,12 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from sssf.core.base.errors import GitError, StoreError
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.store.tree.git import objects, refs
 from sssf.core.store.tree.git.state import GitState
 
-_LFS_POINTER = re.compile(rb"\noid sha256:([0-9a-f]{64})\n")
+_LFS_POINTER = regex(rb"\noid sha256:([0-9a-f]{64})\n")
 _LARGEST_POINTER = 1024
 
 

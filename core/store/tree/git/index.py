@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs
@@ -17,9 +18,7 @@ from sssf.core.base.text import decode, encode
 from sssf.core.store.tree.git import locks
 from sssf.core.store.tree.store import Store
 
-_DETAILED = re.compile(
-    rb"([^\0]+)\0  ctime: .*\n  mtime: (\d+:\d+)\n  dev: .*\n  uid: .*\n  size: (\d+)\tflags: (\w+)\n"
-)
+_DETAILED = regex(rb"([^\0]+)\0  ctime: .*\n  mtime: (\d+:\d+)\n  dev: .*\n  uid: .*\n  size: (\d+)\tflags: (\w+)\n")
 _INTENT_TO_ADD = 1 << 29
 _SUBMODULE = "160000"
 

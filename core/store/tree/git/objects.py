@@ -1,21 +1,21 @@
 """Holding a repository's history by hard-linking its object files, which git itself never rewrites."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.store.tree.git.commits import revisions
 from sssf.core.store.tree.git.integrity import is_sound
 from sssf.core.store.tree.store import Store, is_whole_pack
 
-_PACK = re.compile(r"[^.].*\.(pack|idx|promisor|mtimes)")
-_FAN_OUT = re.compile(r"[0-9a-f]{2}")
+_PACK = regex(r"[^.].*\.(pack|idx|promisor|mtimes)")
+_FAN_OUT = regex(r"[0-9a-f]{2}")
 # Indexes that git can make again. They are not held, and a damaged one is removed.
 _DERIVED = ("info/commit-graph", "info/commit-graphs/*.graph", "pack/multi-pack-index", "pack/*.rev", "pack/*.bitmap")
 # Git touches a pack whenever it would write an object that the pack has, so a new mtime alone says little.

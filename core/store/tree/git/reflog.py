@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sssf.core.base.errors import StoreError
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.text import decode
 from sssf.core.store.tree.git import reftable
 from sssf.core.store.tree.git.state import GitState
 
 _REPLAYED = r"(rebase|pull)\b.* \((pick|reword|edit|squash|fixup|continue|merge)\):.*"
-_MADE = re.compile(
+_MADE = regex(
     rf"(commit|cherry-pick|revert|am)( \(.+?\))?: (?!fast-forward$).*|(merge|pull)\b.*: Merge made .*|{_REPLAYED}"
 )
 
