@@ -92,11 +92,11 @@ def dataclass(
     kind: type | None = None, /, *, frozen: bool = False, eq: bool = True, kw_only: bool = False, slots: bool = False
 ) -> Any:
     def decorate(kind: type) -> type:
-        if slots:
-            return dataclasses.dataclass(frozen=frozen, eq=eq, kw_only=kw_only, slots=True)(kind)
+        if slots and frozen:
+            return dataclasses.dataclass(frozen=True, eq=eq, kw_only=kw_only, slots=True)(kind)
         # Without a docstring, the standard decorator would make one from the signature.
         kind.__doc__ = kind.__doc__ or kind.__name__
-        dataclasses.dataclass(init=False, repr=False, eq=False, kw_only=kw_only)(kind)
+        kind = dataclasses.dataclass(init=False, repr=False, eq=False, kw_only=kw_only, slots=slots)(kind)
         methods: dict[str, object] = {"__init__": _UncompiledInit(kind), "__repr__": _repr}
         if eq:
             methods |= {"__eq__": _equal, "__hash__": _hash if frozen else None}

@@ -5,9 +5,8 @@ import sys
 import time
 from contextlib import suppress
 
-import psutil
-
 from sssf.core.agents.hook_kits import FOLDER_VARIABLE
+from sssf.core.base.system.lazy_psutil import psutil
 from sssf.core.base.system.process import ProcessTree
 
 # The hooks that run as a call ends are soon gone, so at first the processes are looked at often.
@@ -52,7 +51,7 @@ class Leftovers:
                     self.name = process.name()
         self._looked_at = time.monotonic()
 
-    def _is_helper(self, process: psutil.Process) -> bool:
+    def _is_helper(self, process: "psutil.Process") -> bool:
         """A helper, like a language server, stays in the CLI's session, as no command does, and listens on a pipe."""
         if os.getsid(process.pid) != self._tree.keeper:
             return False
