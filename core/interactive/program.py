@@ -147,9 +147,10 @@ class Program:
         if not (self.terminal and isinstance(request, Interactive) and request.awaits_viewer):
             self._start(phase)
         elif request.cli and sys.platform == "linux":
-            with self.terminal.holding_output():
-                self._start(phase)
-                _await_viewer(self.terminal, phase)
+            self.terminal.hold_output(True)
+            self._start(phase)
+            _await_viewer(self.terminal, phase)
+            self.terminal.hold_output(phase.run.controls.stopping)
         else:
             _await_viewer(self.terminal, phase)
             self._start(phase)

@@ -13,7 +13,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import field, replace
 from pathlib import Path
 
@@ -88,16 +88,9 @@ class TerminalServer:
         while self._keys:
             yield self._keys.popleft()
 
-    @contextmanager
-    def holding_output(self) -> Iterator[None]:
-        """Meanwhile the program's writes to its terminal wait. That is so only on Linux."""
-        termios.tcflow(self.device, termios.TCOOFF)
-        try:
-            yield
-        finally:
-            # A program that has ended may have taken its terminal along.
-            with suppress(termios.error):
-                termios.tcflow(self.device, termios.TCOON)
+    def hold_output(self, held: bool) -> None:
+        """While it is held, the program's writes to its terminal wait. That is so only on Linux."""
+        termios.tcflow(self.device, termios.TCOOFF if held else termios.TCOON)
 
     def contents(self) -> str:
         """What the program has left on the terminal, once all that it wrote has been taken in."""

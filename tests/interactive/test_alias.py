@@ -15,6 +15,11 @@ sys.addaudithook(lambda event, about: event == "import" and about[0] == "sssf.tu
 """
 
 
+def with_a_slow_app(repo, script):
+    repo.write("../slow/sitecustomize.py", SLOW_APP)
+    return install(repo, script) | {"PYTHONPATH": str(repo.root.parent / "slow"), "COLUMNS": "", "LINES": ""}
+
+
 @pytest.mark.parametrize(
     ("typed", "passed_on", "may_write"),
     [
@@ -148,14 +153,18 @@ def test_a_cli_that_starts_before_the_app_has_the_pane_s_size_and_a_prompt_answe
         stty -echo; first=$(stty size); printf '\e]11;?\a'; read -t 1 -rd $'\a' colour
         echo "$first, $(stty size), ${colour#*;}."; read
     """
-    repo.write("../slow/sitecustomize.py", SLOW_APP)
-    env = install(repo, script) | {"PYTHONPATH": str(repo.root.parent / "slow"), "COLUMNS": "", "LINES": ""}
+    env = with_a_slow_app(repo, script)
     with Window([SSSF, "claude"], repo.root, size, ("#000000", "#fdf6e3"), env) as window:
         window.sees(f"{pane}, {pane}, rgb:fdfd/f6f6/e3e3.")
 
 
 def test_a_cli_is_ended_before_it_has_drawn_if_the_app_cannot_open(repo):
-    env = install(repo, "echo drawn; touch lib/worked") | {"SSSF_THEME": "none"}
+    env = with_a_slow_app(repo, "touch $OUT/began; echo drawn; touch $OUT/worked") | {"SSSF_THEME": "none"}
     with Window([SSSF, "claude", "--writes", "lib/", "go"], repo.root, env=env) as window:
         assert window.exit_status() == 2 and "SSSF_THEME" in window.text
-    assert not repo.has("lib/worked")
+    assert repo.has("../began") and not repo.has("../worked")
+
+
+def test_a_cli_that_ends_before_the_app_has_opened_passes_on_its_status(repo):
+    with Window([SSSF, "claude"], repo.root, env=with_a_slow_app(repo, "exit 7")) as window:
+        assert window.exit_status() == 7
