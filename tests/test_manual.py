@@ -9,7 +9,7 @@ from sssf.core.base.errors import Denial
 from sssf.core.config import model, steps
 from sssf.core.config.keys import known_keys
 from sssf.core.config.loading import Config
-from sssf.tui.cli.main import sssf
+from sssf.tui.cli.commands import sssf
 
 MANUAL = "\n".join(path.read_text() for path in (PROJECT / "README.md", *PROJECT.glob("docs/*.md")))
 

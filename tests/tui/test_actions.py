@@ -5,7 +5,7 @@ from collections import defaultdict
 import click
 
 from sssf.tui.actions import ACTIONS
-from sssf.tui.cli.main import sssf
+from sssf.tui.cli.commands import sssf
 from sssf.tui.cli.overview import GROUPS
 
 # Actions that are one thing to a person, done to what each screen lists.

@@ -213,9 +213,11 @@ def _wants_a_worktree(request: RunRequest) -> bool:
 
 def perform_here(request: RunRequest, as_json: bool, is_quiet: bool = False) -> int:
     from sssf.core.api.foreground import Foreground
+    from sssf.core.api.host.spawning import dismiss_ahead
     from sssf.tui.headless import Headless
     from sssf.tui.spool import Spool
 
+    dismiss_ahead()
     run = Foreground()
     for number in SIGNALS:
         # Under nohup, a hang-up is meant to be ignored.

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from typing import NamedTuple
 
 
@@ -15,8 +16,26 @@ class WaitingHost(NamedTuple):
     pid: int
 
 
+# By their folders.
+_ahead: dict[str, WaitingHost] = {}
+
+
+def spawn_ahead() -> None:
+    """Start the process that `spawn_host` is likely to be asked for, with a terminal for our standard input."""
+    with suppress(OSError):
+        _ahead[os.getcwd()] = spawn_host(os.getcwd())
+
+
+def dismiss_ahead() -> None:
+    while _ahead:
+        _ahead.popitem()[1].connection.close()
+
+
 def spawn_host(folder: str, pass_stdin: bool = False) -> WaitingHost:
     """No terminal can hang up on it."""
+    if host := _ahead.pop(folder, None):
+        return host
+    dismiss_ahead()
     ours, theirs = socket.socketpair()
     with theirs:
         # With -P, a file in the repository cannot stand in for one of our modules.
