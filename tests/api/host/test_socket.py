@@ -95,9 +95,10 @@ def test_a_run_that_nobody_can_reach_any_more_is_stopped(tmp_path, monkeypatch):
 def test_an_agent_cannot_steer_its_own_run(repo, wrapper):
     steer = """
 from pathlib import Path
-from sssf.core.api import live, runs
+from sssf.core.api import live
+from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.protocol.commands import Order
-print(runs.RunHandle.attach(live.runs_at(Path.cwd())[0].card).send(Order.REVERT_ALL, any_phase=True))
+print(RunHandle.attach(live.runs_at(Path.cwd())[0].card).send(Order.REVERT_ALL, any_phase=True))
 """
     repo.write("../steer.py", steer)
     script = f"""touch top
