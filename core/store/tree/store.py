@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import re
 import secrets
 import shutil
 import stat
@@ -102,8 +101,7 @@ class Store:
 
     def with_pool(self, repo: git.GitDirs) -> dict[str, str]:
         """Variables that aim git at this repository, and let it read what has been pruned there since it was held."""
-        quoted = re.sub(r'["\\]', r"\\\g<0>", f"{self.pool(repo.algorithm)}/objects")
-        return git.inside(repo) | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'}
+        return git.inside(repo) | git.also_reading(f"{self.pool(repo.algorithm)}/objects")
 
     def has_copy(self, oid: str) -> bool:
         """Whether the content is among our own copies. It may be in the pool otherwise."""

@@ -90,6 +90,12 @@ def inside(repo: GitDirs) -> dict[str, str]:
     return {"GIT_DIR": repo.git_dir, "GIT_WORK_TREE": "/"}
 
 
+def also_reading(objects: str) -> dict[str, str]:
+    """The variable that lets git read this folder of objects too."""
+    quoted = re.sub(r'["\\]', r"\\\g<0>", objects)
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'}
+
+
 def is_repository(folder: Path) -> bool:
     """An empty `.git` folder is not a repository."""
     git_folder = folder / ".git"

@@ -59,6 +59,11 @@ class Index:
     def _list(self, *options: str) -> bytes:
         if "index" not in self._files:
             return b""
+        if len(self._files) == 1:
+            # Only a split index needs a repository of its own. A sparse one is listed from the trees that it names.
+            env = git.NO_USER_CONFIG | git.also_reading(f"{self._repo.common_dir}/objects")
+            env |= {"GIT_DIR": str(self._store.pool(self._repo.algorithm)), "GIT_INDEX_FILE": self._files["index"]}
+            return git.git("ls-files", "-z", *options, env=env)
         with scratch_repository(self._store, self._repo) as env:
             for name, place in self._files.items():
                 os.symlink(place, f"{env['GIT_DIR']}/{name}")
