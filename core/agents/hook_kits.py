@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import shlex
+import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +19,14 @@ FOLDER_VARIABLE = "SSSF_HOOK_FOLDER"
 SOCKET_NAME = "socket"
 # Long, since a hook that times out lets the edit through, and a paused agent's clock runs on.
 _TIMEOUT_SECONDS = 3600
+
+
+def relays() -> list[list[str]]:
+    """The commands that can relay a hook here, the quickest first. Neither heeds the user's variables."""
+    here = Path(__file__).parent
+    in_python = [sys.executable, "-IS", str(here / "relay.py")]
+    in_perl = ["/usr/bin/env", "-i", "/usr/bin/perl", str(here / "relay.pl")]
+    return [in_perl, in_python] if sys.platform == "linux" and shutil.which("/usr/bin/perl") else [in_python]
 
 
 class HookKit:
@@ -63,8 +72,7 @@ class HookKit:
 
     @property
     def _relay(self) -> str:
-        script = Path(__file__).with_name("relay.py")
-        return shlex.join([sys.executable, "-IS", str(script), str(self.folder / SOCKET_NAME)])
+        return shlex.join([*relays()[0], str(self.folder / SOCKET_NAME)])
 
 
 class ClaudeKit(HookKit):

@@ -4,15 +4,17 @@ import json
 import select
 import socket
 import stat
+import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 
 from sssf.core.agents.hook_events import HookEvent
-from sssf.core.agents.hook_kits import SOCKET_NAME, ClaudeKit, CodexKit
-from sssf.core.agents.relay import relay
+from sssf.core.agents.hook_kits import SOCKET_NAME, ClaudeKit, CodexKit, relays
 from sssf.core.agents.transcript import Transcript
 from sssf.core.base.protocol.activity import Turn
+from sssf.core.base.system import sockets
 from sssf.core.engine.hooks import socket as hook_socket
 from sssf.core.engine.hooks.socket import HookSocket
 from sssf.core.engine.hooks.turns import Turns
@@ -63,8 +65,25 @@ def test_the_socket_is_private_and_clients_that_stall_hold_up_nobody(server):
         connection.close()
 
 
-def test_the_relay_fails_open(tmp_path):
-    assert relay(str(tmp_path / "gone"), b"{}") == b""
+@pytest.mark.parametrize("command", relays(), ids=lambda command: command[-1][-8:])
+def test_a_relay_passes_any_bytes_both_ways_and_fails_open(tmp_path, command):
+    def relayed(message):
+        hostile = {"PERL5OPT": "-Mnothing", "PERL_UNICODE": "SD", "PYTHONHOME": "/nowhere", "LC_ALL": "xx_YY"}
+        done = subprocess.run([*command, "a socket"], cwd=tmp_path, input=message, capture_output=True, env=hostile)
+        assert (done.returncode, done.stderr) == (0, b"")
+        return done.stdout
+
+    def serve(answers):
+        with listener.accept()[0] as connection:
+            if answers:
+                connection.sendall(connection.makefile("rb").read()[::-1])
+
+    assert relayed(b"{}") == b""
+    large = bytes(range(256)) * 20_000
+    with sockets.listen(tmp_path / "a socket") as listener:
+        for message, answers in ((large, True), (b"0", True), (b"", True), (large, False)):
+            threading.Thread(target=serve, args=(answers,), daemon=True).start()
+            assert relayed(message) == (message[::-1] if answers else b"")
 
 
 def event(call="", **fields):

@@ -1,0 +1,13 @@
+# relay.py again, for Linux with a perl: that starts in a quarter of Python's time, and a tool call starts three.
+# It loads no module, so AF_UNIX, SOCK_STREAM and SHUT_WR are each written as the 1 that they are.
+$SIG{PIPE} = 'IGNORE';
+undef $/;
+my $message = <STDIN>;
+socket(my $run, 1, 1, 0) or exit;
+connect($run, pack('S Z*', 1, $ARGV[0])) or exit;
+while (length $message) {
+    my $sent = syswrite($run, $message) or exit;
+    substr($message, 0, $sent, '');
+}
+shutdown($run, 1);
+print scalar <$run>;
