@@ -129,6 +129,7 @@ def live(root: Path, release: str, quiet_seconds: float) -> dict[str, float]:
     with terminal(root, release, "exec", "--", "sleep", "3600", ends_run=False) as screen:
         screen.wait_for(b"RUNNING")
         theirs = _writes(root, screen)
+    subprocess.run([release, "stop", "last"], cwd=root, capture_output=True, check=True)
     with terminal(root, SSSF, "exec", "--", "sleep", "3600") as screen:
         screen.wait_for(b"RUNNING")
         ours = _writes(root, screen)
