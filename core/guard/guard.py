@@ -7,6 +7,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from sssf.core.base.giving_way import give_way
 from sssf.core.base.model.change import Author, Change
 from sssf.core.base.model.entry import Delta, Entry, Kind, compose, is_within_any
 from sssf.core.base.policy.boundary import Boundary, Rule
@@ -164,6 +165,7 @@ class Guard:
 
     def _judge(self, paths: Iterable[str]) -> None:
         for path in paths:
+            give_way()
             listed_as = path or "."
             earlier = self.open.get(listed_as)
             facts = self.finder.facts_of("" if listed_as == "." else path, earlier)

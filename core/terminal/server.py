@@ -17,6 +17,7 @@ from contextlib import suppress
 from dataclasses import field, replace
 from pathlib import Path
 
+from sssf.core.base import giving_way
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.lazy_regex import regex
 from sssf.core.base.protocol import terminal, wire
@@ -101,6 +102,7 @@ class TerminalServer:
     def close(self) -> None:
         os.write(self._stop_writer, b".")
         self._thread.join()
+        giving_way.set_wanted(False)
         for viewer in self._viewers:
             viewer.connection.close()
         self._selector.close()
@@ -198,6 +200,7 @@ class TerminalServer:
                 if ink and paper:
                     self._emulator.set_colours(ink, paper)
                 self.greeted.set()
+                giving_way.set_wanted(True)
             case terminal.Resized(width, height):
                 viewer.size = _possible(width, height)
                 self._resize(*viewer.size)

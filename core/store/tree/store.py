@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sssf.core.base.errors import StoreError, explain
+from sssf.core.base.giving_way import give_way
 from sssf.core.base.json_file import flush_to_disk
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
@@ -124,6 +125,7 @@ class Store:
 
     def hold(self, place: str, algorithm: str, seen: Entry | None = None) -> Entry:
         """Keep a copy of this file or link, and return its entry. `seen` is the entry from an earlier look at it."""
+        give_way()
         if not seen:
             seen = Entry.of(os.lstat(place))
             seen = seen if is_settled(seen.ctime) else seen._replace(ctime=0)

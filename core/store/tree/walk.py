@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple, Protocol
 
+from sssf.core.base.giving_way import give_way
 from sssf.core.base.model.entry import Entry, join, parent
 from sssf.core.store.tree.hash_workers import HashWorkers
 from sssf.core.store.tree.hashing import FIELDS, FOLDER_FLAGS, SMALL, hash_path, is_settled, packed_stats
@@ -217,6 +218,7 @@ class Walk:
         return known
 
     def _open(self, path: str, place: str, old: Folder | None) -> Folder | None:
+        give_way()
         descriptor = os.open(place, FOLDER_FLAGS)
         try:
             entry = Entry.of(os.fstat(descriptor))
@@ -253,6 +255,7 @@ class Walk:
         reads_files = self._scope.reads_files(path)
         files: dict[str, Entry] = {}
         for name in names:
+            give_way()
             try:
                 mode, size, mtime, ctime, inode = FIELDS(os.lstat(name, dir_fd=descriptor))
             except FileNotFoundError:
@@ -298,6 +301,7 @@ class Walk:
                 # Hashing lets go of the interpreter, so threads pay off for large files and only for those.
                 readings.append(stack.enter_context(ThreadPoolExecutor(os.cpu_count())).map(read, large))
             for done, _ in enumerate(chain(*readings)):
+                give_way()
                 if progress and (done % 500 == 499 or done >= len(small)):
                     progress(done, len(self._unhashed), "files")
         for folder, files in self._unfilled:
