@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 
 from sssf.core.api.host.handle import RunHandle
+from sssf.core.base.identity import gone_and_new
 from sssf.core.base.model.change import Change
 from sssf.core.base.protocol.commands import Comment
 from sssf.core.base.protocol.run_state import since_round, whole_run
@@ -144,9 +145,11 @@ class ChangeBrowser:
 
     def go_to_newest(self, earlier: list[Change]) -> None:
         """Select the first row that differs from `earlier`. A breach is listed first, and so wins."""
-        known = {change.key: change.deltas for change in earlier}
+        replaced, fresh = gone_and_new(earlier, self._state.changes)
+        known = {change.key: change.deltas for change in replaced}
+        newest = {change.key for change in fresh if known.get(change.key) != change.deltas}
         for index, row in enumerate(self.files.rows):
-            if isinstance(row, Change) and row.stands and known.get(row.key) != row.deltas:
+            if isinstance(row, Change) and row.stands and row.key in newest:
                 self.files.go_to(index)
                 return
 
