@@ -43,6 +43,10 @@ _FEED = {
 _LOSS_LASTS = 1.0
 # Events that are taken in within this many seconds call for no rest.
 _LIGHT_BATCH = 0.01
+# Nobody reads a list that grows by many rows at a time, and painting it would delay their keys.
+_FEW_ROWS = 3
+_REST_FOR_A_ROW = 0.02
+_REST_IN_A_FLOOD = 0.25
 
 
 class EventsArrived(Message, bubble=False):
@@ -174,8 +178,12 @@ class RunScreen(ActionScreen, inherit_bindings=False):
         if (rest := self._rest_until - began) > 0.002:
             self.set_timer(rest, self._take_events_or_rest)
         elif self.is_attached:
+            listed = len(self.state.changes)
             self._take_events()
-            self._rest_until = time.monotonic() + 4 * (time.monotonic() - began - _LIGHT_BATCH)
+            grown = abs(len(self.state.changes) - listed)
+            for_work = 4 * (time.monotonic() - began - _LIGHT_BATCH)
+            for_rows = min(_REST_FOR_A_ROW * (grown - _FEW_ROWS), _REST_IN_A_FLOOD)
+            self._rest_until = time.monotonic() + max(for_work, for_rows)
 
     def _take_events(self) -> None:
         state = self.state
