@@ -68,7 +68,7 @@ def _run(app: Supervisor) -> int:
     # What has been imported lasts, so no collection need look at it.
     gc.freeze()
     # A key waits for a collection, so the young ones are kept small.
-    gc.set_threshold(5000, 2, 1000)
+    gc.set_threshold(2000, 1, 4000)
     app.run()
     for number, handler in handlers.items():
         signal.signal(number, handler)

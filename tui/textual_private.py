@@ -24,7 +24,7 @@ def paint_sooner() -> None:
 
     Its own setting for this is a variable, which every agent that the app starts would inherit.
     """
-    vars(textual.screen)["UPDATE_PERIOD"] = 1 / 250
+    vars(textual.screen)["UPDATE_PERIOD"] = 1 / 1000
 
 
 def drawn_lines(screen: Screen[object]) -> list[str]:

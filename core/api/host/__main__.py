@@ -32,7 +32,7 @@ def main(descriptor: int) -> None:
     # A client's threads need the interpreter many times for one message, and each time wait for the engine.
     sys.setswitchinterval(0.001)
     # A full collection stops everything for as long as the tree is large. These make one rare, and the others short.
-    gc.set_threshold(5000, 2, 1000)
+    gc.set_threshold(2000, 1, 4000)
     gc.freeze()
     gc.enable()
     host.server.adopt(channel, stop_with_it=opening["tied"])

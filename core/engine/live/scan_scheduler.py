@@ -92,7 +92,7 @@ class ScanScheduler:
         elif asked_git:
             self._git_rested = ended + max(0.1, 3 * (ended - began))
         else:
-            self._rested = ended + max(0.005, ended - began)
+            self._rested = ended + max(0.002, ended - began)
 
     def findings(self, final: bool) -> Findings:
         """With `final`, no process is left to take a change back, so nothing needs time to settle."""
