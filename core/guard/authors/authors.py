@@ -1,5 +1,6 @@
 """The one question: whose is this change? Nothing else in sssf guesses."""
 
+import math
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -69,6 +70,8 @@ class Authors:
         self._git = {prefix: GitSteps(evidence, root, state) for prefix, state in repos if evidence}
         # What sssf itself last put at each path, until a checkpoint has taken note of it.
         self.put_back: dict[str, Value] = {}
+        # Git's state, as it was last read, has the result of every step that had ended by this time.
+        self._git_read_after = math.inf
         self._merged = lru_cache(1024)(self._merge)
         # By key: what was last seen, where that is not what the last step left; when; and who is taken to have made it.
         self._unexplained: dict[str, tuple[Delta, int, Author]] = {}
@@ -85,6 +88,11 @@ class Authors:
             evidence.catch_up()
             if evidence.doubts and not had_doubts:
                 self._settle()
+
+    def before_reading_git(self) -> None:
+        if self.evidence:
+            self.listen()
+            self._git_read_after = self.evidence.last_end
 
     def take_news(self) -> set[str]:
         """The paths of which something has been heard since the last call."""
@@ -325,8 +333,10 @@ class Authors:
 
     def _was_seen_too_soon(self, delta: Delta, last: Step) -> bool:
         """Whether the path was looked at before the last step had left what is there now."""
-        if delta.kind is not Kind.FILE or last.after is UNKNOWN or is_same_version(last.after, delta.after):
+        if last.after is UNKNOWN or is_same_version(last.after, delta.after):
             return False
+        if delta.kind is not Kind.FILE:
+            return not last.is_ours and last.ended > self._git_read_after
         try:
             on_disk = Entry.of(os.lstat(os.path.join(self._root, delta.path)))
         except OSError:

@@ -129,6 +129,8 @@ class AuthorEvidence:
         self.claimed: dict[str, int] = {}
         self.objects: dict[str, str] = {}
         self.unfinished: set[str | int] = set()
+        # When the latest of the steps that have been heard of ended.
+        self.last_end = 0
         # For each folder in which writes are heard only roughly, one step that never ends.
         self.touched: dict[str, Step] = {}
         # The folders with any write below them.
@@ -381,6 +383,7 @@ class AuthorEvidence:
         steps = self.heard[path]
         last = steps[-1]
         last.after, last.ended = after, at
+        self.last_end = max(self.last_end, at)
         if len(steps) > 1 and self._follows_on(steps[-2], last) and not any(_stands_alone(path, s) for s in steps[-2:]):
             self._merge(steps.pop(-2), last)
         if last.before is None and after is None and len(steps) == 1:

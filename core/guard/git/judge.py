@@ -64,6 +64,7 @@ class GitJudge:
 
     def compare(self, is_full_scan: bool, adopted: Mapping[str, list[Delta]], files: Mapping[str, Delta]) -> set[str]:
         """Look again, and return the paths to judge anew. `files` are the changed paths of the tree itself."""
+        self._authors.before_reading_git()
         old_staged = self.staged
         old_changes = self.changes
         old_tips = self._tips
