@@ -6,6 +6,7 @@ from itertools import islice
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
+from sssf.core.guard.loss.encodings import in_utf_8
 from sssf.core.guard.loss.similarity import is_undone, what_is_gone
 
 _MOST_COMMITS = 50
@@ -54,14 +55,14 @@ class CheckoutHistory:
     def has_taken_in(self, path: str, saved: Entry, work: bytes, now: bytes) -> bool:
         """Whether later commits have the lines of `work` that the file lacks `now`, even with edits."""
         later = self.later(path, saved)
-        base = self.base(path, saved) if later else b""
+        base = in_utf_8(self.base(path, saved)) if later else b""
         later = [version for version in later if not is_undone(work, version, base)]
         return bool(later) and not what_is_gone(work, b"\n".join((now, *later)), base, repeated=base)
 
     def later(self, path: str, saved: Entry) -> list[bytes]:
-        """What the latest commits and stashes since then have."""
+        """The text that the latest commits and stashes since then have."""
         commits = dict.fromkeys(commit for made, commit in self._by_path.get(path, ()) if made >= saved.mtime // 10**9)
-        return [self._read(commit, path) for commit in islice(commits, _MOST_VERSIONS)]
+        return [in_utf_8(self._read(commit, path)) for commit in islice(commits, _MOST_VERSIONS)]
 
     def _read_blob(self, commit: str, path: str) -> bytes:
         return self._ask("cat-file", "blob", f"{commit}:{path}")

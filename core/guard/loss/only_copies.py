@@ -17,6 +17,7 @@ from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.built import is_built, was_compiled_again
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
+from sssf.core.guard.loss.encodings import in_utf_8
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, is_lightly_edited, what_is_gone_or_undone
 from sssf.core.guard.loss.written import WrittenFiles
@@ -101,11 +102,11 @@ class OnlyCopies:
         if file.old.is_link or (file.now and file.now.size > SMALL):
             return False
         with suppress(*EXPECTED):
-            work = content_of(file.held_at, file.old)
-            now = content_of(file.place, file.now) if file.now and file.now.has_bytes else b""
+            work = in_utf_8(content_of(file.held_at, file.old))
+            now = in_utf_8(content_of(file.place, file.now)) if file.now and file.now.has_bytes else b""
             if history.has_taken_in(path, file.old, work, now):
                 return True
-            base = history.base(path, file.old)
+            base = in_utf_8(history.base(path, file.old))
             kept = b"\n".join((now, base, *history.later(path, file.old)))
             if not is_binary(work):
                 return bool(self._written.with_lines_of(source, work, base, kept, not file.now, first=base))

@@ -11,7 +11,8 @@ from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.system.open_files import is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.loss import databases
-from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, in_utf_8, is_lightly_edited, what_is_gone_or_undone
+from sssf.core.guard.loss.encodings import in_utf_8
+from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, is_lightly_edited, what_is_gone_or_undone
 from sssf.core.guard.scanner import Scanner
 from sssf.core.store.tree.hashing import hash_path
 

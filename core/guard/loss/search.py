@@ -12,6 +12,7 @@ from sssf.core.base.text import name_or_count
 from sssf.core.guard.judge import Fate
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.as_left import BY_SOMEONE_ELSE, AsLeft
+from sssf.core.guard.loss.encodings import in_utf_8
 from sssf.core.guard.loss.namesakes import Namesakes
 from sssf.core.guard.loss.similarity import DISTINCTIVE, has_most_lines, is_undone, lines_of, what_is_gone
 from sssf.core.guard.loss.written import WrittenFiles
@@ -114,17 +115,17 @@ class ContentSearch:
         if not 0 < work.size <= SMALL:
             return None
         repo = self._origin.as_tracked(file.path)[0]
-        in_git = self._git.kept_versions(file.path, repo)
+        in_git = list(map(in_utf_8, self._git.kept_versions(file.path, repo)))
         kept_lines = self._git.kept_lines(file.path, repo)
         if not in_git and not kept_lines and not self._written.has_lines:
             return None
-        if is_binary(text := self._store.read(work.oid)):
+        if is_binary(text := in_utf_8(self._store.read(work.oid))):
             return None
         bases = filter(None, dict.fromkeys([committed, *self.committed_versions(file.path)]))
-        base = b"\n".join(map(self._store.read, bases))
+        base = b"\n".join(in_utf_8(self._store.read(oid)) for oid in bases)
         lines, in_base = lines_of(text), set(lines_of(base))
         at_first = self._origin.snapshot.committed(file.path)
-        first = self._store.read(at_first.oid) if at_first else b""
+        first = in_utf_8(self._store.read(at_first.oid)) if at_first else b""
         in_git = [version for version in in_git if not is_undone(text, version, first)]
         # A commit of the agent's that repeats someone else's is among the bases, and would hide its own edits.
         is_on_first = same(work, self._origin.snapshot.manifest.entry(file.path))
@@ -134,7 +135,7 @@ class ContentSearch:
         moved = [line for line in lines if line in kept_lines]
         if sum(len(line) >= DISTINCTIVE for line in set(moved) - in_base) >= FEWEST_IN_A_BLOCK:
             in_git.append(b"\n".join(moved))
-        stayed = read_start(f"{self._origin.root}/{file.path}", SMALL) if is_regular(file.new) else b""
+        stayed = in_utf_8(read_start(f"{self._origin.root}/{file.path}", SMALL)) if is_regular(file.new) else b""
         # The committed lines are put in, since a new file's share of them would otherwise be missed.
         kept = b"\n".join(each for each in (stayed, base, *in_git) if not is_binary(each))
         if in_git and not what_is_gone(text, kept, base, repeated=first):

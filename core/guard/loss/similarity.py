@@ -1,6 +1,5 @@
 """Whether what was in a file is still there after a change. Each measure has a budget."""
 
-import codecs
 import os
 import re
 from collections import Counter
@@ -10,6 +9,7 @@ from itertools import groupby
 
 from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK, is_binary
+from sssf.core.guard.loss.encodings import in_one_encoding
 from sssf.core.store.tree.hashing import READ_FLAGS
 
 # A larger file is not compared line by line.
@@ -40,18 +40,12 @@ class Gone(IntEnum):
     MOST = 2
 
 
-def in_utf_8(content: bytes) -> bytes:
-    """Windows programs save text as UTF-16, which would otherwise be taken for binary, and each edit for a loss."""
-    is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16", "replace").encode() if is_utf_16 else content
-
-
 def what_is_gone(work: bytes, now: bytes, committed: bytes = b"", repeated: bytes = b"") -> Gone:
     """How much `now` lacks of the lines that `work` added to `committed`. A line that was edited is not gone.
 
     Where `now` is joined from several versions, each brings the lines of `repeated` again, and those are not edits.
     """
-    work, now, committed = map(in_utf_8, (work, now, committed))
+    work, now, committed = in_one_encoding(work, now, committed)
     if is_binary(work) or is_binary(now):
         return Gone.NOTHING if now.startswith(work) else Gone.MOST
     work_lines = lines_of(work)
@@ -74,7 +68,7 @@ def what_is_gone(work: bytes, now: bytes, committed: bytes = b"", repeated: byte
 
 def what_is_gone_or_undone(work: bytes, now: bytes, *committed: bytes) -> Gone:
     """For a `now` that is the file itself, and nothing else. The work may lie on any of the `committed` versions."""
-    work, now, *bases = map(in_utf_8, (work, now, *committed))
+    work, now, *bases = in_one_encoding(work, now, *committed)
     gone = what_is_gone(work, now, b"\n".join(bases))
     return gone or (Gone.MOST if all(is_undone(work, now, each) for each in bases) else Gone.NOTHING)
 

@@ -19,6 +19,7 @@ from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.authors.made_elsewhere import MadeElsewhere
 from sssf.core.guard.loss import archives, namesakes
 from sssf.core.guard.loss.archives import is_regular
+from sssf.core.guard.loss.encodings import in_utf_8
 from sssf.core.guard.loss.gained_lines import MOST_SEARCHED, GainedLines
 from sssf.core.guard.loss.similarity import (
     LARGEST_TEXT,
@@ -284,8 +285,8 @@ class WrittenFiles:
 
     def _read_gained_lines(self, delta: Delta) -> list[bytes]:
         with suppress(*EXPECTED):
-            now = read_start(self.place(delta.path), SMALL)
+            now = in_utf_8(read_start(self.place(delta.path), SMALL))
             old = delta.old if is_regular(delta.old) else None
-            old_lines = set(lines_of(self._store.read(old.oid))) if old and old.size <= SMALL else set()
+            old_lines = set(lines_of(in_utf_8(self._store.read(old.oid)))) if old and old.size <= SMALL else set()
             return [] if is_binary(now) else [line for line in lines_of(now) if line not in old_lines]
         return []

@@ -33,11 +33,42 @@ def in_utf_16(edit):
     return f"iconv -f utf-16 lib/a.ps1 | {edit} > ../new; cp ../new lib/a.ps1"
 
 
+def saved_as(code, text):
+    lines = "".join(f"{text[turn:]}{text[:turn]}\n" for turn in range(len(text)))
+    return f"printf '{lines}' | iconv -f utf-8 -t {code} | tee ../a > lib/a.txt"
+
+
+SCRIPTS = {
+    "cp932": "在庫の表を明日までに更新する",
+    "euc-jp": "在庫の表を明日までに更新する",
+    "gb18030": "请在明天之前更新库存表格",
+    "big5": "請在明天之前更新庫存表格",
+    "cp949": "내일까지재고표를갱신하세요",
+    "cp1251": "Обновитьтаблицу",
+}
+JAPANESE = saved_as("cp932", SCRIPTS["cp932"])
 CASES = {
     "UTF-16 edited": (WIDE, in_utf_16("sed 3s/mine/its/ | iconv -t utf-16"), []),
     "UTF-16 converted": (WIDE, in_utf_16("cat"), []),
     "UTF-16 appended to": (WIDE, "echo more >> lib/a.ps1", []),
     "UTF-16 cut short": (WIDE, in_utf_16("head -3 | iconv -t utf-16"), ["lib/a.ps1"]),
+    "UTF-16 edited and renamed": (
+        WIDE,
+        in_utf_16("sed 3s/mine/its/ | iconv -t utf-16") + "; mv lib/a.ps1 lib/b.ps1",
+        [],
+    ),
+    **{
+        f"{code} converted": (saved_as(code, text), f"iconv -f {code} ../a > lib/a.txt", [])
+        for code, text in SCRIPTS.items()
+    },
+    "Shift-JIS converted and edited": (JAPANESE, "iconv -f cp932 ../a | sed 3d > lib/a.txt", []),
+    "Shift-JIS converted and cut short": (JAPANESE, "iconv -f cp932 ../a | head -3 > lib/a.txt", ["lib/a.txt"]),
+    "Shift-JIS garbled": (
+        JAPANESE,
+        "python3 -c \"print(open('../a', errors='replace').read())\" > lib/a.txt",
+        ["lib/a.txt"],
+    ),
+    "converted to Shift-JIS": (saved_as("utf-8", SCRIPTS["cp932"]), "iconv -t cp932 ../a > lib/a.txt", []),
     "converted to UTF-16": (DIRTY, "iconv -t utf-16 lib/tax.py > ../new; cp ../new lib/tax.py", []),
     "work replaced by HEAD and a line": (
         DIRTY,
