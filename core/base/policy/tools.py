@@ -151,7 +151,7 @@ _HARMLESS = regex(
     | pull\.(rebase|ff) | push\.(default|autosetupremote|followtags) | fetch\.prune | init\.defaultbranch
     | rebase\.(autostash|autosquash|updaterefs) | merge\.(ff|conflictstyle|autostash) | rerere\.enabled
     | (advice|color|column)\..+ | diff\.(algorithm|renames|colormoved) | log\.(date|decorate) | core\.quotepath
-    | checkout\.defaultremote | commit\.verbose
+    | checkout\.defaultremote | commit\.verbose | submodule\..+\.url
     """,
     re.VERBOSE | re.DOTALL,
 )

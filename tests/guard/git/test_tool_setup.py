@@ -6,6 +6,8 @@ import shutil
 import pytest
 from git_support import breaches, judged, lost
 
+from support import CONFIG
+
 LFS = "git lfs install --skip-repo; git lfs track '*.bin'; echo one > a.bin; git add -A; git commit -qm one"
 SUBMODULE = (
     "git clone -q . ../inner; git clone -q . ../sub; git -C ../sub submodule -q add $OUT/inner deep;"
@@ -60,6 +62,22 @@ def test_submodules_are_checked_out_but_not_edited(repo):
     changes = judged(repo, "git submodule -q update --init --recursive; echo x >> vendor/deep/lib/tax.py")
     assert breaches(changes) == {"vendor/deep/lib/tax.py"}
     assert repo.read("vendor/notes/todo.md") == "# To do\r\n" and repo.has("vendor/deep/lib/cart.py")
+
+
+@pytest.mark.parametrize(
+    ("agent", "url", "expected"),
+    [
+        ("committer", "../moved", set()),
+        ("committer", "ext::sh", {".git/config"}),
+        ("coder", "../moved", {".git/config"}),
+    ],
+)
+def test_an_agent_that_may_change_remotes_may_sync_a_submodule_s_address(repo, agent, url, expected):
+    repo.configure(CONFIG + "  - {name: committer, may_commit: true, writes: [lib/]}\n")
+    repo.sh(f"{SUBMODULE}; git config -f .gitmodules submodule.vendor.url {url}; git commit -qam moved")
+    repo.sh("git config submodule.vendor.url $OUT/sub; git submodule -q update --init")
+    found = breaches(judged(repo, "git submodule -q sync", agent))
+    assert found - {"vendor/.git/config"} == expected and bool(found) == bool(expected)
 
 
 def test_husky(repo):
