@@ -3,6 +3,7 @@
 Nothing overlaps an edit that has gone. What must come back is the file as that edit left it.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -20,6 +21,7 @@ from sssf.core.store.tree.store import Store
 
 # Whether what its first content adds to its third is gone from its second.
 IsWiped = Callable[[bytes, bytes, bytes], object]
+_MOST_BLOCKS = 20
 
 
 class WipedEdits:
@@ -34,18 +36,27 @@ class WipedEdits:
     def separate(self, path: str, base: Value, parts: Sequence[Part], merge: Merge) -> Separation:
         """Like `steps.separate`, for a file."""
         result = Separation(base)
+        # Others' latest edits, and the blocks that they wrote before those.
         edits: list[Part] = []
+        blocks: deque[Part] = deque(maxlen=_MOST_BLOCKS)
         for is_others, group in groupby(parts, key=lambda part: part.author is Author.OTHER):
             stretch = list(group)
             result = separate(result, stretch, merge)
             if is_others and self._discards_both(path, stretch, result):
                 result, edits = Separation(stretch[-1].after, covered=result.covered), []
+                blocks.clear()
             elif is_others:
+                blocks += filter(self._is_large, edits)
                 edits = stretch
             elif own := [part for part in stretch if not part.is_ours]:
                 left = (own[-1].after, stretch[-1].after)
                 is_wholesale = own[-1].after is None or own[-1].command.startswith("git ")
-                gone = (edit for edit in edits if all(self._is_gone(edit.after, now, edit.before) for now in left))
+                standing = (edit for edit in blocks if not self._is_gone(edit.after, own[0].before, edit.before))
+                gone = (
+                    edit
+                    for edit in (*standing, *edits)
+                    if all(self._is_gone(edit.after, now, edit.before) for now in left)
+                )
                 result.wiped += (edit for edit in gone if is_wholesale or self._is_large(edit))
                 self._rescue(path, result, edits[-1].after if edits else base, left)
         return result
@@ -81,7 +92,10 @@ class WipedEdits:
         return self._is_gone(edit.after, now, self._snapshot.committed(path))
 
     def _brings_a_block(self, edit: Part) -> bool:
-        return adds_a_block(self._content(edit.before), self._content(edit.after))
+        with suppress(*EXPECTED):
+            if _can_be_read(edit.before, edit.after):
+                return adds_a_block(self._content(edit.before), self._content(edit.after))
+        return False
 
     def _with_both(self, path: str, older: Value, newer: Value, wiped: list[Part]) -> Value:
         """The newer version, with any uncommitted work that only the older has. If they cannot be one, the older."""
@@ -96,11 +110,14 @@ class WipedEdits:
         return older
 
     def _compare(self, work: Value, now: Value, base: Value) -> bool:
-        files = [each for each in (work, now, base) if isinstance(each, Entry)]
         with suppress(*EXPECTED):
-            if all(file.oid and file.size <= LARGEST_COPY for file in files):
+            if _can_be_read(work, now, base):
                 return bool(self._is_wiped(*map(self._content, (work, now, base))))
         return False
 
     def _content(self, version: Value) -> bytes:
         return self._store.read(version.oid) if isinstance(version, Entry) else b""
+
+
+def _can_be_read(*versions: Value) -> bool:
+    return all(each.oid and each.size <= LARGEST_COPY for each in versions if isinstance(each, Entry))

@@ -1,0 +1,26 @@
+"""Several blocks of the user's in one file, which the agent edits too."""
+
+import pytest
+from turn_taking import BLOCK, by_turns
+
+SECOND = r"the other idea\nwith its own words\nwhich nothing shares"
+WIPES_FIRST = "sed -i '/plan of\\|three parts\\|one line each/d' lib/cart.py"
+WIPES_SECOND = "sed -i '/other idea\\|own words\\|nothing shares/d' lib/cart.py"
+TOUCHES_FIRST = "sed -i '/three parts/s/$/ at least/' lib/cart.py"
+
+
+@pytest.mark.parametrize(
+    ("later", "is_lost"),
+    [
+        ([f"sed -i '2a {SECOND}' lib/cart.py", WIPES_FIRST], True),
+        ([f"sed -i '3a {SECOND}' lib/cart.py", WIPES_FIRST, "sed -i '20a more' lib/cart.py", WIPES_SECOND], True),
+        ([f"{WIPES_FIRST}; sed -i '2a {SECOND}' lib/cart.py", "echo its >> lib/cart.py"], False),
+    ],
+    ids=["one block", "one after the other", "removed by the user"],
+)
+def test_a_block_is_missed_though_the_user_has_written_another_beside_it_since(repo, later, is_lost):
+    _, rows = by_turns(repo, ["true", f"sed -i '2a {BLOCK}' lib/cart.py", TOUCHES_FIRST, *later])
+    assert rows["lib/cart.py"]["discarded_work"] == is_lost
+    repo.sssf("restore", "last", "--lost", "--yes")
+    text = repo.read("lib/cart.py")
+    assert ("a plan of work" in text, "with its own words" in text) == (is_lost, True)
