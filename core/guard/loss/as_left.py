@@ -66,7 +66,8 @@ class AsLeft:
         with suppress(*EXPECTED):
             for left in self._left.likely(work.size, work.inode, path) if is_regular(work) else ():
                 if self._holds(left, path, work, committed) and not any(
-                    self._holds(found, path, work, committed) for found in self._found_after(left, path)
+                    self._holds(found, path, work, committed) or self._took_the_rest(found, path, work, committed)
+                    for found in self._found_after(left, path)
                 ):
                     self._spared.add(path)
                     return True
@@ -87,6 +88,19 @@ class AsLeft:
             # A line or two may be in any file by chance, so another must have the committed ones too.
             return not what_is_gone(text, held)
         return not what_is_gone_or_undone(text, held, *map(self._store.read_or_empty, committed))
+
+    def _took_the_rest(self, found: _Version, path: str, work: Entry, committed: list[str | None]) -> bool:
+        """Whether the write that found only a part of the work at its own path went on to wipe that."""
+        evidence, after = self._authors.evidence, found.write.after
+        if not evidence or found.path != path or after is UNKNOWN:
+            return False
+        ids = [evidence.with_content(each).oid for each in (found.entry, after) if isinstance(each, Entry)]
+        if not all(ids):
+            return False
+        before, *now = map(self._store.read, ids)
+        present = set(lines_of(before))
+        rest = b"\n".join(line for line in lines_of(self._store.read(work.oid)) if line in present)
+        return bool(what_is_gone(rest, b"".join(now), b"\n".join(map(self._store.read_or_empty, committed))))
 
     def _found_after(self, left: _Version, path: str) -> Iterator[_Version]:
         """What the agent met later: at the work's own path, or wherever someone else has written since."""

@@ -24,3 +24,19 @@ def test_a_block_is_missed_though_the_user_has_written_another_beside_it_since(r
     repo.sssf("restore", "last", "--lost", "--yes")
     text = repo.read("lib/cart.py")
     assert ("a plan of work" in text, "with its own words" in text) == (is_lost, True)
+
+
+@pytest.mark.parametrize("meanwhile", ["true", "sed -i '12a typed' lib/cart.py"], ids=["alone", "among other edits"])
+@pytest.mark.parametrize(
+    ("last", "is_lost"),
+    [("echo its >> lib/cart.py", False), (WIPES_SECOND, True), ("git checkout -q lib/cart.py", True)],
+    ids=["writes on", "wipes the other", "checks out"],
+)
+def test_after_the_user_has_removed_a_block_that_the_agent_edited_only_the_other_can_be_lost(
+    repo, meanwhile, last, is_lost
+):
+    repo.sh(f"sed -i -e '2a {BLOCK}' -e '20a {SECOND}' lib/cart.py")
+    _, rows = by_turns(repo, ["true", meanwhile, TOUCHES_FIRST, f"{WIPES_FIRST}; {meanwhile}", last])
+    assert rows["lib/cart.py"]["discarded_work"] == is_lost
+    repo.sssf("restore", "last", "--lost", "--yes")
+    assert "with its own words" in repo.read("lib/cart.py")
