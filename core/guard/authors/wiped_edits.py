@@ -51,15 +51,15 @@ class WipedEdits:
             elif own := [part for part in stretch if not part.is_ours]:
                 left = (own[-1].after, stretch[-1].after)
                 is_wholesale = own[-1].after is None or own[-1].command.startswith("git ")
-                standing = (edit for edit in blocks if not self._is_gone(edit.after, own[0].before, edit.before))
-                gone = (
-                    edit
-                    for edit in (*standing, *edits)
-                    if all(self._is_gone(edit.after, now, edit.before) for now in left)
-                )
+                standing = self._still_in(own[0].before, [*blocks, *edits])
+                gone = (edit for edit in standing if all(self._is_gone(edit.after, now, edit.before) for now in left))
                 result.wiped += (edit for edit in gone if is_wholesale or self._is_large(edit))
-                self._rescue(path, result, edits[-1].after if edits else base, left)
+                self._rescue(path, result, edits[-1].after if edits else base, own[0].before, left)
         return result
+
+    def _still_in(self, found: Value, edits: list[Part]) -> list[Part]:
+        """What their author took out again before the agent came to the file, the agent has not wiped."""
+        return [edit for edit in edits if not self._is_gone(edit.after, found, edit.before)]
 
     def _discards_both(self, path: str, edits: list[Part], result: Separation) -> bool:
         """Whether someone has put the file back to HEAD. If the agent had wiped their work, that is still a loss."""
@@ -68,11 +68,10 @@ class WipedEdits:
             return False
         return not result.wiped and not self._is_gone(result.without_agent, edits[0].before, committed)
 
-    def _rescue(self, path: str, result: Separation, edited: Value, left: tuple[Value, Value]) -> None:
-        """`edited` is the last version by others. `left` is what the agent made of it, and then any revert."""
-        if wiped := [
-            edit for edit in result.overlapping if all(self._has_wiped(path, edit, now, result) for now in left)
-        ]:
+    def _rescue(self, path: str, result: Separation, edited: Value, found: Value, left: tuple[Value, Value]) -> None:
+        """`edited` is the last version by others. The agent `found` one, and `left` another; then any revert."""
+        standing = self._still_in(found, result.overlapping)
+        if wiped := [edit for edit in standing if all(self._has_wiped(path, edit, now, result) for now in left)]:
             result.wiped += wiped
             result.without_agent = self._with_both(path, result.without_agent, edited, result.wiped)
             result.overlapping = []

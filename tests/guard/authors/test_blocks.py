@@ -40,3 +40,54 @@ def test_after_the_user_has_removed_a_block_that_the_agent_edited_only_the_other
     assert rows["lib/cart.py"]["discarded_work"] == is_lost
     repo.sssf("restore", "last", "--lost", "--yes")
     assert "with its own words" in repo.read("lib/cart.py")
+
+
+def adds(name, line):
+    return (
+        f"sed -i '{line}a "
+        + r"\n".join(f"{name}_{word} = {word}_of_{name}" for word in ("a", "b", "c"))
+        + "' lib/cart.py"
+    )
+
+
+def drops(name):
+    return f"sed -i '/^{name}_/d' lib/cart.py"
+
+
+def edits(line):
+    return f"sed -i '{line}s/$/ its/' lib/cart.py"
+
+
+REMOVED_AGAIN = {
+    "beside its edit": [adds("its", 10), adds("one", 2), edits(2), drops("one"), edits("/old_b/")],
+    "before a checkout": [
+        edits(2),
+        adds("one", 2),
+        edits(10),
+        f"{drops('one')}; {drops('old')}",
+        "git checkout -q lib",
+    ],
+    "for another": [
+        edits(2),
+        f"{drops('old')}; {adds('one', 2)}",
+        drops("old"),
+        f"{drops('one')}; {adds('two', 10)}",
+        edits("/two_b/"),
+    ],
+    "around a write of the same bytes": [
+        edits(3),
+        adds("one", 3),
+        edits("/one_b/"),
+        adds("two", 18),
+        drops("none"),
+        f"{drops('two')}; {adds('three', 3)}",
+        edits("/one_b/"),
+    ],
+}
+
+
+@pytest.mark.parametrize("scripts", REMOVED_AGAIN.values(), ids=REMOVED_AGAIN)
+def test_a_block_that_the_user_wrote_and_removed_again_is_not_lost(repo, scripts):
+    repo.sh(adds("old", 24))
+    _, rows = by_turns(repo, scripts)
+    assert not rows.get("lib/cart.py", {}).get("discarded_work")
