@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from benchmarks import trees
 from benchmarks.snapshots import SSSF, timed
 
 RELEASE = "7766584"
@@ -62,6 +63,8 @@ def times(release: str, root: Path, rounds: int) -> dict[str, float]:
     return figures
 
 
-def rollback(release: str, root: Path, rounds: int) -> dict[str, float]:
+def rollback(release: str, scratch: Path, rounds: int) -> dict[str, float]:
+    """In a repository of its own, since the copies that it leaves would slow the start of any other part's runs."""
+    root = trees.generate(scratch / "trees/rollback/tree", 200, ignored=0)
     flood = ("exec", "--headless", "--writes", "", "--", "sh", "-c", _FLOOD)
     return _compare("rollback", partial(run, SSSF, root, flood, 3), partial(run, release, root, flood, 3), rounds)

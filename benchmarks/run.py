@@ -196,7 +196,7 @@ def _measure(scratch: Path, options: argparse.Namespace) -> dict[str, Figures]:
     small = trees.generate(scratch / "trees/small/tree", 200, ignored=0)
     common_parts: dict[str, Callable[[], Figures]] = {
         "commands": lambda: release.times(last_release, small, options.rounds),
-        "rollback": lambda: release.rollback(last_release, small, min(options.rounds, 3)),
+        "rollback": lambda: release.rollback(last_release, scratch, min(options.rounds, 3)),
         "losses": lambda: losses.rewritten_files(scratch, options.rounds),
         "blame": lambda: blame.times(scratch, options.rounds),
         "witness": lambda: witness.tools(scratch, options.rounds),
