@@ -10,7 +10,7 @@ from textual.screen import Screen
 
 from sssf.core.api.host.handle import RunHandle
 from sssf.core.base.errors import EXPECTED, explain
-from sssf.core.base.protocol.requests import RunRequest
+from sssf.core.base.protocol.requests import Interactive, RunRequest
 from sssf.tui.screens.base import ActionScreen
 from sssf.tui.shell import Shell
 from sssf.tui.terminal.driver import InputTapped, TappedDriver
@@ -38,6 +38,12 @@ class Supervisor(Shell, inherit_bindings=False):
 
     def on_mount(self) -> None:
         self._first(self)
+        if not self._run_screen:
+            self._hold_input(False)
+
+    def _hold_input(self, held: bool) -> None:
+        if isinstance(self.terminal_driver, TappedDriver):
+            self.terminal_driver.holds_input = held
 
     @on(InputTapped)
     async def _pass_on_input(self, tapped: InputTapped) -> None:
@@ -60,6 +66,8 @@ class Supervisor(Shell, inherit_bindings=False):
 
         self.handle = handle
         handle.begin()
+        # What is typed ahead is meant for the agent, whose pane takes it once it is open. The review would act on it.
+        self._hold_input(handle.kind == Interactive.__name__)
         self._run_screen = RunScreen(handle, hint)
         self.push_screen(self._run_screen)
 
@@ -89,6 +97,7 @@ class Supervisor(Shell, inherit_bindings=False):
             self.pop_screen()
         self.handle = None
         self._run_screen = None
+        self._hold_input(False)
 
     def _complain(self, text: str) -> None:
         if isinstance(self.screen, ActionScreen):

@@ -168,3 +168,11 @@ def test_a_cli_is_ended_before_it_has_drawn_if_the_app_cannot_open(repo):
 def test_a_cli_that_ends_before_the_app_has_opened_passes_on_its_status(repo):
     with Window([SSSF, "claude"], repo.root, env=with_a_slow_app(repo, "exit 7")) as window:
         assert window.exit_status() == 7
+
+
+def test_what_is_typed_before_the_app_has_opened_goes_to_the_cli_and_not_to_the_review(repo):
+    with Window(
+        [SSSF, "claude"], repo.root, env=with_a_slow_app(repo, 'read -r line; echo "got $line."; read')
+    ) as window:
+        window.type("quit and Detach é\r")
+        window.sees("got quit and Detach é.")

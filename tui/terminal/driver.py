@@ -6,6 +6,7 @@ Textual's key events lose information: `ESC CR` becomes Enter, and `ESC b` Ctrl+
 import os
 import re
 import select
+import time
 from codecs import getincrementaldecoder
 from collections.abc import Awaitable, Callable
 
@@ -22,6 +23,7 @@ _XTERM_KEY = re.compile(r"\x1b\[27;(\d+);(\d+)~")
 _KITTY_KEY = re.compile(r"\x1b\[(\d*)[\d:]*;(\d*)(?::(\d))?(;[\d:]*)?([u~A-S])")
 _RELEASE = "3"
 _TICK = 0.1
+_WHILE_HELD = 0.002
 _KEY_NAMES = XTermParser()
 
 
@@ -48,9 +50,13 @@ class InputTapped(Message):
 
 
 class TappedDriver(LinuxDriver):
-    """While there is a `tap`, it is given each key, paste and answer, in order, and Textual is given none."""
+    """While there is a `tap`, it is given each key, paste and answer, in order, and Textual is given none.
+
+    While it `holds_input`, what is typed stays in the terminal, until it is known whom that is for.
+    """
 
     tap: Tap | None = None
+    holds_input = True
     _modes = ""
     _unset_modes = ""
 
@@ -78,7 +84,10 @@ class TappedDriver(LinuxDriver):
         decode = getincrementaldecoder("utf-8")("surrogateescape").decode
         while not self.exit_event.is_set():
             pieces = []
-            if select.select([self.fileno], [], [], splitter.patience or _TICK)[0]:
+            is_readable = select.select([self.fileno], [], [], splitter.patience or _TICK)[0]
+            if is_readable and self.holds_input:
+                time.sleep(_WHILE_HELD)
+            elif is_readable:
                 if not (data := os.read(self.fileno, 1 << 16)):
                     return
                 text = decode(data)

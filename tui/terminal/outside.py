@@ -41,6 +41,7 @@ class Outside:
     def open(self, tap: Tap) -> None:
         if self._driver:
             self._driver.tap = tap
+            self._driver.holds_input = False
             self._driver.write(_QUESTIONS)
         else:
             self._greet(Hello())
