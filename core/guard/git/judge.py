@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
-from sssf.core.base.errors import GitError
+from sssf.core.base.errors import EXPECTED, GitError
 from sssf.core.base.model.change import Author, Change
 from sssf.core.base.model.entry import Delta, Kind, compose
 from sssf.core.base.policy.boundary import Rule, Verdict
@@ -32,6 +32,7 @@ from sssf.core.store.tree.git.changes import (
 from sssf.core.store.tree.git.commits import Commits, Edit
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.git.state import GitState
+from sssf.core.store.tree.hashing import SMALL, hash_path
 from sssf.core.store.tree.watcher import Watcher
 
 _RESTAGED = Verdict(Rule.GIT, False, "staged or unstaged, and not written")
@@ -168,8 +169,17 @@ class GitJudge:
         if gone := base.store.missing(set().union(*blobs.values()), base.dirs.algorithm):
             # No look may have come between the staging and its undoing.
             self._comparisons[prefix].hold_new_objects()
+            for way in (way for way in undone if not gone.isdisjoint(blobs[way])):
+                self._hold_if_among(way.path, gone, base)
             gone = base.store.missing(gone, base.dirs.algorithm)
         return [way for way in undone if gone.isdisjoint(blobs[way])]
+
+    def _hold_if_among(self, path: str, oids: set[str], base: GitState) -> None:
+        """What git has pruned may still be in the file that it was staged from."""
+        place = os.path.join(self._base.root, path)
+        with suppress(*EXPECTED):
+            if (size := os.lstat(place).st_size) <= SMALL and hash_path(place, size, base.dirs.algorithm) in oids:
+                base.store.hold(place, base.dirs.algorithm)
 
     def _judge_history(
         self, moves: Moves, staged: list[Delta], in_progress: Shares, files: Mapping[str, Delta]

@@ -192,6 +192,16 @@ def test_what_the_agent_unstaged_can_be_staged_again_after_a_prune(repo):
     assert repo.git("show", ":notes/new") == "mine\n"
 
 
+def test_it_can_also_if_no_look_came_before_the_prune(repo):
+    process = repo.start(f"{WAITS}; git reset -q; git gc -q --prune=now; touch $OUT/pruned", "author")
+    process.send_signal(signal.SIGSTOP)
+    repo.sh("echo mine > notes/new; git add notes; sleep 0.05; touch $OUT/go")
+    wait_for(lambda: repo.has("../pruned"))
+    process.send_signal(signal.SIGCONT)
+    assert process.wait() == 0 and repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.git("show", ":notes/new") == "mine\n"
+
+
 def test_a_shared_stash_that_was_made_popped_and_pruned_in_one_run_is_restored(repo):
     repo.sh("git worktree add -q ../side")
     turns = ["true", "echo mine > notes/new; git stash -qu; sleep 0.3", "git stash pop -q; git gc -q --prune=now"]
