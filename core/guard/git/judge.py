@@ -169,8 +169,9 @@ class GitJudge:
         if gone := base.store.missing(set().union(*blobs.values()), base.dirs.algorithm):
             # No look may have come between the staging and its undoing.
             self._comparisons[prefix].hold_new_objects()
-            for way in (way for way in undone if not gone.isdisjoint(blobs[way])):
-                self._hold_if_among(way.path, gone, base)
+            for way in undone:
+                if not gone.isdisjoint(blobs[way]):
+                    self._hold_if_among(way.path, gone, base)
             gone = base.store.missing(gone, base.dirs.algorithm)
         return [way for way in undone if gone.isdisjoint(blobs[way])]
 

@@ -94,13 +94,14 @@ class AsLeft:
         evidence, after = self._authors.evidence, found.write.after
         if not evidence or found.path != path or after is UNKNOWN:
             return False
-        ids = [evidence.with_content(each).oid for each in (found.entry, after) if isinstance(each, Entry)]
-        if not all(ids):
+        found_id = evidence.with_content(found.entry).oid
+        left_id = evidence.with_content(after).oid if isinstance(after, Entry) else None
+        if "" in (found_id, left_id):
             return False
-        before, *now = map(self._store.read, ids)
-        present = set(lines_of(before))
+        present = set(lines_of(self._store.read(found_id)))
         rest = b"\n".join(line for line in lines_of(self._store.read(work.oid)) if line in present)
-        return bool(what_is_gone(rest, b"".join(now), b"\n".join(map(self._store.read_or_empty, committed))))
+        base = b"\n".join(map(self._store.read_or_empty, committed))
+        return bool(what_is_gone(rest, self._store.read_or_empty(left_id), base))
 
     def _found_after(self, left: _Version, path: str) -> Iterator[_Version]:
         """What the agent met later: at the work's own path, or wherever someone else has written since."""

@@ -17,18 +17,24 @@ def in_utf_8(content: bytes) -> bytes:
 def in_one_encoding(work: bytes, now: bytes, *others: bytes) -> list[bytes]:
     """Nothing is guessed: an older encoding counts only if it turns lines of one version into those of the other."""
     versions = list(map(in_utf_8, (work, now, *others)))
-    old = [each for each in versions[:2] if not _is_utf_8(each)]
-    if len(old) != 1:
+    work, now = versions[:2]
+    is_work_utf_8 = _is_utf_8(work)
+    if is_work_utf_8 == _is_utf_8(now):
         return versions
-    new = versions[0] if old[0] is versions[1] else versions[1]
-    lines = {line.strip() for line in new.splitlines() if not line.isascii()}
+    encoding = _encoding_of(now, like=work) if is_work_utf_8 else _encoding_of(work, like=now)
+    return [_converted(each, encoding) if encoding and not _is_utf_8(each) else each for each in versions]
 
-    def shared(code: str) -> int:
-        return len(lines.intersection(map(bytes.strip, _from(code, old[0][:_BYTES_SAMPLED]).splitlines())))
 
-    if not lines or not shared(code := max(_BEFORE_UNICODE, key=shared)):
-        return versions
-    return [each if _is_utf_8(each) else _from(code, each) for each in versions]
+def _encoding_of(content: bytes, like: bytes) -> str:
+    """The one in which it shares most lines with the UTF-8 text that it is `like`. Empty if it shares none in any."""
+    if not (lines := {line.strip() for line in like.splitlines() if not line.isascii()}):
+        return ""
+    shared = {}
+    for encoding in _BEFORE_UNICODE:
+        sample = _converted(content[:_BYTES_SAMPLED], encoding)
+        shared[encoding] = len(lines.intersection(map(bytes.strip, sample.splitlines())))
+    best = max(shared, key=shared.__getitem__)
+    return best if shared[best] else ""
 
 
 def _is_utf_8(content: bytes) -> bool:
@@ -38,5 +44,5 @@ def _is_utf_8(content: bytes) -> bool:
     return False
 
 
-def _from(code: str, content: bytes) -> bytes:
-    return content.decode(code, "surrogateescape").encode("utf-8", "surrogateescape")
+def _converted(content: bytes, encoding: str) -> bytes:
+    return content.decode(encoding, "surrogateescape").encode("utf-8", "surrogateescape")

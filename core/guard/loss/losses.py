@@ -186,9 +186,8 @@ class Losses:
         if fate.lost and work and shares and shares.is_tangled and not shares.wiped:
             # The user's own removal, beside the agent's edit, could not be carried over to their version.
             latest = tuple(shares.edits[-_MOST_EDITS_SEARCHED:])
-            fate = self.of_work(
-                file, self._pieces.without_removed(work, latest, *self._search.committed_versions(path))
-            )
+            still_wanted = self._pieces.without_removed(work, latest, *self._search.committed_versions(path))
+            fate = self.of_work(file, still_wanted)
         earlier = self._users_work.earlier_edits.get(path, [])
         if not shares or not (earlier or shares.edits):
             return fate

@@ -43,11 +43,14 @@ class Pieces:
             text = self._content(work) if work.size <= LARGEST_TEXT else b""
             own = set(lines_of(text)).difference(*(lines_of(self._store.read_or_empty(oid)) for oid in committed))
             removed: set[bytes] = set()
-            for before, after in (map(set, map(lines_of, texts)) for texts in filter(None, map(self._texts_of, edits))):
-                agents = b"\n".join(before - after - own)
-                absent = list(own - before - after)[:_MOST_TRACED] if agents else []
-                edited = {line for line in absent if not what_is_gone(line, agents)}
-                removed = (removed | edited | (before & own)) - after
+            for texts in filter(None, map(self._texts_of, edits)):
+                before, after = (set(lines_of(each)) for each in texts)
+                # A line that the agent had edited was removed in its new form, which the work does not have.
+                removed_of_agents = b"\n".join(before - after - own)
+                absent = list(own - before - after)[:_MOST_TRACED] if removed_of_agents else []
+                removed |= {line for line in absent if not what_is_gone(line, removed_of_agents)}
+                removed |= before & own
+                removed -= after
             if removed:
                 rest = b"".join(line for line in text.splitlines(keepends=True) if line.strip() not in removed)
                 return self._store.hold_bytes(rest, work.mode, algorithm_of(work.oid))
