@@ -12,6 +12,7 @@ from sssf.core.base.errors import RefusedError
 from sssf.core.base.model.entry import ancestors
 from sssf.core.base.system import open_files
 from sssf.core.base.system.git.user import WorkTree
+from sssf.core.base.system.lazy_psutil import psutil
 from sssf.core.config.loading import Config
 from sssf.core.engine.commit.committer import listed
 from sssf.core.tasks import work
@@ -160,8 +161,6 @@ def _writer(task: Task, config: Config) -> str:
 
 def _program_running_in(folder: str) -> str:
     """Such a program may write at any moment, with no file open now."""
-    import psutil
-
     this = psutil.Process()
     ours = {this, *this.parents()}
     with suppress(OSError):
