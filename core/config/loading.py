@@ -116,8 +116,8 @@ class Config:
         if _drops_the_env_guard(settings.defaults.guard_ignored):
             warnings.append(f"{document.where(('defaults', 'guard_ignored'))}: {_ENV_UNGUARDED}")
         permit, permit_document = _permit(root, warnings)
-        of_git = decode(git.attempt("config", "--list", cwd=root).stdout).splitlines()
-        has_hooks = any(line.startswith("core.hookspath=") for line in of_git)
+        git_settings = decode(git.attempt("config", "--list", cwd=root).stdout).splitlines()
+        has_hooks = any(line.startswith("core.hookspath=") for line in git_settings)
         hooks = git.setting(root, "core.hooksPath", "--type=path") if has_hooks else ""
         config = cls(root, path.absolute() if path else None, document, settings, permit, hooks, tuple(warnings))
         config._check_names()
@@ -130,7 +130,7 @@ class Config:
             warnings=(*warnings, *doubts),
             unsupported=unsupported,
             with_folders=with_folders,
-            encrypted=encrypted_patterns(root, of_git),
+            encrypted=encrypted_patterns(root, git_settings),
             targets={folder: folder.resolve() for folder in folders},
         )
 

@@ -39,8 +39,9 @@ _LAST_LINES = 12
 
 def _await_viewer(terminal: "TerminalServer", phase: Phase) -> None:
     deadline = time.monotonic() + _VIEWER_SECONDS
-    while not (terminal.greeted.wait(0.05) or phase.run.controls.stopping or time.monotonic() > deadline):
-        pass
+    while not terminal.greeted.wait(0.05):
+        if phase.run.controls.stopping or time.monotonic() > deadline:
+            return
 
 
 class Program:
@@ -150,7 +151,9 @@ class Program:
             self.terminal.hold_output(True)
             self._start(phase)
             _await_viewer(self.terminal, phase)
-            self.terminal.hold_output(phase.run.controls.stopping)
+            # One that is about to be ended must not get past its first write.
+            if not phase.run.controls.stopping:
+                self.terminal.hold_output(False)
         else:
             _await_viewer(self.terminal, phase)
             self._start(phase)

@@ -16,11 +16,12 @@ def load_pyghostty() -> Any:
     except ModuleNotFoundError:
         return importlib.import_module("pyghostty.core")
     methods = {name: getattr(parsed, name) for name in dir(parsed) if not name.startswith("_")}
-    others = {name: sys.modules[name] for name in ["cffi"] if name in sys.modules}
+    real_cffi = sys.modules.get("cffi")
     stand_in: Any = SimpleNamespace(FFI=lambda: SimpleNamespace(cdef=lambda header: None, **methods))
     sys.modules["cffi"] = stand_in
     try:
         return importlib.import_module("pyghostty.core")
     finally:
         del sys.modules["cffi"]
-        sys.modules.update(others)
+        if real_cffi:
+            sys.modules["cffi"] = real_cffi

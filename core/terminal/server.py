@@ -74,7 +74,8 @@ class TerminalServer:
         self._viewers: list[_Viewer] = []
         self._has_kitty_keys = False
         self._stale_since: float | None = None
-        self._drawn_at = 0.0
+        # Each frame takes a slot of `_FRAME_SECONDS`. This is when the last one's began.
+        self._last_slot = 0.0
         self._selector = selectors.DefaultSelector()
         for source in (self._master, self._stop, self._listener):
             self._selector.register(source, selectors.EVENT_READ)
@@ -235,7 +236,7 @@ class TerminalServer:
         """None while there is nothing new, or nobody ready to be shown it."""
         if self._stale_since is None or all(viewer.unsent for viewer in self._viewers):
             return None
-        due = self._drawn_at + _FRAME_SECONDS
+        due = self._last_slot + _FRAME_SECONDS
         if self._emulator.mode(_SYNCHRONIZED_OUTPUT):
             due = max(due, self._stale_since + _LONGEST_HOLD)
         return max(0, due - time.monotonic())
@@ -254,7 +255,7 @@ class TerminalServer:
                 is_sent = True
         # A key is looked at before its echo has come, and that must not make the echo wait for the next frame.
         if is_sent:
-            self._drawn_at = max(self._drawn_at + _FRAME_SECONDS, time.monotonic() - _SPARE_FRAMES * _FRAME_SECONDS)
+            self._last_slot = max(self._last_slot + _FRAME_SECONDS, time.monotonic() - _SPARE_FRAMES * _FRAME_SECONDS)
 
     def _flush(self) -> None:
         if self._unwritten:

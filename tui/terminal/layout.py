@@ -5,4 +5,5 @@ SIDE_BY_SIDE = 120
 
 def pane_size(columns: int, lines: int) -> tuple[int, int]:
     """It gives up a line below it, and a column to the border."""
-    return columns // 2 - 1 if columns >= SIDE_BY_SIDE else columns, lines - 1
+    width = columns // 2 - 1 if columns >= SIDE_BY_SIDE else columns
+    return width, lines - 1

@@ -23,7 +23,8 @@ _ahead: dict[str, WaitingHost] = {}
 def spawn_ahead() -> None:
     """Start the process that `spawn_host` is likely to be asked for, with a terminal for our standard input."""
     with suppress(OSError):
-        _ahead[os.getcwd()] = spawn_host(os.getcwd())
+        folder = os.getcwd()
+        _ahead[folder] = spawn_host(folder)
 
 
 def dismiss_ahead() -> None:

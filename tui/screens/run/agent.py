@@ -162,7 +162,7 @@ class AgentPanel(Container):
         return key.key in self._screen.supervisor.preferences.keys["switch"]
 
     def take_untapped(self, key: events.Key) -> None:
-        """Pass on a key that came before the driver's tap was in place, or from a driver that has none."""
+        """Pass on a key from a driver that has no tap."""
         if self.has_keyboard and not self._outside.is_tapped and not self._is_switch(key):
             key.stop()
             self.pane.send(wire.Typed(key.character or ("\r" if key.key == "enter" else "")))

@@ -180,9 +180,9 @@ class RunScreen(ActionScreen, inherit_bindings=False):
         elif self.is_attached:
             listed = len(self.state.changes)
             self._take_events()
-            grown = abs(len(self.state.changes) - listed)
+            came_or_went = abs(len(self.state.changes) - listed)
             for_work = 4 * (time.monotonic() - began - _LIGHT_BATCH)
-            for_rows = min(_REST_FOR_A_ROW * (grown - _FEW_ROWS), _REST_IN_A_FLOOD)
+            for_rows = min(_REST_FOR_A_ROW * (came_or_went - _FEW_ROWS), _REST_IN_A_FLOOD)
             self._rest_until = time.monotonic() + max(for_work, for_rows)
 
     def _take_events(self) -> None:
