@@ -301,15 +301,16 @@ class Phase:
     def _attend(self, ready: set[int], due: DecisionDue | None) -> Approve | SendBack | None:
         """One turn of watching and obeying. Returns the decision that ends a review, if one came."""
         self.run.controls.check()
+        # The full scan that follows a command would repeat the rest of a long look.
         if self._is_looking:
-            self.view.look(ready)
+            self.view.look(ready, until=self.processes.has_exited)
         for sidecar in self._sidecars:
             sidecar.attend(ready)
         self.hear_witness()
         self.view.publish()
         if self._is_looking and not self.actions.is_editing:
             self._apply_policy()
-        if self._is_looking:
+        if self._is_looking and not self.processes.has_exited():
             with self._checkpointing():
                 self._checkpointer.take_if_settled()
         return self.actions.take(due)

@@ -78,6 +78,10 @@ class ProcessLoop:
     def is_paused(self) -> bool:
         return self._paused_at is not None
 
+    def has_exited(self) -> bool:
+        """Whether the command that is being followed has, though the loop has yet to learn of it."""
+        return bool(self._running and self._running.has_exited())
+
     def follow(
         self,
         running: RunningCommand,

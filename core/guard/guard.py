@@ -4,7 +4,7 @@
 """
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from sssf.core.base.giving_way import give_way
@@ -27,6 +27,9 @@ from sssf.core.guard.snapshot.snapshotter import Snapshotter
 from sssf.core.store.state.ledger import Ledger
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.restore import Restorer
+
+# A look that may be cut short judges so many paths between asking whether to go on.
+_JUDGED_AT_A_TIME = 200
 
 
 class Guard:
@@ -59,6 +62,7 @@ class Guard:
         self.settled: dict[str, Change] = {}
         # The paths whose entry in either has changed since `take_updated` was last called.
         self.updated: set[str] = set()
+        self._unjudged: list[str] = []
         self._must_look_for_writers = False
 
     @property
@@ -83,9 +87,10 @@ class Guard:
 
     @property
     def has_work_left(self) -> bool:
-        """Whether an earlier look left git's state, the search for some loss or a write's end to a later one."""
+        """Whether an earlier look left git's state, some paths, a search for loss or a write's end to a later one."""
         is_holding = bool(self.finder.held and self.finder.held.has_news)
-        return self.scanner.git_is_stale or bool(self.finder.losses.postponed) or self.authors.is_waiting or is_holding
+        has_paths_left = bool(self._unjudged or self.finder.losses.postponed)
+        return self.scanner.git_is_stale or has_paths_left or self.authors.is_waiting or is_holding
 
     @property
     def others_edits(self) -> list[Delta]:
@@ -134,25 +139,33 @@ class Guard:
         updated, self.updated = self.updated, set()
         return updated
 
-    def refresh(self, everywhere: bool | None = None, git: bool = True) -> None:
+    def refresh(
+        self, everywhere: bool | None = None, git: bool = True, until: Callable[[], bool] | None = None
+    ) -> None:
         """Look again, briefly. With `git` off, a change to git's state waits for a later call.
 
         Unless `everywhere` says otherwise, only the watcher's hints are followed if they can be relied on.
+        Of many paths, those that are not judged by the time `until` holds wait too.
         """
-        self.judge_again(self.scanner.follow_hints(everywhere, git))
+        self.judge_again(self.scanner.follow_hints(everywhere, git), until)
 
     def rescan(self) -> None:
         """The full scan that gives the verdict. It trusts no hint, and postpones nothing."""
         with self.scope.full_scan():
             self.judge_again(self.scanner.scan_from_snapshot())
 
-    def judge_again(self, paths: set[str]) -> None:
+    def judge_again(self, paths: set[str], until: Callable[[], bool] | None = None) -> None:
         """Judge these paths, and the others whose verdict may depend on them."""
-        paths = paths | self.scanner.take_news_of_authors()
+        paths = paths.union(self._unjudged, self.scanner.take_news_of_authors())
         if self.finder.held:
             paths |= self.finder.held.take_news()
         paths |= {part for path in paths for part in with_companions(path) if part in self.open}
-        self._judge(paths | self.finder.losses.begin_look(self.open.values() if paths else ()))
+        self._unjudged = list(paths | self.finder.losses.begin_look(self.open.values() if paths else ()))
+        while self._unjudged:
+            self._judge(self._unjudged[-_JUDGED_AT_A_TIME:])
+            del self._unjudged[-_JUDGED_AT_A_TIME:]
+            if self._unjudged and until and until():
+                return
         in_use = self.finder.in_use
         if (self._must_look_for_writers or in_use.is_unsure) and (self.scope.is_full_scan or in_use.is_rested):
             self.look_for_writers()

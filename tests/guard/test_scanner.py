@@ -96,11 +96,22 @@ def test_when_watches_run_out_polling_begins_at_once(repo, monkeypatch):
         scheduler = ScanScheduler(guard)
         monkeypatch.setattr("inotify_simple.INotify.add_watch", refuse)
         repo.sh("mkdir new")
-        scheduler.look(hinted=True)
+        scheduler.look(hinted=True, until=lambda: False)
         repo.sh("touch new/a")
         assert scheduler.descriptor is None and scheduler.due < time.monotonic() + 1
         guard.refresh()
         assert [change.path for change in guard.breaches] == ["new/a"]
+
+
+@pytest.mark.parametrize("then", ["refresh", "rescan"])
+def test_what_a_look_that_was_cut_short_has_left_is_judged_by_the_next(repo, then):
+    with guarded(repo, READER) as guard:
+        for script, breaches in (("mkdir new; cd new; touch $(seq 500)", 500), ("rm -r new", 0)):
+            repo.sh(script)
+            guard.refresh(everywhere=True, until=lambda: True)
+            assert 0 < len(guard.breaches) < 500 and guard.has_work_left
+            getattr(guard, then)()
+            assert len(guard.breaches) == breaches and not guard.has_work_left
 
 
 def test_without_inotify_hints_come_from_watchfiles_and_nothing_relies_on_them(repo, monkeypatch):

@@ -319,6 +319,11 @@ class RunningCommand:
         with suppress(BrokenPipeError), self._keeper.stdin as pipe:
             pipe.write(data)
 
+    def has_exited(self) -> bool:
+        poll = select.poll()
+        poll.register(self.report, select.POLLIN)
+        return bool(poll.poll(0))
+
     def exit_status(self) -> int:
         """Negative for a signal. No report means that the keeper itself was killed."""
         report = os.read(self.report, 16)

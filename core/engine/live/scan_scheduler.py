@@ -1,6 +1,7 @@
 """When to look at a tree, and when what was seen counts as a breach."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import field
 
@@ -76,7 +77,7 @@ class ScanScheduler:
         found = (self.guard.open.get(path) for path in self._lasting)
         return [change for change in found if change and change.is_open_breach]
 
-    def look(self, hinted: bool) -> None:
+    def look(self, hinted: bool, until: Callable[[], bool]) -> None:
         began = time.monotonic()
         sweep = began >= self._sweep
         git = began >= self._git_rested
@@ -85,7 +86,7 @@ class ScanScheduler:
             return
         # Files first: a row should not wait for git.
         asked_git = (git or ripe) and self.guard.has_work_left
-        self.guard.refresh(everywhere=sweep, git=sweep or asked_git)
+        self.guard.refresh(everywhere=sweep, git=sweep or asked_git, until=until)
         ended = time.monotonic()
         if sweep:
             self._plan_sweep(ended - began)

@@ -107,9 +107,9 @@ class LiveView:
     def due(self) -> float:
         return min(scheduler.due for scheduler in self._schedulers)
 
-    def look(self, ready: set[int]) -> None:
+    def look(self, ready: set[int], until: Callable[[], bool]) -> None:
         for scheduler in self._schedulers:
-            scheduler.look(scheduler.guard.snapshotter.watcher.descriptor in ready)
+            scheduler.look(scheduler.guard.snapshotter.watcher.descriptor in ready, until)
 
     def catch_up(self) -> None:
         """Take in the file events that have come, whether or not it is time to look."""
