@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
@@ -25,6 +26,7 @@ from sssf.core.store.tree.store import Store
 Failures = dict[str, str]
 # Saving a file this large is slow, so it is first checked that there is something to put in its place.
 _CHECK_BEFORE_SAVING = 64 << 20
+_CHANGED_AGAIN = "it changed again after it was saved, so it was left alone"
 _NEW_FOLDER = Entry(stat.S_IFDIR | 0o755)
 
 
@@ -68,7 +70,10 @@ class Restorer:
         return []
 
     def plan(self, wants: Iterable[Delta]) -> tuple[list[Delta], Failures]:
-        """Changes nothing in the tree. Whatever a step will remove or overwrite is in the store afterwards."""
+        """Changes nothing in the tree. Whatever a step will remove or overwrite is in the store afterwards.
+
+        The exception is a file that is to be removed and whose content nothing else needs: `perform` moves it there.
+        """
         wanted = {want.key: want for want in wants}
         filled = {parent(want.path) for want in wanted.values() if want.new}
         filled = filled.union(*map(ancestors, filled))
@@ -79,6 +84,7 @@ class Restorer:
         moving = {str(want.before) for want in wanted.values() if want.kind is Kind.MOVE}
         arriving = {str(want.after) for want in wanted.values() if want.kind is Kind.MOVE}
         held = HeldMoves(wanted.values(), self.store)
+        uses = Counter(entry.oid for want in wanted.values() for entry in (want.old, want.new) if entry)
         groups: dict[str, list[Delta]] = {}
         failures: Failures = {}
         with self._one_pass():
@@ -89,6 +95,9 @@ class Restorer:
                 if want.kind is Kind.FILE and want.after is None and want.path in moving:
                     continue
                 with _recording_failure(failures, want):
+                    if want.old and uses[want.old.oid] == 1 and self._can_be_moved_to_store(want):
+                        groups[key] = [want]
+                        continue
                     if want.old and want.old.size > _CHECK_BEFORE_SAVING:
                         self._check_source(want)
                     groups[key] = [
@@ -139,6 +148,7 @@ class Restorer:
         )
         failures: Failures = {}
         with self._one_pass():
+            self._save_the_rest(files, failures)
             for action, chosen in stages:
                 for step in chosen:
                     if step.key not in failures:
@@ -236,6 +246,27 @@ class Restorer:
                 entry = self.store.hold(place, self.algorithm, entry)
         return want._replace(before=entry)
 
+    def _can_be_moved_to_store(self, want: Delta) -> bool:
+        seen = want.old
+        if not seen or not seen.oid or not stat.S_ISREG(seen.mode) or want.after is not None:
+            return False
+        return not self.store.has_copy(seen.oid) and self._lstat(want.path) == seen._replace(oid="")
+
+    def _save_the_rest(self, files: list[Delta], failures: Failures) -> None:
+        """What `plan` left to be moved. Where it cannot be, it is copied after all."""
+        unsaved = [step for step in files if step.old and step.old.has_bytes and not self.store.has_copy(step.old.oid)]
+        for step in unsaved:
+            with _recording_failure(failures, step):
+                found = self._lstat(step.path)
+                if step.old and found and step.after is None and self._replaceable(step, found):
+                    self._writable_parent(step.path)
+                    if self.store.move_in(self.place(step.path), step.old.oid):
+                        self._lookup.note_removed(step.path)
+                    elif not same(self._saved(step).before, step.old):
+                        raise RefusedError(_CHANGED_AGAIN)
+        with _recording_failure(failures, *unsaved):
+            self.store.sync()
+
     def _check_source(self, step: Delta) -> None:
         goal = step.new
         if not goal or same(step.before, goal):
@@ -311,7 +342,7 @@ class Restorer:
             return True
         now = self._current(step)
         if not same(now, step.after) and not same(now, saved):
-            raise RefusedError("it changed again after it was saved, so it was left alone")
+            raise RefusedError(_CHANGED_AGAIN)
         return not same(now, step.after)
 
     def _remove_file(self, step: Delta) -> None:

@@ -4,6 +4,7 @@ import fcntl
 import os
 import secrets
 import shutil
+import signal
 import stat
 import subprocess
 import sys
@@ -132,6 +133,26 @@ class Store:
         oid, size = self._put_path(place, algorithm)
         # If it has been written since it was seen, that stat cannot vouch for these bytes.
         return seen._replace(oid=oid, size=size, ctime=seen.ctime if seen.oid in ("", oid) else 0)
+
+    def move_in(self, place: str, oid: str) -> bool:
+        """Move a file here, if it has this content and nothing else can write to it. Returns whether it did."""
+        if sys.platform != "linux":
+            return False
+        try:
+            with open(os.open(place, READ_FLAGS), "rb", buffering=0) as file:
+                # A lease is granted only while nobody has the file open for writing. Its usual signal would end us.
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                status = os.fstat(file.fileno())
+                is_whole = hash_path(place, status.st_size, algorithm_of(oid)) == oid
+                is_unwanted = fcntl.fcntl(file, fcntl.F_GETLEASE) == fcntl.F_RDLCK
+                if not (is_whole and is_unwanted and status.st_nlink == 1):
+                    return False
+                os.rename(place, f"{self.blobs}/{oid}")
+        except OSError:
+            return False
+        self._unsynced.add(f"{self.blobs}/{oid}")
+        return True
 
     def hold_bytes(self, data: bytes, mode: int, algorithm: str) -> Entry:
         """Keep content that is in no file yet, and return the entry of a file that would have it."""

@@ -1,9 +1,11 @@
 """The restorer, called directly."""
 
+import mmap
 import os
 import stat
 import subprocess
-from contextlib import closing
+import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from sssf.core.base.errors import StoreError
 from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.system.git.isolated import locate
 from sssf.core.store.tree import inventory
+from sssf.core.store.tree.hashing import hash_bytes
 from sssf.core.store.tree.restore import Restorer
 from sssf.core.store.tree.store import Store
 from support import files_of
@@ -290,3 +293,52 @@ def test_what_root_makes_belongs_to_the_folder_s_owner(root, store, restorer):
     pipe = Delta(Kind.FILE, "lib/pipe", None, Entry(stat.S_IFIFO | 0o644))
     assert restorer.perform(planned(restorer, want(store, "lib/new/b", b"mine\n"), link, pipe)) == {}
     assert {(root / "lib" / name).lstat().st_uid for name in ("new", "new/b", "link", "pipe")} == {1234}
+
+
+def removal_of(root, path):
+    status = (root / path).lstat()
+    return Delta(Kind.FILE, path, Entry.of(status, hash_bytes((root / path).read_bytes(), "sha1")), None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="leases")
+def test_a_removed_file_is_moved_into_the_store_and_an_undo_brings_it_back(root, store, restorer):
+    before, removal = files_of(root), removal_of(root, "lib/a")
+    steps = planned(restorer, removal)
+    assert files_of(root) == before and not store.has_copy(removal.old.oid)
+    assert restorer.perform(steps) == restorer.perform(steps) == {} and os.listdir(root / "lib") == []
+    assert (store.blobs / removal.old.oid).stat().st_ino == removal.old.inode
+    assert restorer.perform(planned(restorer, steps[0].inverse())) == {} and files_of(root) == before
+
+
+@pytest.mark.parametrize("way", ["descriptor", "mapping", "link"])
+def test_a_removed_file_that_can_still_be_written_is_copied(root, store, restorer, way):
+    with (root / "lib/a").open("r+b", buffering=0) as file, ExitStack() as stack:
+        writer = stack.enter_context(mmap.mmap(file.fileno(), 0)) if way == "mapping" else file
+        if way == "link":
+            os.link(root / "lib/a", root / "other")
+            file.close()
+        removal = removal_of(root, "lib/a")
+        assert restorer.perform(planned(restorer, removal)) == {} and os.listdir(root / "lib") == []
+        (stack.enter_context((root / "other").open("r+b")) if way == "link" else writer).write(b"later")
+    assert store.read(removal.old.oid) == b"agent\n"
+
+
+def test_a_file_that_changes_before_it_is_moved_is_left_alone(root, store, restorer):
+    removal = removal_of(root, "lib/a")
+    steps = planned(restorer, removal)
+    (root / "lib/a").write_text("typed just now\n")
+    assert "changed again" in restorer.perform(steps)["file:lib/a"]
+    assert (root / "lib/a").read_text() == "typed just now\n" and not store.has_copy(removal.old.oid)
+
+
+def test_a_file_whose_stat_hides_a_change_is_neither_moved_nor_removed(root, store, restorer):
+    removal = removal_of(root, "lib/a")
+    stale = removal._replace(before=removal.old._replace(oid=hash_bytes(b"other\n", "sha1")))
+    assert "changed again" in restorer.perform(planned(restorer, stale))["file:lib/a"]
+    assert (root / "lib/a").read_text() == "agent\n" and not store.has_copy(stale.old.oid)
+
+
+def test_a_removed_file_can_be_the_source_of_another(root, restorer):
+    removal = removal_of(root, "lib/a")
+    assert restorer.perform(planned(restorer, removal, Delta(Kind.FILE, "b", None, removal.old))) == {}
+    assert (root / "b").read_text() == "agent\n" and os.listdir(root / "lib") == []
