@@ -40,6 +40,13 @@ def test_a_restless_file_does_not_hold_back_a_still_one():
     assert thinning.due() == 0.5
 
 
+def test_a_flood_is_held_once_all_of_it_is_still_or_after_five_seconds():
+    thinning = Thinning(LIMIT)
+    for moment, due in ((0, 0.5), (0.4, 0.9), (4.9, 5)):
+        thinning.changed([f"{moment}/{number}" for number in range(300)], moment)
+        assert thinning.due() == due
+
+
 def test_many_files_stop_at_half_of_the_limit():
     thinning = Thinning(2**20)
     thinning.held({str(number): 100_000 for number in range(6)}, set(), 0)

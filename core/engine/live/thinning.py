@@ -7,6 +7,8 @@ from sssf.core.base.lazy_dataclass import dataclass
 _STILL = 0.5
 # A path that is never still is held this long after it began to change.
 _RESTLESS = 5.0
+# While more paths than this are waiting, they are taken for one write, and are still only when all of them are.
+_FLOOD = 200
 # What a version takes on disk, however small its content.
 _BLOCK = 4096
 # A path's versions are counted in thousandths of the retention limit. So many of those come with no wait.
@@ -29,6 +31,7 @@ class Thinning:
         self._share = max(retention_bytes / 1000, _BLOCK)
         self._room = retention_bytes / 2
         self._unheld: dict[str, _Unheld] = {}
+        self._last_change = 0.0
         self._used: dict[str, int] = {}
         self._not_before: dict[str, float] = {}
 
@@ -38,11 +41,12 @@ class Thinning:
 
     def changed(self, paths: Iterable[str], now: float) -> None:
         for path in paths:
-            self._unheld.setdefault(path, _Unheld(now, now)).last = now
+            self._unheld.setdefault(path, _Unheld(now, now)).last = self._last_change = now
 
     def _ripe_at(self, path: str) -> float:
         unheld = self._unheld[path]
-        return max(min(unheld.last + _STILL, unheld.first + _RESTLESS), self._not_before.get(path, 0))
+        last = self._last_change if len(self._unheld) > _FLOOD else unheld.last
+        return max(min(last + _STILL, unheld.first + _RESTLESS), self._not_before.get(path, 0))
 
     def due(self) -> float | None:
         """When some path will have been still for long enough."""
