@@ -1,11 +1,13 @@
 """Choosing which runs' snapshots and saved content to keep. The trace, with every breach's record, is never touched."""
 
+import os
 import sqlite3
 import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import field
 from enum import StrEnum
+from pathlib import Path
 from typing import Protocol
 
 from sssf.core.base.lazy_dataclass import dataclass
@@ -19,6 +21,9 @@ from sssf.core.store.state.ledger import HOLDS_WORK, OPEN, WAITING, DamagedError
 
 _DAY = 86_400
 _ACTION = "action"
+# In seconds of processor time, and as a multiple of what a measure took beyond that.
+_QUICK_MEASURE = 0.02
+_REST_AFTER_MEASURE = 3000
 
 
 class RetentionLimits(Protocol):
@@ -228,13 +233,28 @@ class _Selection:
         self.kept[group.run, Why.LOST_WORK if group.holds_lost_work else why] += size
 
 
+def _excess(state: Path, limit: float) -> float:
+    """Measuring takes a stat of every copy. A store that was slow to measure, and had room, is left for a while."""
+    stamp = state / "next-measure"
+    if stamp.exists() and time.time() < stamp.stat().st_mtime:
+        return 0
+    began = time.thread_time()
+    excess = disk_use(state) - limit
+    if excess <= 0 and (slow_by := time.thread_time() - began - _QUICK_MEASURE) > 0:
+        due = time.time() + slow_by * _REST_AFTER_MEASURE
+        with suppress(OSError):
+            stamp.touch()
+            os.utime(stamp, (due, due))
+    return excess
+
+
 def is_due(folder: StateFolder, limits: RetentionLimits) -> bool:
     sweeping.keep_reserve(folder.state)
     if not (found := folder.ledger.find(kind=_LastCollection.KIND)):
         folder.ledger.save(_LastCollection())
     elif time.time() - found[0].at > min(1, limits.max_age_days) * _DAY:
         return True
-    if (excess := disk_use(folder.state) - limits.max_size_mb * 2**20) <= 0:
+    if (excess := _excess(folder.state, limits.max_size_mb * 2**20)) <= 0:
         return False
     try:
         [last] = folder.ledger.load(_LastCollection)

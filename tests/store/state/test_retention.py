@@ -137,6 +137,17 @@ def test_it_is_due_when_the_pool_alone_is_over_the_limit(folder):
     assert retention.collect(folder, LIMIT).size < 50 * KB
 
 
+def test_a_store_that_was_slow_to_measure_is_left_for_a_while(folder, monkeypatch):
+    with monkeypatch.context() as slowly:
+        slowly.setattr(time, "thread_time", iter([0, 0.12]).__next__)
+        assert not retention.is_due(folder, LIMIT)
+    (folder.store.pool("sha1") / "objects/pack/pack-1.pack").write_bytes(os.urandom(200 * KB))
+    assert not retention.is_due(folder, LIMIT)
+    later = time.time() + 301
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert retention.is_due(folder, LIMIT)
+
+
 def test_what_is_pinned_does_not_make_it_due_for_ever(folder):
     run(folder, "work", overwrote=500, lost=True)
     retention.collect(folder, LIMIT)
