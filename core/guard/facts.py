@@ -116,6 +116,8 @@ class FactFinder:
         if file_among(deltas) or path in scanner.differences.files or not scanner.authors.has_heard_of(path):
             return deltas
         live = scanner.differences.live
+        if scanner.authors.has_taken_back_new_file(path) and not live.entry(path):
+            return deltas
         if self._folder_rows.has_no_row(path) or os.path.isabs(path) or self._scope.in_output_folder(path):
             return deltas
         # The witness knows a large file only by its stat, which a mere `touch` changes. So begin from the snapshot's.

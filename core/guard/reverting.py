@@ -123,7 +123,7 @@ def _result_of(guard: Guard, change: Change, failures: Failures, saved: dict[str
     # The record shows the content that was saved, not that which was last seen.
     file = change.file
     deltas = tuple(d._replace(after=saved.get(d.key, d.after)) if d is file else d for d in change.deltas)
-    reverted = settle_as_reverted(guard, replace(change, deltas=deltas), by)
+    reverted = settle_as_reverted(guard, change if deltas == change.deltas else replace(change, deltas=deltas), by)
     # A folder is back, and the files in it that were not held now have rows of their own.
     return replace(reverted, problem=problem) if change.unheld else reverted
 

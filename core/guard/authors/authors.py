@@ -107,6 +107,15 @@ class Authors:
         evidence = self.evidence
         return bool(evidence and not self._folds_case and (path in evidence.heard or f"file:{path}" in evidence.noted))
 
+    def has_taken_back_new_file(self, path: str) -> bool:
+        """Whether all that happened here is that the agent made a file, and sssf removed that very version."""
+        heard = self.evidence.heard.get(path, ()) if self.evidence else ()
+        noted = self.evidence.noted.get(f"file:{path}", ()) if self.evidence else ()
+        match (*heard, *noted):
+            case (Step(before=None) as made, Step(before=Entry() as removed, after=None) as ours) if ours.is_ours:
+                return made.has_left(removed)
+        return False
+
     def has_written_in(self, folder: str) -> bool:
         return bool(self.evidence and folder in self.evidence.written_below)
 
