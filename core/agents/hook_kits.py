@@ -25,7 +25,7 @@ def relays() -> list[list[str]]:
     """The commands that can relay a hook here, the quickest first. Neither heeds the user's variables."""
     here = Path(__file__).parent
     in_python = [sys.executable, "-IS", str(here / "relay.py")]
-    in_perl = ["/usr/bin/env", "-i", "/usr/bin/perl", str(here / "relay.pl")]
+    in_perl = ["/usr/bin/perl", "-T", "-C0", str(here / "relay.pl")]
     return [in_perl, in_python] if sys.platform == "linux" and shutil.which("/usr/bin/perl") else [in_python]
 
 
@@ -105,7 +105,8 @@ class ClaudeKit(HookKit):
         return super().environment | {"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"}
 
     def argv(self, command: Sequence[str]) -> list[str]:
-        relay = {"type": "command", "command": self._relay, "timeout": _TIMEOUT_SECONDS}
+        # Its hooks run in sh. A fork and a locale would be a third of what one costs.
+        relay = {"type": "command", "command": f"LC_ALL=C exec {self._relay}", "timeout": _TIMEOUT_SECONDS}
         hooks = {event: [{"matcher": matcher, "hooks": [relay]}] for event, matcher in self._MATCHERS.items()}
         if self.is_flag_refused:
             return [command[0], "--settings", json.dumps({"hooks": hooks}), *command[1:]]

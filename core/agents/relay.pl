@@ -4,7 +4,9 @@ $SIG{PIPE} = 'IGNORE';
 undef $/;
 my $message = <STDIN>;
 socket(my $run, 1, 1, 0) or exit;
-connect($run, pack('S Z*', 1, $ARGV[0])) or exit;
+# With -T no variable can load code, and an argument counts only once it has been matched.
+my ($path) = $ARGV[0] =~ /(.*)/s;
+connect($run, pack('S Z*', 1, $path)) or exit;
 while (length $message) {
     my $sent = syswrite($run, $message) or exit;
     substr($message, 0, $sent, '');
