@@ -96,7 +96,8 @@ def test_when_watches_run_out_polling_begins_at_once(repo, monkeypatch):
         scheduler = ScanScheduler(guard)
         monkeypatch.setattr("inotify_simple.INotify.add_watch", refuse)
         repo.sh("mkdir new")
-        scheduler.look(hinted=True, until=lambda: False)
+        for _ in range(2):
+            scheduler.look(hinted=True, until=lambda: False)
         repo.sh("touch new/a")
         assert scheduler.descriptor is None and scheduler.due < time.monotonic() + 1
         guard.refresh()

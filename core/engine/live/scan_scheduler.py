@@ -17,6 +17,8 @@ from sssf.core.store.tree.hashing import SMALL, hash_bytes
 _SETTLE_CHANGED = 0.3
 _SETTLE_ADDED = 1.0
 _SECONDS_PER_FILE = 4e-6
+# Saving a file takes several calls. A look at the first of them would paint a state that is gone by then.
+_REST_OF_A_SAVE = 0.001
 # No file event comes from outside the work tree, so the witness's notes are read this often.
 _HEAR_EVERY = 0.25
 
@@ -39,6 +41,7 @@ class ScanScheduler:
         self.guard = guard
         self._rested = 0.0
         self._git_rested = 0.0
+        self._has_waited = False
         self._suspects: dict[str, float] = {}
         self._recorded: dict[str, Change] = {}
         self._lasting: set[str] = set()
@@ -79,6 +82,10 @@ class ScanScheduler:
 
     def look(self, hinted: bool, until: Callable[[], bool]) -> None:
         began = time.monotonic()
+        if hinted and not self._has_waited:
+            self._has_waited = True
+            self._rested = began + _REST_OF_A_SAVE
+            return
         sweep = began >= self._sweep
         git = began >= self._git_rested
         ripe = began >= min(self._suspects.values(), default=began + 1)
@@ -87,6 +94,7 @@ class ScanScheduler:
         # Files first: a row should not wait for git.
         asked_git = (git or ripe) and self.guard.has_work_left
         self.guard.refresh(everywhere=sweep, git=sweep or asked_git, until=until)
+        self._has_waited = False
         ended = time.monotonic()
         if sweep:
             self._plan_sweep(ended - began)
