@@ -86,10 +86,14 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         return max(1, self.scrollable_content_region.height)
 
     def _measure(self) -> None:
-        """A new size has the whole screen laid out again. A pane that neither scrolls nor grows needs none."""
+        """A new size has the whole screen laid out again. A pane needs that only to grow, or to gain its scrollbar."""
         grows = self.styles.height is not None and self.styles.height.is_auto
         height = self.length if grows or self.length > self.room else 0
-        if self.virtual_size.height != height:
+        if self.show_vertical_scrollbar and min(height, self.virtual_size.height) > self.room:
+            self.set_reactive(Lines.virtual_size, Size(0, height))
+            self.vertical_scrollbar.window_virtual_size = height
+            self.scroll_y = self.validate_scroll_y(self.scroll_y)
+        else:
             self.virtual_size = Size(0, height)
 
     def on_resize(self) -> None:
