@@ -1,43 +1,26 @@
-"""The list of changed files: breaches first, with folders folded when there are very many."""
+"""The list of changed files, as it is drawn."""
 
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Hashable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.change import LAST_HARMFUL_RANK, Author, Change, Outcome
+from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.model.marks import LARGEST_BY_HUNK, Version
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.text import visible
 from sssf.core.guard.content import describe
 from sssf.core.store.tree.store import Store
+from sssf.tui.widgets.folding import Fold, Row
 from sssf.tui.widgets.lines import joined, plain, spread
 from sssf.tui.widgets.rows import RowList
 from sssf.tui.wording import LETTERS, from_home, one_line
 
-FOLD_FROM = 300
-_MOST_FOLDERS = 60
 _PAST = (Outcome.RESTORED, Outcome.REMOVED, Outcome.MINE)
 _RULES = {Rule.HOME: "outside", Rule.PACKAGES: "patched"}
 _LETTER_INKS = {"added": "good", "modified": "accent", "deleted": "warning"}
-
-
-@dataclass(frozen=True)
-class Fold:
-    key: tuple[int, str]
-    changes: tuple[Change, ...]
-    is_open: bool
-    open_breaches: int
-    open_losses: int
-
-    @property
-    def folder(self) -> str:
-        return self.key[1] or "."
 
 
 class Counts(NamedTuple):
@@ -47,43 +30,6 @@ class Counts(NamedTuple):
     added: int = 0
     removed: int = 0
     marks: Sequence[str] = ()
-
-
-Row = Change | Fold
-
-
-def rows_of(changes: Sequence[Change], opened: Collection[Hashable], selected: Row | None) -> list[Row]:
-    """Folds at the deepest level that gives a short list. The selected file keeps a row of its own."""
-    if len(changes) < FOLD_FROM:
-        return list(changes)
-    groups: dict[tuple[int, str], list[Change]] = defaultdict(list)
-    for group, neighbours in groupby(changes, attrgetter("group")):
-        groups[group] += neighbours
-    depth = max(folder.count("/") for _, folder in groups)
-    while len(groups) > _MOST_FOLDERS and depth:
-        deeper = groups
-        groups = defaultdict(list)
-        depth -= 1
-        for (rank, folder), members in deeper.items():
-            groups[rank, "/".join(folder.split("/")[: depth + 1])] += members
-    rows: list[Row] = []
-    for key, members in sorted(groups.items()):
-        if len(members) > 5:
-            harmful = members if key[0] <= LAST_HARMFUL_RANK else []
-            breaches = sum(change.is_open_breach for change in harmful)
-            losses = sum(change.is_open_loss for change in harmful)
-            rows.append(Fold(key, tuple(members), key in opened, breaches, losses))
-        if len(members) <= 5 or key in opened:
-            rows += members
-        elif isinstance(selected, Change) and selected.path.startswith(key[1]):
-            rows += (change for change in members if change.key == selected.key)
-    return rows
-
-
-def changes_in(row: Row | None) -> tuple[Change, ...]:
-    if isinstance(row, Fold):
-        return row.changes
-    return (row,) if row else ()
 
 
 def shortened(path: str, width: int) -> str:
@@ -120,11 +66,27 @@ class FileList(RowList[Row]):
         self.committed: frozenset[str] = frozenset()
         # How each path weakens the tests.
         self.weakened: dict[str, str] = {}
+        # What decided the look of the whole list, and of each row in view, when it was last repainted.
+        self._list_look: object = None
+        self._row_looks: list[object] = []
 
     @property
     def uncounted(self) -> list[Change]:
         shown = (row for row in self.in_view if isinstance(row, Change))
         return [change for change in shown if self.counts.get(change.key, Counts()).deltas != change.deltas]
+
+    def _repaint(self) -> None:
+        """Only the rows that look different, since most of a long list stays as it is."""
+        list_look = (self.top, self.room, self.marks_unsure, self.viewed, self.committed, self.weakened)
+        shown = enumerate(self.rows[self.top : self.top + self.room], self.top)
+        row_looks: list[object] = [(row, self.counts.get(row.key), index == self.cursor) for index, row in shown]
+        if list_look == self._list_look and row_looks and self._row_looks:
+            for index, (old, new) in enumerate(zip_longest(self._row_looks, row_looks), self.top):
+                if old != new:
+                    self.refresh_line(index)
+        else:
+            self.refresh()
+        self._list_look, self._row_looks = list_look, row_looks
 
     def _draw_row(self, row: Row, width: int) -> Text:
         return self._draw_fold(row, width) if isinstance(row, Fold) else self._draw_change(row, width)
@@ -140,7 +102,7 @@ class FileList(RowList[Row]):
     def _draw_fold(self, fold: Fold, width: int) -> Text:
         style = self.palette.style
         name = f"{'▾' if fold.is_open else '▸'} {fold.folder}/"
-        marks = self._marks(bool(fold.open_breaches), bool(fold.open_losses))
+        marks = self._marks(fold.open_breaches, fold.open_losses)
         left = joined(marks, (name, style("breach" if fold.open_breaches else "accent", bold=True)))
         return spread(left, joined((f" {len(fold.changes):,} files", style("muted"))), width)
 

@@ -17,7 +17,8 @@ from sssf.tui.screens.run import wording
 from sssf.tui.screens.run.seen import SeenChanges, SelectedRow
 from sssf.tui.screens.run.wording import Stretch
 from sssf.tui.widgets.diffview import DiffDocument
-from sssf.tui.widgets.files import FOLD_FROM, Counts, FileList, Fold, Row, changes_in, counted, rows_of
+from sssf.tui.widgets.files import Counts, FileList, counted
+from sssf.tui.widgets.folding import FOLD_FROM, Fold, Folding, Row, changes_in
 from sssf.tui.widgets.lines import Lines
 
 
@@ -37,6 +38,7 @@ class ChangeBrowser:
         self.selected_row = SelectedRow()
         self.has_moved_cursor = False
         self._counting = Background(screen)
+        self._folding = Folding()
         self._unfolded: set[Hashable] = set()
         self._filter = ""
         self._only_breaches = False
@@ -90,7 +92,7 @@ class ChangeBrowser:
                 listed = narrowed(since_round(round_start, changes, phase.started.boundary))
             else:
                 listed = narrowed(whole_run(earlier, changes))
-            return len(listed), rows_of(listed, unfolded, selected)
+            return len(listed), self._folding.rows_of(listed, unfolded, selected)
 
         def show(built: tuple[int, list[Row]]) -> None:
             self._show_rows(*built, keep=not to_the_top, by_a_key=by_a_key)
