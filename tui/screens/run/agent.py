@@ -1,5 +1,6 @@
 """An interactive agent's side of the run screen: its terminal, the line below it, and who has the keyboard."""
 
+import time
 from functools import partial
 
 from rich.text import Text
@@ -22,6 +23,7 @@ from sssf.tui.terminal.driver import key_events
 from sssf.tui.terminal.layout import SIDE_BY_SIDE
 from sssf.tui.terminal.outside import Outside, copy_locally
 from sssf.tui.terminal.pane import TerminalPane
+from sssf.tui.terminal.rhythm import Rhythm
 from sssf.tui.terminal.sequences import Piece, SequenceKind
 from sssf.tui.widgets.bars import Bar
 from sssf.tui.widgets.lines import joined, plain, spread
@@ -43,6 +45,7 @@ class AgentPanel(Container):
         self._commands = commands
         self.warning = Bar("doubt", self._write_warning)
         self.warning.display = False
+        self.rhythm = Rhythm()
         self._outside = Outside(screen.supervisor.terminal_driver, self.pane.send)
         self._wants_solo = False
         self._agent_thinks_it_is_focused = False
@@ -153,6 +156,7 @@ class AgentPanel(Container):
             self._switch()
         elif self._is_typing:
             self.pane.send(wire.Typed(text))
+            self.rhythm.note_key(time.monotonic())
         else:
             for key in keys:
                 key.set_sender(self.app)

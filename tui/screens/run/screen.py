@@ -175,7 +175,8 @@ class RunScreen(ActionScreen, inherit_bindings=False):
     def _take_events_or_rest(self) -> None:
         """After a heavy batch it rests, so that keys are served in between."""
         began = time.monotonic()
-        if (rest := self._rest_until - began) > 0.002:
+        for_typing = self.agent.rhythm.time_to_wait(began) if self.agent else 0
+        if (rest := max(self._rest_until - began, for_typing)) > 0.002:
             self.set_timer(rest, self._take_events_or_rest)
         elif self.is_attached:
             listed = len(self.state.changes)
