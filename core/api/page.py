@@ -86,7 +86,7 @@ def _secrets_of(root: Path, run: str) -> Secrets:
         files = [(delta.path, entry) for delta in deltas for entry in (delta.old, delta.new) if entry]
         with suppress(StoreError):
             if records:
-                files += secret_files.files_in(workspace.archive.load(records[0].snapshot).manifest, boundary)
+                files += secret_files.files_in(workspace.archive.load(records[0].snapshot), boundary)
         guarded = ((path, entry) for path, entry in files if boundary.looks_secret(path))
         secret_files.learn(secrets, guarded, workspace.store, values_in)
     secret_files.learn_from_top(secrets, root, boundary, values_in)

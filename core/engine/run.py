@@ -83,7 +83,7 @@ class ActiveRun(RunContext):
             self._snapshot(PhaseSpec(name="", boundary=boundary))
 
     def _learn_secrets(self, origin: Snapshot, boundary: Boundary) -> None:
-        secret_files.learn(self.secrets, secret_files.files_in(origin.manifest, boundary), self.workspace.store)
+        secret_files.learn(self.secrets, secret_files.files_in(origin, boundary), self.workspace.store)
         if self.config.checkout:
             secret_files.learn_from_top(self.secrets, self.config.checkout, boundary)
 
@@ -178,7 +178,7 @@ class ActiveRun(RunContext):
             outcome = phase.judge(ending)
             written = [(c.path, c.file.new) for c in phase.report.changes if c.secret and c.file and c.file.new]
             if written:
-                known = secret_files.files_in(phase.real.snapshot.manifest, phase.real.boundary)
+                known = secret_files.files_in(phase.real.snapshot, phase.real.boundary)
                 secret_files.learn(self.secrets, [*written, *known], self.workspace.store)
             self._judged_at = phase.view.scanned_at
             self.report.witness = bool(self.witnessing.heard_all)

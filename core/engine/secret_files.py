@@ -13,7 +13,7 @@ from sssf.core.base.secrets import Secrets, credentials_in
 from sssf.core.base.text import decode
 from sssf.core.store.state.documents import RunRecord
 from sssf.core.store.state.ledger import Ledger
-from sssf.core.store.tree.manifest import Manifest
+from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.store import Store
 
 LARGEST = 1 << 20
@@ -30,12 +30,11 @@ def known_to(ledger: Ledger, *runs: str) -> Secrets:
     return Secrets(each for record in records for each in record.secrets).add_environment(os.environ)
 
 
-def files_in(manifest: Manifest, boundary: Boundary) -> Iterator[tuple[str, Entry]]:
-    for patterns in boundary.secret_files:
-        for name, folder in manifest.items() if patterns.positive else ():
-            for path in patterns.among(name, folder.names):
-                if entry := manifest.entry(path):
-                    yield path, entry
+def files_in(snapshot: Snapshot, boundary: Boundary) -> Iterator[tuple[str, Entry]]:
+    ignored = filter(boundary.looks_secret, snapshot.matching(boundary.guarded))
+    for path in (*ignored, *snapshot.matching(boundary.encrypted_files)):
+        if entry := snapshot.manifest.entry(path):
+            yield path, entry
 
 
 def learn(secrets: Secrets, files: Iterable[tuple[str, Entry]], store: Store, values: Values = credentials_in) -> None:

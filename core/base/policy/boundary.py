@@ -181,16 +181,11 @@ class Boundary:
         return not facts.is_folder and (is_guarded or self.is_encrypted(path))
 
     def is_encrypted(self, path: str) -> bool:
-        return self._encrypted.matches(path)
+        return self.encrypted_files.matches(path)
 
     @cached_property
-    def _encrypted(self) -> PatternSet:
+    def encrypted_files(self) -> PatternSet:
         return self._set_of(*self.encrypted)
-
-    @cached_property
-    def secret_files(self) -> tuple[PatternSet, PatternSet]:
-        """What matches `guard_ignored`, and what git stores encrypted."""
-        return self._sets.guard_ignored, self._encrypted
 
     def looks_secret(self, path: str) -> bool:
         return self._sets.guard_ignored.matches(path)

@@ -179,11 +179,7 @@ class SnapshotFacts:
 
     def guarded_files(self) -> list[str]:
         """Those in the snapshot that a pattern protects or forbids."""
-        patterns = self.boundary.guarded
-        found = (
-            path for above, folder in self.snapshot.manifest.items() for path in patterns.among(above, folder.names)
-        )
-        return [path for path in found if not self.in_data(path)]
+        return [path for path in self.snapshot.matching(self.boundary.guarded) if not self.in_data(path)]
 
     def is_in_another_checkout(self, path: str) -> bool:
         """Whether this is in another worktree, or among an ignored checkout's own history files."""

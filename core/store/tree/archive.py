@@ -8,12 +8,14 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from sssf.core.base.errors import StoreError
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Entry, ancestors
+from sssf.core.base.policy.patterns import PatternSet
 from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.text import decode, encode
 from sssf.core.store.migrations.snapshots import SCHEMA
@@ -59,6 +61,17 @@ class Snapshot:
         """The file that HEAD had at this path. Only its id is known."""
         repo, inner = self.repo_of(path) if self.repos else (None, "")
         return Entry(stat.S_IFREG, oid, 0) if repo and (oid := repo.committed(inner)) else None
+
+    def matching(self, patterns: PatternSet) -> list[str]:
+        """The files that match. Ask once the walk is over, since the answer is kept."""
+        if patterns not in self._matching:
+            folders = self.manifest.items() if patterns.positive else ()
+            self._matching[patterns] = [path for above, each in folders for path in patterns.among(above, each.names)]
+        return self._matching[patterns]
+
+    @cached_property
+    def _matching(self) -> dict[PatternSet, list[str]]:
+        return {}
 
     def in_data(self, path: str) -> bool:
         """Whether this is one of the `data` folders, or lies in one."""
