@@ -3,8 +3,8 @@
 As a subreaper it inherits every descendant that detaches, so the whole tree stays under one process.
 Arguments: the descriptor to report on, the descriptor that closes when the supervisor dies, the tree's
 token, whether it is ended gently, and the command. The supervisor first sends the witness's settings on the second
-descriptor. The report is one byte that says how the command was started, and later its exit status, with a
-last byte if it has left no process behind.
+descriptor, and sends them again after the snapshot if the command is started before that. The report is one byte that
+says how the command was started, and later its exit status, with a last byte if it has left no process behind.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
@@ -19,6 +19,8 @@ import termios
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from sssf.core.base.system.witness.seccomp import Requests
 
 WITNESSED, UNWITNESSED, REFUSED, NOTHING_LEFT = b"w", b"u", b"r", b"."
@@ -26,6 +28,15 @@ _SET_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _SPARED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTTOU, signal.SIGIO)
 _RESET = (*_SPARED, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTTIN)
 _NOT_FOUND = 127
+
+
+def _receive_settings(lifeline: int) -> "Any":
+    """None if there is to be no witness, or the supervisor has gone."""
+    with open(lifeline, "rb", closefd=False) as supervisor:
+        try:
+            return marshal.loads(supervisor.read(int.from_bytes(supervisor.read(4))))
+        except EOFError:
+            return None
 
 
 def _end_if_orphaned(lifeline: int, token: str, manner: str) -> None:
@@ -152,8 +163,7 @@ def main(report: int, lifeline: int, token: str, manner: str, command: list[str]
         fcntl.ioctl(1, termios.TIOCSCTTY, 0)
     for number in _SPARED:
         signal.signal(number, signal.SIG_IGN)
-    with open(lifeline, "rb", closefd=False) as supervisor:
-        settings = marshal.loads(supervisor.read(int.from_bytes(supervisor.read(4))))
+    settings = _receive_settings(lifeline)
     witnessed = _start_witnessed(command, on_terminal) if settings else None
     if settings and not witnessed and settings["is_required"]:
         os.write(report, REFUSED)
@@ -162,7 +172,9 @@ def main(report: int, lifeline: int, token: str, manner: str, command: list[str]
         _note_absence(settings["log"])
     child = witnessed[0] if witnessed else _start(command, on_terminal)
     os.close(0)
-    _thread.start_new_thread(_end_if_orphaned, (lifeline, token, manner))
+    awaits_snapshot = witnessed and settings["awaits_snapshot"]
+    if not awaits_snapshot:
+        _thread.start_new_thread(_end_if_orphaned, (lifeline, token, manner))
     try:  # noqa: SIM105
         os.write(report, WITNESSED if witnessed else UNWITNESSED)
     except BrokenPipeError:
@@ -182,7 +194,13 @@ def main(report: int, lifeline: int, token: str, manner: str, command: list[str]
         os.close(finish)
 
     _thread.start_new_thread(reap, ())
-    Listener(witnessed[1], child, settings).listen(finished)
+    listener = Listener(witnessed[1], child, settings)
+    if awaits_snapshot:
+        if lifeline in listener.listen(finished, lifeline) and (settings := _receive_settings(lifeline)):
+            listener.open_gate(settings)
+        _thread.start_new_thread(_end_if_orphaned, (lifeline, token, manner))
+    listener.listen(finished)
+    listener.close()
     # The last process may have ended before its status was reported.
     os.read(finished, 1)
 

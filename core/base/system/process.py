@@ -230,6 +230,7 @@ class WitnessSettings(NamedTuple):
     It holds in the folder `held` what is destroyed, as the places' `kinds` say: see witness/places.py. `copy_limits`
     are the bytes that it copies of one file, and of all. With no `held`, it holds nothing.
     If it `is_required` and does not work here, the command is not started.
+    If it `awaits_snapshot`, most writes wait until `RunningCommand.tell_witness` gives new settings.
     """
 
     log: str
@@ -241,6 +242,7 @@ class WitnessSettings(NamedTuple):
     kinds: dict[bytes, str] = {}
     caches: frozenset[bytes] = frozenset()
     copy_limits: tuple[int, int] = (0, 0)
+    awaits_snapshot: bool = False
 
 
 class NoWitness(UsageError):
@@ -266,6 +268,7 @@ class RunningCommand:
         stdin: Input,
         witness: WitnessSettings | None = None,
     ) -> None:
+        self.argv = argv
         self.report, report_end = os.pipe()
         lifeline_end, self._lifeline = os.pipe()
         if isinstance(stdin, Terminal):
@@ -298,9 +301,7 @@ class RunningCommand:
         self.tree = tree._replace(keeper=keeper, started=_start_time(psutil.Process(keeper)), sessions=(keeper,))
         self.is_closed = False
         self._has_left_nothing = False
-        settings = marshal.dumps(witness._asdict() if witness else None)
-        with suppress(BrokenPipeError):
-            os.write(self._lifeline, len(settings).to_bytes(4) + settings)
+        self.tell_witness(witness)
         # The keeper's first byte says that the command exists. Until then, ending or pausing the tree would miss it.
         started = os.read(self.report, 1)
         self.is_witnessed = started == _WITNESSED
@@ -309,6 +310,11 @@ class RunningCommand:
             raise NoWitness
         if isinstance(stdin, bytes):
             threading.Thread(target=self._feed, args=(stdin,), daemon=True).start()
+
+    def tell_witness(self, witness: WitnessSettings | None) -> None:
+        settings = marshal.dumps(witness._asdict() if witness else None)
+        with suppress(BrokenPipeError), open(self._lifeline, "wb", closefd=False) as keeper:
+            keeper.write(len(settings).to_bytes(4) + settings)
 
     def follow_sessions(self) -> None:
         """Call now and then where there is no subreaper."""

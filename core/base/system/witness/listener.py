@@ -9,10 +9,11 @@ import time
 
 from . import calls, notes, paths, servers
 from .folders import FOLLOWED, IN_BULK, UNWATCHED, Folders
+from .gate import Gate, TooSoon
 from .holding import Holding, StateInDanger
 from .places import Places, is_history_in_a_link
 from .seccomp import Requests
-from .threads import Thread, read_proc
+from .threads import Call, Thread, read_proc
 from .writes import Writes, status_of
 
 TYPE_CHECKING = False
@@ -39,28 +40,32 @@ class Listener:
     """`settings` are the fields of `process.WitnessSettings`."""
 
     def __init__(self, requests: Requests, command: int, settings: "dict[str, Any]") -> None:
-        log, trees = settings["log"], settings["trees"]
+        log = settings["log"]
         self._requests = requests
         self._command = command
-        self._trees = set(trees)
         self._log = notes.NoteWriter(log)
         self._writes = Writes(self._log, os.fsencode(os.path.dirname(log)), *settings["copy_limits"])
-        places = Places(settings["home"], settings["kinds"], settings["caches"])
+        self._places = places = Places(settings["home"], settings["kinds"], settings["caches"])
         self._holding = Holding(self._log, self._introduce, settings["held"], places, *settings["copy_limits"])
-        self._folders = Folders(trees, settings["bulk"])
-        self._devices = {os.stat(tree).st_dev for tree in trees if os.path.exists(tree)}
+        self._gate = Gate(settings["trees"], places) if settings["awaits_snapshot"] else None
+        self._watch(settings["trees"], settings["bulk"])
         self._touched: set[bytes] = set()
         self._threads: dict[int, Thread] = {}
         self._recent_callers: set[int] = set()
         self._unheard: dict[int, float] = {}
         self._folders_until = self._threads_until = self._next_look = 0.0
 
-    def listen(self, finished: int) -> None:
-        """Until the descriptor `finished` becomes readable, which says that no process is left."""
+    def _watch(self, trees: list[bytes], bulk: set[bytes]) -> None:
+        self._trees = set(trees)
+        self._folders = Folders(trees, bulk)
+        self._devices = {os.stat(tree).st_dev for tree in trees if os.path.exists(tree)}
+
+    def listen(self, *descriptors: int) -> set[int]:
+        """Until one of these becomes readable, or no process is left. Returns those that are readable."""
         all_writes = (self._writes, self._holding.writes)
         a_call_waits = [(self._requests.listener, select.POLLIN)]
         poll = select.poll()
-        for descriptor in (self._requests.listener, finished):
+        for descriptor in (self._requests.listener, *descriptors):
             poll.register(descriptor, select.POLLIN)
         ready: list[tuple[int, int]] = []
         while True:
@@ -69,15 +74,27 @@ class Listener:
             if now > self._folders_until:
                 self._forget(now)
             if ready == a_call_waits:
-                self._hear_one()
+                self._receive_one()
             elif ready:
-                break
+                return {descriptor for descriptor, _ in ready}.intersection(descriptors)
             if now > self._next_look:
                 for writes in all_writes:
                     writes.end_finished()
                 self._next_look = time.monotonic() + _LOOK_EVERY_MS / 1000
-        for writes in reversed(all_writes):
-            writes.end_all()
+
+    def open_gate(self, settings: "dict[str, Any]") -> None:
+        """The snapshot has been taken, and these settings follow from it."""
+        assert self._gate
+        waiting, self._gate = self._gate.waiting, None
+        self._places.begin_anew(settings["kinds"])
+        self._watch(settings["trees"], settings["bulk"])
+        for received in waiting:
+            self._hear_and_answer(*received)
+
+    def close(self) -> None:
+        """Call once no process is left."""
+        self._holding.writes.end_all()
+        self._writes.end_all()
 
     def _forget(self, now: float) -> None:
         self._folders_until = now + _FOLDERS_LAST
@@ -91,11 +108,22 @@ class Listener:
             self._threads.clear()
             self._unheard.clear()
 
-    def _hear_one(self) -> None:
+    def _receive_one(self) -> None:
         try:
-            request, number, meaning, call = self._requests.receive()
+            received = self._requests.receive()
         except OSError:
             return
+        try:
+            self._hear_and_answer(*received)
+        except TooSoon:
+            assert self._gate
+            self._gate.waiting.append(received)
+
+    def _pass_gate(self, place: bytes | None) -> None:
+        if self._gate:
+            self._gate.check(place)
+
+    def _hear_and_answer(self, request: int, number: int, meaning: calls.SystemCall | None, call: Call) -> None:
         thread = self._threads.get(number) or self._threads.setdefault(number, Thread(number))
         thread.call = call
         self._recent_callers.add(number)
@@ -150,17 +178,19 @@ class Listener:
         """A call that makes or removes a name."""
         place, watch = self._folders.place(thread.id, start, path)
         if not place:
-            return
+            return self._pass_gate(None)
         status = status_of(place)
         if status and effect == calls.REMOVES:
+            self._pass_gate(place)
             self._holding.before_removal(thread, place, status)
             if stat.S_ISDIR(status.st_mode):
                 self._folders.forget(status)
         elif not status and effect != calls.REMOVES:
+            self._pass_gate(place)
             self._holding.before_making(thread, place, effect == calls.MAKES_FOLDER)
         elif status and not self._writes.is_open(place):
-            return
-        self._begin(thread, place, watch, status, unlinks=True)
+            return None
+        return self._begin(thread, place, watch, status, unlinks=True)
 
     def _hear_edit(self, thread: Thread, start: bytes, path: bytes, flags: int) -> None:
         """A call that follows links, and changes a file in place or makes it. A change of mode has no `flags`."""
@@ -168,6 +198,8 @@ class Listener:
             return None
         place, watch = self._folders.place(thread.id, start, path)
         status = status_of(place) if place else None
+        if place:
+            self._pass_gate(place)
         if flags and place and status and is_history_in_a_link(place, status) and os.access(place, os.W_OK):
             self._holding.before_write_to_history(place, status)
             status = status_of(place)
@@ -186,6 +218,7 @@ class Listener:
             try:
                 file = os.open(name, os.O_PATH, dir_fd=descriptor) if name else os.dup(descriptor)
             except FileNotFoundError:
+                self._pass_gate(None)
                 if folder := self._folders.names.of(thread.id, descriptor, os.fstat(descriptor)):
                     self._holding.before_write(thread, folder.rstrip(b"/") + b"/" + name, None, flags)
                     self._begin(thread, folder.rstrip(b"/") + b"/" + name, self._folders.watch_of(folder), None)
@@ -197,6 +230,7 @@ class Listener:
             if status.st_dev not in self._devices and not stat.S_ISREG(status.st_mode):
                 return
             place = self._folders.names.of(thread.id, file, status)
+            self._pass_gate(place if _has_one_name(status) else None)
             if place:
                 self._holding.before_write(thread, place, status, flags)
             if place and _has_one_name(status):
@@ -211,6 +245,8 @@ class Listener:
         """A folder's rename is a write to all that is in it, at both places. The two may also be exchanged."""
         sides = [self._folders.place(thread.id, *old), self._folders.place(thread.id, *new)]
         (source, _), (target, _) = sides
+        self._pass_gate(source)
+        self._pass_gate(target)
         moved, replaced = statuses = [status_of(place) if place else None for place in (source, target)]
         will_fail = replaced and thread.call[0] == _RENAMEAT2 and thread.call[1][4] & _NO_REPLACE
         if source and moved and target and not will_fail:
@@ -274,6 +310,7 @@ class Listener:
             self._log.add(notes.PRIVILEGED, thread.id, path)
 
     def _note_unheard(self, thread: Thread, server: bytes) -> None:
+        self._pass_gate(None)
         now = time.monotonic()
         if server or now > self._unheard.get(thread.id, 0) + _FOLDERS_LAST:
             self._unheard[thread.id] = now

@@ -69,6 +69,10 @@ class Places:
         self._caches = caches
         self._folders: dict[bytes, str] = {}
 
+    def begin_anew(self, known: dict[bytes, str]) -> None:
+        self._known = known
+        self._folders.clear()
+
     def kind_of(self, place: bytes) -> str:
         if kind := self._known.get(place):
             return kind
