@@ -222,15 +222,30 @@ class Phase:
     def start(
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: Input, is_sandboxed: bool = False
     ) -> RunningCommand:
-        """Every command starts here. Hand the tree to `follow` at once."""
+        """Every command starts here, or is taken over. Hand the tree to `follow` at once."""
         self.run.controls.check()
-        launch = Launch(argv, cwd, env)
+        witnessing = self.run.witnessing
+        typed = launch = Launch(argv, cwd, env)
         if not is_sandboxed:
             launch = self.run.confinement.wrap(self.spec, launch)
         self._remember(tree := ProcessTree.new(gentle=self.spec.commits))
-        if not (witness := self.run.witnessing.settings(self.real.scope, argv[0], cwd, env)):
+        witness = None
+        if witnessing.can_hear(self.real.snapshot.algorithm, typed):
+            witness = witnessing.settings(self.real.scope)
+        else:
             self.doubt(Cause.NO_WITNESS, events.NO_WITNESS)
         running = RunningCommand(tree, launch.argv, launch.cwd, launch.env, stdin, witness)
+        self._note_started(running, argv)
+        return running
+
+    def take_over(self, running: RunningCommand) -> None:
+        """For a command that was started before the snapshot, and whose writes have waited for this."""
+        self.run.controls.check()
+        self._remember(running.tree)
+        self._note_started(running, running.argv)
+        running.tell_witness(self.run.witnessing.settings(self.real.scope))
+
+    def _note_started(self, running: RunningCommand, argv: Sequence[str]) -> None:
         self.run.witnessing.note_started(running)
         try:
             if uncovered := self.run.witnessing.first_word_of_absence():
@@ -239,7 +254,6 @@ class Phase:
         except BaseException:
             running.end()
             raise
-        return running
 
     def follow(
         self,

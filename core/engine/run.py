@@ -71,7 +71,7 @@ class ActiveRun(RunContext):
         try:
             snapshot = self.snapshotter.take(spec.boundary, self.progress, as_judged=as_judged)
         except EXPECTED as error:
-            raise StoreError(f"no snapshot could be taken, so the agent was not started: {explain(error)}") from error
+            raise StoreError(f"no snapshot could be taken, so no agent may work here: {explain(error)}") from error
         if not self.origin:
             self._learn_secrets(snapshot, spec.boundary)
             self._open(snapshot)
@@ -135,11 +135,14 @@ class ActiveRun(RunContext):
         if self.record.allowed and not spec.in_copy:
             accepted = (*spec.boundary.accepted, *self.record.allowed)
             spec = replace(spec, boundary=replace(spec.boundary, accepted=accepted))
+        is_first = self.origin is None
         taken = self._judged_at if spec.continues else time.time_ns()
         self.secrets.add_environment({name: value for name, value in spec.env.items() if value})
         snapshot = self._snapshot(spec)
-        evidence = self.witnessing.evidence(snapshot)
-        evidence.note_baseline(taken)
+        evidence = self.witnessing.evidence(snapshot.algorithm)
+        # All that was heard before a run's first baseline belongs to its first phase.
+        if not is_first:
+            evidence.note_baseline(taken)
         if not spec.continues:
             evidence.note_doubt(Cause.HANDED_OVER, "")
             evidence.note_doubt(Cause.NO_WITNESS, WATCHING if spec.watching else "")

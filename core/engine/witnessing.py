@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,16 +13,18 @@ from sssf.core.base.model.entry import join
 from sssf.core.base.policy.patterns import ANY_NAME
 from sssf.core.base.policy.rebuildable import names_of_tool_folders
 from sssf.core.base.state_home import home_folder
-from sssf.core.base.system.process import NoWitness, ProcessTree, RunningCommand, WitnessSettings
+from sssf.core.base.system.git.isolated import GitDirs
+from sssf.core.base.system.process import Input, NoWitness, ProcessTree, RunningCommand, WitnessSettings
 from sssf.core.base.text import encode
 from sssf.core.config.model import SnapshotSettings
+from sssf.core.engine.confinement import Launch
 from sssf.core.engine.copies import remove_tree
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.loss import places
+from sssf.core.guard.snapshot import home
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.state import locks
-from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.held import drop_unchanged
 
 PRIVILEGES_DENIED = (
@@ -108,39 +110,59 @@ class Witnessing:
         with self._workspace.shared_by(self._run, works_here) as self._stay_alone:
             yield
 
-    def evidence(self, snapshot: Snapshot) -> AuthorEvidence:
+    def evidence(self, algorithm: str) -> AuthorEvidence:
         if not self._evidence:
             remove_tree(self._folder)
             workspace = self._workspace
-            self._evidence = AuthorEvidence(self._folder, str(workspace.root), workspace.store, snapshot.algorithm)
+            self._evidence = AuthorEvidence(self._folder, str(workspace.root), workspace.store, algorithm)
         return self._evidence
 
-    def settings(self, known: SnapshotFacts, program: str, cwd: str, env: Mapping[str, str]) -> WitnessSettings | None:
-        """None if this command must start without it."""
-        snapshot = known.snapshot
-        evidence = self.evidence(snapshot)
+    def can_hear(self, algorithm: str, launch: Launch) -> bool:
+        """False if this command must start without it."""
+        evidence = self.evidence(algorithm)
         if not self._is_wanted or evidence.has_gaps:
-            return None
-        if _needs_privileges(program, cwd, env):
-            if self._is_required:
-                raise UsageError(f"{program} needs privileges, which it cannot have under `--witness`")
-            return None
+            return False
+        if not _needs_privileges(launch.argv[0], launch.cwd, launch.env):
+            return True
+        if self._is_required:
+            raise UsageError(f"{launch.argv[0]} needs privileges, which it cannot have under `--witness`")
+        return False
+
+    def settings(self, known: SnapshotFacts) -> WitnessSettings:
+        snapshot = known.snapshot
         repos = [state.dirs for state in snapshot.repos.values()]
-        trees = [str(self._workspace.root), *(each for dirs in repos for each in (dirs.git_dir, dirs.common_dir))]
         bulk = [*_tool_folders(known), *(f"{dirs.common_dir}/objects" for dirs in repos)]
-        root, limits = str(self._workspace.root), self._limits
+        root = str(self._workspace.root)
         at_home = [name for name in snapshot.manifest[""].subfolders if name.startswith(".") and root == home_folder()]
         bulk += (f"{root}/{folder}" for folder in (*snapshot.crowded, *at_home) if folder != ".git")
+        kinds = places.kinds_for(root, snapshot, self._workspace.state, self._limits.largest_held)
+        return self._settings(repos, snapshot.home, kinds)._replace(bulk=set(map(os.fsencode, bulk)))
+
+    def start_before_the_snapshot(self, repo: GitDirs, launch: Launch, stdin: Input) -> RunningCommand | None:
+        """None if the witness cannot make its writes wait. Hand it to `Phase.take_over`, or end it."""
+        if not self.can_hear(repo.algorithm, launch):
+            return None
+        kinds = places.kinds_before_a_snapshot(str(self._workspace.root), self._workspace.state)
+        settings = self._settings([repo], home.places(), kinds)._replace(is_required=True, awaits_snapshot=True)
+        with suppress(NoWitness):
+            return RunningCommand(ProcessTree.new(), launch.argv, launch.cwd, launch.env, stdin, settings)
+        return None
+
+    def _settings(
+        self, repos: list[GitDirs], start_up_files: Iterable[str], kinds: dict[bytes, str]
+    ) -> WitnessSettings:
+        git_folders = (each for dirs in repos for each in (dirs.git_dir, dirs.common_dir))
+        trees = dict.fromkeys([str(self._workspace.root), *git_folders, *start_up_files])
         return WitnessSettings(
-            log=evidence.log,
-            trees=[os.fsencode(place) for place in dict.fromkeys([*trees, *snapshot.home])],
-            bulk=set(map(os.fsencode, bulk)),
+            log=self.evidence(repos[0].algorithm).log,
+            trees=list(map(os.fsencode, trees)),
+            bulk=set(),
             is_required=self._is_required,
             held=os.fsencode(self._held),
             home=os.fsencode(home_folder()),
-            kinds=places.kinds_for(root, snapshot, self._workspace.state, limits.largest_held),
+            kinds=kinds,
             caches=places.cache_names(),
-            copy_limits=(limits.largest_held, limits.ignored_budget),
+            copy_limits=(self._limits.largest_held, self._limits.ignored_budget),
         )
 
     def warnings_about(self, not_held: list[str]) -> list[str]:

@@ -119,23 +119,31 @@ def _folder_in(variable: str) -> str:
     return os.path.realpath(value) if os.path.isabs(value) else ""
 
 
-def kinds_for(root: str, snapshot: Snapshot, state: Path, largest_held: int) -> dict[bytes, str]:
-    """The table for a phase. In the work tree, the witness holds only what the snapshot does not."""
+def kinds_before_a_snapshot(root: str, state: Path) -> dict[bytes, str]:
     kinds = _on_this_machine()
-    outside = as_places({os.fsencode(path): kind for path, kind in kinds.items()})
     place = checkouts.identify(Path(root))
     shared = checkouts.shared_folder(state, place)
     kinds |= {str(state_home()): CHURN, f"{state_home()}/live": CACHE, f"{state_home()}/worktrees": USERS}
     kinds |= {str(state): CACHE, **{f"{state}/{name}": OURS for name in _VITAL}, f"{state}/store/scratch": CACHE}
     kinds[f"{shared}/trace.db"] = OURS
     kinds |= dict.fromkeys(map(str, (place.main_checkout.root, *checkouts.linked_worktrees(place))), USERS)
+    return _by_bytes(kinds)
+
+
+def kinds_for(root: str, snapshot: Snapshot, state: Path, largest_held: int) -> dict[bytes, str]:
+    """The table for a phase. In the work tree, the witness holds only what the snapshot does not."""
+    at_home = as_places(_by_bytes(_on_this_machine())) if root == home_folder() else None
     # One that the agent has removed is no longer in git's list.
-    kinds |= dict.fromkeys(map(os.path.dirname, snapshot.repos[""].worktree_links.values()), USERS)
+    kinds = dict.fromkeys(map(os.path.dirname, snapshot.repos[""].worktree_links.values()), USERS)
     kinds |= dict.fromkeys((root, *snapshot.home), SNAPSHOT)
     for dirs in (each.dirs for each in snapshot.repos.values()):
         kinds |= dict.fromkeys((dirs.git_dir, dirs.common_dir), SNAPSHOT)
     for path in (f"{root}/{path}" for path in _not_in_the_store(snapshot, largest_held)):
-        kinds[path] = outside.kind_of(os.fsencode(path)) if root == home_folder() else USERS
+        kinds[path] = at_home.kind_of(os.fsencode(path)) if at_home else USERS
+    return kinds_before_a_snapshot(root, state) | _by_bytes(kinds)
+
+
+def _by_bytes(kinds: dict[str, str]) -> dict[bytes, str]:
     return {os.fsencode(path): kind for path, kind in kinds.items()}
 
 

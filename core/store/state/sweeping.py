@@ -55,6 +55,7 @@ def sweep(folder: StateFolder, footprint: Footprint, dropped: list[Stored], keep
             left.unlink()
     if not folder.ledger.find(state=OPEN):
         remove_folder(folder.state / "copies")
+        remove_folder(folder.state / "authors")
     for oid in footprint.copies.keys() - kept.content:
         (store.blobs / oid).unlink(missing_ok=True)
     for name in footprint.logs.keys() - kept.logs:

@@ -119,7 +119,7 @@ def test_with_no_room_the_agent_does_not_start_and_nothing_is_removed(repo):
     cramped = ["bash", "-c", 'ulimit -S -f 2000; exec "$@"', "-"]
     repo.sh("head -c 3000000 /dev/urandom > big")
     result = repo.exec("touch $OUT/started", prefix=cramped)
-    assert result.status == 2 and "not started" in result.err and not repo.has("../started")
+    assert result.status == 2 and "no snapshot could be taken" in result.err and not repo.has("../started")
     repo.sh("mv big ..")
     result = repo.exec("mv $OUT/big new; touch small", prefix=cramped)
     assert result.outcomes == {"new": "not_restored", "small": "removed"}
