@@ -11,21 +11,26 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sssf.core.base.errors import RefusedError
+from sssf.core.base.errors import EXPECTED, RefusedError
 from sssf.core.base.model.command_line import CommandLine
+from sssf.core.base.policy.boundary import Boundary
 from sssf.core.base.protocol.events import DecisionDue
 from sssf.core.base.protocol.interactive import ProgramExited, Remark
 from sssf.core.base.protocol.requests import CLIS, Exec, Interactive
+from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.system.process import Input, RunningCommand, Terminal
 from sssf.core.base.text import encode
 from sssf.core.config.model import Agent
 from sssf.core.engine.confinement import Launch
 from sssf.core.engine.context import RunContext
+from sssf.core.engine.controls import Controls
 from sssf.core.engine.hooks.hooks import Hooks
 from sssf.core.engine.hooks.whereabouts import Whereabouts
 from sssf.core.engine.notes import about_boundary, about_comments
 from sssf.core.engine.phase import Phase
 from sssf.core.engine.process_loop import Limits, TimedOut, exit_problem
+from sssf.core.engine.spec import PhaseSpec
 from sssf.core.interactive.record import ConversationRecord
 from sssf.core.interactive.turns import TurnKeeper
 from sssf.core.terminal.environment import for_our_terminal
@@ -37,10 +42,10 @@ _VIEWER_SECONDS = 5.0
 _LAST_LINES = 12
 
 
-def _await_viewer(terminal: "TerminalServer", phase: Phase) -> None:
+def _await_viewer(terminal: "TerminalServer", controls: Controls) -> None:
     deadline = time.monotonic() + _VIEWER_SECONDS
     while not terminal.greeted.wait(0.05):
-        if phase.run.controls.stopping or time.monotonic() > deadline:
+        if controls.stopping or time.monotonic() > deadline:
             return
 
 
@@ -64,6 +69,8 @@ class Program:
         self.hooks: Hooks | None = None
         self.problem = ""
         self.status = 0
+        # Whether a phase has had it.
+        self.has_started = False
         # The runs that have yet to be named for the first prompt.
         self.unnamed: list[RunContext] = []
         self._request = request
@@ -71,13 +78,10 @@ class Program:
         self._lifetime = lifetime
         # The config's limits are for agents that nobody is talking to.
         self._timeout = request.agent.timeout_seconds or 0
+        self._launch: Launch | None = None
         self._running: RunningCommand | None = None
         self._turns: TurnKeeper | None = None
         self._record: ConversationRecord | None = None
-
-    @property
-    def has_started(self) -> bool:
-        return self._running is not None
 
     @property
     def has_ended(self) -> bool:
@@ -87,13 +91,31 @@ class Program:
     def moved_to(self) -> Path | None:
         return self.hooks.moved_to if self.hooks else None
 
+    def start_before_the_snapshot(self, run: RunContext, spec: PhaseSpec) -> None:
+        """A CLI that somebody is waiting for draws its prompt meanwhile. The witness makes its other writes wait."""
+        if not (self.terminal and self._draws_first) or spec.in_copy or run.confinement.fences(spec):
+            return
+        try:
+            repo = git.locate(str(run.config.root))
+        except EXPECTED:
+            # The snapshot will say what is wrong.
+            return
+        self._prepare(run, Launch(self._request.command, self._request.folder, os.environ), spec.boundary, repo)
+        self.terminal.hold_output(True)
+        self._running = run.witnessing.start_before_the_snapshot(repo, self._with_hooks(), self._stdin())
+        if self._running:
+            self._lifetime.callback(self._running.end)
+            self._show_to_the_viewer(run.controls)
+
     def follow(self, phase: Phase) -> None:
         """Returns when it has ended, has moved to another work tree, or has had its work so far accepted."""
+        if not self._launch:
+            repo = None if self.agent.outbox else phase.real.snapshot.repos[""].dirs
+            self._prepare(phase.run, self._make_launch(phase), phase.guard.boundary, repo)
         if self.hooks:
             self.hooks.move_to(phase)
-        if not self._running:
-            self._prepare(phase)
-            self._start_for_the_viewer(phase)
+        if not self.has_started:
+            self._begin(phase)
         if self._record:
             self._record.move_to(phase)
         if self._turns:
@@ -113,63 +135,77 @@ class Program:
             self.problem = exit_problem(self.name, status)
             self.status = (128 - status if status < 0 else status) if self._request.cli else 0
 
-    def _prepare(self, phase: Phase) -> None:
+    def _prepare(self, run: RunContext, launch: Launch, boundary: Boundary, repo: GitDirs | None) -> None:
+        """It is followed into the other work trees of `repo`."""
         request = self._request
-        argv, cwd, env = self._make_launch(phase)
-        env = {**env, "SSSF_RUN_ID": phase.run.id, "SSSF_PHASE": self.name, "SSSF_ATTEMPT": "1"}
+        env = {**launch.env, "SSSF_RUN_ID": run.id, "SSSF_PHASE": self.name, "SSSF_ATTEMPT": "1"}
         if self.terminal:
             env = for_our_terminal(env)
         if request.cli:
-            repo = None if self.agent.outbox else phase.real.snapshot.repos.get("")
             hooks = Hooks(
-                phase,
+                run.config.root,
                 CLIS[request.cli],
                 interactive=bool(self.terminal),
                 block_edits=self.agent.block_edits is not False,
-                introduction=about_boundary(phase.guard.boundary, phase.run.config),
-                whereabouts=Whereabouts(phase.run.config.root, repo.dirs.common_dir) if repo else None,
+                introduction=about_boundary(boundary, run.config),
+                whereabouts=Whereabouts(run.config.root, repo.common_dir) if repo else None,
                 on_prompt=self._name_runs,
             )
             self.hooks = self._lifetime.enter_context(hooks)
             self._record = ConversationRecord(hooks, CLIS[request.cli])
             env |= hooks.env
+        self._launch = launch._replace(env=env)
+
+    @property
+    def _awaits_viewer(self) -> bool:
+        """An agent asks about the terminal's colours and keys once, as it starts, and only a viewer knows them."""
+        return isinstance(self._request, Interactive) and self._request.awaits_viewer
+
+    @property
+    def _draws_first(self) -> bool:
+        """A CLI draws before it does any work, so it can load while its output is held. Any other program waits."""
+        return self._awaits_viewer and bool(self._request.cli) and sys.platform == "linux"
+
+    def _begin(self, phase: Phase) -> None:
         if self.hooks and self.terminal:
-            if not CommandLine(request.command).prompt and self._piped_input() is None:
+            if not CommandLine(self._request.command).prompt and self._piped_input() is None:
                 self.hooks.awaits_a_prompt()
             self._turns = TurnKeeper(self.hooks, self.terminal, self._timeout)
-        self._launch = Launch(argv, cwd, env)
-
-    def _start_for_the_viewer(self, phase: Phase) -> None:
-        """An agent asks about the terminal's colours and keys once, as it starts, and only a viewer knows them.
-
-        A CLI draws before it does any work, so it can load meanwhile. Any other program waits to be started.
-        """
-        request = self._request
-        if not (self.terminal and isinstance(request, Interactive) and request.awaits_viewer):
-            self._start(phase)
-        elif request.cli and sys.platform == "linux":
+        if self._running:
+            phase.take_over(self._running)
+        elif self.terminal and self._draws_first:
             self.terminal.hold_output(True)
             self._start(phase)
-            _await_viewer(self.terminal, phase)
-            # One that is about to be ended must not get past its first write.
-            if not phase.run.controls.stopping:
-                self.terminal.hold_output(False)
+            self._show_to_the_viewer(phase.run.controls)
         else:
-            _await_viewer(self.terminal, phase)
+            if self.terminal and self._awaits_viewer:
+                _await_viewer(self.terminal, phase.run.controls)
             self._start(phase)
+        self.has_started = True
+
+    def _show_to_the_viewer(self, controls: Controls) -> None:
+        assert self.terminal
+        _await_viewer(self.terminal, controls)
+        # One that is about to be ended must not get past its first write.
+        if not controls.stopping:
+            self.terminal.hold_output(False)
+
+    def _with_hooks(self) -> Launch:
+        assert self._launch
+        return self._launch._replace(argv=self.hooks.argv(self._launch.argv)) if self.hooks else self._launch
 
     def _start(self, phase: Phase) -> None:
-        argv, cwd, env = self._launch
-        stdin: Input = subprocess.DEVNULL if os.isatty(0) else 0
-        if self.terminal:
-            stdin = Terminal(self.terminal.device, self._piped_input())
-        self._running = phase.start(self.hooks.argv(argv) if self.hooks else argv, cwd, env, stdin)
+        self._running = phase.start(*self._with_hooks(), self._stdin())
         self._lifetime.callback(self._running.end)
+
+    def _stdin(self) -> Input:
+        if self.terminal:
+            return Terminal(self.terminal.device, self._piped_input())
+        return subprocess.DEVNULL if os.isatty(0) else 0
 
     def _piped_input(self) -> int | None:
         """A CLI takes what is piped to it for a prompt, and reads the keys from its terminal."""
-        request = self._request
-        is_typed_here = request.cli and isinstance(request, Interactive) and request.awaits_viewer
+        is_typed_here = self._request.cli and self._awaits_viewer
         return 0 if is_typed_here and not stat.S_ISCHR(os.fstat(0).st_mode) else None
 
     def _name_runs(self, prompt: str) -> None:

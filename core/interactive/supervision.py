@@ -49,6 +49,8 @@ class Supervision:
     def carry_out(self) -> None:
         if not self._run.config.title and (not self._came_from or self._program.unnamed):
             self._program.unnamed.append(self._run)
+        if not self._came_from:
+            self._program.start_before_the_snapshot(self._run, self._next_spec())
         while self._run.phase(self._next_spec(), self._supervise).result:
             pass
 

@@ -164,7 +164,10 @@ class Talk:
 
     def _new_hooks(self) -> Hooks:
         introduction = about_boundary(self._phase.guard.boundary, self._run.config)
-        return Hooks(self._phase, self._agent.coding_agent, block_edits=self._blocks_edits, introduction=introduction)
+        root = self._run.config.root
+        hooks = Hooks(root, self._agent.coding_agent, block_edits=self._blocks_edits, introduction=introduction)
+        hooks.move_to(self._phase)
+        return hooks
 
     @property
     def _blocks_edits(self) -> bool:

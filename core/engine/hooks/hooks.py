@@ -43,7 +43,7 @@ class Hooks:
 
     def __init__(
         self,
-        phase: Phase,
+        root: Path,
         coding_agent: str,
         *,
         interactive: bool = False,
@@ -60,7 +60,7 @@ class Hooks:
         self._started = 0.0
         # Notes that went with a prompt, which the person may yet take back before a request has carried them.
         self._notes_in_doubt: list[str] = []
-        self._socket = HookSocket(Path(phase.real.snapshotter.root), self._answer)
+        self._socket = HookSocket(root, self._answer)
         self._kit = KITS[coding_agent](self._socket.folder, interactive)
         self._turns = Turns(self._kit.omits_failed_edits)
         self._authorship = HookAuthorship(self._kit, self._turns, self._socket.folder)
@@ -77,10 +77,14 @@ class Hooks:
         self.refused_calls: set[str] = set()
         # It is given each event, and the message that it was read from.
         self.on_event: Callable[[HookEvent, bytes], None] = lambda event, message: None
-        self.move_to(phase)
+        self._has_a_phase = False
 
     def move_to(self, phase: Phase) -> None:
-        """Follow an agent that stays alive into the next phase."""
+        """Hooks wait for the first call. Call it again to follow an agent that stays alive into the next phase."""
+        if not self._has_a_phase:
+            # The CLI may have been started, and have refused a flag, before a long snapshot.
+            self._started = time.monotonic()
+        self._has_a_phase = True
         self._phase = phase
         self.moved_to = None
         phase.attach(self)
@@ -107,7 +111,8 @@ class Hooks:
     def __exit__(self, *failure: object) -> None:
         self._is_closed = True
         self._socket.close()
-        self._phase.notify(replace(self.activity, turn=Turn.IDLE))
+        if self._has_a_phase:
+            self._phase.notify(replace(self.activity, turn=Turn.IDLE))
 
     @property
     def folder(self) -> Path:
