@@ -113,6 +113,7 @@ def test_it_cannot_hand_work_to_a_server_meanwhile(repo):
 
 def test_it_may_end_before_the_snapshot_does(repo):
     with starting(repo, "echo no such flag; exit 7") as window:
+        window.sees("no such flag")
         wait_for(lambda: not is_running(pid_of_cli()))
         repo.write("../go", "")
         assert window.exit_status() == 7
