@@ -206,10 +206,11 @@ def _loss_advice(state: RunState, key: Callable[[str], str]) -> str:
     return f"LOST. On its row, {key('revert')} brings it back and {meant}: {from_home(lost.path)}"
 
 
-def advice(state: RunState, palette: Palette, key: Callable[[str], str], hint: str) -> Text:
+def advice(state: RunState, palette: Palette, key: Callable[[str], str], hint: str, has_keyboard: bool) -> Text:
     style = palette.style
     if state.snapshot:
-        return plain(f"Taking the snapshot{_snapshot_bar(state.snapshot)}  {key('quit')} cancels", style("accent"))
+        way_out = f"  {key('quit')} cancels" if has_keyboard else ""
+        return plain(f"Taking the snapshot{_snapshot_bar(state.snapshot)}{way_out}", style("accent"))
     if state.report:
         return plain(f"The run is over. {key('back')} shows the summary, and {key('quit')} quits.", style("muted"))
     if state.open_breaches:
