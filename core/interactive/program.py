@@ -95,6 +95,9 @@ class Program:
         """A CLI that somebody is waiting for draws its prompt meanwhile. The witness makes its other writes wait."""
         if not (self.terminal and self._draws_first) or spec.in_copy or run.confinement.fences(spec):
             return
+        # A work tree's first snapshot can take longer than a CLI gives its own servers to start.
+        if not run.workspace.archive.ids():
+            return
         try:
             repo = git.locate(str(run.config.root))
         except EXPECTED:

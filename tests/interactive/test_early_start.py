@@ -3,7 +3,6 @@
 import json
 import os
 import select
-import shutil
 import signal
 import sys
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from stalling import stalling_git
 from window import Window
 
 from sssf.core.base.system import sockets
@@ -18,14 +18,6 @@ from support import SSSF, is_running, wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the witness")
 
-STALLING_GIT = f"""#!/bin/sh
-case "$*" in *for-each-ref*)
-    touch $OUT/stalled
-    until [ -e $OUT/go ]; do sleep 0.02; done
-    [ ! -e $OUT/broken ] || exit 128
-esac
-exec {shutil.which("git")} "$@"
-"""
 # Each destroys something of the user's by another way. The test sets up the links.
 WAYS = {
     "write": "echo x > one",
@@ -45,13 +37,12 @@ WAYS = {
 
 
 @contextmanager
-def starting(repo, script, *flags):
+def starting(repo, script, *flags, after_a_run=True):
     cli = f"#!/bin/bash\necho $$ > ~/.claude/pid; echo drawn\n{script}\nwait; echo finished; read\n"
-    for name, text in (("claude", cli), ("git", STALLING_GIT)):
-        repo.write(f"../bin/{name}", text)
-        (repo.root / f"../bin/{name}").chmod(0o755)
+    repo.write("../bin/claude", cli)
+    (repo.root / "../bin/claude").chmod(0o755)
     (Path.home() / ".claude").mkdir(exist_ok=True)
-    env = {"PATH": f"{os.environ['OUT']}/bin:{os.environ['PATH']}"}
+    env = {"PATH": f"{stalling_git(repo, after_a_run)}:{os.environ['PATH']}"}
     with Window([SSSF, "claude", *flags], repo.root, size=(200, 70), env=env) as window:
         try:
             wait_for(lambda: repo.has("../stalled"))
@@ -140,8 +131,11 @@ def test_it_is_ended_with_nothing_written_if_the_run_is_killed(repo):
     assert repo.sssf("gc").status == 0 and not list(repo.state.glob("authors/*"))
 
 
-def test_without_the_witness_it_waits_for_the_snapshot(repo):
-    with starting(repo, "rm -r lib", "--no-witness") as window:
+@pytest.mark.parametrize(("flag", "after_a_run"), [("--no-witness", True), ("--witness", False)])
+def test_it_waits_for_a_first_snapshot_and_for_any_without_the_witness(repo, flag, after_a_run):
+    with starting(repo, "rm -r lib", flag, after_a_run=after_a_run) as window:
+        window.sees("Taking the snapshot")
+        assert "cancels" not in window.text
         assert not (Path.home() / ".claude/pid").exists()
         repo.write("../go", "")
         window.sees("finished", "D lib/tax.py")

@@ -1,8 +1,11 @@
 """Each real CLI's own interactive screen, through sssf, against the scripted model. Run with `make test-agents`."""
 
+import time
+
 import pytest
-from real_clis import OrdinaryClis
-from talk import ESCAPE, SHIFT_ENTER, Talk, each_cli
+from real_clis import Clis, OrdinaryClis
+from stalling import stalling_git
+from talk import ESCAPE, READY, SHIFT_ENTER, Talk, each_cli
 from window import SWITCH
 
 from support import Repo
@@ -123,6 +126,38 @@ def test_the_person_s_own_command_is_theirs(repo, cli):
         talk.press("\x1b[200~echo mine > notes/mine.md\x1b[201~", sees="notes/mine.md")
         talk.press("\r", sees="A notes/mine.md")
         talk.sees("not the agent's", "0 breaches")
+
+
+class ClisWithStallingGit(Clis):
+    def __init__(self, repo):
+        super().__init__(repo)
+        self.environment["PATH"] = f"{stalling_git(repo)}:{self.environment['PATH']}"
+
+
+# Codex begins by writing its settings, which has to wait.
+@pytest.mark.parametrize("cli", ["claude", "pi"])
+def test_a_prompt_can_be_typed_during_the_snapshot_and_waits_for_it(repo, cli):
+    repo.sh("echo mine >> lib/tax.py")
+    with Talk(repo, cli, clis=ClisWithStallingGit) as talk:
+        talk.begin("clean up", {"shell": "git checkout lib"}, {"say": "It is clean."})
+        time.sleep(2)
+        assert "SNAPSHOT" in talk.text and "mine" in repo.read("lib/tax.py")
+        repo.write("../go", "")
+        talk.ends_turn("It is clean.")
+        talk.sees("LOST  M lib/tax.py")
+        assert "you may write: lib/" in talk.last_request
+
+
+@pytest.mark.parametrize("cli", ["claude", "pi"])
+def test_the_person_s_own_command_during_the_snapshot_is_theirs(repo, cli):
+    with Talk(repo, cli, clis=ClisWithStallingGit) as talk:
+        talk.sees(READY[cli], f"keys → {cli}")
+        talk.type("!")
+        talk.press("\x1b[200~echo mine > notes/mine.md\x1b[201~", sees="notes/mine.md")
+        talk.type("\r")
+        time.sleep(2)
+        repo.write("../go", "")
+        talk.sees("A notes/mine.md", "not the agent's", "0 breaches")
 
 
 def test_a_note_outlives_a_prompt_that_is_taken_back(repo):
