@@ -95,8 +95,8 @@ class Restorer:
                 if want.kind is Kind.FILE and want.after is None and want.path in moving:
                     continue
                 with _recording_failure(failures, want):
-                    if want.old and uses[want.old.oid] == 1 and self._can_be_moved_to_store(want):
-                        groups[key] = [want]
+                    if want.old and uses[want.old.oid] == 1 and (found := self._to_be_moved_to_store(want)):
+                        groups[key] = [want._replace(before=found)]
                         continue
                     if want.old and want.old.size > _CHECK_BEFORE_SAVING:
                         self._check_source(want)
@@ -246,11 +246,13 @@ class Restorer:
                 entry = self.store.hold(place, self.algorithm, entry)
         return want._replace(before=entry)
 
-    def _can_be_moved_to_store(self, want: Delta) -> bool:
+    def _to_be_moved_to_store(self, want: Delta) -> Value:
+        """The file that this want removes, if it is as it was seen and the store lacks it."""
         seen = want.old
-        if not seen or not seen.oid or not stat.S_ISREG(seen.mode) or want.after is not None:
-            return False
-        return not self.store.has_copy(seen.oid) and self._lstat(want.path) == seen._replace(oid="")
+        if not (seen and seen.oid and stat.S_ISREG(seen.mode)) or want.after or self.store.has_copy(seen.oid):
+            return None
+        found = self._current(want)
+        return found if isinstance(found, Entry) and found.oid == seen.oid and found.mode == seen.mode else None
 
     def _save_the_rest(self, files: list[Delta], failures: Failures) -> None:
         """What `plan` left to be moved. Where it cannot be, it is copied after all."""

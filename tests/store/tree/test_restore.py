@@ -332,9 +332,9 @@ def test_a_file_that_changes_before_it_is_moved_is_left_alone(root, store, resto
 
 
 def test_a_file_whose_stat_hides_a_change_is_neither_moved_nor_removed(root, store, restorer):
-    removal = removal_of(root, "lib/a")
-    stale = removal._replace(before=removal.old._replace(oid=hash_bytes(b"other\n", "sha1")))
-    assert "changed again" in restorer.perform(planned(restorer, stale))["file:lib/a"]
+    [step] = planned(restorer, removal_of(root, "lib/a"))
+    stale = step._replace(before=step.old._replace(oid=hash_bytes(b"other\n", "sha1")))
+    assert "changed again" in restorer.perform([stale])["file:lib/a"]
     assert (root / "lib/a").read_text() == "agent\n" and not store.has_copy(stale.old.oid)
 
 
