@@ -118,7 +118,7 @@ class FactFinder:
         live = scanner.differences.live
         if scanner.authors.has_taken_back_new_file(path) and not live.entry(path):
             return deltas
-        if self._folder_rows.has_no_row(path) or os.path.isabs(path) or self._scope.in_output_folder(path):
+        if self._folder_rows.has_no_row(path) or os.path.isabs(path):
             return deltas
         # The witness knows a large file only by its stat, which a mere `touch` changes. So begin from the snapshot's.
         first, now = self._scope.snapshot.manifest.entry(path), live.entry(path)
@@ -146,6 +146,7 @@ class FactFinder:
         if self._scope.is_full_scan or len(written) <= _MOST_OUTPUT_FOLLOWED:
             shares = self._shares(path, written)
             author, command = shares.author, shares.command
+            self._others_inside.update((delta.path, [delta]) for delta in shares.others)
             replaced = [delta for delta in shares.agents if self.losses.can_restore_output(delta)]
         folder = Delta(
             Kind.FILE, path, self._scope.snapshot.manifest.entry(path), self._scanner.differences.live.entry(path)

@@ -384,7 +384,7 @@ class LiveScope(SnapshotFacts):
             if self._may_be_data(folder) if closed is Closed.IGNORED else is_checkout and not closed:
                 self._data[folder] = ""
                 self._gone.add(folder)
-        return self.in_data(folder) and not self._closed_in_data(folder) and not self.may_be_output(folder)
+        return self.in_data(folder) and not self._closed_in_data(folder)
 
     def take_returned(self) -> set[str]:
         returned, self._returned = self._returned, set()

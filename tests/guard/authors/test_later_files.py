@@ -32,6 +32,20 @@ def test_ignored_data(repo, before, agents, lost):
     assert comes_back(repo, DATA, agents) == lost
 
 
+@pytest.mark.parametrize("before", ["true", "mkdir out; echo built > out/old"])
+@pytest.mark.parametrize(
+    "agents",
+    ["rm -r out", "rm -r out/a", "rm out/a/mine", "echo x > out/a/mine", "rm -r out; mkdir out; touch out/its"],
+)
+@pytest.mark.parametrize("make", ["echo my results", LARGE])
+def test_what_may_be_output_comes_back_and_is_not_marked(repo, before, agents, make):
+    repo.sh(f"echo out >> .git/info/exclude; {before}")
+    status, rows = by_turns(repo, ["true", f"mkdir -p out/a; {make} | tee ../twin > out/a/mine", agents], "anyone")
+    assert status == 0 and not any(row["discarded_work"] for row in rows.values())
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    repo.sh("cmp ../twin out/a/mine")
+
+
 def test_a_repository_comes_back_with_its_history(repo):
     mine = "git init -q lib/sub; echo text > lib/sub/a; git -C lib/sub add a; git -C lib/sub commit -qm mine"
     assert "lib/sub/.git" in comes_back(repo, mine, "rm -rf lib/sub")
