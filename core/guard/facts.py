@@ -20,6 +20,7 @@ from sssf.core.guard.loss.start_up_files import StartUpFiles
 from sssf.core.guard.loss.typed_work import TypedWork
 from sssf.core.guard.options import Mode, Rulings, UsersWork
 from sssf.core.guard.scanner import Scanner
+from sssf.core.store.tree.held import entry_at
 from sssf.core.store.tree.manifest import Closed
 
 _NOT_JUDGED = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
@@ -118,6 +119,8 @@ class FactFinder:
         live = scanner.differences.live
         if scanner.authors.has_taken_back_new_file(path) and not live.entry(path):
             return deltas
+        if scanner.authors.found_a_file_at(path) and self._folder_rows.is_in_unentered_data(path):
+            return [Delta(Kind.FILE, path, None, entry_at(os.path.join(self._scope.root, path))), *deltas]
         if self._folder_rows.has_no_row(path) or os.path.isabs(path):
             return deltas
         # The witness knows a large file only by its stat, which a mere `touch` changes. So begin from the snapshot's.

@@ -18,6 +18,11 @@ class FolderRows:
         """Whether this lies in a folder that is not looked into, or in a folder of data that has gone."""
         return any(map(self._hides_its_files, reversed(list(ancestors(path)))))
 
+    def is_in_unentered_data(self, path: str) -> bool:
+        """Whether this lies in a new folder of data that has too many files to be looked into."""
+        live = self._differences.live
+        return any(self._scope.is_too_large_to_enter(each) and each in live for each in ancestors(path))
+
     def under(self, folder: Delta) -> list[Delta]:
         path = folder.path
         listed = self._differences.inside(path)

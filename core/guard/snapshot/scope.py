@@ -422,6 +422,9 @@ class LiveScope(SnapshotFacts):
             self._next_count[path] = time.monotonic() + _RECOUNT_AFTER
         return path in self._too_large
 
+    def is_too_large_to_enter(self, folder: str) -> bool:
+        return folder in self._too_large
+
     def reads_files(self, folder: str) -> bool:
         return True
 

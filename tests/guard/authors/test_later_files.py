@@ -46,6 +46,15 @@ def test_what_may_be_output_comes_back_and_is_not_marked(repo, before, agents, m
     repo.sh("cmp ../twin out/a/mine")
 
 
+@pytest.mark.parametrize("before", ["true", "mkdir data; echo older results > data/old"])
+def test_data_with_too_many_files_to_be_looked_into(repo, before):
+    repo.sh(f"echo data >> .git/info/exclude; {before}")
+    mine = "mkdir -p data/new/b; (cd data/new; touch $(seq 5100)\n"
+    mine += "for f in a b/c b/d e; do head -c 99 /dev/urandom > $f; done)"
+    agents = "cd data/new; echo x > a; rm -r b; echo its > its; rm its; mv e f; sleep 0.05; mv f e"
+    assert comes_back(repo, mine, agents) == ["data/new/a", "data/new/b/c", "data/new/b/d"]
+
+
 def test_a_repository_comes_back_with_its_history(repo):
     mine = "git init -q lib/sub; echo text > lib/sub/a; git -C lib/sub add a; git -C lib/sub commit -qm mine"
     assert "lib/sub/.git" in comes_back(repo, mine, "rm -rf lib/sub")
