@@ -121,7 +121,8 @@ def test_with_no_room_the_agent_does_not_start_and_nothing_is_removed(repo):
     result = repo.exec("touch $OUT/started", prefix=cramped)
     assert result.status == 2 and "no snapshot could be taken" in result.err and not repo.has("../started")
     repo.sh("mv big ..")
-    result = repo.exec("mv $OUT/big new; touch small", prefix=cramped)
+    # A file with a second name cannot be moved into the store, and has to be copied.
+    result = repo.exec("ln $OUT/big new; touch small", prefix=cramped)
     assert result.outcomes == {"new": "not_restored", "small": "removed"}
     assert (repo.root / "new").stat().st_size == 3000000
 
