@@ -176,6 +176,10 @@ class Authors:
         steps = self.evidence.heard.get(path) if self.evidence else None
         return steps[-1].command.line if steps else ""
 
+    def was_last_written_by_git(self, path: str) -> bool:
+        steps = self.evidence.heard.get(path) if self.evidence else None
+        return bool(steps and steps[-1].command.is_git)
+
     def last_finished_write(self, path: str) -> Step | None:
         """None unless any later change to this file is known to be someone else's."""
         evidence = self.evidence

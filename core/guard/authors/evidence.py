@@ -77,8 +77,7 @@ def is_removal_behind_git(step: Step) -> bool:
 
     A step that has not ended may be one, as when its process was frozen or killed.
     """
-    program = os.path.basename(step.command.line.partition(" ")[0])
-    return step.after in (None, UNKNOWN) and isinstance(step.before, Entry) and program.partition("-")[0] != "git"
+    return step.after in (None, UNKNOWN) and isinstance(step.before, Entry) and not step.command.is_git
 
 
 def is_packing(step: Step) -> bool:

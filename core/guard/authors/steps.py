@@ -4,6 +4,7 @@ A path's history is a chain: its baseline, the steps that are known, and what is
 not meet the next, someone changed the path unheard.
 """
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
 from enum import Enum, auto
@@ -30,6 +31,10 @@ class HeardProgram(NamedTuple):
 
     line: str = ""
     starts: tuple[int, ...] = ()
+
+    @property
+    def is_git(self) -> bool:
+        return os.path.basename(self.line.partition(" ")[0]).partition("-")[0] == "git"
 
 
 @dataclass(slots=True)
