@@ -5,7 +5,7 @@ from collections import ChainMap
 from dataclasses import replace
 
 from sssf.core.base.model.change import Author, Change, have_same_result
-from sssf.core.base.model.entry import Delta, Kind, compose, file_among, parent, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, compose, file_among, parent, same
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, Facts, Rule, Verdict
 from sssf.core.base.text import count
 from sssf.core.guard.authors.attribution import Attribution
@@ -20,6 +20,7 @@ from sssf.core.guard.loss.start_up_files import StartUpFiles
 from sssf.core.guard.loss.typed_work import TypedWork
 from sssf.core.guard.options import Mode, Rulings, UsersWork
 from sssf.core.guard.scanner import Scanner
+from sssf.core.store.tree.hashing import SMALL, hash_path
 from sssf.core.store.tree.held import entry_at
 from sssf.core.store.tree.manifest import Closed
 
@@ -94,7 +95,7 @@ class FactFinder:
         of_git = scanner.git.changes.get(path)
         if of_git and of_git.deltas:
             return self._of_git(of_git)
-        if "/.git/" in f"/{path}" and path not in scanner.differences.files:
+        if "/.git/" in f"/{path}" and path not in scanner.differences.files and not self._was_taken_from_new_git(path):
             return None
         if deltas := self.deltas_at(path):
             facts = self._of_tree(path, deltas)
@@ -110,6 +111,10 @@ class FactFinder:
         # A path that only one of the agent's commits changes.
         return self._of_git(of_git) if of_git else None
 
+    def _was_taken_from_new_git(self, path: str) -> bool:
+        """For a path in a `.git` that came after the snapshot. Git removes its own files all day."""
+        return bool(self.losses.checkouts.later_of(path)) and not self._scanner.authors.was_last_written_by_git(path)
+
     def deltas_at(self, path: str) -> list[Delta]:
         """A file that is as at its baseline may be so because the agent wiped what someone else had written."""
         scanner = self._scanner
@@ -119,13 +124,19 @@ class FactFinder:
         live = scanner.differences.live
         if scanner.authors.has_taken_back_new_file(path) and not live.entry(path):
             return deltas
-        if scanner.authors.found_a_file_at(path) and self._folder_rows.is_in_unentered_data(path):
-            return [Delta(Kind.FILE, path, None, entry_at(os.path.join(self._scope.root, path))), *deltas]
+        if scanner.authors.found_a_file_at(path) and self._folder_rows.is_in_new_closed_folder(path):
+            return [Delta(Kind.FILE, path, None, self._on_disk(path)), *deltas]
         if self._folder_rows.has_no_row(path) or os.path.isabs(path):
             return deltas
         # The witness knows a large file only by its stat, which a mere `touch` changes. So begin from the snapshot's.
         first, now = self._scope.snapshot.manifest.entry(path), live.entry(path)
         return [Delta(Kind.FILE, path, first if same(first, now) else now, now), *deltas]
+
+    def _on_disk(self, path: str) -> Entry | None:
+        entry = entry_at(place := os.path.join(self._scope.root, path))
+        if entry and entry.has_bytes and entry.size <= SMALL:
+            return entry._replace(oid=hash_path(place, entry.size, self._scope.snapshot.algorithm))
+        return entry
 
     def _shares(self, path: str, deltas: list[Delta]) -> Shares:
         shares = self._scanner.authors.shares(deltas)
@@ -215,6 +226,8 @@ class FactFinder:
         if checkouts.is_in_history_folder(path):
             return None
         facts.in_another_worktree = checkouts.is_in_a_live_worktree(path)
+        if facts.in_another_worktree:
+            facts.by_rule = GIT_IGNORED
         if shares.agents and not is_moved:
             facts.fate = self.losses.fate_of(facts.deltas, facts.by_rule, shares)
             facts.left_alone &= not facts.fate.lost

@@ -6,6 +6,7 @@ knows what was in it.
 
 from sssf.core.base.model.entry import Delta, Kind, ancestors
 from sssf.core.guard.scanner import Scanner
+from sssf.core.store.tree.manifest import Closed
 
 
 class FolderRows:
@@ -18,10 +19,11 @@ class FolderRows:
         """Whether this lies in a folder that is not looked into, or in a folder of data that has gone."""
         return any(map(self._hides_its_files, reversed(list(ancestors(path)))))
 
-    def is_in_unentered_data(self, path: str) -> bool:
-        """Whether this lies in a new folder of data that has too many files to be looked into."""
-        live = self._differences.live
-        return any(self._scope.is_too_large_to_enter(each) and each in live for each in ancestors(path))
+    def is_in_new_closed_folder(self, path: str) -> bool:
+        """Whether this lies in a worktree that came after the snapshot, or in new data with too many files to enter."""
+        live, manifest = self._differences.live, self._scope.snapshot.manifest
+        new = (above for above in ancestors(path) if above in live and above not in manifest)
+        return any(live[above].closed is Closed.WORKTREE or self._scope.is_too_large_to_enter(above) for above in new)
 
     def under(self, folder: Delta) -> list[Delta]:
         path = folder.path

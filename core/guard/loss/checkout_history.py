@@ -38,6 +38,14 @@ class CheckoutHistory:
     def _tracked(self) -> set[str]:
         return set(decode(self._ask("ls-tree", "-r", "-z", "--name-only", "HEAD")).split("\0"))
 
+    @cached_property
+    def recently_checked_out(self) -> set[str]:
+        """The ids of all that HEAD has had in its last few places."""
+        places = self._ask("rev-list", "--walk-reflogs", f"--max-count={_MOST_VERSIONS}", "HEAD").decode().split()
+        return set(
+            self._ask("rev-list", "--objects", "--no-object-names", "--no-walk", "HEAD", *places).decode().split()
+        )
+
     def has_known(self, path: str) -> bool:
         """For many paths, this is quicker than asking for each one's base."""
         return path in self._by_path or path in self._tracked

@@ -132,7 +132,7 @@ class HeldChanges:
         if path in self._tally.environments and not (scanned and scanned.by_rule.breach):
             return self.environments.facts_of(path, scanned) or scanned
         if path in self._tally.drops:
-            return self._other_refs.facts_of(path)
+            return self._other_refs.facts_of(path) or scanned
         if scanned and scanned.deltas:
             scanned.is_tangled |= bool(self._stranded) and is_within_any(path, self._stranded)
             return self._with_held_files(scanned) if scanned.fate.unheld else scanned

@@ -27,7 +27,7 @@ from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.options import UsersWork
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.checkouts import Checkouts
-from sssf.core.guard.snapshot.scope import SnapshotFacts
+from sssf.core.guard.snapshot.scope import SnapshotFacts, history_folder
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.git.state import GitState
 from sssf.core.store.tree.hashing import hash_bytes
@@ -57,6 +57,7 @@ class Losses:
         self._adopted = adopted
         self._differences = scanner.differences
         self._git = scanner.git
+        self._authors = scanner.authors
         self._store = scanner.snapshotter.store
         self.checkouts = Checkouts(scope, scanner.differences, self._store)
         self.written = WrittenFiles(scanner, self.checkouts)
@@ -177,6 +178,8 @@ class Losses:
         if self._scope.facts(file.path).ignored:
             # One that a rule guards is a breach already, and is rolled back as such.
             return Fate() if verdict == NOISY or verdict.breach else self._of_ignored(file)
+        if self._later_checkout_of(file.path):
+            return self._of_ignored(file)
         if verdict.rule is Rule.IGNORED or self._scope.was_installed(file.path):
             return Fate()
         path = file.path
@@ -277,13 +280,11 @@ class Losses:
             return Fate()
         if self._scope.is_disposable(path) or self._is_harmless_side_file(file):
             return Fate()
-        in_checkout = bool(self.checkouts.of(path))
-        # In another checkout, as in ours, only uncommitted work can be lost.
-        if (in_checkout and self.checkouts.is_recoverable(path, old)) or (
-            now and self._remains.was_added_to(path, old, now)
-        ):
+        in_checkout = bool(self._checkout_of(path))
+        if (in_checkout and self._is_recoverable(file, old)) or (now and self._remains.was_added_to(path, old, now)):
             return Fate()
-        happened = f"This ignored file was {'overwritten' if now else 'deleted'}."
+        which = "ignored file" if self._scope.facts(path).ignored else "file"
+        happened = f"This {which} was {'overwritten' if now else 'deleted'}."
         if self._scope.may_be_output(path):
             return Fate(f"{happened} {_MAY_BE_OUTPUT}", replaced_ignored=True)
         committed = self._committed_in_its_checkout(file, old) if in_checkout else None
@@ -302,6 +303,21 @@ class Losses:
             return Fate(f"{happened} {_IS_BUILT}", replaced_ignored=True)
         return Fate(happened, lost=True)
 
+    def _later_checkout_of(self, path: str) -> str:
+        """For a file that someone else has made during the phase, as by a clone."""
+        return self.checkouts.later_of(path) if path in self._adopted else ""
+
+    def _checkout_of(self, path: str) -> str:
+        return self._later_checkout_of(path) or self.checkouts.of(path)
+
+    def _is_recoverable(self, file: Delta, old: Entry) -> bool:
+        """In another checkout, as in ours, only uncommitted work can be lost. Git's own files come and go."""
+        if not self._later_checkout_of(file.path):
+            return self.checkouts.is_recoverable(file.path, old)
+        if history_folder(file.path):
+            return self._authors.was_last_written_by_git(file.path)
+        return old.oid in self._history_around(file.path)[0].recently_checked_out
+
     def _is_built(self, path: str, old: Entry) -> bool:
         """In another checkout, a file that is not ignored there is someone's work, whatever made it."""
         checkout = self.checkouts.of(path)
@@ -317,7 +333,7 @@ class Losses:
 
     def _history_around(self, path: str) -> tuple[CheckoutHistory, str]:
         """Of the checkout that this lies in, with its path there."""
-        checkout = self.checkouts.of(path)
+        checkout = self._checkout_of(path)
         return self._history_of(f"{self._origin.root}/{checkout}"), path.removeprefix(f"{checkout}/")
 
     def _committed_in_its_checkout(self, file: Delta, old: Entry) -> str | None:

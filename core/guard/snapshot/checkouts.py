@@ -13,6 +13,7 @@ from sssf.core.guard.snapshot.differences import Differences
 from sssf.core.guard.snapshot.scope import SnapshotFacts, history_folder
 from sssf.core.store.tree.git import losses, objects
 from sssf.core.store.tree.ignore import IgnoreRules
+from sssf.core.store.tree.manifest import Closed
 from sssf.core.store.tree.store import Store
 from sssf.core.store.tree.walk import identity
 
@@ -37,8 +38,19 @@ class Checkouts:
                 break
         return ""
 
+    def later_of(self, path: str) -> str:
+        """The folder of the checkout that this path lies in now, if that was made after the snapshot."""
+        for above in ancestors(path):
+            folder = self._differences.live.get(above)
+            if folder and (folder.closed is Closed.WORKTREE or ".git" in folder.subfolders or folder.get(".git")):
+                # A submodule that was not checked out was an empty folder.
+                return "" if above in self._manifest and not self._manifest[above].is_empty else above
+        return ""
+
     def is_in_a_live_worktree(self, path: str) -> bool:
         """Whether this lies in a worktree that is still there, where somebody else may be working."""
+        if later := self.later_of(path):
+            return self._differences.live[later].closed is Closed.WORKTREE
         checkout = self.of(path)
         return bool(checkout) and self._is_worktree(checkout) and self._is_still_there(f"{checkout}/.git")
 

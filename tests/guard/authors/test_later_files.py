@@ -73,6 +73,51 @@ def test_a_worktree_inside_the_tree_is_lost_only_with_uncommitted_work(repo, fol
     assert repo.git("-C", folder, "status", "-s") == "?? draft\n"
 
 
+CHECKOUTS = {
+    "worktree": ("git worktree add -q side", "side"),
+    "ignored worktree": ("git worktree add -q .trees/side", ".trees/side"),
+    "clone": ("git clone -q . side", "side"),
+    "ignored clone": ("git clone -q . .trees/side", ".trees/side"),
+}
+
+
+@pytest.mark.parametrize(("make", "folder"), CHECKOUTS.values(), ids=CHECKOUTS)
+def test_what_a_new_checkout_has_committed_is_not_lost(repo, make, folder):
+    repo.sh("echo .trees >> .git/info/exclude; seq 100 > numbers; git add numbers; git commit -qm numbers")
+    agents = f"cd {folder}; git checkout -q HEAD~; echo x > lib/cart.py; rm lib/tax.py; git commit -qam its; git gc -q"
+    _, rows = by_turns(repo, ["true", make, agents], "anyone")
+    assert [path for path, row in rows.items() if row["discarded_work"]] == []
+
+
+@pytest.mark.parametrize(("make", "folder"), CHECKOUTS.values(), ids=CHECKOUTS)
+@pytest.mark.parametrize("agents", ["git clean -fq", "git checkout -q lib/cart.py"])
+def test_uncommitted_work_in_a_new_checkout_is_lost_and_comes_back(repo, make, folder, agents):
+    repo.sh("echo .trees >> .git/info/exclude")
+    mine = f"{make}; echo my own words > {folder}/draft; echo my only line >> {folder}/lib/cart.py"
+    _, rows = by_turns(repo, ["true", mine, f"cd {folder}; {agents}"], "anyone")
+    assert sum(row["discarded_work"] for row in rows.values()) == 1
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.git("-C", folder, "status", "-s") == " M lib/cart.py\n?? draft\n"
+
+
+def test_a_submodule_that_the_user_has_checked_out_meanwhile(repo):
+    Repo.create(repo.root.parent / "library")
+    repo.sh("git submodule -q add ../library sub; git commit -qm sub; git submodule -q deinit -f sub")
+    mine = "git submodule -q update --init; echo my only line >> sub/lib/cart.py"
+    _, rows = by_turns(repo, ["true", mine, "cd sub; git checkout -q lib/cart.py; rm lib/tax.py"], "anyone")
+    assert [path for path, row in rows.items() if row["discarded_work"]] == ["sub/lib/cart.py"]
+
+
+@pytest.mark.parametrize("folder", ["side", ".trees/side"])
+def test_the_history_of_a_new_checkout_is_lost_if_it_is_made_afresh(repo, folder):
+    repo.sh("echo .trees >> .git/info/exclude")
+    mine = f"git init -q {folder}; (cd {folder}; echo text > a; git add a; git commit -qm mine)"
+    _, rows = by_turns(repo, ["true", mine, f"cd {folder}; rm -rf .git; git init -q"], "anyone")
+    assert any(row["discarded_work"] for row in rows.values())
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.git("-C", folder, "log", "--format=%s") == "mine\n"
+
+
 @pytest.mark.parametrize("before", ["true", f"mkdir big; {LARGE} > big/notebook"])
 @pytest.mark.parametrize(
     "agents",
