@@ -171,6 +171,10 @@ class Authors:
         """False only if the witness vouches that the agent did not."""
         return self.of_folder(folder)[0] is not Author.OTHER
 
+    def may_have_written(self, path: str) -> bool:
+        """The same for a file."""
+        return not self.evidence or self.evidence.has_doubted or path in self.evidence.heard
+
     def last_command(self, path: str) -> str:
         """The line of the last program that the witness heard write this file."""
         steps = self.evidence.heard.get(path) if self.evidence else None

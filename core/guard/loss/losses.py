@@ -9,8 +9,9 @@ from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Change
-from sssf.core.base.model.entry import Delta, Entry, file_among, same
+from sssf.core.base.model.entry import Delta, Entry, ancestors, file_among, same
 from sssf.core.base.policy.boundary import NOISY, Rule, Verdict
+from sssf.core.base.policy.rebuildable import MARKS_OF_INSTALLERS
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.text import count, size
 from sssf.core.guard.authors.authors import Shares
@@ -180,7 +181,7 @@ class Losses:
             return Fate() if verdict == NOISY or verdict.breach else self._of_ignored(file)
         if self._later_checkout_of(file.path):
             return self._of_ignored(file)
-        if verdict.rule is Rule.IGNORED or self._scope.was_installed(file.path):
+        if verdict.rule is Rule.IGNORED or self._was_installed(file.path):
             return Fate()
         path = file.path
         version = self._users_work.version_of(path)
@@ -206,6 +207,18 @@ class Losses:
         if is_mixed and not is_back_to_git and all(map(self._pieces.is_text, edits)):
             return fate if self._has_lost_a_piece(file, edits) else Fate()
         return fate
+
+    def _was_installed(self, path: str) -> bool:
+        """For a file that git does not ignore. A young project may have no rule for its `node_modules`."""
+        folders = ((folder, MARKS_OF_INSTALLERS.get(folder.rpartition("/")[2], ())) for folder in ancestors(path))
+        is_marked = any(self._was_there(f"{folder}/{mark}") for folder, marks in folders for mark in marks)
+        return is_marked and not self._scope.facts(path).tracked
+
+    def _was_there(self, path: str) -> bool:
+        """Whether the snapshot has this file, or someone other than the agent has made it since."""
+        if self._scope.snapshot.manifest.entry(path) or self._authors.found_a_file_at(path):
+            return True
+        return bool(self._differences.live.entry(path)) and not self._authors.may_have_written(path)
 
     def _has_lost_a_piece(self, file: Delta, edits: list[Delta]) -> bool:
         """The work from before the run, and each edit, by itself. The rest must not make a loss look small."""

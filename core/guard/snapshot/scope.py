@@ -9,7 +9,6 @@ from sssf.core.base.errors import GitError, StoreError, explain
 from sssf.core.base.model.entry import ancestors, join, parent
 from sssf.core.base.policy.boundary import Boundary, Facts, Rule
 from sssf.core.base.policy.patterns import ANY_NAME, comparable
-from sssf.core.base.policy.rebuildable import MARKS_OF_INSTALLERS
 from sssf.core.base.system.folding import Spellings
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.witness.places import HISTORY_FOLDERS
@@ -188,12 +187,6 @@ class SnapshotFacts:
         manifest = self.snapshot.manifest
         folders = (manifest.get(above) for above in (path, *ancestors(path)) if self.in_data(above))
         return self.in_data(path) and any(folder and folder.get(".git") for folder in folders)
-
-    def was_installed(self, path: str) -> bool:
-        """For a file that git neither ignores nor tracks. A young project may have no rule for its `node_modules`."""
-        folders = ((folder, MARKS_OF_INSTALLERS.get(folder.rpartition("/")[2], ())) for folder in ancestors(path))
-        is_marked = any(self.snapshot.manifest.entry(f"{folder}/{mark}") for folder, marks in folders for mark in marks)
-        return is_marked and not self.facts(path).tracked
 
     def is_disposable(self, path: str) -> bool:
         """Whether this ignored file is our own, or one that a tool certainly makes again."""

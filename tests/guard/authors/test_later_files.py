@@ -55,6 +55,17 @@ def test_data_with_too_many_files_to_be_looked_into(repo, before):
     assert comes_back(repo, mine, agents) == ["data/new/a", "data/new/b/c", "data/new/b/d"]
 
 
+@pytest.mark.parametrize("agents", ["rm -r node_modules", "rm -r node_modules/left-pad"])
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_packages_that_the_user_has_installed_are_not_lost_though_no_rule_ignores_them(repo, agents, is_marked):
+    repo.sh(": > .gitignore; rm -rf node_modules; git commit -qam young")
+    mine = "mkdir -p node_modules/left-pad; seq 9 > node_modules/left-pad/index.js"
+    mark = "touch node_modules/.package-lock.json"
+    turns = ["true", f"{mine}; {mark}", agents] if is_marked else ["true", mine, f"{mark}; sleep 0.05; {agents}"]
+    _, rows = by_turns(repo, turns, "anyone")
+    assert rows["node_modules/left-pad/index.js"]["discarded_work"] is not is_marked
+
+
 def test_a_repository_comes_back_with_its_history(repo):
     mine = "git init -q lib/sub; echo text > lib/sub/a; git -C lib/sub add a; git -C lib/sub commit -qm mine"
     assert "lib/sub/.git" in comes_back(repo, mine, "rm -rf lib/sub")
