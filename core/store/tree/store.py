@@ -145,8 +145,8 @@ class Store:
                 fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
                 status = os.fstat(file.fileno())
                 is_whole = hash_path(place, status.st_size, algorithm_of(oid)) == oid
-                is_unwanted = fcntl.fcntl(file, fcntl.F_GETLEASE) == fcntl.F_RDLCK
-                if not (is_whole and is_unwanted and status.st_nlink == 1):
+                is_still_leased = fcntl.fcntl(file, fcntl.F_GETLEASE) == fcntl.F_RDLCK
+                if not (is_whole and is_still_leased and status.st_nlink == 1):
                     return False
                 os.rename(place, f"{self.blobs}/{oid}")
         except OSError:
