@@ -105,6 +105,8 @@ def times(root: Path, small: Path, release: str, rounds: int) -> dict[str, float
         samples["status"] += (timed(lambda: git(root, "status", "--porcelain")) for _ in range(3))
         samples["shadow first"].append(timed(lambda: _shadow(root, seed=True)))
         samples["shadow"].append(timed(lambda: _shadow(root, seed=False)))
+        # The state folder is new again, and the first run in one makes its databases.
+        _empty_run(SSSF, root)
         for name, sssf in (("later run", SSSF), ("release later run", release)):
             samples[name] += (_empty_run(sssf, root) - _empty_run(sssf, small) for _ in range(2))
         samples["sssf method"].append(timed(lambda: _sssf_method(root)))
