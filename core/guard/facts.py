@@ -4,6 +4,7 @@ import os
 from collections import ChainMap
 from dataclasses import replace
 
+from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author, Change, have_same_result
 from sssf.core.base.model.entry import Delta, Entry, Kind, compose, file_among, parent, same
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, Facts, Rule, Verdict
@@ -27,6 +28,7 @@ from sssf.core.store.tree.manifest import Closed
 _NOT_JUDGED = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
 # With more files than this written in a folder of output, only the full scan says which of them can be put back.
 _MOST_OUTPUT_FOLLOWED = 200
+_OBJECTS = regex(r"objects/(?:[0-9a-f]{2}(?:/[0-9a-f]+)?|pack(?:/pack-\w+\.(?:pack|idx))?)")
 _AS_AT_BASELINE = Verdict(Rule.WRITES, False, "as it was at the baseline")
 _REDIRECTS = Verdict(Rule.PROTECTED, True, "a link that would redirect sssf's own writes")
 _UNREADABLE = Verdict(Rule.WRITES, True, "the folder cannot be read, so nothing in it can be checked")
@@ -95,7 +97,7 @@ class FactFinder:
         of_git = scanner.git.changes.get(path)
         if of_git and of_git.deltas:
             return self._of_git(of_git)
-        if "/.git/" in f"/{path}" and path not in scanner.differences.files and not self._was_taken_from_new_git(path):
+        if "/.git/" in f"/{path}" and path not in scanner.differences.files and not self._may_be_lost_history(path):
             return None
         if deltas := self.deltas_at(path):
             facts = self._of_tree(path, deltas)
@@ -111,9 +113,20 @@ class FactFinder:
         # A path that only one of the agent's commits changes.
         return self._of_git(of_git) if of_git else None
 
-    def _was_taken_from_new_git(self, path: str) -> bool:
-        """For a path in a `.git` that came after the snapshot. Git removes its own files all day."""
-        return bool(self.losses.checkouts.later_of(path)) and not self._scanner.authors.was_last_written_by_git(path)
+    def _may_be_lost_history(self, path: str) -> bool:
+        """For a path in a `.git` that the snapshot does not list. Git removes its own files all day."""
+        checkouts = self.losses.checkouts
+        is_in_a_checkout = checkouts.of(path) or checkouts.later_of(path)
+        return bool(is_in_a_checkout) and not self._scanner.authors.was_written_only_by_a_vcs(path)
+
+    def _is_removal_of_history(self, path: str) -> bool:
+        """For a path in another checkout's `.git`: a folder that git never removes, or objects that it did not."""
+        authors = self._scanner.authors
+        inner = path.partition("/.git/")[2]
+        if self._scanner.differences.live.entry(path):
+            return False
+        is_behind_git = bool(authors.last_command(path)) and not authors.was_written_only_by_a_vcs(path)
+        return inner in ("HEAD", "objects", "refs") or (is_behind_git and bool(_OBJECTS.fullmatch(inner)))
 
     def deltas_at(self, path: str) -> list[Delta]:
         """A file that is as at its baseline may be so because the agent wiped what someone else had written."""
@@ -223,7 +236,7 @@ class FactFinder:
         if self._in_copy or not file_among(facts.deltas):
             return facts
         checkouts = self.losses.checkouts
-        if checkouts.is_in_history_folder(path):
+        if checkouts.is_in_history_folder(path) and not self._is_removal_of_history(path):
             return None
         facts.in_another_worktree = checkouts.is_in_a_live_worktree(path)
         if facts.in_another_worktree:

@@ -23,6 +23,8 @@ from sssf.core.store.tree.git import refs, settings
 from sssf.core.store.tree.held import entry_at
 from sssf.core.store.tree.store import Store
 
+_VERSION_CONTROL = ("git", "jj", "hg", "svn")
+
 
 @dataclass
 class Shares:
@@ -180,9 +182,9 @@ class Authors:
         steps = self.evidence.heard.get(path) if self.evidence else None
         return steps[-1].command.line if steps else ""
 
-    def was_last_written_by_git(self, path: str) -> bool:
+    def was_written_only_by_a_vcs(self, path: str) -> bool:
         steps = self.evidence.heard.get(path) if self.evidence else None
-        return bool(steps and steps[-1].command.is_git)
+        return bool(steps and all(step.command.program in _VERSION_CONTROL for step in steps))
 
     def last_finished_write(self, path: str) -> Step | None:
         """None unless any later change to this file is known to be someone else's."""

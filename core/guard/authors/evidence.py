@@ -77,7 +77,7 @@ def is_removal_behind_git(step: Step) -> bool:
 
     A step that has not ended may be one, as when its process was frozen or killed.
     """
-    return step.after in (None, UNKNOWN) and isinstance(step.before, Entry) and not step.command.is_git
+    return step.after in (None, UNKNOWN) and isinstance(step.before, Entry) and step.command.program != "git"
 
 
 def is_packing(step: Step) -> bool:

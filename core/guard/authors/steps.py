@@ -33,8 +33,9 @@ class HeardProgram(NamedTuple):
     starts: tuple[int, ...] = ()
 
     @property
-    def is_git(self) -> bool:
-        return os.path.basename(self.line.partition(" ")[0]).partition("-")[0] == "git"
+    def program(self) -> str:
+        """Such as `git`, for its helpers too."""
+        return os.path.basename(self.line.partition(" ")[0]).partition("-")[0]
 
 
 @dataclass(slots=True)

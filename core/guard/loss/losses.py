@@ -300,6 +300,8 @@ class Losses:
         happened = f"This {which} was {'overwritten' if now else 'deleted'}."
         if self._scope.may_be_output(path):
             return Fate(f"{happened} {_MAY_BE_OUTPUT}", replaced_ignored=True)
+        if path.endswith("/.git/HEAD"):
+            return Fate(happened, lost=True)
         committed = self._committed_in_its_checkout(file, old) if in_checkout else None
         # In a worktree someone else may be working, and may well rewrite a line of their own.
         base = None if self.checkouts.is_in_a_live_worktree(path) else committed
@@ -328,7 +330,7 @@ class Losses:
         if not self._later_checkout_of(file.path):
             return self.checkouts.is_recoverable(file.path, old)
         if history_folder(file.path):
-            return self._authors.was_last_written_by_git(file.path)
+            return self._authors.was_written_only_by_a_vcs(file.path)
         return old.oid in self._history_around(file.path)[0].recently_checked_out
 
     def _is_built(self, path: str, old: Entry) -> bool:

@@ -122,11 +122,41 @@ def test_a_submodule_that_the_user_has_checked_out_meanwhile(repo):
 @pytest.mark.parametrize("folder", ["side", ".trees/side"])
 def test_the_history_of_a_new_checkout_is_lost_if_it_is_made_afresh(repo, folder):
     repo.sh("echo .trees >> .git/info/exclude")
-    mine = f"git init -q {folder}; (cd {folder}; echo text > a; git add a; git commit -qm mine)"
+    mine = f"git init -qb mine {folder}; (cd {folder}; echo text > a; git add a; git commit -qm mine)"
     _, rows = by_turns(repo, ["true", mine, f"cd {folder}; rm -rf .git; git init -q"], "anyone")
     assert any(row["discarded_work"] for row in rows.values())
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
     assert repo.git("-C", folder, "log", "--format=%s") == "mine\n"
+
+
+def with_a_child_and_a_later_commit(repo, agents):
+    """The paths that were marked as lost."""
+    repo.sh("echo child >> .git/info/exclude; git clone -q . child; git -C child gc -q")
+    mine = "cd child; echo text > mine; git add mine; git commit -qm mine; cd .."
+    _, rows = by_turns(repo, ["true", mine, f"cd child; {agents}"], "anyone")
+    return [path for path, row in rows.items() if row["discarded_work"]]
+
+
+@pytest.mark.parametrize(
+    "agents",
+    [
+        "rm -rf .git/objects",
+        "rm -rf .git/objects/*",
+        "rm -f .git/objects/pack/*",
+        "rm -r .git/refs",
+        "rm .git/HEAD",
+        "rm -rf .git; git init -q",
+    ],
+)
+def test_the_history_of_an_ignored_repository_comes_back_with_the_user_s_later_commit(repo, agents):
+    assert with_a_child_and_a_later_commit(repo, agents)
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.sh("export GIT_DIR=child/.git; git fsck --no-dangling; git log -1 --format=%s") == "mine\n"
+
+
+def test_the_upkeep_of_an_ignored_repository_loses_nothing(repo):
+    agents = "git gc -q --prune=now; git repack -qad; touch .git/index.lock; rm -r .git/index.lock .git/hooks"
+    assert with_a_child_and_a_later_commit(repo, agents) == []
 
 
 @pytest.mark.parametrize("before", ["true", f"mkdir big; {LARGE} > big/notebook"])
