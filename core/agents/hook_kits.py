@@ -19,13 +19,15 @@ FOLDER_VARIABLE = "SSSF_HOOK_FOLDER"
 SOCKET_NAME = "socket"
 # Long, since a hook that times out lets the edit through, and a paused agent's clock runs on.
 _TIMEOUT_SECONDS = 3600
+# Perl complains of a locale that is not installed.
+_WITHOUT_A_LOCALE = "/usr/bin/env LC_ALL=C "
 
 
 def relays() -> list[list[str]]:
     """The commands that can relay a hook here, the quickest first. Neither heeds the user's variables."""
     here = Path(__file__).parent
     in_python = [sys.executable, "-IS", str(here / "relay.py")]
-    in_perl = ["/usr/bin/perl", "-T", "-C0", str(here / "relay.pl")]
+    in_perl = [*_WITHOUT_A_LOCALE.split(), "/usr/bin/perl", "-T", "-C0", str(here / "relay.pl")]
     return [in_perl, in_python] if sys.platform == "linux" and shutil.which("/usr/bin/perl") else [in_python]
 
 
@@ -105,8 +107,9 @@ class ClaudeKit(HookKit):
         return super().environment | {"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1"}
 
     def argv(self, command: Sequence[str]) -> list[str]:
-        # Its hooks run in sh. A fork and a locale would be a third of what one costs.
-        relay = {"type": "command", "command": f"LC_ALL=C exec {self._relay}", "timeout": _TIMEOUT_SECONDS}
+        # Its hooks run in sh, which can do without `env` and a fork: a third of what one costs.
+        in_sh = f"LC_ALL=C exec {self._relay.removeprefix(_WITHOUT_A_LOCALE)}"
+        relay = {"type": "command", "command": in_sh, "timeout": _TIMEOUT_SECONDS}
         hooks = {event: [{"matcher": matcher, "hooks": [relay]}] for event, matcher in self._MATCHERS.items()}
         if self.is_flag_refused:
             return [command[0], "--settings", json.dumps({"hooks": hooks}), *command[1:]]

@@ -68,7 +68,8 @@ def test_the_socket_is_private_and_clients_that_stall_hold_up_nobody(server):
 @pytest.mark.parametrize("command", relays(), ids=lambda command: command[-1][-8:])
 def test_a_relay_passes_any_bytes_both_ways_and_fails_open(tmp_path, command):
     def relayed(message):
-        hostile = {"PERL5OPT": "-Mnothing", "PERL_UNICODE": "SD", "PYTHONHOME": "/nowhere", "PERLIO": ":utf8"}
+        hostile = {"PERL5OPT": "-Mnothing", "PERL_UNICODE": "SD", "PYTHONHOME": "/nowhere", "LC_ALL": "xx_YY"}
+        hostile["PERLIO"] = ":utf8"
         done = subprocess.run([*command, "a socket"], cwd=tmp_path, input=message, capture_output=True, env=hostile)
         assert (done.returncode, done.stderr) == (0, b"")
         return done.stdout
