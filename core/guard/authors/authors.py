@@ -109,11 +109,13 @@ class Authors:
         evidence = self.evidence
         return bool(evidence and not self._folds_case and (path in evidence.heard or f"file:{path}" in evidence.noted))
 
+    def _heard_at(self, path: str) -> list[Step]:
+        return self.evidence.heard.get(path, []) if self.evidence else []
+
     def has_taken_back_new_file(self, path: str) -> bool:
         """Whether all that happened here is that the agent made a file, and sssf removed that very version."""
-        heard = self.evidence.heard.get(path, ()) if self.evidence else ()
         noted = self.evidence.noted.get(f"file:{path}", ()) if self.evidence else ()
-        match (*heard, *noted):
+        match (*self._heard_at(path), *noted):
             case (Step(before=None) as made, Step(before=Entry() as removed, after=None) as ours) if ours.is_ours:
                 return made.has_left(removed)
         return False
@@ -128,7 +130,7 @@ class Authors:
 
     def found_a_file_at(self, path: str) -> bool:
         """Whether there was one when the agent first wrote there."""
-        steps = self.evidence.heard.get(path) if self.evidence else None
+        steps = self._heard_at(path)
         return bool(steps and isinstance(first := steps[0].before, Entry) and first.has_bytes)
 
     def shares(self, deltas: Iterable[Delta]) -> Shares:
@@ -174,16 +176,16 @@ class Authors:
         return self.of_folder(folder)[0] is not Author.OTHER
 
     def may_have_written(self, path: str) -> bool:
-        """The same for a file."""
+        """False only if the witness vouches that the agent did not write this file."""
         return not self.evidence or self.evidence.has_doubted or path in self.evidence.heard
 
     def last_command(self, path: str) -> str:
         """The line of the last program that the witness heard write this file."""
-        steps = self.evidence.heard.get(path) if self.evidence else None
+        steps = self._heard_at(path)
         return steps[-1].command.line if steps else ""
 
     def was_written_only_by_a_vcs(self, path: str) -> bool:
-        steps = self.evidence.heard.get(path) if self.evidence else None
+        steps = self._heard_at(path)
         return bool(steps and all(step.command.program in _VERSION_CONTROL for step in steps))
 
     def last_finished_write(self, path: str) -> Step | None:
