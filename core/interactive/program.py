@@ -69,8 +69,7 @@ class Program:
         self.hooks: Hooks | None = None
         self.problem = ""
         self.status = 0
-        # Whether a phase has had it.
-        self.has_started = False
+        self._has_been_in_a_phase = False
         # The runs that have yet to be named for the first prompt.
         self.unnamed: list[RunContext] = []
         self._request = request
@@ -117,7 +116,7 @@ class Program:
             self._prepare(phase.run, self._make_launch(phase), phase.guard.boundary, repo)
         if self.hooks:
             self.hooks.move_to(phase)
-        if not self.has_started:
+        if not self._has_been_in_a_phase:
             self._begin(phase)
         if self._record:
             self._record.move_to(phase)
@@ -184,7 +183,7 @@ class Program:
             if self.terminal and self._awaits_viewer:
                 _await_viewer(self.terminal, phase.run.controls)
             self._start(phase)
-        self.has_started = True
+        self._has_been_in_a_phase = True
 
     def _show_to_the_viewer(self, controls: Controls) -> None:
         assert self.terminal

@@ -37,7 +37,7 @@ def test_rows_do_not_depend_on_what_was_listed_before():
         assert rows == Folding().rows_of(changes, (), None)
         assert sorted(each.path for row in rows for each in changes_in(row)) == sorted(each.path for each in changes)
         for fold in (row for row in rows if isinstance(row, Fold)):
-            assert fold.open_breaches == (fold.key[0] == 0)
+            assert fold.has_open_breach == (fold.key[0] == 0)
 
 
 async def test_no_row_stays_painted_as_it_was():

@@ -102,8 +102,8 @@ class FileList(RowList[Row]):
     def _draw_fold(self, fold: Fold, width: int) -> Text:
         style = self.palette.style
         name = f"{'▾' if fold.is_open else '▸'} {fold.folder}/"
-        marks = self._marks(fold.open_breaches, fold.open_losses)
-        left = joined(marks, (name, style("breach" if fold.open_breaches else "accent", bold=True)))
+        marks = self._marks(fold.has_open_breach, fold.has_open_loss)
+        left = joined(marks, (name, style("breach" if fold.has_open_breach else "accent", bold=True)))
         return spread(left, joined((f" {len(fold.changes):,} files", style("muted"))), width)
 
     def _draw_change(self, change: Change, width: int) -> Text:

@@ -34,11 +34,11 @@ class Fold:
         return tuple(chain.from_iterable(self.parts))
 
     @cached_property
-    def open_breaches(self) -> bool:
+    def has_open_breach(self) -> bool:
         return self.key[0] <= LAST_HARMFUL_RANK and any(change.is_open_breach for change in self.changes)
 
     @cached_property
-    def open_losses(self) -> bool:
+    def has_open_loss(self) -> bool:
         return self.key[0] <= LAST_HARMFUL_RANK and any(change.is_open_loss for change in self.changes)
 
 

@@ -48,7 +48,7 @@ class ToolSetup:
 
     def _of_own_file(self, delta: Delta, verdict: Verdict) -> Tool | None:
         subject = f"{delta.path}/{ANY_NAME}" if delta.is_folder else delta.path
-        is_named = any(map(self._any.matches, {subject, delta.path}))
+        is_named = self._any.matches(delta.path) or (delta.is_folder and self._any.matches(subject))
         if not is_named or self._base.facts(delta.path, delta.is_folder).tracked:
             return None
         is_guarded = verdict.rule in (Rule.PROTECTED, Rule.FORBIDDEN)

@@ -137,8 +137,8 @@ class RunScreen(ActionScreen, inherit_bindings=False):
         has_news = self.state.open_breaches or self.state.tally.losses or self._is_review_new
         if (origin := self._origins.words(self.room - 2)) and not has_news:
             return plain(origin, self.palette.style("muted"))
-        has_keyboard = not (self.agent and self.agent.has_keyboard)
-        advice = wording.advice(self.state, self.palette, self.key, self._hint, has_keyboard)
+        can_quit = not (self.agent and self.agent.has_keyboard)
+        advice = wording.advice(self.state, self.palette, self.key, self._hint, can_quit)
         return self.agent.advice() if self.agent and not advice else advice
 
     def action_do(self, action: str) -> None:

@@ -206,10 +206,10 @@ def _loss_advice(state: RunState, key: Callable[[str], str]) -> str:
     return f"LOST. On its row, {key('revert')} brings it back and {meant}: {from_home(lost.path)}"
 
 
-def advice(state: RunState, palette: Palette, key: Callable[[str], str], hint: str, has_keyboard: bool) -> Text:
+def advice(state: RunState, palette: Palette, key: Callable[[str], str], hint: str, can_quit: bool) -> Text:
     style = palette.style
     if state.snapshot:
-        way_out = f"  {key('quit')} cancels" if has_keyboard else ""
+        way_out = f"  {key('quit')} cancels" if can_quit else ""
         return plain(f"Taking the snapshot{_snapshot_bar(state.snapshot)}{way_out}", style("accent"))
     if state.report:
         return plain(f"The run is over. {key('back')} shows the summary, and {key('quit')} quits.", style("muted"))
