@@ -324,8 +324,9 @@ class Phase:
         self.view.publish()
         if self._is_looking and not self.actions.is_editing:
             self._apply_policy()
-        if self._is_looking and not self.processes.has_exited():
-            with self._checkpointing():
+        with self._checkpointing():
+            self._checkpointer.save_the_rest()
+            if self._is_looking and not self.processes.has_exited():
                 self._checkpointer.take_if_settled()
         return self.actions.take(due)
 

@@ -3,12 +3,16 @@
 import json
 import os
 import shlex
+import sqlite3
+import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from driving import HOLD, go, in_workflow
 
 from sssf.core.agents import relay
+from support import wait_for
 
 # `hook EVENT FIELDS` prints our answer. `edit PATH` writes it unless that is refused. $OUT/heard gets all we say.
 CLAUDE = r"""#!/bin/bash
@@ -74,6 +78,19 @@ def test_each_change_names_its_call_or_says_that_it_cannot_tell(repo, claude):
         "lib/edited": "Write: lib/edited",
         ".git/refs/heads/main": "Bash: commit",
     }
+
+
+def test_a_call_with_nothing_new_to_hold_does_not_wait_for_the_ledger_and_is_in_it_while_it_runs(repo, claude):
+    claude(f"""touch $OUT/prompted; {HOLD}; call 1 Bash '"command": "one"'; touch $OUT/answered; {HOLD}""")
+    run = repo.spawn("run", "w", "go", stdout=subprocess.DEVNULL)
+    wait_for(lambda: repo.has("../prompted"))
+    with closing(sqlite3.connect(repo.state / "ledger.db")) as ledger:
+        ledger.execute("BEGIN IMMEDIATE")
+        go(repo)
+        wait_for(lambda: repo.has("../answered"), seconds=20)
+    wait_for(lambda: repo.sssf("log", "--json").lines[0]["label"] == "Bash: one")
+    go(repo)
+    assert run.wait() == 0
 
 
 async def test_one_key_allows_a_blocked_path_for_the_rest_of_the_run_but_no_forbidden_one(repo, claude):

@@ -19,6 +19,7 @@ from sssf.core.guard.authors.attribution import labels_for
 from sssf.core.guard.guard import Guard
 from sssf.core.store.state.checkpoints import Checkpoint, Moment, Writer, checkpoints_of, since_snapshot
 from sssf.core.store.state.documents import PhaseRecord
+from sssf.core.store.state.ledger import CLOSED
 from sssf.core.store.tree.manifest import Manifest
 
 _LONGEST_LABEL = 300
@@ -39,6 +40,8 @@ class Checkpointer:
         self._due: float | None = None
         self._rested = 0.0
         self.timeline = earlier = checkpoints_of(workspace.ledger, record.run)
+        # The end of the timeline, while the ledger lacks it.
+        self._unsaved: list[Checkpoint] = []
         # What the agent was last asked in this phase.
         self.prompt = ""
         # The number of the checkpoint before each tool call, by its label.
@@ -111,6 +114,15 @@ class Checkpointer:
         self._held = held
         self._rested = time.monotonic() + _REST * (time.monotonic() - began)
 
+    def save_the_rest(self) -> None:
+        """Call once the hooks have been answered."""
+        if self._unsaved:
+            self._write()
+
+    def _write(self, *new: Checkpoint) -> None:
+        self._workspace.ledger.save_all((checkpoint, CLOSED) for checkpoint in (*self._unsaved, *new))
+        self._unsaved = []
+
     def rest(self, seconds: float) -> None:
         self._rested = time.monotonic() + seconds
 
@@ -147,7 +159,11 @@ class Checkpointer:
                 checkpoint.secret.append(step.path)
             elif boundary.judge(step.path, facts).rule in (Rule.IGNORED, Rule.RUNTIME):
                 checkpoint.ignored.append(step.path)
-        self._workspace.ledger.save(checkpoint)
+        if moment is Moment.TOOL and not (steps or checkpoint.adopted or checkpoint.packages):
+            # A kill would lose only its label, so the call need not wait for the disk.
+            self._unsaved.append(checkpoint)
+        else:
+            self._write(checkpoint)
         self.timeline.append(checkpoint)
         self._adopted = adopted
         if moment is Moment.TOOL:
