@@ -1,6 +1,7 @@
 """Stands in for `claude -p`: it makes tool calls with nothing but our hooks around them, and times those.
 
-Run as a script. It writes each call's seconds to the file that SSSF_BENCH_TIMES names.
+Run as a script. It rests for SSSF_BENCH_PAUSE seconds between calls, and writes each one's seconds to the file that
+SSSF_BENCH_TIMES names.
 """
 
 import json
@@ -36,9 +37,10 @@ def main() -> None:
         path = Path(f"sssf-bench/{number}.py").absolute()
         call = {"tool_name": "Write", "tool_use_id": f"call{number}", "tool_input": {"file_path": str(path)}}
         before = fire("PreToolUse", **call)
-        path.write_text(f"value = {number}\n")
+        # Content that no earlier run has left in the store.
+        path.write_text(f"value = {time.time_ns()}\n")
         seconds.append(before + fire("PostToolUse", **call) + fire("PostToolBatch"))
-        time.sleep(0.1)
+        time.sleep(float(os.environ["SSSF_BENCH_PAUSE"]))
     fire("Stop")
     Path(os.environ["SSSF_BENCH_TIMES"]).write_text(json.dumps(seconds))
     print(json.dumps({"type": "result", "result": '{"status": "success"}', "num_turns": 1, "session_id": "s"}))

@@ -83,13 +83,15 @@ def echoes(root: Path) -> dict[str, float]:
     return {"echo": p95(quiet), "echo in a flood": p95(busy)}
 
 
-def hooks(root: Path) -> float:
+def hooks(root: Path, pause: float) -> float:
+    """What hooks add to a tool call that comes this many seconds after the one before."""
     folder = root.parent / "stand-in"
     folder.mkdir(exist_ok=True)
     (folder / "claude").write_text(f'#!/bin/sh\nexec {sys.executable} -I {stand_in_claude.__file__} "$@"\n')
     (folder / "claude").chmod(0o755)
     (folder / "config.yaml").write_text(f"defaults: {{coding_agent: claude_code, data_dir: {folder}/data}}")
     env = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}", "SSSF_BENCH_TIMES": f"{folder}/times"}
+    env["SSSF_BENCH_PAUSE"] = str(pause)
     _sssf(root, "run", "prompt", "write", "--config", f"{folder}/config.yaml", env=env)
     shutil.rmtree(root / "sssf-bench")
     return float(median(json.loads((folder / "times").read_text())))
