@@ -8,16 +8,21 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.guard.loss.encodings import in_utf_8
 from sssf.core.guard.loss.similarity import is_undone, what_is_gone
+from sssf.core.store.tree.git.loose import LooseObjects
 
 _MOST_COMMITS = 50
 _MOST_VERSIONS = 5
 
 
 class CheckoutHistory:
-    """For one look at one checkout, or none. Paths are its own, and `saved` is the entry of the user's version."""
+    """For one look at one checkout, or none. Paths are its own, and `saved` is the entry of the user's version.
 
-    def __init__(self, checkout: str) -> None:
+    `since` is when the phase began, in nanoseconds.
+    """
+
+    def __init__(self, checkout: str, since: int) -> None:
         self.checkout = checkout
+        self._since = since
         self._read = lru_cache(2 * _MOST_VERSIONS)(self._read_blob)
         self._head_at = cache(self._find_head_at)
 
@@ -42,9 +47,8 @@ class CheckoutHistory:
     def recently_checked_out(self) -> set[str]:
         """The ids of all that HEAD has had in its last few places."""
         places = self._ask("rev-list", "--walk-reflogs", f"--max-count={_MOST_VERSIONS}", "HEAD").decode().split()
-        return set(
-            self._ask("rev-list", "--objects", "--no-object-names", "--no-walk", "HEAD", *places).decode().split()
-        )
+        kept = set(places) - LooseObjects(f"{self.checkout}/.git", self._since).abandoned
+        return set(self._ask("rev-list", "--objects", "--no-object-names", "--no-walk", "HEAD", *kept).decode().split())
 
     def has_known(self, path: str) -> bool:
         """For many paths, this is quicker than asking for each one's base."""

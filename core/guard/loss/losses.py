@@ -349,7 +349,9 @@ class Losses:
     def _history_around(self, path: str) -> tuple[CheckoutHistory, str]:
         """Of the checkout that this lies in, with its path there."""
         checkout = self._checkout_of(path)
-        return self._history_of(f"{self._origin.root}/{checkout}"), path.removeprefix(f"{checkout}/")
+        return self._history_of(f"{self._origin.root}/{checkout}", self._scope.snapshot.taken), path.removeprefix(
+            f"{checkout}/"
+        )
 
     def _committed_in_its_checkout(self, file: Delta, old: Entry) -> str | None:
         history, inner = self._history_around(file.path)

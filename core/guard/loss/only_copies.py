@@ -29,7 +29,7 @@ class OnlyCopies:
     def __init__(self, scope: SnapshotFacts, places: Places, written: WrittenFiles) -> None:
         self._boundary = scope.boundary
         self._root = scope.root
-        self._ours = scope.snapshot.repos[""].dirs
+        self._snapshot = scope.snapshot
         self._places = places
         self._written = written
         self._home = home_folder()
@@ -50,9 +50,10 @@ class OnlyCopies:
             git_dir = f"{checkout}/.git" if checkout else others.repository_of_removed_worktree(suspects[0])
             suspects = [file for file in suspects if file.place not in doubtful]
             # With no repository left around them, ours is asked, since they may have been copied from it.
-            suspects = others.not_in_git(git_dir or self._ours.common_dir, checkout, suspects, self._ours.algorithm)
+            git_dir = git_dir or self._snapshot.repos[""].dirs.common_dir
+            suspects = others.not_in_git(git_dir, checkout, suspects, self._snapshot)
             suspects = _without_built(checkout, suspects) if checkout else suspects
-            history = CheckoutHistory(checkout)
+            history = CheckoutHistory(checkout, self._snapshot.taken)
             gone = (each for each in suspects if self._is_gone(each, history) and not self._has_a_copy(each))
             if not all(self._lives_on_elsewhere(file, history) for file in gone):
                 return True

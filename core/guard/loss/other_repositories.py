@@ -14,7 +14,8 @@ from sssf.core.base.system.own_files import read_start
 from sssf.core.base.system.witness.places import is_object
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.similarity import LARGEST_TEXT
-from sssf.core.store.tree.git.losses import dangling
+from sssf.core.store.tree.archive import Snapshot
+from sssf.core.store.tree.git.loose import LooseObjects
 from sssf.core.store.tree.hashing import hash_bytes, hash_path
 
 # A larger file is not read, and so is not found in git.
@@ -64,17 +65,17 @@ def ignored_in(checkout: str, places: set[str]) -> set[str]:
     return set(map(os.fsdecode, answer.stdout.split(b"\0")))
 
 
-def not_in_git(git_dir: str, checkout: str, files: list[HeldFile], algorithm: str) -> list[HeldFile]:
+def not_in_git(git_dir: str, checkout: str, files: list[HeldFile], snapshot: Snapshot) -> list[HeldFile]:
     """The files whose content that repository lacks. A large one is read only if the checkout might track it."""
     large = {file.place for file in files if file.old.size > LARGEST_TEXT}
     unread = ignored_in(checkout, large) if checkout else large
     read = [file for file in files if file.place not in unread and file.old.size <= _LARGEST_LOOKED_FOR]
-    ids = {file.path: _ids_of(file.held_at, file.old, algorithm) for file in read}
+    ids = {file.path: _ids_of(file.held_at, file.old, snapshot.algorithm) for file in read}
     if not (questions := "".join(f"{oid}\n" for oids in ids.values() for oid in oids).encode()):
         return files
     answer = git.attempt("cat-file", "--batch-check=%(objectname)", env={"GIT_DIR": git_dir}, stdin=questions)
     present = {line for line in answer.stdout.decode().splitlines() if not line.endswith(" missing")}
-    present -= dangling(git_dir, present)
+    present -= LooseObjects(git_dir, snapshot.taken).dangling(present)
     absent = [file for file in files if present.isdisjoint(ids.get(file.path, ()))]
     if not os.path.isdir(lfs := f"{git_dir}/lfs/objects"):
         return absent

@@ -1,6 +1,7 @@
 """The user's uncommitted work in another repository, whether that lies outside the work tree or is ignored in it."""
 
 import pytest
+from turn_taking import by_turns
 
 DIRTY = """
     git init -qb main {0}; cd {0}; seq -f 'line %g' 30 > a; git add a; git commit -qm one
@@ -15,6 +16,10 @@ WORK = {
     "cat draft >> a; rm draft": [],
     "sed 's/ of/\\n  of/' draft > part; : > draft": [],
     "git stash -qu; sleep 0.3; git stash drop -q": ["a", "draft"],
+    "git stash -qu; echo agent >> a; git stash -q": [],
+    "git add -A; git commit -qm all; git commit -q --amend -m renamed; git checkout -q HEAD~": [],
+    "git add -A; git commit -qm all; git reset -q --hard HEAD~": ["a", "draft"],
+    "git checkout -q --detach; git add -A; git commit -qm all; git checkout -q main": ["a", "draft"],
     "sed -i /typed/d a": ["a"],
     "sed -i '10s/.*/agent/' a; git commit -qam edit": ["a"],
     "git checkout -q a; echo agent > draft; git add -A; git commit -qm edit": ["a", "draft"],
@@ -39,3 +44,27 @@ def test_a_deletion_of_the_user_s_in_another_repository_is_lost_if_it_is_undone(
     commit = "git add a; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qm one"
     repo.sh(f"git init -q ~/o; cd ~/o; seq -f 'obsolete(%g)' 9 > a; {commit}; sed -i 3,6d a")
     assert repo.exec("git -C ~/o checkout -q a", "anyone").status == 4
+
+
+ON_A_BRANCH = "git checkout -qb side; git add -f {0}; git commit -qm all; git checkout -q main"
+IN_THE_WORKTREE = "cd {0}; git add .; git commit -qm all"
+
+
+@pytest.mark.parametrize(
+    ("place", "mine", "agents"),
+    [
+        ("child", "mkdir child", ON_A_BRANCH.format("child")),
+        ("~/plans", "mkdir ~/plans", f"mv ~/plans/draft .; {ON_A_BRANCH.format('draft')}"),
+        *(
+            (place, f"git worktree add -qb side {place}", f"({IN_THE_WORKTREE.format(place)}; {then})")
+            for place in ("child", "~/other")
+            for then in ("git checkout -q HEAD~", "git worktree remove .")
+        ),
+    ],
+)
+def test_work_that_only_a_rolled_back_commit_has_is_lost(repo, place, mine, agents):
+    repo.sh("echo child/ >> .git/info/exclude")
+    status, rows = by_turns(repo, ["true", f"{mine}; echo my own plan > {place}/draft", agents], "anyone")
+    assert status == 3 and any(row["discarded_work"] for row in rows.values())
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.sh(f"cat {place}/draft") == "my own plan\n"

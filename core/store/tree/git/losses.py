@@ -1,7 +1,6 @@
 """Whether work went with a ref that moved, and which commits a forced push displaced."""
 
-import os
-from collections.abc import Collection, Container
+from collections.abc import Container
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,9 +12,6 @@ from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.commits import Commits
 from sssf.core.store.tree.git.state import GitState
 from sssf.core.store.tree.store import Store
-
-# Git packs a repository long before it has this many commits that are not packed.
-_MOST_COMMITS_OF_LOOSE_BLOBS = 5000
 
 _MOST_COMPARED = 50
 
@@ -89,20 +85,6 @@ def only_adds_notes(repo: GitState, before: str, after: str) -> bool:
         return notes(before) <= notes(after)
     except GitError:
         return False
-
-
-def dangling(git_dir: str, blobs: Collection[str]) -> set[str]:
-    """Those that were only staged, and are no longer: git still has them, under no name, until it prunes."""
-    if not blobs:
-        return set()
-    env = {"GIT_DIR": git_dir}
-    folder = git.line(git.attempt("rev-parse", "--git-path", "objects", env=env).stdout)
-    loose = {oid for oid in blobs if folder and os.path.exists(f"{folder}/{oid[:2]}/{oid[2:]}")}
-    if not loose:
-        return set()
-    everywhere = ("--all", "--reflog", "--indexed-objects", f"--max-count={_MOST_COMMITS_OF_LOOSE_BLOBS}")
-    named = git.attempt("rev-list", "--objects", "--no-object-names", "--missing=allow-any", *everywhere, env=env)
-    return set() if named.returncode else loose.difference(named.stdout.decode().split())
 
 
 def was_popped_into(way: Delta, paths: Container[str], store: Store) -> bool:
