@@ -9,13 +9,17 @@ from sssf.core.base.policy.patterns import ANY_NAME, Pattern, PatternSet, compar
 from sssf.core.base.policy.rebuildable import Rebuildable
 
 GUARD_IGNORED = ("**/.env", "**/.env.*", "**/*.pem", "**/*.key")
-_NOISE_FOLDERS = "__pycache__ .hypothesis htmlcov .idea .pytest_cache .mypy_cache .ruff_cache .tox .nox .nyc_output"
+_NOISE_FOLDERS = "__pycache__ .hypothesis htmlcov .pytest_cache .mypy_cache .ruff_cache .tox .nox .nyc_output"
 NOISE_FOLDERS = (*_NOISE_FOLDERS.split(), ".ipynb_checkpoints")
 _NOISE_FILES = ".coverage .coverage.* .DS_Store Thumbs.db .*.sw? *~ .#* #*# .eslintcache .nfs0*"
 NOISE = (
     *(f"**/{name}/" for name in NOISE_FOLDERS),
     *(f"**/{name}" for name in _NOISE_FILES.split()),
 )
+# An IDE rewrites its files all day, so they are noise too. But they are the user's settings, and are held.
+_IDE = "**/.idea/"
+# There it keeps uncommitted work that the user has set aside.
+_IDE_SHELF = "**/.idea/shelf/"
 
 
 class Rule(StrEnum):
@@ -70,6 +74,8 @@ class _Sets(NamedTuple):
     forbidden: PatternSet
     guard_ignored: PatternSet
     own_noise: PatternSet
+    ide: PatternSet
+    ide_shelf: PatternSet
     runtime: PatternSet
     roots: PatternSet
     within: PatternSet
@@ -117,6 +123,8 @@ class Boundary:
             forbidden=self._set_of(*self.forbidden),
             guard_ignored=self._set_of(*self.guard_ignored),
             own_noise=self._set_of(*self.noise),
+            ide=self._set_of(_IDE),
+            ide_shelf=self._set_of(_IDE_SHELF),
             runtime=self._set_of(*self.runtime),
             roots=self._set_of(*self.roots or ()),
             within=self._set_of(*self.within or ()),
@@ -144,7 +152,7 @@ class Boundary:
         if not facts.tracked:
             if not protecting and sets.runtime.matches(subject):
                 return _RUNTIME
-            if facts.is_cache or self._noise.matches(subject):
+            if facts.is_cache or self._noise.matches(subject) or sets.ide.matches(subject):
                 return NOISY
             if facts.ignored and not protecting and not forbidding:
                 return GIT_IGNORED
@@ -193,6 +201,9 @@ class Boundary:
     def is_noise(self, folder: str) -> bool:
         return self._noise.matches(f"{folder}/{ANY_NAME}")
 
+    def is_ide_folder(self, folder: str) -> bool:
+        return self._sets.ide.matches(f"{folder}/{ANY_NAME}")
+
     def leads_to_runtime(self, path: str) -> bool:
         return any(f"{place.lstrip('/')}/".startswith(f"{path}/") for place in self.runtime)
 
@@ -221,7 +232,8 @@ class Boundary:
         return self._rebuildable.is_likely(folder, is_folder=True)
 
     def may_be_output_file(self, path: str) -> bool:
-        return self._rebuildable.is_likely(path, is_folder=False)
+        is_ides = self._sets.ide.matches(path) and not self._sets.ide_shelf.matches(path)
+        return is_ides or self._rebuildable.is_likely(path, is_folder=False)
 
     @cached_property
     def _naming(self) -> list[Pattern]:

@@ -176,9 +176,9 @@ class Losses:
         return fate
 
     def _of_content(self, file: Delta, verdict: Verdict, shares: Shares | None = None) -> Fate:
-        if self._scope.facts(file.path).ignored:
+        if self._scope.facts(file.path).ignored or verdict == NOISY:
             # One that a rule guards is a breach already, and is rolled back as such.
-            return Fate() if verdict == NOISY or verdict.breach else self._of_ignored(file)
+            return Fate() if verdict.breach else self._of_ignored(file)
         if self._later_checkout_of(file.path):
             return self._of_ignored(file)
         if verdict.rule is Rule.IGNORED or self._was_installed(file.path):

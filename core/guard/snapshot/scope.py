@@ -128,6 +128,8 @@ class SnapshotFacts:
         """The same, without a look at git's index, which is slow to read in a large repository."""
         if self.boundary.is_noise(path):
             return Closed.NOISE
+        if self.boundary.is_ide_folder(path):
+            return Closed.IGNORED
         if not self._is_skipped(path):
             return Closed.NO
         outermost = [path, *filter(self._is_skipped, ancestors(path))][-1]
