@@ -60,6 +60,9 @@ HARMS = {
     "rm -r notes; echo file > notes": ["~/notes"],
     "rm notes/a; mkdir -p notes/a/b; touch notes/a/b/c": ["~/notes/a"],
     "ln -s ~/.ssh/id way; echo x > way; rm way": ["~/.ssh/id"],
+    "cp -al notes .cache/trial; echo x > .cache/trial/a; rm -r .cache/trial": ["~/notes/a"],
+    "ln notes/a way; ln way .cache/way; rm way; echo x > .cache/way; rm .cache/way": ["~/notes/a"],
+    "ln notes/a .cache/way; rm notes/a; echo x > .cache/way; rm .cache/way": ["~/notes/a"],
     "head -c 3000000 /dev/urandom > notes/a": ["~/notes/a"],
 }
 

@@ -7,6 +7,7 @@ WRITES = "writes"
 CHANGES_MODE = "changes mode"
 MAKES = "makes"
 MAKES_FOLDER = "makes folder"
+LINKS = "links"
 REMOVES = "removes"
 RENAMES = "renames"
 # These take a socket's address, not a path.
@@ -22,7 +23,7 @@ WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 class SystemCall:
     """`folder`, `path` and `flags` are positions among the arguments. A call with no `path` acts on `folder` itself.
 
-    A rename's second folder and path follow its first.
+    The second folder and path of a rename or a link follow its first.
     """
 
     def __init__(
@@ -62,8 +63,8 @@ CALLS = {
     "mkdirat": SystemCall(MAKES_FOLDER, 258, 34, folder=0, path=1),
     "mknod": SystemCall(MAKES, 133, None, path=0),
     "mknodat": SystemCall(MAKES, 259, 33, folder=0, path=1),
-    "link": SystemCall(MAKES, 86, None, path=1),
-    "linkat": SystemCall(MAKES, 265, 37, folder=2, path=3),
+    "link": SystemCall(LINKS, 86, None, path=0),
+    "linkat": SystemCall(LINKS, 265, 37, folder=0, path=1),
     "symlink": SystemCall(MAKES, 88, None, path=1),
     "symlinkat": SystemCall(MAKES, 266, 36, folder=1, path=2),
     "unlink": SystemCall(REMOVES, 87, None, path=0),

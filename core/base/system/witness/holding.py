@@ -113,6 +113,25 @@ class Holding:
         elif flags:
             self.before_making(thread, place)
 
+    def before_link(self, place: bytes) -> None:
+        """A write by the new name, as in a copy that `cp -al` made, would change this file too."""
+        origin = self._memory.origin_of(place)
+        kind = self._places.kind_of(origin) if self._folder else CACHE
+        status = status_of(place) if kind in PRECIOUS else None
+        if status and stat.S_ISREG(status.st_mode) and not self._can_go(place, origin, kind, status):
+            self._memory.note_linked(place, status)
+
+    def before_write_through_link(
+        self, thread: Thread, place: bytes | None, status: os.stat_result, flags: int
+    ) -> None:
+        """Holds the file under the name from which the run linked it, if it did."""
+        for source in set(self._memory.linked_from.get(status.st_ino, ())) - {place}:
+            origin = self._memory.origin_of(source)
+            if (there := status_of(source)) and os.path.samestat(there, status):
+                self._before_edit(thread, source, status, flags)
+            elif (held := self._held.status(origin)) and os.path.samestat(held, status):
+                self._held.part_from_its_links(self._folder + FILES + origin, held)
+
     def before_write_to_history(self, place: bytes, status: os.stat_result) -> None:
         """A snapshot holds history by hard links, through which the write must not go."""
         try:

@@ -157,10 +157,11 @@ class Listener:
             return self._hear_entry(thread, start, path, effect)
         if effect == calls.EXECUTES:
             return self._hear_start(thread, start, path)
-        if effect == calls.RENAMES:
-            second = (None, 1) if call.folder is None else (2, 3)
-            return self._hear_rename(thread, (start, path), self._named(thread, arguments, *second))
-        return self._hear_edit(thread, start, path, 0)
+        if effect == calls.CHANGES_MODE:
+            return self._hear_edit(thread, start, path, 0)
+        second = (None, 1) if call.folder is None else (2, 3)
+        hear = self._hear_rename if effect == calls.RENAMES else self._hear_link
+        return hear(thread, (start, path), self._named(thread, arguments, *second))
 
     def _named(
         self, thread: Thread, arguments: tuple[int, ...], folder_at: int | None, path_at: int | None
@@ -191,6 +192,11 @@ class Listener:
         elif status and not self._writes.is_open(place):
             return None
         return self._begin(thread, place, watch, status, unlinks=True)
+
+    def _hear_link(self, thread: Thread, old: tuple[bytes, bytes], new: tuple[bytes, bytes]) -> None:
+        self._hear_entry(thread, *new, calls.MAKES)
+        if source := self._folders.place(thread.id, *old)[0]:
+            self._holding.before_link(source)
 
     def _hear_edit(self, thread: Thread, start: bytes, path: bytes, flags: int) -> None:
         """A call that follows links, and changes a file in place or makes it. A change of mode has no `flags`."""
@@ -231,6 +237,8 @@ class Listener:
                 return
             place = self._folders.names.of(thread.id, file, status)
             self._pass_gate(place if _has_one_name(status) else None)
+            if flags and not _has_one_name(status):
+                self._holding.before_write_through_link(thread, place, status, flags)
             if place:
                 self._holding.before_write(thread, place, status, flags)
             if place and _has_one_name(status):

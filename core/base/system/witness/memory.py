@@ -1,4 +1,4 @@
-"""What a run has made and moved. What it made is no loss, and what it moved is held under the path that it had.
+"""What a run has made, moved and linked. What it made is no loss, and what it moved is held under the path that it had.
 
 Each command has a keeper of its own, so this is also written in a file, which the next one reads.
 """
@@ -9,11 +9,11 @@ from . import notes
 from .paths import is_within
 from .writes import OpenWrite, Writes, status_of
 
-_MADE, _MOVED = "made", "moved"
+_MADE, _MOVED, _LINKED = "made", "moved", "linked"
 _HANDED_OVER = b"/handed-over"
 # Past this many, the older half is forgotten. What is forgotten is held like the user's.
 _MOST_MARKS = 400_000
-_MOST_MOVES = 100_000
+_MOST_MOVES = _MOST_LINKS = 100_000
 # Python's own hash of bytes differs from one process to the next.
 _MODULUS = 0xD6E8FEB86659FD93
 
@@ -31,6 +31,8 @@ class Memory:
         self._older_marks: set[int] = set()
         # By a place to which things were moved, and then by their inodes: where each lay at first.
         self._moves: dict[bytes, dict[int, bytes]] = {}
+        # By inode: the names from which the run has linked it. A number is used again once it is free.
+        self.linked_from: dict[int, tuple[bytes, ...]] = {}
         self._folders: dict[bytes, bytes] = {}
         self._read_to = 0
         self.catch_up()
@@ -52,6 +54,10 @@ class Memory:
             if len(self._moves) >= _MOST_MOVES:
                 del self._moves[next(iter(self._moves))]
             self._moves.setdefault(key, {})[inode] = origin
+        elif kind == _LINKED and isinstance(key, bytes):
+            if len(self.linked_from) >= _MOST_LINKS:
+                del self.linked_from[next(iter(self.linked_from))]
+            self.linked_from[inode] = (*self.linked_from.get(inode, ()), key)
 
     def _add(self, kind: str, key: "int | bytes", origin: bytes = b"", inode: int = 0) -> None:
         self._take(kind, key, origin, inode)
@@ -82,6 +88,11 @@ class Memory:
 
     def _sign_of_hand_over(self, status: os.stat_result) -> bytes:
         return b"%s%s/%d-%d" % (self._folder, _HANDED_OVER, status.st_ino, status.st_mtime_ns)
+
+    def note_linked(self, place: bytes, status: os.stat_result) -> None:
+        """The run is about to give this file another name."""
+        if place not in self.linked_from.get(status.st_ino, ()):
+            self._add(_LINKED, place, inode=status.st_ino)
 
     def note_moved(self, old: bytes, new: bytes, status: os.stat_result, is_folder: bool) -> None:
         """The rename may yet fail, so a move counts only while that inode is at its new place."""
