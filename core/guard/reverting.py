@@ -95,8 +95,8 @@ def apply(guard: Guard, action: Action, wants: list[Delta]) -> Failures:
     guard.scanner.git_is_stale = True
     if guard.finder.held:
         guard.finder.held.look_at_all()
-    if any(want.kind is Kind.REF for want in wants):
-        # A commit that has gone may have had the only copy of any file, even of one with no row.
+    if any(want.kind in (Kind.REF, Kind.INDEX) for want in wants):
+        # A commit or a staged file that has gone may have had the only copy of any file, even of one with no row.
         guard.rescan()
     else:
         guard.refresh()

@@ -8,7 +8,7 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.guard.loss.encodings import in_utf_8
 from sssf.core.guard.loss.similarity import is_undone, what_is_gone
-from sssf.core.store.tree.git.loose import LooseObjects
+from sssf.core.store.tree.git.unreachable import Unreachable
 
 _MOST_COMMITS = 50
 _MOST_VERSIONS = 5
@@ -47,7 +47,7 @@ class CheckoutHistory:
     def recently_checked_out(self) -> set[str]:
         """The ids of all that HEAD has had in its last few places."""
         places = self._ask("rev-list", "--walk-reflogs", f"--max-count={_MOST_VERSIONS}", "HEAD").decode().split()
-        kept = set(places) - LooseObjects(f"{self.checkout}/.git", self._since).abandoned
+        kept = set(places) - Unreachable(f"{self.checkout}/.git", self._since).abandoned
         return set(self._ask("rev-list", "--objects", "--no-object-names", "--no-walk", "HEAD", *kept).decode().split())
 
     def has_known(self, path: str) -> bool:

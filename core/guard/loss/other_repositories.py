@@ -15,7 +15,7 @@ from sssf.core.base.system.witness.places import is_object
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.similarity import LARGEST_TEXT
 from sssf.core.store.tree.archive import Snapshot
-from sssf.core.store.tree.git.loose import LooseObjects
+from sssf.core.store.tree.git.unreachable import Unreachable
 from sssf.core.store.tree.hashing import hash_bytes, hash_path
 
 # A larger file is not read, and so is not found in git.
@@ -75,7 +75,7 @@ def not_in_git(git_dir: str, checkout: str, files: list[HeldFile], snapshot: Sna
         return files
     answer = git.attempt("cat-file", "--batch-check=%(objectname)", env={"GIT_DIR": git_dir}, stdin=questions)
     present = {line for line in answer.stdout.decode().splitlines() if not line.endswith(" missing")}
-    present -= LooseObjects(git_dir, snapshot.taken).dangling(present)
+    present -= Unreachable(git_dir, snapshot.taken).dangling(present)
     absent = [file for file in files if present.isdisjoint(ids.get(file.path, ()))]
     if not os.path.isdir(lfs := f"{git_dir}/lfs/objects"):
         return absent

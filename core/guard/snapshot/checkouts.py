@@ -12,7 +12,7 @@ from sssf.core.base.text import decode
 from sssf.core.guard.snapshot.differences import Differences
 from sssf.core.guard.snapshot.scope import SnapshotFacts, history_folder
 from sssf.core.store.tree.git import objects
-from sssf.core.store.tree.git.loose import LooseObjects
+from sssf.core.store.tree.git.unreachable import Unreachable
 from sssf.core.store.tree.ignore import IgnoreRules
 from sssf.core.store.tree.manifest import Closed
 from sssf.core.store.tree.store import Store
@@ -161,7 +161,7 @@ class Checkouts:
         blobs = {name for name, answer in zip(names, answers, strict=False) if answer == b"blob"}
         # The pool has no refs, so the repository is asked whether anything leads to them.
         snapshot = self._base.snapshot
-        blobs -= LooseObjects(git_dir if checkout else snapshot.repos[""].dirs.common_dir, snapshot.taken).dangling(
+        blobs -= Unreachable(git_dir if checkout else snapshot.repos[""].dirs.common_dir, snapshot.taken).dangling(
             blobs
         )
         self._in_git.update(((checkout, name), True) for name in blobs)

@@ -19,6 +19,7 @@ WORK = {
     "git stash -qu; echo agent >> a; git stash -q": [],
     "git add -A; git commit -qm all; git commit -q --amend -m renamed; git checkout -q HEAD~": [],
     "git add -A; git commit -qm all; git reset -q --hard HEAD~": ["a", "draft"],
+    "git add -A; git commit -qm all; git reset -q --hard HEAD~; git gc -q": ["a", "draft"],
     "git checkout -q --detach; git add -A; git commit -qm all; git checkout -q main": ["a", "draft"],
     "sed -i /typed/d a": ["a"],
     "sed -i '10s/.*/agent/' a; git commit -qam edit": ["a"],
@@ -68,3 +69,9 @@ def test_work_that_only_a_rolled_back_commit_has_is_lost(repo, place, mine, agen
     assert status == 3 and any(row["discarded_work"] for row in rows.values())
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
     assert repo.sh(f"cat {place}/draft") == "my own plan\n"
+
+
+def test_work_that_only_a_rolled_back_index_has_is_lost(repo):
+    repo.sh("echo child/ >> .git/info/exclude; git worktree add -q child; echo my own plan > child/draft")
+    changes = repo.exec("mv child/draft .; git add draft; rm draft", "coder").phase["changes"]
+    assert [each["path"] for each in changes if each["discarded_work"]] == ["child/draft"]
