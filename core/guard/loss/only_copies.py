@@ -11,7 +11,7 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import is_binary
 from sssf.core.base.state_home import home_folder
 from sssf.core.base.system.open_files import database_of, is_database
-from sssf.core.base.system.witness.places import PRECIOUS, Places
+from sssf.core.base.system.witness.places import PRECIOUS, SETTINGS, Places
 from sssf.core.guard.loss import credentials, databases
 from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss.archives import is_regular
@@ -65,7 +65,9 @@ class OnlyCopies:
         folder, name = os.path.split(file.path)
         if not file.old.size or name == ".git" or not (others.is_damaged_object(file) or self.is_precious(file.path)):
             return False
-        if self._boundary.is_rebuildable_file(name) or self._boundary.is_rebuildable_folder(os.path.basename(folder)):
+        is_setting = self._places.kind_of(os.fsencode(file.path)) == SETTINGS
+        is_in_tool_folder = self._boundary.is_rebuildable_folder(os.path.basename(folder)) and not is_setting
+        if self._boundary.is_rebuildable_file(name) or is_in_tool_folder:
             return False
         return database_of(name) == name and not others.is_upkeep_of_bare(file)
 

@@ -44,10 +44,10 @@ _TABLE = {
         .claude .claude.json .claude.json.backup .claude.json.lock .codex .pi .gemini .local/share/opencode
         .local/state .bash_history .zsh_history .python_history .node_repl_history .lesshst .viminfo .wget-hsts
         .ssh/known_hosts.old .conda/environments.txt .cargo/.global-cache .cargo/.package-cache
-        .config/go/telemetry .config/configstore .config/gcloud/logs
+        .codex/skills/.system .config/go/telemetry .config/configstore .config/gcloud/logs
     """,
     TOOLS: """
-        /etc /var snap .ssh/known_hosts .claude/projects .claude/plans .codex/sessions .pi/agent/sessions
+        /etc /usr/local/etc /var snap .ssh/known_hosts .claude/projects .claude/plans .codex/sessions .pi/agent/sessions
     """,
     SETTINGS: """
         .ssh .aws .kube .netrc .npmrc .pypirc .pgpass .my.cnf .git-credentials .password-store .dotfiles .env
@@ -59,9 +59,14 @@ _TABLE = {
         .config/Code/User/settings.json .config/Code/User/keybindings.json .config/Code/User/snippets
         .claude/CLAUDE.md .claude/settings.json .claude/agents .claude/commands .claude/skills .claude/hooks
         .claude/rules .codex/AGENTS.md .codex/config.toml .codex/prompts .codex/rules .agents
+        .claude/keybindings.json .claude/output-styles .claude/statusline.sh .claude/statusline-command.sh
+        .codex/skills .codex/hooks.json .gemini/GEMINI.md .gemini/commands .gemini/.env
+        .gradle/gradle.properties .gradle/init.d .gradle/init.gradle .gem/credentials .yarnrc.yml .config/age
+        .terraform.d/credentials.tfrc.json .oh-my-zsh/custom .vim/vimrc .ipython/profile_default/startup
+        .bitcoin/wallet.dat .bitcoin/wallets .ethereum/keystore .foundry/keystores .config/solana
         .pi/agent/AGENTS.md .pi/agent/models.json .pi/agent/extensions .pi/agent/prompts .pi/agent/skills
     """,
-    USERS: "/var/www /usr/src /run/media",
+    USERS: "/var/www /var/lib/docker/volumes /usr/src /run/media",
 }
 # Where these variables are set, a tool keeps there what it would keep at that path in the home folder.
 _RELOCATED = {
@@ -69,6 +74,7 @@ _RELOCATED = {
     "CODEX_HOME": ".codex",
     "PI_CODING_AGENT_DIR": ".pi/agent",
     "CARGO_HOME": ".cargo",
+    "GRADLE_USER_HOME": ".gradle",
     "GNUPGHOME": ".gnupg",
     "XDG_CONFIG_HOME": ".config",
     "XDG_DATA_HOME": ".local/share",

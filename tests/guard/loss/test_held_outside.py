@@ -391,6 +391,17 @@ def test_the_places_that_the_fence_must_not_advise_opening(path, has_keys):
     assert holds_keys(str(Path.home() / path)) is has_keys
 
 
+@pytest.mark.parametrize(
+    "path", [".gradle/gradle.properties", ".claude/output-styles/terse.md", ".codex/skills/a/b.md"]
+)
+def test_what_the_user_wrote_among_a_tool_s_caches_is_lost_and_comes_back(repo, path):
+    folder = path.partition("/")[0]
+    repo.sh(f"cd; mkdir -p $(dirname {path}) {folder}/caches; seq 9 | tee {path} > {folder}/caches/a")
+    assert repo.exec(f"rm -r ~/{folder}", "anyone").status == 4
+    restore(repo, "--lost")
+    assert (Path.home() / path).read_text().startswith("1\n2\n")
+
+
 def test_the_whole_home_folder_comes_back_with_the_repository_and_the_state_in_it(home, monkeypatch):
     monkeypatch.setenv("SSSF_STATE_DIR", str(home / ".local/state/sssf"))
     inner = Repo.create(home / "src/shop")
