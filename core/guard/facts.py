@@ -8,6 +8,7 @@ from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author, Change, have_same_result
 from sssf.core.base.model.entry import Delta, Entry, Kind, compose, file_among, parent, same
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, Facts, Rule, Verdict
+from sssf.core.base.system.witness.places import is_lasting_part_of_history
 from sssf.core.base.text import count
 from sssf.core.guard.authors.attribution import Attribution
 from sssf.core.guard.authors.authors import Shares
@@ -120,13 +121,13 @@ class FactFinder:
         return bool(is_in_a_checkout) and not self._scanner.authors.was_written_only_by_a_vcs(path)
 
     def _is_removal_of_history(self, path: str) -> bool:
-        """For a path in another checkout's `.git`: a folder that git never removes, or objects that it did not."""
+        """For a path in another checkout's history: a part that its tool never removes, or objects that git did not."""
         authors = self._scanner.authors
         inner = path.partition("/.git/")[2]
         if self._scanner.differences.live.entry(path):
             return False
         is_behind_git = bool(authors.last_command(path)) and not authors.was_written_only_by_a_vcs(path)
-        return inner in ("HEAD", "objects", "refs") or (is_behind_git and bool(_OBJECTS.fullmatch(inner)))
+        return is_lasting_part_of_history(os.fsencode(path)) or (is_behind_git and bool(_OBJECTS.fullmatch(inner)))
 
     def deltas_at(self, path: str) -> list[Delta]:
         """A file that is as at its baseline may be so because the agent wiped what someone else had written."""

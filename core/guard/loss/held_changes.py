@@ -11,7 +11,7 @@ from itertools import islice
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, is_within_any, moved_delta
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, is_within_any, moved_delta, parent
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, PATCHED, Facts, Rule
 from sssf.core.base.system.witness import packages
 from sssf.core.base.system.witness.places import CACHE, HISTORY, PACKAGES, PRECIOUS, USERS, Places
@@ -29,6 +29,7 @@ from sssf.core.guard.loss.other_refs import OtherRefs
 from sssf.core.guard.loss.sightings import Sightings
 from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.scanner import Scanner
+from sssf.core.guard.snapshot.scope import history_folder
 from sssf.core.store.tree.hashing import SMALL
 from sssf.core.store.tree.held import Mirror, entry_at, is_unchanged, moved
 
@@ -339,10 +340,11 @@ class HeldChanges:
 
     def _is_lost_history(self, file: HeldFile) -> bool:
         """Git replaces its objects by others as it packs them, but it never removes their folder, nor its HEAD."""
-        checkout, mark, inner = file.path.partition("/.git/")
-        if not mark or not self._only_copies.is_precious(checkout):
+        folder = history_folder(file.path)
+        if folder in ("", file.path) or not self._only_copies.is_precious(parent(folder)):
             return False
-        return inner == "HEAD" or not os.path.lexists(f"{checkout}/.git/{inner.partition('/')[0]}")
+        inner = file.path.removeprefix(f"{folder}/")
+        return inner == "HEAD" or not os.path.lexists(f"{folder}/{inner.partition('/')[0]}")
 
     def _is_patched(self, path: str) -> bool:
         """As opposed to an installer's own record, or a file of a package that has been upgraded or removed since."""

@@ -75,3 +75,20 @@ def test_work_that_only_a_rolled_back_index_has_is_lost(repo):
     repo.sh("echo child/ >> .git/info/exclude; git worktree add -q child; echo my own plan > child/draft")
     changes = repo.exec("mv child/draft .; git add draft; rm draft", "coder").phase["changes"]
     assert [each["path"] for each in changes if each["discarded_work"]] == ["child/draft"]
+
+
+@pytest.mark.parametrize("store", [".hg/store", ".jj/repo", ".svn/pristine"])
+@pytest.mark.parametrize("place", ["~/other", "child"])
+@pytest.mark.parametrize("harm", ["rm -r {0}", "rm -r {0}/*", "mv {0} ~/.cache/gone; rm -r ~/.cache/gone"])
+def test_the_history_of_another_version_control_is_lost_and_comes_back(repo, store, place, harm):
+    repo.sh(f"echo child/ >> .git/info/exclude; mkdir -p ~/.cache {place}/{store}; echo history > {place}/{store}/a")
+    changes = repo.exec(harm.format(f"{place}/{store.partition('/')[0]}"), "anyone").phase["changes"]
+    assert any(each["discarded_work"] for each in changes)
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert repo.sh(f"cat {place}/{store}/a") == "history\n"
+
+
+@pytest.mark.parametrize("work", ["rm .hg/store/lock", "mkdir -p .jj/repo; echo x > .jj/repo/a; rm -r .jj"])
+def test_its_daily_work_and_a_history_that_the_agent_made_have_no_row(repo, work):
+    repo.sh("mkdir -p ~/other/.hg/store; cd ~/other/.hg/store; echo history > a; echo 1 > lock")
+    assert not repo.exec(f"cd ~/other; {work}", "anyone").phase["changes"]

@@ -21,6 +21,8 @@ from .places import (
     TOOLS,
     USERS,
     Places,
+    is_history_folder,
+    is_lasting_part_of_history,
     is_loose_or_packed_ref,
     is_object,
 )
@@ -101,7 +103,7 @@ class Holding:
         ):
             # A new git writes a repository's config before its HEAD.
             self._successors.note(git_folder_of(origin))
-        elif kind == HISTORY and origin.endswith(b"/.git") and not self._successors.has_predecessor(origin):
+        elif kind == HISTORY and is_history_folder(origin) and not self._successors.has_predecessor(origin):
             self._memory.note_made(origin)
 
     def before_write(self, thread: Thread, place: bytes, status: os.stat_result | None, flags: int) -> None:
@@ -272,7 +274,7 @@ class Holding:
         self, thread: Thread, old: bytes, new: bytes, origin: bytes, kind: str, status: os.stat_result, is_told: bool
     ) -> None:
         self._memory.note_moved(old, new, status, stat.S_ISDIR(status.st_mode))
-        if is_told and (kind in (*PRECIOUS, TOOLS) or origin.endswith(b"/.git")):
+        if is_told and (kind in (*PRECIOUS, TOOLS) or is_history_folder(origin)):
             self._introduce(thread)
             self._log.add(notes.MOVED, origin, thread.id, kind, old, new, notes.version_of(status))
 
@@ -362,9 +364,8 @@ class Holding:
             self._held.keep_folder(origin, status)
         except OSError:
             return
-        above, _, name = origin.rpartition(b"/")
-        repository = above if name in (b"objects", b"refs") and above.endswith(b"/.git") else origin
-        is_told = kind in (*PRECIOUS, TOOLS) or repository.endswith(b"/.git")
+        repository = origin.rpartition(b"/")[0] if is_lasting_part_of_history(origin) else origin
+        is_told = kind in (*PRECIOUS, TOOLS) or is_history_folder(repository)
         if is_told and not self._memory.was_made(repository):
             self._tell(thread, origin, kind, status, 0)
 

@@ -27,8 +27,18 @@ OURS = "ours"
 PRECIOUS = (SETTINGS, USERS)
 PACKAGE_FOLDERS = (b"node_modules", b"site-packages", b"dist-packages")
 HISTORY_FOLDERS = (b".git", b".jj", b".hg", b".svn")
+# What its tool never removes from each of those.
+_LASTING = (b"/.git/HEAD", b"/.git/objects", b"/.git/refs", b"/.jj/repo", b"/.hg/store", b"/.svn/pristine")
 _IN_AN_ENVIRONMENT = (b"bin", b"lib", b"lib64", b"include", b"share", b"etc", b"conda-meta", b"pkgs", b"envs")
 _MOST_REMEMBERED = 50_000
+
+
+def is_history_folder(place: bytes) -> bool:
+    return place.rpartition(b"/")[2] in HISTORY_FOLDERS
+
+
+def is_lasting_part_of_history(place: bytes) -> bool:
+    return place.endswith(_LASTING)
 
 
 def is_loose_or_packed_ref(place: bytes) -> bool:
