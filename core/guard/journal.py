@@ -10,7 +10,8 @@ from sssf.core.base.model.needs import Needs
 from sssf.core.base.text import now
 from sssf.core.guard.git import baseline as git_baseline
 from sssf.core.store.state.ledger import CLOSED, OPEN, Document, Ledger
-from sssf.core.store.tree.restore import Failures, Restorer
+from sssf.core.store.tree.failures import Failures
+from sssf.core.store.tree.restore import Restorer
 
 
 @dataclass

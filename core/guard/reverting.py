@@ -12,10 +12,10 @@ from sssf.core.guard.content import describe
 from sssf.core.guard.git.operations import PUSHED
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
+from sssf.core.store.tree.failures import Failures
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.held import expand
 from sssf.core.store.tree.manifest import Closed
-from sssf.core.store.tree.restore import Failures
 
 # Mending git's config or folder can bring further breaches to light.
 _ROUNDS = 6

@@ -9,7 +9,7 @@ from task_support import EDIT, checkout_state, refused, worked
 
 from sssf.core.api import worktrees
 from sssf.core.base.errors import StoreError
-from sssf.core.store.tree.restore import Restorer
+from sssf.core.store.tree.steps import Steps
 
 SHAPES = f"{EDIT}; rm lib/tax.py; mkdir lib/tax.py; touch lib/tax.py/a; rm -r exam; ln -s lib exam; echo new > z.bin"
 
@@ -63,7 +63,7 @@ def test_a_rollback_that_fails_says_so_and_can_be_finished(repo, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(StoreError, match=r"some of its files may be in.*sssf recover"):
-        patch.setattr(Restorer, "_write", full)
+        patch.setattr(Steps, "write", full)
         worktrees.land(task)
     assert worktrees.recover_interrupted(repo.root) == ["t1"] and checkout_state(repo) == before
 

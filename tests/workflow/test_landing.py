@@ -17,7 +17,7 @@ from sssf.core.engine.commit.journal import CommitJournal
 from sssf.core.engine.controls import Controls
 from sssf.core.staging.landing import land_job
 from sssf.core.staging.proposal_records import Proposal
-from sssf.core.store.tree.restore import Restorer
+from sssf.core.store.tree.steps import Steps
 class Nobody:
     attended = False
     def notify(self, event): pass
@@ -84,7 +84,7 @@ def test_a_landing_that_a_hook_refuses_leaves_nothing_even_for_undo(repo, waitin
 @pytest.mark.parametrize(
     ("moment", "is_made"),
     [
-        ("Restorer._write", False),
+        ("Steps.write", False),
         ("CommitJournal.stage", False),
         ("CommitJournal.settle", True),
         ("Proposal.save", True),

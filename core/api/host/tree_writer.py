@@ -12,7 +12,7 @@ from sssf.core.base.protocol.commands import Command, Done, Order, Refused, Repa
 from sssf.core.engine.recovery.plans import TreeWriter, direct_writer
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action
-from sssf.core.store.tree.restore import Failures
+from sssf.core.store.tree.failures import Failures
 
 
 def _ask(handle: RunHandle, command: Command) -> Done:
