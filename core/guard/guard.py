@@ -128,7 +128,7 @@ class Guard:
         """Where the agent has added lines of its own, only the user's count. Of an archive, the whole does."""
         version_of = self._users_work.version_of
         of_rows = {path: change.moved_to for path, change in self.open.items() if change.moved_to}
-        for path, new_path in (self.finder.losses.new_paths | of_rows).items():
+        for path, new_path in (self.finder.losses.ignored.new_paths | of_rows).items():
             gone, there = map(self.scanner.differences.files.get, (path, new_path))
             if gone and not gone.is_folder and there and not there.old:
                 is_whole = is_packed(path) or is_packed(new_path)

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
@@ -13,14 +12,13 @@ from sssf.core.base.model.entry import Delta, Entry, ancestors, file_among, same
 from sssf.core.base.policy.boundary import NOISY, Rule, Verdict
 from sssf.core.base.policy.rebuildable import MARKS_OF_INSTALLERS
 from sssf.core.base.system.open_files import database_of, is_database
-from sssf.core.base.text import count, size
 from sssf.core.guard.authors.authors import Shares
 from sssf.core.guard.judge import Fate
-from sssf.core.guard.loss import credentials, databases, similarity
-from sssf.core.guard.loss.built import is_built, was_compiled_again
-from sssf.core.guard.loss.checkout_history import CheckoutHistory
+from sssf.core.guard.loss import databases, similarity
+from sssf.core.guard.loss.built import was_compiled_again
+from sssf.core.guard.loss.ignored_files import IgnoredFiles
 from sssf.core.guard.loss.pieces import Pieces
-from sssf.core.guard.loss.remains import Remains
+from sssf.core.guard.loss.remains import Remains, file_in, same_bytes
 from sssf.core.guard.loss.search import ContentSearch
 from sssf.core.guard.loss.sightings import Sightings
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
@@ -28,19 +26,16 @@ from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.options import UsersWork
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.checkouts import Checkouts
-from sssf.core.guard.snapshot.scope import SnapshotFacts, history_folder
+from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.git.state import GitState
 from sssf.core.store.tree.hashing import hash_bytes
-from sssf.core.store.tree.manifest import Closed
 
 # A live look spends this much processor time on losses, and postpones the rest, so that nothing else has to wait.
 _SECONDS_A_LOOK = 0.05
 # With more lost or moved files than this, only the full scan looks at them again.
 _MOST_REVIEWED = 200
 _MOST_EDITS_SEARCHED = 20
-_MAY_BE_OUTPUT = "Its name suggests a tool's output, so it is not marked LOST."
-_IS_BUILT = "It looks like a build's output, so it is not marked LOST."
 _UNCOMMITTED_AGAIN = "The work that you took out of a commit was put back to HEAD."
 _REWRITTEN = {
     Gone.MOST: "Most of your uncommitted work in this file is gone.",
@@ -63,24 +58,29 @@ class Losses:
         self.checkouts = Checkouts(scope, scanner.differences, self._store)
         self.written = WrittenFiles(scanner, self.checkouts)
         self._search = ContentSearch(scanner, self._origin, self.written)
-        self._remains = Remains(scanner)
+        self._remains = Remains(scanner, users_work.snapshot)
         self._sightings = Sightings(scanner)
         self._pieces = Pieces(scope.root, self._store)
-        self._history_of = cache(CheckoutHistory)
+        self.ignored = IgnoredFiles(
+            scanner,
+            users_work,
+            adopted,
+            checkouts=self.checkouts,
+            written=self.written,
+            search=self._search,
+            remains=self._remains,
+            sightings=self._sightings,
+        )
         self._deadline = 0.0
         self._last_fates: dict[str, Fate] = {}
         # The paths that a look had no time for. Until the next one, each keeps the fate that it last had.
         self.postponed: set[str] = set()
-        # Where each ignored file was last found. A folder's row names only one of its files.
-        self.new_paths: dict[str, str] = {}
 
     def begin_look(self, changes: Iterable[Change]) -> set[str]:
         """Returns the paths to judge again: what looked lost may turn up, and what was moved may go from there."""
         self._deadline = 0
         self.written.forget()
-        self._history_of.cache_clear()
-        if self._scope.is_full_scan:
-            self.checkouts.forget_what_git_has()
+        self.ignored.begin_look()
         to_review = [change for change in changes if change.lost or change.moved_to]
         if not self._scope.is_full_scan and sum(len(change.deltas) for change in to_review) > _MOST_REVIEWED:
             to_review = []
@@ -98,9 +98,9 @@ class Losses:
             self.postponed.add(file.path)
             return self._last_fates.get(file.path, Fate())
         if file.old and file.old.is_folder and file.old.oid:
-            fate = self._of_unentered_folder(file)
+            fate = self.ignored.of_unentered_folder(file)
         elif file.old and file.old.is_folder and self._scope.in_data(file.path):
-            fate = self._of_data_folder(deltas)
+            fate = self.ignored.of_data_folder(deltas)
         else:
             fate = Fate() if file.is_folder else self._of_file(file, verdict, shares)
         self._last_fates[file.path] = fate
@@ -113,7 +113,7 @@ class Losses:
             return deltas
         missed = set(fate.unheld) if fate.lost else ()
         return tuple(
-            d for d in deltas if not (old := _file_in(d.old)) or d.path in missed or self._differences.is_held(old)
+            d for d in deltas if not (old := file_in(d.old)) or d.path in missed or self._differences.is_held(old)
         )
 
     def _had_nothing_at(self, file: Delta) -> bool:
@@ -123,53 +123,13 @@ class Losses:
         repo, inner = self._origin.as_tracked(file.path)
         return not repo.committed(inner)
 
-    def _of_unentered_folder(self, file: Delta) -> Fate:
-        snapshot = self._scope.snapshot
-        boundary = self._scope.boundary
-        path = file.path
-        folder = snapshot.manifest[path]
-        is_replaced = not file.new or not file.new.is_folder or file.new.oid not in ("", folder.entry.oid)
-        if not is_replaced or boundary.is_noise(path):
-            return Fate()
-        # A snapshot with no time is from before ignored data was held.
-        is_data = path in snapshot.crowded or (not snapshot.taken and folder.closed is not Closed.NOISE)
-        if is_data and not boundary.may_be_output_folder(path):
-            return Fate("This ignored folder was removed. What it held is not in the snapshot.", True, unheld=(path,))
-        why = "it has too many files" if is_data else "a tool can rebuild it"
-        return Fate(f"Removed or made afresh. It is not held, since {why}.", unheld=(path,), is_rebuilt=file.is_folder)
-
-    def _of_data_folder(self, deltas: tuple[Delta, ...]) -> Fate:
-        files = [(delta, old) for delta in deltas if (old := _file_in(delta.old))]
-        moved_to = ""
-        is_lost = is_replaced = False
-        in_git = self.checkouts.recoverable_in_later_worktrees({delta.path: old for delta, old in files})
-        for delta in (delta for delta, _ in files if delta.path not in in_git):
-            fate = self._sightings.review(delta, self._of_ignored(delta))
-            moved_to = moved_to or fate.moved_to
-            is_lost |= fate.lost
-            is_replaced |= fate.replaced_ignored
-            if is_lost and (moved_to or not self._scope.is_full_scan):
-                break
-        if not is_lost and not is_replaced:
-            return Fate(moved_to=moved_to)
-        not_held = (delta.path for delta, old in files if not self._differences.is_held(old))
-        unheld = tuple(path for path in not_held if not self._scope.is_disposable(path))
-        total = size(sum(old.size for _, old in files))
-        which = "ignored folder" if self._scope.closed_by_rules(deltas[0].path) else "folder"
-        is_there = deltas[0].is_folder and deltas[0].new
-        happened = f"Removed or overwritten in this {which}:" if is_there else f"This {which} was removed, with"
-        note = f"{happened} {count(len(files), 'file')} ({total})."
-        if not is_lost and self._scope.may_be_output(deltas[0].path):
-            note += f" {_MAY_BE_OUTPUT}"
-        return Fate(note, is_lost, moved_to, unheld, replaced_ignored=not is_lost)
-
     def _of_file(self, file: Delta, verdict: Verdict, shares: Shares | None) -> Fate:
         fate = self._sightings.review(file, self._of_content(file, verdict, shares))
         database = self._differences.files.get(database_of(file.path))
         # A database that comes back must not meet a write-ahead log from another time.
         if not fate.lost and database and database.path != file.path and self._of_content(database, verdict).lost:
             fate = Fate(f"It belongs with {database.path}, which was lost.", lost=True)
-        old = _file_in(file.old)
+        old = file_in(file.old)
         would_be_restored = fate.lost or fate.replaced_ignored or verdict.rule is not Rule.IGNORED
         if old and would_be_restored and not fate.moved_to and not self._differences.is_held(old):
             return fate._replace(unheld=(file.path,))
@@ -178,9 +138,9 @@ class Losses:
     def _of_content(self, file: Delta, verdict: Verdict, shares: Shares | None = None) -> Fate:
         if self._scope.facts(file.path).ignored or verdict == NOISY:
             # One that a rule guards is a breach already, and is rolled back as such.
-            return Fate() if verdict.breach else self._of_ignored(file)
-        if self._later_checkout_of(file.path):
-            return self._of_ignored(file)
+            return Fate() if verdict.breach else self.ignored.of_file(file)
+        if self.ignored.later_checkout_of(file.path):
+            return self.ignored.of_file(file)
         if verdict.rule is Rule.IGNORED or self._was_installed(file.path):
             return Fate()
         path = file.path
@@ -195,7 +155,7 @@ class Losses:
         earlier = self._users_work.earlier_edits.get(path, [])
         if not shares or not (earlier or shares.edits):
             return fate
-        now = _file_in(file.new)
+        now = file_in(file.new)
         is_back_to_git = self.is_back_to_git(path, now)
         if not fate.lost:
             is_wholesale = is_back_to_git or bool(now and file.old and 2 * now.size < file.old.size)
@@ -240,14 +200,14 @@ class Losses:
     def of_work(self, file: Delta, users_version: Entry | None) -> Fate:
         """For a file that git does not ignore."""
         path = file.path
-        work = _file_in(users_version)
-        now = _file_in(file.new)
-        if _same_bytes(file.old, now) or _same_bytes(work, now):
+        work = file_in(users_version)
+        now = file_in(file.new)
+        if same_bytes(file.old, now) or same_bytes(work, now):
             return Fate()
         if work and not file.old and path not in self._adopted:
             # An earlier phase took it from here.
             return Fate()
-        if (work and (path, work.oid) in self._users_work.agent_made) or self._is_harmless_side_file(file):
+        if (work and (path, work.oid) in self._users_work.agent_made) or self._remains.is_harmless_side_file(file):
             return Fate()
         repo, inner = self._origin.as_tracked(path)
         pulled = self._git.with_baseline_refs(repo)
@@ -277,101 +237,14 @@ class Losses:
         if not committed and was_compiled_again(self.written.place(path), f"{self._store.blobs}/{work.oid}"):
             return Fate()
         # An earlier phase may have edited it, and this one only moved what that left.
-        old = _file_in(file.old)
-        versions = [work, old] if old and not _same_bytes(work, old) else [work]
+        old = file_in(file.old)
+        versions = [work, old] if old and not same_bytes(work, old) else [work]
         found = (self._search.find(file, version, committed) for version in versions)
         return next(filter(None, found), Fate(loss, lost=True))
 
-    def _of_ignored(self, file: Delta) -> Fate:
-        path = file.path
-        self.new_paths.pop(path, None)
-        old = _file_in(file.old)
-        now = _file_in(file.new)
-        if not old or not old.size or _same_bytes(old, now):
-            return Fate()
-        if path not in self._adopted and not self._users_work.version_of(path):
-            return Fate()
-        if self._scope.is_disposable(path) or self._is_harmless_side_file(file):
-            return Fate()
-        in_checkout = bool(self._checkout_of(path))
-        if (in_checkout and self._is_recoverable(file, old)) or (now and self._remains.was_added_to(path, old, now)):
-            return Fate()
-        which = "ignored file" if self._scope.facts(path).ignored else "file"
-        happened = f"This {which} was {'overwritten' if now else 'deleted'}."
-        if self._scope.may_be_output(path):
-            return Fate(f"{happened} {_MAY_BE_OUTPUT}", replaced_ignored=True)
-        if path.endswith("/.git/HEAD"):
-            return Fate(happened, lost=True)
-        committed = self._committed_in_its_checkout(file, old) if in_checkout else None
-        # In a worktree someone else may be working, and may well rewrite a line of their own.
-        base = None if self.checkouts.is_in_a_live_worktree(path) else committed
-        if now and now.oid != committed and not self._remains.gone_from(file, old, base):
-            if not committed and self._has_lost_a_credential(path, old, now):
-                return Fate("A key or a password in this ignored file is gone.", lost=True)
-            return Fate(replaced_ignored=not in_checkout)
-        if in_checkout and self._was_committed_with_edits(file, old):
-            return Fate()
-        if found := self._search.find(file, old, committed):
-            self.new_paths[path] = found.moved_to
-            return found._replace(replaced_ignored=not self._differences.new_path_of(old))
-        if self._is_built(path, old):
-            return Fate(f"{happened} {_IS_BUILT}", replaced_ignored=True)
-        return Fate(happened, lost=True)
-
-    def _later_checkout_of(self, path: str) -> str:
-        """For a file that someone else has made during the phase, as by a clone."""
-        return self.checkouts.later_of(path) if path in self._adopted else ""
-
-    def _checkout_of(self, path: str) -> str:
-        return self._later_checkout_of(path) or self.checkouts.of(path)
-
-    def _is_recoverable(self, file: Delta, old: Entry) -> bool:
-        """In another checkout, as in ours, only uncommitted work can be lost. Git's own files come and go."""
-        if not self._later_checkout_of(file.path):
-            return self.checkouts.is_recoverable(file.path, old)
-        if history_folder(file.path):
-            return self._authors.was_written_only_by_a_vcs(file.path)
-        return old.oid in self._history_around(file.path)[0].recently_checked_out
-
-    def _is_built(self, path: str, old: Entry) -> bool:
-        """In another checkout, a file that is not ignored there is someone's work, whatever made it."""
-        checkout = self.checkouts.of(path)
-        is_ignored = not checkout or self.checkouts.ignores(checkout, path)
-        return is_ignored and is_built(self.written.place(path), f"{self._store.blobs}/{old.oid}")
-
-    def _has_lost_a_credential(self, path: str, old: Entry, now: Entry) -> bool:
-        with suppress(*EXPECTED):
-            if max(old.size, now.size) <= credentials.LARGEST_SETTINGS:
-                before, after = self._remains.held(old), self._remains.on_disk(path)
-                return credentials.has_lost_one(before, after, self.written.lines)
-        return False
-
-    def _history_around(self, path: str) -> tuple[CheckoutHistory, str]:
-        """Of the checkout that this lies in, with its path there."""
-        checkout = self._checkout_of(path)
-        return self._history_of(f"{self._origin.root}/{checkout}", self._scope.snapshot.taken), path.removeprefix(
-            f"{checkout}/"
-        )
-
-    def _committed_in_its_checkout(self, file: Delta, old: Entry) -> str | None:
-        history, inner = self._history_around(file.path)
-        with suppress(*EXPECTED):
-            may_be_tracked = file.new or history.has_known(inner)
-            if old.size <= LARGEST_TEXT and may_be_tracked and (base := history.base(inner, old)):
-                return self._store.put_bytes(base, self._origin.snapshot.algorithm)
-        return None
-
-    def _was_committed_with_edits(self, file: Delta, old: Entry) -> bool:
-        history, inner = self._history_around(file.path)
-        with suppress(*EXPECTED):
-            if old.size <= LARGEST_TEXT and history.has_known(inner):
-                now = self._remains.on_disk(file.path) if file.new else b""
-                return history.has_taken_in(inner, old, self._remains.held(old), now)
-        return False
-
     def wipes(self, edit: Delta) -> bool:
         """For an edit whose result is no longer on the disk. False unless both of its versions are held."""
-        if not (old := _file_in(edit.old)) or not (new := _file_in(edit.new)) or max(old.size, new.size) > LARGEST_TEXT:
+        if not (old := file_in(edit.old)) or not (new := file_in(edit.new)) or max(old.size, new.size) > LARGEST_TEXT:
             return False
         with suppress(*EXPECTED):
             bases = map(self._store.read_or_empty, self._search.committed_versions(edit.path))
@@ -380,7 +253,9 @@ class Losses:
 
     def can_restore_output(self, file: Delta) -> bool:
         """Whether this rewrote a file in a folder of output, and its earlier content is held."""
-        return file.old is not None and self._differences.is_held(file.old) and self._of_ignored(file).replaced_ignored
+        return (
+            file.old is not None and self._differences.is_held(file.old) and self.ignored.of_file(file).replaced_ignored
+        )
 
     def is_mostly_wiped(self, file: Delta) -> bool:
         """Whether over half of a file's bytes, or of a database's rows, have gone."""
@@ -411,26 +286,6 @@ class Losses:
             around = similarity.without_conflicts(text)
             return around != text and not what_is_gone(around, self._remains.on_disk(path), self._store.read(committed))
         return False
-
-    def _is_harmless_side_file(self, file: Delta) -> bool:
-        """SQLite's side files come and go. One is a loss by itself only if its rows never reached the database."""
-        database = database_of(file.path)
-        if database == file.path or not self._origin.snapshot.manifest.entry(database):
-            return False
-        has_rows = file.path.endswith("-wal") and bool(file.old and file.old.size)
-        return not (has_rows and file.new is None and database not in self._differences.files)
-
-
-def _file_in(entry: Entry | None) -> Entry | None:
-    return entry if entry and entry.has_bytes else None
-
-
-def _same_bytes(one: Entry | None, other: Entry | None) -> bool:
-    if not one or not other:
-        return not one and not other
-    if one.oid and other.oid:
-        return one.oid == other.oid
-    return one.fingerprint == other.fingerprint
 
 
 def _is_committed(repo: GitState, index: Index, path: str, entry: Entry | None, read: Callable[[], bytes]) -> bool:

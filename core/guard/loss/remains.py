@@ -8,17 +8,21 @@ from pathlib import Path
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import is_binary
 from sssf.core.base.model.entry import Delta, Entry
-from sssf.core.base.system.open_files import is_database
+from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.loss import databases
 from sssf.core.guard.loss.encodings import in_utf_8
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, is_lightly_edited, what_is_gone_or_undone
 from sssf.core.guard.scanner import Scanner
+from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.hashing import hash_path
 
 
 class Remains:
-    def __init__(self, scanner: Scanner) -> None:
+    """`origin` is the snapshot that has the user's work."""
+
+    def __init__(self, scanner: Scanner, origin: Snapshot) -> None:
+        self._origin = origin
         self._scope = scanner.scope
         self._differences = scanner.differences
         self._store = scanner.snapshotter.store
@@ -41,6 +45,14 @@ class Remains:
             is_kept = self.was_added_to(file.path, work, now) or self._was_only_edited(file.path, work)
             return Gone.NOTHING if is_kept else Gone.MOST
         return gone
+
+    def is_harmless_side_file(self, file: Delta) -> bool:
+        """SQLite's side files come and go. One is a loss by itself only if its rows never reached the database."""
+        database = database_of(file.path)
+        if database == file.path or not self._origin.manifest.entry(database):
+            return False
+        has_rows = file.path.endswith("-wal") and bool(file.old and file.old.size)
+        return not (has_rows and file.new is None and database not in self._differences.files)
 
     def _measure(
         self, path: str, work: str, at_snapshot: str | None, now: Entry, *committed: str | None
@@ -91,3 +103,15 @@ class Remains:
 
     def on_disk(self, path: str) -> bytes:
         return read_start(os.path.join(self._scope.root, path), LARGEST_TEXT)
+
+
+def file_in(entry: Entry | None) -> Entry | None:
+    return entry if entry and entry.has_bytes else None
+
+
+def same_bytes(one: Entry | None, other: Entry | None) -> bool:
+    if not one or not other:
+        return not one and not other
+    if one.oid and other.oid:
+        return one.oid == other.oid
+    return one.fingerprint == other.fingerprint
