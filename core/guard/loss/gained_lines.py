@@ -9,8 +9,8 @@ from itertools import accumulate
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK
 from sssf.core.base.model.entry import Delta
 from sssf.core.guard.loss.similarity import DISTINCTIVE, has_most_words, letters_of, lines_of, words_of
+from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.checkouts import Checkouts
-from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.hashing import SMALL
 
 # The budget: so many files, of so many bytes together.
@@ -23,9 +23,10 @@ class GainedLines:
     """`read` gives the lines that one of the `candidates` has gained."""
 
     def __init__(
-        self, scope: SnapshotFacts, checkouts: Checkouts, candidates: list[Delta], read: Callable[[Delta], list[bytes]]
+        self, scanner: Scanner, checkouts: Checkouts, candidates: list[Delta], read: Callable[[Delta], list[bytes]]
     ) -> None:
-        self._scope = scope
+        self._scope = scanner.scope
+        self._authors = scanner.authors
         self._checkouts = checkouts
         self._candidates = candidates
         self._read = read
@@ -100,7 +101,9 @@ class GainedLines:
 
     @cached_property
     def _words_by_file(self) -> dict[str, Counter[bytes]]:
-        return {path: words_of(self._read(delta)) for path, delta in self._searched.items()}
+        """Only the agent's. Two files of the user's, such as two runs' results, may well have the same words."""
+        paths = (path for path in self._searched if os.path.isabs(path) or self._authors.may_have_written(path))
+        return {path: words_of(self.of(path)) for path in paths}
 
     @cached_property
     def _files_by_line(self) -> dict[bytes, list[str]]:

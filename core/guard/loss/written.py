@@ -49,6 +49,7 @@ _Version = tuple[str, Entry]
 
 class WrittenFiles:
     def __init__(self, scanner: Scanner, checkouts: Checkouts) -> None:
+        self._scanner = scanner
         self._scope = scanner.scope
         self._checkouts = checkouts
         self._differences = scanner.differences
@@ -217,7 +218,7 @@ class WrittenFiles:
 
     @cached_property
     def lines(self) -> GainedLines:
-        return GainedLines(self._scope, self._checkouts, self._candidates, self._gained_lines)
+        return GainedLines(self._scanner, self._checkouts, self._candidates, self._gained_lines)
 
     def with_lines_of(
         self, source: str, text: bytes, committed: bytes, kept: bytes, is_removed: bool, first: bytes

@@ -254,3 +254,9 @@ def test_a_checkout_that_was_gone_for_a_look_hides_nothing_that_is_later_written
     turns = ["true", mine, f"rm -rf {gone}", "sleep 0.5", f"{again}; echo true > {breach}"]
     status, rows = by_turns(repo, turns, "reader")
     assert (status, rows[breach]["breach"], repo.has(breach)) == (3, True, False)
+
+
+def test_a_file_is_not_taken_to_live_on_in_another_of_the_user_s_with_the_same_words(repo):
+    mine = 'mkdir data; for run in 1 2; do seq -f "loss of run $run at step %g" 9 > data/$run; done'
+    repo.sh("echo data >> .git/info/exclude")
+    assert comes_back(repo, mine, "rm data/1") == ["data/1"]
