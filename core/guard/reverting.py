@@ -99,6 +99,7 @@ def apply(guard: Guard, action: Action, wants: list[Delta]) -> Failures:
         # A commit or a staged file that has gone may have had the only copy of any file, even of one with no row.
         guard.rescan()
     else:
+        guard.finder.losses.look_again_at_moved(guard.open)
         guard.refresh()
     return failures
 

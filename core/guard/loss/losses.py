@@ -87,6 +87,10 @@ class Losses:
         paths, self.postponed = self.postponed, set()
         return paths | self._search.as_left.begin_look() | {change.path for change in to_review}
 
+    def look_again_at_moved(self, listed: Container[str]) -> None:
+        """Call after a revert, which may have removed a copy. A file that was moved out of a worktree has no row."""
+        self.postponed.update(path for path, fate in self._last_fates.items() if fate.moved_to and path not in listed)
+
     def fate_of(self, deltas: tuple[Delta, ...], verdict: Verdict, shares: Shares | None = None) -> Fate:
         """For one listed path of the tree. The deltas of a folder of data include those of its files."""
         file = file_among(deltas)

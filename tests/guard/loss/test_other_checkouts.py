@@ -92,3 +92,10 @@ def test_the_history_of_another_version_control_is_lost_and_comes_back(repo, sto
 def test_its_daily_work_and_a_history_that_the_agent_made_have_no_row(repo, work):
     repo.sh("mkdir -p ~/other/.hg/store; cd ~/other/.hg/store; echo history > a; echo 1 > lock")
     assert not repo.exec(f"cd ~/other; {work}", "anyone").phase["changes"]
+
+
+@pytest.mark.parametrize("options", [(), ("--no-witness",)])
+def test_work_from_a_worktree_that_only_a_rolled_back_file_has_is_lost(repo, options):
+    repo.sh("echo child/ >> .git/info/exclude; git worktree add -q child; echo my own plan > child/draft")
+    changes = repo.exec("cp child/draft .; rm child/draft", "coder", *options).phase["changes"]
+    assert [each["path"] for each in changes if each["discarded_work"]] == ["child/draft"]
