@@ -7,6 +7,7 @@ import pytest
 from window import Window
 
 from sssf.core.api import live
+from sssf.core.store.state import locks
 from support import SSSF, Repo, wait_for
 
 KILLS = int(os.environ.get("SSSF_TEST_KILLS", "9"))
@@ -108,7 +109,8 @@ def test_no_work_is_lost_when_the_app_the_run_or_both_die(tmp_path, number):
         assert (tmp_path / "tally.killed").exists()
         if victim == "run":
             assert "sssf recover" in window.text
-        wait_for(lambda: not live.runs_at(repo.root))
+        # A run that is dying may have no card, and still have its lock.
+        wait_for(lambda: not live.runs_at(repo.root) and not locks.holders_of(repo.state))
     if victim == "app":
         assert repo.everything() == before and repo.sssf("wait", "last").status == 3
     assert_nothing_is_lost(repo, before, number)
