@@ -19,6 +19,13 @@ def state_home() -> Path:
     return Path(home).expanduser().resolve()
 
 
+def worktrees_home() -> Path:
+    """A space in a path breaks Makefiles, and macOS has one in `Application Support`."""
+    usual = state_home() / "worktrees"
+    is_chosen = bool(os.environ.get("SSSF_STATE_DIR"))
+    return Path.home().resolve() / ".sssf-worktrees" if " " in str(usual) and not is_chosen else usual
+
+
 def is_state_disk_full() -> bool:
     home = state_home()
     existing = next(folder for folder in (home, *home.parents) if folder.exists())

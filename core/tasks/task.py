@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.json_file import JsonFile
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.state_home import state_home
+from sssf.core.base.state_home import state_home, worktrees_home
 from sssf.core.base.system.git import isolated as git
 from sssf.core.store.state import places
 
@@ -152,13 +152,6 @@ class Task:
 _FILE = JsonFile(Task, durable=True)
 
 
-def _worktrees_home() -> Path:
-    """A space in a path breaks Makefiles, and macOS has one in `Application Support`."""
-    usual = state_home() / "worktrees"
-    is_chosen = bool(os.environ.get("SSSF_STATE_DIR"))
-    return Path.home().resolve() / ".sssf-worktrees" if " " in str(usual) and not is_chosen else usual
-
-
 class Tasks:
     """The tasks of one repository. `root` is any of its work trees."""
 
@@ -166,7 +159,7 @@ class Tasks:
         self.root = root
         shared = places.repository_folder(root)
         self._folder = shared / "tasks"
-        self.worktrees = _worktrees_home() / shared.name
+        self.worktrees = worktrees_home() / shared.name
 
     def all(self) -> list[Task]:
         """Oldest first. One whose file is damaged is passed over; its worktree and branch are still git's."""
