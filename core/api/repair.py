@@ -58,7 +58,7 @@ def repairing(
     if not root.is_dir() and not even_if_gone:
         raise RefusedError(
             f"the work tree {root} is gone. `sssf diff` still prints what its runs changed. "
-            "To restore from it, make it again at that path with `git worktree add`."
+            "To restore from it, make it again: a task's with `sssf reopen`, and any other with `git worktree add`."
         )
     with Workspace(root) as workspace, writer_for(workspace, holder, yours) as writer:
         yield Repairer(workspace, writer, confirm)
