@@ -25,6 +25,8 @@ def settle_tree(guard: Guard, checkpointer: Checkpointer, ending: Ending, record
     if ending.rolls_back:
         guard.scanner.git.clear_stale_locks()
         reverting.revert(guard, lambda change: change.is_open_breach, Action("revert", record.run, record.id), by)
+    if guard.finder.held:
+        guard.finder.held.hold_what_will_not_last()
     record.applied = guard.scanner.git.applied_stashes()
     # This also holds what the agent left, which a later commit or restore needs: the next snapshot may never come.
     with suppress(*EXPECTED):

@@ -131,6 +131,8 @@ class Repairer:
         changed = {want.path for want, now in due if not same(now, want.before)}
         plan = Plan(action, title, [want._replace(before=now) for want, now in due], changed)
         plan.notes = [f"someone else has written {path} since; name it to replace that" for path in expanded.newer]
+        plan.notes += (f"{path} was moved to {to}, and is no longer there" for path, to in expanded.gone.items())
+        plan.is_incomplete = bool(expanded.gone)
         plan.held = HeldMoves(plan.steps, workspace.store)
         plan.replaced = {step.path for step in plan.steps if plan.held.made_way_for(step)}
         if listed := plan.listed:

@@ -68,7 +68,7 @@ def restore(
         plan.notes.append(f"this run worked in {workspace.root}, so `sssf undo` must be run there")
     accounted_for = {step.path for step in plan.steps if step.key in plan.failures or step.kind is Kind.MOVE}
     plan.unheld = sorted(unheld - accounted_for)
-    plan.is_incomplete = any(path in named or is_within_any(path, lost) for path in plan.unheld)
+    plan.is_incomplete |= any(path in named or is_within_any(path, lost) for path in plan.unheld)
     return plan
 
 

@@ -14,7 +14,7 @@ from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, is_within_any, moved_delta, parent
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, PATCHED, Facts, Rule
 from sssf.core.base.system.witness import packages
-from sssf.core.base.system.witness.places import CACHE, HISTORY, PACKAGES, PRECIOUS, USERS, Places
+from sssf.core.base.system.witness.places import HISTORY, PACKAGES, PRECIOUS, USERS, Places
 from sssf.core.base.text import count, name_or_count, size
 from sssf.core.guard.authors.evidence import AuthorEvidence
 from sssf.core.guard.authors.held_tally import SETTLES_IN, HeldRow, HeldTally, Rename
@@ -112,6 +112,13 @@ class HeldChanges:
             self._moves = {path: move.to for path, move in self._standing.items()}
             self._came_from = {place: path for path, place in self._moves.items()}
         return paths
+
+    def hold_what_will_not_last(self) -> None:
+        """Call as the phase ends. Once a temp folder has been cleaned, what was moved there cannot be moved back."""
+        for path, move in self._standing.items():
+            if move.kind in PRECIOUS and self._only_copies.will_not_last(move.to):
+                with suppress(OSError):
+                    self.mirror.keep(path, move.to)
 
     def _is_there(self, move: Rename) -> bool:
         now = entry_at(self._place(move.to))
@@ -217,7 +224,7 @@ class HeldChanges:
 
     def _of_move(self, path: str, move: Rename, inside: ChangeFacts | None) -> ChangeFacts:
         is_precious = move.kind in PRECIOUS
-        is_binned = self._places.kind_of(os.fsencode(self._place(move.to))) == CACHE
+        is_binned = self._only_copies.will_not_last(move.to)
         is_lost = (is_precious and is_binned) or bool(inside and inside.fate.lost)
         note = f"Moved to {move.to}{', where it will not last' if is_binned else ''}."
         fate = Fate(

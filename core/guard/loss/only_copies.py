@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import is_binary
-from sssf.core.base.state_home import home_folder
+from sssf.core.base.state_home import home_folder, worktrees_home
 from sssf.core.base.system.open_files import database_of, is_database
-from sssf.core.base.system.witness.places import PRECIOUS, SETTINGS, Places
+from sssf.core.base.system.witness.places import CACHE, PRECIOUS, SETTINGS, Places
 from sssf.core.guard.loss import credentials, databases
 from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss.archives import is_regular
@@ -27,22 +27,37 @@ from sssf.core.store.tree.hashing import SMALL, hash_path
 
 class OnlyCopies:
     def __init__(self, scope: SnapshotFacts, places: Places, written: WrittenFiles) -> None:
+        self._scope = scope
         self._boundary = scope.boundary
         self._root = scope.root
         self._snapshot = scope.snapshot
         self._places = places
         self._written = written
         self._home = home_folder()
+        self._is_task = Path(scope.root).is_relative_to(worktrees_home())
 
     def is_precious(self, path: str) -> bool:
         return self._places.kind_of(os.fsencode(path)) in PRECIOUS
+
+    def will_not_last(self, path: str) -> bool:
+        """Whether this lies in a cache or a temp folder, or among the ignored files of a task, which do not land."""
+        place = self._written.place(path)
+        if self._is_task and not os.path.isabs(path) and self._scope.facts(path, os.path.isdir(place)).ignored:
+            return True
+        return self._places.kind_of(os.fsencode(place)) == CACHE
+
+    def _has_a_lasting_home(self, file: HeldFile) -> bool:
+        """For a file whose content has just been found elsewhere."""
+        homes = self._written.homes.get(self._written.path_of(file.path))
+        return not (self._is_task and homes and all(map(self.will_not_last, homes)))
 
     def any_is_lost(self, files: Iterable[HeldFile], top: str) -> bool:
         """`top` is the path of their row. What lies in a folder that went whole is not judged by its name."""
         checkout_of = cache(others.checkout_of)
         by_checkout: dict[str, list[HeldFile]] = defaultdict(list)
         for file in filter(self._may_be_lost, files):
-            if not self._written.has_arrived(self._written.path_of(file.path), file.held_at, file.old):
+            has_arrived = self._written.has_arrived(self._written.path_of(file.path), file.held_at, file.old)
+            if not (has_arrived and self._has_a_lasting_home(file)):
                 by_checkout[checkout_of(os.path.dirname(file.place))].append(file)
         for checkout, suspects in by_checkout.items():
             doubtful = {file.place for file in suspects if self.has_doubtful_name(file.path, top)}
@@ -55,7 +70,7 @@ class OnlyCopies:
             suspects = _without_built(checkout, suspects) if checkout else suspects
             history = CheckoutHistory(checkout, self._snapshot.taken)
             gone = (each for each in suspects if self._is_gone(each, history) and not self._has_a_copy(each))
-            if not all(self._lives_on_elsewhere(file, history) for file in gone):
+            if not all(self._lives_on_elsewhere(file, history) and self._has_a_lasting_home(file) for file in gone):
                 return True
             if any(self._has_lost_a_credential(file, history) for file in suspects):
                 return True
@@ -126,7 +141,8 @@ class OnlyCopies:
 
     def _has_a_copy(self, file: HeldFile) -> bool:
         source = self._written.path_of(file.place)
-        return is_regular(file.old) and bool(self._written.with_all_of(source, file.held_at, file.old))
+        is_found = is_regular(file.old) and self._written.with_all_of(source, file.held_at, file.old)
+        return bool(is_found) and self._has_a_lasting_home(file)
 
     def _only_grew(self, file: HeldFile) -> bool:
         """Judged by its start, so that a huge file is not read."""

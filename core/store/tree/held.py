@@ -5,6 +5,7 @@ base/system/witness/held_files.py describes the folder.
 
 import os
 import stat
+import sys
 from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import field
@@ -13,7 +14,9 @@ from itertools import chain
 
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, is_within_any, moved_to
+from sssf.core.base.system.witness.held_files import HeldFiles
 from sssf.core.base.system.witness.memory import Memory
+from sssf.core.base.system.witness.paths import everything_in
 from sssf.core.base.system.witness.places import is_loose_or_packed_ref
 from sssf.core.base.system.witness.writes import status_of
 from sssf.core.store.tree.hashing import hash_path
@@ -90,6 +93,20 @@ class Mirror:
         for place in places:
             with suppress(OSError):
                 self._memory.hand_over(os.lstat(place))
+
+    def keep(self, path: str, place: str) -> None:
+        """Hold what has been moved from a path, and is now at `place`. What is held there already stays."""
+        held = HeldFiles(os.fsencode(self._folder))
+        origin, there = (os.fsencode(os.path.join(self._root, each)) for each in (path, place))
+        for name in (b"", *(everything_in(there) if stat.S_ISDIR(os.lstat(there).st_mode) else ())):
+            status = os.lstat(there + name)
+            if stat.S_ISDIR(status.st_mode):
+                held.keep_folder(origin + name, status)
+            elif Entry.of(status).has_bytes and not held.status(origin + name):
+                try:
+                    held.link(there + name, origin + name)
+                except OSError:
+                    held.copy(there + name, origin + name, status, sys.maxsize)
 
     def was_made(self, place: str) -> bool:
         """For what is remembered by its path alone, as git's objects are."""
@@ -173,10 +190,14 @@ def drop_unchanged(store: Store, run: str) -> None:
 
 @dataclass
 class Expanded:
-    """`newer` are the paths that stay as they are, since someone else has written them after the agent."""
+    """`newer` are the paths that stay as they are, since someone else has written them after the agent.
+
+    `gone` has, for each path that was only moved and is not held, the place at which it can no longer be found.
+    """
 
     wants: list[Delta] = field(default_factory=list)
     newer: list[str] = field(default_factory=list)
+    gone: dict[str, str] = field(default_factory=dict)
 
 
 def expand(wants: Iterable[Delta], root: str, store: Store, named: Collection[str] = ()) -> Expanded:
@@ -198,6 +219,9 @@ def expand(wants: Iterable[Delta], root: str, store: Store, named: Collection[st
     expansion = _Expansion(mirror, root, moves, named)
     for want in held:
         steps.update((step.key, step) for step in expansion.of(want.path))
+        place = moved_to(want)[1]
+        if place and want.path not in moves and not mirror.entry(want.path) and not expansion.now(want.path):
+            result.gone[want.path] = place
     result.newer = sorted(expansion.newer)
     # A file that came with a moved folder is not removed: it goes back with it, or else stays.
     places = set(moves.values())
@@ -222,7 +246,7 @@ class _Expansion:
         self._back: set[str] = set()
         self.newer: set[str] = set()
 
-    def _now(self, path: str) -> Entry | None:
+    def now(self, path: str) -> Entry | None:
         """What will be at a path once the moves are made."""
         place = moved(path, self._moves)
         leaves_with = next((each for each in (place, *ancestors(place)) if each in self._leaving), "")
@@ -232,7 +256,7 @@ class _Expansion:
     def of(self, top: str) -> Iterator[Delta]:
         steps = [*self._moving_back(top), *self._below(top)]
         for folder in ancestors(top) if steps else ():
-            if self._now(folder) or not self._back.isdisjoint((folder, *ancestors(folder))):
+            if self.now(folder) or not self._back.isdisjoint((folder, *ancestors(folder))):
                 break
             held = self._mirror.entry(folder)
             mode = held.mode if held and held.is_folder else stat.S_IFDIR | 0o755
@@ -244,7 +268,7 @@ class _Expansion:
             return
         above, _, name = path.rpartition("/")
         place = os.path.join(moved(above, self._moves), name) if above else path
-        is_taken = place not in self._leaving and (not above or self._now(above))
+        is_taken = place not in self._leaving and (not above or self.now(above))
         if (removal := self._making_way(path, place) if is_taken else []) is not None:
             yield from removal
             # Within a folder that moves too, it gets its old name first.
@@ -266,7 +290,7 @@ class _Expansion:
         pending = [top]
         while pending:
             path = pending.pop()
-            held, now = self._mirror.entry(path), self._now(path)
+            held, now = self._mirror.entry(path), self.now(path)
             is_back = not self._back.isdisjoint((path, *ancestors(path)))
             if not held or is_back or (not held.is_folder and is_unchanged(held, now)):
                 continue
@@ -283,7 +307,7 @@ class _Expansion:
                     yield Delta(Kind.MOVE, path, self._mirror.place(path), path)
 
     def _goes_whole(self, folder: str) -> bool:
-        return _is_another_history(self._mirror.place(folder), self._now(f"{folder}/HEAD"))
+        return _is_another_history(self._mirror.place(folder), self.now(f"{folder}/HEAD"))
 
     def _removal_of(self, top: str) -> Iterator[Delta]:
         pending = [top]

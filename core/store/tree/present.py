@@ -48,7 +48,7 @@ class Present:
             return next((path for path in sides if self.lookup.entry(path)), None)
         if delta.kind is Kind.HELD:
             due = expand([delta], self.root, self.store)
-            return delta.before if due.wants or due.newer else delta.after
+            return delta.before if due.wants or due.newer or due.gone else delta.after
         if delta.kind is Kind.OBJECTS:
             return delta.before
         repo = repo_of(delta)

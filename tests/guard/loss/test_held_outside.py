@@ -402,6 +402,37 @@ def test_what_the_user_wrote_among_a_tool_s_caches_is_lost_and_comes_back(repo, 
     assert (Path.home() / path).read_text().startswith("1\n2\n")
 
 
+@pytest.mark.parametrize("moved", ["notes/a", "Documents"])
+@pytest.mark.parametrize("then", ["true", "rm -r .cache/aside"])
+def test_what_was_moved_to_a_cache_comes_back_even_once_that_has_been_cleaned(repo, home, moved, then):
+    before = files_of(home)
+    assert lost(repo.exec(f"cd; mv {moved} .cache/aside", "anyone")) == [f"~/{moved}"]
+    repo.sh(f"cd; {then}")
+    restore(repo, "--lost")
+    assert files_of(home) == before
+
+
+def test_a_restore_says_so_when_what_was_only_moved_has_gone_since(repo, home):
+    assert repo.exec("cd; mv notes/a notes/z", "anyone").status == 0
+    repo.sh("rm ~/notes/z")
+    result = repo.sssf("restore", "last", "--yes")
+    assert result.status == 1 and f"was moved to {home}/notes/z, and is no longer there" in result.err
+
+
+@pytest.mark.parametrize("harm", ["mv {0} mine.log", "cp {0} mine.log; rm {0}", "mkdir out; mv {0} out"])
+def test_a_file_that_a_task_takes_among_its_ignored_ones_comes_back_after_a_drop(repo, harm):
+    repo.sh("seq -f 'my own line %g' 9 > mine")
+    assert repo.exec(harm.format(repo.root / "mine"), "anyone", "--worktree").status == 4
+    assert repo.sssf("drop", "last", "--yes").status == 0
+    restore(repo, "--lost")
+    assert repo.read("mine").startswith("my own line 1\n")
+
+
+def test_one_that_it_takes_into_its_work_is_not_lost(repo):
+    repo.sh("seq -f 'my own line %g' 9 > mine")
+    assert repo.exec(f"mv {repo.root}/mine lib", "anyone", "--worktree").status == 0
+
+
 def test_the_whole_home_folder_comes_back_with_the_repository_and_the_state_in_it(home, monkeypatch):
     monkeypatch.setenv("SSSF_STATE_DIR", str(home / ".local/state/sssf"))
     inner = Repo.create(home / "src/shop")
