@@ -116,7 +116,7 @@ class HeldChanges:
     def hold_what_will_not_last(self) -> None:
         """Call as the phase ends. Once a temp folder has been cleaned, what was moved there cannot be moved back."""
         for path, move in self._standing.items():
-            if move.kind in PRECIOUS and self._only_copies.will_not_last(move.to):
+            if self._only_copies.will_not_last(move.to):
                 with suppress(OSError):
                     self.mirror.keep(path, move.to)
 
@@ -223,13 +223,13 @@ class HeldChanges:
         return ChangeFacts(path, deltas, verdict, self._place(path), secret=is_secret and has_content, fate=fate)
 
     def _of_move(self, path: str, move: Rename, inside: ChangeFacts | None) -> ChangeFacts:
-        is_precious = move.kind in PRECIOUS
+        is_history = move.kind == HISTORY and self._only_copies.is_precious(parent(self._place(path)))
+        is_precious = move.kind in PRECIOUS or is_history
         is_binned = self._only_copies.will_not_last(move.to)
         is_lost = (is_precious and is_binned) or bool(inside and inside.fate.lost)
         note = f"Moved to {move.to}{', where it will not last' if is_binned else ''}."
-        fate = Fate(
-            note, is_lost, "" if os.path.isabs(move.to) else move.to, replaced_ignored=is_precious and not is_lost
-        )
+        is_restored = (is_precious or is_binned) and not is_lost
+        fate = Fate(note, is_lost, "" if os.path.isabs(move.to) else move.to, replaced_ignored=is_restored)
         return self._facts(path, self._deltas(path), move.kind, fate)
 
     def _of_row(self, path: str, row: HeldRow) -> ChangeFacts | None:

@@ -412,6 +412,16 @@ def test_what_was_moved_to_a_cache_comes_back_even_once_that_has_been_cleaned(re
     assert files_of(home) == before
 
 
+@pytest.mark.parametrize(("moved", "is_lost"), [("other/.git", True), (".config/tool", False)])
+def test_so_does_a_repository_s_history_and_a_tool_s_state(repo, home, moved, is_lost):
+    repo.sh(OTHER)
+    before = files_of(home / moved)
+    assert bool(lost(repo.exec(f"cd; mv {moved} .cache/aside", "anyone"))) == is_lost
+    repo.sh("rm -rf ~/.cache/aside")
+    restore(repo)
+    assert files_of(home / moved) == before
+
+
 def test_a_restore_says_so_when_what_was_only_moved_has_gone_since(repo, home):
     assert repo.exec("cd; mv notes/a notes/z", "anyone").status == 0
     repo.sh("rm ~/notes/z")
