@@ -141,7 +141,7 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
             record.left += [want.inverse() for want in change.undoing]
         elif change.replaced_ignored and change.path in change.unheld:
             continue
-        elif change.replaced_ignored or change.moved_to or not change.is_incidental:
+        elif change.replaced_ignored or change.moved_to or change.is_move or not change.is_incidental:
             wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE, Kind.HELD))
             record.left += [want.inverse() for want in wants if not want.lasting]
         if change.operation or (change.author is Author.AGENT and not change.lost):

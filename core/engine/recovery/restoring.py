@@ -23,6 +23,7 @@ from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import losses, refs
 from sssf.core.store.tree.held import Mirror
 from sssf.core.store.tree.manifest import Closed
+from sssf.core.store.tree.restore import Restorer
 
 # The first bytes of a write-ahead log, and of a rollback journal.
 _SQLITE_LOG_STARTS = (b"\x37\x7f\x06", b"\xd9\xd5\x05\xf9")
@@ -47,6 +48,11 @@ def restore(
     wants, notes = _keeping_others_edits(
         workspace, records, snapshot, wants, paths, lost if only_lost else lost - named
     )
+    for move in _moves_from_nowhere(list(wants.values()), snapshot, workspace):
+        del wants[move.key]
+        files = _as_in_snapshot(snapshot, move.path)
+        wants |= {want.key: want._replace(before=None) for want in files}
+        unheld |= _never_entered(snapshot, move.path) if files else {move.path}
     wanted_paths = {want.path for want in wants.values()}
     root = str(workspace.root)
     left = (delta for record in records for delta in record.left if "/worktrees/" in delta.path)
@@ -109,6 +115,13 @@ def _chosen(
     held = {want.path for want in wants.values() if want.kind is Kind.HELD}
     chosen = (unchanged | wants).items()
     return {key: want for key, want in chosen if want.kind is not Kind.FILE or want.path not in held}, unheld
+
+
+def _moves_from_nowhere(wants: list[Delta], snapshot: Snapshot, workspace: Workspace) -> list[Delta]:
+    """Those of something that has gone from its new place since the run, and so cannot be moved back."""
+    moves = [want for want in wants if want.kind is Kind.MOVE]
+    found = Restorer(str(workspace.root), workspace.store, snapshot.algorithm).current(moves)
+    return [move for move, now in zip(moves, found, strict=True) if now is None]
 
 
 def _lost_at_a_later_path(

@@ -113,3 +113,21 @@ def test_a_rollback_that_removes_the_only_copy_brings_the_original_back(repo, co
     before = repo.files()
     assert repo.exec(f"{copies}; rm ~/docs/a/mine").status == 3
     assert (repo.files(), repo.sh("cat ~/docs/a/mine")) == (before, MINE)
+
+
+@pytest.mark.parametrize("new_name", ["data-old", "kept", "out/data"])
+@pytest.mark.parametrize("is_removed_since", [False, True])
+def test_a_renamed_folder_of_data_comes_back_even_if_it_has_gone_since(repo, new_name, is_removed_since):
+    repo.sh("echo '/data*' >> .git/info/exclude; mkdir -p out data/deep; seq 9 > data/deep/a")
+    before = repo.files()
+    assert repo.exec(f"mv data {new_name}", "anyone").status == 0
+    repo.sh(f"rm -r {new_name}" if is_removed_since else "true")
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.files() == before
+
+
+def test_one_that_was_never_held_is_said_to_be_so(repo):
+    repo.sh("echo 'node_modules*' >> .git/info/exclude; mkdir node_modules; seq 9 > node_modules/a")
+    assert repo.exec("mv node_modules node_modules.old", "anyone").status == 0
+    repo.sh("rm -r node_modules.old")
+    assert "node_modules was not held" in repo.sssf("restore", "last", "--yes").err
