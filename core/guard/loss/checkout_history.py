@@ -8,6 +8,7 @@ from sssf.core.base.system.git import isolated as git
 from sssf.core.base.text import decode
 from sssf.core.guard.loss.encodings import in_utf_8
 from sssf.core.guard.loss.similarity import is_undone, what_is_gone
+from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.unreachable import Unreachable
 
 _MOST_COMMITS = 50
@@ -29,8 +30,11 @@ class CheckoutHistory:
     @cached_property
     def _by_path(self) -> dict[str, list[tuple[int, str]]]:
         """When each path was changed and by which commit, the latest first."""
-        which = ("--all", f"--max-count={_MOST_COMMITS}", "-m", "--root", "--no-renames", "--no-show-signature")
-        log = self._ask("log", *which, "--name-only", "-z", "--format=%x00%x00%ct %H")
+        stashes = (
+            self._ask("rev-list", "--walk-reflogs", f"--max-count={_MOST_COMMITS}", refs.STASH, "--").decode().split()
+        )
+        which = ("--all", *stashes, f"--max-count={_MOST_COMMITS}", "-m", "--root", "--no-renames")
+        log = self._ask("log", *which, "--no-show-signature", "--name-only", "-z", "--format=%x00%x00%ct %H")
         found: dict[str, list[tuple[int, str]]] = {}
         for record in filter(None, decode(log).split("\0\0")):
             heading, _, names = record.lstrip("\0").partition("\0\n")

@@ -111,6 +111,14 @@ def test_uncommitted_work_in_a_new_checkout_is_lost_and_comes_back(repo, make, f
     assert repo.git("-C", folder, "status", "-s") == " M lib/cart.py\n?? draft\n"
 
 
+@pytest.mark.parametrize(("make", "folder"), CHECKOUTS.values(), ids=CHECKOUTS)
+def test_work_in_a_new_checkout_is_not_lost_under_a_later_stash(repo, make, folder):
+    repo.sh("echo .trees >> .git/info/exclude")
+    agents = f"cd {folder}; git stash -qu; echo its >> lib/tax.py; git stash -q"
+    _, rows = by_turns(repo, ["true", f"{make}; echo my own words > {folder}/draft", agents], "author")
+    assert [path for path, row in rows.items() if row["discarded_work"]] == []
+
+
 def test_a_submodule_that_the_user_has_checked_out_meanwhile(repo):
     Repo.create(repo.root.parent / "library")
     repo.sh("git submodule -q add ../library sub; git commit -qm sub; git submodule -q deinit -f sub")
