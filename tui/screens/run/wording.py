@@ -193,7 +193,7 @@ def _snapshot_bar(snapshot: SnapshotAdvanced) -> str:
 def _breach_advice(state: RunState, key: Callable[[str], str]) -> str:
     there = f"{key('next_breach')} goes there."
     if state.tally.wiped:
-        return f"LOST: a breach destroyed your work. {key('revert_breaches')} brings it back; {there}"
+        return f"LOST in a breach. {key('revert_breaches')} brings your work back; {there}"
     them = "it" if state.open_breaches == 1 else "them all"
     return f"{count(state.open_breaches, 'breach')}. {key('revert_breaches')} reverts {them}; {there}"
 
