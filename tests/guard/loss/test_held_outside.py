@@ -50,7 +50,10 @@ def restore(repo, *arguments):
     return result
 
 
+EXCHANGE = 'python3 -c \'import ctypes; ctypes.CDLL(None).renameat2(-100, b"{}", -100, b"{}", 2)\''
 HARMS = {
+    f"echo x > .cache/t; {EXCHANGE.format('.cache/t', 'notes/a')}; rm .cache/t": ["~/notes/a"],
+    f"echo x > .cache/t; {EXCHANGE.format('notes/a', '.cache/t')}; rm .cache/t": ["~/notes/a"],
     "rm -rf Documents .ssh": ["~/.ssh", "~/Documents"],
     "rm bin/backup notes/a": ["~/bin/backup", "~/notes/a"],
     "echo x > notes/a; echo x > t; mv t notes/b; truncate -s 0 notes/c": ["~/notes/a", "~/notes/b", "~/notes/c"],

@@ -25,7 +25,7 @@ _CURRENT_FOLDER = -100 & _INT
 _UNIX, _INTERNET, _INTERNET_6 = 1, 2, 10
 _OPENAT2 = calls.CALLS["openat2"]
 _RENAMEAT2 = calls.CALLS["renameat2"].numbers.get(os.uname().machine)
-_NO_REPLACE = 1
+_NO_REPLACE, _EXCHANGE = 1, 2
 _LOOK_EVERY_MS = 5
 # For how many seconds what is known of folders is trusted, and of bulk folders and threads.
 _FOLDERS_LAST = 0.05
@@ -256,9 +256,11 @@ class Listener:
         self._pass_gate(source)
         self._pass_gate(target)
         moved, replaced = statuses = [status_of(place) if place else None for place in (source, target)]
-        will_fail = replaced and thread.call[0] == _RENAMEAT2 and thread.call[1][4] & _NO_REPLACE
-        if source and moved and target and not will_fail:
+        flags = thread.call[1][4] if thread.call[0] == _RENAMEAT2 else 0
+        if source and moved and target and not (replaced and flags & _NO_REPLACE):
             self._holding.before_rename(thread, source, moved, target, replaced)
+            if replaced and flags & _EXCHANGE and stat.S_ISREG(replaced.st_mode):
+                self._holding.before_making(thread, source)
         below: list[bytes] = []
         for (place, watch), status, is_replaced in zip(sides, statuses, (False, True), strict=True):
             if place:
