@@ -2,14 +2,16 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from sssf.core.base.errors import RefusedError, UsageError
-from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose, held_delta, is_within_any
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose, held_delta, is_within_any, same
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.open_files import database_of, with_companions
+from sssf.core.base.system.own_files import read_start
 from sssf.core.engine.commit.landings import refuse_partial_undo
 from sssf.core.engine.recovery import others_edits
 from sssf.core.engine.recovery.moved_work import sole_copies, with_first_paths
@@ -21,7 +23,7 @@ from sssf.core.store.state.checkpoints import checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import losses, refs
-from sssf.core.store.tree.held import Mirror
+from sssf.core.store.tree.held import Mirror, entry_at
 from sssf.core.store.tree.manifest import Closed
 from sssf.core.store.tree.restore import Restorer
 
@@ -62,7 +64,7 @@ def restore(
         # What a ref or an index record named may have been pruned since.
         if any(want.repo and want.repo.prefix == repo.dirs.prefix for want in wants.values()):
             wants.setdefault((history := repo.objects_delta().inverse()).key, history)
-    wants = {want.key: want for want in _database_logs(wants.values(), records, workspace)} | wants
+    wants = {want.key: want for want in _database_logs(wants.values(), records, snapshot, workspace)} | wants
     wants = {want.key: want for want in _folders_above(wants.values(), records, snapshot, workspace.root)} | wants
     title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"
     if is_elsewhere:
@@ -222,22 +224,31 @@ def _never_entered(snapshot: Snapshot, path: str) -> set[str]:
     return {folder if is_within_any(folder, {path}) else path for folder in folders}
 
 
-def _database_logs(wants: Iterable[Delta], records: list[PhaseRecord], workspace: Workspace) -> Iterator[Delta]:
-    """SQLite would apply a later log to the old database, so the log goes back with it."""
-    files = {want.path for want in wants if want.kind is Kind.FILE and want.new and want.new.has_bytes}
-    logs = {log for path in files if database_of(path) == path for log in with_companions(path)} - files
-    for log in (log for log in logs if os.path.isfile(workspace.root / log)):
-        if not _is_sqlite_log(workspace.root / log):
-            continue
-        changed_in = (record for record in records if any(delta.path == database_of(log) for delta in record.left))
-        old = workspace.archive.load(next(changed_in, records[0]).snapshot).manifest.entry(log)
-        yield Delta(Kind.FILE, log, Entry.of((workspace.root / log).lstat()), old)
+def _database_logs(
+    wants: Collection[Delta], records: list[PhaseRecord], first: Snapshot, workspace: Workspace
+) -> Iterator[Delta]:
+    """SQLite would apply a later log to the old database, whose own log has its last rows. So logs go back with it."""
+    goals = {want.path: want.new for want in wants if want.kind is Kind.HELD or (want.new and want.new.has_bytes)}
+    logs = {log for path in goals if database_of(path) == path for log in with_companions(path)}
+    mirror = Mirror(workspace.store, records[0].run, str(workspace.root))
+    changed_in = {delta.path: record.snapshot for record in reversed(records) for delta in record.left}
+    snapshot_of = cache(lambda number: first if number == first.id else workspace.archive.load(number))
+    for log in logs.difference(want.path for want in wants):
+        path, place = database_of(log), str(workspace.root / log)
+        snapshot = snapshot_of(changed_in.get(path, first.id))
+        old = snapshot.manifest.entry(log) if same(snapshot.manifest.entry(path), goals[path]) else None
+        now = entry_at(place)
+        is_later = now and now.mtime > snapshot.taken and _is_sqlite_log(place)
+        if _is_sqlite_log(mirror.place(log)):
+            yield held_delta(log, records[0].run, None).inverse()
+        elif is_later or (old and _is_sqlite_log(f"{workspace.store.blobs}/{old.oid}")):
+            yield Delta(Kind.FILE, log, now, old)
 
 
-def _is_sqlite_log(path: Path) -> bool:
+def _is_sqlite_log(place: str) -> bool:
     """The index is rebuilt from the log, and an empty log says nothing, so only these two kinds matter."""
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(4).startswith(_SQLITE_LOG_STARTS)
+    with suppress(OSError):
+        return read_start(place, 4).startswith(_SQLITE_LOG_STARTS)
     return False
 
 
