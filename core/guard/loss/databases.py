@@ -1,10 +1,13 @@
 """What has become of a SQLite database's rows. Each question has a second in which to be answered."""
 
+import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK
@@ -12,6 +15,27 @@ from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK
 _DATABASE_SECONDS = 1.0
 # Full-text search rewrites these tables as rows are added.
 _OF_A_SEARCH_INDEX = ("_data", "_idx", "_docsize", "_segdir", "_segments", "_stat")
+# A database is copied in order to be read with its log. Of a larger one, only the file itself is read.
+_LARGEST_COPIED = 64 << 20
+_UNREADABLE = (sqlite3.Error, UnicodeError, OSError)
+
+
+class Database(NamedTuple):
+    """The latest rows are in the write-ahead `log` while a program has it open, or after one was killed."""
+
+    file: str
+    log: str = ""
+
+    @classmethod
+    def at(cls, place: str) -> "Database":
+        return cls(place, f"{place}-wal")
+
+    @property
+    def is_read_with_log(self) -> bool:
+        with suppress(OSError):
+            logged = os.path.getsize(self.log)
+            return logged > 0 and logged + os.path.getsize(self.file) <= _LARGEST_COPIED
+        return False
 
 
 class _Table(NamedTuple):
@@ -22,16 +46,16 @@ class _Table(NamedTuple):
     columns: dict[str, str]
 
 
-def keeps_every_row(before: Path, now: Path) -> bool:
+def keeps_every_row(before: Database, now: Database) -> bool:
     """Whether it has only been added to. When that cannot be shown in time, it has not."""
     try:
         with _side_by_side(before, now) as database:
             return not any(_count_changed(database, table) for table in _tables_with_rows(database))
-    except (sqlite3.Error, UnicodeError):
+    except _UNREADABLE:
         return False
 
 
-def has_only_edited_rows(before: Path, now: Path) -> bool:
+def has_only_edited_rows(before: Database, now: Database) -> bool:
     """Whether no row has gone, and no table has had most of its rows rewritten, as by an UPDATE with no WHERE.
 
     Where there is no time to compare the rows, their numbers have to do.
@@ -42,27 +66,42 @@ def has_only_edited_rows(before: Path, now: Path) -> bool:
             tables = _tables_with_rows(database)
             has_as_many = all(_count(database, each.before) <= _count(database, each.now) for each in tables)
             return has_as_many and not any(_has_lost_rows(database, each) for each in tables)
-    except (sqlite3.Error, UnicodeError) as error:
+    except _UNREADABLE as error:
         return has_as_many and getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_INTERRUPT
 
 
-def lost_most_rows(before: Path, now: Path) -> bool:
+def lost_most_rows(before: Database, now: Database) -> bool:
     """Whether it has under half of its rows left. When that cannot be shown in time, it has not."""
     try:
         with _side_by_side(before, now) as database:
             return 2 * _count_rows(database, "now") < _count_rows(database, "main")
-    except (sqlite3.Error, UnicodeError):
+    except _UNREADABLE:
         return False
 
 
 @contextmanager
-def _side_by_side(before: Path, now: Path) -> Iterator[sqlite3.Connection]:
-    """Neither file is locked or written, so rows that are still in a write-ahead log are not seen."""
-    deadline = time.monotonic() + _DATABASE_SECONDS
-    with closing(sqlite3.connect(f"{before.as_uri()}?immutable=1", uri=True)) as database:
-        database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
-        database.execute("ATTACH ? AS now", [f"{now.as_uri()}?immutable=1"])
-        yield database
+def _side_by_side(before: Database, now: Database) -> Iterator[sqlite3.Connection]:
+    """No file of either is locked or written."""
+    with _as_one_file(before) as old, _as_one_file(now) as new:
+        deadline = time.monotonic() + _DATABASE_SECONDS
+        with closing(sqlite3.connect(f"{old.as_uri()}?immutable=1", uri=True)) as database:
+            database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+            database.execute("ATTACH ? AS now", [f"{new.as_uri()}?immutable=1"])
+            yield database
+
+
+@contextmanager
+def _as_one_file(database: Database) -> Iterator[Path]:
+    if not database.is_read_with_log:
+        yield Path(database.file)
+        return
+    with TemporaryDirectory() as folder:
+        copy = Database.at(f"{folder}/copy")
+        shutil.copyfile(database.file, copy.file)
+        shutil.copyfile(database.log, copy.log)
+        with closing(sqlite3.connect(copy.file)) as connection:
+            connection.executescript("PRAGMA synchronous = OFF; PRAGMA wal_checkpoint")
+        yield Path(copy.file)
 
 
 def _tables(database: sqlite3.Connection, side: str) -> list[str]:

@@ -13,6 +13,7 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, is_within_any, moved_delta, parent
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, PATCHED, Facts, Rule
+from sssf.core.base.system.open_files import database_of
 from sssf.core.base.system.witness import packages
 from sssf.core.base.system.witness.places import HISTORY, PACKAGES, PRECIOUS, USERS, Places
 from sssf.core.base.text import count, name_or_count, size
@@ -275,7 +276,7 @@ class HeldChanges:
         if _has_the_same_bytes(file):
             return None
         edit = self._with_contents(path, row, file)
-        is_lost = self._only_copies.any_is_lost([file], file.path)
+        is_lost = self._is_lost(path, file)
         note = f"{'Overwritten' if file.now else 'Deleted'} ({size(file.old.size)})." if is_lost or not edit else ""
         homes = [] if is_lost else list(self._written.homes.get(path, ()))
         if homes:
@@ -283,7 +284,7 @@ class HeldChanges:
         if row.set_aside:
             note += f" An earlier version of yours is at {row.set_aside}."
         # A tool's file that is still there has moved on, and an earlier version might break the tool.
-        is_restored = row.kind in (*PRECIOUS, PACKAGES) or not file.now
+        is_restored = row.kind in (*PRECIOUS, PACKAGES) or not os.path.lexists(database_of(file.place))
         fate = Fate(note.strip(), is_lost, homes[0] if homes else "", replaced_ignored=not is_lost and is_restored)
         home = fate.moved_to or self._written.path_of(file.place)
         if (is_lost or home != path) and self._sightings.went_later(path, fate, home):
@@ -296,6 +297,15 @@ class HeldChanges:
                 return None
             facts.fate = facts.fate if earlier.fate.lost else earlier.fate
         return facts
+
+    def _is_lost(self, path: str, file: HeldFile) -> bool:
+        """The files that serve a database are lost with it, since they must come back with it."""
+        if database_of(path) == path:
+            return self._only_copies.any_is_lost([file], file.path)
+        database = next(self._differing(database_of(path)), None)
+        if database and not _has_the_same_bytes(database):
+            return self._only_copies.any_is_lost([database], database.path)
+        return self._only_copies.has_lost_rows_in_log(file)
 
     def _is_someone_elses(self, path: str, row: HeldRow, file: HeldFile) -> bool:
         if moved(path, self._moves) in self._came_from:

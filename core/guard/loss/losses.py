@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Change
@@ -129,15 +128,30 @@ class Losses:
 
     def _of_file(self, file: Delta, verdict: Verdict, shares: Shares | None) -> Fate:
         fate = self._sightings.review(file, self._of_content(file, verdict, shares))
-        database = self._differences.files.get(database_of(file.path))
-        # A database that comes back must not meet a write-ahead log from another time.
-        if not fate.lost and database and database.path != file.path and self._of_content(database, verdict).lost:
-            fate = Fate(f"It belongs with {database.path}, which was lost.", lost=True)
+        if not fate.lost and database_of(file.path) != file.path:
+            fate = self._of_side_file(file, verdict) or fate
         old = file_in(file.old)
         would_be_restored = fate.lost or fate.replaced_ignored or verdict.rule is not Rule.IGNORED
         if old and would_be_restored and not fate.moved_to and not self._differences.is_held(old):
             return fate._replace(unheld=(file.path,))
         return fate
+
+    def _of_side_file(self, file: Delta, verdict: Verdict) -> Fate | None:
+        """A database that comes back must have its own write-ahead log, and none from another time."""
+        path = database_of(file.path)
+        if database := self._differences.files.get(path):
+            fate = self._of_content(database, verdict)
+            if fate.lost:
+                return Fate(f"It belongs with {path}, which was lost.", lost=True)
+            return Fate(replaced_ignored=True) if fate.replaced_ignored else None
+        version = self._users_work.version_of(path)
+        if not version or (path, version.oid) in self._users_work.agent_made or not file.path.endswith("-wal"):
+            return None
+        is_spared = self._scope.facts(path).ignored and self._scope.may_be_output(path)
+        is_only_copy = not is_spared and (bool(file.old) or version.oid != self._committed_for(path))
+        if is_only_copy and self._remains.has_lost_rows_in_log(file, version):
+            return Fate(f"Rows of {path} are gone.", lost=True)
+        return None
 
     def _of_content(self, file: Delta, verdict: Verdict, shares: Shares | None = None) -> Fate:
         if self._scope.facts(file.path).ignored or verdict == NOISY:
@@ -211,7 +225,7 @@ class Losses:
         if work and not file.old and path not in self._adopted:
             # An earlier phase took it from here.
             return Fate()
-        if (work and (path, work.oid) in self._users_work.agent_made) or self._remains.is_harmless_side_file(file):
+        if (work and (path, work.oid) in self._users_work.agent_made) or self._remains.is_side_file(path):
             return Fate()
         repo, inner = self._origin.as_tracked(path)
         pulled = self._git.with_baseline_refs(repo)
@@ -263,12 +277,13 @@ class Losses:
 
     def is_mostly_wiped(self, file: Delta) -> bool:
         """Whether over half of a file's bytes, or of a database's rows, have gone."""
-        if not file.old or not file.new or database_of(file.path) != file.path:
-            return False
-        if 2 * file.new.size < file.old.size:
+        path = database_of(file.path)
+        if path == file.path and file.old and file.new and 2 * file.new.size < file.old.size:
             return True
-        place = os.path.join(self._origin.root, file.path)
-        return is_database(place) and databases.lost_most_rows(self._store.blobs / file.old.oid, Path(place))
+        old = file.old if path == file.path else self._scope.snapshot.manifest.entry(path)
+        if not old or not is_database(os.path.join(self._origin.root, path)):
+            return False
+        return databases.lost_most_rows(*self._remains.databases_at(path, old))
 
     def is_in_git(self, path: str, version: Entry) -> bool:
         """Whether a stash or a commit that was made during the run has this version."""

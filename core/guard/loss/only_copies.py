@@ -17,6 +17,7 @@ from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.built import is_built, was_compiled_again
 from sssf.core.guard.loss.checkout_history import CheckoutHistory
+from sssf.core.guard.loss.databases import Database
 from sssf.core.guard.loss.encodings import in_utf_8
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, is_lightly_edited, what_is_gone_or_undone
@@ -76,6 +77,14 @@ class OnlyCopies:
                 return True
         return False
 
+    def has_lost_rows_in_log(self, log: HeldFile) -> bool:
+        """For a change to the log of a database whose own file is as it was."""
+        now = Database.at(database_of(log.place))
+        before = now._replace(log=log.held_at)
+        is_precious = self.is_precious(log.path) and not self.has_doubtful_name(now.file, now.file)
+        can_tell = log.place == now.log and before.is_read_with_log and is_database(now.file)
+        return is_precious and can_tell and not databases.has_only_edited_rows(before, now)
+
     def _may_be_lost(self, file: HeldFile) -> bool:
         folder, name = os.path.split(file.path)
         if not file.old.size or name == ".git" or not (others.is_damaged_object(file) or self.is_precious(file.path)):
@@ -104,7 +113,7 @@ class OnlyCopies:
             if was_compiled_again(file.place, file.held_at):
                 return False
             if is_database(file.place):
-                return not databases.has_only_edited_rows(Path(file.held_at), Path(file.place))
+                return not databases.has_only_edited_rows(Database.at(file.held_at), Database.at(file.place))
             if max(old.size, now.size) > LARGEST_TEXT:
                 has_grown = now.size >= old.size and self._only_grew(file)
                 return not has_grown and not is_lightly_edited(file.held_at, file.place)

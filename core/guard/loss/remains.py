@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import is_binary
@@ -11,6 +10,7 @@ from sssf.core.base.model.entry import Delta, Entry
 from sssf.core.base.system.open_files import database_of, is_database
 from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.loss import databases
+from sssf.core.guard.loss.databases import Database
 from sssf.core.guard.loss.encodings import in_utf_8
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, is_lightly_edited, what_is_gone_or_undone
 from sssf.core.guard.scanner import Scanner
@@ -46,13 +46,25 @@ class Remains:
             return Gone.NOTHING if is_kept else Gone.MOST
         return gone
 
-    def is_harmless_side_file(self, file: Delta) -> bool:
-        """SQLite's side files come and go. One is a loss by itself only if its rows never reached the database."""
-        database = database_of(file.path)
-        if database == file.path or not self._origin.manifest.entry(database):
-            return False
-        has_rows = file.path.endswith("-wal") and bool(file.old and file.old.size)
-        return not (has_rows and file.new is None and database not in self._differences.files)
+    def is_side_file(self, path: str) -> bool:
+        """Whether it serves one of the user's SQLite files. Those come and go."""
+        return database_of(path) != path and bool(self._origin.manifest.entry(database_of(path)))
+
+    def databases_at(self, path: str, old: Entry) -> tuple[Database, Database]:
+        """The version that is held, with the log that lay beside it, and the one that is there now."""
+        manifests = (self._scope.snapshot.manifest, self._origin.manifest)
+        log = next((each.entry(f"{path}-wal") for each in manifests if same_bytes(each.entry(path), old)), None)
+        held = Database(f"{self._store.blobs}/{old.oid}", f"{self._store.blobs}/{log.oid}" if log and log.oid else "")
+        return held, Database.at(os.path.join(self._scope.root, path))
+
+    def has_lost_rows_in_log(self, log: Delta, database: Entry) -> bool:
+        """For a change to the log of a database whose own file is as it was."""
+        before, now = self.databases_at(database_of(log.path), database)
+        before = before._replace(file=now.file)
+        if log.old and log.old.size and not before.is_read_with_log:
+            return not log.new
+        can_tell = is_database(now.file) and (before.is_read_with_log or now.is_read_with_log)
+        return can_tell and not databases.has_only_edited_rows(before, now)
 
     def _measure(
         self, path: str, work: str, at_snapshot: str | None, now: Entry, *committed: str | None
@@ -85,12 +97,12 @@ class Remains:
             return now.inode == old.inode
         if hash_path(place, old.size, self._scope.snapshot.algorithm) == old.oid:
             return True
-        return is_database(place) and databases.keeps_every_row(self._store.blobs / old.oid, Path(place))
+        return is_database(place) and databases.keeps_every_row(*self.databases_at(path, old))
 
     def _was_only_edited(self, path: str, old: Entry) -> bool:
         place, held = os.path.join(self._scope.root, path), self._store.blobs / old.oid
         if is_database(place):
-            return databases.has_only_edited_rows(held, Path(place))
+            return databases.has_only_edited_rows(*self.databases_at(path, old))
         with suppress(OSError):
             return old.size > LARGEST_TEXT and is_lightly_edited(str(held), place)
         return False

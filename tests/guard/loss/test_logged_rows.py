@@ -1,0 +1,84 @@
+"""A SQLite database whose latest rows are in its write-ahead log, as a killed dev server leaves it."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CLOSED, KILLED = "database.close()", "os._exit(0)"
+ROWS = "pragma journal_mode = wal; create table t(a); insert into t values (1), (2), (3), (4), (5), (6)"
+each_place = pytest.mark.parametrize("place", ["lib/app.db", "data/app.db", "~/shop/app.db"])
+
+
+def sql(place, script, ending=CLOSED):
+    program = f"import os, sqlite3, sys; database = sqlite3.connect(sys.argv[1]); database.executescript('{script}')"
+    return f'{sys.executable} -c "{program}; {ending}" {place}'
+
+
+def make(repo, place, *scripts):
+    repo.sh(f"echo data >> .git/info/exclude; mkdir -p $(dirname {place})")
+    for script in scripts:
+        repo.sh(script)
+
+
+def rows(repo, place):
+    """Read from a copy, since opening it would empty its log."""
+    copy = repo.root.parent / "copy"
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree((repo.root / Path(place).expanduser()).parent, copy)
+    return [a for (a,) in repo.query("SELECT a FROM t", database=copy / "app.db")]
+
+
+def is_lost(repo, does):
+    return any(each["discarded_work"] for each in repo.exec(does, "anyone").phase["changes"])
+
+
+@each_place
+@pytest.mark.parametrize("asked", ["--lost", "by name"])
+@pytest.mark.parametrize("harm", ["delete", "rm {0}", "rm {0}*", "anew"])
+def test_rows_that_only_the_log_had_are_lost_and_come_back(repo, place, harm, asked):
+    make(repo, place, sql(place, ROWS, KILLED))
+    anew = f"rm {place}*; " + sql(place, "pragma journal_mode = wal; create table t(a)", KILLED)
+    assert is_lost(repo, {"delete": sql(place, "delete from t"), "anew": anew}.get(harm, harm.format(place)))
+    named = asked if asked == "--lost" else str(Path(place).expanduser())
+    assert repo.sssf("restore", "last", named, "--yes").status == 0
+    assert rows(repo, place) == [1, 2, 3, 4, 5, 6]
+
+
+@each_place
+@pytest.mark.parametrize("harm", ["rm {0}-wal", "delete"])
+def test_so_are_those_that_went_with_no_change_to_the_file_itself(repo, place, harm):
+    make(repo, place, sql(place, ROWS, KILLED))
+    assert is_lost(repo, sql(place, "delete from t", KILLED) if harm == "delete" else harm.format(place))
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert rows(repo, place) == [1, 2, 3, 4, 5, 6]
+
+
+@each_place
+@pytest.mark.parametrize("does", ["select * from t", "insert into t values (7)"])
+@pytest.mark.parametrize("ending", [CLOSED, KILLED])
+def test_what_the_user_had_deleted_in_the_log_is_no_loss_of_the_agent_s(repo, place, does, ending):
+    make(repo, place, sql(place, ROWS), sql(place, "delete from t where a > 1", KILLED))
+    assert not is_lost(repo, sql(place, does, ending))
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert rows(repo, place)[0] == 1 and 2 not in rows(repo, place)
+
+
+@pytest.mark.parametrize(("does", "expected"), [("delete from t", True), ("insert into t values (7)", False)])
+def test_a_deletion_is_seen_while_the_user_s_server_keeps_it_in_the_log(repo, does, expected):
+    make(repo, "data/app.db")
+    serve = sql("data/app.db", ROWS, "print(flush=True); input()")
+    with subprocess.Popen(serve, shell=True, cwd=repo.root, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        assert is_lost(repo, sql("data/app.db", does)) == expected
+        server.communicate(b"\n")
+
+
+def test_a_tool_s_old_log_is_not_put_beside_its_later_database(repo):
+    place = "~/.local/share/tool/app.db"
+    make(repo, place, sql(place, ROWS, KILLED))
+    assert not is_lost(repo, sql(place, "insert into t values (7)"))
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert rows(repo, place) == [1, 2, 3, 4, 5, 6, 7]
