@@ -2,18 +2,16 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from sssf.core.base.errors import RefusedError, UsageError
-from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose, held_delta, is_within_any, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, compose, held_delta, is_within_any
 from sssf.core.base.system.git import isolated as git
-from sssf.core.base.system.open_files import database_of, with_companions
-from sssf.core.base.system.own_files import read_start
+from sssf.core.base.system.open_files import database_of
 from sssf.core.engine.commit.landings import refuse_partial_undo
 from sssf.core.engine.recovery import others_edits
+from sssf.core.engine.recovery.database_logs import DatabaseLogs
 from sssf.core.engine.recovery.moved_work import sole_copies, with_first_paths
 from sssf.core.engine.recovery.plans import Plan, Repairer
 from sssf.core.engine.workspace import Workspace
@@ -23,12 +21,9 @@ from sssf.core.store.state.checkpoints import checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import losses, refs
-from sssf.core.store.tree.held import Mirror, entry_at
+from sssf.core.store.tree.held import Mirror
 from sssf.core.store.tree.manifest import Closed
 from sssf.core.store.tree.restore import Restorer
-
-# The first bytes of a write-ahead log, and of a rollback journal.
-_SQLITE_LOG_STARTS = (b"\x37\x7f\x06", b"\xd9\xd5\x05\xf9")
 
 
 def restore(
@@ -64,7 +59,11 @@ def restore(
         # What a ref or an index record named may have been pruned since.
         if any(want.repo and want.repo.prefix == repo.dirs.prefix for want in wants.values()):
             wants.setdefault((history := repo.objects_delta().inverse()).key, history)
-    wants = {want.key: want for want in _database_logs(wants.values(), records, snapshot, workspace)} | wants
+    logs = DatabaseLogs(workspace, records, snapshot)
+    overtaken = logs.overtaken(wants.values())
+    wants = {key: want for key, want in wants.items() if database_of(want.path) not in overtaken}
+    notes += (f"{path} has been written since, so its log stays out. Name it to put both back" for path in overtaken)
+    wants = {want.key: want for want in logs.going_with(wants.values())} | wants
     wants = {want.key: want for want in _folders_above(wants.values(), records, snapshot, workspace.root)} | wants
     title = f"Bring back what run {run} lost" if only_lost else f"Put back as before run {run}"
     if is_elsewhere:
@@ -76,7 +75,7 @@ def restore(
         plan.notes.append(f"this run worked in {workspace.root}, so `sssf undo` must be run there")
     accounted_for = {step.path for step in plan.steps if step.key in plan.failures or step.kind is Kind.MOVE}
     plan.unheld = sorted(unheld - accounted_for)
-    plan.is_incomplete |= any(path in named or is_within_any(path, lost) for path in plan.unheld)
+    plan.is_incomplete |= bool(overtaken) or any(path in named or is_within_any(path, lost) for path in plan.unheld)
     return plan
 
 
@@ -222,34 +221,6 @@ def _never_entered(snapshot: Snapshot, path: str) -> set[str]:
     folders = {place.removesuffix("/") for place in unheld_below(snapshot, path) if place.endswith("/")}
     folders = {folder for folder in folders if snapshot.manifest[folder].closed is not Closed.GIT}
     return {folder if is_within_any(folder, {path}) else path for folder in folders}
-
-
-def _database_logs(
-    wants: Collection[Delta], records: list[PhaseRecord], first: Snapshot, workspace: Workspace
-) -> Iterator[Delta]:
-    """SQLite would apply a later log to the old database, whose own log has its last rows. So logs go back with it."""
-    goals = {want.path: want.new for want in wants if want.kind is Kind.HELD or (want.new and want.new.has_bytes)}
-    logs = {log for path in goals if database_of(path) == path for log in with_companions(path)}
-    mirror = Mirror(workspace.store, records[0].run, str(workspace.root))
-    changed_in = {delta.path: record.snapshot for record in reversed(records) for delta in record.left}
-    snapshot_of = cache(lambda number: first if number == first.id else workspace.archive.load(number))
-    for log in logs.difference(want.path for want in wants):
-        path, place = database_of(log), str(workspace.root / log)
-        snapshot = snapshot_of(changed_in.get(path, first.id))
-        old = snapshot.manifest.entry(log) if same(snapshot.manifest.entry(path), goals[path]) else None
-        now = entry_at(place)
-        is_later = now and now.mtime > snapshot.taken and _is_sqlite_log(place)
-        if _is_sqlite_log(mirror.place(log)):
-            yield held_delta(log, records[0].run, None).inverse()
-        elif is_later or (old and _is_sqlite_log(f"{workspace.store.blobs}/{old.oid}")):
-            yield Delta(Kind.FILE, log, now, old)
-
-
-def _is_sqlite_log(place: str) -> bool:
-    """The index is rebuilt from the log, and an empty log says nothing, so only these two kinds matter."""
-    with suppress(OSError):
-        return read_start(place, 4).startswith(_SQLITE_LOG_STARTS)
-    return False
 
 
 def _folders_above(

@@ -14,6 +14,7 @@ from itertools import chain
 
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, is_within_any, moved_to
+from sssf.core.base.system.open_files import database_of
 from sssf.core.base.system.witness.held_files import HeldFiles
 from sssf.core.base.system.witness.memory import Memory
 from sssf.core.base.system.witness.paths import everything_in
@@ -183,9 +184,15 @@ def drop_unchanged(store: Store, run: str) -> None:
             folders.clear()
             continue
         folders[:] = [name for name in folders if os.path.isdir(f"{there}/{name}")]
-        for name in names:
-            if (held := entry_at(f"{above}/{name}")) and is_unchanged(held, entry_at(f"{there}/{name}")):
-                os.unlink(f"{above}/{name}")
+        unchanged = {
+            name
+            for name in names
+            if (held := entry_at(f"{above}/{name}")) and is_unchanged(held, entry_at(f"{there}/{name}"))
+        }
+        # A database stays with its log, whose rows may yet be written into it.
+        changed = {database_of(name) for name in names if name not in unchanged}
+        for name in unchanged - changed:
+            os.unlink(f"{above}/{name}")
 
 
 @dataclass

@@ -57,6 +57,17 @@ def test_so_are_those_that_went_with_no_change_to_the_file_itself(repo, place, h
 
 
 @each_place
+def test_once_that_log_has_been_written_into_the_file_both_come_back_by_name(repo, place):
+    make(repo, place, sql(place, ROWS, KILLED))
+    assert is_lost(repo, sql(place, "delete from t", KILLED))
+    repo.sh(sql(place, "insert into t values (7)"))
+    refused = repo.sssf("restore", "last", "--lost", "--yes")
+    assert refused.status == 1 and "app.db has been written since" in refused.err and rows(repo, place) == [7]
+    assert repo.sssf("restore", "last", str(Path(place).expanduser()), "--yes").status == 0
+    assert rows(repo, place) == [1, 2, 3, 4, 5, 6]
+
+
+@each_place
 @pytest.mark.parametrize("does", ["select * from t", "insert into t values (7)"])
 @pytest.mark.parametrize("ending", [CLOSED, KILLED])
 def test_what_the_user_had_deleted_in_the_log_is_no_loss_of_the_agent_s(repo, place, does, ending):
