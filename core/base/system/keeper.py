@@ -31,12 +31,9 @@ _NOT_FOUND = 127
 
 
 def _receive_settings(lifeline: int) -> "Any":
-    """None if there is to be no witness, or the supervisor has gone."""
+    """None if there is to be no witness. Raises EOFError if the supervisor has gone."""
     with open(lifeline, "rb", closefd=False) as supervisor:
-        try:
-            return marshal.loads(supervisor.read(int.from_bytes(supervisor.read(4))))
-        except EOFError:
-            return None
+        return marshal.loads(supervisor.read(int.from_bytes(supervisor.read(4))))
 
 
 def _end_if_orphaned(lifeline: int, token: str, manner: str) -> None:
@@ -163,7 +160,11 @@ def main(report: int, lifeline: int, token: str, manner: str, command: list[str]
         fcntl.ioctl(1, termios.TIOCSCTTY, 0)
     for number in _SPARED:
         signal.signal(number, signal.SIG_IGN)
-    settings = _receive_settings(lifeline)
+    try:
+        settings = _receive_settings(lifeline)
+    except EOFError:
+        # Nothing would hear the command, and a recovery would take its writes for someone else's.
+        return
     witnessed = _start_witnessed(command, on_terminal) if settings else None
     if settings and not witnessed and settings["is_required"]:
         os.write(report, REFUSED)
@@ -196,7 +197,11 @@ def main(report: int, lifeline: int, token: str, manner: str, command: list[str]
     _thread.start_new_thread(reap, ())
     listener = Listener(witnessed[1], child, settings)
     if awaits_snapshot:
-        if lifeline in listener.listen(finished, lifeline) and (settings := _receive_settings(lifeline)):
+        try:
+            settings = _receive_settings(lifeline) if lifeline in listener.listen(finished, lifeline) else None
+        except EOFError:
+            settings = None
+        if settings:
             listener.open_gate(settings)
         _thread.start_new_thread(_end_if_orphaned, (lifeline, token, manner))
     listener.listen(finished)

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from sssf.core.base.system.process import ProcessTree
+from support import is_running, wait_for
 
 # It adopts orphans as a desktop's session manager does, so a fault here reaches no further than its own children.
 SESSION_MANAGER = """
@@ -47,3 +48,18 @@ def test_an_orphan_is_found_in_the_middle_of_an_exec():
         finally:
             orphan.kill()
     assert found == [[orphan.pid]] * 20
+
+
+DIES_BEFORE_THE_SETTINGS = """
+import os, sys
+from sssf.core.base.system.process import ProcessTree, RunningCommand
+RunningCommand.tell_witness = lambda self, witness: (print(self._keeper.pid, flush=True), os._exit(9))
+RunningCommand(ProcessTree.new(), ["touch", sys.argv[1]], "/", os.environ, b"")
+"""
+
+
+def test_a_command_is_not_started_once_its_supervisor_has_gone(tmp_path):
+    done = subprocess.run([sys.executable, "-c", DIES_BEFORE_THE_SETTINGS, tmp_path / "ran"], stdout=subprocess.PIPE)
+    assert done.returncode == 9
+    wait_for(lambda: not is_running(done.stdout))
+    assert not (tmp_path / "ran").exists()
