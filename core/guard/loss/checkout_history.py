@@ -30,9 +30,7 @@ class CheckoutHistory:
     @cached_property
     def _by_path(self) -> dict[str, list[tuple[int, str]]]:
         """When each path was changed and by which commit, the latest first."""
-        stashes = (
-            self._ask("rev-list", "--walk-reflogs", f"--max-count={_MOST_COMMITS}", refs.STASH, "--").decode().split()
-        )
+        stashes = self._last_places(refs.STASH, _MOST_COMMITS)
         which = ("--all", *stashes, f"--max-count={_MOST_COMMITS}", "-m", "--root", "--no-renames")
         log = self._ask("log", *which, "--no-show-signature", "--name-only", "-z", "--format=%x00%x00%ct %H")
         found: dict[str, list[tuple[int, str]]] = {}
@@ -50,7 +48,7 @@ class CheckoutHistory:
     @cached_property
     def recently_checked_out(self) -> set[str]:
         """The ids of all that HEAD has had in its last few places."""
-        places = self._ask("rev-list", "--walk-reflogs", f"--max-count={_MOST_VERSIONS}", "HEAD").decode().split()
+        places = self._last_places("HEAD", _MOST_VERSIONS)
         kept = set(places) - Unreachable(f"{self.checkout}/.git", self._since).abandoned
         return set(self._ask("rev-list", "--objects", "--no-object-names", "--no-walk", "HEAD", *kept).decode().split())
 
@@ -79,6 +77,10 @@ class CheckoutHistory:
         """The text that the latest commits and stashes since then have."""
         commits = dict.fromkeys(commit for made, commit in self._by_path.get(path, ()) if made >= saved.mtime // 10**9)
         return [in_utf_8(self._read(commit, path)) for commit in islice(commits, _MOST_VERSIONS)]
+
+    def _last_places(self, ref: str, most: int) -> list[str]:
+        """The commits in its reflog, the latest first."""
+        return self._ask("rev-list", "--walk-reflogs", f"--max-count={most}", ref, "--").decode().split()
 
     def _read_blob(self, commit: str, path: str) -> bytes:
         return self._ask("cat-file", "blob", f"{commit}:{path}")
