@@ -78,10 +78,14 @@ class Holding:
         self._began = time.time_ns()
         self.writes = OutsideWrites(log, self._memory)
 
-    def _find(self, thread: Thread, place: bytes) -> tuple[bytes, str]:
+    def _origin_and_kind(self, place: bytes) -> tuple[bytes, str]:
         """Where this lay when the run began, and the kind of that place."""
         origin = self._memory.origin_of(place)
-        kind = self._places.kind_of(origin) if self._folder else CACHE
+        return origin, self._places.kind_of(origin) if self._folder else CACHE
+
+    def _find(self, thread: Thread, place: bytes) -> tuple[bytes, str]:
+        """The same for a place that is about to change. Among packages, that is also told of."""
+        origin, kind = self._origin_and_kind(place)
         if kind == PACKAGES:
             self._tell_of_packages(thread, origin)
         return origin, kind
@@ -117,8 +121,7 @@ class Holding:
 
     def before_link(self, place: bytes) -> None:
         """A write by the new name, as in a copy that `cp -al` made, would change this file too."""
-        origin = self._memory.origin_of(place)
-        kind = self._places.kind_of(origin) if self._folder else CACHE
+        origin, kind = self._origin_and_kind(place)
         status = status_of(place) if kind in PRECIOUS else None
         if status and stat.S_ISREG(status.st_mode) and not self._can_go(place, origin, kind, status):
             self._memory.note_linked(place, status)
