@@ -325,7 +325,7 @@ class Phase:
         if self._is_looking and not self.actions.is_editing:
             self._apply_policy()
         with self._checkpointing():
-            self._checkpointer.save_the_rest()
+            self._checkpointer.write_unsaved()
             if self._is_looking and not self.processes.has_exited():
                 self._checkpointer.take_if_settled()
         return self.actions.take(due)

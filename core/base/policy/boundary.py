@@ -232,8 +232,8 @@ class Boundary:
         return self._rebuildable.is_likely(folder, is_folder=True)
 
     def may_be_output_file(self, path: str) -> bool:
-        is_ides = self._sets.ide.matches(path) and not self._sets.ide_shelf.matches(path)
-        return is_ides or self._rebuildable.is_likely(path, is_folder=False)
+        is_ide_state = self._sets.ide.matches(path) and not self._sets.ide_shelf.matches(path)
+        return is_ide_state or self._rebuildable.is_likely(path, is_folder=False)
 
     @cached_property
     def _naming(self) -> list[Pattern]:

@@ -114,7 +114,7 @@ class Checkpointer:
         self._held = held
         self._rested = time.monotonic() + _REST * (time.monotonic() - began)
 
-    def save_the_rest(self) -> None:
+    def write_unsaved(self) -> None:
         """Call once the hooks have been answered."""
         if self._unsaved:
             self._write()

@@ -45,7 +45,7 @@ def restore(
     wants, notes = _keeping_others_edits(
         workspace, records, snapshot, wants, paths, lost if only_lost else lost - named
     )
-    for move in _moves_from_nowhere(list(wants.values()), snapshot, workspace):
+    for move in _impossible_moves_back(list(wants.values()), snapshot, workspace):
         del wants[move.key]
         files = _as_in_snapshot(snapshot, move.path)
         wants |= {want.key: want._replace(before=None) for want in files}
@@ -118,7 +118,7 @@ def _chosen(
     return {key: want for key, want in chosen if want.kind is not Kind.FILE or want.path not in held}, unheld
 
 
-def _moves_from_nowhere(wants: list[Delta], snapshot: Snapshot, workspace: Workspace) -> list[Delta]:
+def _impossible_moves_back(wants: list[Delta], snapshot: Snapshot, workspace: Workspace) -> list[Delta]:
     """Those of something that has gone from its new place since the run, and so cannot be moved back."""
     moves = [want for want in wants if want.kind is Kind.MOVE]
     found = Restorer(str(workspace.root), workspace.store, snapshot.algorithm).current(moves)

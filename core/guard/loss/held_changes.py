@@ -119,7 +119,7 @@ class HeldChanges:
         for path, move in self._standing.items():
             if self._only_copies.will_not_last(move.to):
                 with suppress(OSError):
-                    self.mirror.keep(path, move.to)
+                    self.mirror.hold_moved(path, move.to)
 
     def _is_there(self, move: Rename) -> bool:
         now = entry_at(self._place(move.to))

@@ -161,7 +161,6 @@ class Checkouts:
         blobs = {name for name, answer in zip(names, answers, strict=False) if answer == b"blob"}
         # The pool has no refs, so the repository is asked whether anything leads to them.
         snapshot = self._base.snapshot
-        blobs -= Unreachable(git_dir if checkout else snapshot.repos[""].dirs.common_dir, snapshot.taken).dangling(
-            blobs
-        )
+        repository = git_dir if checkout else snapshot.repos[""].dirs.common_dir
+        blobs -= Unreachable(repository, snapshot.taken).dangling(blobs)
         self._in_git.update(((checkout, name), True) for name in blobs)

@@ -95,11 +95,12 @@ class Mirror:
             with suppress(OSError):
                 self._memory.hand_over(os.lstat(place))
 
-    def keep(self, path: str, place: str) -> None:
+    def hold_moved(self, path: str, place: str) -> None:
         """Hold what has been moved from a path, and is now at `place`. What is held there already stays."""
         held = HeldFiles(os.fsencode(self._folder))
         origin, there = (os.fsencode(os.path.join(self._root, each)) for each in (path, place))
-        for name in (b"", *(everything_in(there) if stat.S_ISDIR(os.lstat(there).st_mode) else ())):
+        inside = everything_in(there) if stat.S_ISDIR(os.lstat(there).st_mode) else []
+        for name in (b"", *inside):
             status = os.lstat(there + name)
             if stat.S_ISDIR(status.st_mode):
                 held.keep_folder(origin + name, status)
