@@ -7,7 +7,7 @@ from sssf.core.base.errors import EXPECTED, RefusedError, explain
 from sssf.core.base.model.change import Author, Change, Outcome
 from sssf.core.base.model.diff import Span
 from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, compose, is_within_any
-from sssf.core.base.system.open_files import with_companions
+from sssf.core.base.system.open_files import database_of, with_companions
 from sssf.core.guard.content import describe
 from sssf.core.guard.git.operations import PUSHED
 from sssf.core.guard.guard import Guard
@@ -135,7 +135,10 @@ def _result_of(guard: Guard, change: Change, failures: Failures, saved: dict[str
 
 def _inseparable_from(guard: Guard, paths: set[str], changes: Mapping[str, Change]) -> list[Change]:
     """The rows tied to these in git, the other files of a SQLite database, and where an only copy was moved from."""
-    parts = guard.scanner.git.tied_to(paths) | {part for path in paths for part in with_companions(path)}
+    files = (change.file for path, change in changes.items() if database_of(path) != path)
+    served = {database_of(file.path) for file in files if file and guard.scanner.differences.is_side_file(file)}
+    databases = served.intersection(map(database_of, paths))
+    parts = guard.scanner.git.tied_to(paths).union(*map(with_companions, databases))
     reached = guard.finder.held.mirror.reached_by(paths) if guard.finder.held else paths.union(*map(ancestors, paths))
     undecided = (change for change in changes.values() if change.path not in paths and change.outcome is None)
     return [

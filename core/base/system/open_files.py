@@ -14,6 +14,10 @@ from sssf.core.base.text import decode
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
+# The first bytes of a write-ahead log, and of a rollback journal.
+SQLITE_LOG_STARTS = (b"\x37\x7f\x06", b"\xd9\xd5\x05\xf9")
+# The log's index starts with its version. That is zero until it is built, and so is a journal's start while idle.
+_SQLITE_SIDE_STARTS = (*SQLITE_LOG_STARTS, (3007000).to_bytes(4, sys.byteorder), b"\0")
 _LSOF_PATIENCE = 10
 
 
@@ -32,6 +36,15 @@ def is_database(place: str) -> bool:
     with suppress(OSError):
         return read_start(place, len(_SQLITE_HEADER)) == _SQLITE_HEADER
     return False
+
+
+def is_side_file(path: str, content_at: str) -> bool:
+    """Whether it serves a SQLite file. A diary may be called `work-journal` too, so its content is asked if it can be."""
+    if database_of(path) == path:
+        return False
+    with suppress(OSError):
+        return (read_start(content_at, 4) or b"\0").startswith(_SQLITE_SIDE_STARTS)
+    return True
 
 
 def database_server_in(root: str) -> str:

@@ -6,15 +6,12 @@ from contextlib import suppress
 from functools import cache
 
 from sssf.core.base.model.entry import Delta, Kind, held_delta, same
-from sssf.core.base.system.open_files import database_of, is_database, with_companions
+from sssf.core.base.system.open_files import SQLITE_LOG_STARTS, database_of, is_database, with_companions
 from sssf.core.base.system.own_files import read_start
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.held import Mirror, entry_at
-
-# The first bytes of a write-ahead log, and of a rollback journal.
-_SQLITE_LOG_STARTS = (b"\x37\x7f\x06", b"\xd9\xd5\x05\xf9")
 
 
 class DatabaseLogs:
@@ -67,5 +64,5 @@ class DatabaseLogs:
 def _is_log(place: str) -> bool:
     """The index is rebuilt from the log, and an empty log says nothing, so only these two kinds matter."""
     with suppress(OSError):
-        return read_start(place, 4).startswith(_SQLITE_LOG_STARTS)
+        return read_start(place, 4).startswith(SQLITE_LOG_STARTS)
     return False

@@ -13,7 +13,7 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, is_within_any, moved_delta, parent
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, PATCHED, Facts, Rule
-from sssf.core.base.system.open_files import database_of
+from sssf.core.base.system.open_files import database_of, is_side_file
 from sssf.core.base.system.witness import packages
 from sssf.core.base.system.witness.places import HISTORY, PACKAGES, PRECIOUS, USERS, Places
 from sssf.core.base.text import count, name_or_count, size
@@ -300,7 +300,7 @@ class HeldChanges:
 
     def _is_lost(self, path: str, file: HeldFile) -> bool:
         """The files that serve a database are lost with it, since they must come back with it."""
-        if database_of(path) == path:
+        if not is_side_file(path, file.held_at):
             return self._only_copies.any_is_lost([file], file.path)
         database = next(self._differing(database_of(path)), None)
         if database and not _has_the_same_bytes(database):

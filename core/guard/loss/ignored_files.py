@@ -110,7 +110,7 @@ class IgnoredFiles:
             return Fate()
         if path not in self._adopted and not self._users_work.version_of(path):
             return Fate()
-        if self._scope.is_disposable(path) or self._remains.is_side_file(path):
+        if self._scope.is_disposable(path) or self._remains.is_users_side_file(file):
             return Fate()
         in_checkout = bool(self._checkout_of(path))
         if (in_checkout and self._is_recoverable(file, old)) or (now and self._remains.was_added_to(path, old, now)):

@@ -128,7 +128,7 @@ class Losses:
 
     def _of_file(self, file: Delta, verdict: Verdict, shares: Shares | None) -> Fate:
         fate = self._sightings.review(file, self._of_content(file, verdict, shares))
-        if not fate.lost and database_of(file.path) != file.path:
+        if not fate.lost and self._differences.is_side_file(file):
             fate = self._of_side_file(file, verdict) or fate
         old = file_in(file.old)
         would_be_restored = fate.lost or fate.replaced_ignored or verdict.rule is not Rule.IGNORED
@@ -225,7 +225,7 @@ class Losses:
         if work and not file.old and path not in self._adopted:
             # An earlier phase took it from here.
             return Fate()
-        if (work and (path, work.oid) in self._users_work.agent_made) or self._remains.is_side_file(path):
+        if (work and (path, work.oid) in self._users_work.agent_made) or self._remains.is_users_side_file(file):
             return Fate()
         repo, inner = self._origin.as_tracked(path)
         pulled = self._git.with_baseline_refs(repo)

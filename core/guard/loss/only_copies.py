@@ -10,7 +10,7 @@ from pathlib import Path
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import is_binary
 from sssf.core.base.state_home import home_folder, worktrees_home
-from sssf.core.base.system.open_files import database_of, is_database
+from sssf.core.base.system.open_files import database_of, is_database, is_side_file
 from sssf.core.base.system.witness.places import CACHE, PACKAGES, PRECIOUS, SETTINGS, Places
 from sssf.core.guard.loss import credentials, databases
 from sssf.core.guard.loss import other_repositories as others
@@ -93,7 +93,7 @@ class OnlyCopies:
         is_in_tool_folder = self._boundary.is_rebuildable_folder(os.path.basename(folder)) and not is_setting
         if self._boundary.is_rebuildable_file(name) or is_in_tool_folder:
             return False
-        return database_of(name) == name and not others.is_upkeep_of_bare(file)
+        return not is_side_file(name, file.held_at) and not others.is_upkeep_of_bare(file)
 
     def has_doubtful_name(self, path: str, top: str) -> bool:
         """No build writes straight into the home folder: its `bin` and its `site` are the user's."""

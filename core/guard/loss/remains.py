@@ -46,9 +46,9 @@ class Remains:
             return Gone.NOTHING if is_kept else Gone.MOST
         return gone
 
-    def is_side_file(self, path: str) -> bool:
+    def is_users_side_file(self, file: Delta) -> bool:
         """Whether it serves one of the user's SQLite files. Those come and go."""
-        return database_of(path) != path and bool(self._origin.manifest.entry(database_of(path)))
+        return self._differences.is_side_file(file) and bool(self._origin.manifest.entry(database_of(file.path)))
 
     def databases_at(self, path: str, old: Entry) -> tuple[Database, Database]:
         """The version that is held, with the log that lay beside it, and the one that is there now."""

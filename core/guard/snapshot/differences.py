@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, parent, same
+from sssf.core.base.system.open_files import is_side_file
 from sssf.core.guard.snapshot.scope import LiveScope
 from sssf.core.store.tree.hashing import SMALL
 from sssf.core.store.tree.manifest import Closed, Manifest
@@ -75,6 +76,11 @@ class Differences:
 
     def is_held(self, entry: Entry) -> bool:
         return bool(entry.oid) and (entry.size <= self._largest_held or self._store.has_copy(entry.oid))
+
+    def is_side_file(self, file: Delta) -> bool:
+        """Whether it serves a SQLite file."""
+        content_at = f"{self._store.blobs}/{file.old.oid}" if file.old else f"{self._scope.root}/{file.path}"
+        return is_side_file(file.path, content_at)
 
     def _came_or_went(self, path: str) -> bool:
         delta = self.files.get(path)

@@ -93,3 +93,24 @@ def test_a_tool_s_old_log_is_not_put_beside_its_later_database(repo):
     assert not is_lost(repo, sql(place, "insert into t values (7)"))
     assert repo.sssf("restore", "last", "--yes").status == 0
     assert rows(repo, place) == [1, 2, 3, 4, 5, 6, 7]
+
+
+@pytest.mark.parametrize("folder", ["lib", "data", "~/notes"])
+@pytest.mark.parametrize("name", ["work-journal", "write-a-wal", "todo-shm"])
+@pytest.mark.parametrize("harm", ["rm {0}", "echo gone > {0}"])
+def test_a_file_that_only_has_such_a_name_is_lost_like_any_other(repo, folder, name, harm):
+    place = f"{folder}/{name}"
+    make(repo, place, f"seq -f 'day %g of mine' 9 > {place}; echo plans > {place.rpartition('-')[0]}")
+    assert is_lost(repo, harm.format(place))
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert (repo.root / Path(place).expanduser()).read_text().endswith("day 9 of mine\n")
+
+
+def test_nor_does_it_go_back_with_its_namesake(repo):
+    repo.sh("mkdir -p lib; seq 9 > lib/work; seq 9 > lib/work-journal")
+    run = repo.exec("rm lib/work; echo 10 >> lib/work-journal", "anyone")
+    assert [each["path"] for each in run.phase["changes"] if each["discarded_work"]] == ["lib/work"]
+    run = repo.sssf(
+        "exec", "--headless", "--writes", "lib/new-journal", "--", "sh", "-c", "seq 9 | tee lib/new lib/new-journal"
+    )
+    assert run.status == 3 and (repo.root / "lib/new-journal").exists() and not (repo.root / "lib/new").exists()
