@@ -115,19 +115,23 @@ class TextDiff:
 
     def patch(self, limit: int | None = None) -> bytes:
         """With a `limit`, it stops at the line that takes it past that many bytes."""
-        patch = io.BytesIO()
-        for line in self._each_line(CONTEXT):
-            if line.sign != "@":
-                patch.write(line.sign.encode())
-            patch.write(line.text)
-            if not line.text.endswith(b"\n"):
-                patch.write(_NO_NEWLINE)
-            if limit is not None and patch.tell() > limit:
-                break
-        return patch.getvalue()
+        patch = bytearray()
+        for block in self._each_block(CONTEXT):
+            sign = b"" if block.sign == "@" else block.sign.encode()
+            patch += sign + block.text.removesuffix(b"\n").replace(b"\n", b"\n" + sign)
+            patch += b"\n" if block.text.endswith(b"\n") else _NO_NEWLINE
+            if limit is not None and len(patch) > limit:
+                return bytes(patch[: patch.index(b"\n", limit) + 1])
+        return bytes(patch)
 
     def _each_line(self, context: int) -> Iterator[Line]:
-        """Hunks keep their numbers at any context, so that showing more never makes a revert take more."""
+        for sign, old, new, block, hunk in self._each_block(context):
+            for offset, text in enumerate(io.BytesIO(block)):
+                yield Line(sign, old and old + offset, new and new + offset, text, hunk)
+
+    def _each_block(self, context: int) -> Iterator[Line]:
+        """Each run of lines with one sign, as one. Its numbers are those of its first line."""
+        # Hunks keep their numbers at any context, so that showing more never makes a revert take more.
         numbers = {span: number for number, hunk in enumerate(self.hunks()) for span in hunk}
         for group in self.hunks(context):
             first = group[0]
@@ -140,15 +144,16 @@ class TextDiff:
             yield Line("@", 0, 0, header.encode(), numbers[first])
             for span in group:
                 number = numbers[span]
-                yield from self._unchanged(old, new, span.old_start - old, number)
-                yield from (Line("-", n + 1, 0, self.old[n], number) for n in range(span.old_start, span.old_end))
-                yield from (Line("+", 0, n + 1, self.new[n], number) for n in range(span.new_start, span.new_end))
+                if unchanged := self.old.between(old, span.old_start):
+                    yield Line(" ", old + 1, new + 1, unchanged, number)
+                if removed := self.old.between(span.old_start, span.old_end):
+                    yield Line("-", span.old_start + 1, 0, removed, number)
+                if added := self.new.between(span.new_start, span.new_end):
+                    yield Line("+", 0, span.new_start + 1, added, number)
                 old = span.old_end
                 new = span.new_end
-            yield from self._unchanged(old, new, tail, numbers[last])
-
-    def _unchanged(self, old: int, new: int, length: int, hunk: int) -> Iterator[Line]:
-        return (Line(" ", old + n + 1, new + n + 1, self.old[old + n], hunk) for n in range(length))
+            if tail:
+                yield Line(" ", old + 1, new + 1, self.old.between(old, old + tail), numbers[last])
 
 
 def _range(start: int, end: int) -> str:
