@@ -1,8 +1,10 @@
 """Git's ignore rules, evaluated from saved text so that they stay as they were at snapshot time."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 from sssf.core.base.lazy_regex import regex
@@ -76,15 +78,19 @@ def _translate(glob: bytes) -> bytes:
 
 @lru_cache(maxsize=4096)
 def _rules(text: str, fold_case: bool) -> tuple[_Rule, ...]:
-    """The rules of one file, last first, since the last match decides."""
-    rules = []
+    """The rules of one file, last first, since the last match decides. Those that are alike are tried as one."""
+    rules: list[_Rule] = []
     flags = re.DOTALL | re.IGNORECASE if fold_case else re.DOTALL
-    for raw in encode(text.removeprefix("\ufeff")).split(b"\n"):
-        line = re.sub(rb"(\\.| ++(?!$))| +$", rb"\1", raw.removesuffix(b"\r"))
-        if line and not line.startswith(b"#"):
+    raw_lines = encode(text.removeprefix("\ufeff")).split(b"\n")
+    lines = (re.sub(rb"(\\.| ++(?!$))| +$", rb"\1", raw.removesuffix(b"\r")) for raw in raw_lines)
+    patterns = (line for line in lines if line and not line.startswith(b"#"))
+    for is_negated, run in groupby(patterns, lambda line: line.startswith(b"!")):
+        alike = defaultdict(list)
+        for line in run:
             glob = line.removeprefix(b"!").removesuffix(b"/")
-            regex = re.compile(_translate(glob.removeprefix(b"/")), flags)
-            rules.append(_Rule(regex, not line.startswith(b"!"), line.endswith(b"/"), b"/" in glob))
+            alike[line.endswith(b"/"), b"/" in glob].append(_translate(glob.removeprefix(b"/")))
+        for (folders_only, anchored), sources in alike.items():
+            rules.append(_Rule(re.compile(b"|".join(sources), flags), not is_negated, folders_only, anchored))
     return tuple(reversed(rules))
 
 
