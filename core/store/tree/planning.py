@@ -66,6 +66,9 @@ class Planner:
         seen = want.old
         if not (seen and seen.oid and stat.S_ISREG(seen.mode)) or want.after or self._store.has_copy(seen.oid):
             return None
+        if self._lookup.entry(want.path) == seen._replace(oid=""):
+            # It is read once more as it is moved.
+            return seen
         found = self._present.value_of(want)
         return found if isinstance(found, Entry) and found.oid == seen.oid and found.mode == seen.mode else None
 

@@ -78,10 +78,10 @@ class Restorer:
         with self._one_pass() as present:
             doing = Steps(present)
             stages = list(self._stages(doing, by_kind, held, making_way))
-            doing.save_the_rest(files, failures)
+            done = doing.save_the_rest(files, failures)
             for action, chosen in stages:
                 for step in chosen:
-                    if step.key not in failures:
+                    if step.key not in done and step.key not in failures:
                         with recording_failure(failures, step):
                             action(step)
             for repo, grouped in groupby(sorted(by_kind[Kind.INDEX], key=repo_of), repo_of):

@@ -27,8 +27,9 @@ class Steps:
         self._lookup = present.lookup
         self._place = present.lookup.place
 
-    def save_the_rest(self, files: list[Delta], failures: Failures) -> None:
-        """What `plan` left to be moved. Where it cannot be, it is copied after all."""
+    def save_the_rest(self, files: list[Delta], failures: Failures) -> set[str]:
+        """What `plan` left to be moved. Where it cannot be, it is copied after all. Returns the keys of those moved."""
+        moved = set()
         unsaved = [step for step in files if step.old and step.old.has_bytes and not self._store.has_copy(step.old.oid)]
         for step in unsaved:
             with recording_failure(failures, step):
@@ -37,10 +38,12 @@ class Steps:
                     self._writable_parent(step.path)
                     if self._store.move_in(self._place(step.path), step.old.oid):
                         self._lookup.note_removed(step.path)
+                        moved.add(step.key)
                     elif not same(self._present.saved(step).before, step.old):
                         raise RefusedError(_CHANGED_AGAIN)
         with recording_failure(failures, *unsaved):
             self._store.sync()
+        return moved
 
     def remove_file(self, step: Delta) -> None:
         if (found := self._lookup.entry(step.path)) and not found.is_folder and self._replaceable(step, found):
