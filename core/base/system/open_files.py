@@ -15,9 +15,9 @@ from sssf.core.base.text import decode
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_ENDINGS = ("-wal", "-shm", "-journal")
 # The first bytes of a write-ahead log, and of a rollback journal.
-SQLITE_LOG_STARTS = (b"\x37\x7f\x06", b"\xd9\xd5\x05\xf9")
+_SQLITE_LOG_STARTS = (b"\x37\x7f\x06", b"\xd9\xd5\x05\xf9")
 # The log's index starts with its version. That is zero until it is built, and so is a journal's start while idle.
-_SQLITE_SIDE_STARTS = (*SQLITE_LOG_STARTS, (3007000).to_bytes(4, sys.byteorder), b"\0")
+_SQLITE_SIDE_STARTS = (*_SQLITE_LOG_STARTS, (3007000).to_bytes(4, sys.byteorder), b"\0")
 _LSOF_PATIENCE = 10
 
 
@@ -39,12 +39,19 @@ def is_database(place: str) -> bool:
 
 
 def is_side_file(path: str, content_at: str) -> bool:
-    """Whether it serves a SQLite file. A diary may be called `work-journal` too, so its content is asked if it can be."""
+    """Whether it serves a SQLite file. A diary may be called `work-journal` too, so its content counts."""
     if database_of(path) == path:
         return False
     with suppress(OSError):
         return (read_start(content_at, 4) or b"\0").startswith(_SQLITE_SIDE_STARTS)
     return True
+
+
+def is_log(place: str) -> bool:
+    """The index is rebuilt from the log, and an empty log says nothing, so only these two kinds matter."""
+    with suppress(OSError):
+        return read_start(place, 4).startswith(_SQLITE_LOG_STARTS)
+    return False
 
 
 def database_server_in(root: str) -> str:

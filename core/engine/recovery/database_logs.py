@@ -6,8 +6,7 @@ from contextlib import suppress
 from functools import cache
 
 from sssf.core.base.model.entry import Delta, Kind, held_delta, same
-from sssf.core.base.system.open_files import SQLITE_LOG_STARTS, database_of, is_database, with_companions
-from sssf.core.base.system.own_files import read_start
+from sssf.core.base.system.open_files import database_of, is_database, is_log, with_companions
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.archive import Snapshot
@@ -35,17 +34,19 @@ class DatabaseLogs:
     def going_with(self, wants: Collection[Delta]) -> Iterator[Delta]:
         """For the databases among these: each one's own log comes back, and a later one goes."""
         goals = {want.path: want.new for want in wants if want.kind is Kind.HELD or (want.new and want.new.has_bytes)}
+        # `expand` sees to the later logs of these.
+        held = {want.path for want in wants if want.kind is Kind.HELD and self._mirror.entry(want.path)}
         logs = {log for path in goals if database_of(path) == path for log in with_companions(path)}
         for log in logs.difference(want.path for want in wants):
             path, place = database_of(log), str(self._root / log)
             snapshot = self._snapshot_before(path)
             old = snapshot.manifest.entry(log) if same(snapshot.manifest.entry(path), goals[path]) else None
             now = entry_at(place)
-            is_later = now and now.mtime > snapshot.taken and _is_log(place)
-            if _is_log(self._mirror.place(log)):
+            is_later = now and now.mtime > snapshot.taken and is_log(place) and path not in held
+            if is_log(self._mirror.place(log)):
                 yield held_delta(log, self._run, None).inverse()
-            elif is_later or (old and _is_log(f"{self._blobs}/{old.oid}")):
-                yield Delta(Kind.FILE, log, now, old)
+            elif is_later or (old and is_log(f"{self._blobs}/{old.oid}")):
+                yield Delta(Kind.FILE, log, None if is_later else now, old)
 
     def _snapshot_before(self, path: str) -> Snapshot:
         number = self._changed_in.get(path, self._first.id)
@@ -59,10 +60,3 @@ class DatabaseLogs:
             place = self._root / database
             return place.stat().st_mtime_ns <= snapshot.taken or filecmp.cmp(place, held, shallow=False)
         return False
-
-
-def _is_log(place: str) -> bool:
-    """The index is rebuilt from the log, and an empty log says nothing, so only these two kinds matter."""
-    with suppress(OSError):
-        return read_start(place, 4).startswith(SQLITE_LOG_STARTS)
-    return False

@@ -13,7 +13,7 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_delta, is_within_any, moved_delta, parent
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, PATCHED, Facts, Rule
-from sssf.core.base.system.open_files import database_of, is_side_file
+from sssf.core.base.system.open_files import database_of, is_database, is_side_file
 from sssf.core.base.system.witness import packages
 from sssf.core.base.system.witness.places import HISTORY, PACKAGES, PRECIOUS, USERS, Places
 from sssf.core.base.text import count, name_or_count, size
@@ -258,8 +258,12 @@ class HeldChanges:
             old, now = self.mirror.entry(path), entry_at(place)
             if old and old.is_folder:
                 pending += self.mirror.inside(path)
-            elif old and not is_unchanged(old, now):
+            elif old and (not is_unchanged(old, now) or self._has_agents_log(path)):
                 yield HeldFile(self._place(path), old, self.mirror.place(path), now, place)
+
+    def _has_agents_log(self, path: str) -> bool:
+        """A program that is killed leaves its changes to a database there, and the file itself as it was."""
+        return any(map(self.mirror.is_the_agents, self.mirror.later_logs(path, moved(path, self._moves))))
 
     def _of_file(self, path: str, row: HeldRow) -> ChangeFacts | None:
         if unheld := self._unheld(row):
@@ -270,12 +274,11 @@ class HeldChanges:
             return self._facts(path, (delta,), row.kind, Fate(note, is_lost, unheld=(path,)))
         if not (file := next(self._differing(path), None)) or (row.kind == PACKAGES and not self._is_patched(path)):
             return None
-        if isinstance(row.left, Entry) and is_unchanged(file.old, row.left):
-            # The agent only opened it.
+        was_only_opened = isinstance(row.left, Entry) and is_unchanged(file.old, row.left)
+        is_as_it_was = was_only_opened or _has_the_same_bytes(file)
+        if is_as_it_was and not (self._has_agents_log(path) and self._is_lost(path, file)):
             return None
-        if _has_the_same_bytes(file):
-            return None
-        edit = self._with_contents(path, row, file)
+        edit = None if is_database(file.held_at) else self._with_contents(path, row, file)
         is_lost = self._is_lost(path, file)
         note = f"{'Overwritten' if file.now else 'Deleted'} ({size(file.old.size)})." if is_lost or not edit else ""
         homes = [] if is_lost else list(self._written.homes.get(path, ()))
@@ -313,7 +316,7 @@ class HeldChanges:
         if not file.now:
             ends = (move.to for moves in self._tally.moves.values() for move in moves)
             return isinstance(row.left, Entry) and path not in self._tally.moves and path not in ends
-        return file.now.has_bytes and not self.mirror.is_the_agents(file.place)
+        return file.now.has_bytes and not is_unchanged(file.old, file.now) and not self.mirror.is_the_agents(file.place)
 
     def _with_contents(self, path: str, row: HeldRow, file: HeldFile) -> Delta | None:
         """A small file that was edited goes in the store too, so that it has a diff, and later edits can be kept."""

@@ -14,7 +14,7 @@ from itertools import chain
 
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, is_within_any, moved_to
-from sssf.core.base.system.open_files import database_of
+from sssf.core.base.system.open_files import database_of, is_log, with_companions
 from sssf.core.base.system.witness.held_files import HeldFiles
 from sssf.core.base.system.witness.memory import Memory
 from sssf.core.base.system.witness.paths import everything_in
@@ -80,7 +80,7 @@ class Mirror:
     def note_displaced(self, path: str, saved: Entry) -> None:
         """An undo makes a new file of what a restore has displaced. So the run's own is remembered by its content."""
         name = os.fsencode(os.path.join(self._root, path))
-        if self.is_the_agents(path):
+        if self.is_the_agents(path) or self.has_version(path, saved):
             for sign in (saved.size, saved.oid):
                 self._memory.note_made(_with_sign(name, sign))
 
@@ -146,6 +146,21 @@ class Mirror:
     def entry(self, path: str) -> Entry | None:
         return entry_at(self.place(path))
 
+    def has_version(self, path: str, version: Entry | None) -> bool:
+        held = self.entry(path)
+        return bool(held and is_unchanged(held, version))
+
+    def later_logs(self, path: str, place: str) -> list[str]:
+        """The SQLite logs that have been begun beside a held database, which is now at `place`."""
+        if database_of(path) != path or not (held := self.entry(path)):
+            return []
+        later = []
+        for first, log in zip(with_companions(path), with_companions(place), strict=True):
+            now = entry_at(there := os.path.join(self._root, log))
+            if now and now.mtime >= held.ctime and is_log(there) and not self.entry(first):
+                later.append(log)
+        return later
+
     def has_original(self, top: str, signs: Container[CopySign]) -> bool:
         """Whether a file that is held at or below a path has one of these signs."""
         place = self.place(top)
@@ -193,7 +208,8 @@ def drop_unchanged(store: Store, run: str) -> None:
         # A database stays with its log, whose rows may yet be written into it.
         changed = {database_of(name) for name in names if name not in unchanged}
         for name in unchanged - changed:
-            os.unlink(f"{above}/{name}")
+            if not is_log(f"{there}/{name}-wal"):
+                os.unlink(f"{above}/{name}")
 
 
 @dataclass
@@ -285,8 +301,9 @@ class _Expansion:
 
     def _making_way(self, path: str, place: str) -> list[Delta] | None:
         """The removal of what is at a place. None if some of it is someone else's."""
-        removal = list(self._removal_of(place))
-        files = (step.path for step in removal if step.old and step.old.has_bytes)
+        removal = [step for top in (place, *self._mirror.later_logs(path, place)) for step in self._removal_of(top)]
+        changed = (step for step in removal if step.path != place or not self._mirror.has_version(path, step.old))
+        files = (step.path for step in changed if step.old and step.old.has_bytes)
         # In a repository, the refs stand for all of git's files.
         telling = (file for file in files if "/.git/" not in file or is_loose_or_packed_ref(os.fsencode(file)))
         if path in self._named or all(map(self._mirror.is_the_agents, telling)):
@@ -300,7 +317,10 @@ class _Expansion:
             path = pending.pop()
             held, now = self._mirror.entry(path), self.now(path)
             is_back = not self._back.isdisjoint((path, *ancestors(path)))
-            if not held or is_back or (not held.is_folder and is_unchanged(held, now)):
+            if not held or is_back:
+                continue
+            has_later_log = not held.is_folder and bool(self._mirror.later_logs(path, moved(path, self._moves)))
+            if not held.is_folder and is_unchanged(held, now) and not has_later_log:
                 continue
             if held.is_folder and now and now.is_folder and not self._goes_whole(path):
                 pending += self._mirror.inside(path)
@@ -308,7 +328,7 @@ class _Expansion:
                 yield Delta(Kind.FILE, moved(path, self._moves), now, Entry(held.mode))
                 pending += self._mirror.inside(path)
             elif path not in self._moves:
-                removal = self._making_way(path, moved(path, self._moves)) if now else []
+                removal = self._making_way(path, moved(path, self._moves)) if now or has_later_log else []
                 if removal is not None:
                     self._back.add(path)
                     yield from removal
@@ -354,7 +374,7 @@ class HeldMoves:
     def made_way_for(self, step: Delta) -> Delta | None:
         """The move for which this step removes something, if any."""
         is_removal = bool(self._filled) and step.kind is Kind.FILE and step.after is None
-        paths = (step.path, *ancestors(step.path)) if is_removal else ()
+        paths = (step.path, database_of(step.path), *ancestors(step.path)) if is_removal else ()
         return next((self._filled[path] for path in paths if path in self._filled), None)
 
     def note_displaced(self, steps: Iterable[Delta], root: str) -> None:

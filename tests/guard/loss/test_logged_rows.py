@@ -114,3 +114,42 @@ def test_nor_does_it_go_back_with_its_namesake(repo):
         "exec", "--headless", "--writes", "lib/new-journal", "--", "sh", "-c", "seq 9 | tee lib/new lib/new-journal"
     )
     assert run.status == 3 and (repo.root / "lib/new-journal").exists() and not (repo.root / "lib/new").exists()
+
+
+@each_place
+@pytest.mark.parametrize("neighbours", [0, 60])
+def test_a_deletion_is_lost_while_it_is_only_in_a_log_that_the_agent_began(repo, place, neighbours):
+    each = f"for n in $(seq {neighbours}); do echo $n >> {place}.$n; done"
+    make(repo, place, sql(place, ROWS), each)
+    assert is_lost(repo, f"{each}; " + sql(place, "delete from t", KILLED))
+    for command in (("restore", "last", "--lost"), ("undo",), ("restore", "last", "--lost")):
+        assert repo.sssf(*command, "--yes").status == 0
+        assert rows(repo, place) == ([] if command == ("undo",) else [1, 2, 3, 4, 5, 6])
+
+
+@each_place
+def test_those_rows_come_back_by_name_once_the_user_s_program_has_emptied_that_log(repo, place):
+    make(repo, place, sql(place, ROWS))
+    assert is_lost(repo, sql(place, "delete from t", KILLED))
+    repo.sh(sql(place, "select * from t"))
+    assert repo.sssf("restore", "last", str(Path(place).expanduser()), "--yes").status == 0
+    assert rows(repo, place) == [1, 2, 3, 4, 5, 6]
+
+
+@each_place
+def test_a_rollback_takes_away_the_agent_s_log_with_its_database(repo, place):
+    make(repo, place, sql(place, ROWS))
+    repo.configure({"defaults": {"on_loss": "breach"}, "agents": [{"name": "anyone"}]})
+    repo.exec(sql(place, "delete from t") + "; " + sql(place, "insert into t values (7)", KILLED), "anyone")
+    assert rows(repo, place) == [1, 2, 3, 4, 5, 6]
+
+
+def test_rows_that_the_user_has_logged_since_keep_a_database_at_home_as_it_is(repo):
+    place = "~/shop/app.db"
+    make(repo, place, sql(place, ROWS))
+    assert is_lost(repo, sql(place, "delete from t"))
+    repo.sh(sql(place, "insert into t values (7)", KILLED))
+    assert "someone else has written" in repo.sssf("restore", "last", "--lost", "--yes").err
+    assert rows(repo, place) == [7]
+    assert repo.sssf("restore", "last", str(Path(place).expanduser()), "--yes").status == 0
+    assert rows(repo, place) == [1, 2, 3, 4, 5, 6]
