@@ -14,7 +14,7 @@ from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.store.tree.failures import Failures
 from sssf.core.store.tree.git import refs
-from sssf.core.store.tree.held import expand
+from sssf.core.store.tree.held_moves import expand
 from sssf.core.store.tree.manifest import Closed
 
 # Mending git's config or folder can bring further breaches to light.

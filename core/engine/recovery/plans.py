@@ -14,7 +14,7 @@ from sssf.core.engine.recovery.moved_work import with_moves_back
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.store.tree.failures import Failures
-from sssf.core.store.tree.held import HeldMoves, expand
+from sssf.core.store.tree.held_moves import HeldMoves, expand
 from sssf.core.store.tree.restore import Restorer
 
 _VERBS = {Kind.INDEX: "restage", Kind.MOVE: "move"}

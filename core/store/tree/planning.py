@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from sssf.core.base.errors import RefusedError
 from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, is_within_any, parent, same
 from sssf.core.store.tree.failures import Failures, recording_failure
-from sssf.core.store.tree.held import HeldMoves
+from sssf.core.store.tree.held_moves import HeldMoves
 from sssf.core.store.tree.present import Present
 
 # Saving a file this large is slow, so it is first checked that there is something to put in its place.

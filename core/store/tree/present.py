@@ -12,7 +12,7 @@ from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.store.tree.git import objects, refs
 from sssf.core.store.tree.git.index import Index
 from sssf.core.store.tree.hashing import hash_path
-from sssf.core.store.tree.held import expand
+from sssf.core.store.tree.held_moves import expand
 from sssf.core.store.tree.lookup import Lookup
 from sssf.core.store.tree.store import Store
 

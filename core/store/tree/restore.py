@@ -8,7 +8,7 @@ from itertools import groupby
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
 from sssf.core.base.model.entry import Delta, Kind, Value, is_within_any, parent, same
 from sssf.core.store.tree.failures import Failures, recording_failure
-from sssf.core.store.tree.held import HeldMoves
+from sssf.core.store.tree.held_moves import HeldMoves
 from sssf.core.store.tree.lookup import Lookup
 from sssf.core.store.tree.moves import by_folder_above, in_order, waits_for
 from sssf.core.store.tree.planning import Planner
