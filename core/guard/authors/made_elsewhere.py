@@ -2,7 +2,9 @@
 
 import os
 from collections import deque
+from collections.abc import Iterable
 
+from sssf.core.base.system.witness.places import is_in_trash
 from sssf.core.guard.authors.steps import Step
 
 _MOST_REMEMBERED = 100_000
@@ -29,7 +31,7 @@ class MadeElsewhere:
         self._renamed_folders.append((f"{old}/", f"{new}/"))
 
     def latest(self) -> list[str]:
-        return list(dict.fromkeys(map(self._where_now, self._latest)))
+        return self._where_they_last(self._latest)
 
     @property
     def names(self) -> set[str]:
@@ -38,8 +40,11 @@ class MadeElsewhere:
     def like(self, place: str, size: int) -> list[str]:
         """Other regular files that have this size now, those with the same name first."""
         alike = (each for name in (os.path.basename(place), "") for each in self._places.get((size, name), ()))
-        files = (each for each in dict.fromkeys(map(self._where_now, alike)) if each != place and os.path.isfile(each))
+        files = (each for each in self._where_they_last(alike) if each != place and os.path.isfile(each))
         return [each for each in files if not os.path.islink(each) and os.path.getsize(each) == size]
+
+    def _where_they_last(self, places: Iterable[str]) -> list[str]:
+        return [place for place in dict.fromkeys(map(self._where_now, places)) if not is_in_trash(os.fsencode(place))]
 
     def _where_now(self, place: str) -> str:
         """A rename may have failed, or have come before the file was made."""

@@ -115,9 +115,11 @@ class HeldChanges:
         return paths
 
     def hold_what_will_not_last(self) -> None:
-        """Call as the phase ends. Once a temp folder has been cleaned, what was moved there cannot be moved back."""
+        """Call as the phase ends. Once a temp folder or `build/` is cleaned, what was moved there cannot move back."""
+        doubtful = self._only_copies.has_doubtful_name
         for path, move in self._standing.items():
-            if self._only_copies.will_not_last(move.to):
+            before, now = self._place(path), self._place(move.to)
+            if self._only_copies.will_not_last(move.to) or (doubtful(now, now) and not doubtful(before, before)):
                 with suppress(OSError):
                     self.mirror.hold_moved(path, move.to)
 

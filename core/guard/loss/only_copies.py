@@ -11,7 +11,7 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import is_binary
 from sssf.core.base.state_home import home_folder, worktrees_home
 from sssf.core.base.system.open_files import database_of, is_database, is_side_file
-from sssf.core.base.system.witness.places import CACHE, PACKAGES, PRECIOUS, SETTINGS, Places
+from sssf.core.base.system.witness.places import CACHE, PACKAGES, PRECIOUS, SETTINGS, Places, is_in_trash
 from sssf.core.guard.loss import credentials, databases
 from sssf.core.guard.loss import other_repositories as others
 from sssf.core.guard.loss.archives import is_regular
@@ -41,11 +41,11 @@ class OnlyCopies:
         return self._places.kind_of(os.fsencode(path)) in PRECIOUS
 
     def will_not_last(self, path: str) -> bool:
-        """Whether this lies in a cache or a temp folder, or among packages, or a task's ignored files."""
+        """Whether this lies in a cache, a temp folder or the trash, or among packages or a task's ignored files."""
         place = self._written.place(path)
         if self._is_task and not os.path.isabs(path) and self._scope.facts(path, os.path.isdir(place)).ignored:
             return True
-        return self._places.kind_of(os.fsencode(place)) in (CACHE, PACKAGES)
+        return self._places.kind_of(name := os.fsencode(place)) in (CACHE, PACKAGES) or is_in_trash(name)
 
     def _has_a_lasting_home(self, file: HeldFile) -> bool:
         """For a file whose content has just been found elsewhere."""

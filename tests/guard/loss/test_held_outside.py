@@ -425,6 +425,17 @@ def test_so_does_a_repository_s_history_and_a_tool_s_state(repo, home, moved, is
     assert files_of(home / moved) == before
 
 
+@pytest.mark.parametrize("moved", ["draft", "~/notes/a", "~/Documents"])
+@pytest.mark.parametrize("place", ["~/.local/share/Trash/files", "~/.Trash", "../.Trash-1000/files", "build"])
+def test_what_was_moved_to_the_trash_or_a_build_comes_back_once_that_is_emptied(repo, home, moved, place):
+    repo.sh(f"seq 9 > draft; echo build/ >> .git/info/exclude; mkdir -p {place}")
+    before = files_of(home), (repo.root / "draft").read_text()
+    assert lost(repo.exec(f"mv {moved} {place}", "anyone")) == ([] if place == "build" else [moved])
+    repo.sh(f"rm -r {place}/*")
+    restore(repo)
+    assert (files_of(home), (repo.root / "draft").read_text()) == before
+
+
 def test_a_restore_says_so_when_what_was_only_moved_has_gone_since(repo, home):
     assert repo.exec("cd; mv notes/a notes/z", "anyone").status == 0
     repo.sh("rm ~/notes/z")

@@ -41,6 +41,11 @@ def is_lasting_part_of_history(place: bytes) -> bool:
     return place.endswith(_LASTING)
 
 
+def is_in_trash(place: bytes) -> bool:
+    """A desktop's on Linux, at home or on another disk, or a Mac's."""
+    return b"/Trash/files/" in place or b"/.Trash" in place
+
+
 def is_loose_or_packed_ref(place: bytes) -> bool:
     return b"/.git/refs/" in place or place.endswith(b"/.git/packed-refs")
 
