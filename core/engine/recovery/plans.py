@@ -52,7 +52,7 @@ class Plan:
         return sorted((s for s in shown if not (s.is_folder and s.path in above)), key=lambda step: step.path)
 
     def rows(self) -> list[tuple[str, str, str]]:
-        return [(self._verb(step), step.path, self._warning(step.path)) for step in self.listed]
+        return [(self._verb(step), step.path, self._warning(step)) for step in self.listed]
 
     def _verb(self, step: Delta) -> str:
         if self.held and self.held.includes(step):
@@ -63,11 +63,16 @@ class Plan:
             return "remove"
         return "create" if step.before is None else "overwrite"
 
-    def _warning(self, path: str) -> str:
+    def _warning(self, step: Delta) -> str:
+        path = step.path
         if path in self.in_use:
             return f"{self.in_use[path]} has it open for writing; stop that first, or the file may be corrupted"
         if path in self.changed_since:
-            return "has changed since; that version will be saved first"
+            return (
+                "has been removed since"
+                if step.before is None
+                else "has changed since; that version will be saved first"
+            )
         return "what is there now will be saved first" if path in self.replaced else ""
 
 

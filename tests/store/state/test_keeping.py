@@ -228,3 +228,9 @@ def test_a_damaged_record_gets_a_message_and_a_way_on(repo):
     assert result.status == 2 and "sssf gc --damaged" in result.err
     assert "Dropped the damaged record of action" in repo.sssf("gc", "--damaged").out
     assert repo.sssf("undo", "--list").status == 0
+
+
+def test_one_that_has_been_removed_since_is_not_said_to_be_saved(repo):
+    repo.exec("echo agent > lib/tax.py")
+    repo.sh("rm lib/tax.py")
+    assert "create  lib/tax.py  has been removed since\n" in repo.sssf("undo", "--yes").out
