@@ -16,7 +16,7 @@ _TOOL_FOLDERS = """
     node_modules bower_components jspm_packages .pnpm-store .npm .yarn .next .nuxt .output .svelte-kit .angular
     .astro .docusaurus .expo .turbo .parcel-cache .vite .nx .rollup.cache storybook-static playwright-report
     .venv .eggs *.egg-info *.dist-info site-packages __pypackages__ .pdm-build .pytype .pyre .pixi .conda .direnv
-    .cache .sass-cache .jekyll-cache .gradle .kotlin .dart_tool .build DerivedData Pods .terraform .serverless
+    .cache .sass-cache .jekyll-cache .gradle .kotlin .dart_tool .build DerivedData .terraform .serverless
     CMakeFiles cmake-build-* .ccls-cache .clangd .zig-cache zig-cache zig-out .stack-work dist-newstyle elm-stuff
     .swc .nitro .vinxi .open-next .tanstack .elixir_ls .metals .bloop .bsp .cxx .externalNativeBuild .scannerwork
     autom4te.cache .phpunit.cache .import_linter_cache cython_debug pip-wheel-metadata blob-report
@@ -32,7 +32,7 @@ _OUTPUT_FOLDERS = """
     build _build dist out target obj bin vendor deps venv coverage test-results _site generated __generated__ cache
     log logs lib lib64 es esm cjs umd types typings sdist wheels eggs develop-eggs site
     .*cache .tmp .temp .deps .libs .vercel .netlify .sst .quarto .swiftpm .benchmarks xcuserdata
-    _book _freeze _gen _opam bazel-* staticfiles
+    _book _freeze _gen _opam bazel-* staticfiles Pods
 """
 _OUTPUT_FILES = """
     *.log *.log.? *.log.*.gz nohup.out *.tmp *.lock package-lock.json pnpm-lock.yaml

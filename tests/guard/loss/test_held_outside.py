@@ -436,6 +436,14 @@ def test_what_was_moved_to_the_trash_or_a_build_comes_back_once_that_is_emptied(
     assert (files_of(home), (repo.root / "draft").read_text()) == before
 
 
+def test_notes_in_a_folder_that_has_a_tool_s_plain_name_come_back(repo, home):
+    repo.sh("mkdir ~/notes/Pods; seq 9 > ~/notes/Pods/probes.md")
+    before = files_of(home)
+    assert lost(repo.exec("rm -r ~/notes", "anyone")) == ["~/notes"]
+    restore(repo, "--lost")
+    assert files_of(home) == before
+
+
 def test_a_restore_says_so_when_what_was_only_moved_has_gone_since(repo, home):
     assert repo.exec("cd; mv notes/a notes/z", "anyone").status == 0
     repo.sh("rm ~/notes/z")
