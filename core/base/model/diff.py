@@ -6,7 +6,7 @@ import re
 import tempfile
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -76,9 +76,28 @@ class TextDiff:
 
     @classmethod
     def between(cls, before: bytes, after: bytes) -> "TextDiff":
-        old = TextLines(before)
-        new = TextLines(after)
-        return cls(old, new, _spans(old, new))
+        return cls.between_each([(before, after)])[0]
+
+    @classmethod
+    def between_each(cls, pairs: Iterable[tuple[bytes, bytes]]) -> list["TextDiff"]:
+        """One process of git's does for all of them."""
+        diffs = []
+        for_git = []
+        for before, after in pairs:
+            old = TextLines(before)
+            new = TextLines(after)
+            whole = _all_that_differs(old, new)
+            removed, added = whole.old_end - whole.old_start, whole.new_end - whole.new_start
+            diffs.append(diff := cls(old, new, []))
+            if not removed or not added or removed + added > _TOO_LONG:
+                diff.spans.extend([whole] if removed or added else [])
+            elif removed + added <= _SHORT:
+                diff.spans.extend(_ask_difflib(old, new, whole))
+            else:
+                for_git.append((diff, whole))
+        for (diff, _), spans in zip(for_git, _ask_git(for_git) if for_git else (), strict=True):
+            diff.spans.extend(spans)
+        return diffs
 
     @property
     def added(self) -> int:
@@ -197,33 +216,41 @@ def is_binary(data: bytes) -> bool:
     return b"\0" in data[:8000]
 
 
-def _spans(old: TextLines, new: TextLines) -> list[Span]:
+def _all_that_differs(old: TextLines, new: TextLines) -> Span:
+    """From the first difference to the last."""
     shorter = min(len(old), len(new))
     head = bisect_left(range(1, shorter + 1), True, key=lambda n: old.between(0, n) != new.between(0, n))
     tail = bisect_left(range(1, shorter - head + 1), True, key=lambda n: old.last(n) != new.last(n))
-    left = range(head, len(old) - tail)
-    right = range(head, len(new) - tail)
-    if not left and not right:
-        return []
-    if not left or not right or len(left) + len(right) > _TOO_LONG:
-        return [Span(head, left.stop, head, right.stop)]
-    if len(left) + len(right) <= _SHORT:
-        matcher = difflib.SequenceMatcher(None, [old[n] for n in left], [new[n] for n in right], autojunk=False)
-        found = [Span(*edges) for verb, *edges in matcher.get_opcodes() if verb != "equal"]
-    else:
-        found = _ask_git(old.between(head, left.stop), new.between(head, right.stop))
-    return [Span(*(edge + head for edge in span)) for span in found]
+    return Span(head, len(old) - tail, head, len(new) - tail)
 
 
-def _ask_git(before: bytes, after: bytes) -> list[Span]:
+def _within(whole: Span, *edges: int) -> Span:
+    return Span(*(whole.old_start + edge for edge in edges))
+
+
+def _ask_difflib(old: TextLines, new: TextLines, whole: Span) -> list[Span]:
+    left = [old[number] for number in range(whole.old_start, whole.old_end)]
+    right = [new[number] for number in range(whole.new_start, whole.new_end)]
+    steps = difflib.SequenceMatcher(None, left, right, autojunk=False).get_opcodes()
+    return [_within(whole, *edges) for verb, *edges in steps if verb != "equal"]
+
+
+def _ask_git(questions: list[tuple[TextDiff, Span]]) -> list[list[Span]]:
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "a").write_bytes(before)
-        Path(folder, "b").write_bytes(after)
+        for side in "ab":
+            Path(folder, side).mkdir()
+        for number, (diff, whole) in enumerate(questions):
+            Path(folder, f"a/{number:09}").write_bytes(diff.old.between(whole.old_start, whole.old_end))
+            Path(folder, f"b/{number:09}").write_bytes(diff.new.between(whole.new_start, whole.new_end))
         options = ("--no-index", "--text", "--no-ext-diff", "--no-textconv", "--no-color", "-U0")
         result = git.attempt("diff", *options, "a", "b", cwd=folder, env={"GIT_DIR": folder, **git.NO_USER_CONFIG})
-    if result.returncode > 1:
+    patches = (b"\n" + result.stdout).split(b"\ndiff --git ")[1:]
+    if result.returncode > 1 or len(patches) != len(questions):
         raise GitError(f"git diff failed: {decode(result.stderr).strip()}")
     return [
-        Span(*_from_range(old, old_length), *_from_range(new, new_length))
-        for old, old_length, new, new_length in _HEADER.findall(result.stdout)
+        [
+            _within(whole, *_from_range(old, old_length), *_from_range(new, new_length))
+            for old, old_length, new, new_length in _HEADER.findall(patch)
+        ]
+        for (_, whole), patch in zip(questions, patches, strict=True)
     ]
