@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import compress, groupby
 
 from sssf.core.base.model.change import DISCARDED, Author, Change, Outcome
 from sssf.core.base.model.diff import TextDiff
@@ -12,7 +12,7 @@ from sssf.core.base.policy.boundary import Boundary, Rule
 from sssf.core.base.text import count, visible
 from sssf.core.config.files import SSSF_PROTECTED
 from sssf.core.engine.provenance import Write, origins_of_lines, writes_in
-from sssf.core.guard.content import describe
+from sssf.core.guard.content import Content, describe_each
 from sssf.core.guard.git.rules import FORCED_PUSH, PUSHED_OVER_WORK
 from sssf.core.history.advice import restore_command
 from sssf.core.history.rows import UNDECIDED, PathRow, WriteRow
@@ -26,6 +26,7 @@ LARGEST_PATCH = 256 << 10
 _PATCHES_PER_PHASE = 32 << 20
 # While the agent runs, a flood of breaches is recorded at once, and their diffs at the end.
 _LIVE_DIFFS = 50
+_WITHOUT_DIFFS = (Rule.IGNORED, Rule.IN_USE, Rule.OTHERS, Rule.HOME)
 _MOST_NAMED = 10
 # SSSF's words where it has them, since its users' queries look for these.
 _WORDS = {
@@ -184,8 +185,10 @@ class ChangeLog:
     def record(self, changes: list[Change], vanished: Iterable[Change] = (), final: bool = False) -> None:
         budget = _PATCHES_PER_PHASE
         rows = []
-        for number, change in enumerate(changes):
-            row = self._row(change, with_diff=budget > 0 and (final or number < _LIVE_DIFFS))
+        with_diffs = [(final or number < _LIVE_DIFFS) and self._has_diff(each) for number, each in enumerate(changes)]
+        contents = describe_each(compress(changes, with_diffs), self._store)
+        for change, with_diff in zip(changes, with_diffs, strict=True):
+            row = self._row(change, next(contents) if with_diff and budget > 0 else None)
             rows.append(row)
             budget -= len(row.diff)
         trace = self._trace
@@ -213,14 +216,19 @@ class ChangeLog:
         about = {"agent": boundary.agent, "error": breach_text(boundary, rows)}
         self._trace.describe_breach(event, {**about, **limits, "forbidden_globs": boundary.forbidden})
 
-    def _row(self, change: Change, with_diff: bool) -> PathRow:
+    def _may_hold_secrets(self, change: Change) -> bool:
+        return change.secret or bool(change.file and self._trace.secrets.has_file_in(change.file))
+
+    def _has_diff(self, change: Change) -> bool:
+        return change.verdict.rule not in _WITHOUT_DIFFS and not self._may_hold_secrets(change)
+
+    def _row(self, change: Change, content: Content | None) -> PathRow:
         words = [change.note]
         patch = b""
         added = removed = diff = None
-        if change.secret or (change.file and self._trace.secrets.has_file_in(change.file)):
+        if self._may_hold_secrets(change):
             words.append("This file may hold secrets, so its diff is left out.")
-        elif with_diff and change.verdict.rule not in (Rule.IGNORED, Rule.IN_USE, Rule.OTHERS, Rule.HOME):
-            content = describe(change, self._store)
+        elif content:
             words = content.words
             if diff := content.diff:
                 patch = diff.patch(LARGEST_PATCH)

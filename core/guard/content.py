@@ -2,13 +2,14 @@
 
 import os
 import stat
+from collections.abc import Iterable, Iterator
 from dataclasses import field
 
 from sssf.core.base.errors import EXPECTED, explain
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Change
 from sssf.core.base.model.diff import TextDiff, is_binary
-from sssf.core.base.model.entry import Delta, Entry, Kind
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value
 from sssf.core.base.model.marks import Version
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.text import decode, encode, size, visible
@@ -34,20 +35,55 @@ class Content:
     exact: bool = False
 
 
+# The bytes before and after, for a diff that is yet to be made.
+_Versions = tuple[bytes, bytes] | None
+
+
 def describe(change: Change, store: Store) -> Content:
-    content = Content([change.note] if change.note else [])
+    return next(describe_each([change], store))
+
+
+def describe_each(changes: Iterable[Change], store: Store) -> Iterator[Content]:
+    """Their diffs are made in batches, since each batch may cost a process."""
+    batch: list[tuple[Content, _Versions]] = []
+    room = LARGEST_DIFF
+    for change in changes:
+        content = Content([change.note] if change.note else [])
+        batch.append((content, versions := _put_in_words(change, store, content)))
+        room -= sum(map(len, versions or ()))
+        if room < 0:
+            yield from _with_diffs(batch)
+            batch, room = [], LARGEST_DIFF
+    yield from _with_diffs(batch)
+
+
+def _put_in_words(change: Change, store: Store, content: Content) -> _Versions:
     files = [delta for delta in change.deltas if delta.kind is Kind.FILE]
+    versions = None
     try:
         if len(files) == 1 and not change.operation and not change.is_held:
-            _file(files[0], change.place, store, content)
+            versions = _file(files[0], change.place, store, content)
         for delta in change.deltas:
             if delta.kind is Kind.INDEX:
                 content.words.append(_staging(delta))
+            elif delta.kind is Kind.REF and delta.path.endswith(refs.STASH):
+                versions = _as_lines(delta.before), _as_lines(delta.after)
             elif delta.kind is Kind.REF:
-                _ref(delta, content)
+                content.words.append(_ref(delta))
     except EXPECTED as error:
         content.words.append(f"No diff: {explain(error)}.")
-    return content
+    return versions
+
+
+def _with_diffs(batch: list[tuple[Content, _Versions]]) -> list[Content]:
+    due = [(content, versions) for content, versions in batch if versions]
+    try:
+        for (content, _), diff in zip(due, TextDiff.between_each(versions for _, versions in due), strict=True):
+            content.diff = diff
+    except EXPECTED as error:
+        for content, _ in due:
+            content.words.append(f"No diff: {explain(error)}.")
+    return [content for content, _ in batch]
 
 
 def version_of(change: Change, store: Store) -> Version:
@@ -98,7 +134,7 @@ def _as_listed(entry: Entry | None, data: bytes) -> bytes:
     return data
 
 
-def _file(delta: Delta, place: str, store: Store, content: Content) -> None:
+def _file(delta: Delta, place: str, store: Store, content: Content) -> _Versions:
     old = delta.old
     new = delta.new
     words = content.words
@@ -116,17 +152,17 @@ def _file(delta: Delta, place: str, store: Store, content: Content) -> None:
     old = _if_regular(old)
     new = _if_regular(new)
     if not (old or new) or (old and new and old.oid and old.oid == new.oid):
-        return
+        return None
     sizes = " → ".join(size(entry.size) for entry in (old, new) if entry)
     if any(entry and entry.size > LARGEST_DIFF for entry in (old, new)):
         words.append(f"Too large to show: {sizes}.")
-        return
+        return None
     before, after = versions_of(delta, place, store)
     if is_binary(before) or is_binary(after):
         words.append(f"Binary file: {sizes}.")
-        return
-    content.diff = TextDiff.between(before, _as_listed(new, after))
+        return None
     content.exact = bool(old and new and new.oid == hash_bytes(after, algorithm_of(old.oid)))
+    return before, _as_listed(new, after)
 
 
 def _staging(delta: Delta) -> str:
@@ -142,20 +178,17 @@ def _staging(delta: Delta) -> str:
     return "Its staged version changed." if before else "Added to the index."
 
 
-def _ref(delta: Delta, content: Content) -> None:
+def _ref(delta: Delta) -> str:
     before = str(delta.before or "")
     after = str(delta.after or "")
     name = refs.short(delta.path.rpartition(".git/")[2])
-    if delta.path.endswith(refs.STASH):
-        content.diff = TextDiff.between(_as_lines(before), _as_lines(after))
-    elif before and after:
-        content.words.append(f"{name} moved from {_target(before)} to {_target(after)}.")
-    else:
-        content.words.append(f"{name} was {_target(before)}." if before else f"{name} is {_target(after)}.")
+    if before and after:
+        return f"{name} moved from {_target(before)} to {_target(after)}."
+    return f"{name} was {_target(before)}." if before else f"{name} is {_target(after)}."
 
 
-def _as_lines(text: str) -> bytes:
-    return encode(f"{text}\n") if text else b""
+def _as_lines(stashes: Value) -> bytes:
+    return encode(f"{stashes}\n") if stashes else b""
 
 
 def _target(ref: str) -> str:
