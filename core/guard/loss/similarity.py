@@ -97,8 +97,8 @@ def lines_of(text: bytes) -> list[bytes]:
 
 
 def letters_of(line: bytes) -> bytes:
-    """What a formatter leaves of a line."""
-    return line.translate(None, _NOT_IN_WORDS)
+    """What a formatter leaves of a line. It may change the case of keywords and of hexadecimal digits."""
+    return line.translate(None, _NOT_IN_WORDS).lower()
 
 
 def words_of(lines: Iterable[bytes]) -> Counter[bytes]:
@@ -143,7 +143,7 @@ class _NewLines:
 
     def __init__(self, lines: list[bytes]) -> None:
         self._lines = lines
-        self._letters = b"".join(lines).translate(None, _NOT_IN_WORDS)
+        self._letters = letters_of(b"".join(lines))
         self._words: dict[int, frozenset[bytes]] = {}
 
     def share_edited(self, missing: list[bytes]) -> float:
@@ -152,7 +152,7 @@ class _NewLines:
         taken: set[int] = set()
         edited = 0
         for position in sample:
-            letters = missing[position].translate(None, _NOT_IN_WORDS)
+            letters = letters_of(missing[position])
             is_rewrapped = len(letters) >= DISTINCTIVE and letters in self._letters
             edited += is_rewrapped or self._take_edit_of(missing[position], position / len(missing), taken)
         return max(edited / len(sample), self._share_laid_out_anew(missing))

@@ -24,6 +24,12 @@ CASES = {
     "a name changed in every line": (OLDER, OLDER.replace("older", "newer"), Gone.NOTHING),
     "reindented, with other line endings": (OLDER, OLDER.replace("\n", "\r\n  "), Gone.NOTHING),
     "rewrapped": ("call(first, second, third)\n", "call(\nfirst,\nsecond,\nthird,\n)\n", Gone.NOTHING),
+    "keywords put in capitals": (
+        numbered("select a{} from t", 9),
+        numbered("SELECT a{} FROM t", 9).upper(),
+        Gone.NOTHING,
+    ),
+    "hexadecimal digits too": (numbered("0xfe{}ab,", 30), numbered("0xFE{}AB,", 30), Gone.NOTHING),
     "the value in the only line changed": ("LIMIT = 100\n", "LIMIT = 250\n", Gone.NOTHING),
     "a version raised again": ("rev: v0.4.7\n", "rev: v0.5.6\n", Gone.NOTHING),
     "a version given a suffix": ('v = "8.1.0"\n', 'v = "8.2.0.dev0"\n', Gone.NOTHING),
