@@ -14,6 +14,7 @@ from sssf.core.guard.authors.steps import UNKNOWN, Step, Unknown
 from sssf.core.guard.loss.archives import is_regular
 from sssf.core.guard.loss.similarity import lines_of, what_is_gone, what_is_gone_or_undone
 from sssf.core.guard.scanner import Scanner
+from sssf.core.guard.snapshot.scope import history_folder
 
 BY_SOMEONE_ELSE = "What the agent left of your work here, someone else has since changed or removed."
 _MOST_COMPARED = 10
@@ -136,7 +137,7 @@ class AsLeft:
 
     def _histories(self) -> Iterator[tuple[str, list[Step]]]:
         heard = self._authors.evidence.heard if self._authors.evidence else {}
-        return ((path, steps) for path, steps in heard.items() if isinstance(path, str))
+        return ((path, steps) for path, steps in heard.items() if isinstance(path, str) and not history_folder(path))
 
 
 def _left_unless_still(path: str, write: Step, later: Value | Unknown) -> _Version | None:
