@@ -97,8 +97,8 @@ def lines_of(text: bytes) -> list[bytes]:
 
 
 def letters_of(line: bytes) -> bytes:
-    """What a formatter leaves of a line. It may change the case of keywords and of hexadecimal digits."""
-    return line.translate(None, _NOT_IN_WORDS).lower()
+    """What a formatter leaves of a line."""
+    return line.translate(None, _NOT_IN_WORDS)
 
 
 def words_of(lines: Iterable[bytes]) -> Counter[bytes]:
@@ -143,7 +143,8 @@ class _NewLines:
 
     def __init__(self, lines: list[bytes]) -> None:
         self._lines = lines
-        self._letters = letters_of(b"".join(lines))
+        # A formatter may change the case of keywords and of hexadecimal digits.
+        self._letters = letters_of(b"".join(lines)).lower()
         self._words: dict[int, frozenset[bytes]] = {}
 
     def share_edited(self, missing: list[bytes]) -> float:
@@ -152,14 +153,14 @@ class _NewLines:
         taken: set[int] = set()
         edited = 0
         for position in sample:
-            letters = letters_of(missing[position])
+            letters = letters_of(missing[position]).lower()
             is_rewrapped = len(letters) >= DISTINCTIVE and letters in self._letters
             edited += is_rewrapped or self._take_edit_of(missing[position], position / len(missing), taken)
         return max(edited / len(sample), self._share_laid_out_anew(missing))
 
     def _share_laid_out_anew(self, missing: list[bytes]) -> float:
         """For lines that are too short or too long to be known again whole, as when JSON is minified or spread out."""
-        letters = letters_of(b"".join(missing))
+        letters = letters_of(b"".join(missing)).lower()
         if (last := len(letters) - _STRETCH) < _STRETCH:
             return 0
         starts = [last * number // (_SAMPLE - 1) for number in range(_SAMPLE)]
