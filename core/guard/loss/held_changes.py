@@ -116,12 +116,13 @@ class HeldChanges:
 
     def hold_what_will_not_last(self) -> None:
         """Call as the phase ends. Once a temp folder or `build/` is cleaned, what was moved there cannot move back."""
-        doubtful = self._only_copies.has_doubtful_name
         for path, move in self._standing.items():
-            before, now = self._place(path), self._place(move.to)
-            if self._only_copies.will_not_last(move.to) or (doubtful(now, now) and not doubtful(before, before)):
+            if self._only_copies.will_not_last(move.to) or self._is_among_output(move.to):
                 with suppress(OSError):
                     self.mirror.hold_moved(path, move.to)
+
+    def _is_among_output(self, path: str) -> bool:
+        return not os.path.isabs(path) and self._scope.facts(path).ignored and self._scope.may_be_output(path)
 
     def _is_there(self, move: Rename) -> bool:
         now = entry_at(self._place(move.to))
