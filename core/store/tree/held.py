@@ -97,8 +97,13 @@ class Mirror:
         held = HeldFiles(os.fsencode(self._folder))
         origin, there = (os.fsencode(os.path.join(self._root, each)) for each in (path, place))
         inside = everything_in(there) if stat.S_ISDIR(os.lstat(there).st_mode) else []
+        self._memory.catch_up()
         for name in (b"", *inside):
             status = os.lstat(there + name)
+            # What the run has added or renamed in it was never there.
+            first = self._memory.origin_of(there + name)
+            if name and (first != origin + name or self._was_added(first, status)):
+                continue
             if stat.S_ISDIR(status.st_mode):
                 held.keep_folder(origin + name, status)
             elif Entry.of(status).has_bytes and not held.status(origin + name):
@@ -125,10 +130,13 @@ class Mirror:
         for place in places:
             name = os.fsencode(os.path.join(self._root, place))
             origin = self._memory.origin_of(name)
-            status = status_of(name) if origin != name and not self.entry(os.fsdecode(origin)) else None
-            if status and self._memory.was_made(origin, None if stat.S_ISDIR(status.st_mode) else status):
+            if origin != name and (status := status_of(name)) and self._was_added(origin, status):
                 added.add(place)
         return added
+
+    def _was_added(self, origin: bytes, status: os.stat_result) -> bool:
+        version = None if stat.S_ISDIR(status.st_mode) else status
+        return not self.entry(os.fsdecode(origin)) and self._memory.was_made(origin, version)
 
     def reached_by(self, removed: Collection[str]) -> set[str]:
         """The places from which these removals take something that a move may have brought there."""

@@ -51,6 +51,18 @@ def test_a_restore_is_exact_whatever_was_rearranged_in_it_and_so_is_undo(repo, t
     assert (repo.sssf("undo", "--yes").status, repo.sh(listing)) == (0, after)
 
 
+@pytest.mark.parametrize("then", ["true", "mv lib/moved/a lib/moved/b", "mv lib/moved/a/mine lib/moved/new"])
+@pytest.mark.parametrize("place", ["~/.cache", "build"])
+@pytest.mark.parametrize("is_cleaned", [False, True])
+def test_so_is_one_from_a_place_that_will_not_last(repo, then, place, is_cleaned):
+    before = repo.sh(f"echo build/ >> .git/info/exclude; mkdir -p {place}; find ~/docs | sort")
+    repo.exec(f"{ADDS}; {then}".replace("lib", place), "anyone")
+    repo.sh(f"rm -r {place}/moved" if is_cleaned else "true")
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.sh("find ~/docs ! -name its ! -name new | sort; cat ~/docs/a/mine") == before + MINE
+    assert not is_cleaned or repo.sh("find ~/docs | sort") == before
+
+
 def test_restoring_an_added_file_leaves_the_folder_where_it_is(repo):
     repo.exec(ADDS, "anyone")
     assert repo.sssf("restore", "last", "lib/moved/its", "lib/moved/new/its", "--yes").status == 0
