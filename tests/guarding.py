@@ -1,5 +1,6 @@
 """A guard over a real repository, driven directly."""
 
+import math
 from contextlib import contextmanager
 
 from sssf.core.base.policy.boundary import Boundary
@@ -62,5 +63,5 @@ def lost_after(repo, does, boundary=ANYONE):
 
 def refresh_fully(guard):
     guard.refresh(everywhere=not guard.snapshotter.watcher.is_exact)
-    while guard.has_work_left:
+    while guard.has_work_left or guard.second_looks.due < math.inf:
         guard.refresh()

@@ -62,6 +62,7 @@ class Guard:
         self.settled: dict[str, Change] = {}
         # The paths whose entry in either has changed since `take_updated` was last called.
         self.updated: set[str] = set()
+        self.second_looks = self.finder.losses.second_looks
         self._unjudged: list[str] = []
         self._must_look_for_writers = False
 
@@ -87,10 +88,9 @@ class Guard:
 
     @property
     def has_work_left(self) -> bool:
-        """Whether an earlier look left git's state, some paths, a search for loss or a write's end to a later one."""
+        """Whether an earlier look left git's state, some paths or a write's end to a later one."""
         is_holding = bool(self.finder.held and self.finder.held.has_news)
-        has_paths_left = bool(self._unjudged or self.finder.losses.postponed)
-        return self.scanner.git_is_stale or has_paths_left or self.authors.is_waiting or is_holding
+        return self.scanner.git_is_stale or bool(self._unjudged) or self.authors.is_waiting or is_holding
 
     @property
     def others_edits(self) -> list[Delta]:
@@ -140,27 +140,37 @@ class Guard:
         return updated
 
     def refresh(
-        self, everywhere: bool | None = None, git: bool = True, until: Callable[[], bool] | None = None
+        self,
+        everywhere: bool | None = None,
+        git: bool = True,
+        until: Callable[[], bool] | None = None,
+        losses_can_wait: bool = False,
     ) -> None:
         """Look again, briefly. With `git` off, a change to git's state waits for a later call.
 
         Unless `everywhere` says otherwise, only the watcher's hints are followed if they can be relied on.
-        Of many paths, those that are not judged by the time `until` holds wait too.
+        Of many paths, those that are not judged by the time `until` holds wait too. If `losses_can_wait`, the marks of
+        earlier losses may be out of date until `second_looks.due`, so nothing may be decided by them.
         """
-        self.judge_again(self.scanner.follow_hints(everywhere, git), until)
+        self.judge_again(self.scanner.follow_hints(everywhere, git), until, losses_can_wait)
 
     def rescan(self) -> None:
         """The full scan that gives the verdict. It trusts no hint, and postpones nothing."""
         with self.scope.full_scan():
             self.judge_again(self.scanner.scan_from_snapshot())
 
-    def judge_again(self, paths: set[str], until: Callable[[], bool] | None = None) -> None:
+    def judge_again(
+        self, paths: set[str], until: Callable[[], bool] | None = None, losses_can_wait: bool = False
+    ) -> None:
         """Judge these paths, and the others whose verdict may depend on them."""
         paths = paths.union(self._unjudged, self.scanner.take_news_of_authors())
         if self.finder.held:
             paths |= self.finder.held.take_news()
         paths |= {part for path in paths for part in with_companions(path) if part in self.open}
-        self._unjudged = list(paths | self.finder.losses.begin_look(self.open.values() if paths else ()))
+        if paths:
+            self.second_looks.note_news(self.open.values(), self.scope.is_full_scan)
+        paths |= self.finder.losses.begin_look(may_have_changed=bool(paths) or not losses_can_wait)
+        self._unjudged = list(paths | self.second_looks.take(losses_can_wait))
         while self._unjudged:
             self._judge(self._unjudged[-_JUDGED_AT_A_TIME:])
             del self._unjudged[-_JUDGED_AT_A_TIME:]
@@ -202,7 +212,7 @@ class Guard:
             for call in calls:
                 evidence.note_command(call.label)
         if attribution.calls and self.snapshotter.watcher.is_exact:
-            self.refresh(git=False)
+            self.refresh(git=False, losses_can_wait=True)
         for path, labels in attribution.announce(calls).items():
             if path in self.open and self.open[path].author is not Author.OTHER:
                 self.open[path] = replace(self.open[path], calls=labels)

@@ -320,7 +320,7 @@ class Hooks:
         # Only a shell changes git's state, and git is asked only if its files have changed.
         had_shell = any(each.paths is None and each is not NO_OTHER_CALL for each in self._writers)
         for guard in self._phase.view.guards:
-            guard.refresh(git=had_shell)
+            guard.refresh(git=had_shell, losses_can_wait=True)
         self._phase.attribute_to(writers)
         self._writers = writers
 

@@ -68,7 +68,7 @@ class ScanScheduler:
 
     @property
     def due(self) -> float:
-        times = [self._sweep, min(self._suspects.values(), default=self._sweep)]
+        times = [self._sweep, self.guard.second_looks.due, min(self._suspects.values(), default=self._sweep)]
         if self.guard.finder.held:
             times.append(time.monotonic() + _HEAR_EVERY)
         if self._rested > time.monotonic():
@@ -89,11 +89,12 @@ class ScanScheduler:
         sweep = began >= self._sweep
         git = began >= self._git_rested
         ripe = began >= min(self._suspects.values(), default=began + 1)
-        if not (hinted or sweep or ripe or (git and self.guard.has_work_left)):
+        is_due = sweep or ripe or began >= self.guard.second_looks.due
+        if not (hinted or is_due or (git and self.guard.has_work_left)):
             return
         # Files first: a row should not wait for git.
         asked_git = (git or ripe) and self.guard.has_work_left
-        self.guard.refresh(everywhere=sweep, git=sweep or asked_git, until=until)
+        self.guard.refresh(everywhere=sweep, git=sweep or asked_git, until=until, losses_can_wait=not ripe)
         self._has_waited = False
         ended = time.monotonic()
         if sweep:

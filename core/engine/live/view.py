@@ -114,7 +114,7 @@ class LiveView:
     def catch_up(self) -> None:
         """Take in the file events that have come, whether or not it is time to look."""
         for guard in self.guards:
-            guard.refresh(git=False)
+            guard.refresh(git=False, losses_can_wait=True)
         self.publish()
 
     def publish(self, final: bool = False) -> None:

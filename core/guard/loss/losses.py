@@ -2,11 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from contextlib import suppress
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.model.change import Change
 from sssf.core.base.model.entry import Delta, Entry, ancestors, file_among, same
 from sssf.core.base.policy.boundary import NOISY, Rule, Verdict
 from sssf.core.base.policy.rebuildable import MARKS_OF_INSTALLERS
@@ -19,6 +18,7 @@ from sssf.core.guard.loss.ignored_files import IgnoredFiles
 from sssf.core.guard.loss.pieces import Pieces
 from sssf.core.guard.loss.remains import Remains, file_in, same_bytes
 from sssf.core.guard.loss.search import ContentSearch
+from sssf.core.guard.loss.second_looks import SecondLooks
 from sssf.core.guard.loss.sightings import Sightings
 from sssf.core.guard.loss.similarity import LARGEST_TEXT, Gone, what_is_gone
 from sssf.core.guard.loss.written import WrittenFiles
@@ -32,8 +32,6 @@ from sssf.core.store.tree.hashing import hash_bytes
 
 # A live look spends this much processor time on losses, and postpones the rest, so that nothing else has to wait.
 _SECONDS_A_LOOK = 0.05
-# With more lost or moved files than this, only the full scan looks at them again.
-_MOST_REVIEWED = 200
 _MOST_EDITS_SEARCHED = 20
 _UNCOMMITTED_AGAIN = "The work that you took out of a commit was put back to HEAD."
 _REWRITTEN = {
@@ -72,23 +70,20 @@ class Losses:
         )
         self._deadline = 0.0
         self._last_fates: dict[str, Fate] = {}
-        # The paths that a look had no time for. Until the next one, each keeps the fate that it last had.
-        self.postponed: set[str] = set()
+        # A path that a look has no time for waits there, and keeps the fate that it last had.
+        self.second_looks = SecondLooks()
 
-    def begin_look(self, changes: Iterable[Change]) -> set[str]:
-        """Returns the paths to judge again: what looked lost may turn up, and what was moved may go from there."""
+    def begin_look(self, may_have_changed: bool) -> set[str]:
+        """Returns the paths that must be judged again. Unless files `may_have_changed`, what was read is used again."""
         self._deadline = 0
-        self.written.forget()
+        if may_have_changed:
+            self.written.forget()
         self.ignored.begin_look()
-        to_review = [change for change in changes if change.lost or change.moved_to]
-        if not self._scope.is_full_scan and sum(len(change.deltas) for change in to_review) > _MOST_REVIEWED:
-            to_review = []
-        paths, self.postponed = self.postponed, set()
-        return paths | self._search.as_left.begin_look() | {change.path for change in to_review}
+        return self._search.as_left.begin_look()
 
     def look_again_at_moved(self, listed: Container[str]) -> None:
         """Call after a revert, which may have removed a copy. A file that was moved out of a worktree has no row."""
-        self.postponed.update(path for path, fate in self._last_fates.items() if fate.moved_to and path not in listed)
+        self.second_looks.add([path for path, fate in self._last_fates.items() if fate.moved_to and path not in listed])
 
     def fate_of(self, deltas: tuple[Delta, ...], verdict: Verdict, shares: Shares | None = None) -> Fate:
         """For one listed path of the tree. The deltas of a folder of data include those of its files."""
@@ -98,7 +93,7 @@ class Losses:
         if not self._deadline:
             self._deadline = time.thread_time() + _SECONDS_A_LOOK
         elif not self._scope.is_full_scan and time.thread_time() > self._deadline:
-            self.postponed.add(file.path)
+            self.second_looks.add([file.path])
             return self._last_fates.get(file.path, Fate())
         if file.old and file.old.is_folder and file.old.oid:
             fate = self.ignored.of_unentered_folder(file)

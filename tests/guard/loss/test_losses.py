@@ -362,12 +362,26 @@ def test_a_live_look_postpones_what_it_has_no_time_for_and_the_full_scan_does_no
     with guarded(repo) as guard:
         repo.sh('for n in 1 2 3 4; do seq -f "x$n%g" 3000 > draft$n; done')
         guard.refresh(everywhere=True)
-        assert len(guard.open) == 4 and len(lost(guard)) < 4 and guard.has_work_left
+        assert len(guard.open) == 4 and len(lost(guard)) < 4
         refresh_fully(guard)
         assert len(lost(guard)) == 4
         repo.sh("rm draft*")
         guard.rescan()
         assert {change.note for change in guard.changes} == {"Your uncommitted work was deleted."}
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_tool_call_waits_for_no_second_look_at_an_old_loss(repo, monkeypatch, is_new):
+    monkeypatch.setattr("sssf.core.guard.loss.second_looks._NEW_FOR", 60 if is_new else 0)
+    monkeypatch.setattr("sssf.core.guard.loss.second_looks._PUT_OFF_BY", 60)
+    repo.sh("seq -f 'draft %g' 30 > draft")
+    with guarded(repo) as guard:
+        for script in ("rm draft", "seq -f 'draft %g' 30 > again"):
+            repo.sh(script)
+            guard.refresh(everywhere=True, losses_can_wait=True)
+        assert lost(guard) == ([] if is_new else ["draft"])
+        guard.refresh()
+        assert lost(guard) == []
 
 
 def test_a_build_is_one_row_and_what_it_deleted_or_rewrote_can_be_put_back(repo):

@@ -51,6 +51,16 @@ def test_what_the_agent_removes_after_that_still_is(repo, first, mine, then):
     assert "lib/a" in losses_after(repo, first, mine, then)
 
 
+def test_the_mark_of_an_old_loss_goes_by_itself_once_the_work_turns_up(repo):
+    repo.sh("seq -f 'mine%g' 30 > lib/a")
+    script = f"rm lib/a; sleep 0.2; touch lib/b; sleep 1.2; {HOLD}; seq -f 'mine%g' 30 > lib/c; sleep 60"
+    with executing(repo, script, "anyone") as run:
+        until(run, lambda state: state.tally.losses)
+        go(repo)
+        until(run, lambda state: not state.tally.losses)
+        assert not run.state.due
+
+
 @pytest.mark.parametrize(("then", "paths"), [("true", []), ("rm lib/c", ["lib/a"])])
 def test_a_rename_counts_though_no_look_saw_it(repo, then, paths):
     """The run is paused meanwhile, and its witness is not."""

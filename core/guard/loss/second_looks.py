@@ -1,0 +1,50 @@
+"""When the rows of lost and moved files are judged again.
+
+After any change, what looked lost may have turned up, and what was moved may have gone from there. Finding that out is
+a search, for which no tool call should wait.
+"""
+
+import math
+import time
+from collections.abc import Collection, Iterable
+
+from sssf.core.base.model.change import Change
+
+# With more lost or moved files than this, only the full scan looks at them again.
+_MOST_FILES = 200
+# A new loss is often one half of a move, so for this many seconds its second look never waits.
+_NEW_FOR = 1.0
+# Long enough for the hooks that follow a write, and over before the model has answered.
+_PUT_OFF_BY = 0.25
+
+
+class SecondLooks:
+    def __init__(self) -> None:
+        # When the paths that wait are to be judged, as a `time.monotonic` value.
+        self.due = math.inf
+        self._waiting: set[str] = set()
+        self._known: set[str] = set()
+        self._new_until = 0.0
+
+    def note_news(self, changes: Iterable[Change], is_full_scan: bool) -> None:
+        """Something has changed. These are all the rows."""
+        rows = [change for change in changes if change.lost or change.moved_to]
+        if not is_full_scan and sum(len(change.deltas) for change in rows) > _MOST_FILES:
+            return
+        paths = {change.path for change in rows}
+        if not paths <= self._known:
+            self._new_until = time.monotonic() + _NEW_FOR
+        self._known = paths
+        self.add(paths, 0 if time.monotonic() < self._new_until else _PUT_OFF_BY)
+
+    def add(self, paths: Collection[str], within: float = _PUT_OFF_BY) -> None:
+        if paths:
+            self._waiting.update(paths)
+            self.due = min(self.due, time.monotonic() + within)
+
+    def take(self, can_wait: bool) -> set[str]:
+        """The paths to judge now."""
+        if can_wait and time.monotonic() < self.due:
+            return set()
+        paths, self._waiting, self.due = self._waiting, set(), math.inf
+        return paths
