@@ -1,7 +1,7 @@
 """Stands in for `claude -p`: it makes tool calls with nothing but our hooks around them, and times those.
 
-Run as a script. It rests for SSSF_BENCH_PAUSE seconds between calls, and writes each one's seconds to the file that
-SSSF_BENCH_TIMES names.
+Run as a script. It runs the command SSSF_BENCH_FIRST, rests for SSSF_BENCH_PAUSE seconds between calls, and writes each
+one's seconds to the file that SSSF_BENCH_TIMES names.
 """
 
 import json
@@ -32,6 +32,7 @@ def main() -> None:
     fire("SessionStart")
     fire("UserPromptSubmit", prompt="write")
     Path("sssf-bench").mkdir(exist_ok=True)
+    subprocess.run(os.environ["SSSF_BENCH_FIRST"], shell=True, check=True)
     seconds = []
     for number in range(CALLS):
         path = Path(f"sssf-bench/{number}.py").absolute()

@@ -83,18 +83,25 @@ def echoes(root: Path) -> dict[str, float]:
     return {"echo": p95(quiet), "echo in a flood": p95(busy)}
 
 
-def hooks(root: Path, pause: float) -> float:
-    """What hooks add to a tool call that comes this many seconds after the one before."""
+def hooks(root: Path, pause: float, first: str = "true") -> float:
+    """What hooks add to a tool call that comes this many seconds after the one before. `first` runs before all."""
     folder = root.parent / "stand-in"
     folder.mkdir(exist_ok=True)
     (folder / "claude").write_text(f'#!/bin/sh\nexec {sys.executable} -I {stand_in_claude.__file__} "$@"\n')
     (folder / "claude").chmod(0o755)
     (folder / "config.yaml").write_text(f"defaults: {{coding_agent: claude_code, data_dir: {folder}/data}}")
     env = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}", "SSSF_BENCH_TIMES": f"{folder}/times"}
-    env["SSSF_BENCH_PAUSE"] = str(pause)
+    env |= {"SSSF_BENCH_PAUSE": str(pause), "SSSF_BENCH_FIRST": first}
     _sssf(root, "run", "prompt", "write", "--config", f"{folder}/config.yaml", env=env)
     shutil.rmtree(root / "sssf-bench")
     return float(median(json.loads((folder / "times").read_text())))
+
+
+def hooks_after_a_loss(root: Path) -> float:
+    """The agent has removed some uncommitted files, and written others in which they might be. All are our source."""
+    source = Path(__file__).parent.parent / "core"
+    shutil.copytree(source / "history", root / "sssf-bench/mine", ignore=shutil.ignore_patterns("__pycache__"))
+    return hooks(root, 0.7, f"rm -r sssf-bench/mine; cp -r '{source}/guard' sssf-bench/its; sleep 2")
 
 
 def ignored_data(root: Path, rounds: int) -> float:
