@@ -66,6 +66,20 @@ def _clone_or_copy(source: BinaryIO, copy: BinaryIO) -> None:
     shutil.copyfileobj(source, copy, CHUNK)
 
 
+def _sync_file_system_of(folder: Path) -> None:
+    """Where it can be, only that one: another may be a slow stick, or a dead mount."""
+    if sys.platform != "linux":
+        return os.sync()
+    import ctypes
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    finally:
+        os.close(descriptor)
+
+
 def _end(readers: dict[str, "subprocess.Popen[bytes]"]) -> None:
     while readers:
         reader = readers.popitem()[1]
@@ -200,7 +214,7 @@ class Store:
     def sync(self) -> None:
         """Make new copies survive a power cut. Call this before anything relies on them."""
         if len(self._unsynced) > _SYNC_EACH:
-            os.sync()
+            _sync_file_system_of(self.blobs)
         elif self._unsynced:
             for path in (*self._unsynced, str(self.blobs)):
                 descriptor = os.open(path, os.O_RDONLY)
