@@ -7,6 +7,7 @@ a search, for which no tool call should wait.
 import math
 import time
 from collections.abc import Collection, Iterable
+from itertools import islice
 
 from sssf.core.base.model.change import Change
 
@@ -43,8 +44,10 @@ class SecondLooks:
             self.due = min(self.due, time.monotonic() + within)
 
     def take(self, can_wait: bool) -> set[str]:
-        """The paths to judge now."""
+        """The paths to judge now. Of very many, the rest wait again, since a look has time for only so many."""
         if can_wait and time.monotonic() < self.due:
             return set()
-        paths, self._waiting, self.due = self._waiting, set(), math.inf
+        paths = set(islice(self._waiting, _MOST_FILES if can_wait else None))
+        self._waiting -= paths
+        self.due = time.monotonic() + _PUT_OFF_BY if self._waiting else math.inf
         return paths
