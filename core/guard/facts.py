@@ -54,7 +54,7 @@ class FactFinder:
         self.in_use = InUse(scope.root, scope.snapshot, watching=mode is Mode.WATCH)
         self.attribution = Attribution()
         evidence = scanner.authors.evidence
-        self.held = HeldChanges(scanner, evidence, self.losses.written) if evidence else None
+        self.held = HeldChanges(scanner, evidence, self.losses.written, self.losses.second_looks) if evidence else None
 
     def facts_of(self, path: str, earlier: Change | None) -> ChangeFacts | None:
         """None if there is nothing to list. `earlier` is this path's change as it was last judged."""

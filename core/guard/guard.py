@@ -167,9 +167,9 @@ class Guard:
         if self.finder.held:
             paths |= self.finder.held.take_news()
         paths |= {part for path in paths for part in with_companions(path) if part in self.open}
-        if paths:
+        if may_have_changed := bool(paths) or not losses_can_wait:
             self.second_looks.note_news(self.open.values(), self.scope.is_full_scan)
-        paths |= self.finder.losses.begin_look(may_have_changed=bool(paths) or not losses_can_wait)
+        paths |= self.finder.losses.begin_look(may_have_changed)
         self._unjudged = list(paths | self.second_looks.take(losses_can_wait))
         while self._unjudged:
             self._judge(self._unjudged[-_JUDGED_AT_A_TIME:])

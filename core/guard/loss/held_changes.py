@@ -27,6 +27,7 @@ from sssf.core.guard.loss.environments import Environments
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.only_copies import OnlyCopies
 from sssf.core.guard.loss.other_refs import OtherRefs
+from sssf.core.guard.loss.second_looks import SecondLooks
 from sssf.core.guard.loss.sightings import Sightings
 from sssf.core.guard.loss.written import WrittenFiles
 from sssf.core.guard.scanner import Scanner
@@ -41,8 +42,11 @@ _SECONDS_A_FOLDER = 0.05
 
 
 class HeldChanges:
-    def __init__(self, scanner: Scanner, evidence: AuthorEvidence, written: WrittenFiles) -> None:
+    def __init__(
+        self, scanner: Scanner, evidence: AuthorEvidence, written: WrittenFiles, second_looks: SecondLooks
+    ) -> None:
         self._written = written
+        self._second_looks = second_looks
         self._scanner = scanner
         self._scope = scanner.scope
         self._root = scanner.scope.root
@@ -101,11 +105,11 @@ class HeldChanges:
         self._fresh |= dict.fromkeys(tally.news, now)
         tally.news.clear()
         self._other_refs.begin_look(self._scope.is_full_scan)
-        if self._scope.is_full_scan or now >= self._all_again_at:
+        if is_time_for_all := self._scope.is_full_scan or now >= self._all_again_at:
             self._all_again_at = now + _ALL_AGAIN_AFTER
             self._fresh = {} if self._scope.is_full_scan else self._fresh
-            paths.update(tally.rows, tally.moves, tally.environments, tally.drops)
-        if paths:
+            self._second_looks.add({*tally.rows, *tally.moves, *tally.environments, *tally.drops})
+        if paths or is_time_for_all:
             found = {path: list(filter(self._is_there, moves)) for path, moves in tally.moves.items()}
             self._standing = {path: moves[0] for path, moves in found.items() if moves and moves[0].to != path}
             self._stranded = {move.to for moves in found.values() for move in moves if move.inode != moves[0].inode}
