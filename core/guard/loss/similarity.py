@@ -46,8 +46,10 @@ def what_is_gone(work: bytes, now: bytes, committed: bytes = b"", repeated: byte
     Where `now` is joined from several versions, each brings the lines of `repeated` again, and those are not edits.
     """
     work, now, committed = in_one_encoding(work, now, committed)
+    if now.startswith(work):
+        return Gone.NOTHING
     if is_binary(work) or is_binary(now):
-        return Gone.NOTHING if now.startswith(work) else Gone.MOST
+        return Gone.MOST
     work_lines = lines_of(work)
     now_lines = lines_of(now)
     common = Counter(lines_of(committed))
@@ -84,6 +86,8 @@ def is_undone(work: bytes, now: bytes, committed: bytes) -> bool:
 
     A stale copy does that, and its writer's new lines may well look like edits of the user's.
     """
+    if not committed:
+        return False
     before, edited, after = (Counter(lines_of(text)) for text in (committed, work, now))
     removed, own = before - edited, edited - before
     telling = sum(number for line, number in removed.items() if len(line) >= DISTINCTIVE)
