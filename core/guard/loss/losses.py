@@ -90,9 +90,12 @@ class Losses:
         file = file_among(deltas)
         if not file or verdict.rule is Rule.GIT or self._had_nothing_at(file):
             return Fate()
+        if self.second_looks.puts_off(file.path):
+            return self._last_fates.get(file.path, Fate())
+        began = time.thread_time()
         if not self._deadline:
-            self._deadline = time.thread_time() + _SECONDS_A_LOOK
-        elif not self._scope.is_full_scan and time.thread_time() > self._deadline:
+            self._deadline = began + _SECONDS_A_LOOK
+        elif not self._scope.is_full_scan and began > self._deadline:
             self.second_looks.add([file.path])
             return self._last_fates.get(file.path, Fate())
         if file.old and file.old.is_folder and file.old.oid:
@@ -102,6 +105,7 @@ class Losses:
         else:
             fate = Fate() if file.is_folder else self._of_file(file, verdict, shares)
         self._last_fates[file.path] = fate
+        self.second_looks.note_cost(file.path, time.thread_time() - began)
         return fate
 
     def to_restore(self, deltas: tuple[Delta, ...], fate: Fate) -> tuple[Delta, ...]:

@@ -17,6 +17,9 @@ _MOST_FILES = 200
 _NEW_FOR = 1.0
 # Long enough for the hooks that follow a write, and over before the model has answered.
 _PUT_OFF_BY = 0.25
+# A path that took this many seconds, as a large database does, then rests for a multiple of that.
+_SLOW = 0.01
+_REST = 10
 
 
 class SecondLooks:
@@ -26,6 +29,9 @@ class SecondLooks:
         self._waiting: set[str] = set()
         self._known: set[str] = set()
         self._new_until = 0.0
+        self._resting_until: dict[str, float] = {}
+        # The paths whose turn it is in this look. None if it is one that puts off nothing.
+        self._turn: set[str] | None = None
 
     def note_news(self, changes: Iterable[Change], is_full_scan: bool) -> None:
         """Something has changed. These are all the rows."""
@@ -45,9 +51,26 @@ class SecondLooks:
 
     def take(self, can_wait: bool) -> set[str]:
         """The paths to judge now. Of very many, the rest wait again, since a look has time for only so many."""
+        self._turn = set() if can_wait else None
         if can_wait and time.monotonic() < self.due:
             return set()
         paths = set(islice(self._waiting, _MOST_FILES if can_wait else None))
         self._waiting -= paths
         self.due = time.monotonic() + _PUT_OFF_BY if self._waiting else math.inf
+        self._turn = paths if can_wait else None
         return paths
+
+    def note_cost(self, path: str, seconds: float) -> None:
+        if seconds > _SLOW:
+            self._resting_until[path] = time.monotonic() + _REST * seconds
+        else:
+            self._resting_until.pop(path, None)
+
+    def puts_off(self, path: str) -> bool:
+        """A slow path waits for its turn, even if it has just been written."""
+        if self._turn is None or path not in self._resting_until:
+            return False
+        rest = self._resting_until[path] - time.monotonic()
+        if is_put_off := rest > 0 or path not in self._turn:
+            self.add([path], max(rest, _PUT_OFF_BY))
+        return is_put_off

@@ -384,6 +384,20 @@ def test_a_tool_call_waits_for_no_second_look_at_an_old_loss(repo, monkeypatch, 
         assert lost(guard) == []
 
 
+def test_nor_for_a_file_that_was_slow_to_judge_until_its_turn_has_come(repo, monkeypatch):
+    for name, value in (("_SLOW", 0), ("_REST", 0), ("_PUT_OFF_BY", 60)):
+        monkeypatch.setattr(f"sssf.core.guard.loss.second_looks.{name}", value)
+    repo.sh("seq -f 'draft %g' 30 > draft")
+    with guarded(repo) as guard:
+        for script in ("echo more >> draft", "rm draft"):
+            repo.sh(script)
+            guard.refresh(everywhere=True, losses_can_wait=True)
+        assert guard.open["draft"].kind == "deleted" and lost(guard) == []
+        guard.second_looks.due = 0
+        guard.refresh(losses_can_wait=True)
+        assert lost(guard) == ["draft"]
+
+
 def test_a_build_is_one_row_and_what_it_deleted_or_rewrote_can_be_put_back(repo):
     repo.sh("mkdir -p out/js; echo old | tee out/js/{a,b,stale}.js out/build.txt")
     with guarded(repo, READER) as guard:
