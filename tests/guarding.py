@@ -64,4 +64,5 @@ def lost_after(repo, does, boundary=ANYONE):
 def refresh_fully(guard):
     guard.refresh(everywhere=not guard.snapshotter.watcher.is_exact)
     while guard.has_work_left or guard.second_looks.due < math.inf:
-        guard.refresh()
+        guard.second_looks.due = 0
+        guard.refresh(losses_can_wait=True)
