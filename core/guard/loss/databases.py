@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from sssf.core.base.model.diff import FEWEST_IN_A_BLOCK
+from sssf.core.base.system.open_files import is_database
 
 _DATABASE_SECONDS = 1.0
 # Full-text search rewrites these tables as rows are added.
@@ -68,6 +69,16 @@ def has_only_edited_rows(before: Database, now: Database) -> bool:
             return has_as_many and not any(_has_lost_rows(database, each) for each in tables)
     except _UNREADABLE as error:
         return has_as_many and getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_INTERRUPT
+
+
+def has_lost_rows_in_log(place: str, earlier_log: str, earlier_size: int) -> bool:
+    """For a database whose own file is as it was. An earlier log that cannot be read counts only if it has gone."""
+    now = Database.at(place)
+    before = now._replace(log=earlier_log)
+    if earlier_size and not before.is_read_with_log:
+        return not os.path.lexists(now.log)
+    can_tell = is_database(place) and (before.is_read_with_log or now.is_read_with_log)
+    return can_tell and not has_only_edited_rows(before, now)
 
 
 def lost_most_rows(before: Database, now: Database) -> bool:

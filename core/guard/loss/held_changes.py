@@ -23,6 +23,7 @@ from sssf.core.guard.authors.steps import HeardProgram
 from sssf.core.guard.judge import ChangeFacts, Fate
 from sssf.core.guard.loss import places
 from sssf.core.guard.loss.as_left import BY_SOMEONE_ELSE
+from sssf.core.guard.loss.databases import has_lost_rows_in_log
 from sssf.core.guard.loss.environments import Environments
 from sssf.core.guard.loss.held_file import HeldFile, content_of
 from sssf.core.guard.loss.only_copies import OnlyCopies
@@ -315,7 +316,11 @@ class HeldChanges:
         database = next(self._differing(database_of(path)), None)
         if database and not _has_the_same_bytes(database):
             return self._only_copies.any_is_lost([database], database.path)
-        return self._only_copies.has_lost_rows_in_log(file)
+        place = database_of(file.place)
+        if not path.endswith("-wal") or not self._only_copies.is_precious(file.path):
+            return False
+        is_output = self._only_copies.has_doubtful_name(place, place)
+        return not is_output and has_lost_rows_in_log(place, file.held_at, file.old.size)
 
     def _is_someone_elses(self, path: str, row: HeldRow, file: HeldFile) -> bool:
         if moved(path, self._moves) in self._came_from:

@@ -148,7 +148,8 @@ class Losses:
             return None
         is_spared = self._scope.facts(path).ignored and self._scope.may_be_output(path)
         is_only_copy = not is_spared and (bool(file.old) or version.oid != self._committed_for(path))
-        if is_only_copy and self._remains.has_lost_rows_in_log(file, version):
+        before, now = self._remains.databases_at(path, version)
+        if is_only_copy and databases.has_lost_rows_in_log(now.file, before.log, file.old.size if file.old else 0):
             return Fate(f"Rows of {path} are gone.", lost=True)
         return None
 

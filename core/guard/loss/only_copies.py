@@ -10,7 +10,7 @@ from pathlib import Path
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.diff import is_binary
 from sssf.core.base.state_home import home_folder, worktrees_home
-from sssf.core.base.system.open_files import database_of, is_database, is_side_file
+from sssf.core.base.system.open_files import is_database, is_side_file
 from sssf.core.base.system.witness.places import CACHE, PACKAGES, PRECIOUS, SETTINGS, Places, is_in_trash
 from sssf.core.guard.loss import credentials, databases
 from sssf.core.guard.loss import other_repositories as others
@@ -76,14 +76,6 @@ class OnlyCopies:
             if any(self._has_lost_a_credential(file, history) for file in suspects):
                 return True
         return False
-
-    def has_lost_rows_in_log(self, log: HeldFile) -> bool:
-        """For a change to the log of a database whose own file is as it was."""
-        now = Database.at(database_of(log.place))
-        before = now._replace(log=log.held_at)
-        is_precious = self.is_precious(log.path) and not self.has_doubtful_name(now.file, now.file)
-        can_tell = log.place == now.log and before.is_read_with_log and is_database(now.file)
-        return is_precious and can_tell and not databases.has_only_edited_rows(before, now)
 
     def _may_be_lost(self, file: HeldFile) -> bool:
         folder, name = os.path.split(file.path)

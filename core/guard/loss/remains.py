@@ -57,15 +57,6 @@ class Remains:
         held = Database(f"{self._store.blobs}/{old.oid}", f"{self._store.blobs}/{log.oid}" if log and log.oid else "")
         return held, Database.at(os.path.join(self._scope.root, path))
 
-    def has_lost_rows_in_log(self, log: Delta, database: Entry) -> bool:
-        """For a change to the log of a database whose own file is as it was."""
-        before, now = self.databases_at(database_of(log.path), database)
-        before = before._replace(file=now.file)
-        if log.old and log.old.size and not before.is_read_with_log:
-            return not log.new
-        can_tell = is_database(now.file) and (before.is_read_with_log or now.is_read_with_log)
-        return can_tell and not databases.has_only_edited_rows(before, now)
-
     def _measure(
         self, path: str, work: str, at_snapshot: str | None, now: Entry, *committed: str | None
     ) -> Gone | None:
