@@ -59,6 +59,8 @@ class FactFinder:
     def facts_of(self, path: str, earlier: Change | None) -> ChangeFacts | None:
         """None if there is nothing to list. `earlier` is this path's change as it was last judged."""
         self.others.pop(path, None)
+        if not earlier:
+            self.losses.forget(path)
         facts = self._what_changed(path)
         if self.held:
             facts = self.held.complete(path, facts)

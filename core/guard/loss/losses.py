@@ -81,6 +81,10 @@ class Losses:
         self.ignored.begin_look()
         return self._search.as_left.begin_look()
 
+    def forget(self, path: str) -> None:
+        """For a path that has no row. Its next change must not wait for its turn with the fate of an earlier one."""
+        self._last_fates.pop(path, None)
+
     def look_again_at_moved(self, listed: Container[str]) -> None:
         """Call after a revert, which may have removed a copy. A file that was moved out of a worktree has no row."""
         self.second_looks.add([path for path, fate in self._last_fates.items() if fate.moved_to and path not in listed])

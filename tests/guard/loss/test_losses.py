@@ -396,6 +396,10 @@ def test_nor_for_a_file_that_was_slow_to_judge_until_its_turn_has_come(repo, mon
         guard.second_looks.due = 0
         guard.refresh(losses_can_wait=True)
         assert lost(guard) == ["draft"]
+        revert(guard, lambda change: change.lost)
+        repo.sh("echo more >> draft")
+        guard.refresh(everywhere=True, losses_can_wait=True)
+        assert "draft" in guard.open and lost(guard) == []
 
 
 def test_a_build_is_one_row_and_what_it_deleted_or_rewrote_can_be_put_back(repo):
