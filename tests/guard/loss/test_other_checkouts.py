@@ -20,6 +20,8 @@ WORK = {
     "git add -A; git commit -qm all; git commit -q --amend -m renamed; git checkout -q HEAD~": [],
     "git add -A; git commit -qm all; git reset -q --hard HEAD~": ["a", "draft"],
     "git add -A; git commit -qm all; git reset -q --hard HEAD~; git gc -q": ["a", "draft"],
+    "git add -A; git gc -q; git reset -q --hard": ["a", "draft"],
+    "git add -A; git commit -qm all; git gc -q; rm a draft": [],
     "git checkout -q --detach; git add -A; git commit -qm all; git checkout -q main": ["a", "draft"],
     "sed -i /typed/d a": ["a"],
     "sed -i '10s/.*/agent/' a; git commit -qam edit": ["a"],

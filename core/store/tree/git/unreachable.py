@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 from sssf.core.base.system.git import isolated as git
 from sssf.core.store.tree.git import refs
@@ -22,7 +23,7 @@ class Unreachable:
 
     def dangling(self, blobs: Collection[str]) -> set[str]:
         """Those that were only staged, and are no longer, or that only an abandoned commit has."""
-        suspects = {oid for oid in blobs if self._written_at(oid)}
+        suspects = {oid for oid in blobs if self._has_packed_since or self._written_at(oid)}
         if len(suspects) < len(blobs) and self.abandoned:
             suspects |= set(self._list(*_WITH_CONTENT, "--not", "--all", tips=self.abandoned)).intersection(blobs)
         if not suspects:
@@ -63,6 +64,13 @@ class Unreachable:
         with suppress(OSError):
             return os.stat(f"{self._folder}/{oid[:2]}/{oid[2:]}").st_mtime_ns
         return 0
+
+    @cached_property
+    def _has_packed_since(self) -> bool:
+        """A new pack may have what was only staged at the time."""
+        with suppress(OSError):
+            return any(pack.stat().st_mtime_ns > self._since for pack in Path(self._folder).glob("pack/*.pack"))
+        return False
 
     @cached_property
     def _folder(self) -> str:
