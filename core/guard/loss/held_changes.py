@@ -284,10 +284,12 @@ class HeldChanges:
             return None
         was_only_opened = isinstance(row.left, Entry) and is_unchanged(file.old, row.left)
         is_as_it_was = was_only_opened or _has_the_same_bytes(file)
-        if is_as_it_was and not (self._has_agents_log(path) and self._is_lost(path, file)):
+        if is_as_it_was and not self._has_agents_log(path):
+            return None
+        is_lost = self._is_lost(path, file)
+        if is_as_it_was and not is_lost:
             return None
         edit = None if is_database(file.held_at) else self._with_contents(path, row, file)
-        is_lost = self._is_lost(path, file)
         note = f"{'Overwritten' if file.now else 'Deleted'} ({size(file.old.size)})." if is_lost or not edit else ""
         homes = [] if is_lost else list(self._written.homes.get(path, ()))
         if homes:

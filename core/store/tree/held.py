@@ -160,9 +160,10 @@ class Mirror:
         if database_of(path) != path or not (held := self.entry(path)):
             return []
         later = []
-        for first, log in zip(with_companions(path), with_companions(place), strict=True):
-            now = entry_at(there := os.path.join(self._root, log))
-            if now and now.mtime >= held.ctime and is_log(there) and not self.entry(first):
+        for origin, log in zip(with_companions(path)[1:], with_companions(place)[1:], strict=True):
+            there = os.path.join(self._root, log)
+            now = entry_at(there)
+            if now and now.mtime >= held.ctime and is_log(there) and not self.entry(origin):
                 later.append(log)
         return later
 
