@@ -67,12 +67,10 @@ class Plan:
         path = step.path
         if path in self.in_use:
             return f"{self.in_use[path]} has it open for writing; stop that first, or the file may be corrupted"
+        if path in self.changed_since and step.before is None:
+            return "has been removed since"
         if path in self.changed_since:
-            return (
-                "has been removed since"
-                if step.before is None
-                else "has changed since; that version will be saved first"
-            )
+            return "has changed since; that version will be saved first"
         return "what is there now will be saved first" if path in self.replaced else ""
 
 

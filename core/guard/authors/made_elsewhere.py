@@ -31,7 +31,7 @@ class MadeElsewhere:
         self._renamed_folders.append((f"{old}/", f"{new}/"))
 
     def latest(self) -> list[str]:
-        return self._where_they_last(self._latest)
+        return self._outside_the_trash(self._latest)
 
     @property
     def names(self) -> set[str]:
@@ -40,10 +40,11 @@ class MadeElsewhere:
     def like(self, place: str, size: int) -> list[str]:
         """Other regular files that have this size now, those with the same name first."""
         alike = (each for name in (os.path.basename(place), "") for each in self._places.get((size, name), ()))
-        files = (each for each in self._where_they_last(alike) if each != place and os.path.isfile(each))
+        files = (each for each in self._outside_the_trash(alike) if each != place and os.path.isfile(each))
         return [each for each in files if not os.path.islink(each) and os.path.getsize(each) == size]
 
-    def _where_they_last(self, places: Iterable[str]) -> list[str]:
+    def _outside_the_trash(self, places: Iterable[str]) -> list[str]:
+        """Where each of these is now, unless that is the trash."""
         return [place for place in dict.fromkeys(map(self._where_now, places)) if not is_in_trash(os.fsencode(place))]
 
     def _where_now(self, place: str) -> str:

@@ -45,7 +45,8 @@ class OnlyCopies:
         place = self._written.place(path)
         if self._is_task and not os.path.isabs(path) and self._scope.facts(path, os.path.isdir(place)).ignored:
             return True
-        return self._places.kind_of(name := os.fsencode(place)) in (CACHE, PACKAGES) or is_in_trash(name)
+        name = os.fsencode(place)
+        return self._places.kind_of(name) in (CACHE, PACKAGES) or is_in_trash(name)
 
     def _has_a_lasting_home(self, file: HeldFile) -> bool:
         """For a file whose content has just been found elsewhere."""

@@ -51,12 +51,11 @@ class SecondLooks:
 
     def take(self, can_wait: bool) -> set[str]:
         """The paths to judge now. Of very many, the rest wait again, since a look has time for only so many."""
-        self._turn = set() if can_wait else None
-        if can_wait and time.monotonic() < self.due:
-            return set()
-        paths = set(islice(self._waiting, _MOST_FILES if can_wait else None))
-        self._waiting -= paths
-        self.due = time.monotonic() + _PUT_OFF_BY if self._waiting else math.inf
+        paths: set[str] = set()
+        if not can_wait or time.monotonic() >= self.due:
+            paths = set(islice(self._waiting, _MOST_FILES if can_wait else None))
+            self._waiting -= paths
+            self.due = time.monotonic() + _PUT_OFF_BY if self._waiting else math.inf
         self._turn = paths if can_wait else None
         return paths
 
