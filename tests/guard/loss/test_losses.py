@@ -1,5 +1,6 @@
 """What counts as lost, and that all of it comes back."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -362,7 +363,7 @@ def test_a_live_look_postpones_what_it_has_no_time_for_and_the_full_scan_does_no
     with guarded(repo) as guard:
         repo.sh('for n in 1 2 3 4; do seq -f "x$n%g" 3000 > draft$n; done')
         guard.refresh(everywhere=True)
-        assert len(guard.open) == 4 and len(lost(guard)) < 4
+        assert len(guard.open) == 4 and len(lost(guard)) < 4 and guard.second_looks.due < math.inf
         refresh_fully(guard)
         assert len(lost(guard)) == 4
         repo.sh("rm draft*")
