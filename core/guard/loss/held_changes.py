@@ -122,12 +122,10 @@ class HeldChanges:
     def hold_what_will_not_last(self) -> None:
         """Call as the phase ends. Once a temp folder or `build/` is cleaned, what was moved there cannot move back."""
         for path, move in self._standing.items():
-            if self._only_copies.will_not_last(move.to) or self._is_among_output(move.to):
+            is_among_output = not os.path.isabs(move.to) and self._scope.is_ignored_output(move.to)
+            if is_among_output or self._only_copies.will_not_last(move.to):
                 with suppress(OSError):
                     self.mirror.hold_moved(path, move.to)
-
-    def _is_among_output(self, path: str) -> bool:
-        return not os.path.isabs(path) and self._scope.facts(path).ignored and self._scope.may_be_output(path)
 
     def _is_there(self, move: Rename) -> bool:
         now = entry_at(self._place(move.to))

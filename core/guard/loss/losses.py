@@ -150,7 +150,7 @@ class Losses:
         version = self._users_work.version_of(path)
         if not version or (path, version.oid) in self._users_work.agent_made or not file.path.endswith("-wal"):
             return None
-        is_spared = self._scope.facts(path).ignored and self._scope.may_be_output(path)
+        is_spared = self._scope.is_ignored_output(path)
         is_only_copy = not is_spared and (bool(file.old) or version.oid != self._committed_for(path))
         before, now = self._remains.databases_at(path, version)
         if is_only_copy and databases.has_lost_rows_in_log(now.file, before.log, file.old.size if file.old else 0):

@@ -83,7 +83,7 @@ class Remains:
             return False
         if not old.oid:
             return now.inode == old.inode and now.size > old.size
-        if not self._scope.is_full_scan and (old.size > LARGEST_TEXT or self._is_ignored_output(path)):
+        if not self._scope.is_full_scan and (old.size > LARGEST_TEXT or self._scope.is_ignored_output(path)):
             # Reading it at every write would stall the live view.
             return now.inode == old.inode
         if hash_path(place, old.size, self._scope.snapshot.algorithm) == old.oid:
@@ -97,9 +97,6 @@ class Remains:
         with suppress(OSError):
             return old.size > LARGEST_TEXT and is_lightly_edited(str(held), place)
         return False
-
-    def _is_ignored_output(self, path: str) -> bool:
-        return self._scope.may_be_output(path) and self._scope.facts(path).ignored
 
     def held(self, entry: Entry | None) -> bytes:
         return self._store.read(entry.oid if entry else "")

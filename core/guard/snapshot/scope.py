@@ -158,6 +158,9 @@ class SnapshotFacts:
         """For an ignored path: whether its name, or its folder's, suggests that a tool made it."""
         return self.in_output_folder(path) or (self.boundary.may_be_output_file(path) and not history_folder(path))
 
+    def is_ignored_output(self, path: str) -> bool:
+        return self.may_be_output(path) and self.facts(path).ignored
+
     def _closed_in_data(self, path: str) -> Closed:
         if history_folder(path):
             return Closed.NO
