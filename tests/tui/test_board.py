@@ -1,5 +1,7 @@
 """The board, over real runs in real worktrees."""
 
+import shutil
+
 import pytest
 from driving import HOLD, go, opened
 from live import executing, started, until
@@ -73,6 +75,18 @@ async def test_tasks_are_landed_and_dropped_and_a_conflict_is_handed_back(repo):
         await ui.press("D", sees=f"Drop {second}?")
         await ui.press("y", sees="No run is live")
     assert repo.read("lib/tax.py") == "RATE = 2\n"
+
+
+async def test_a_diff_that_cannot_be_read_says_why_in_its_own_pane_and_no_other_diff_stays_there(repo):
+    finished_task(repo, "echo 'RATE = 2' > lib/tax.py")
+    second = finished_task(repo, "touch top")
+    async with board(repo) as ui:
+        await ui.sees("Runs (2)", "+ RATE = 2")
+        shutil.rmtree(ui.app.screen.tasks.rows[1].task.worktree)
+        await ui.press("j", sees="cannot be shown")
+        assert "+ RATE = 2" not in ui.text and "L shows what landing would do" in ui.text
+        await ui.press("k", sees="+ RATE = 2")
+        assert "cannot be shown" not in ui.text and second in ui.text
 
 
 async def test_a_task_is_started_from_the_board_in_a_worktree(repo):

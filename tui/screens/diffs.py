@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from textual.containers import Container
 
+from sssf.core.base.errors import EXPECTED, explain
 from sssf.core.base.model.change import Author, Change
 from sssf.core.base.model.diff import CONTEXT, Span, TextDiff
 from sssf.core.base.model.marks import Version
@@ -121,8 +122,15 @@ class DiffPanel(Container):
         }
 
     def show(self, build: Callable[[], DiffDocument] = DiffDocument) -> None:
-        """`build` runs off the UI thread."""
-        self._screen.background.ask("diff", build, self._draw)
+        """`build` runs off the UI thread. If it fails, the reason is shown in the diff's place."""
+
+        def diff_or_reason() -> DiffDocument:
+            try:
+                return build()
+            except EXPECTED as error:
+                return DiffDocument(words=[(f"This diff cannot be shown: {explain(error)}", "warning")])
+
+        self._screen.background.ask("diff", diff_or_reason, self._draw)
 
     def show_change(self, change: Change, store: Store, more: Callable[[ChangeDocument], None] | None = None) -> None:
         """`more` can add to the document, off the UI thread."""
