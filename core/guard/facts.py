@@ -8,6 +8,7 @@ from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author, Change, have_same_result
 from sssf.core.base.model.entry import Delta, Entry, Kind, compose, file_among, parent, same
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, Facts, Rule, Verdict
+from sssf.core.base.system.open_files import database_of
 from sssf.core.base.system.witness.places import is_lasting_part_of_history
 from sssf.core.base.text import count
 from sssf.core.guard.authors.attribution import Attribution
@@ -64,7 +65,7 @@ class FactFinder:
         facts = self._what_changed(path)
         if self.held:
             facts = self.held.complete(path, facts)
-        open_in = self.in_use.process_of(path, self._scanner.differences.live) if facts else ""
+        open_in = self._outside_writer_of(path) if facts else ""
         if not open_in:
             facts = self._with_typed_work(path, facts)
         if not facts:
@@ -80,6 +81,14 @@ class FactFinder:
         if earlier and have_same_result(facts.deltas, earlier.deltas):
             facts.problem = earlier.problem
         return facts
+
+    def _outside_writer_of(self, path: str) -> str:
+        differences = self._scanner.differences
+        process = self.in_use.process_of(path, differences.live)
+        if process or (database := database_of(path)) == path:
+            return process
+        file = differences.files.get(path)
+        return self.in_use.process_of(database, differences.live) if not file or differences.is_side_file(file) else ""
 
     def _add_who_changed_it(self, facts: ChangeFacts, open_in: str, earlier: Change | None) -> None:
         file = file_among(facts.deltas)

@@ -22,7 +22,7 @@ _LSOF_PATIENCE = 10
 
 
 def database_of(path: str) -> str:
-    """The SQLite file that this one serves, or else the path itself."""
+    """The SQLite file that this one would serve, by its name alone, or else the path itself."""
     return path.rpartition("-")[0] if path.endswith(_SQLITE_ENDINGS) else path
 
 
@@ -43,8 +43,17 @@ def is_side_file(path: str, content_at: str) -> bool:
     if database_of(path) == path:
         return False
     with suppress(OSError):
-        return (read_start(content_at, 4) or b"\0").startswith(_SQLITE_SIDE_STARTS)
+        return starts_as_side_file(read_start(content_at, 4))
     return True
+
+
+def starts_as_side_file(content: bytes) -> bool:
+    return (content or b"\0").startswith(_SQLITE_SIDE_STARTS)
+
+
+def served_by(place: str) -> str:
+    """The database that this file serves, if one is there, or else the file itself."""
+    return database_of(place) if is_side_file(place, place) and os.path.exists(database_of(place)) else place
 
 
 def is_log(place: str) -> bool:
@@ -93,8 +102,8 @@ def writers(places: Collection[str]) -> dict[str, str]:
     if not places:
         return {}
     root = os.path.commonpath([os.path.dirname(place) for place in places])
-    in_use = {database_of(os.path.join(root, path)): name for path, name in writers_below(root).items()}
-    return {place: in_use[database_of(place)] for place in places if database_of(place) in in_use}
+    in_use = {served_by(os.path.join(root, path)): name for path, name in writers_below(root).items()}
+    return {place: in_use[served_by(place)] for place in places if served_by(place) in in_use}
 
 
 def _from_proc(prefix: str) -> list[tuple[int, str]]:

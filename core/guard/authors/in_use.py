@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.system.open_files import (
-    database_of,
     database_server_in,
     is_database,
+    served_by,
     with_companions,
     writers_below,
 )
@@ -37,7 +37,7 @@ class InUse:
     def __init__(self, root: str, snapshot: Snapshot, watching: bool) -> None:
         self._root = root
         self._watching = watching
-        self._claims = _claims_of(snapshot.in_use, snapshot.manifest, lasting=True)
+        self._claims = self._claims_of(snapshot.in_use, snapshot.manifest, lasting=True)
         self._last_seen: dict[str, _Claim] = {}
         self._rested = 0.0
 
@@ -51,15 +51,15 @@ class InUse:
         return any(self._claims.get(path) in (None, seen) for path, seen in self._last_seen.items())
 
     def process_of(self, path: str, live: Manifest) -> str:
-        database = database_of(path)
-        claim = self._claims.get(database)
-        entry = live.entry(database) if claim else None
+        """For a file that serves a database, ask of the database."""
+        claim = self._claims.get(path)
+        entry = live.entry(path) if claim else None
         return claim.process if claim and entry and entry.inode == claim.inode else ""
 
     def look(self, live: Manifest, changed: Iterable[str]) -> set[str]:
         """`changed` are files that were written in place. Returns the paths whose answer may have changed."""
         began = time.monotonic()
-        seen = _claims_of(writers_below(self._root), live, lasting=False)
+        seen = self._claims_of(writers_below(self._root), live, lasting=False)
         before = self._claims
         lasting = {path: claim for path, claim in before.items() if claim.lasting}
         twice = {path: claim for path, claim in seen.items() if self._last_seen.get(path) == claim}
@@ -74,19 +74,19 @@ class InUse:
         self._last_seen = seen
         databases = [path for path in changed if path not in self._claims and is_database(f"{self._root}/{path}")]
         if databases and (server := database_server_in(self._root)):
-            self._claims |= _claims_of(dict.fromkeys(databases, server), live, lasting=True)
+            self._claims |= self._claims_of(dict.fromkeys(databases, server), live, lasting=True)
         ended = time.monotonic()
         self._rested = ended + max(_LEAST_REST, 3 * (ended - began))
         differing = (path for path in before.keys() | self._claims.keys() if before.get(path) != self._claims.get(path))
         return {each for path in differing for each in with_companions(path)}
 
-
-def _claims_of(writers: Mapping[str, str], manifest: Manifest, lasting: bool) -> dict[str, _Claim]:
-    claims = {}
-    for path, process in writers.items():
-        if entry := manifest.entry(database_of(path)):
-            claims[database_of(path)] = _Claim(process, entry.inode, lasting)
-    return claims
+    def _claims_of(self, writers: Mapping[str, str], manifest: Manifest, lasting: bool) -> dict[str, _Claim]:
+        claims = {}
+        for written, process in writers.items():
+            path = served_by(f"{self._root}/{written}").removeprefix(f"{self._root}/")
+            if entry := manifest.entry(path):
+                claims[path] = _Claim(process, entry.inode, lasting)
+        return claims
 
 
 def may_be_database(delta: Delta) -> bool:

@@ -281,7 +281,7 @@ class Losses:
 
     def is_mostly_wiped(self, file: Delta) -> bool:
         """Whether over half of a file's bytes, or of a database's rows, have gone."""
-        path = database_of(file.path)
+        path = database_of(file.path) if self._differences.is_side_file(file) else file.path
         if path == file.path and file.old and file.new and 2 * file.new.size < file.old.size:
             return True
         old = file.old if path == file.path else self._scope.snapshot.manifest.entry(path)

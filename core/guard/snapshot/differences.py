@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable
+from contextlib import suppress
 
+from sssf.core.base.errors import StoreError
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, parent, same
-from sssf.core.base.system.open_files import is_side_file
+from sssf.core.base.system.open_files import database_of, is_side_file, starts_as_side_file
 from sssf.core.guard.snapshot.scope import LiveScope
 from sssf.core.store.tree.hashing import SMALL
 from sssf.core.store.tree.manifest import Closed, Manifest
@@ -79,8 +81,10 @@ class Differences:
 
     def is_side_file(self, file: Delta) -> bool:
         """Whether it serves a SQLite file."""
-        content_at = f"{self._store.blobs}/{file.old.oid}" if file.old else f"{self._scope.root}/{file.path}"
-        return is_side_file(file.path, content_at)
+        if file.old and database_of(file.path) != file.path:
+            with suppress(StoreError):
+                return starts_as_side_file(self._store.read_start(file.old.oid))
+        return is_side_file(file.path, f"{self._scope.root}/{file.path}")
 
     def _came_or_went(self, path: str) -> bool:
         delta = self.files.get(path)

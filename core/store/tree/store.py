@@ -20,6 +20,7 @@ from sssf.core.base.giving_way import give_way
 from sssf.core.base.json_file import flush_to_disk
 from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
+from sssf.core.base.system.own_files import read_start
 from sssf.core.base.system.witness.held_files import FICLONE
 from sssf.core.store.tree.hashing import CHUNK, READ_FLAGS, algorithm_of, blob_digest, hash_bytes, hash_path, is_settled
 
@@ -263,6 +264,10 @@ class Store:
         chunks: list[bytes] = []
         self.copy_to(oid, chunks.append)
         return b"".join(chunks)
+
+    def read_start(self, oid: str) -> bytes:
+        """Enough to tell what kind of file it is."""
+        return read_start(f"{self.blobs}/{oid}", 16) if self.has_copy(oid) else self.read(oid)[:16]
 
     def read_or_empty(self, oid: str | None) -> bytes:
         """No id stands for a file that does not exist."""

@@ -104,6 +104,25 @@ def test_what_a_server_wrote_is_still_its_own_after_it_has_gone(repo, ignored):
         assert guard.open["dev.db"].open_in.lower().startswith("python")
 
 
+def test_a_log_that_is_named_like_a_database_s_journal_is_in_use_by_itself(repo):
+    with guarded(repo, READER) as guard, serving(repo, SERVER.replace("server.txt", "sync-journal")) as server:
+        server.visit()
+        guard.rescan()
+        assert guard.open["sync-journal"].open_in and guard.breaches == []
+
+
+@pytest.mark.parametrize("harm", ["rm {}", "echo more >> {}"])
+@pytest.mark.parametrize("keeping", ["", "git add server.txt-journal; git commit -qm notes"])
+def test_a_file_with_such_a_name_is_not_in_use_with_its_namesake(repo, harm, keeping):
+    repo.sh(f"seq 9 > server.txt-journal; {keeping}")
+    with serving(repo), guarded(repo, READER) as guard:
+        repo.sh(harm.format("server.txt-journal"))
+        guard.rescan()
+        assert [(change.path, change.open_in) for change in guard.breaches] == [("server.txt-journal", "")]
+        revert(guard)
+        assert open_files.writers([f"{repo.root}/server.txt-journal"]) == {}
+
+
 def test_a_server_that_starts_in_mid_run_is_found_before_anything_is_reverted(repo):
     with guarded(repo, READER) as guard, serving(repo) as server:
         server.visit()
