@@ -47,7 +47,7 @@ class Plan:
     def listed(self) -> list[Delta]:
         shown = [step for step in self.steps if step.kind is not Kind.OBJECTS]
         if held := self.held:
-            shown = [step for step in shown if not held.made_way_for(step) and not held.will_empty(step)]
+            shown = [step for step in shown if not held.will_fill(step) and not held.will_empty(step)]
         above = {folder for step in shown for folder in ancestors(step.path)}
         return sorted((s for s in shown if not (s.is_folder and s.path in above)), key=lambda step: step.path)
 

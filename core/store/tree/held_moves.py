@@ -173,8 +173,12 @@ class HeldMoves:
         is_write = bool(self._emptied) and step.kind is Kind.FILE and step.after is not None
         return is_write and not self._emptied.isdisjoint((step.path, *ancestors(step.path)))
 
+    def will_fill(self, step: Delta) -> bool:
+        """Whether this step removes something from a place that one of the moves then takes."""
+        return bool(self.made_way_for(step)) and is_within_any(step.path, self._filled)
+
     def made_way_for(self, step: Delta) -> Delta | None:
-        """The move for which this step removes something, if any."""
+        """The move for which this step removes something, if any. That may be a log beside the database that comes."""
         is_removal = bool(self._filled) and step.kind is Kind.FILE and step.after is None
         paths = (step.path, database_of(step.path), *ancestors(step.path)) if is_removal else ()
         return next((self._filled[path] for path in paths if path in self._filled), None)

@@ -116,6 +116,21 @@ def test_nor_does_it_go_back_with_its_namesake(repo):
     assert run.status == 3 and (repo.root / "lib/new-journal").exists() and not (repo.root / "lib/new").exists()
 
 
+@pytest.mark.parametrize("change", ["echo 10 >> lib/work-journal", "rm lib/work-journal"])
+def test_nor_if_git_has_it(repo, change):
+    repo.sh("seq 9 | tee lib/work > lib/work-journal; git add lib; git commit -qm work")
+    script = f"echo 10 >> lib/work; {change}"
+    run = repo.sssf("exec", "--headless", "--writes", "lib/work-journal", "--", "sh", "-c", script)
+    assert run.status == 3 and repo.git("diff", "--name-only").split() == ["lib/work-journal"]
+
+
+def test_a_plan_lists_its_removal_when_its_namesake_comes_back(repo):
+    repo.sh("mkdir node_modules; touch node_modules/a; echo node_modules/ >> .git/info/exclude")
+    repo.exec("mv node_modules elsewhere; seq 9 > node_modules-journal", "anyone")
+    plan = repo.sssf("restore", "last", "--yes").out
+    assert not repo.has("node_modules-journal") and "node_modules-journal" in plan
+
+
 @each_place
 @pytest.mark.parametrize("neighbours", [0, 60])
 def test_a_deletion_is_lost_while_it_is_only_in_a_log_that_the_agent_began(repo, place, neighbours):
