@@ -154,6 +154,10 @@ class Phase:
         with self._checkpointing():
             self._checkpointer.take(moment, label)
 
+    def note_end_of_calls(self) -> None:
+        self.view.publish()
+        self._checkpointer.note_end_of_calls()
+
     def note_prompt(self, prompt: str) -> None:
         """What is written from now on answers this. Take a checkpoint first."""
         self._checkpointer.prompt = storable(" ".join(self.run.secrets.hide(prompt[:5000]).split()))[:_LONGEST_PROMPT]

@@ -5,9 +5,12 @@ import signal
 import subprocess
 
 import pytest
+import stand_in_cli
 from phases import in_a_phase, in_a_run, shell, spec_of, write_for_the_agent
 
 from sssf.core.api.checkpoints import Timeline
+from sssf.core.engine.hooks.hooks import Hooks
+from sssf.core.engine.live import thinning
 from sssf.core.guard import rulings
 from sssf.core.store.state.checkpoints import Moment
 from support import SSSF, Repo, files_of, wait_for
@@ -42,6 +45,21 @@ def test_a_file_or_the_whole_tree_goes_back_and_that_can_be_undone(repo):
         assert repo.sssf("restore", "r1", "--to", number, "--yes").status == 0
         assert repo.files() == tree | {"notes/todo.md": now["notes/todo.md"]}
     assert repo.git("rev-parse", "HEAD") == head
+
+
+def test_what_a_call_wrote_is_held_once_it_has_ended_and_not_by_the_next_call(repo, monkeypatch):
+    for wait in ("_STILL", "_RESTLESS"):
+        monkeypatch.setattr(thinning, wait, 1000)
+    is_held = f"{SSSF} log r1 --json | grep -q settled"
+    stand_in_cli.install(repo, f"hook UserPromptSubmit; call 'echo 2 > lib/tax.py'; until {is_held}; do sleep .1; done")
+
+    def body(phase):
+        with Hooks(repo.root, "claude_code") as hooks:
+            hooks.move_to(phase)
+            shell(phase, f"SSSF_HOOK_FOLDER={hooks.folder} $OUT/bin/claude", total=20)
+
+    assert in_a_phase(repo, body).status == "success"
+    assert [row["kind"] for row in repo.sssf("log", "r1", "--json").lines if row["paths"]] == ["settled"]
 
 
 def test_the_log_and_its_errors(repo):

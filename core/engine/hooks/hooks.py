@@ -323,6 +323,8 @@ class Hooks:
             guard.refresh(git=had_shell, losses_can_wait=True)
         self._phase.attribute_to(writers)
         self._writers = writers
+        if not self._turns.writers:
+            self._phase.note_end_of_calls()
 
     def _announce(self, turn: Turn, is_live: bool = True) -> None:
         earlier = self.activity

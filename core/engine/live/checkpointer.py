@@ -25,6 +25,8 @@ from sssf.core.store.tree.manifest import Manifest
 _LONGEST_LABEL = 300
 # After a checkpoint, so many times its cost passes before the next settled one.
 _REST = 4
+# A second hook may follow the one that ends a call, and must not wait.
+_AFTER_THE_LAST_HOOK = 0.03
 
 
 class Checkpointer:
@@ -92,6 +94,11 @@ class Checkpointer:
         """These paths have just changed."""
         self._thinning.changed(paths, time.monotonic())
         self._due = self._thinning.due()
+
+    def note_end_of_calls(self) -> None:
+        """What they wrote is still now. To hold it while the model thinks spares the next call a wait for the disk."""
+        if self._due is not None:
+            self._due = min(self._due, time.monotonic() + _AFTER_THE_LAST_HOOK)
 
     def take_if_settled(self) -> None:
         if (due := self.due) is not None and due <= time.monotonic():
