@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import field, replace
 from functools import lru_cache, partial
@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Entry, Kind, Value, join, parent, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, is_within_any, join, parent, same
 from sssf.core.base.model.merge import Conflict, carry_over
 from sssf.core.base.policy.patterns import comparable
 from sssf.core.base.system.witness.writes import LARGEST_COPY
@@ -20,7 +20,7 @@ from sssf.core.guard.authors.steps import UNKNOWN, Part, Separation, Step, is_sa
 from sssf.core.guard.authors.wiped_edits import IsWiped, WipedEdits
 from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import refs, settings
-from sssf.core.store.tree.held import entry_at
+from sssf.core.store.tree.held import entry_at, moved
 from sssf.core.store.tree.store import Store
 
 _VERSION_CONTROL = ("git", "jj", "hg", "svn")
@@ -212,12 +212,24 @@ class Authors:
         if not (evidence := self.evidence):
             return
         self.listen()
-        for step in steps:
+        for step in self._across_moves(steps):
             if step.kind in (Kind.FILE, Kind.INDEX, Kind.REF):
                 unheard = evidence.unheard_author(step.path, step.before)
                 evidence.note_step(step.key, evidence.order + 1, step.before, self._as_written(step), unheard)
                 self._unexplained.pop(step.key, None)
         evidence.catch_up()
+
+    def _across_moves(self, steps: list[Delta]) -> Iterator[Delta]:
+        """What a move took from a step's path, or brought there, must not look like someone else's change."""
+        moves = {str(step.before): str(step.after) for step in steps if step.kind is Kind.MOVE}
+        targets = set(moves.values())
+        for step in steps:
+            if moves and step.kind is Kind.FILE and not step.before and is_within_any(step.path, moves):
+                yield step._replace(before=entry_at(os.path.join(self._root, moved(step.path, moves))))
+            elif moves and step.kind is Kind.FILE and not step.after and is_within_any(step.path, targets):
+                yield step._replace(after=entry_at(os.path.join(self._root, step.path)))
+            else:
+                yield step
 
     def note_persons(self, edit: Delta) -> None:
         """An edit that is known to be a person's, though it was made in a time of doubt."""

@@ -53,7 +53,7 @@ def expand(wants: Iterable[Delta], root: str, store: Store, named: Collection[st
     places = set(moves.values())
     staying = {want.path for want in result.wants if not want.after and is_within_any(want.path, places)}
     staying -= mirror.added_to_moved_folders(staying)
-    others = (want for want in result.wants if want.after or want.path not in staying)
+    others = (want for want in result.wants if want.kind is not Kind.FILE or want.after or want.path not in staying)
     result.wants = [*(steps | {want.key: want for want in others}).values()]
     return result
 
