@@ -51,6 +51,16 @@ class Plan:
         above = {folder for step in shown for folder in ancestors(step.path)}
         return sorted((s for s in shown if not (s.is_folder and s.path in above)), key=lambda step: step.path)
 
+    def note_failures(self, failures: Failures) -> None:
+        """Only those of listed steps count. A move answers for what was to be written where it took something away."""
+        listed = self.listed
+        self.failures = {step.key: failures[step.key] for step in listed if step.key in failures}
+        moves = {str(step.before): step.key for step in listed if step.kind is Kind.MOVE}
+        for step in self.steps:
+            if step.key in failures and step.new:
+                for source in moves.keys() & {step.path, *ancestors(step.path)}:
+                    self.failures.setdefault(moves[source], failures[step.key])
+
     def rows(self) -> list[tuple[str, str, str]]:
         return [(self._verb(step), step.path, self._warning(step)) for step in self.listed]
 
@@ -143,8 +153,7 @@ class Repairer:
             plan.in_use = {files[place]: process for place, process in writers(files).items()}
             self.confirm(plan)
             action.algorithm = algorithm
-            failures = self.writer.apply(action, plan.steps)
-            plan.failures = {step.key: failures[step.key] for step in listed if step.key in failures}
+            plan.note_failures(self.writer.apply(action, plan.steps))
         with closing(workspace.open_trace()) as trace:
             if action.run and (done := [step.path for step in listed if step.key not in plan.failures]):
                 trace.decision(action.run, action.phase, action.verb, workspace.actor, dict.fromkeys(done))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import groupby
 
 from sssf.core.base.errors import EXPECTED, RefusedError, explain
-from sssf.core.base.model.entry import Delta, Kind, Value, is_within_any, parent, same
+from sssf.core.base.model.entry import Delta, Kind, Value, is_within, is_within_any, parent, same
 from sssf.core.store.tree.failures import Failures, recording_failure
 from sssf.core.store.tree.held_moves import HeldMoves
 from sssf.core.store.tree.lookup import Lookup
@@ -111,8 +111,13 @@ class Restorer:
         in_leaving = by_folder_above(not_folders, {str(move.before) for move in moves})
         in_arriving = by_folder_above(folders, {str(move.after) for move in moves})
         made_later = {step.key for below in in_arriving.values() for step in below}
+        in_emptied = [step for step in folders if held.will_empty(step) and step.key not in made_later]
+        made_later.update(step.key for step in in_emptied)
         yield doing.move, held.putting_away
-        yield doing.remove_file, [step for step in files if not step.new or step.new.is_folder]
+        yield (
+            doing.remove_file,
+            [step for step in files if not step.new or (step.new.is_folder and not held.will_empty(step))],
+        )
         yield doing.remove_folder, [step for step in not_folders if step.key in making_way]
         if self._respells_any(folders):
             # What lies under a folder's old spelling can only be found before the folder is renamed.
@@ -121,6 +126,7 @@ class Restorer:
         for move in in_order(moves):
             yield doing.remove_empty_folder, in_leaving.get(str(move.before), [])
             yield doing.move, [move]
+            yield doing.make_folder, [step for step in in_emptied if is_within(step.path, str(move.before))]
             yield doing.make_folder, in_arriving.get(str(move.after), [])
         yield doing.remove_folder, [step for step in not_folders if step.key not in making_way]
         yield doing.write, [step for step in files if step.new and not step.new.is_folder]

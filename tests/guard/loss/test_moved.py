@@ -143,3 +143,18 @@ def test_one_that_was_never_held_is_said_to_be_so(repo):
     assert repo.exec("mv node_modules node_modules.old", "anyone").status == 0
     repo.sh("rm -r node_modules.old")
     assert "node_modules was not held" in repo.sssf("restore", "last", "--yes").err
+
+
+@pytest.mark.parametrize("moves", ["mv ~/docs/a/mine notes/todo.md", "mv ~/docs/a/mine new; git add new"])
+def test_a_rollback_is_whole_where_it_replaced_a_file_or_was_staged(repo, moves):
+    before = repo.files(), repo.git("status", "--short")
+    changes = repo.exec(moves).phase["changes"]
+    assert len(changes) == 2 and {change["outcome"] for change in changes} <= {"restored", "removed"}
+    assert (repo.files(), repo.git("status", "--short")) == before and repo.sh("cat ~/docs/a/mine") == MINE
+
+
+def test_an_undo_makes_the_folder_again_that_the_agent_put_in_its_place(repo):
+    repo.exec("mv ~/docs/a/mine lib; mkdir -p ~/docs/a/mine/b; echo its > ~/docs/a/mine/b/its", "anyone")
+    assert repo.sssf("restore", "last", "--yes").status == 0 and repo.sh("cat ~/docs/a/mine") == MINE
+    assert repo.sssf("undo", "--yes").status == 0
+    assert repo.sh("cat ~/docs/a/mine/b/its lib/mine") == f"its\n{MINE}"
