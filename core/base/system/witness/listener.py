@@ -257,7 +257,9 @@ class Listener:
         self._pass_gate(target)
         moved, replaced = statuses = [status_of(place) if place else None for place in (source, target)]
         flags = thread.call[1][4] if thread.call[0] == _RENAMEAT2 else 0
-        if source and moved and target and not (replaced and flags & _NO_REPLACE):
+        # `mv a folder` first tries to take the folder's own name, which fails.
+        will_fail = replaced and flags & _NO_REPLACE
+        if source and moved and target and not will_fail:
             self._holding.before_rename(thread, source, moved, target, replaced)
             if replaced and flags & _EXCHANGE and stat.S_ISREG(replaced.st_mode):
                 self._holding.before_making(thread, source)
@@ -267,7 +269,7 @@ class Listener:
                 self._begin(thread, place, watch, status, unlinks=is_replaced)
             if status and not stat.S_ISREG(status.st_mode):
                 self._folders.forget_all()
-            if place and status and stat.S_ISDIR(status.st_mode) and any(watch for _, watch in sides):
+            if place and status and stat.S_ISDIR(status.st_mode) and not will_fail and any(watch for _, watch in sides):
                 below += paths.everything_in(place)
         for inner in [place + name for place, _ in sides if place for name in below]:
             if watch := self._folders.watch_of(inner.rpartition(b"/")[0]):
