@@ -114,7 +114,8 @@ def _chosen(
         if not named or is_within_any(path, named):
             unchanged.update((want.key, want) for want in _as_in_snapshot(snapshot, path))
     held = {want.path for want in wants.values() if want.kind is Kind.HELD}
-    chosen = (unchanged | wants).items()
+    moved = {want.path for want in wants.values() if want.kind is Kind.MOVE}
+    chosen = ({key: want for key, want in unchanged.items() if not is_within_any(want.path, moved)} | wants).items()
     return {key: want for key, want in chosen if want.kind is not Kind.FILE or want.path not in held}, unheld
 
 

@@ -158,3 +158,17 @@ def test_an_undo_makes_the_folder_again_that_the_agent_put_in_its_place(repo):
     assert repo.sssf("restore", "last", "--yes").status == 0 and repo.sh("cat ~/docs/a/mine") == MINE
     assert repo.sssf("undo", "--yes").status == 0
     assert repo.sh("cat ~/docs/a/mine/b/its lib/mine") == f"its\n{MINE}"
+
+
+def test_a_link_that_is_moved_into_the_folder_it_leads_to_loses_nothing(repo):
+    changes = repo.exec("ln -s $PWD/notes lib/link; mv lib/link notes", "anyone").phase["changes"]
+    assert [(change["path"], change["discarded_work"]) for change in changes] == [("notes/link", False)]
+
+
+def test_a_renamed_folder_of_data_that_is_named_is_only_moved_and_an_undo_keeps_its_files(repo):
+    repo.sh("echo data >> .git/info/exclude; mkdir data; cp ~/docs/a/mine data")
+    repo.exec("mv data old", "anyone")
+    assert [change["path"] for change in repo.sssf("restore", "last", "data", "--yes", "--json").json["changes"]] == [
+        "data"
+    ]
+    assert repo.sssf("undo", "--yes").status == 0 and repo.read("old/mine") == MINE
