@@ -20,6 +20,7 @@ from sssf.core.guard.options import UsersWork
 from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.checkouts import Checkouts
 from sssf.core.guard.snapshot.scope import history_folder
+from sssf.core.store.tree.held import entry_at
 from sssf.core.store.tree.manifest import Closed
 
 _MAY_BE_OUTPUT = "Its name suggests a tool's output, so it is not marked LOST."
@@ -119,7 +120,7 @@ class IgnoredFiles:
         happened = f"This {which} was {'overwritten' if now else 'deleted'}."
         if self._scope.may_be_output(path):
             return Fate(f"{happened} {_MAY_BE_OUTPUT}", replaced_ignored=True)
-        if path.endswith("/.git/HEAD"):
+        if path.endswith("/.git/HEAD") and not self._has_moved(path, old):
             return Fate(happened, lost=True)
         committed = self._committed_in_its_checkout(file, old) if in_checkout else None
         # In a worktree someone else may be working, and may well rewrite a line of their own.
@@ -151,6 +152,11 @@ class IgnoredFiles:
         if history_folder(file.path):
             return self._authors.was_written_only_by_a_vcs(file.path)
         return old.oid in self._history_around(file.path)[0].recently_checked_out
+
+    def _has_moved(self, path: str, old: Entry) -> bool:
+        """Most repositories have the same HEAD, so a copy counts only if it has this one's time too."""
+        copies = self._written.with_all_of(path, f"{self._store.blobs}/{old.oid}", old)
+        return any((copy := entry_at(self._written.place(each))) and copy.mtime == old.mtime for each in copies)
 
     def _is_built(self, path: str, old: Entry) -> bool:
         """In another checkout, a file that is not ignored there is someone's work, whatever made it."""

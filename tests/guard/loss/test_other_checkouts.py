@@ -37,6 +37,21 @@ def test_it_is_lost_only_if_no_commit_has_its_lines(repo, place, work):
     assert sorted(each["path"].rpartition("/")[2] for each in changes if each["discarded_work"]) == WORK[work]
 
 
+@pytest.mark.parametrize("first", ["true", "echo its > child/new"])
+@pytest.mark.parametrize("moves", ["mv child ~/there", "mv child lib/there"])
+def test_one_that_was_moved_whole_is_not_lost(repo, first, moves):
+    repo.sh("echo child/ >> .git/info/exclude;" + DIRTY.format("child"))
+    assert not any(each["discarded_work"] for each in repo.exec(f"{first}; {moves}", "anyone").phase["changes"])
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.sh("git -C child status --short a draft") == " M a\n?? draft\n"
+
+
+def test_another_repository_s_head_does_not_stand_for_its_own(repo):
+    repo.sh("echo child/ >> .git/info/exclude;" + DIRTY.format("child"))
+    changes = repo.exec("git init -qb main ~/new; rm child/.git/HEAD", "anyone").phase["changes"]
+    assert [each["path"] for each in changes if each["discarded_work"]] == ["child/.git/HEAD"]
+
+
 def test_a_clone_that_the_agent_makes_and_removes_in_the_work_tree_is_not_held(repo, tmp_path):
     repo.sh("echo child/ >> .git/info/exclude")
     assert repo.exec("git clone -q --no-local . child; rm -rf child", "anyone").status == 0
