@@ -55,6 +55,10 @@ def revert(
         saved = {step.key: step.before for step in compose(action.steps)}
         for change in chosen:
             results[change.path] = _result_of(guard, change, failures, saved, by)
+        # These went along, as a stash's files do with the stash.
+        for path in sorted({want.path for want in due.wants if want.path in untried} - results.keys()):
+            if not guard.has_agents_change(path):
+                results[path] = _result_of(guard, untried[path], failures, saved, by)
     return list(results.values())
 
 

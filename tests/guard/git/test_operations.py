@@ -4,7 +4,9 @@ import json
 
 import pytest
 from git_support import breaches, guarding, judged, lost, roll_back, with_team
+from live import executing, until
 
+from sssf.core.base.protocol.commands import Revert, refs_of
 from sssf.core.guard import reverting, rulings
 from sssf.core.guard.journal import Action
 
@@ -224,3 +226,14 @@ def test_a_task_whose_agent_made_a_branch_lands(team, branches):
 def test_a_task_hides_nothing_on_a_side_branch(team):
     result = team.exec(f"git switch -qc side; {CHEAT}; git commit -qam x; git switch -q -", "committer", "--worktree")
     assert result.status == 3 and "side" not in team.git("branch")
+
+
+def test_the_files_that_go_back_with_a_stash_are_listed_as_reverted_and_raise_no_warning(repo):
+    repo.sh("echo mine | tee draft lib/draft >> notes/todo.md")
+    with executing(repo, "git stash -qu") as run:
+        until(run, lambda state: state.due)
+        run.send(Revert(refs_of(change for change in run.state.changes if change.path == "draft")))
+        until(run, lambda state: not state.open_breaches)
+        reverted = {change.path for change in run.state.changes if change.is_reverted}
+    assert reverted == {"draft", "lib/draft", "notes/todo.md", ".git/refs/stash"}
+    assert not repo.query("SELECT * FROM events WHERE payload_json LIKE '%put back during%'")
