@@ -98,6 +98,12 @@ class HeldChanges:
         self._all_again_at = 0
         self._last = {path: (None, facts) for path, (_, facts) in self._last.items()}
 
+    def note_replacing(self, wants: Iterable[Delta]) -> None:
+        """Call before they are met. An undo writes the agent's version anew, and that must still count as its own."""
+        for want in wants:
+            if want.kind is Kind.FILE and want.old and want.path in self._tally.rows:
+                self.mirror.note_displaced(want.path, want.old)
+
     def take_news(self) -> set[str]:
         """The paths to judge again."""
         tally, now = self._tally, time.monotonic()
@@ -294,6 +300,7 @@ class HeldChanges:
             note += f" Its content is in {name_or_count(homes)}."
         if row.set_aside:
             note += f" An earlier version of yours is at {row.set_aside}."
+            is_lost |= bool((earlier := self._last.get(path, (None, None))[1]) and earlier.fate.lost)
         # A tool's file that is still there has moved on, and an earlier version might break the tool.
         is_restored = row.kind in (*PRECIOUS, PACKAGES) or not os.path.lexists(database_of(file.place))
         fate = Fate(note.strip(), is_lost, homes[0] if homes else "", replaced_ignored=not is_lost and is_restored)

@@ -11,7 +11,7 @@ import pytest
 from driving import HOLD, go
 from live import executing, until
 
-from sssf.core.base.protocol.commands import ChangeRef, Revert
+from sssf.core.base.protocol.commands import ChangeRef, Order, Revert
 from sssf.core.guard.loss.places import holds_keys
 from support import MORTAL, Repo, files_of, wait_for
 
@@ -543,3 +543,28 @@ def test_a_small_loss_is_marked_in_a_repository_whose_reflog_has_expired(repo, h
         "git init -q ~/lib; cd ~/lib; seq 99 > f; git add f; git commit -qm f; git reflog expire --expire=now --all; echo 'RATE = 2' >> f"
     )
     assert lost(repo.exec("sed -i '$d' ~/lib/f", "anyone")) == ["~/lib/f"]
+
+
+def open_rows(state):
+    return [(Path(change.path).name, change.is_open_loss) for change in state.changes if not change.outcome]
+
+
+@pytest.mark.parametrize(("harm", "is_lost"), [("echo x >", True), ("echo x >>", False)])
+def test_an_edit_is_listed_again_once_its_revert_is_undone(repo, home, harm, is_lost):
+    with executing(repo, f"{harm} ~/notes/a") as run:
+        until(run, lambda state: state.due)
+        run.send(Revert(tuple(map(ChangeRef.of, run.state.changes))))
+        until(run, lambda state: not open_rows(state))
+        run.send(Order.UNDO)
+        until(run, lambda state: open_rows(state) == [("a", is_lost)])
+
+
+def test_a_loss_keeps_its_mark_though_both_have_written_there_since(repo, home):
+    with executing(repo, f"seq 20 > ~/notes/a; {HOLD}; echo 21 >> ~/notes/a") as run:
+        until(run, lambda state: open_rows(state) == [("a", True)])
+        repo.sh("echo mine >> ~/notes/a")
+        go(repo)
+        until(run, lambda state: state.due)
+        assert open_rows(run.state) == [("a", True)]
+        earlier = run.state.changes[0].note.partition("An earlier version of yours is at ")[2].rstrip(".")
+        assert Path(earlier).read_text().endswith("a note 50\n")
