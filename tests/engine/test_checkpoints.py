@@ -199,3 +199,12 @@ def test_a_folder_that_goes_after_its_files_is_in_the_next_checkpoint(repo):
     trees = stepping(repo, "rm notes/todo.md", "rmdir notes", "mkdir notes; touch notes/other")
     repo.sssf("restore", "r1", "--to", 4, "--yes")
     assert repo.files() == trees[2] and not repo.has("notes")
+
+
+def test_a_stash_that_the_agent_popped_comes_back_when_its_files_go_back(repo):
+    repo.sh("echo 'RATE = 7' > lib/tax.py; git stash -q")
+    stashes = repo.git("rev-list", "-g", "stash")
+    assert repo.sssf("exec", "--headless", "--may-commit", "--", "git", "stash", "pop").status == 0
+    repo.sh("git gc -q --prune=now")
+    assert repo.sssf("restore", "last", "--to", "1", "--yes").status == 0
+    assert (repo.read("lib/tax.py"), repo.git("rev-list", "-g", "stash")) == ("RATE = 1\n", stashes)
