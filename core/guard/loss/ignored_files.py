@@ -114,8 +114,9 @@ class IgnoredFiles:
         if self._scope.is_disposable(path) or self._remains.is_users_side_file(file):
             return Fate()
         in_checkout = bool(self._checkout_of(path))
+        harmless = Fate(replaced_ignored=self._was_edited_by_the_agent(path, old))
         if (in_checkout and self._is_recoverable(file, old)) or (now and self._remains.was_added_to(path, old, now)):
-            return Fate()
+            return harmless
         which = "ignored file" if self._scope.facts(path).ignored else "file"
         happened = f"This {which} was {'overwritten' if now else 'deleted'}."
         if self._scope.may_be_output(path):
@@ -128,7 +129,7 @@ class IgnoredFiles:
         if now and now.oid != committed and not self._remains.gone_from(file, old, base):
             if not committed and self._has_lost_a_credential(path, old, now):
                 return Fate("A key or a password in this ignored file is gone.", lost=True)
-            return Fate(replaced_ignored=not in_checkout)
+            return harmless if in_checkout else Fate(replaced_ignored=True)
         if in_checkout and self._was_committed_with_edits(file, old):
             return Fate()
         if found := self._search.find(file, old, committed):
@@ -137,6 +138,12 @@ class IgnoredFiles:
         if self._is_built(path, old):
             return Fate(f"{happened} {_IS_BUILT}", replaced_ignored=True)
         return Fate(happened, lost=True)
+
+    def _was_edited_by_the_agent(self, path: str, old: Entry) -> bool:
+        """Then a restore takes that back, though nothing is lost. It leaves output, and what a checkout's git did."""
+        if not self._authors.last_command(path) or self._authors.was_written_only_by_a_vcs(path):
+            return False
+        return self._differences.is_held(old) and not (self._scope.may_be_output(path) or history_folder(path))
 
     def later_checkout_of(self, path: str) -> str:
         """For a file that someone else has made during the phase, as by a clone."""

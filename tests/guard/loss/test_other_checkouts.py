@@ -116,3 +116,21 @@ def test_work_from_a_worktree_that_only_a_rolled_back_file_has_is_lost(repo, opt
     repo.sh("echo child/ >> .git/info/exclude; git worktree add -q child; echo my own plan > child/draft")
     changes = repo.exec("cp child/draft .; rm child/draft", "coder", *options).phase["changes"]
     assert [each["path"] for each in changes if each["discarded_work"]] == ["child/draft"]
+
+
+@pytest.mark.parametrize("edit", ["echo its >> draft", "sed -i '20s/.*/its/' a", "rm clean", "rm -r deep"])
+@pytest.mark.parametrize("place", ["~/other", "child"])
+def test_a_restore_takes_back_the_agent_s_edits_there_though_they_lost_nothing(repo, place, edit):
+    clean = "mkdir deep; seq 5 | tee clean > deep/b; git add clean deep; git commit -qm two"
+    repo.sh(f"echo child/ >> .git/info/exclude; {DIRTY.format(place)}{clean}")
+    look = f"cd {place}; cat a draft clean deep/b"
+    before = repo.sh(look)
+    assert not any(each["discarded_work"] for each in repo.exec(f"cd {place}; {edit}", "anyone").phase["changes"])
+    assert repo.sssf("restore", "last", "--yes").status == 0 and repo.sh(look) == before
+
+
+def test_it_takes_out_what_the_agent_appended_to_ignored_data_and_leaves_a_log(repo):
+    repo.sh("echo data >> .git/info/exclude; mkdir data; echo 1 | tee data/rows.csv > data/run.log")
+    repo.exec("echo 2 | tee -a data/rows.csv data/run.log", "anyone")
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert (repo.read("data/rows.csv"), repo.read("data/run.log")) == ("1\n", "1\n2\n")
