@@ -95,11 +95,37 @@ class _Expansion:
         above, _, name = path.rpartition("/")
         place = os.path.join(moved(above, self._moves), name) if above else path
         is_taken = place not in self._leaving and (not above or self.now(above))
-        if (removal := self._making_way(path, place) if is_taken else []) is not None:
+        if is_taken and place == path and (merging := self._merging(source, path)):
+            yield from merging
+        elif (removal := self._making_way(path, place) if is_taken else []) is not None:
             yield from removal
             # Within a folder that moves too, it gets its old name first.
             moves_along = not self._leaving.isdisjoint(set(ancestors(source)) & set(ancestors(place)))
             yield Delta(Kind.MOVE, path, source, place if moves_along else path)
+
+    def _merging(self, source: str, path: str) -> list[Delta]:
+        """For a folder in whose place the user has files again, as after a restore of one that was lost from it.
+
+        Its files go back one by one. There are no steps if both folders have a file of the user's under one name.
+        """
+        if all(self._mirror.is_the_agents(step.path) for step in self._removal_of(path) if not step.is_folder):
+            return []
+        steps = []
+        pending = [(source, path)]
+        for there, here in pending:
+            away, back = (entry_at(os.path.join(self._root, each)) for each in (there, here))
+            if away and back and away.is_folder and back.is_folder:
+                pending += (
+                    (f"{there}/{name}", f"{here}/{name}") for name in os.listdir(os.path.join(self._root, there))
+                )
+                steps.append(Delta(Kind.FILE, there, away, None))
+            elif not back:
+                steps.append(Delta(Kind.MOVE, here, there, here))
+            elif here != path and self._mirror.is_the_agents(there):
+                steps += self._removal_of(there)
+            else:
+                return []
+        return steps
 
     def _making_way(self, path: str, place: str) -> list[Delta] | None:
         """The removal of what is at a place. None if some of it is someone else's."""

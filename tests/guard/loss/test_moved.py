@@ -1,5 +1,7 @@
 """What the agent moves looks new at its new path, and may be the user's only copy."""
 
+from pathlib import Path
+
 import pytest
 from turn_taking import by_turns
 
@@ -76,8 +78,14 @@ def test_so_does_rolling_back_an_added_file(repo):
 
 @pytest.mark.parametrize("then", ["true", "mv ~/docs ~/other"])
 def test_it_stays_if_the_user_has_put_something_else_in_its_place(repo, then):
-    status, rows = by_turns(repo, ["mv ~/docs lib/moved", "mkdir ~/docs; echo later > ~/docs/later", then], "reader")
+    later = "mkdir -p ~/docs/a; echo later > ~/docs/a/mine"
+    status, rows = by_turns(repo, ["mv ~/docs lib/moved", later, then], "reader")
     assert (status, rows["lib/moved/a/mine"]["outcome"], repo.read("lib/moved/a/mine")) == (3, "not_restored", MINE)
+
+
+def test_it_goes_back_beside_a_file_of_another_name(repo):
+    status, _ = by_turns(repo, ["mv ~/docs lib/moved", "mkdir ~/docs; echo later > ~/docs/later", "true"], "reader")
+    assert (status, repo.sh("cat ~/docs/a/mine ~/docs/later"), repo.has("lib/moved")) == (3, f"{MINE}later\n", False)
 
 
 @pytest.mark.parametrize(
@@ -172,3 +180,17 @@ def test_a_renamed_folder_of_data_that_is_named_is_only_moved_and_an_undo_keeps_
         "data"
     ]
     assert repo.sssf("undo", "--yes").status == 0 and repo.read("old/mine") == MINE
+
+
+@pytest.mark.parametrize("harm", ["echo its > {}/a/mine", "rm {}/a/mine"])
+@pytest.mark.parametrize("place", ["~/moved", "lib/moved"])
+@pytest.mark.parametrize("named", [False, True])
+def test_a_folder_goes_back_around_a_lost_file_that_came_back_first_and_a_new_one(repo, harm, place, named):
+    repo.sh("echo other > ~/docs/other")
+    repo.exec(f"mv ~/docs {place}; {harm.format(place)}", "anyone")
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    between = repo.sh("echo new > ~/docs/new; grep -r . lib ~/docs ~/moved | sort; true")
+    assert repo.sssf("restore", "last", *[Path.home() / "docs"] * named, "--yes").status == 0
+    assert repo.sh(f"cd ~/docs; cat a/mine other new; cd - > /dev/null; test ! -e {place}") == f"{MINE}other\nnew\n"
+    assert repo.sssf("undo", "--yes").status == 0
+    assert repo.sh("grep -r . lib ~/docs ~/moved | sort; true") == between
