@@ -148,6 +148,9 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
         if change.operation or (change.author is Author.AGENT and not change.lost):
             # The files that have a popped stash's edits go back, so the stash must.
             record.left += (d for d in change.deltas if d.kind is Kind.OBJECTS or _takes_a_stash_off_the_list(d))
+        if change.operation and not change.lost:
+            # The same goes for a branch that was deleted once its changes were in the files.
+            record.left += _deleted_branches(change)
     lists = (delta for change in real for delta in change.deltas if refs.is_stash(delta))
     record.stashed = [stash for delta in lists for stash in refs.stashes_only_in(delta.after, delta.before)]
     record.lost = [change.path for change in real if change.lost]
@@ -158,6 +161,13 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
 def _is_held_rename(change: Change) -> bool:
     """That is followed by its inode."""
     return any(delta.kind is Kind.HELD and moved_to(delta.inverse())[1] for delta in change.deltas)
+
+
+def _deleted_branches(change: Change) -> list[Delta]:
+    """Not one that was renamed, or whose very tip another branch has moved to."""
+    branches = [delta for delta in change.deltas if delta.kind is Kind.REF and f".git/{refs.BRANCHES}" in delta.path]
+    tips = {delta.after for delta in branches}
+    return [delta for delta in branches if not delta.after and delta.before not in tips]
 
 
 def _takes_a_stash_off_the_list(delta: Delta) -> bool:

@@ -237,3 +237,19 @@ def test_the_files_that_go_back_with_a_stash_are_listed_as_reverted_and_raise_no
         reverted = {change.path for change in run.state.changes if change.is_reverted}
     assert reverted == {"draft", "lib/draft", "notes/todo.md", ".git/refs/stash"}
     assert not repo.query("SELECT * FROM events WHERE payload_json LIKE '%put back during%'")
+
+
+@pytest.mark.parametrize(
+    ("does", "branches"),
+    [
+        ("git checkout side -- lib; git branch -qD side", ["main", "side"]),
+        ("git branch -m side new", ["main", "new"]),
+    ],
+)
+def test_a_restore_brings_back_a_deleted_branch_since_its_files_may_go(repo, does, branches):
+    repo.sh("git switch -qc side; seq 9 > lib/side; git add lib; git commit -qm side; git switch -q main")
+    assert repo.sssf("exec", "--headless", "--may-commit", "--", "sh", "-c", does).status == 0
+    repo.sh("git reflog expire --expire=now --all; git gc -q --prune=now")
+    assert repo.sssf("restore", "last", "--yes").status == 0 and not repo.has("lib/side")
+    assert repo.git("branch", "--format=%(refname:short)").split() == branches
+    assert repo.git("show", f"{branches[1]}:lib/side").endswith("9\n")
