@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sssf.core.base.errors import RefusedError, StoreError, UsageError
 from sssf.core.base.model import packages
@@ -73,7 +72,8 @@ def go_to(
     action = Action("restore", checkpoint.run, checkpoint.phase_id)
     title = f"Go back to checkpoint {number} of run {checkpoint.run}"
     plan = repairer.carry_out(action, title, wants, guard.snapshot.algorithm)
-    return replace(plan, notes=notes)
+    plan.notes += notes
+    return plan
 
 
 def take_back_call(repairer: Repairer, call: Checkpoint, written: Sequence[Delta]) -> Plan:
