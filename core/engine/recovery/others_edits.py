@@ -1,13 +1,15 @@
 """Keeping what others have edited when a run's work is taken back, or shown by itself."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import field
 from itertools import groupby
+from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, compose, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, ancestors, compose, is_within_any, same
 from sssf.core.base.model.merge import Conflict, carry_over, keeping_both
 from sssf.core.engine.commit.work import later_edits
 from sssf.core.engine.workspace import Workspace
@@ -92,6 +94,16 @@ def around(workspace: Workspace, run: str, steps: Sequence[Delta], since: str) -
     for edit in later_edits(restorer, known, {}, trust_stats=True):
         edits.append(_ready_to_merge(edit, restorer) if edit.path in changed else edit)
     return edits + _files_in_place_of([step for step in steps if step.is_folder and step.path not in paths], restorer)
+
+
+def with_something_in_the_way(wants: Iterable[Delta], records: list[PhaseRecord], root: Path) -> set[str]:
+    """The files in whose place someone has since made a folder, or in place of whose folder a file."""
+    coming = {want.path for want in wants if want.new and not want.new.is_folder}
+    left = {delta.path: delta.new for record in records for delta in record.left if delta.kind is Kind.FILE}
+    above = {folder for path in coming for folder in ancestors(path)}
+    files = {path for path in above if not left.get(path) and os.path.isfile(root / path)}
+    folders = {path for path in coming if not left.get(path) and os.path.isdir(root / path)}
+    return folders | {path for path in coming if is_within_any(path, files)}
 
 
 def with_lost_work(workspace: Workspace, snapshot: Snapshot, records: list[PhaseRecord], path: str) -> Delta | None:

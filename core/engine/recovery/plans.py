@@ -36,6 +36,8 @@ class Plan:
     failures: Failures = field(default_factory=dict)
     unheld: list[str] = field(default_factory=list)
     is_incomplete: bool = False
+    # The held paths that stay as they are, since someone else has written there.
+    newer: list[str] = field(default_factory=list)
     # Where else the result is not quite what was asked for.
     notes: list[str] = field(default_factory=list)
     in_use: dict[str, str] = field(default_factory=dict)
@@ -142,7 +144,7 @@ class Repairer:
         found = zip(wants, restorer.current(wants), strict=True)
         due = [(want, now) for want, now in found if want.kind is Kind.OBJECTS or not same(now, want.after)]
         changed = {want.path for want, now in due if not same(now, want.before)}
-        plan = Plan(action, title, [want._replace(before=now) for want, now in due], changed)
+        plan = Plan(action, title, [want._replace(before=now) for want, now in due], changed, newer=expanded.newer)
         plan.notes = [f"someone else has written {path} since; name it to replace that" for path in expanded.newer]
         plan.notes += (f"{path} was moved to {to}, and is no longer there" for path, to in expanded.gone.items())
         plan.is_incomplete = bool(expanded.gone)

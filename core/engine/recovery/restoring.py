@@ -43,9 +43,11 @@ def restore(
             raise RefusedError(f"run {run} has nothing that is still lost" + (" in those paths" if paths else ""))
     snapshot = workspace.archive.load(records[0].snapshot)
     wants, unheld = _chosen(records, snapshot, workspace, with_first_paths(named, records, snapshot.manifest), lost)
+    asked_for = {want.path for want in wants.values()}
     wants, notes = _keeping_others_edits(
         workspace, records, snapshot, wants, paths, lost if only_lost else lost - named
     )
+    tangled = asked_for.difference(want.path for want in wants.values())
     for move in _impossible_moves_back(list(wants.values()), snapshot, workspace):
         del wants[move.key]
         files = _as_in_snapshot(snapshot, move.path)
@@ -77,6 +79,7 @@ def restore(
     accounted_for = {step.path for step in plan.steps if step.key in plan.failures or step.kind is Kind.MOVE}
     plan.unheld = sorted(unheld - accounted_for)
     plan.is_incomplete |= bool(overtaken) or any(path in named or is_within_any(path, lost) for path in plan.unheld)
+    plan.is_incomplete |= any(is_within_any(path, lost) for path in (*plan.newer, *tangled))
     return plan
 
 
@@ -177,9 +180,11 @@ def _keeping_others_edits(
     # The version from before the run cannot stand for a file that others and several phases have written by turns.
     phases = Counter(step.path for step in steps if step.kind is Kind.FILE)
     by_turns = {delta.path for record in records for delta in record.others if phases[delta.path] > 1}
-    both = (others_edits.with_lost_work(workspace, snapshot, records, path) for path in (tangled | by_turns) & to_merge)
+    in_the_way = others_edits.with_something_in_the_way(wants.values(), records, workspace.root)
+    mergeable = (tangled | by_turns) & to_merge - in_the_way
+    both = (others_edits.with_lost_work(workspace, snapshot, records, path) for path in mergeable)
     merged = {want.path: want for want in both if want}
-    left = tangled.difference(named, merged)
+    left = tangled.difference(named, merged) | in_the_way.difference(named)
     removed = {want.path for want in wants.values() if not want.after}
     left |= (sole_copies(records, left) & removed).difference(named)
     separated.kept -= merged.keys()

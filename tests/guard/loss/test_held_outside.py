@@ -265,7 +265,8 @@ def test_what_a_dropped_task_destroyed_elsewhere_still_comes_back(repo, home):
 def test_a_later_version_of_the_user_s_stays_unless_it_is_named(repo, home):
     repo.exec("rm -r ~/notes", "anyone")
     repo.sh("mkdir ~/notes; sleep 0.02; echo mine > ~/notes/a")
-    assert "someone else has written" in restore(repo, "--lost").err
+    result = repo.sssf("restore", "last", "--lost", "--yes")
+    assert result.status == 1 and "someone else has written" in result.err
     assert ((home / "notes/a").read_text(), (home / "notes/b").exists()) == ("mine\n", True)
     restore(repo, home / "notes/a")
     assert (home / "notes/a").read_text().startswith("a note 1\n")

@@ -194,3 +194,26 @@ def test_a_folder_goes_back_around_a_lost_file_that_came_back_first_and_a_new_on
     assert repo.sh(f"cd ~/docs; cat a/mine other new; cd - > /dev/null; test ! -e {place}") == f"{MINE}other\nnew\n"
     assert repo.sssf("undo", "--yes").status == 0
     assert repo.sh("grep -r . lib ~/docs ~/moved | sort; true") == between
+
+
+def test_going_to_a_checkpoint_says_why_a_moved_file_stays(repo):
+    repo.exec("mv ~/docs/a/mine lib", "anyone")
+    repo.sh("echo later > ~/docs/a/mine")
+    assert "someone else has written" in repo.sssf("restore", "last", "--to", "1", "--yes").err
+    assert repo.sh("cat lib/mine ~/docs/a/mine") == f"{MINE}later\n"
+
+
+@pytest.mark.parametrize("later", ["lib/drafts/one/later", "lib/drafts"])
+def test_a_restore_of_what_was_lost_is_no_success_while_something_of_the_user_s_is_in_its_way(repo, later):
+    repo.write("lib/drafts/one", MINE)
+    repo.exec("rm -r lib/drafts", "anyone")
+    repo.write(later, "later\n")
+    assert (repo.sssf("restore", "last", "--lost", "--yes").status, repo.read(later)) == (1, "later\n")
+    assert repo.sssf("restore", "last", "lib/drafts/one", "--yes").status == 0 and repo.read("lib/drafts/one") == MINE
+
+
+@pytest.mark.parametrize("its", ["lib/drafts/one/its", "lib/drafts"])
+def test_what_the_agent_put_in_its_way_goes(repo, its):
+    repo.write("lib/drafts/one", MINE)
+    repo.exec(f"rm -r lib/drafts; mkdir -p $(dirname {its}); echo its > {its}", "anyone")
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0 and repo.read("lib/drafts/one") == MINE
