@@ -1,7 +1,7 @@
 """Keeping what others have edited when a run's work is taken back, or shown by itself."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import field
 from itertools import groupby
@@ -102,8 +102,13 @@ def with_something_in_the_way(wants: Iterable[Delta], records: list[PhaseRecord]
     left = {delta.path: delta.new for record in records for delta in record.left if delta.kind is Kind.FILE}
     above = {folder for path in coming for folder in ancestors(path)}
     files = {path for path in above if not left.get(path) and os.path.isfile(root / path)}
-    folders = {path for path in coming if not left.get(path) and os.path.isdir(root / path)}
+    folders = {path for path in coming if not left.get(path) and not all(map(left.get, _files_in(root, path)))}
     return folders | {path for path in coming if is_within_any(path, files)}
+
+
+def _files_in(root: Path, folder: str) -> Iterator[str]:
+    for above, _, names in os.walk(root / folder):
+        yield from (f"{above}/{name}".removeprefix(f"{root}/") for name in names)
 
 
 def with_lost_work(workspace: Workspace, snapshot: Snapshot, records: list[PhaseRecord], path: str) -> Delta | None:

@@ -25,10 +25,9 @@ class Planner:
         wanted = {want.key: want for want in wants}
         filled = {parent(want.path) for want in wanted.values() if want.new}
         filled = filled.union(*map(ancestors, filled))
-        # A folder that something comes back into stays.
-        wanted = {
-            key: want for key, want in wanted.items() if not (want.is_folder and not want.new and want.path in filled)
-        }
+        # A folder that something comes back into stays, or is made in place of the file that is there.
+        removals = {f"{Kind.FILE}:{path}" for path in filled}
+        wanted = {key: want for key, want in wanted.items() if want.new or key not in removals}
         moving = {str(want.before) for want in wanted.values() if want.kind is Kind.MOVE}
         arriving = {str(want.after) for want in wanted.values() if want.kind is Kind.MOVE}
         held = HeldMoves(wanted.values(), self._store)
@@ -56,7 +55,6 @@ class Planner:
                 self._check_source(group[-1])
         steps = {step.key: step for key, group in groups.items() if key not in failures for step in group}
         self._store.sync()
-        held.note_displaced(steps.values(), self._present.root)
         return [
             step for step in steps.values() if step.kind is Kind.OBJECTS or not same(step.before, step.after)
         ], failures

@@ -117,3 +117,12 @@ def test_what_the_user_has_since_written_at_the_first_path_stays(repo):
     result = repo.sssf("restore", "last", "--lost", "--yes")
     assert "two" in surviving(repo) and repo.read("lib/one") == "typed since\n"
     assert "lib/one is left as it is" in result.err
+
+
+@pytest.mark.parametrize("how", [(), ("--lost",)])
+@pytest.mark.parametrize(
+    "scripts", [["rm -r lib", "echo its > lib"], ["rm lib/one", "mkdir lib/one; echo its > lib/one/its"]]
+)
+def test_it_comes_back_in_place_of_what_a_later_phase_put_in_its_way(repo, scripts, how):
+    assert losses_in(repo, scripts)
+    assert repo.sssf("restore", "last", *how, "--yes").status == 0 and surviving(repo) == set(FILES)
