@@ -11,6 +11,7 @@ from sssf.core.base.text import now
 from sssf.core.guard.git import baseline as git_baseline
 from sssf.core.store.state.ledger import CLOSED, OPEN, Document, Ledger
 from sssf.core.store.tree.failures import Failures
+from sssf.core.store.tree.held_moves import note_displaced
 from sssf.core.store.tree.restore import Restorer
 
 
@@ -78,6 +79,8 @@ class Journal:
             action.pending = []
         if action.pending:
             action.algorithm = self.restorer.algorithm
+            if action.run:
+                note_displaced(action.pending, action.run, self.restorer.root, self.restorer.store)
             self._save(action)
             failures |= self.finish(action)
             if all_or_nothing and failures:

@@ -92,8 +92,6 @@ def revert_hunk(guard: Guard, drawn: Change, hunk: Sequence[Span], action: Actio
 def apply(guard: Guard, action: Action, wants: list[Delta]) -> Failures:
     """Give each path the state that its want ends in, and judge the tree again."""
     try:
-        if guard.finder.held:
-            guard.finder.held.note_replacing(wants)
         failures = guard.journal.apply(action, wants)
     except EXPECTED as error:
         failures = {want.key: explain(error) for want in wants}

@@ -147,7 +147,8 @@ class Repairer:
         plan = Plan(action, title, [want._replace(before=now) for want, now in due], changed, newer=expanded.newer)
         plan.notes = [f"someone else has written {path} since; name it to replace that" for path in expanded.newer]
         plan.notes += (f"{path} was moved to {to}, and is no longer there" for path, to in expanded.gone.items())
-        plan.is_incomplete = bool(expanded.gone)
+        plan.notes += (f"{path} stays, since it has a file that cannot be moved back" for path in expanded.occupied)
+        plan.is_incomplete = bool(expanded.gone or expanded.occupied)
         plan.held = HeldMoves(plan.steps, workspace.store)
         plan.replaced = {step.path for step in plan.steps if plan.held.made_way_for(step)}
         if listed := plan.listed:

@@ -98,12 +98,6 @@ class HeldChanges:
         self._all_again_at = 0
         self._last = {path: (None, facts) for path, (_, facts) in self._last.items()}
 
-    def note_replacing(self, wants: Iterable[Delta]) -> None:
-        """Call before they are met. An undo writes the agent's version anew, and that must still count as its own."""
-        for want in wants:
-            if want.kind is Kind.FILE and want.old and want.path in self._tally.rows:
-                self.mirror.note_displaced(want.path, want.old)
-
     def take_news(self) -> set[str]:
         """The paths to judge again."""
         tally, now = self._tally, time.monotonic()

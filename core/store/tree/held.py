@@ -65,6 +65,10 @@ class Mirror:
     def _memory(self) -> Memory:
         return Memory(os.fsencode(self._folder))
 
+    @property
+    def exists(self) -> bool:
+        return os.path.isdir(self._folder)
+
     def is_the_agents(self, place: str) -> bool:
         """Whether the file that is at this place now is one that the run wrote."""
         self._memory.catch_up()

@@ -4,7 +4,6 @@ import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import field
-from functools import cache
 
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Entry, Kind, ancestors, held_by, is_within_any, moved_to
@@ -19,11 +18,13 @@ class Expanded:
     """`newer` are the paths that stay as they are, since someone else has written them after the agent.
 
     `gone` has, for each path that was only moved and is not held, the place at which it can no longer be found.
+    `occupied` are paths that do not get their own file back, since one that was moved there has nowhere to go.
     """
 
     wants: list[Delta] = field(default_factory=list)
     newer: list[str] = field(default_factory=list)
     gone: dict[str, str] = field(default_factory=dict)
+    occupied: list[str] = field(default_factory=list)
 
 
 def expand(wants: Iterable[Delta], root: str, store: Store, named: Collection[str] = ()) -> Expanded:
@@ -51,9 +52,16 @@ def expand(wants: Iterable[Delta], root: str, store: Store, named: Collection[st
     result.newer = sorted(expansion.newer)
     # A file that came with a moved folder is not removed: it goes back with it, or else stays.
     places = set(moves.values())
-    staying = {want.path for want in result.wants if not want.after and is_within_any(want.path, places)}
+    staying = {
+        want.path
+        for want in result.wants
+        if want.kind is Kind.FILE and not want.after and is_within_any(want.path, places)
+    }
     staying -= mirror.added_to_moved_folders(staying)
-    others = (want for want in result.wants if want.kind is not Kind.FILE or want.after or want.path not in staying)
+    stuck = {moves[path] for path in result.newer if path in moves}
+    result.occupied = [want.path for want in result.wants if want.new and want.path in stuck]
+    staying.update(result.occupied)
+    others = (want for want in result.wants if want.kind is not Kind.FILE or want.path not in staying)
     result.wants = [*(steps | {want.key: want for want in others}).values()]
     return result
 
@@ -209,10 +217,10 @@ class HeldMoves:
         paths = (step.path, database_of(step.path), *ancestors(step.path)) if is_removal else ()
         return next((self._filled[path] for path in paths if path in self._filled), None)
 
-    def note_displaced(self, steps: Iterable[Delta], root: str) -> None:
-        """Call once these steps have saved what they remove."""
-        mirror_of = cache(lambda run: Mirror(self._store, run, root))
-        for step in steps:
-            if step.old and step.old.has_bytes and (move := self.made_way_for(step)) and self.includes(move):
-                run = self.held_side(move).removeprefix(self._prefix).partition("/")[0]
-                mirror_of(run).note_displaced(step.path, step.old)
+
+def note_displaced(steps: list[Delta], run: str, root: str, store: Store) -> None:
+    """Call once these steps have saved what they replace, where the witness held something or a move is to arrive."""
+    held, mirror = HeldMoves(steps, store), Mirror(store, run, root)
+    for step in steps if mirror.exists else ():
+        if step.old and step.old.has_bytes and (held.made_way_for(step) or mirror.entry(step.path)):
+            mirror.note_displaced(step.path, step.old)

@@ -217,3 +217,17 @@ def test_what_the_agent_put_in_its_way_goes(repo, its):
     repo.write("lib/drafts/one", MINE)
     repo.exec(f"rm -r lib/drafts; mkdir -p $(dirname {its}); echo its > {its}", "anyone")
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0 and repo.read("lib/drafts/one") == MINE
+
+
+def test_a_file_that_cannot_be_moved_back_is_not_overwritten_by_the_one_that_it_replaced(repo):
+    repo.exec("mv ~/docs/a/mine lib/tax.py", "anyone")
+    repo.sh("echo later > ~/docs/a/mine")
+    result = repo.sssf("restore", "last", "--yes")
+    assert (result.status, repo.read("lib/tax.py")) == (1, MINE) and "cannot be moved back" in result.err
+
+
+def test_what_the_agent_left_in_its_place_is_still_the_agent_s_after_an_undo(repo):
+    repo.exec("mv ~/docs/a/mine lib; echo its > ~/docs/a/mine", "anyone")
+    for words in (["restore", "last"], ["undo"], ["restore", "last"]):
+        assert repo.sssf(*words, "--yes").status == 0
+    assert (repo.sh("cat ~/docs/a/mine"), repo.has("lib/mine")) == (MINE, False)
