@@ -25,11 +25,12 @@ class Planner:
         wanted = {want.key: want for want in wants}
         filled = {parent(want.path) for want in wanted.values() if want.new}
         filled = filled.union(*map(ancestors, filled))
-        # A folder that something comes back into stays, or is made in place of the file that is there.
-        removals = {f"{Kind.FILE}:{path}" for path in filled}
-        wanted = {key: want for key, want in wanted.items() if want.new or key not in removals}
         moving = {str(want.before) for want in wanted.values() if want.kind is Kind.MOVE}
         arriving = {str(want.after) for want in wanted.values() if want.kind is Kind.MOVE}
+        # A folder that something comes back into stays. A file there gives way to a new folder, unless one arrives.
+        for want in [want for want in wanted.values() if want.kind is Kind.FILE and not want.new]:
+            if want.path in filled and (want.is_folder or want.path not in arriving):
+                del wanted[want.key]
         held = HeldMoves(wanted.values(), self._store)
         uses = Counter(entry.oid for want in wanted.values() for entry in (want.old, want.new) if entry)
         groups: dict[str, list[Delta]] = {}
