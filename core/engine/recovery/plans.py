@@ -10,7 +10,7 @@ from sssf.core.base.model.entry import Delta, Kind, ancestors, same
 from sssf.core.base.system.open_files import writers
 from sssf.core.engine.notes import tell_when_resumed
 from sssf.core.engine.recovery.losses import review_losses
-from sssf.core.engine.recovery.moved_work import with_moves_back
+from sssf.core.engine.recovery.moved_work import with_moves_back, with_popped_stashes
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.store.tree.failures import Failures
@@ -138,6 +138,7 @@ class Repairer:
         restorer = Restorer(str(workspace.root), workspace.store, algorithm)
         if action.verb == "restore":
             wants = with_moves_back(workspace, restorer, action.run, wants)
+            wants = with_popped_stashes(workspace, action.run, wants)
         touched = {want.path for want in wants}
         expanded = expand(wants, str(workspace.root), workspace.store, named)
         wants = expanded.wants

@@ -20,11 +20,10 @@ from sssf.core.guard.snapshot.unheld import unheld_below
 from sssf.core.store.state.checkpoints import checkpoints_of
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.archive import Snapshot
-from sssf.core.store.tree.git import losses, refs
+from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.held import Mirror
 from sssf.core.store.tree.manifest import Closed
 from sssf.core.store.tree.restore import Restorer
-from sssf.core.store.tree.store import Store
 
 
 def restore(
@@ -92,7 +91,6 @@ def _chosen(
         want.key: want for want in steps if not named or want.kind is Kind.OBJECTS or is_within_any(want.path, named)
     }
     wants |= _lost_at_a_later_path(records, snapshot, wants, named)
-    wants |= {want.key: want for want in stashes_popped_into(wants.values(), records, workspace.store)}
     wants = {want.key: want for want in _held_by_name(workspace, records[0].run, steps, named)} | wants
     unheld = {path.rstrip("/") for record in records for path in record.unheld}
     unheld = {path for path in unheld if not named or is_within_any(path, named)}
@@ -118,14 +116,6 @@ def _chosen(
     moved = {want.path for want in wants.values() if want.kind is Kind.MOVE}
     chosen = ({key: want for key, want in unchanged.items() if not is_within_any(want.path, moved)} | wants).items()
     return {key: want for key, want in chosen if want.kind is not Kind.FILE or want.path not in held}, unheld
-
-
-def stashes_popped_into(wants: Iterable[Delta], records: list[PhaseRecord], store: Store) -> list[Delta]:
-    """The files that go back may have the only copy of a stash that the agent popped. These wants put it back."""
-    files = {want.path for want in wants if want.kind is Kind.FILE}
-    left = compose(d for record in records for d in record.left if refs.is_stash(d) or d.kind is Kind.OBJECTS)
-    popped = {way.repo for way in left if refs.is_stash(way) and losses.was_popped_into(way, files, store)}
-    return [refs.keeping_newer_stashes(way.inverse()) for way in left if way.repo in popped]
 
 
 def _impossible_moves_back(wants: list[Delta], snapshot: Snapshot, workspace: Workspace) -> list[Delta]:

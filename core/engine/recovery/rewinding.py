@@ -11,7 +11,6 @@ from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.text import name_or_count
 from sssf.core.engine.recovery import others_edits
 from sssf.core.engine.recovery.plans import Plan, Repairer
-from sssf.core.engine.recovery.restoring import stashes_popped_into
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
@@ -44,8 +43,7 @@ def go_to(
 ) -> Plan:
     """With no `paths`, the whole tree. Others' edits stay, unless a file that is named has no other change."""
     checkpoint = timeline[number - 1]
-    workspace = repairer.workspace
-    deltas, guard = to_now(workspace, timeline, number)
+    deltas, guard = to_now(repairer.workspace, timeline, number)
     for path in paths:
         is_known = path == "." or guard.snapshotter.live.entry(path) or any(delta.path == path for delta in deltas)
         if not is_known:
@@ -54,7 +52,7 @@ def go_to(
     chosen = [delta for delta in deltas if not paths or _is_chosen(delta, paths)]
     notes: list[str] = []
     if keep_others:
-        chosen, notes = _keeping_others_edits(workspace, timeline, number, chosen, paths)
+        chosen, notes = _keeping_others_edits(repairer.workspace, timeline, number, chosen, paths)
     for delta in chosen:
         if delta.new and delta.new.is_folder and delta.new.oid and not delta.old:
             notes.append(f"{delta.path}/ came later and is not looked into, so it is left as it is")
@@ -68,7 +66,6 @@ def go_to(
             notes.append(f"{path} never stopped changing, so an earlier version stands for it")
     if not paths and (changed := packages.in_sequence(each.packages for each in timeline[number:])):
         notes.append(f"installed packages are not put back. Since that checkpoint: {packages.summary_of(changed)}")
-    wants += stashes_popped_into(wants, workspace.ledger.load(PhaseRecord, run=checkpoint.run), workspace.store)
     action = Action("restore", checkpoint.run, checkpoint.phase_id)
     title = f"Go back to checkpoint {number} of run {checkpoint.run}"
     plan = repairer.carry_out(action, title, wants, guard.snapshot.algorithm)

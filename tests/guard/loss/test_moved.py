@@ -189,11 +189,11 @@ def test_a_folder_goes_back_around_a_lost_file_that_came_back_first_and_a_new_on
     repo.sh("echo other > ~/docs/other")
     repo.exec(f"mv ~/docs {place}; {harm.format(place)}", "anyone")
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
-    between = repo.sh("echo new > ~/docs/new; grep -r . lib ~/docs ~/moved | sort; true")
+    between = repo.sh("echo new > ~/docs/new; grep -r . lib ~/docs ~/moved | sort")
     assert repo.sssf("restore", "last", *[Path.home() / "docs"] * named, "--yes").status == 0
     assert repo.sh(f"cd ~/docs; cat a/mine other new; cd - > /dev/null; test ! -e {place}") == f"{MINE}other\nnew\n"
     assert repo.sssf("undo", "--yes").status == 0
-    assert repo.sh("grep -r . lib ~/docs ~/moved | sort; true") == between
+    assert repo.sh("grep -r . lib ~/docs ~/moved | sort") == between
 
 
 def test_going_to_a_checkpoint_says_why_a_moved_file_stays(repo):
@@ -231,3 +231,19 @@ def test_what_the_agent_left_in_its_place_is_still_the_agent_s_after_an_undo(rep
     for words in (["restore", "last"], ["undo"], ["restore", "last"]):
         assert repo.sssf(*words, "--yes").status == 0
     assert (repo.sh("cat ~/docs/a/mine"), repo.has("lib/mine")) == (MINE, False)
+
+
+def test_a_stash_comes_back_with_the_file_that_it_was_popped_into_when_that_goes_back_for_a_move(repo):
+    repo.sh("seq 9 >> lib/tax.py; git stash -q; seq -f 'mine %g' 9 >> lib/cart.py")
+    stashes = repo.git("rev-list", "-g", "stash")
+    repo.sssf("exec", "--headless", "--may-commit", "--", "sh", "-c", "mv lib/tax.py lib/cart.py; git stash pop")
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert (repo.read("lib/tax.py"), repo.git("rev-list", "-g", "stash")) == ("RATE = 1\n", stashes)
+
+
+def test_a_folder_that_took_the_place_of_a_file_moved_into_it_goes_back_and_forth(repo):
+    before = repo.files()
+    repo.exec("mv lib/tax.py ~/docs; mv ~/docs lib/tax.py", "anyone")
+    after = repo.files()
+    assert (repo.sssf("restore", "last", "--yes").status, repo.files()) == (0, before)
+    assert (repo.sssf("undo", "--yes").status, repo.files()) == (0, after)
