@@ -23,6 +23,7 @@ from sssf.core.store.tree.archive import Snapshot
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.held import Mirror
 from sssf.core.store.tree.manifest import Closed
+from sssf.core.store.tree.present import ref_name
 from sssf.core.store.tree.restore import Restorer
 
 
@@ -202,7 +203,14 @@ def _restoring_steps(records: list[PhaseRecord], snapshot: Snapshot, root: Path)
     head = git.line(git.attempt("rev-parse", "HEAD", cwd=root).stdout) if root.is_dir() else "HEAD"
     has_moved = head not in ("HEAD", refs.head_commit(snapshot.repos[""].refs))
     kept = (want for want in wants.values() if not (has_moved and want.kind is Kind.INDEX))
-    return [refs.keeping_newer_stashes(want) for want in kept]
+    lost = {path for record in records for path in record.lost}
+    return [refs.keeping_newer_stashes(want) for want in kept if want.path in lost or not _was_made_anew(want)]
+
+
+def _was_made_anew(want: Delta) -> bool:
+    """For a branch that the agent deleted. Whoever has used its name since keeps it."""
+    is_deleted = want.kind is Kind.REF and not want.before and not refs.is_stash(want)
+    return bool(is_deleted and want.repo and ref_name(want) in refs.read(want.repo))
 
 
 def _entries_at(snapshot: Snapshot, path: str) -> list[tuple[str, Entry]]:

@@ -253,3 +253,10 @@ def test_a_restore_brings_back_a_deleted_branch_since_its_files_may_go(repo, doe
     assert repo.sssf("restore", "last", "--yes").status == 0 and not repo.has("lib/side")
     assert repo.git("branch", "--format=%(refname:short)").split() == branches
     assert repo.git("show", f"{branches[1]}:lib/side").endswith("9\n")
+
+
+def test_it_leaves_a_later_branch_of_that_name(repo):
+    repo.sh("git branch side")
+    assert repo.sssf("exec", "--headless", "--may-commit", "--", "git", "branch", "-d", "side").status == 0
+    tip = repo.sh("git switch -qc side; git commit -q --allow-empty -m later; git rev-parse side")
+    assert (repo.sssf("restore", "last", "--yes").status, repo.git("rev-parse", "side")) == (0, tip)
