@@ -156,7 +156,7 @@ class Following:
         return followed
 
     def _file_left_by_git(self, path: str, delta: Delta, shares: Shares) -> Entry | None:
-        edits = self.edits.get(path, [])
+        edits = self.reaching_the_file(self.edits.get(path, []), delta)
         if path in self.conflicts and self._is_as_git_stopped(path, delta.new) and not self.is_guarded(path):
             return delta.new
         if not edits:
@@ -174,6 +174,20 @@ class Following:
         if self._tree.as_blob(path, delta.new, version) == version:
             return delta.new
         return self._tree.as_file(version, delta.old or delta.new)
+
+    def reaching_the_file(self, edits: list[Edit], file: Delta) -> list[Edit]:
+        """A reset without `--hard` leaves its commits' lines in the file. They do not become the agent's by that."""
+        return [edit for edit in edits if edit.path not in self._in_reset_commits or not self._lacks(file, edit)]
+
+    @cached_property
+    def _in_reset_commits(self) -> set[str]:
+        commits = self._commits
+        resets = (move for move in self._moves.head_log if move.old and move.message.startswith("reset:"))
+        return {path for move in resets for path in commits.between(commits.fork(move.old, move.new), move.old)}
+
+    def _lacks(self, file: Delta, edit: Edit) -> bool:
+        now = self._tree.as_blob(edit.path, self._tree.held(edit.path, file.new), edit.old, edit.new)
+        return self._commits.has_most_of(Edit(edit.path, edit.new, edit.old), now)
 
     def _is_checkout(self, path: str, version: Value, blob: Entry | None) -> bool:
         return not isinstance(version, Entry) or self._tree.as_blob(path, version, blob) == blob

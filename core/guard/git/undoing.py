@@ -64,7 +64,8 @@ class Undoing:
             if file.path in self._chosen or path in conflicts:
                 yield file.inverse()
             elif path in came_in or path in drafts:
-                yield file.inverse()._replace(after=self._goal(path, file, came_in.get(path, []), path in drafts))
+                edits = self._following.reaching_the_file(came_in.get(path, []), file)
+                yield file.inverse()._replace(after=self._goal(path, file, edits, path in drafts))
         with suppress(*EXPECTED):
             yield from self._branch_settings(names, goals)
 

@@ -1,6 +1,7 @@
 """Git by its effect: what is free, what is a breach, and what a row says."""
 
 import json
+import re
 
 import pytest
 from git_support import breaches, guarding, judged, lost, roll_back, with_team
@@ -260,3 +261,25 @@ def test_it_leaves_a_later_branch_of_that_name(repo):
     assert repo.sssf("exec", "--headless", "--may-commit", "--", "git", "branch", "-d", "side").status == 0
     tip = repo.sh("git switch -qc side; git commit -q --allow-empty -m later; git rev-parse side")
     assert (repo.sssf("restore", "last", "--yes").status, repo.git("rev-parse", "side")) == (0, tip)
+
+
+@pytest.mark.parametrize("reset", ["reset -q", "reset -q --soft"])
+@pytest.mark.parametrize("mine", ["seq 5 >> lib/cart.py", "sed -i 5,9d lib/cart.py", "sed -i 5,9s/$/x/ lib/cart.py"])
+def test_the_lines_of_a_commit_that_the_agent_took_back_stay_the_user_s(team, reset, mine):
+    team.sh(f"{mine}; seq 3 > lib/new; git add lib; git commit -qm mine")
+    before = team.read("lib/cart.py"), team.read("lib/new")
+    does = f"git {reset} HEAD~; sed -i '1i its' lib/cart.py lib/new"
+    assert team.exec(does, "committer").status == 0
+    changed = [line for line in team.sssf("diff", "last").out.splitlines() if re.match(r"[+-][^+-]", line)]
+    assert changed == ["+its", "+its"]
+    assert team.sssf("restore", "last", "--yes").status == 0
+    assert (team.read("lib/cart.py"), team.read("lib/new")) == before
+
+
+def test_reverting_that_reset_leaves_the_agent_s_edit_on_the_user_s_commit(team):
+    team.sh("seq 5 >> lib/cart.py; git commit -qam mine")
+    with guarding(team, "committer") as guard:
+        team.sh("git reset -q HEAD~; echo its >> lib/cart.py")
+        guard.rescan()
+        reverting.revert(guard, lambda change: bool(change.operation), Action("revert"), "test")
+    assert team.git("diff", "--numstat") == "1\t0\tlib/cart.py\n"
