@@ -153,6 +153,7 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
             record.left += _deleted_branches(change)
     lists = (delta for change in real for delta in change.deltas if refs.is_stash(delta))
     record.stashed = [stash for delta in lists for stash in refs.stashes_only_in(delta.after, delta.before)]
+    record.branches = [delta for change in real for delta in _branches_in(change) if delta.before]
     record.lost = [change.path for change in real if change.lost]
     record.moved = {change.path: change.moved_to for change in real if change.moved_to and not _is_held_rename(change)}
     record.unheld = [path for change in real for path in change.unheld]
@@ -163,9 +164,13 @@ def _is_held_rename(change: Change) -> bool:
     return any(delta.kind is Kind.HELD and moved_to(delta.inverse())[1] for delta in change.deltas)
 
 
+def _branches_in(change: Change) -> list[Delta]:
+    return [delta for delta in change.deltas if delta.kind is Kind.REF and f".git/{refs.BRANCHES}" in delta.path]
+
+
 def _deleted_branches(change: Change) -> list[Delta]:
     """Not one that was renamed, or whose very tip another branch has moved to."""
-    branches = [delta for delta in change.deltas if delta.kind is Kind.REF and f".git/{refs.BRANCHES}" in delta.path]
+    branches = _branches_in(change)
     tips = {delta.after for delta in branches}
     return [delta for delta in branches if not delta.after and delta.before not in tips]
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from sssf.core.base.model.entry import Delta, Kind, compose, moved_to, same
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.documents import PhaseRecord
-from sssf.core.store.tree.git import losses, refs
 from sssf.core.store.tree.held import Mirror, entry_at, signs_of_copy
 from sssf.core.store.tree.manifest import Manifest
 from sssf.core.store.tree.restore import Restorer
@@ -77,16 +76,6 @@ def with_moves_back(workspace: Workspace, restorer: Restorer, run: str, wants: l
         due = [want for want, now in found if want.kind is Kind.HELD or not now or same(now, want.before)]
         wants = [*due, *wants]
     return wants
-
-
-def with_popped_stashes(workspace: Workspace, run: str, wants: list[Delta]) -> list[Delta]:
-    """The files that go back may have the only copy of a stash that the agent popped. It goes back on the list."""
-    files = {want.path for want in wants if want.kind is Kind.FILE}
-    left = (delta for record in workspace.ledger.load(PhaseRecord, run=run) for delta in record.left)
-    ways = compose(delta for delta in left if refs.is_stash(delta) or delta.kind is Kind.OBJECTS)
-    popped = {way.repo for way in ways if refs.is_stash(way) and losses.was_popped_into(way, files, workspace.store)}
-    due = (refs.keeping_newer_stashes(way.inverse()) for way in ways if way.repo in popped)
-    return list({want.key: want for want in (*due, *wants)}.values())
 
 
 def _displaced_by(wants: list[Delta], others: list[Delta], mirror: Mirror, root: str) -> Iterator[Delta]:

@@ -9,8 +9,9 @@ from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Kind, ancestors, same
 from sssf.core.base.system.open_files import writers
 from sssf.core.engine.notes import tell_when_resumed
+from sssf.core.engine.recovery.dropped_history import with_dropped_history
 from sssf.core.engine.recovery.losses import review_losses
-from sssf.core.engine.recovery.moved_work import with_moves_back, with_popped_stashes
+from sssf.core.engine.recovery.moved_work import with_moves_back
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal
 from sssf.core.store.tree.failures import Failures
@@ -69,6 +70,8 @@ class Plan:
     def _verb(self, step: Delta) -> str:
         if self.held and self.held.includes(step):
             return "put away" if self.held.held_side(step) == step.after else "bring back"
+        if step.kind is Kind.REF and step.before is None:
+            return "create"
         if step.kind is not Kind.FILE:
             return _VERBS.get(step.kind, "reset")
         if step.after is None:
@@ -138,7 +141,7 @@ class Repairer:
         restorer = Restorer(str(workspace.root), workspace.store, algorithm)
         if action.verb == "restore":
             wants = with_moves_back(workspace, restorer, action.run, wants)
-            wants = with_popped_stashes(workspace, action.run, wants)
+            wants = with_dropped_history(workspace, action.run, wants)
         touched = {want.path for want in wants}
         expanded = expand(wants, str(workspace.root), workspace.store, named)
         wants = expanded.wants

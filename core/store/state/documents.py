@@ -146,6 +146,8 @@ class PhaseRecord(Document):
     stashed: list[str] = field(default_factory=list)
     # Those that were on the list, if the agent applied one.
     applied: list[str] = field(default_factory=list)
+    # Those that the agent moved or deleted.
+    branches: list[Delta] = field(default_factory=list)
 
     @property
     def closed_state(self) -> str:

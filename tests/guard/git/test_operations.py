@@ -263,6 +263,44 @@ def test_it_leaves_a_later_branch_of_that_name(repo):
     assert (repo.sssf("restore", "last", "--yes").status, repo.git("rev-parse", "side")) == (0, tip)
 
 
+@pytest.mark.parametrize("options", [[], ["lib/side"], ["--to", "1"]])
+@pytest.mark.parametrize(
+    ("does", "then", "keeper"),
+    [
+        ("git checkout side -- lib; git branch -f side main", "", "side-before-reset"),
+        ("git switch -q side; git reset -q main", "", "side-before-reset"),
+        ("git checkout side -- lib; git branch -qD side", "", "side"),
+        ("git checkout side -- lib; git branch -qD side", "git branch side", "side-before-reset"),
+    ],
+)
+def test_a_commit_that_lived_on_only_in_the_files_gets_a_branch_when_they_go(repo, does, then, keeper, options):
+    repo.sh("git switch -qc side; seq 9 > lib/side; git add lib; git commit -qm side; git switch -q main")
+    tip = repo.git("rev-parse", "side")
+    assert repo.sssf("exec", "--headless", "--may-commit", "--", "sh", "-c", does).status == 0
+    repo.sh(f"git reflog expire --expire=now --all; git gc -q --prune=now; {then}")
+    branches = repo.git("branch", "-v")
+    assert repo.sssf("restore", "last", *options, "--yes").status == 0 and not repo.has("lib/side")
+    assert repo.git("rev-parse", keeper) == tip and repo.git("show", f"{keeper}:lib/side").endswith("9\n")
+    assert repo.sssf("undo", "--yes").status == 0 and repo.git("branch", "-v") == branches
+
+
+@pytest.mark.parametrize(
+    "does",
+    [
+        "git reset -q HEAD~; echo 10 >> lib/side",
+        "echo 10 >> lib/side; git commit -qa --amend --no-edit",
+        "git switch -q main; git merge -q --squash side; git commit -qm all; git branch -f side main",
+        "git rebase -q main; echo 10 >> lib/side",
+    ],
+)
+def test_one_whose_changes_are_elsewhere_too_gets_none(repo, does):
+    repo.sh("git switch -qc side; seq 9 > lib/side; git add lib; git commit -qm side")
+    repo.sh("git switch -q main; git commit -q --allow-empty -m more; git switch -q side")
+    assert repo.sssf("exec", "--headless", "--may-commit", "--", "sh", "-c", does).status == 0
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.git("branch", "--format=%(refname:short)").split() == ["main", "side"]
+
+
 @pytest.mark.parametrize("reset", ["reset -q", "reset -q --soft"])
 @pytest.mark.parametrize("mine", ["seq 5 >> lib/cart.py", "sed -i 5,9d lib/cart.py", "sed -i 5,9s/$/x/ lib/cart.py"])
 def test_the_lines_of_a_commit_that_the_agent_took_back_stay_the_user_s(team, reset, mine):
