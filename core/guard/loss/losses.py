@@ -27,8 +27,7 @@ from sssf.core.guard.scanner import Scanner
 from sssf.core.guard.snapshot.checkouts import Checkouts
 from sssf.core.guard.snapshot.scope import SnapshotFacts
 from sssf.core.store.tree.git.index import Index
-from sssf.core.store.tree.git.state import GitState
-from sssf.core.store.tree.hashing import hash_bytes
+from sssf.core.store.tree.hashing import algorithm_of, hash_bytes
 
 # A live look spends this much processor time on losses, and postpones the rest, so that nothing else has to wait.
 _SECONDS_A_LOOK = 0.05
@@ -237,12 +236,21 @@ class Losses:
         if is_back and work and work.oid == repo.committed(inner) and self._git.have_others_rewound(repo):
             return self._search.find(file, work, pulled.committed(inner)) or Fate(_UNCOMMITTED_AGAIN, lost=True)
         if any(
-            _is_committed(each, each.index, inner, work, lambda: self._remains.held(work)) for each in (repo, pulled)
+            _is_checkout_of(each.committed(inner), each.index, inner, work, lambda: self._remains.held(work))
+            for each in (repo, pulled)
         ):
             return Fate()
         committed = self._committed_for(path)
         if work and work.oid == committed:
             return Fate()
+        fate = self._of_uncommitted(file, work, committed)
+        if work and not fate.lost and self._has_lost_unstaged_lines(file, work):
+            return Fate("The work that you had not staged is gone from this file.", lost=True)
+        return fate
+
+    def _of_uncommitted(self, file: Delta, work: Entry | None, committed: str | None) -> Fate:
+        path = file.path
+        now = file_in(file.new)
         if not now:
             loss = "Your uncommitted work was deleted."
         elif self.is_back_to_git(path, now):
@@ -253,16 +261,37 @@ class Losses:
             return Fate()
         if not work:
             # The user's work was to delete the file.
-            return Fate() if self._git.has_kept_removal(path, repo) else Fate(loss, lost=True)
+            return (
+                Fate() if self._git.has_kept_removal(path, self._origin.as_tracked(path)[0]) else Fate(loss, lost=True)
+            )
         if now and self._is_resolved_conflict(path, work, committed):
             return Fate()
         if not committed and was_compiled_again(self.written.place(path), f"{self._store.blobs}/{work.oid}"):
             return Fate()
+        return self._find(file, work, committed) or Fate(loss, lost=True)
+
+    def _has_lost_unstaged_lines(self, file: Delta, work: Entry) -> bool:
+        """Those that were staged stay through `git restore` or a commit, and must not make this loss look small."""
+        path = file.path
+        repo, inner = self._origin.as_tracked(path)
+        staged = repo.staged_blob(inner)
+        if not staged or staged == repo.committed(inner) or (file.old and file.old.oid == staged):
+            return False
+        if _is_checkout_of(staged, repo.index, inner, work, lambda: self._remains.held(work)):
+            return False
+        now = file_in(file.new)
+        is_gone = (
+            not now
+            or _is_checkout_of(staged, self._git.index_now(repo), inner, now, lambda: self._remains.on_disk(path))
+            or self._remains.gone_from(file, work, staged, *self._search.committed_versions(path))
+        )
+        return bool(is_gone) and not self._find(file, work, staged)
+
+    def _find(self, file: Delta, work: Entry, base: str | None) -> Fate | None:
         # An earlier phase may have edited it, and this one only moved what that left.
         old = file_in(file.old)
         versions = [work, old] if old and not same_bytes(work, old) else [work]
-        found = (self._search.find(file, version, committed) for version in versions)
-        return next(filter(None, found), Fate(loss, lost=True))
+        return next(filter(None, (self._search.find(file, version, base) for version in versions)), None)
 
     def wipes(self, edit: Delta) -> bool:
         """For an edit whose result is no longer on the disk. False unless both of its versions are held."""
@@ -296,8 +325,8 @@ class Losses:
     def is_back_to_git(self, path: str, now: Entry | None) -> bool:
         """Whether a file is as a checkout or a clean would leave it."""
         repo, inner = self._origin.as_tracked(path)
-        return not now or _is_committed(
-            repo, self._git.index_now(repo), inner, now, lambda: self._remains.on_disk(path)
+        return not now or _is_checkout_of(
+            repo.committed(inner), self._git.index_now(repo), inner, now, lambda: self._remains.on_disk(path)
         )
 
     def _is_resolved_conflict(self, path: str, work: Entry, committed: str | None) -> bool:
@@ -311,17 +340,16 @@ class Losses:
         return False
 
 
-def _is_committed(repo: GitState, index: Index, path: str, entry: Entry | None, read: Callable[[], bytes]) -> bool:
-    """Whether this is what HEAD has, allowing for line endings and filters without running any."""
-    committed = repo.committed(path)
-    if not entry or not committed:
-        return not entry and not committed
-    if entry.oid == committed:
+def _is_checkout_of(blob: str | None, index: Index, path: str, entry: Entry | None, read: Callable[[], bytes]) -> bool:
+    """Allowing for line endings and filters, without running any."""
+    if not entry or not blob:
+        return not entry and not blob
+    if entry.oid == blob:
         return True
     with suppress(*EXPECTED):
         if entry.has_bytes and not entry.is_link and entry.size <= LARGEST_TEXT:
             unix = read().replace(b"\r\n", b"\n")
-            if hash_bytes(unix, repo.dirs.algorithm) == committed:
+            if hash_bytes(unix, algorithm_of(blob)) == blob:
                 return True
-        return index.vouches(path, entry, committed)
+        return index.vouches(path, entry, blob)
     return False

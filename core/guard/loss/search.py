@@ -39,7 +39,7 @@ class ContentSearch:
         self._namesakes = lru_cache(64)(self._list_namesakes)
 
     def find(self, file: Delta, work: Entry, committed: str | None) -> Fate | None:
-        """`work` is the user's version of this changed file, and `committed` the id of HEAD's."""
+        """`work` is the user's version of this changed file, and `committed` the id of HEAD's or the index's."""
         if found := self._find_now(file, work, committed):
             return found
         is_left = self.as_left.has(file.path, work, [committed, *self.committed_versions(file.path)])
@@ -114,7 +114,7 @@ class ContentSearch:
         """Whether the user's lines live on, in what is left of the file and in the places that took some of them."""
         if not 0 < work.size <= SMALL:
             return None
-        repo = self._origin.as_tracked(file.path)[0]
+        repo, inner = self._origin.as_tracked(file.path)
         in_git = list(map(in_utf_8, self._git.kept_versions(file.path, repo)))
         kept_lines = self._git.kept_lines(file.path, repo)
         if not in_git and not kept_lines and not self._written.has_lines:
@@ -125,7 +125,8 @@ class ContentSearch:
         base = b"\n".join(in_utf_8(self._store.read(oid)) for oid in bases)
         lines, in_base = lines_of(text), set(lines_of(base))
         at_first = self._origin.snapshot.committed(file.path)
-        first = in_utf_8(self._store.read(at_first.oid)) if at_first else b""
+        is_on_staged = committed and committed == repo.staged_blob(inner)
+        first = in_utf_8(self._store.read_or_empty(committed if is_on_staged else at_first and at_first.oid))
         in_git = [version for version in in_git if not is_undone(text, version, first)]
         # A commit of the agent's that repeats someone else's is among the bases, and would hide its own edits.
         is_on_first = same(work, self._origin.snapshot.manifest.entry(file.path))

@@ -123,6 +123,11 @@ class GitState:
         """The held index's records."""
         return self.index.records()
 
+    def staged_blob(self, path: str) -> str | None:
+        """None for a path in conflict."""
+        record = self.staged.get(path, "")
+        return record.split()[2] if record.endswith(" 0") else None
+
     @property
     def head(self) -> str | None:
         return refs.head_commit(self.refs)
