@@ -182,8 +182,8 @@ class Following:
     @cached_property
     def _in_reset_commits(self) -> set[str]:
         commits = self._commits
-        resets = (move for move in self._moves.head_log if move.old and move.message.startswith("reset:"))
-        return {path for move in resets for path in commits.between(commits.fork(move.old, move.new), move.old)}
+        resets = [(move.old or self._moves.old_head, move.new) for move in self._moves.head_log if move.is_reset]
+        return {path for old, new in resets for path in commits.between(commits.fork(old, new), old)}
 
     def _lacks(self, file: Delta, edit: Edit) -> bool:
         now = self._tree.as_blob(edit.path, self._tree.held(edit.path, file.new), edit.old, edit.new)

@@ -301,7 +301,7 @@ def test_one_whose_changes_are_elsewhere_too_gets_none(repo, does):
     assert repo.git("branch", "--format=%(refname:short)").split() == ["main", "side"]
 
 
-@pytest.mark.parametrize("reset", ["reset -q", "reset -q --soft"])
+@pytest.mark.parametrize("reset", ["reset -q", "reset -q --soft", "update-ref HEAD"])
 @pytest.mark.parametrize("mine", ["seq 5 >> lib/cart.py", "sed -i 5,9d lib/cart.py", "sed -i 5,9s/$/x/ lib/cart.py"])
 def test_the_lines_of_a_commit_that_the_agent_took_back_stay_the_user_s(team, reset, mine):
     team.sh(f"{mine}; seq 3 > lib/new; git add lib; git commit -qm mine")

@@ -30,6 +30,11 @@ class Move(NamedTuple):
         return self.message == "update by push"
 
     @property
+    def is_reset(self) -> bool:
+        """`git update-ref` does the same, and gives no reason."""
+        return self.message.startswith("reset:") or not self.message
+
+    @property
     def rewrites(self) -> bool:
         """In a branch's log: whether it is an amend, or the end of a rebase."""
         return self.message.startswith("commit (amend)") or " (finish): " in self.message
