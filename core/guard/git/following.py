@@ -62,8 +62,12 @@ class Following:
 
     @cached_property
     def conflicts(self) -> set[str]:
-        """The paths at which git has stopped for an answer."""
-        return {path for path, delta in self._staged.items() if delta.after and not str(delta.after).endswith(" 0")}
+        """The paths at which git has stopped for an answer. Not where a side is the agent's own uncommitted text."""
+        records = {path: str(delta.after) for path, delta in self._staged.items() if delta.after}
+        sides = {path: blobs_in(record)[-1] for path, record in records.items() if not record.endswith(" 0")}
+        if self._moves.comparison.is_half_way:
+            return set(sides)
+        return self._provenance.known_among(sides)
 
     def _others_edits(self, start: str | None, end: str | None) -> Iterator[Edit]:
         own: dict[str, list[tuple[str, Edit]]] = {}

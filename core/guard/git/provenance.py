@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
+from sssf.core.base.model.entry import Entry
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.work_tree import WorkTreeVersions
 from sssf.core.store.tree.git import refs
@@ -126,6 +127,22 @@ class Provenance:
         own = self.graph.reach(tips) - self._not_own
         found = self._commits.edits_elsewhere(tips, commit, [edit.path for edit in edits], skipped=own.union(later))
         return [edit for edit in edits if not self._repeats(edit, found.get(edit.path, []))]
+
+    def known_among(self, versions: dict[str, Entry]) -> set[str]:
+        """The paths whose version is from a commit, a stash or the user's draft."""
+        if not versions:
+            return set()
+        moves, commits = self._moves, self._commits
+        tips = {*refs.tips(moves.before), *refs.tips(moves.now), *moves.fetched}
+        stashes = {
+            stash for each in (moves.before, moves.now) for stash in refs.stashes_only_in(each.get(refs.STASH), None)
+        }
+        edits = chain(
+            *commits.edits_elsewhere(tips, None, list(versions), skipped=()).values(),
+            *map(commits.stashed_in, [*stashes, *moves.comparison.autostashes]),
+            *map(self._tree.drafts_of, versions),
+        )
+        return {edit.path for edit in edits if edit.path in versions and versions[edit.path] in (edit.old, edit.new)}
 
     def _repeats(self, edit: Edit, earlier: list[Edit]) -> bool:
         lengths = range(len(earlier))

@@ -73,3 +73,18 @@ def test_otherwise_the_merge_is_put_back(forked, agent, does):
     forked.sh(MERGE)
     assert ".git/MERGE_HEAD" in forked.exec(does, agent).breaches
     assert forked.has(".git/MERGE_HEAD")
+
+
+@pytest.mark.parametrize(
+    ("does", "is_breach"),
+    [
+        ("sed -i '1s/.*/its/' lib/cart.py; git switch -qm side", True),
+        ("git diff HEAD~ side | sed s/theirs/its/ | git apply --3way", True),
+        ("git cherry-pick -n side", False),
+        ("git switch -q side; git revert -n main", False),
+    ],
+)
+def test_a_conflict_hides_no_text_of_the_agent_s(forked, does, is_breach):
+    result = forked.sssf("exec", "--json", "--may-commit", "--writes", "notes/", "--", "sh", "-c", f"{does}; true")
+    assert ("lib/cart.py" in result.breaches, bool(forked.git("ls-files", "-u"))) == (is_breach, not is_breach)
+    assert "its" not in forked.read("lib/cart.py")
