@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 from sssf.core.base.model.entry import Delta, Kind, compose, moved_to, same
+from sssf.core.base.system.witness.paths import everything_in
 from sssf.core.engine.workspace import Workspace
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.held import Mirror, entry_at, signs_of_copy
@@ -81,8 +82,12 @@ def with_moves_back(workspace: Workspace, restorer: Restorer, run: str, wants: l
 def _displaced_by(wants: list[Delta], others: list[Delta], mirror: Mirror, root: str) -> Iterator[Delta]:
     files = (want for want in wants if want.kind is Kind.FILE and not same(want.old, want.new))
     removed = {want.path: want.old for want in files if want.old}
-    held = (want.path for want in wants if want.kind is Kind.HELD)
-    removed |= {path: now for path in held if (now := entry_at(os.path.join(root, path)))}
+    for path in (want.path for want in wants if want.kind is Kind.HELD):
+        place = os.path.join(root, path)
+        # A folder that has taken a file's place goes whole.
+        was_file = (held := mirror.entry(path)) and not held.is_folder and not os.path.islink(place)
+        inside = map(os.fsdecode, everything_in(os.fsencode(place))) if was_file else ()
+        removed |= {path + name: now for name in ("", *inside) if (now := entry_at(place + name))}
     places = mirror.reached_by(removed)
     versions = {(entry.inode, entry.mtime) for entry in removed.values() if entry.has_bytes}
     signs = {sign for path, entry in removed.items() for sign in signs_of_copy(path, entry)}

@@ -247,3 +247,19 @@ def test_a_folder_that_took_the_place_of_a_file_moved_into_it_goes_back_and_fort
     after = repo.files()
     assert (repo.sssf("restore", "last", "--yes").status, repo.files()) == (0, before)
     assert (repo.sssf("undo", "--yes").status, repo.files()) == (0, after)
+
+
+@pytest.mark.parametrize("options", [[], ["--lost"]])
+@pytest.mark.parametrize("folder", ["notes", "child"])
+def test_a_folder_of_the_tree_that_took_an_outside_file_s_place_makes_way_and_comes_back(repo, folder, options):
+    repo.sh(f"echo child/ >> .git/info/exclude; git clone -q . child; echo my own plan > {folder}/draft")
+    repo.exec(f"rm ~/docs/a/mine; mv {folder} ~/docs/a/mine", "anyone")
+    assert repo.sssf("restore", "last", *options, "--yes").status == 0
+    assert (repo.sh("cat ~/docs/a/mine"), repo.read(f"{folder}/draft")) == (MINE, "my own plan\n")
+    assert repo.sh("git -C child rev-parse --git-dir; git -C child fsck") == ".git\n"
+
+
+def test_such_a_folder_stays_once_the_user_has_written_in_it(repo):
+    repo.exec("rm ~/docs/a/mine; mv notes ~/docs/a/mine", "anyone")
+    repo.sh("echo later > ~/docs/a/mine/new")
+    assert (repo.sssf("restore", "last", "--yes").status, repo.sh("cat ~/docs/a/mine/new")) == (1, "later\n")

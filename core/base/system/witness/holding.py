@@ -227,9 +227,8 @@ class Holding:
             self.writes.end_within(old, is_folder)
             if source_kind in PRECIOUS and kind in PRECIOUS:
                 self._log.add(notes.RENAMED, old, new)
-            for name in paths.everything_in(old) if source_kind == SNAPSHOT and kind in _MAY_HAVE_WORK else ():
-                if (status := status_of(old + name)) and stat.S_ISREG(status.st_mode):
-                    self._log.add(notes.MADE, new + name, notes.version_of(status))
+            if source_kind == SNAPSHOT and kind in _MAY_HAVE_WORK:
+                self._before_leaving_the_work_tree(old, new)
             self._move(thread, old, new, source, source_kind, moved, not self._memory.was_made(source))
         elif self._is_own(old, source, source_kind, moved):
             self._take_as_own(thread, old, new, kind, replaced, is_folder)
@@ -238,6 +237,17 @@ class Holding:
         else:
             self._move(thread, old, new, source, source_kind, moved, True)
         self._tell_of_change(old, is_folder)
+
+    def _before_leaving_the_work_tree(self, old: bytes, new: bytes) -> None:
+        """For a folder. What the snapshot has of it may later make way for what was at its new place."""
+        for name in paths.everything_in(old):
+            if not (status := status_of(old + name)) or stat.S_ISDIR(status.st_mode):
+                continue
+            if stat.S_ISREG(status.st_mode):
+                self._log.add(notes.MADE, new + name, notes.version_of(status))
+            origin, kind = self._origin_and_kind(old + name)
+            if kind in (SNAPSHOT, HISTORY):
+                self._memory.note_made(origin, status)
 
     def _was_made_in_the_work_tree(self, git_folder: bytes) -> bool:
         checkout = git_folder.removesuffix(b"/.git")
