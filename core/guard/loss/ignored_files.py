@@ -1,5 +1,6 @@
 """The fate of what this repository does not track: ignored files and folders, and the files of other checkouts."""
 
+import os
 from collections.abc import Container
 from contextlib import suppress
 from functools import cache
@@ -54,11 +55,13 @@ class IgnoredFiles:
         self._remains = remains
         self._sightings = sightings
         self._history_of = cache(CheckoutHistory)
+        self._new_place_of = cache(self._find_new_place)
         # Where each file was last found. A folder's row names only one of its files.
         self.new_paths: dict[str, str] = {}
 
     def begin_look(self) -> None:
         self._history_of.cache_clear()
+        self._new_place_of.cache_clear()
         if self._scope.is_full_scan:
             self._checkouts.forget_what_git_has()
 
@@ -121,7 +124,12 @@ class IgnoredFiles:
         happened = f"This {which} was {'overwritten' if now else 'deleted'}."
         if self._scope.may_be_output(path):
             return Fate(f"{happened} {_MAY_BE_OUTPUT}", replaced_ignored=True)
-        if path.endswith("/.git/HEAD") and not self._has_moved(path, old):
+        git_folder = history_folder(path)
+        new_place = self._new_place_of(git_folder) if git_folder.endswith("/.git") else ""
+        if os.path.isabs(new_place):
+            moved_to = new_place + path.removeprefix(git_folder)
+            return Fate(f"Moved to {moved_to}.", moved_to=moved_to, replaced_ignored=True)
+        if path.endswith("/.git/HEAD") and not new_place:
             return Fate(happened, lost=True)
         committed = self._committed_in_its_checkout(file, old) if in_checkout else None
         # In a worktree someone else may be working, and may well rewrite a line of their own.
@@ -160,10 +168,20 @@ class IgnoredFiles:
             return self._authors.was_written_only_by_a_vcs(file.path)
         return old.oid in self._history_around(file.path)[0].recently_checked_out
 
-    def _has_moved(self, path: str, old: Entry) -> bool:
-        """Most repositories have the same HEAD, so a copy counts only if it has this one's time too."""
-        copies = self._written.with_all_of(path, f"{self._store.blobs}/{old.oid}", old)
-        return any((copy := entry_at(self._written.place(each))) and copy.mtime == old.mtime for each in copies)
+    def _find_new_place(self, git_folder: str) -> str:
+        """Most repositories have the same HEAD, so a copy counts only if all of git's other files came with it."""
+        manifest = self._scope.snapshot.manifest
+        path = f"{git_folder}/HEAD"
+        if not (head := file_in(manifest.entry(path))) or path not in self._differences.files:
+            return ""
+        for copy in self._written.with_all_of(path, f"{self._store.blobs}/{head.oid}", head):
+            place = os.path.dirname(self._written.place(copy))
+            now = entry_at(self._written.place(copy))
+            is_renamed = now and (now.inode, now.mtime) == (head.inode, head.mtime)
+            names = (each.removeprefix(git_folder) for each, entry in manifest.below(git_folder) if entry.has_bytes)
+            if is_renamed or all(os.path.lexists(place + name) for name in names):
+                return os.path.dirname(copy)
+        return ""
 
     def _is_built(self, path: str, old: Entry) -> bool:
         """In another checkout, a file that is not ignored there is someone's work, whatever made it."""

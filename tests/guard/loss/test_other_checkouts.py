@@ -37,13 +37,24 @@ def test_it_is_lost_only_if_no_commit_has_its_lines(repo, place, work):
     assert sorted(each["path"].rpartition("/")[2] for each in changes if each["discarded_work"]) == WORK[work]
 
 
+MOVES = ["mv child {}", "cp -a child {}; rm -rf child", "cp -r child {}; rm -rf child"]
+
+
 @pytest.mark.parametrize("first", ["true", "echo its > child/new"])
-@pytest.mark.parametrize("moves", ["mv child ~/there", "mv child lib/there"])
+@pytest.mark.parametrize("moves", [move.format(to) for to in ("~/there", "lib/there") for move in MOVES])
 def test_one_that_was_moved_whole_is_not_lost(repo, first, moves):
     repo.sh("echo child/ >> .git/info/exclude;" + DIRTY.format("child"))
     assert not any(each["discarded_work"] for each in repo.exec(f"{first}; {moves}", "anyone").phase["changes"])
     assert repo.sssf("restore", "last", "--yes").status == 0
     assert repo.sh("git -C child status --short a draft") == " M a\n?? draft\n"
+
+
+@pytest.mark.parametrize("to", ["~/there", "lib/there"])
+@pytest.mark.parametrize("part", ["objects", "refs", ""])
+def test_a_copy_that_lacks_some_of_its_history_does_not_stand_for_it(repo, to, part):
+    repo.sh("echo child/ >> .git/info/exclude;" + DIRTY.format("child"))
+    changes = repo.exec(f"cp -a child {to}; rm -rf child {to}/.git/{part}", "anyone").phase["changes"]
+    assert [each["path"] for each in changes if each["discarded_work"]] == ["child"]
 
 
 def test_another_repository_s_head_does_not_stand_for_its_own(repo):

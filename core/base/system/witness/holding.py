@@ -102,6 +102,8 @@ class Holding:
             self._memory.note_made(origin)
         elif kind == HISTORY and origin.endswith(b"/.git/HEAD"):
             self._before_first_head(thread, git_folder_of(origin))
+            # It may be part of a copy, by which a repository is being moved.
+            self.writes.begin(place, None, thread)
         elif (
             kind == HISTORY and origin.endswith(b"/.git/config.lock") and not status_of(git_folder_of(place) + b"/HEAD")
         ):
