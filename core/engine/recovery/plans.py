@@ -6,7 +6,7 @@ from dataclasses import field
 from typing import Protocol
 
 from sssf.core.base.lazy_dataclass import dataclass
-from sssf.core.base.model.entry import Delta, Kind, ancestors, same
+from sssf.core.base.model.entry import Delta, Kind, ancestors, parent, same
 from sssf.core.base.system.open_files import writers
 from sssf.core.engine.notes import tell_when_resumed
 from sssf.core.engine.recovery.dropped_history import with_dropped_history
@@ -14,6 +14,7 @@ from sssf.core.engine.recovery.losses import review_losses
 from sssf.core.engine.recovery.moved_work import with_moves_back
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.journal import Action, Journal
+from sssf.core.guard.snapshot.scope import history_folder
 from sssf.core.store.tree.failures import Failures
 from sssf.core.store.tree.held_moves import HeldMoves, expand
 from sssf.core.store.tree.restore import Restorer
@@ -65,7 +66,15 @@ class Plan:
                     self.failures.setdefault(moves[source], failures[step.key])
 
     def rows(self) -> list[tuple[str, str, str]]:
-        return [(self._verb(step), step.path, self._warning(step)) for step in self.listed]
+        """The history of a repository that comes or goes whole is one row."""
+        rows = [(self._verb(step), step.path, self._warning(step)) for step in self.listed]
+        heads = ((verb, path) for verb, path, _ in rows if path.endswith("/.git/HEAD"))
+        whole = {(verb, parent(path)) for verb, path in heads if verb in ("create", "remove")}
+        folded = []
+        for verb, path, warning in rows:
+            folder = history_folder(path)
+            folded.append((verb, folder if (verb, folder) in whole and not warning else path, warning))
+        return list(dict.fromkeys(folded))
 
     def _verb(self, step: Delta) -> str:
         if self.held and self.held.includes(step):

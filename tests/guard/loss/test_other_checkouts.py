@@ -57,6 +57,15 @@ def test_a_copy_that_lacks_some_of_its_history_does_not_stand_for_it(repo, to, p
     assert [each["path"] for each in changes if each["discarded_work"]] == ["child"]
 
 
+def test_a_plan_has_one_row_for_the_history_of_a_whole_repository(repo):
+    repo.sh("echo child/ >> .git/info/exclude;" + DIRTY.format("child"))
+    repo.exec("rm -rf child", "anyone")
+    for command, verb in ((["restore", "last"], "create"), (["undo"], "remove")):
+        rows = [line.split() for line in repo.sssf(*command, "--yes").out.splitlines()]
+        assert [row for row in rows if ".git" in row[1]] == [[verb, "child/.git"]]
+        assert [verb, "child/draft"] in rows
+
+
 def test_another_repository_s_head_does_not_stand_for_its_own(repo):
     repo.sh("echo child/ >> .git/info/exclude;" + DIRTY.format("child"))
     changes = repo.exec("git init -qb main ~/new; rm child/.git/HEAD", "anyone").phase["changes"]
