@@ -28,6 +28,7 @@ _PATCHES_PER_PHASE = 32 << 20
 _LIVE_DIFFS = 50
 _WITHOUT_DIFFS = (Rule.IGNORED, Rule.IN_USE, Rule.OTHERS, Rule.HOME)
 _MOST_NAMED = 10
+_SOMEONE_ELSE = Origin(Author.OTHER)
 # SSSF's words where it has them, since its users' queries look for these.
 _WORDS = {
     "restored": "rolled back",
@@ -271,18 +272,24 @@ class ChangeLog:
             command=change.command,
             tool_call=name_of_calls(change.calls),
             prompt="" if change.author is Author.OTHER else prompt,
-            writes=() if change.secret else self._each_write(writes, diff),
+            writes=() if change.secret else self._each_write(writes, diff, change.is_tangled),
             weakened=change.weakened,
             decided_by=change.decided_by,
         )
 
-    def _each_write(self, writes: list[Write], diff: TextDiff | None) -> tuple[WriteRow, ...]:
+    def _each_write(self, writes: list[Write], diff: TextDiff | None, is_shared: bool) -> tuple[WriteRow, ...]:
         """Only for a file that had more than one origin, since its row says all else."""
         lines: dict[Origin, list[tuple[int, int]]] = {write.origin: [] for write in writes}
+        if is_shared and writes:
+            lines[_SOMEONE_ELSE] = []
         if len(lines) < 2:
             return ()
+        origins = origins_of_lines(writes, diff.new.data, self._store) if diff else []
+        for span in diff.spans if diff and _SOMEONE_ELSE in lines else ():
+            added = slice(span.new_start, span.new_end)
+            origins[added] = [origin or _SOMEONE_ELSE for origin in origins[added]]
         first = 1
-        for origin, run in groupby(origins_of_lines(writes, diff.new.data, self._store) if diff else ()):
+        for origin, run in groupby(origins):
             length = len(list(run))
             if origin:
                 lines[origin].append((first, first + length - 1))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author, Change, have_same_result
-from sssf.core.base.model.entry import Delta, Entry, Kind, compose, file_among, parent, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, compose, file_among, parent, same
 from sssf.core.base.policy.boundary import GIT_IGNORED, OUTSIDE, Facts, Rule, Verdict
 from sssf.core.base.system.open_files import database_of
 from sssf.core.base.system.witness.places import is_lasting_part_of_history
@@ -47,6 +47,8 @@ class FactFinder:
         self.others: dict[str, list[Delta]] = {}
         # By path: their edits to a file, one by one.
         self.edits: dict[str, list[Delta]] = {}
+        # By path: the version in which the agent left a file that they have changed since.
+        self.left_by_agent: dict[str, Value] = {}
         # Their changes to the files that are listed under a folder.
         self._others_inside: dict[str, list[Delta]] = {}
         self.losses = Losses(scanner, users_work, ChainMap(rulings.adopted, self.others, self._others_inside))
@@ -60,6 +62,7 @@ class FactFinder:
     def facts_of(self, path: str, earlier: Change | None) -> ChangeFacts | None:
         """None if there is nothing to list. `earlier` is this path's change as it was last judged."""
         self.others.pop(path, None)
+        last_written = self.left_by_agent.pop(path, earlier.file.after if earlier and earlier.file else None)
         if not earlier:
             self.losses.forget(path)
         facts = self._what_changed(path)
@@ -72,7 +75,7 @@ class FactFinder:
             return None
         if facts.fate.lost:
             facts.deltas = (*facts.deltas, *self._scanner.git.later_records_in(path))
-        self._add_who_changed_it(facts, open_in, earlier)
+        self._add_who_changed_it(facts, open_in, earlier, last_written)
         facts.in_copy = self._in_copy
         facts.may_write = not facts.fate.lost or self._may_write(facts)
         waived, by = self._rulings.waived.get(facts.path, ([], ""))
@@ -82,6 +85,10 @@ class FactFinder:
             facts.problem = earlier.problem
         return facts
 
+    def have_only_others_written(self, path: str, since: Value) -> bool:
+        """Whether this is still the agent's last version of the file, under someone else's edits."""
+        return path in self.left_by_agent and same(self.left_by_agent[path], since)
+
     def _outside_writer_of(self, path: str) -> str:
         differences = self._scanner.differences
         process = self.in_use.process_of(path, differences.live)
@@ -90,14 +97,20 @@ class FactFinder:
         file = differences.files.get(path)
         return self.in_use.process_of(database, differences.live) if not file or differences.is_side_file(file) else ""
 
-    def _add_who_changed_it(self, facts: ChangeFacts, open_in: str, earlier: Change | None) -> None:
+    def _add_who_changed_it(
+        self, facts: ChangeFacts, open_in: str, earlier: Change | None, last_written: Value
+    ) -> None:
         file = file_among(facts.deltas)
         if open_in and file and not file.is_folder:
             facts.open_in = open_in
             facts.is_mostly_wiped = facts.fate.lost and self.losses.is_mostly_wiped(file)
         # A call that only stages a file did not write it.
         is_same_file = earlier and earlier.file and file and same(earlier.file.after, file.after)
-        if earlier and ((is_same_file and earlier.calls is not None) or have_same_result(facts.deltas, earlier.deltas)):
+        if earlier and (
+            (is_same_file and earlier.calls is not None)
+            or have_same_result(facts.deltas, earlier.deltas)
+            or self.have_only_others_written(facts.path, last_written)
+        ):
             facts.calls = earlier.calls
         else:
             facts.calls = self.attribution.of(facts.path)
@@ -222,6 +235,8 @@ class FactFinder:
         shares = self._shares(path, deltas)
         if shares.edits:
             self.edits[path] = shares.edits
+        if shares.edited_since:
+            self.left_by_agent[path] = shares.edited_since.before
         if followed := self._scanner.git.take_followed(path, shares):
             self.others.setdefault(path, []).extend(followed)
             # The operation's own row stands for these, unless the checks may depend on one.

@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from sssf.core.base.lazy_dataclass import dataclass
+from sssf.core.base.model.change import Author
 from sssf.core.base.model.diff import Line
 from sssf.core.base.model.origin import Origin
 
@@ -66,13 +67,16 @@ def claims_on(
         found = [each for _, hunk in groupby(patch.lines, lambda line: line.hunk) for each in finder.find(list(hunk))]
         is_here = not patch.in_doubt or len(found) >= _MOST_OF_IT * sum(line.sign == "+" for line in patch.lines)
         for line, index, size in found:
+            origin = patch.origins.get(line.new, patch.origin)
+            if origin.author is Author.OTHER:
+                continue
             commit = commits[index]
             is_named = bool(commit and patch.run in commit.runs)
             was_there_before = commit and commit.at < int(patch.started)
             rank = (size > 1, is_named or not patch.in_doubt, is_named, patch.started)
             if (is_here or is_named) and not was_there_before and (index not in ranks or rank > ranks[index]):
                 ranks[index] = rank
-                claims[index] = Claim(patch, patch.origins.get(line.new, patch.origin))
+                claims[index] = Claim(patch, origin)
     return claims
 
 

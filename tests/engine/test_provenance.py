@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -129,3 +130,21 @@ def test_my_edit_during_a_call_is_not_that_call_s(repo):
     repo.sssf("restore", "last", "--call", rows[0]["id"], "--yes")
     assert repo.git("diff", "--numstat") == "1\t0\tlib/cart.py\n1\t0\tlib/tax.py\n"
     assert repo.read("lib/cart.py").startswith("mine\n")
+
+
+@pytest.mark.parametrize(
+    "edit", ["sed -i '1i mine N' lib/tax.py", "echo mine N >> lib/tax.py"], ids=["apart", "shared"]
+)
+def test_a_later_call_gets_no_blame_for_my_edits_to_a_file_of_the_agent_s(repo, calls, edit):
+    turns = (f"until [ -e $OUT/its{n} ]; do sleep .02; done; {edit.replace('N', n)}; touch $OUT/mine{n}" for n in "12")
+    waits = [f"touch $OUT/its{n} lib/new{n}; until [ -e $OUT/mine{n} ]; do sleep .02; done" for n in "12"]
+    with subprocess.Popen(["timeout", "60", "bash", "-c", "; ".join(turns)], cwd=repo.root):
+        rows = calls("echo its >> lib/tax.py", *waits)
+    assert [row["wrote"] for row in rows] == [["lib/tax.py"], ["lib/new1"], ["lib/new2"]]
+    [why] = repo.sssf("why", "lib/tax.py", "--json").lines
+    assert why["tool_call"] == "Bash: echo its >> lib/tax.py" and "until" not in repo.sssf("why", "lib/tax.py").out
+    lines = repo.sssf("blame", "lib/tax.py", "--json").lines
+    assert [line["text"] for line in lines if line["author"] != "other"] == ["its"]
+    mine = repo.read("lib/tax.py")
+    assert repo.sssf("restore", "last", "--call", rows[2]["id"], "--yes").status == 0
+    assert repo.read("lib/tax.py") == mine and "mine 2" in mine and not repo.has("lib/new2")

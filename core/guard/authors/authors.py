@@ -45,6 +45,8 @@ class Shares:
     edits: list[Delta] = field(default_factory=list)
     # Each version in which the agent left a file.
     written: list[Value] = field(default_factory=list)
+    # From the last of those to now, if someone else has changed the file since.
+    edited_since: Delta | None = None
 
 
 class Authors:
@@ -293,6 +295,9 @@ class Authors:
         if delta.kind is Kind.FILE:
             edits = (part for part in parts if part.author is Author.OTHER and isinstance(part.after, Entry))
             found.edits += (part.as_delta(delta) for part in edits)
+            agents = [part for part in parts if part.author is not Author.OTHER]
+            if agents and parts[-1].author is Author.OTHER:
+                found.edited_since = delta._replace(before=agents[-1].after)
         found.covered += (part.as_delta(delta) for part in result.covered)
 
     def _parts(self, delta: Delta) -> list[Part]:
