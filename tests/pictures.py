@@ -45,7 +45,7 @@ async def scenes(size):
     with patch.dict(os.environ, SSSF_DEMO_PACE="0"), scratch_demo(attended=True) as request:
         async with running(request, size) as ui:
             await take("run", "REVIEW", "An hour of my own work", "+6 -1")
-            await ui.press("R", sees="is back")
+            await ui.press("R", sees="Still LOST: 1 other path")
             await ui.press("b", sees="This folder was removed")
             await ui.press("r", sees="restored D ~/Documents")
             await ui.press("h")

@@ -20,6 +20,13 @@ def decisions(repo):
     return repo.query("SELECT action, path, actor FROM decisions")
 
 
+async def test_a_revert_does_not_say_that_all_is_back_while_some_is_lost(repo):
+    repo.sh("echo mine >> exam/grade.py; echo 'FEE = price * 2' >> lib/tax.py")
+    async with executing(repo, "git checkout -q exam lib") as ui:
+        await ui.sees("REVIEW", "2 LOST")
+        await ui.press("R", sees="Reverted exam/grade.py. Still LOST: 1 other path.")
+
+
 async def test_revert_undo_and_redo_while_the_agent_runs_then_approve(repo):
     repo.sh("echo mine >> exam/grade.py")
     async with executing(repo, f"echo hello; echo x > lib/new.py; {HOLD}; git checkout -q exam; {HOLD}") as ui:

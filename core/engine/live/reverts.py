@@ -84,9 +84,11 @@ class Reverts:
         if failed := [change for change in results if change.problem]:
             others = f" {count(len(failed) - 1, 'other')} also failed." if len(failed) > 1 else ""
             return Noticed(f"{failed[0].path} was not restored: {failed[0].problem}.{others}", "warning")
-        if any(change.lost for change in results):
-            return Noticed(f"Reverted {name_or_count(reverted)}. What was lost is back.")
-        return Noticed(f"Reverted {name_or_count(reverted)}.")
+        if not any(change.lost for change in results):
+            return Noticed(f"Reverted {name_or_count(reverted)}.")
+        if still_lost := sum(change.is_open_loss for change in self._view.real.open.values()):
+            return Noticed(f"Reverted {name_or_count(reverted)}. Still LOST: {count(still_lost, 'other path')}.")
+        return Noticed(f"Reverted {name_or_count(reverted)}. What was lost is back.")
 
     def revert_hunk(self, change: Change, hunk: tuple[Span, ...]) -> Noticed:
         guard = self._view.guard_of(change)
