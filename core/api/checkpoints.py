@@ -7,13 +7,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sssf.core.base.errors import UsageError
+from sssf.core.base.errors import RefusedError, UsageError
 from sssf.core.base.model.change import Author, Change
 from sssf.core.base.model.entry import Delta, Kind, compose, same
 from sssf.core.base.model.origin import Origin
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.policy.patterns import PatternSet
-from sssf.core.base.text import decode, storable
+from sssf.core.base.text import decode, name_or_count, storable
 from sssf.core.engine import secret_files
 from sssf.core.engine.provenance import Write, origins_of_lines, remover_of, writes_in
 from sssf.core.engine.workspace import Workspace
@@ -334,6 +334,11 @@ class Timeline:
 
         if not (written := [write.delta for write in self._of_call(number)]):
             raise UsageError(f"checkpoint {number} is no call that wrote a file. See `sssf log {self.run}`.")
+        if shared := sorted({write.delta.path for write in self._of_call(number) if write.is_shared}):
+            raise RefusedError(
+                f"nothing was changed, since someone else's edit to {name_or_count(shared)} cannot be separated from "
+                f"this call's. To take back both, name the file: `sssf restore {self.run} FILE --to {number}`."
+            )
         with repairing(self.root, "a restore", confirm) as repairer:
             return rewinding.take_back_call(repairer, self.checkpoints[number - 1], written)
 

@@ -23,6 +23,8 @@ class Write(NamedTuple):
     delta: Delta
     origin: Origin
     calls: Sequence[int]
+    # Someone else's edit is in the delta too.
+    is_shared: bool = False
 
 
 def writes_in(timeline: Sequence[Checkpoint], store: Store) -> Iterator[Write]:
@@ -36,7 +38,7 @@ def writes_in(timeline: Sequence[Checkpoint], store: Store) -> Iterator[Write]:
             for path in writer.paths:
                 step = _after_others_edit(steps[path], edits[path], store) if path in edits else steps[path]
                 if not same(step.before, step.after):
-                    yield Write(checkpoint.number, step, writer.origin, writer.calls)
+                    yield Write(checkpoint.number, step, writer.origin, writer.calls, path in writer.shared)
         if checkpoint.moment is not Moment.SETTLED:
             last_call = checkpoint if checkpoint.moment is Moment.TOOL else None
 

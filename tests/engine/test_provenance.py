@@ -148,3 +148,18 @@ def test_a_later_call_gets_no_blame_for_my_edits_to_a_file_of_the_agent_s(repo, 
     mine = repo.read("lib/tax.py")
     assert repo.sssf("restore", "last", "--call", rows[2]["id"], "--yes").status == 0
     assert repo.read("lib/tax.py") == mine and "mine 2" in mine and not repo.has("lib/new2")
+
+
+def test_a_call_is_not_taken_back_with_my_overlapping_edit_in_it(repo, calls):
+    mine = "until [ -e $OUT/its ]; do sleep .02; done; sleep .05; echo mine >> lib/tax.py; touch $OUT/mine"
+    both = "touch $OUT/its; until [ -e $OUT/mine ]; do sleep .02; done; echo two >> lib/tax.py"
+    with subprocess.Popen(["timeout", "60", "bash", "-c", mine], cwd=repo.root):
+        rows = calls("echo one >> lib/tax.py", both, "sed -i '1i three' lib/tax.py")
+    assert repo.sssf("restore", "last", "--call", rows[2]["id"], "--yes").status == 0
+    result = repo.sssf("restore", "last", "--call", rows[1]["id"], "--yes")
+    # On a slow machine, a checkpoint may come between my edit and the call's.
+    is_refused = "someone else's edit to lib/tax.py" in result.err
+    assert repo.read("lib/tax.py") == "RATE = 1\none\nmine\n" + ("two\n" if is_refused else "")
+    assert bool(result.status) == is_refused
+    assert repo.sssf("restore", "last", "lib/tax.py", "--to", rows[1]["id"], "--yes").status == 0
+    assert repo.read("lib/tax.py") == "RATE = 1\none\n"

@@ -9,10 +9,11 @@ from sssf.core.base.errors import StoreError
 from sssf.core.base.identity import gone_and_new
 from sssf.core.base.model import packages
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Kind, Value, compose, is_within_any, join, same
+from sssf.core.base.model.entry import Delta, Kind, compose, is_within_any, join, same
 from sssf.core.base.model.origin import Origin, name_of_calls
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.base.text import now
+from sssf.core.engine.live.shared_files import SharedFiles
 from sssf.core.engine.live.thinning import Thinning
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.authors.attribution import labels_for
@@ -48,8 +49,7 @@ class Checkpointer:
         self.prompt = ""
         # The number of the checkpoint before each tool call, by its label.
         self._calls: dict[str, int] = {}
-        # The agent's last version of each file that someone else had changed since, at the last checkpoint.
-        self._left_by_agent: dict[str, Value] = {}
+        self._shared = SharedFiles(guard.finder)
         # The last checkpoint's tree: a snapshot's manifest if it is at hand, and the differences from it.
         self._base: Manifest | None = None
         self._held = since_snapshot(earlier, len(earlier)) if earlier else []
@@ -88,7 +88,7 @@ class Checkpointer:
         self._base = guard.snapshot.manifest
         self._held = []
         self._adopted = []
-        self._left_by_agent = {}
+        self._shared = SharedFiles(guard.finder)
         self.prompt = ""
         self._packages = {}
         self._save(Moment.START, "", steps, [])
@@ -187,18 +187,18 @@ class Checkpointer:
         for step in steps:
             change = guard.open.get(guard.scanner.differences.listed_under(step.path))
             is_ours = step.path in guard.authors.put_back and same(guard.authors.put_back.pop(step.path), step.after)
-            last_written = self._left_by_agent.pop(step.path, step.before)
-            if step.path in guard.finder.left_by_agent:
-                self._left_by_agent[step.path] = guard.finder.left_by_agent[step.path]
-            is_others = guard.finder.have_only_others_written(step.path, last_written)
-            if is_ours or is_others or (change and change.author is Author.OTHER):
+            hands = self._shared.hands_in(step)
+            if is_ours or hands.only_others or (change and change.author is Author.OTHER):
                 continue
             calls = change.calls if change and change.path == step.path else labels_for(step.path, recent)
             command = guard.authors.last_command(step.path) or (change.command if change else "")
             author = change.author if change else Author.AGENT if command else Author.UNSURE
             origin = Origin(author, self.prompt, name_of_calls(calls) if calls else "", command)
             numbers = [self._calls[label] for label in calls or () if label in self._calls]
-            writers.setdefault(origin, Writer(origin, numbers, [])).paths.append(step.path)
+            writer = writers.setdefault(origin, Writer(origin, numbers, []))
+            writer.paths.append(step.path)
+            if hands.any_other and change and change.is_tangled:
+                writer.shared.append(step.path)
         return list(writers.values())
 
 

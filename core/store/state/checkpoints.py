@@ -30,6 +30,8 @@ class Writer:
     origin: Origin
     calls: list[int]
     paths: list[str]
+    # Those of them whose step also has an edit of someone else's, which cannot be separated.
+    shared: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -1,0 +1,32 @@
+"""Who had a part in a checkpoint's step, in a file that the agent and someone else have both written."""
+
+from typing import NamedTuple
+
+from sssf.core.base.model.entry import Delta, Value, same
+from sssf.core.guard.facts import FactFinder
+
+
+class Hands(NamedTuple):
+    only_others: bool
+    any_other: bool
+
+
+class SharedFiles:
+    """For one phase. By path, it remembers the last version that each side had left at the checkpoint before."""
+
+    def __init__(self, finder: FactFinder) -> None:
+        self._finder = finder
+        self._left_by_agent: dict[str, Value] = {}
+        self._left_by_others: dict[str, Value] = {}
+
+    def hands_in(self, step: Delta) -> Hands:
+        """Call once for each step."""
+        path, finder = step.path, self._finder
+        only_others = finder.have_only_others_written(path, self._left_by_agent.pop(path, step.before))
+        if path in finder.left_by_agent:
+            self._left_by_agent[path] = finder.left_by_agent[path]
+        any_other = False
+        if edits := finder.edits.get(path):
+            any_other = not same(edits[-1].after, self._left_by_others.get(path))
+            self._left_by_others[path] = edits[-1].after
+        return Hands(only_others, any_other)
