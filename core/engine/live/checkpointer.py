@@ -187,8 +187,8 @@ class Checkpointer:
         for step in steps:
             change = guard.open.get(guard.scanner.differences.listed_under(step.path))
             is_ours = step.path in guard.authors.put_back and same(guard.authors.put_back.pop(step.path), step.after)
-            hands = self._shared.hands_in(step)
-            if is_ours or hands.only_others or (change and change.author is Author.OTHER):
+            authors = self._shared.authors_of(step)
+            if is_ours or authors.are_only_others or (change and change.author is Author.OTHER):
                 continue
             calls = change.calls if change and change.path == step.path else labels_for(step.path, recent)
             command = guard.authors.last_command(step.path) or (change.command if change else "")
@@ -197,7 +197,7 @@ class Checkpointer:
             numbers = [self._calls[label] for label in calls or () if label in self._calls]
             writer = writers.setdefault(origin, Writer(origin, numbers, []))
             writer.paths.append(step.path)
-            if hands.any_other and change and change.is_tangled:
+            if authors.include_others and change and change.is_tangled:
                 writer.shared.append(step.path)
         return list(writers.values())
 

@@ -6,9 +6,9 @@ from sssf.core.base.model.entry import Delta, Value, same
 from sssf.core.guard.facts import FactFinder
 
 
-class Hands(NamedTuple):
-    only_others: bool
-    any_other: bool
+class StepAuthors(NamedTuple):
+    are_only_others: bool
+    include_others: bool
 
 
 class SharedFiles:
@@ -19,14 +19,14 @@ class SharedFiles:
         self._left_by_agent: dict[str, Value] = {}
         self._left_by_others: dict[str, Value] = {}
 
-    def hands_in(self, step: Delta) -> Hands:
+    def authors_of(self, step: Delta) -> StepAuthors:
         """Call once for each step."""
         path, finder = step.path, self._finder
-        only_others = finder.have_only_others_written(path, self._left_by_agent.pop(path, step.before))
+        are_only_others = finder.have_only_others_written(path, self._left_by_agent.pop(path, step.before))
         if path in finder.left_by_agent:
             self._left_by_agent[path] = finder.left_by_agent[path]
-        any_other = False
+        include_others = False
         if edits := finder.edits.get(path):
-            any_other = not same(edits[-1].after, self._left_by_others.get(path))
+            include_others = not same(edits[-1].after, self._left_by_others.get(path))
             self._left_by_others[path] = edits[-1].after
-        return Hands(only_others, any_other)
+        return StepAuthors(are_only_others, include_others)
