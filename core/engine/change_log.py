@@ -285,9 +285,11 @@ class ChangeLog:
         if len(lines) < 2:
             return ()
         origins = origins_of_lines(writes, diff.new.data, self._store) if diff else []
-        for span in diff.spans if diff and _SOMEONE_ELSE in lines else ():
-            added = slice(span.new_start, span.new_end)
-            origins[added] = [origin or _SOMEONE_ELSE for origin in origins[added]]
+        if diff and is_shared:
+            # A new line that no write of the agent's explains is someone else's.
+            for span in diff.spans:
+                added = slice(span.new_start, span.new_end)
+                origins[added] = [origin or _SOMEONE_ELSE for origin in origins[added]]
         first = 1
         for origin, run in groupby(origins):
             length = len(list(run))
