@@ -332,15 +332,15 @@ class Timeline:
         from sssf.core.api.repair import repairing
         from sssf.core.engine.recovery import rewinding
 
-        if not (written := [write.delta for write in self._of_call(number)]):
+        if not (writes := self._of_call(number)):
             raise UsageError(f"checkpoint {number} is no call that wrote a file. See `sssf log {self.run}`.")
-        if shared := sorted({write.delta.path for write in self._of_call(number) if write.is_shared}):
+        if shared := sorted({write.delta.path for write in writes if write.is_shared}):
             raise RefusedError(
                 f"nothing was changed, since someone else's edit to {name_or_count(shared)} cannot be separated from "
                 f"this call's. To take back both, name the file: `sssf restore {self.run} FILE --to {number}`."
             )
         with repairing(self.root, "a restore", confirm) as repairer:
-            return rewinding.take_back_call(repairer, self.checkpoints[number - 1], written)
+            return rewinding.take_back_call(repairer, self.checkpoints[number - 1], [write.delta for write in writes])
 
     def take_back_call(self, number: int) -> Rewound:
         return Rewound.of(self.without_call(number, lambda plan: None))
