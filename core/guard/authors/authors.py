@@ -295,9 +295,10 @@ class Authors:
         if delta.kind is Kind.FILE:
             edits = (part for part in parts if part.author is Author.OTHER and isinstance(part.after, Entry))
             found.edits += (part.as_delta(delta) for part in edits)
-            agents = [part for part in parts if part.author is not Author.OTHER]
-            if agents and parts[-1].author is Author.OTHER:
-                found.edited_since = delta._replace(before=agents[-1].after)
+            if parts and parts[-1].author is Author.OTHER:
+                agents = [part for part in parts if part.author is not Author.OTHER]
+                if agents:
+                    found.edited_since = delta._replace(before=agents[-1].after)
         found.covered += (part.as_delta(delta) for part in result.covered)
 
     def _parts(self, delta: Delta) -> list[Part]:
