@@ -35,10 +35,13 @@ def _compile_init(kind: type) -> Any:
         if field.init or field.default_factory is not MISSING:
             values[name] = value
     parameters = ", ".join(["self", *positional, *(["*", *keywords] if keywords else [])])
-    if vars(kind).get("__setattr__") is _refuse_change:
-        body = [f"self.__dict__.update({', '.join(f'{name}={value}' for name, value in values.items())})"]
-    else:
+    if vars(kind).get("__setattr__") is not _refuse_change:
         body = [f"self.{name} = {value}" for name, value in values.items()]
+    elif "__slots__" in vars(kind):
+        names |= {f"_set_{name}": getattr(kind, name).__set__ for name in values}
+        body = [f"_set_{name}(self, {value})" for name, value in values.items()]
+    else:
+        body = [f"self.__dict__.update({', '.join(f'{name}={value}' for name, value in values.items())})"]
     body.append("self.__post_init__()" if hasattr(kind, "__post_init__") else "pass")
     exec(f"def __init__({parameters}): {'; '.join(body)}", names)
     names["__init__"].__qualname__ = f"{kind.__qualname__}.__init__"
@@ -92,8 +95,6 @@ def dataclass(
     kind: type | None = None, /, *, frozen: bool = False, eq: bool = True, kw_only: bool = False, slots: bool = False
 ) -> Any:
     def decorate(kind: type) -> type:
-        if slots and frozen:
-            return dataclasses.dataclass(frozen=True, eq=eq, kw_only=kw_only, slots=True)(kind)
         # Without a docstring, the standard decorator would make one from the signature.
         kind.__doc__ = kind.__doc__ or kind.__name__
         kind = dataclasses.dataclass(init=False, repr=False, eq=False, kw_only=kw_only, slots=slots)(kind)

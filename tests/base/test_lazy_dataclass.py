@@ -39,6 +39,18 @@ def test_a_frozen_class_and_its_subclass(dataclass):
     assert pickle.loads(pickle.dumps(choice)) == copy.deepcopy(choice) == choice
 
 
+def test_a_frozen_class_with_slots(dataclass):
+    @dataclass(frozen=True, slots=True)
+    class Point:
+        x: int
+        tags: tuple = field(default_factory=tuple)
+
+    assert replace(Point(1, ("a",)), x=2) == Point(2, ("a",)) != Point(2)
+    assert not hasattr(Point(1), "__dict__")
+    with pytest.raises(FrozenInstanceError):
+        Point(1).x = 2
+
+
 def test_a_mutable_class_keeps_its_own_methods(dataclass):
     @dataclass
     class Box:
