@@ -92,20 +92,27 @@ def tables(connection: sqlite3.Connection) -> "Database":
 
 
 def _insertion(table: str, columns: Collection[str]) -> str:
-    return f"INTO {table} ({', '.join(columns)}) VALUES ({', '.join(f':{column}' for column in columns)})"
+    return f"INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+
+
+def _values(rows: Sequence[Row]) -> list[list[Any]]:
+    """SQLite binds by position much faster than by name."""
+    return [list(map(row.__getitem__, rows[0])) for row in rows]
 
 
 def insert(connection: sqlite3.Connection, table: str, rows: Sequence[Row], skip_known: bool = False) -> None:
     """The rows must have the same keys."""
     if rows:
-        connection.executemany(f"INSERT {'OR IGNORE' if skip_known else ''} {_insertion(table, rows[0])}", rows)
+        statement = f"INSERT {'OR IGNORE' if skip_known else ''} {_insertion(table, rows[0])}"
+        connection.executemany(statement, _values(rows))
 
 
 def upsert(connection: sqlite3.Connection, table: str, rows: Sequence[Row], key: str) -> None:
     """`key` is the unique column, or several with commas between them."""
     if rows:
         updates = ", ".join(f"{column} = excluded.{column}" for column in rows[0])
-        connection.executemany(f"INSERT {_insertion(table, rows[0])} ON CONFLICT ({key}) DO UPDATE SET {updates}", rows)
+        statement = f"INSERT {_insertion(table, rows[0])} ON CONFLICT ({key}) DO UPDATE SET {updates}"
+        connection.executemany(statement, _values(rows))
 
 
 @contextmanager
