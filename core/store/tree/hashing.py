@@ -74,17 +74,21 @@ def hash_path(
                 raise
             return hash_bytes(os.fsencode(os.readlink(path, dir_fd=folder)), algorithm)
         try:
-            digest = blob_digest(algorithm, size)
-            while size and (chunk := os.read(descriptor, min(size, CHUNK))):
-                digest.update(chunk)
-                size -= len(chunk)
-                if tick and size % _TICK < CHUNK <= size:
-                    tick(size)
-            return "" if size else digest.hexdigest()
+            return hash_open_file(descriptor, size, algorithm, tick)
         finally:
             os.close(descriptor)
     except OSError:
         return ""
+
+
+def hash_open_file(descriptor: int, size: int, algorithm: str, tick: "Callable[[int], None] | None" = None) -> str:
+    digest = blob_digest(algorithm, size)
+    while size and (chunk := os.read(descriptor, min(size, CHUNK))):
+        digest.update(chunk)
+        size -= len(chunk)
+        if tick and size % _TICK < CHUNK <= size:
+            tick(size)
+    return "" if size else digest.hexdigest()
 
 
 def packed_stats(names: tuple[str, ...], lstat: "Callable[[str], os.stat_result]" = os.lstat) -> bytes:

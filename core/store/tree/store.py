@@ -22,11 +22,21 @@ from sssf.core.base.model.entry import Entry
 from sssf.core.base.system.git import isolated as git
 from sssf.core.base.system.own_files import read_start
 from sssf.core.base.system.witness.held_files import FICLONE
-from sssf.core.store.tree.hashing import CHUNK, READ_FLAGS, algorithm_of, blob_digest, hash_bytes, hash_path, is_settled
+from sssf.core.store.tree.hashing import (
+    CHUNK,
+    READ_FLAGS,
+    algorithm_of,
+    blob_digest,
+    hash_bytes,
+    hash_open_file,
+    hash_path,
+    is_settled,
+)
 
 Sink = Callable[[bytes], object]
 # Past this many new files, one sync of everything is quicker than a sync of each.
 _SYNC_EACH = 500
+_DAMAGED = "its saved copy is damaged"
 
 
 def is_whole_pack(pack: Path) -> bool:
@@ -42,6 +52,16 @@ def _is_file_of_size(place: str, size: int) -> bool:
     except OSError:
         return False
     return stat.S_ISREG(status.st_mode) and status.st_size == size
+
+
+def _is_alone_with(descriptor: int, oid: str) -> bool:
+    """Whether this open file has that content, one name and no writer. Writers wait until it is closed."""
+    # A lease is granted only while nobody has the file open for writing. Its usual signal would end us.
+    fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    status = os.fstat(descriptor)
+    is_whole = hash_open_file(descriptor, status.st_size, algorithm_of(oid)) == oid
+    return is_whole and status.st_nlink == 1 and fcntl.fcntl(descriptor, fcntl.F_GETLEASE) == fcntl.F_RDLCK
 
 
 def _clone_on_macos(source: BinaryIO, target: str) -> bool:
@@ -122,7 +142,7 @@ class Store:
 
     def has_copy(self, oid: str) -> bool:
         """Whether the content is among our own copies. It may be in the pool otherwise."""
-        return bool(oid) and os.path.exists(f"{self.blobs}/{oid}")
+        return bool(oid) and os.access(f"{self.blobs}/{oid}", os.F_OK)
 
     def put_bytes(self, data: bytes, algorithm: str) -> str:
         oid = hash_bytes(data, algorithm)
@@ -154,19 +174,16 @@ class Store:
         if sys.platform != "linux":
             return False
         try:
-            with open(os.open(place, READ_FLAGS), "rb", buffering=0) as file:
-                # A lease is granted only while nobody has the file open for writing. Its usual signal would end us.
-                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-                status = os.fstat(file.fileno())
-                is_whole = hash_path(place, status.st_size, algorithm_of(oid)) == oid
-                is_still_leased = fcntl.fcntl(file, fcntl.F_GETLEASE) == fcntl.F_RDLCK
-                if not (is_whole and is_still_leased and status.st_nlink == 1):
+            descriptor = os.open(place, READ_FLAGS)
+            try:
+                if not _is_alone_with(descriptor, oid):
                     return False
-                os.rename(place, f"{self.blobs}/{oid}")
+                os.rename(place, copy := f"{self.blobs}/{oid}")
+            finally:
+                os.close(descriptor)
         except OSError:
             return False
-        self._unsynced.add(f"{self.blobs}/{oid}")
+        self._unsynced.add(copy)
         return True
 
     def hold_bytes(self, data: bytes, mode: int, algorithm: str) -> Entry:
@@ -261,9 +278,15 @@ class Store:
                     part.unlink()
 
     def read(self, oid: str) -> bytes:
-        chunks: list[bytes] = []
-        self.copy_to(oid, chunks.append)
-        return b"".join(chunks)
+        if not self.has_copy(oid):
+            chunks: list[bytes] = []
+            self.copy_to(oid, chunks.append)
+            return b"".join(chunks)
+        with open(f"{self.blobs}/{oid}", "rb", buffering=0) as file:
+            data = file.readall()
+        if hash_bytes(data, algorithm_of(oid)) != oid:
+            raise StoreError(_DAMAGED)
+        return data
 
     def read_start(self, oid: str) -> bytes:
         """Enough to tell what kind of file it is."""
@@ -282,7 +305,7 @@ class Store:
                 sink(chunk)
                 size -= len(chunk)
             if digest.hexdigest() != oid:
-                raise StoreError("its saved copy is damaged")
+                raise StoreError(_DAMAGED)
 
     @contextmanager
     def _open(self, oid: str) -> Iterator[tuple[Callable[[int], bytes], int]]:
