@@ -360,6 +360,8 @@ class Authors:
             steps = evidence.heard.get(self._spellings.get(comparable(delta.path, True), delta.path), [])
             return [replace(step, before=UNKNOWN, after=UNKNOWN, ended=0) for step in steps[-1:]]
         steps = evidence.heard.get(delta.path, [])
+        if not evidence.has_heard_inodes:
+            return steps
         own = [value for step in steps for value in (step.before, step.after)]
         versions = [value for value in (delta.old, delta.new, *own) if isinstance(value, Entry)]
         for inode in {version.inode for version in versions} & evidence.heard.keys():

@@ -127,6 +127,7 @@ class AuthorEvidence:
         self.noted: dict[str, list[Step]] = {}
         self.claimed: dict[str, int] = {}
         self.objects: dict[str, str] = {}
+        self.has_heard_inodes = False
         self.unfinished: set[str | int] = set()
         # When the latest of the steps that have been heard of ended.
         self.last_end = 0
@@ -212,6 +213,8 @@ class AuthorEvidence:
 
     def unheard_author(self, path: str, value: Value = None) -> Author:
         """Who has changed this path, if the witness did not hear it. A write through mmap may be seen late."""
+        if not self.has_doubted:
+            return Author.OTHER
         if any(path in doubt.named for doubt in self.doubts.values()):
             return Author.AGENT
         if self.doubts or self.has_gaps:
@@ -222,7 +225,7 @@ class AuthorEvidence:
 
     def writer_of_links_in(self, folder: str) -> HeardProgram | None:
         """A file with several names, as git's objects have once they are held, is heard only by its inode."""
-        if any(isinstance(key, int) for key in self.heard):
+        if self.has_heard_inodes:
             for path in Path(folder).rglob("*"):
                 with suppress(OSError):
                     if steps := self.heard.get(path.lstat().st_ino):
@@ -374,6 +377,8 @@ class AuthorEvidence:
         if isinstance(path, str):
             self._changed.add(path)
             self._note_below(parent(path), command)
+        else:
+            self.has_heard_inodes = True
 
     def _end(self, path: str | int, after: Entry | Unknown | None, at: int) -> None:
         if path not in self.unfinished:
