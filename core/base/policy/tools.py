@@ -16,7 +16,7 @@ class Declaration:
     anywhere: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tool:
     """A tool with `declared_by` counts only if the repository had one of those at the snapshot.
 

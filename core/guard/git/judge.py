@@ -90,7 +90,7 @@ class GitJudge:
         return paths | outdated | old_changes.keys() | self.changes.keys()
 
     def _prefix_of(self, path: str) -> str:
-        return max((prefix for prefix in self._comparisons if path.startswith(prefix)), key=len, default="")
+        return max(filter(path.startswith, self._comparisons), key=len, default="")
 
     def _compare(
         self, prefix: str, is_full_scan: bool, claimed: dict[str, list[Delta]], files: Mapping[str, Delta]
