@@ -181,7 +181,7 @@ class GitSteps:
         steps = list(filter(None, (self._of_loose_ref(name, step) for step in loose)))
         if any(step.after is None for step in steps):
             return steps
-        return [*steps, *self._of_packed_ref(name, loose)]
+        return sorted([*steps, *self._of_packed_ref(name, loose)], key=lambda step: step.order)
 
     def entries_written(self) -> set[str]:
         """The repository's paths whose index entries were lately written, if someone else wrote the index too."""

@@ -208,3 +208,10 @@ def test_a_restore_puts_a_popped_stash_back_as_it_takes_its_edits_from_the_files
     popped = repo.everything()
     assert (repo.sssf("restore", "last", "--yes").status, repo.everything()) == (0, before)
     assert (repo.sssf("undo", "--yes").status, repo.everything()) == (0, popped)
+
+
+@pytest.mark.parametrize("drops", ["clear", "drop"])
+def test_a_packed_stash_that_is_dropped_for_a_new_one_comes_back(repo, drops):
+    repo.sh("seq 20 >> lib/tax.py; git stash -q; git gc -q")
+    assert repo.exec(f"git stash {drops}; echo its > lib/its; git stash -qu", "author").status == 3
+    assert repo.git("stash", "show", "--name-only") == "lib/tax.py\n"
