@@ -104,7 +104,7 @@ class Commits:
         self.parents = lru_cache(256)(self._read_parents)
         self.merged = lru_cache(1024)(self._merge)
         self._listing = lru_cache(6)(self._list)
-        self._lines = lru_cache(64)(self._read_lines)
+        self._lines_in = lru_cache(64)(self._read_lines)
 
     def _hash_tree(self) -> str:
         return git.line(git.attempt("hash-object", "-t", "tree", "--stdin", env=self._env).stdout)
@@ -214,13 +214,16 @@ class Commits:
             raise Conflict from error
         return merged and Entry(merged.mode, merged.oid)
 
-    def _read_lines(self, entry: Entry | None) -> Counter[bytes]:
-        """What is too large to compare, or cannot be read, is one line that only the same content has."""
+    def _read_lines(self, oid: str) -> Counter[bytes]:
+        content = self.read(oid)
+        return Counter(content.splitlines() if len(content) <= _LARGEST_COMPARED else [oid.encode()])
+
+    def _lines(self, entry: Entry | None) -> Counter[bytes]:
+        """What is too large to compare, or cannot be read yet, is one line that only the same content has."""
         if not entry:
             return Counter()
         with suppress(*EXPECTED):
-            if len(content := self.read(entry.oid)) <= _LARGEST_COMPARED:
-                return Counter(content.splitlines())
+            return self._lines_in(entry.oid)
         return Counter([entry.oid.encode()])
 
     def lines_changed(self, edit: Edit) -> tuple[Counter[bytes], Counter[bytes]]:
