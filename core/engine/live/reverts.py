@@ -17,6 +17,7 @@ from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.state.ledger import OPEN
+from sssf.core.store.tree.later_work import sparing_later_work
 
 # What one key did: an entry of the journal for each tree that it touched.
 UndoStep = list[tuple[Guard, Action]]
@@ -112,7 +113,8 @@ class Reverts:
         overwritten: list[str] = []
         problems: list[str] = []
         for guard, earlier in source.pop():
-            wants = earlier.undoing
+            wants, staying = sparing_later_work(earlier.undoing, guard.snapshotter.store)
+            problems += staying
             action = self._action("undo", earlier.id)
             overwritten += guard.journal.changed_since(wants)
             problems += reverting.apply(guard, action, wants).values()

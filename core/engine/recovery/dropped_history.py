@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from sssf.core.base.errors import GitError
 from sssf.core.base.model.entry import Delta, Entry, Kind, compose
-from sssf.core.base.system.witness.dropping import BEFORE_RESET
 from sssf.core.engine.workspace import Workspace
 from sssf.core.guard.git.carried import Carried
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.tree.git import losses, refs
 from sssf.core.store.tree.git.commits import Commits, as_git_has_it
+from sssf.core.store.tree.later_work import new_ref_at
 from sssf.core.store.tree.present import ref_name
 from sssf.core.store.tree.store import Store
 
@@ -49,7 +49,5 @@ def _branch_to_keep(way: Delta, goals: Mapping[str, Entry | None], store: Store)
         paths = {path for path in changed if prefix + path in goals}
         carried = Carried(commits, [head, now.get(name, head)], [], lambda path: [as_git_has_it(goals[prefix + path])])
         if not carried.has_changes(paths, tip, stranded.base):
-            names = (name, name + BEFORE_RESET, f"{name}{BEFORE_RESET}-{refs.short(tip)}")
-            free = next(each for each in names if each not in now)
-            return Delta(Kind.REF, f"{prefix}.git/{free}", None, tip, way.repo)
+            return new_ref_at(tip, name, way.repo, now)
     return None

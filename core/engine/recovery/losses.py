@@ -11,6 +11,7 @@ from sssf.core.guard.journal import actions
 from sssf.core.history.writer import Trace
 from sssf.core.store.state.documents import PhaseRecord
 from sssf.core.store.state.ledger import OPEN, Ledger
+from sssf.core.store.tree.later_work import sparing_later_work
 from sssf.core.store.tree.restore import Restorer
 
 
@@ -38,6 +39,8 @@ def review_losses(
         missing = set()
         for (path, want), now in zip(wants, restorer.current(want for _, want in wants), strict=True):
             if any(same(now, version) for version in (want.after, goals.get(want.key, want.after))):
+                continue
+            if want.kind is Kind.REF and not sparing_later_work([want], restorer.store)[0]:
                 continue
             if path in came_from:
                 is_back = _are_as_at_first(came_from[path], first, restorer)

@@ -8,6 +8,7 @@ from typing import Protocol
 from sssf.core.base.lazy_dataclass import dataclass
 from sssf.core.base.model.entry import Delta, Kind, ancestors, parent, same
 from sssf.core.base.system.open_files import writers
+from sssf.core.base.system.witness.dropping import BEFORE_RESET
 from sssf.core.engine.notes import tell_when_resumed
 from sssf.core.engine.recovery.dropped_history import with_dropped_history
 from sssf.core.engine.recovery.losses import review_losses
@@ -17,6 +18,7 @@ from sssf.core.guard.journal import Action, Journal
 from sssf.core.guard.snapshot.scope import history_folder
 from sssf.core.store.tree.failures import Failures
 from sssf.core.store.tree.held_moves import HeldMoves, expand
+from sssf.core.store.tree.later_work import sparing_later_work
 from sssf.core.store.tree.restore import Restorer
 
 _VERBS = {Kind.INDEX: "restage", Kind.MOVE: "move"}
@@ -79,8 +81,8 @@ class Plan:
     def _verb(self, step: Delta) -> str:
         if self.held and self.held.includes(step):
             return "put away" if self.held.held_side(step) == step.after else "bring back"
-        if step.kind is Kind.REF and step.before is None:
-            return "create"
+        if step.kind is Kind.REF and None in (step.before, step.after):
+            return "remove" if step.before else "create"
         if step.kind is not Kind.FILE:
             return _VERBS.get(step.kind, "reset")
         if step.after is None:
@@ -152,6 +154,8 @@ class Repairer:
             wants = with_moves_back(workspace, restorer, action.run, wants)
             wants = with_dropped_history(workspace, action.run, wants)
         touched = {want.path for want in wants}
+        touched |= {want.path.rpartition(BEFORE_RESET)[0] for want in wants if want.kind is Kind.REF}
+        wants, staying = sparing_later_work(wants, workspace.store)
         expanded = expand(wants, str(workspace.root), workspace.store, named)
         wants = expanded.wants
         found = zip(wants, restorer.current(wants), strict=True)
@@ -161,6 +165,7 @@ class Repairer:
         plan.notes = [f"someone else has written {path} since; name it to replace that" for path in expanded.newer]
         plan.notes += (f"{path} was moved to {to}, and is no longer there" for path, to in expanded.gone.items())
         plan.notes += (f"{path} stays, since it has a file that cannot be moved back" for path in expanded.occupied)
+        plan.notes += staying
         plan.is_incomplete = bool(expanded.gone or expanded.occupied)
         plan.held = HeldMoves(plan.steps, workspace.store)
         plan.replaced = {step.path for step in plan.steps if plan.held.made_way_for(step)}

@@ -19,6 +19,8 @@ TAGS = "refs/tags/"
 REMOTES = "refs/remotes/"
 NOTES = "refs/notes/"
 REPLACEMENTS = "refs/replace/"
+# What a log says of our own writes.
+OUR_MESSAGE = "sssf: restore"
 _IN_A_REFTABLE = "ref: refs/heads/.invalid"
 _GUARDED = (BRANCHES, TAGS, NOTES, REPLACEMENTS)
 
@@ -195,6 +197,6 @@ def write(repo: GitDirs, name: str, value: str | None, work_tree: str) -> None:
             dated = {**env, "GIT_COMMITTER_DATE": f"@{date} +0000"}
             git.git("update-ref", "--create-reflog", "-m", message or "stash", STASH, oid, env=dated)
     elif value.startswith(SYMBOLIC):
-        git.git("symbolic-ref", "-m", "sssf: restore", name, value.removeprefix(SYMBOLIC), env=env)
+        git.git("symbolic-ref", "-m", OUR_MESSAGE, name, value.removeprefix(SYMBOLIC), env=env)
     else:
-        git.git("update-ref", "--no-deref", "--create-reflog", "-m", "sssf: restore", name, value, env=env)
+        git.git("update-ref", "--no-deref", "--create-reflog", "-m", OUR_MESSAGE, name, value, env=env)
