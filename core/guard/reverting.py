@@ -15,6 +15,7 @@ from sssf.core.guard.journal import Action
 from sssf.core.store.tree.failures import Failures
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.held_moves import expand
+from sssf.core.store.tree.later_work import sparing_later_work
 from sssf.core.store.tree.manifest import Closed
 
 # Mending git's config or folder can bring further breaches to light.
@@ -160,7 +161,9 @@ def _wants_for(guard: Guard, chosen: Sequence[Change]) -> list[Delta]:
     with_git = guard.scanner.git.wants_with(
         {change.path for change in chosen}, lambda path: guard.authors.shares(guard.finder.deltas_at(path))
     )
-    own = [want for change in chosen for want in change.undoing]
+    own = [want for change in chosen if not change.lost for want in change.undoing]
+    mending = [want for change in chosen if change.lost for want in change.undoing]
+    own += sparing_later_work(mending, guard.snapshotter.store)[0]
     for want in {want.key: want for want in (*own, *with_git)}.values():
         wants[want.key] = want
         wants.update((needed.key, needed) for needed in guard.scanner.git.needed_for(want))

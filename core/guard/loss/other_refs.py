@@ -138,16 +138,14 @@ class _Repository:
             note = f"This branch was deleted at {left}"
         else:
             note = f"The branch {refs.short(reset)} was reset from {left} What it had comes back as {refs.short(name)}."
-        facts = self._facts(view, name, tip, [tip], note)
-        facts.is_tangled = name in self.refs
-        return facts
+        return self._facts(view, name, tip, [tip], note)
 
     def _facts(self, view: GitDirs, name: str, before: str, tips: list[str], note: str) -> ChangeFacts:
         """The commits are held too, since git will prune them."""
         path = f"{self._dirs.prefix}.git/{name}"
         held = objects.hold_commits(self._store, view, tips, self._kept_tips)
         deltas = (
-            Delta(Kind.REF, path, before, self.refs.get(name), self._dirs),
+            Delta(Kind.REF, path, before, self.refs.get(name) if name == refs.STASH else None, self._dirs),
             Delta(Kind.OBJECTS, path, held, None, self._dirs),
         )
         return ChangeFacts(path, deltas, OUTSIDE if os.path.isabs(path) else GIT_IGNORED, fate=Fate(note, lost=True))

@@ -91,12 +91,12 @@ def test_only_the_agent_s_drop_counts_and_a_later_stash_stays(repo):
     assert repo.sh("git -C ~/other stash list --format=%gs").split()[2::3] == ["last", "later", "older"]
 
 
-def test_a_new_branch_of_the_same_name_is_not_moved_unasked(repo):
+def test_a_new_branch_of_the_same_name_stays_and_the_old_one_comes_back_beside_it(repo):
+    old = repo.sh("git -C ~/other rev-parse main feature")
     result = repo.exec("cd ~/other; git branch -qD feature; git checkout -qb feature", "anyone")
     assert (result.status, lost(result.phase["changes"])) == (4, [FEATURE])
-    before = repo.sh(STATE)
-    repo.sssf("restore", "last", "--yes")
-    assert repo.sh(STATE) == before
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.sh("git -C ~/other rev-parse feature feature-before-reset") == old
 
 
 @pytest.mark.parametrize(
