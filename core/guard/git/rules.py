@@ -93,9 +93,9 @@ class GitRules:
             note = "a stash is gone, and no work tree has its edits" if lost else "a stash was popped"
         else:
             lost = delta.before is not None and losses.has_lost_commits(self._comparison.now, str(delta.before))
-            name = found.name.split("/", 2)[-1]
+            noun = "branch" if found.name.startswith(refs.BRANCHES) else "ref"
             fate = "is gone" if delta.after is None else "was moved"
-            note = f"{name} {fate}, and nothing else has its commits" if lost else ""
+            note = f"the {noun} {refs.short(found.name)} {fate}, and nothing else has its commits" if lost else ""
         if lost or found.name == refs.STASH:
             # A prune may follow, so bringing the ref back must bring its commits too.
             found = found._replace(deltas=(delta, self._comparison.objects_delta()))
@@ -106,7 +106,7 @@ class GitRules:
         old, new = ([entry.split()[0] for entry in refs.stashes(each)] for each in (delta.before, delta.after))
         commits = Commits(dirs, now.store)
         others = [folder for git_dir, folder in refs.work_trees(dirs).items() if git_dir != dirs.git_dir]
-        elsewhere = Carried(commits, [now.head], [], partial(in_work_trees, now.store, dirs, others))
+        elsewhere = Carried(commits, [self._base.head], [], partial(in_work_trees, now.store, dirs, others))
         homes = [now.head, *refs.kept_tips(now.refs).difference(refs.kept_tips(self._base.refs))]
         folders = [os.path.join(self._knowledge.root, self._prefix), *others]
         stashes = [*new, *self._comparison.autostashes]
