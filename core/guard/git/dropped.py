@@ -1,12 +1,23 @@
 """Whether a move of a ref dropped someone else's commits or stashes, with their changes carried nowhere."""
 
+from collections.abc import Container, Iterator
 from functools import cached_property
 
+from sssf.core.base.model.change import Change
+from sssf.core.base.model.entry import Delta
+from sssf.core.base.policy.boundary import Rule, Verdict
+from sssf.core.base.system.witness.dropping import BEFORE_RESET
+from sssf.core.base.text import name_or_count
 from sssf.core.guard.git.carried import Carried
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.provenance import Provenance
 from sssf.core.guard.git.work_tree import WorkTreeVersions
 from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.later_work import new_ref_at
+from sssf.core.store.tree.present import ref_name
+
+_RESCUED = f"{refs.BRANCHES}rescued-work"
+_DROPPED = Verdict(Rule.GIT, False, "commits that no branch has now")
 
 
 class Dropped:
@@ -67,3 +78,45 @@ class Dropped:
         """A stash of the user's that is gone, and whose edits are nowhere."""
         gone = self._moves.stashes_in(self._moves.before, self._moves.now)
         return next((stash for stash in gone if not self._carried.has_stash(stash)), "")
+
+    def for_good(self, tangled: Container[str]) -> Iterator[Change]:
+        """A row for each branch that the agent dropped commits from, and that cannot go back.
+
+        Someone has moved it since, or its operation is `tangled`. So the row is that of a new branch beside it.
+        """
+        moves = self._moves
+        for name in (name for name in moves.shares if name.startswith(refs.BRANCHES)):
+            ways = [*moves.shares[name].covered, *(moves.shares[name].agents if name in tangled else ())]
+            if tip := next((str(way.before) for way in ways if self._drops_work(way)), ""):
+                taken = f"The agent took {self._commits.describe(tip)} off {refs.short(name)}"
+                yield self._loss(tip, name + BEFORE_RESET, f"{taken}, which someone else has used since.")
+
+    def with_drafts(self, swept: dict[str, set[str]]) -> Iterator[Change]:
+        """A row for the agent's latest commit that has the only copy of the user's drafts, and is on no branch."""
+        for commit, paths in reversed(swept.items()):
+            stranded = self._commits.graph(frozenset([commit]), self._kept_tips)
+            if commit in stranded and not self._is_carried(commit, stranded[commit].origin, paths, stranded.base):
+                drafts = name_or_count(sorted(self._tree.prefix + path for path in paths))
+                what = f"Your uncommitted work in {drafts} is only in the agent's {self._commits.describe(commit)}"
+                yield self._loss(commit, _RESCUED, f"{what}, which no branch has now.")
+                return
+
+    def _is_carried(self, commit: str, origin: str, paths: set[str], base: str | None) -> bool:
+        return self._has_successor(commit, origin, paths) or self._carried.has_changes(paths, commit, base)
+
+    def _loss(self, tip: str, name: str, what_happened: str) -> Change:
+        comparison = self._moves.comparison
+        way = new_ref_at(tip, name, comparison.base.dirs, self._moves.now).inverse()
+        note = f"{what_happened} It comes back as the branch {refs.short(ref_name(way))}."
+        return Change(way.path, (way, comparison.objects_delta()), _DROPPED, lost=True, left_alone=True, note=note)
+
+    def _drops_work(self, way: Delta) -> bool:
+        """What the agent's own result still had, someone else has dropped."""
+        tip, result = str(way.before or ""), str(way.after or "")
+        if not self.commit_from(tip):
+            return False
+        if not result:
+            return True
+        fork = self._commits.fork(tip, result)
+        in_result = Carried(self._commits, [result], [], lambda path: [])
+        return not in_result.has_changes(set(self._commits.between(fork, tip)), tip, fork)

@@ -119,7 +119,14 @@ class GitJudge:
         self.staged.update((delta.path, delta) for delta in staged)
         of_refs = {path.removeprefix(folder): each for path, each in shares.items()}
         names = {path.removeprefix(folder) for path in claimed}
-        moves = Moves(comparison, self._commits[prefix], of_refs, names, lambda each: self._authors.shares([each]))
+        moves = Moves(
+            comparison,
+            self._commits[prefix],
+            of_refs,
+            names,
+            lambda each: self._authors.shares([each]),
+            self._authors.may_have_written,
+        )
         if of_refs:
             changes += comparison.forced_pushes(moves.every_push)
         found = {change.path: change for change in changes}
@@ -201,6 +208,7 @@ class GitJudge:
             if driver and operation.names == ["HEAD"] and moves.head == moves.old_head:
                 row = replace(row, verdict=set_up_by(driver), left_alone=True)
             self._add([row, *operation.breaches])
+        self._add(look.losses)
         changed = (name for name in moves.shares if moves.before.get(name) != moves.now.get(name))
         return look.names.union(filter(moves.is_a_record, changed))
 
@@ -244,7 +252,8 @@ class GitJudge:
     def tied_to(self, paths: Collection[str]) -> set[str]:
         """The rows that must go back if those with these paths do."""
         tied = {path for look in self._looks.values() for path in look.tied_to(paths)}
-        return tied.union(row.path for row in self.changes.values() if self._has_popped_into(row, paths))
+        files = set(paths).union(*(look.files_going_with(tied.union(paths)) for look in self._looks.values()))
+        return tied.union(row.path for row in self.changes.values() if self._has_popped_into(row, files))
 
     def _has_popped_into(self, row: Change, paths: Collection[str]) -> bool:
         """Even a stash that other work trees share must come back, if the files that took its edits go."""

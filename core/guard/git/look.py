@@ -36,7 +36,9 @@ class Look:
         self._staged = {path.removeprefix(prefix): delta for path, delta in staged.items()}
         provenance = Provenance(moves, tree, edits_by_commit)
         self._following = Following(moves, provenance, tree, self._staged)
-        self.operations = Operations(known.boundary, moves, provenance, tree, self._following, in_progress).all
+        operations = Operations(known.boundary, moves, provenance, tree, self._following, in_progress)
+        self.operations = operations.all
+        self.losses = operations.losses
         # Where commits were dropped, the files that went back with them are the agent's doing.
         has_dropped_work = any(each.moves_head and each.has_dropped_work for each in self.operations)
         followed = () if has_dropped_work else (*self._following.edits, *self._following.conflicts)
@@ -79,6 +81,10 @@ class Look:
             chosen += filter(self._rests_on_head, self.operations)
         rows = {row.path for each in chosen for row in (each.row, *each.breaches)}
         return rows | {self._prefix + path for each in chosen if each.moves_head for path in each.paths}
+
+    def files_going_with(self, paths: Collection[str]) -> set[str]:
+        """Those that only followed HEAD, if that goes back with these rows."""
+        return self.followed if any(each.moves_head and each.row.path in paths for each in self.operations) else set()
 
     def _rests_on_head(self, operation: Operation) -> bool:
         """A stash made way for the move or was popped after it, and a deleted branch may have been merged by it."""

@@ -30,7 +30,7 @@ _TRUNKS = ("HEAD", "main", "master")
 class Moves:
     """`shares` says, by a ref's name, who moved it how. `claimed` are the names whose moves a person called theirs.
 
-    `share` says the same of any file.
+    `share` says the same of any file, and `may_have_written` whether the agent has touched one at all.
     """
 
     comparison: GitComparison
@@ -38,6 +38,7 @@ class Moves:
     shares: dict[str, Shares]
     claimed: set[str]
     share: Callable[[Delta], Shares]
+    may_have_written: Callable[[str], bool]
 
     @property
     def before(self) -> dict[str, str]:
@@ -130,6 +131,11 @@ class Moves:
         found = self.shares[name].covered if name in self.shares and name in self.now else []
         moves = (delta for delta in found if delta.after and not str(delta.after).startswith(refs.SYMBOLIC))
         return [delta for delta in moves if self.commits.leads_to(refs.commit_of(self.now, name), str(delta.after))]
+
+    def was_reset_by_others(self, name: str) -> bool:
+        """Whether they took commits off this branch. The files may then have the only copy of those."""
+        resets = (move for move in self.by_others(name) if move.is_reset and move.old)
+        return any(not self.commits.leads_to(move.new, move.old) for move in resets)
 
     def rewritten(self, name: str) -> list[Delta]:
         """The agent's moves of this branch, other than forward, after which someone else amended or rebased it."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import field, replace
 from functools import cached_property
+from itertools import chain
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.lazy_dataclass import dataclass
@@ -19,6 +20,7 @@ from sssf.core.guard.git.following import Following
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.provenance import Provenance, Written
 from sssf.core.guard.git.rules import GIT_BREACH, MAY_COMMIT, NEW
+from sssf.core.guard.git.swept import swept_drafts
 from sssf.core.guard.git.work_tree import WorkTreeVersions
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.changes import operation_of
@@ -62,6 +64,7 @@ class Operations:
         self._following = following
         self._in_progress = in_progress
         self._dropped = Dropped(moves, provenance, tree)
+        self._swept = swept_drafts(moves, provenance, tree)
         self._dirs = moves.comparison.base.dirs
 
     @cached_property
@@ -75,6 +78,12 @@ class Operations:
             elif name not in with_head and name not in moves.renamed:
                 found.append(self._of_ref(name))
         return [*found, *self._built_on(), *self._pushed()]
+
+    @property
+    def losses(self) -> list[Change]:
+        """The rows of the commits that no rollback can put back on their branches."""
+        tangled = {name for each in self.all if each.row.is_tangled for name in each.names}
+        return [*self._dropped.for_good(tangled), *self._dropped.with_drafts(self._swept)]
 
     def _names_with_head(self) -> list[str]:
         moves = self._moves
@@ -115,7 +124,12 @@ class Operations:
         if not self._boundary.may_commit:
             self._refuse(operation, _NO_COMMITS)
         branch = refs.branch_of(moves.now)
-        if "HEAD" in names and branch != "HEAD" and branch in moves.shares and moves.covered(branch):
+        if (
+            "HEAD" in names
+            and branch != "HEAD"
+            and branch in moves.shares
+            and (moves.covered(branch) or moves.was_reset_by_others(branch))
+        ):
             operation.row = replace(operation.row, is_tangled=True)
         return operation
 
@@ -139,7 +153,8 @@ class Operations:
         commits = self._provenance.own_below([tip], only_if_seen_made=is_tag)
         written = [each for commit in commits for each in self._provenance.written_in(commit)]
         operation = self._operation(name, names, wording.of_ref(moves, name, len(commits)), written, "a commit")
-        operation.row = replace(operation.row, is_tangled=name in self._holding_files)
+        if name in self._holding_files:
+            operation.row = replace(operation.row, is_tangled=True)
         if is_tag and moves.comparison.base.is_shared and not operation.row.verdict.breach:
             operation.row = replace(operation.row, verdict=NEW, left_alone=True)
         elif not self._boundary.may_commit:
@@ -220,7 +235,8 @@ class Operations:
             Delta(Kind.REF, f"{prefix}.git/{name}", moves.before.get(name), moves.now.get(name), self._dirs)
             for name in sorted(names, key=lambda name: name != listed_as)
         ]
-        warning = self._worth_telling(written) if holder == "a commit" else ""
+        only_here = {each.edit.path for each in written}.intersection(chain(*self._swept.values()))
+        warning = self._worth_telling(written, only_here) if holder == "a commit" else ""
         row = Change(
             f"{prefix}.git/{listed_as}",
             (*deltas, *(delta for each in more for delta in each.agents)),
@@ -231,6 +247,8 @@ class Operations:
             warning=warning,
             author=author,
             command=next((each.command for each in shares if each.command), ""),
+            # Taking it back would take the only copy of a draft.
+            is_tangled=bool(only_here),
         )
         operation = Operation(row, names, drafts={each.edit.path for each in written if each.holds_users})
         for path, verdict in sorted(self._barred(written).items(), reverse=True):
@@ -260,7 +278,7 @@ class Operations:
                 barred[path] = verdict
         return barred
 
-    def _worth_telling(self, written: list[Written]) -> str:
+    def _worth_telling(self, written: list[Written], only_here: set[str]) -> str:
         """`written` comes newest first. A file that is gone from the tree too has a row of its own to say so."""
         prefix = self._dirs.prefix
         last = {each.edit.path: each for each in reversed(written)}
@@ -270,9 +288,11 @@ class Operations:
         swept = sorted(
             {prefix + each.edit.path for each in written if each.holds_users}.difference(self._boundary.accepted)
         )
+        sole = sorted(prefix + path for path in only_here)
         sentences = (
             deleted and f"A commit of the agent's deletes {name_or_count(deleted)}, though the work tree does not.",
             swept and f"A commit of the agent's holds work that was uncommitted before it began: {_listed(swept)}.",
+            sole and f"Your uncommitted work in {_listed(sole)} has left the files, and is in a commit of the agent's.",
         )
         return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
 

@@ -87,6 +87,17 @@ class WorkTreeVersions:
             self._drafts[path] = [Edit(path, committed, each) for each in dict.fromkeys(versions) if each != committed]
         return self._drafts[path]
 
+    def draft_in(self, committed: Edit) -> Edit | None:
+        """The part of a commit's edit that was uncommitted at the snapshot. All, if the agent never wrote the file."""
+        path = committed.path
+        if not self._moves.may_have_written(self.prefix + path):
+            return committed
+        at_first = self._commits.at(self._moves.comparison.base.head, path)
+        draft = Edit(path, at_first, self.as_blob(path, self._delta(path).old, at_first))
+        has_it = self._commits.has_most_of
+        is_in_it = draft.old != draft.new and has_it(draft, committed.new) and not has_it(draft, committed.old)
+        return draft if is_in_it else None
+
     def as_blob(self, path: str, entry: Entry | None, *likely: Entry | None) -> Entry | None:
         """One of the `likely` blobs if the file is a checkout of it, whatever its filters and line endings."""
         if not (blob := as_git_has_it(entry)):

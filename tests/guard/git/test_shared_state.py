@@ -128,6 +128,20 @@ def test_a_popped_stash_comes_back_if_its_files_are_rolled_back(repo, other):
     assert repo.exec("git stash pop -q").status == 3 and repo.everything() == before
 
 
+def test_a_popped_stash_comes_back_if_the_commit_that_took_its_files_is_rolled_back(repo, other):
+    repo.sh("seq 20 > lib/draft; git stash -qu")
+    before = repo.everything()
+    assert repo.exec("git stash pop -q; git add -A; git commit -qm all", "coder").status == 3
+    assert repo.everything() == before
+
+
+def test_a_popped_stash_is_lost_if_the_agent_commits_its_files_and_then_resets(repo, other):
+    repo.sh("seq 20 > lib/draft; git stash -qu")
+    script = "git stash pop -q; git add -A; git commit -qm all; sleep 1; git reset -q --hard HEAD~"
+    changes = repo.exec(script, "author").phase["changes"]
+    assert [change["path"] for change in changes if change["discarded_work"]] == [".git/refs/stash"]
+
+
 def test_a_popped_stash_comes_back_if_its_files_are_restored(repo, other):
     repo.sh(STASH)
     before = repo.everything()

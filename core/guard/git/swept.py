@@ -1,0 +1,39 @@
+"""The user's drafts that only a commit of the agent's has.
+
+Once a draft is committed, git takes it for safe, and removes it from the files as someone switches or resets.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from sssf.core.base.errors import GitError
+from sssf.core.guard.git.moves import Moves
+from sssf.core.guard.git.provenance import Provenance
+from sssf.core.guard.git.work_tree import WorkTreeVersions
+from sssf.core.store.tree.git import refs
+from sssf.core.store.tree.git.commits import Edit
+
+
+def swept_drafts(moves: Moves, provenance: Provenance, tree: WorkTreeVersions) -> dict[str, set[str]]:
+    """By commit, oldest first: the paths of those drafts."""
+    found: dict[str, set[str]] = {}
+    # A prune may have taken a commit that no look had held.
+    with suppress(GitError):
+        for commit, edits in _checked_out_since(moves):
+            drafts = filter(None, (tree.draft_in(edit) for edit in edits if edit.new))
+            gone = [edit for edit in drafts if not moves.commits.has_most_of(edit, tree.now(edit.path))]
+            if only_here := provenance.not_carried_over(gone, commit):
+                found[commit] = {edit.path for edit in only_here}
+    return found
+
+
+def _checked_out_since(moves: Moves) -> Iterator[tuple[str, list[Edit]]]:
+    """Each commit of the agent's, with its edits to the paths that someone else's switch or reset has changed."""
+    commits = moves.commits
+    made = [move for move in moves.head_log if move.message.startswith("commit")]
+    theirs = moves.by_others("HEAD") if made else set()
+    checkouts = (move for move in theirs if move.old and not move.makes_a_commit and move.message != refs.OUR_MESSAGE)
+    if paths := {path for move in checkouts for path in commits.between(move.old, move.new)}:
+        for move in (move for move in made if move not in theirs):
+            edits = commits.between(next(iter(commits.parents(move.new)), None), move.new)
+            yield move.new, [edits[path] for path in paths & edits.keys()]
