@@ -17,6 +17,13 @@ _MOST_BREACHES = 20
 _PREFIXES = {"text": "", "tool": "> ", "command": "$ ", "failed": "  ! ", "error": "! "}
 
 
+def _listed_as(change: Change) -> str:
+    """The history of a repository that the agent made is one row."""
+    checkout, folder, _ = change.path.partition("/.git/")
+    is_new_history = folder and change.kind == "added" and change.verdict.rule is Rule.WRITES
+    return f"{checkout}/.git" if is_new_history else change.path
+
+
 def _has_news(report: PhaseReport) -> bool:
     """A CLI has already said why it failed."""
     has_failed_for_us = report.status is not Status.SUCCESS and not report.program_status
@@ -125,10 +132,10 @@ class Headless:
             facts.append(f"{losses:,} LOST")
             colour = "red"
         self._say(f"{report.name}: {report.status} ({', '.join(filter(None, facts))})", colour)
-        rows = [(LETTERS[change.kind], change.path, fate(change)) for change in listed[:_MOST_LINES]]
-        self._write(console.table(rows, "  "))
-        if len(listed) > _MOST_LINES:
-            self._write(f"  and {count(len(listed) - _MOST_LINES, 'more path')}; see `sssf show`\n")
+        rows = list(dict.fromkeys((LETTERS[change.kind], _listed_as(change), fate(change)) for change in listed))
+        self._write(console.table(rows[:_MOST_LINES], "  "))
+        if len(rows) > _MOST_LINES:
+            self._write(f"  and {count(len(rows) - _MOST_LINES, 'more path')}; see `sssf show`\n")
         for change in report.changes:
             if change.operation:
                 self._write(visible(f"  git: {change.operation}{' (undone)' if change.is_reverted else ''}") + "\n")

@@ -51,3 +51,11 @@ def test_a_pattern_that_is_a_program_gets_a_warning(repo):
     assert "took 'git' as a pattern" in repo.sssf("exec", "--writes", "lib/", "git", "--", "true").err
     repo.write("test/keep", "")
     assert "as a pattern" not in repo.sssf("exec", "--writes", "test", "lib/", "new.txt", "--", "true").err
+
+
+def test_the_history_of_a_new_repository_is_one_row(repo):
+    result = repo.exec("git clone -q . lib/copy", "coder")
+    assert [line.split()[1] for line in result.err.splitlines() if "lib/copy/.git/" in f"{line.split()[1]}/"] == [
+        "lib/copy/.git"
+    ]
+    assert "lib/copy/notes/todo.md" in result.err
