@@ -60,6 +60,7 @@ test-agents: $(READY) .agents/.ready
 soak: $(READY)
 	SSSF_TEST_KILLS=200 $(BIN)/pytest -q -n auto --timeout 0 tests/engine/recovery/test_kills.py
 	SSSF_TEST_SEQUENCES=1000 $(BIN)/pytest -q -n auto tests/guard/loss/test_random_sequences.py
+	SSSF_TEST_SEQUENCES=250 $(BIN)/pytest -q -n auto tests/guard/git/test_random_turns.py
 	SSSF_TEST_EXAMPLES=10000 $(BIN)/pytest -q -n auto --timeout 0 tests/guard/test_state_machine.py
 
 bench: $(READY)
