@@ -13,7 +13,7 @@ from sssf.core.base.text import count, visible
 from sssf.core.config.files import SSSF_PROTECTED
 from sssf.core.engine.provenance import Write, origins_of_lines, writes_in
 from sssf.core.guard.content import Content, describe_each
-from sssf.core.guard.git.rules import FORCED_PUSH, PUSHED_OVER_WORK
+from sssf.core.guard.git.rules import FORCED_PUSH, PUSHED_OVER_WORK, is_agents_pop
 from sssf.core.history.advice import restore_command
 from sssf.core.history.rows import UNDECIDED, PathRow, WriteRow
 from sssf.core.history.writer import Trace
@@ -146,7 +146,7 @@ def note_what_is_left(record: PhaseRecord, changes: Iterable[Change]) -> None:
         elif change.replaced_ignored or change.moved_to or change.is_move or not change.is_incidental:
             wants = (want for want in change.undoing if want.kind in (Kind.FILE, Kind.INDEX, Kind.MOVE, Kind.HELD))
             record.left += [want.inverse() for want in wants if not want.lasting]
-        if change.operation or (change.author is Author.AGENT and not change.lost):
+        if change.operation or (is_agents_pop(change) and not change.lost):
             # The files that have a popped stash's edits go back, so the stash must.
             record.left += (d for d in change.deltas if d.kind is Kind.OBJECTS or _takes_a_stash_off_the_list(d))
         if change.operation and not change.lost:

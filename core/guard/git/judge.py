@@ -15,7 +15,7 @@ from sssf.core.guard.git import baseline as git_baseline
 from sssf.core.guard.git.look import Look
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.new_history import NewHistory
-from sssf.core.guard.git.rules import GitRules, set_up_by
+from sssf.core.guard.git.rules import GitRules, is_agents_pop, set_up_by
 from sssf.core.guard.git.setup import ToolSetup
 from sssf.core.guard.git.work_tree import WorkTreeVersions, blobs_in
 from sssf.core.guard.judge import NOT_THE_AGENTS
@@ -258,7 +258,7 @@ class GitJudge:
     def _has_popped_into(self, row: Change, paths: Collection[str]) -> bool:
         """Even a stash that other work trees share must come back, if the files that took its edits go."""
         way = next(filter(refs.is_stash, row.deltas), None)
-        if not way or row.operation or row.author is not Author.AGENT:
+        if not way or row.operation or not is_agents_pop(row):
             return False
         return losses.was_popped_into(way, paths, self._base.snapshot.repos[""].store)
 

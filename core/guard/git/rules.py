@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.model.change import Change
+from sssf.core.base.model.change import Author, Change
 from sssf.core.base.model.entry import Delta, same
 from sssf.core.base.policy.boundary import Rule, Verdict
 from sssf.core.base.policy.tools import RUNS_CODE, Tool, is_harmless_setting
@@ -23,9 +23,15 @@ FORCED_PUSH = Verdict(Rule.GIT, False, "a forced push")
 PUSHED_OVER_WORK = Verdict(Rule.GIT, False, "a forced push over changes that are carried nowhere")
 MAY_COMMIT = Verdict(Rule.GIT, False, "may_commit")
 _SHARED = Verdict(Rule.GIT, False, "shared with other worktrees, and left alone")
+_POPPED_HERE = Verdict(Rule.GIT, False, "shared with other worktrees, and not popped in one of those")
 _HARMLESS = Verdict(Rule.GIT, False, "a harmless setting")
 _KEY = Verdict(Rule.GIT, False, "a tool's key")
 NEW = Verdict(Rule.GIT, False, "new, and left alone")
+
+
+def is_agents_pop(row: Change) -> bool:
+    """For the row of a shared list of stashes. Without the witness, it goes by where the edits are."""
+    return row.author is Author.AGENT or row.verdict == _POPPED_HERE
 
 
 def set_up_by(tool: Tool) -> Verdict:
@@ -88,8 +94,11 @@ class GitRules:
     def _shared_ref(self, found: GitChange) -> Change:
         """Anyone in another work tree may have done it, so it is never undone unasked."""
         delta = found.deltas[0]
+        verdict = _SHARED
         if found.name == refs.STASH:
             lost = self._has_lost_stash(delta)
+            if not lost and not self._popped_elsewhere.issuperset(refs.stashes_only_in(delta.before, delta.after)):
+                verdict = _POPPED_HERE
             note = "a stash is gone, and no work tree has its edits" if lost else "a stash was popped"
         else:
             lost = delta.before is not None and losses.has_lost_commits(self._comparison.now, str(delta.before))
@@ -99,7 +108,7 @@ class GitRules:
         if lost or found.name == refs.STASH:
             # A prune may follow, so bringing the ref back must bring its commits too.
             found = found._replace(deltas=(delta, self._comparison.objects_delta()))
-        return self._change(found._replace(note=note), _SHARED, left_alone=True, lost=lost)
+        return self._change(found._replace(note=note), verdict, left_alone=True, lost=lost)
 
     def _has_lost_stash(self, delta: Delta) -> bool:
         dirs, now = self._base.dirs, self._comparison.now

@@ -122,10 +122,11 @@ def test_settings_that_the_witness_heard_the_agent_remove_come_back(repo, other,
     assert repo.sh("git config --local --list | sort; cat .git/info/exclude") == before
 
 
-def test_a_popped_stash_comes_back_if_its_files_are_rolled_back(repo, other):
+@pytest.mark.parametrize("options", [[], ["--no-witness"]])
+def test_a_popped_stash_comes_back_if_its_files_are_rolled_back(repo, other, options):
     repo.sh(STASH)
     before = repo.everything()
-    assert repo.exec("git stash pop -q").status == 3 and repo.everything() == before
+    assert repo.exec("git stash pop -q", "reader", *options).status == 3 and repo.everything() == before
 
 
 def test_a_popped_stash_comes_back_if_the_commit_that_took_its_files_is_rolled_back(repo, other):
@@ -142,10 +143,11 @@ def test_a_popped_stash_is_lost_if_the_agent_commits_its_files_and_then_resets(r
     assert [change["path"] for change in changes if change["discarded_work"]] == [".git/refs/stash"]
 
 
-def test_a_popped_stash_comes_back_if_its_files_are_restored(repo, other):
+@pytest.mark.parametrize("options", [[], ["--no-witness"]])
+def test_a_popped_stash_comes_back_if_its_files_are_restored(repo, other, options):
     repo.sh(STASH)
     before = repo.everything()
-    assert repo.exec("git stash pop -q", "anyone").status == 0
+    assert repo.exec("git stash pop -q", "anyone", *options).status == 0
     assert repo.sssf("restore", "last", "--yes").status == 0 and repo.everything() == before
 
 
