@@ -16,7 +16,7 @@ from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.later_work import new_ref_at
 from sssf.core.store.tree.present import ref_name
 
-_RESCUED = f"{refs.BRANCHES}rescued-work"
+_RESCUED = f"{refs.BRANCHES}rescued-"
 _DROPPED = Verdict(Rule.GIT, False, "commits that no branch has now")
 
 
@@ -74,15 +74,15 @@ class Dropped:
                 return True
         return False
 
-    def stash(self) -> str:
-        """A stash of the user's that is gone, and whose edits are nowhere."""
+    def stashes(self) -> Iterator[str]:
+        """The user's that are gone, and whose edits are nowhere."""
         gone = self._moves.stashes_in(self._moves.before, self._moves.now)
-        return next((stash for stash in gone if not self._carried.has_stash(stash)), "")
+        return (stash for stash in gone if stash not in self._kept_tips and not self._carried.has_stash(stash))
 
     def for_good(self, tangled: Container[str]) -> Iterator[Change]:
-        """A row for each branch that the agent dropped commits from, and that cannot go back.
+        """A row for each ref that the agent dropped work from, and that cannot go back.
 
-        Someone has moved it since, or its operation is `tangled`. So the row is that of a new branch beside it.
+        Someone has moved it since, or its operation is `tangled`. So the row is that of a new branch.
         """
         moves = self._moves
         for name in (name for name in moves.shares if name.startswith(refs.BRANCHES)):
@@ -90,16 +90,20 @@ class Dropped:
             if tip := next((str(way.before) for way in ways if self._drops_work(way)), ""):
                 taken = f"The agent took {self._commits.describe(tip)} off {refs.short(name)}"
                 yield self._loss(tip, name + BEFORE_RESET, f"{taken}, which someone else has used since.")
+        for stash in self.stashes() if refs.STASH in tangled else ():
+            dropped = f"The agent dropped the stash {self._commits.describe(stash)}"
+            yield self._loss(stash, _RESCUED + refs.short(stash), f"{dropped}, and the list cannot go back.")
 
     def with_drafts(self, swept: dict[str, set[str]]) -> Iterator[Change]:
-        """A row for the agent's latest commit that has the only copy of the user's drafts, and is on no branch."""
+        """Rows for the agent's commits that have the only copy of the user's drafts, and are on no branch."""
+        kept = self._kept_tips
         for commit, paths in reversed(swept.items()):
-            stranded = self._commits.graph(frozenset([commit]), self._kept_tips)
+            stranded = self._commits.graph(frozenset([commit]), kept)
             if commit in stranded and not self._is_carried(commit, stranded[commit].origin, paths, stranded.base):
+                kept |= {commit}
                 drafts = name_or_count(sorted(self._tree.prefix + path for path in paths))
                 what = f"Your uncommitted work in {drafts} is only in the agent's {self._commits.describe(commit)}"
-                yield self._loss(commit, _RESCUED, f"{what}, which no branch has now.")
-                return
+                yield self._loss(commit, _RESCUED + refs.short(commit), f"{what}, which no branch has now.")
 
     def _is_carried(self, commit: str, origin: str, paths: set[str], base: str | None) -> bool:
         return self._has_successor(commit, origin, paths) or self._carried.has_changes(paths, commit, base)

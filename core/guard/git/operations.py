@@ -173,7 +173,7 @@ class Operations:
         if moves.stashes_in(moves.before, moves.now):
             # A prune may follow, and the snapshot lacks a stash that was made since.
             operation.row = replace(operation.row, deltas=(*operation.row.deltas, moves.comparison.objects_delta()))
-        if stash := self._dropped.stash():
+        if stash := next(self._dropped.stashes(), ""):
             self._refuse(
                 operation, f"it drops the stash {self._moves.commits.describe(stash)}, whose edits are nowhere else"
             )

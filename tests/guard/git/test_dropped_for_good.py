@@ -47,10 +47,10 @@ def test_a_rollback_leaves_the_commit_that_has_the_only_copy_of_a_draft(repo):
 def test_a_draft_is_lost_with_that_commit(repo, before, meanwhile):
     repo.sh(before)
     _, rows = by_turns(repo, ["true", meanwhile, SWEEPS, "git switch -q main", "git branch -D its"], "author")
-    assert lost(rows) == ["rescued-work"]
+    (branch,) = lost(rows)
     repo.sh("git reflog expire --expire-unreachable=now --all; git gc -q --prune=now")
     assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
-    assert "my idea 20" in repo.git("show", "rescued-work:lib/draft")
+    assert "my idea 20" in repo.git("show", f"{branch}:lib/draft")
 
 
 @pytest.mark.parametrize(
@@ -90,3 +90,13 @@ def test_a_draft_counts_by_itself_in_a_commit_that_adds_its_whole_file(repo):
     amends = "sed -i 1s/^/its/ lib/cart.py; git commit -qa --amend -m all"
     by_turns(repo, [amends, "git switch -q other", "true"], "coder")
     assert "my idea 6" in repo.git("show", "main:lib/cart.py")
+
+
+def test_dropped_stashes_are_lost_if_the_agent_s_own_must_stay_on_the_list(repo):
+    repo.sh(f"{DRAFTS}; git stash -qu; seq 40 > lib/other; git stash -qu; seq 9 >> lib/cart.py")
+    _, rows = by_turns(repo, ["git stash clear; git stash -q", "seq 20 29 >> lib/cart.py", "true"], "author")
+    assert rows[".git/refs/stash"]["outcome"] == "not_restored"
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    for branch in lost(rows):
+        repo.git("stash", "apply", branch)
+    assert "my idea 20" in repo.read("lib/draft") and repo.has("lib/other")
