@@ -206,9 +206,11 @@ class Losses:
         path = file.path
         pieces = edits[-_MOST_EDITS_SEARCHED:]
         first = self._origin.snapshot.manifest.entry(path)
-        if first and (path, first.oid) not in self._users_work.agent_made:
-            pieces.append(file._replace(before=self._origin.snapshot.committed(path), after=first))
         committed = self._search.committed_versions(path)
+        if first and (path, first.oid) not in self._users_work.agent_made:
+            # An edit of a clean file may also have brought that work back, as from a stash.
+            pieces += [edit._replace(before=first) for edit in pieces if edit.old and edit.old.oid in committed]
+            pieces.append(file._replace(before=self._origin.snapshot.committed(path), after=first))
         gone = (piece for piece in pieces if self._pieces.is_gone(file, piece, *committed))
         return any(each.new and not self._search.find(file, each.new, each.old and each.old.oid) for each in gone)
 

@@ -91,3 +91,10 @@ def test_a_block_that_the_user_wrote_and_removed_again_is_not_lost(repo, scripts
     repo.sh(adds("old", 24))
     _, rows = by_turns(repo, scripts)
     assert not rows.get("lib/cart.py", {}).get("discarded_work")
+
+
+@pytest.mark.parametrize(("typed", "is_lost"), [("seq -f 'second thought %g' 4 >> lib/cart.py", True), ("true", False)])
+def test_what_is_typed_after_applying_a_stash_counts_by_itself(repo, typed, is_lost):
+    repo.sh("seq -f 'my idea number %g' 20 >> lib/cart.py")
+    _, rows = by_turns(repo, ["git stash -q", f"git stash apply -q; {typed}", "git checkout lib/cart.py"], "author")
+    assert rows["lib/cart.py"]["discarded_work"] == is_lost
