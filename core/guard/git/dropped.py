@@ -13,10 +13,9 @@ from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.provenance import Provenance
 from sssf.core.guard.git.work_tree import WorkTreeVersions
 from sssf.core.store.tree.git import refs
-from sssf.core.store.tree.later_work import new_ref_at
+from sssf.core.store.tree.later_work import RESCUED, new_ref_at
 from sssf.core.store.tree.present import ref_name
 
-_RESCUED = f"{refs.BRANCHES}rescued-"
 _DROPPED = Verdict(Rule.GIT, False, "commits that no branch has now")
 
 
@@ -92,7 +91,7 @@ class Dropped:
                 yield self._loss(tip, name + BEFORE_RESET, f"{taken}, which someone else has used since.")
         for stash in self.stashes() if refs.STASH in tangled else ():
             dropped = f"The agent dropped the stash {self._commits.describe(stash)}"
-            yield self._loss(stash, _RESCUED + refs.short(stash), f"{dropped}, and the list cannot go back.")
+            yield self._loss(stash, RESCUED + refs.short(stash), f"{dropped}, and the list cannot go back.")
 
     def with_drafts(self, swept: dict[str, set[str]]) -> Iterator[Change]:
         """Rows for the agent's commits that have the only copy of the user's drafts, and are on no branch."""
@@ -103,7 +102,7 @@ class Dropped:
                 kept |= {commit}
                 drafts = name_or_count(sorted(self._tree.prefix + path for path in paths))
                 what = f"Your uncommitted work in {drafts} is only in the agent's {self._commits.describe(commit)}"
-                yield self._loss(commit, _RESCUED + refs.short(commit), f"{what}, which no branch has now.")
+                yield self._loss(commit, RESCUED + refs.short(commit), f"{what}, which no branch has now.")
 
     def _is_carried(self, commit: str, origin: str, paths: set[str], base: str | None) -> bool:
         return self._has_successor(commit, origin, paths) or self._carried.has_changes(paths, commit, base)

@@ -19,6 +19,7 @@ from sssf.core.store.tree.git.changes import GitComparison
 from sssf.core.store.tree.git.commits import Commits
 from sssf.core.store.tree.git.losses import Push
 from sssf.core.store.tree.git.reflog import Move
+from sssf.core.store.tree.later_work import was_made_by_us
 
 _SWITCH = regex(r"checkout: moving from (\S+) to (\S+)")
 _RETURN = regex(r".* returning to (refs/heads/\S+)")
@@ -121,6 +122,8 @@ class Moves:
         if not name.startswith(refs.BRANCHES) or name in self.visited:
             return False
         if RECORDING_BRANCHES.fullmatch(name.removeprefix(refs.BRANCHES)):
+            return True
+        if was_made_by_us(name, self.comparison.logs.get(name, ())):
             return True
         tip = self.now.get(name)
         is_apart = bool(tip and self.old_head and not self.commits.fork(tip, self.old_head))

@@ -1,6 +1,6 @@
 """Someone may have committed or stashed since a want was noted. A restore or an undo takes none of that away."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, count
 
@@ -10,8 +10,12 @@ from sssf.core.base.system.git.isolated import GitDirs
 from sssf.core.base.system.witness.dropping import BEFORE_RESET
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.commits import Commits
+from sssf.core.store.tree.git.reflog import Move
 from sssf.core.store.tree.present import ref_name
 from sssf.core.store.tree.store import Store
+
+# With a commit's id after it, this names a branch for work that had none.
+RESCUED = f"{refs.BRANCHES}rescued-"
 
 
 def sparing_later_work(wants: list[Delta], store: Store) -> tuple[list[Delta], list[str]]:
@@ -62,6 +66,12 @@ def new_ref_at(tip: str, name: str, repo: GitDirs, taken: Container[str]) -> Del
     names = chain((name, name + BEFORE_RESET), (f"{name}{BEFORE_RESET}-{number}" for number in count(2)))
     free = next(each for each in names if each not in taken)
     return Delta(Kind.REF, f"{repo.prefix}.git/{free}", None, tip, repo)
+
+
+def was_made_by_us(name: str, log: Sequence[Move]) -> bool:
+    """Whether this is a branch on which we have kept some commits, and that nobody has moved since."""
+    is_named_so = name.startswith(RESCUED) or BEFORE_RESET in name
+    return is_named_so and [(move.old, move.message) for move in log] == [("", refs.OUR_MESSAGE)]
 
 
 def _is_stranded(goal: str, repo: GitDirs, now: dict[str, str], store: Store) -> bool:

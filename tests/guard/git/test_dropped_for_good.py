@@ -1,7 +1,11 @@
 """Work that no rollback can put back on its branch is LOST, and comes back on a new one."""
 
 import pytest
+from live import executing, until
 from turn_taking import by_turns
+
+from sssf.core.base.protocol.commands import ChangeRef, Revert
+from support import wait_for
 
 FEATURE = "git switch -qc feat; seq 20 > lib/first; git add lib; git commit -qm first"
 COMMITS = "seq 30 50 > lib/later; git add lib/later; git commit -qm later lib/later"
@@ -100,3 +104,16 @@ def test_dropped_stashes_are_lost_if_the_agent_s_own_must_stay_on_the_list(repo)
     for branch in lost(rows):
         repo.git("stash", "apply", branch)
     assert "my idea 20" in repo.read("lib/draft") and repo.has("lib/other")
+
+
+def test_a_branch_that_a_live_revert_has_made_is_not_the_agent_s(repo):
+    repo.sh(DRAFTS)
+    turn = "touch $OUT/its; until [ -e $OUT/mine ]; do sleep 0.02; done"
+    with executing(repo, f"{SWEEPS}; {turn}; git branch -D its", "coder") as run:
+        wait_for((repo.root.parent / "its").exists)
+        repo.sh("git switch -q main; touch $OUT/mine")
+        until(run, lambda state: state.due and state.tally.losses)
+        run.send(Revert(tuple(ChangeRef.of(change) for change in run.state.changes if change.lost)))
+        until(run, lambda state: not state.tally.losses)
+        assert [change.outcome for change in run.state.changes if "rescued" in change.path] == ["restored"]
+    assert "my idea 20" in repo.sh("git show $(git branch --list 'rescued-*'):lib/draft")
