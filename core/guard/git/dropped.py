@@ -116,7 +116,7 @@ class Dropped:
     def _drops_work(self, way: Delta) -> bool:
         """What the agent's own result still had, someone else has dropped."""
         tip, result = str(way.before or ""), str(way.after or "")
-        if not self.commit_from(tip):
+        if (result and self._commits.leads_to(result, tip)) or not self.commit_from(tip):
             return False
         if not result:
             return True
