@@ -154,7 +154,8 @@ class Repairer:
             wants = with_moves_back(workspace, restorer, action.run, wants)
             wants = with_dropped_history(workspace, action.run, wants)
         touched = {want.path for want in wants}
-        touched |= {want.path.rpartition(BEFORE_RESET)[0] for want in wants if want.kind is Kind.REF}
+        # A lost branch may have come back under such a name.
+        touched |= {path.rpartition(BEFORE_RESET)[0] for path in touched if BEFORE_RESET in path}
         wants, staying = sparing_later_work(wants, workspace.store)
         expanded = expand(wants, str(workspace.root), workspace.store, named)
         wants = expanded.wants

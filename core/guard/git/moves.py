@@ -118,7 +118,7 @@ class Moves:
         return name.startswith(refs.BRANCHES) and not self.comparison.base.is_shared and not self.is_a_record(name)
 
     def is_a_record(self, name: str) -> bool:
-        """Whether a tool keeps its books on this branch: it is a known one, or it grows apart from the project."""
+        """Whether a tool keeps its books on this branch: it is a known one or ours, or grows apart from the project."""
         if not name.startswith(refs.BRANCHES) or name in self.visited:
             return False
         if RECORDING_BRANCHES.fullmatch(name.removeprefix(refs.BRANCHES)):

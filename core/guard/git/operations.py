@@ -124,12 +124,8 @@ class Operations:
         if not self._boundary.may_commit:
             self._refuse(operation, _NO_COMMITS)
         branch = refs.branch_of(moves.now)
-        if (
-            "HEAD" in names
-            and branch != "HEAD"
-            and branch in moves.shares
-            and (moves.covered(branch) or moves.was_reset_by_others(branch))
-        ):
+        has_switched = "HEAD" in names and branch != "HEAD" and branch in moves.shares
+        if has_switched and (moves.covered(branch) or moves.was_reset_by_others(branch)):
             operation.row = replace(operation.row, is_tangled=True)
         return operation
 
