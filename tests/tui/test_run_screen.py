@@ -27,6 +27,16 @@ async def test_a_revert_does_not_say_that_all_is_back_while_some_is_lost(repo):
         await ui.press("R", sees="Reverted exam/grade.py. Still LOST: 1 other path.")
 
 
+async def test_a_revert_is_not_advised_again_once_it_has_failed(repo):
+    repo.sh("git init -q --bare ../up; git remote add origin ../up; git push -q origin main")
+    script = "echo pass > exam/grade.py; git commit -qam cheat; git push -q origin main"
+    async with executing(repo, script, "author") as ui:
+        await ui.sees("REVIEW", "R reverts them all")
+        await ui.press("R", sees="cannot take back a push")
+        ui.app.screen.status.news = None
+        await ui.press("b", sees="1 breach could not be reverted")
+
+
 async def test_revert_undo_and_redo_while_the_agent_runs_then_approve(repo):
     repo.sh("echo mine >> exam/grade.py")
     async with executing(repo, f"echo hello; echo x > lib/new.py; {HOLD}; git checkout -q exam; {HOLD}") as ui:

@@ -194,6 +194,8 @@ def _breach_advice(state: RunState, key: Callable[[str], str]) -> str:
     there = f"{key('next_breach')} goes there."
     if state.tally.wiped:
         return f"LOST in a breach. {key('revert_breaches')} brings your work back; {there}"
+    if all(change.problem for change in state.changes if change.is_open_breach):
+        return f"{count(state.open_breaches, 'breach')} could not be reverted; {there}"
     them = "it" if state.open_breaches == 1 else "them all"
     return f"{count(state.open_breaches, 'breach')}. {key('revert_breaches')} reverts {them}; {there}"
 
