@@ -30,7 +30,7 @@ USERS = (
     "git switch -c {b}",
     "git branch {b}",
     "git merge --no-edit {b}",
-    "git stash apply",
+    "git stash pop",
 )
 AGENTS = (
     "echo {n} > lib/{n}; git add lib/{n}; git commit -m {n} lib/{n}",
