@@ -36,7 +36,6 @@ from sssf.core.store.tree.hashing import (
 Sink = Callable[[bytes], object]
 # Past this many new files, one sync of everything is quicker than a sync of each.
 _SYNC_EACH = 500
-_DAMAGED = "its saved copy is damaged"
 
 
 def is_whole_pack(pack: Path) -> bool:
@@ -278,15 +277,9 @@ class Store:
                     part.unlink()
 
     def read(self, oid: str) -> bytes:
-        if not self.has_copy(oid):
-            chunks: list[bytes] = []
-            self.copy_to(oid, chunks.append)
-            return b"".join(chunks)
-        with open(f"{self.blobs}/{oid}", "rb", buffering=0) as file:
-            data = file.readall()
-        if hash_bytes(data, algorithm_of(oid)) != oid:
-            raise StoreError(_DAMAGED)
-        return data
+        chunks: list[bytes] = []
+        self.copy_to(oid, chunks.append)
+        return b"".join(chunks)
 
     def read_start(self, oid: str) -> bytes:
         """Enough to tell what kind of file it is."""
@@ -305,7 +298,7 @@ class Store:
                 sink(chunk)
                 size -= len(chunk)
             if digest.hexdigest() != oid:
-                raise StoreError(_DAMAGED)
+                raise StoreError("its saved copy is damaged")
 
     @contextmanager
     def _open(self, oid: str) -> Iterator[tuple[Callable[[int], bytes], int]]:
