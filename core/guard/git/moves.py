@@ -76,6 +76,10 @@ class Moves:
         return found
 
     @cached_property
+    def others_head_log(self) -> set[Move]:
+        return self.by_others("HEAD")
+
+    @cached_property
     def visited(self) -> set[str]:
         """The branches that this work tree has had checked out, under each of their names."""
         names = set(map(refs.branch_of, (self.comparison.base.refs, self.before, self.now)))

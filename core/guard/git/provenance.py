@@ -61,7 +61,7 @@ class Provenance:
     @cached_property
     def _not_own(self) -> set[str]:
         fetched = self.graph.reach(self._moves.fetched) - self._made_here
-        theirs = {move.new for move in self._moves.by_others("HEAD") if move.makes_a_commit}
+        theirs = {move.new for move in self._moves.others_head_log if move.makes_a_commit}
         return fetched | theirs | (self.graph.reach(self._others_tips) - self._made_on_its_branches())
 
     def _made_on_its_branches(self) -> set[str]:

@@ -31,7 +31,7 @@ def _checked_out_since(moves: Moves) -> Iterator[tuple[str, list[Edit]]]:
     """Each commit of the agent's, with its edits to the paths that someone else's switch or reset has changed."""
     commits = moves.commits
     made = [move for move in moves.head_log if move.message.startswith("commit")]
-    theirs = moves.by_others("HEAD") if made else set()
+    theirs = moves.others_head_log if made else set()
     checkouts = (move for move in theirs if move.old and not move.makes_a_commit and move.message != refs.OUR_MESSAGE)
     if paths := {path for move in checkouts for path in commits.between(move.old, move.new)}:
         for move in (move for move in made if move not in theirs):
