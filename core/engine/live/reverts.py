@@ -113,8 +113,8 @@ class Reverts:
         overwritten: list[str] = []
         problems: list[str] = []
         for guard, earlier in source.pop():
-            wants, staying = sparing_later_work(earlier.undoing, guard.snapshotter.store)
-            problems += staying
+            wants, notes_on_refs = sparing_later_work(earlier.undoing, guard.snapshotter.store)
+            problems += notes_on_refs
             action = self._action("undo", earlier.id)
             overwritten += guard.journal.changed_since(wants)
             problems += reverting.apply(guard, action, wants).values()

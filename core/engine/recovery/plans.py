@@ -81,13 +81,13 @@ class Plan:
     def _verb(self, step: Delta) -> str:
         if self.held and self.held.includes(step):
             return "put away" if self.held.held_side(step) == step.after else "bring back"
-        if step.kind is Kind.REF and None in (step.before, step.after):
-            return "remove" if step.before else "create"
-        if step.kind is not Kind.FILE:
+        if step.kind not in (Kind.FILE, Kind.REF):
             return _VERBS.get(step.kind, "reset")
         if step.after is None:
             return "remove"
-        return "create" if step.before is None else "overwrite"
+        if step.before is None:
+            return "create"
+        return "overwrite" if step.kind is Kind.FILE else "reset"
 
     def _warning(self, step: Delta) -> str:
         path = step.path
@@ -156,7 +156,7 @@ class Repairer:
         touched = {want.path for want in wants}
         # A lost branch may have come back under such a name.
         touched |= {path.rpartition(BEFORE_RESET)[0] for path in touched if BEFORE_RESET in path}
-        wants, staying = sparing_later_work(wants, workspace.store)
+        wants, notes_on_refs = sparing_later_work(wants, workspace.store)
         expanded = expand(wants, str(workspace.root), workspace.store, named)
         wants = expanded.wants
         found = zip(wants, restorer.current(wants), strict=True)
@@ -166,7 +166,7 @@ class Repairer:
         plan.notes = [f"someone else has written {path} since; name it to replace that" for path in expanded.newer]
         plan.notes += (f"{path} was moved to {to}, and is no longer there" for path, to in expanded.gone.items())
         plan.notes += (f"{path} stays, since it has a file that cannot be moved back" for path in expanded.occupied)
-        plan.notes += staying
+        plan.notes += notes_on_refs
         plan.is_incomplete = bool(expanded.gone or expanded.occupied)
         plan.held = HeldMoves(plan.steps, workspace.store)
         plan.replaced = {step.path for step in plan.steps if plan.held.made_way_for(step)}
