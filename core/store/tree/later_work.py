@@ -23,8 +23,9 @@ def sparing_later_work(wants: list[Delta], store: Store) -> tuple[list[Delta], l
 
     The commits that it was to get go on a new ref, if no other has them.
     """
+    if not (of_refs := [want for want in wants if want.kind is Kind.REF and not want.lasting]):
+        return wants, []
     by_key = {want.key: want for want in wants}
-    of_refs = [want for want in by_key.values() if want.kind is Kind.REF and not want.lasting]
     notes = []
     for repo in {want.repo for want in of_refs if want.repo}:
         own = {ref_name(want): want for want in of_refs if want.repo == repo}
@@ -39,7 +40,7 @@ def sparing_later_work(wants: list[Delta], store: Store) -> tuple[list[Delta], l
                     home = new_ref_at(goal, name, repo, now)
                     by_key[home.key] = home
                     notes[-1] += f". Its earlier commits go on {refs.short(ref_name(home))}"
-    return list(by_key.values()) if of_refs else wants, notes
+    return list(by_key.values()), notes
 
 
 def _with_later_stashes(want: Delta, now: str | None) -> Delta:
