@@ -16,6 +16,7 @@ class Declaration:
     anywhere: bool = False
 
 
+# One is looked up for each changed path, and hashing all its fields would be slow.
 @dataclass(frozen=True, eq=False)
 class Tool:
     """A tool with `declared_by` counts only if the repository had one of those at the snapshot.

@@ -78,7 +78,7 @@ class Dropped:
         gone = self._moves.stashes_in(self._moves.before, self._moves.now)
         return (stash for stash in gone if stash not in self._kept_tips and not self._carried.has_stash(stash))
 
-    def for_good(self, tangled: Container[str]) -> Iterator[Change]:
+    def lost_from_refs(self, tangled: Container[str]) -> Iterator[Change]:
         """A row for each ref that the agent dropped work from, and that cannot go back.
 
         Someone has moved it since, or its operation is `tangled`. So the row is that of a new branch.
@@ -93,7 +93,7 @@ class Dropped:
             dropped = f"The agent dropped the stash {self._commits.describe(stash)}"
             yield self._loss(stash, RESCUED + refs.short(stash), f"{dropped}, and the list cannot go back.")
 
-    def with_drafts(self, swept: dict[str, set[str]]) -> Iterator[Change]:
+    def lost_drafts(self, swept: dict[str, set[str]]) -> Iterator[Change]:
         """Rows for the agent's commits that have the only copy of the user's drafts, and are on no branch."""
         kept = self._kept_tips
         for commit, paths in reversed(swept.items()):

@@ -83,7 +83,7 @@ class Operations:
     def losses(self) -> list[Change]:
         """The rows of the commits that no rollback can put back on their branches."""
         tangled = {name for each in self.all if each.row.is_tangled for name in each.names}
-        return [*self._dropped.for_good(tangled), *self._dropped.with_drafts(self._swept)]
+        return [*self._dropped.lost_from_refs(tangled), *self._dropped.lost_drafts(self._swept)]
 
     def _names_with_head(self) -> list[str]:
         moves = self._moves
@@ -281,13 +281,14 @@ class Operations:
         gone = [path for path, each in last.items() if not each.edit.new and not each.is_users]
         committed = [path for path in gone if self._moves.commits.at(self._moves.old_head, path)]
         deleted = sorted(prefix + path for path in committed if self._tree.now(path))
-        swept = sorted(
+        taken_in = sorted(
             {prefix + each.edit.path for each in written if each.holds_users}.difference(self._boundary.accepted)
         )
         sole = sorted(prefix + path for path in only_here)
         sentences = (
             deleted and f"A commit of the agent's deletes {name_or_count(deleted)}, though the work tree does not.",
-            swept and f"A commit of the agent's holds work that was uncommitted before it began: {_listed(swept)}.",
+            taken_in
+            and f"A commit of the agent's holds work that was uncommitted before it began: {_listed(taken_in)}.",
             sole and f"Your uncommitted work in {_listed(sole)} has left the files, and is in a commit of the agent's.",
         )
         return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
