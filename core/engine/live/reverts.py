@@ -88,7 +88,8 @@ class Reverts:
         if not any(change.lost for change in results):
             return Noticed(f"Reverted {name_or_count(reverted)}.")
         if still_lost := sum(change.is_open_loss for change in self._view.real.open.values()):
-            return Noticed(f"Reverted {name_or_count(reverted)}. Still LOST: {count(still_lost, 'other path')}.")
+            others = count(still_lost, "other path")
+            return Noticed(f"Reverted {name_or_count(reverted)}. Still LOST: {others}.", "warning")
         return Noticed(f"Reverted {name_or_count(reverted)}. What was lost is back.")
 
     def revert_hunk(self, change: Change, hunk: tuple[Span, ...]) -> Noticed:
