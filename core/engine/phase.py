@@ -393,9 +393,14 @@ class Phase:
         self.view.show()
         self.notify(due)
         self.notify(events.StateChanged(State.REVIEW))
+        told = ""
+        decision = None
         try:
-            while not (decision := self._attend(self._wait([], 3600), due)):
-                pass
+            while not decision:
+                if not self.spec.watching and (harm := self.harm) != told:
+                    told = harm
+                    self.notify(events.HarmKnown(harm))
+                decision = self._attend(self._wait([], 3600), due)
         except PhaseFailed as failure:
             self.view.expect_writes()
             failure.args = ("; ".join(filter(None, (due.problem, str(failure)))),)

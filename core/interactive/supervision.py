@@ -101,8 +101,7 @@ class Supervision:
         if not self._came_from:
             phase.report.program_status = program.status
         phase.after_process()
-        facts = {program.name: program.problem, "look first": phase.harm}
-        due = DecisionDue(facts={name: text for name, text in facts.items() if text})
+        due = DecisionDue(facts={program.name: program.problem} if program.problem else {})
         if phase.view.breaches:
             phase.conclude(due)
         elif self._run.operator.attended and (phase.harm or any(change.is_open_loss for change in phase.view.changes)):

@@ -151,6 +151,14 @@ class DecisionDue(Event):
 
 
 @dataclass(frozen=True)
+class HarmKnown(Event):
+    """Why a person must look before they decide. It is empty again once they have mended or waived it."""
+
+    KEEP = Keep.LATEST
+    text: str
+
+
+@dataclass(frozen=True)
 class Noticed(Event):
     KEEP = Keep.RECENT
     text: str

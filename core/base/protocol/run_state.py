@@ -60,6 +60,8 @@ class RunState:
     changes: list[Change] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     due: DecisionDue | None = None
+    # Why the person must look before that decision, if they must.
+    harm: str = ""
     # How the tree differed from the snapshot when the agent was last given a prompt or comments.
     round_start: tuple[Delta, ...] | None = None
     report: RunReport | None = None
@@ -153,6 +155,9 @@ class RunState:
                 self.round_start = before
             case DecisionDue():
                 self.due = event
+                self.harm = ""
+            case events.HarmKnown(text):
+                self.harm = text
             case events.PhaseEnded(report) if self.phase:
                 self._end_phase(self.phase, report, at)
             case events.RunEnded(report):

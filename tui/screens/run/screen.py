@@ -245,8 +245,10 @@ class RunScreen(ActionScreen, inherit_bindings=False):
                 self.feed.end_lines()
                 if event.envelope:
                     self.feed.drop_final_json()
-                self.result.show(lambda width: wording.result(event, self.palette))
+                self.result.show(lambda width: wording.result(event, self.state.harm, self.palette))
                 self._alert(f"{self.state.phase.started.name} needs your decision")
+            case events.HarmKnown():
+                self.result.rewrite()
 
     def _alert(self, text: str) -> None:
         if not self._is_catching_up:
@@ -265,7 +267,7 @@ class RunScreen(ActionScreen, inherit_bindings=False):
 
     def _show_state(self) -> None:
         self._aids.refresh()
-        self.result.display = wording.has_result(self.state.due)
+        self.result.display = wording.has_result(self.state.due, self.state.harm)
         self.set_class(self.result.display, "with-result")
         self.set_class(not self.feed.length, "silent")
         if self.focused is None or not self.focused.display:

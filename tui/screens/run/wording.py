@@ -230,15 +230,16 @@ def advice(state: RunState, palette: Palette, key: Callable[[str], str], hint: s
     return plain(f"Paused. {key('pause')} resumes." if state.state is State.PAUSED else hint, style("muted"))
 
 
-def has_result(due: DecisionDue | None) -> bool:
-    return bool(due and (due.envelope or due.gates or due.facts or due.problem))
+def has_result(due: DecisionDue | None, harm: str) -> bool:
+    return bool(due and (due.envelope or due.gates or due.facts or due.problem or harm))
 
 
-def result(due: DecisionDue, palette: Palette) -> Iterator[Text]:
+def result(due: DecisionDue, harm: str, palette: Palette) -> Iterator[Text]:
     """What matters most comes first, since a short screen shows only a few lines."""
     style = palette.style
     for line in due.problem.splitlines()[:20]:
         yield plain(line, style("warning", bold=True))
+    yield from _field("look first", harm, palette)
     for gate in due.gates:
         if gate.violations:
             yield joined(("✗ ", style("breach", bold=True)), gate.gate)
