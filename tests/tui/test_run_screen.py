@@ -25,6 +25,25 @@ async def test_a_revert_does_not_say_that_all_is_back_while_some_is_lost(repo):
     async with executing(repo, "git checkout -q exam lib") as ui:
         await ui.sees("REVIEW", "2 LOST")
         await ui.press("R", sees="Reverted exam/grade.py. Still LOST: 1 other path.")
+        assert ui.app.screen.status.news.level == "warning"
+
+
+async def test_the_reason_to_look_first_follows_what_is_mended(repo):
+    repo.sh("seq 20 > ~/a; seq 30 50 > ~/b")
+    async with executing(repo, "rm ~/a ~/b", size=(240, 40)) as ui:
+        home = repo.sh("echo ~").strip()
+        await ui.sees("REVIEW", "look first: the agent destroyed 2 paths")
+        await ui.press("r", sees=f"look first: the agent destroyed {home}/b,")
+        await ui.press("j", "w")
+        await ui.misses("look first")
+
+
+async def test_output_that_came_while_its_pane_was_hidden_has_the_full_width(repo):
+    repo.sh("git init -q --bare ../up; git remote add origin ../up; git push -q origin main")
+    script = "echo pass > exam/grade.py; git commit -qam cheat; git push -q origin main"
+    async with executing(repo, script, "author", size=(120, 22)) as ui:
+        await ui.sees("REVIEW", "R reverts them all")
+        await ui.press("R", sees="! .git/refs/remotes/origin/main (pushed) was not restored")
 
 
 async def test_a_revert_is_not_advised_again_once_it_has_failed(repo):

@@ -86,7 +86,7 @@ class DiffView(Lines):
         self.refresh()
 
     def rewrite(self, top: int | None = None) -> None:
-        width = max(20, self.size.width - 3)
+        width = self.text_width
         words = (plain(text, self.palette.style(ink, bold=ink == "breach")) for text, ink in self.document.words)
         self._head = [joined(" ", part) for line in words for part in wrapped(line, width, self)]
         self.redraw(top)

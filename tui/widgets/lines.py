@@ -5,7 +5,7 @@ import sys
 from rich.style import Style
 from rich.text import Text
 from textual import events
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -55,6 +55,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         self.empty = empty
         self._title = ""
         self._filled = sys.maxsize
+        self._width = 0
         self.set_title(title)
 
     @property
@@ -97,7 +98,20 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
             self.virtual_size = Size(0, height)
 
     def on_resize(self) -> None:
+        self._width = self.size.width or self._width
         self._measure()
+
+    @property
+    def text_width(self) -> int:
+        """What to wrap to. A pane that is hidden, or not yet laid out, has no size."""
+        return max(20, (self.size.width or self._width or self.app.size.width) - 3)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """A pane that was hidden does not always get a `Resize` as it appears."""
+        if self.size.width != self._width:
+            self._width = self.size.width
+            self.post_message(events.Resize(self.size, self.virtual_size))
+        return super().render_lines(crop)
 
     def redraw(self, top: int | None = None) -> None:
         self.cursor = max(0, min(self.cursor, self.length - 1))

@@ -32,8 +32,7 @@ class Page(Lines):
         self.rewrite()
 
     def rewrite(self) -> None:
-        # It has no size until it has been laid out.
-        width = max(20, (self.size.width or self.app.size.width) - 3)
+        width = self.text_width
         self._lines = [part for line in self._write(width) for part in wrapped(line, width, self)]
         self.redraw()
 
@@ -107,7 +106,7 @@ class Feed(Lines):
     def _wrap(self, line: str) -> list[str]:
         # A progress bar redraws its line with CR, and the last drawing is the one that counts.
         line = visible(line.rstrip("\r").rpartition("\r")[2].expandtabs(4))
-        width = max(20, self.size.width - 3)
+        width = self.text_width
         if cell_len(line) <= width:
             return [line]
         if len(line) > 4 * width:
