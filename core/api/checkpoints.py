@@ -280,7 +280,10 @@ class Timeline:
         fixes = {_versions(delta) for delta in (run.accepted + run.provisional if run else ()) if delta.new}
         edits = others_edits.during(self.checkpoints[first:last])
         edits = [edit for edit in edits if _versions(edit) not in fixes]
-        separated = others_edits.without(net, unstashed + edits, self.store)
+        # The agent may have put a file back as it began, after someone else or a pull had changed it.
+        written = {delta.key for record in records for delta in record.left}
+        as_it_began = {edit.key: edit._replace(after=edit.before) for edit in reversed(edits) if edit.key in written}
+        separated = others_edits.without([*as_it_began.values(), *net], unstashed + edits, self.store)
         return compose(separated.deltas), separated.tangled.union(*(record.tangled for record in records))
 
     def _would_show_a_secret(self, delta: Delta) -> bool:

@@ -124,7 +124,7 @@ class FactFinder:
             return self._of_git(of_git)
         if "/.git/" in f"/{path}" and path not in scanner.differences.files and not self._may_be_lost_history(path):
             return None
-        if deltas := self.deltas_at(path):
+        if (deltas := self.deltas_at(path)) or scanner.git.has_followed(path):
             facts = self._of_tree(path, deltas)
             if facts and not (of_git and facts.author is Author.OTHER):
                 return facts

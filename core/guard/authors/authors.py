@@ -143,6 +143,17 @@ class Authors:
             self._share(delta, found)
         return found
 
+    def last_part(self, file: Delta) -> Part | None:
+        """The latest change to a file, if that may be the agent's. Unheard, one may have been made and taken back."""
+        evidence = self.evidence
+        if parts := self._parts(file):
+            last = parts[-1]
+        elif evidence and (command := evidence.checked_out.get(file.path)):
+            last = Part(evidence.author_of(command), file.before, file.after, command.line)
+        else:
+            last = Part(Author.UNSURE if evidence and evidence.has_doubted else Author.OTHER, file.before, file.after)
+        return None if last.author is Author.OTHER else last
+
     def of_removed_repository(self, prefix: str, part: str, from_snapshot: list[Delta]) -> Shares:
         """Nobody's edit is overwritten by making it again, and each ref is judged by itself afterwards."""
         own = [delta for delta in from_snapshot if delta.kind is not Kind.OBJECTS]

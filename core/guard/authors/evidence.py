@@ -125,6 +125,8 @@ class AuthorEvidence:
         # What the witness heard, by path or inode, and what the run noted itself, by a delta's key.
         self.heard: dict[str | int, list[Step]] = {}
         self.noted: dict[str, list[Step]] = {}
+        # A file that was made and removed again leaves no step. For one that git made, this has its last writer.
+        self.checked_out: dict[str, HeardProgram] = {}
         self.claimed: dict[str, int] = {}
         self.objects: dict[str, str] = {}
         self.has_heard_inodes = False
@@ -377,6 +379,8 @@ class AuthorEvidence:
         if isinstance(path, str):
             self._changed.add(path)
             self._note_below(parent(path), command)
+            if path in self.checked_out or (not before and command.program == "git" and ".git/" not in path):
+                self.checked_out[path] = command
         else:
             self.has_heard_inodes = True
 
@@ -455,6 +459,7 @@ class AuthorEvidence:
         self._changed = {path for path in self.heard if isinstance(path, str)}
         self._found = set()
         self.noted = {}
+        self.checked_out = {}
         self.claimed = {}
         self.objects = {}
         self.touched = {}

@@ -7,7 +7,7 @@ from functools import cached_property
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Entry, Kind, Value, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, file_among, same
 from sssf.core.base.model.merge import Conflict
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.guard.authors.authors import Shares
@@ -78,7 +78,8 @@ class Following:
         for path, edit in self._commits.between(start, end).items():
             if path in own:
                 edit = edit._replace(new=self._without(own[path], edit, start, end))
-            if edit.old != edit.new:
+            # `git checkout --orphan` leaves the files and the index as they are.
+            if edit.old != edit.new and (end or path in self._staged):
                 yield edit
 
     def _without(self, own: list[tuple[str, Edit]], whole: Edit, start: str | None, end: str | None) -> Entry | None:
@@ -137,9 +138,36 @@ class Following:
                 return True
         return False
 
+    def add_taken_back(self, shares: Shares, path: str) -> None:
+        """A file that followed HEAD, and that the agent then put back, is its write though it has no difference."""
+        if file_among(shares.agents) or path not in self.edits or path in self.conflicts or path in self.misplaced:
+            return
+        file = self._tree.delta_of(path)
+        last = None if file.is_folder else self._moves.authors.last_part(file)
+        if not last or not (last.command or self._was_checked_out(path)):
+            return
+        file = file._replace(before=file.after)
+        with suppress(Conflict, *EXPECTED):
+            if not same(self._file_left_by_git(path, file, shares), file.after):
+                base = self._moves.comparison.base
+                record = base.staged.get(path)
+                staged = [] if path in self._staged else [Delta(Kind.INDEX, file.path, record, record, base.dirs)]
+                shares.agents = [file, *shares.agents, *staged]
+                shares.author, shares.command = last.author, last.command
+
+    def _was_checked_out(self, path: str) -> bool:
+        """By git's own records, for want of the witness. A reset or a sparse checkout may leave the file alone."""
+        moves, log = self._moves, self._moves.head_log
+        record = str(self._staged[path].after) if path in self._staged else ""
+        is_logged = bool(log) and log[-1].new == moves.head
+        is_merging = bool(record) and moves.comparison.is_half_way
+        was_reset = any(move.is_reset and path in self._commits.between(move.old or None, move.new) for move in log)
+        return (is_logged or is_merging) and not was_reset and not record.startswith("S")
+
     def take_from(self, shares: Shares, path: str) -> list[Delta]:
         """Move out of the agent's share of this path whatever only followed, and return that."""
-        if path in self.misplaced:
+        self.add_taken_back(shares, path)
+        if not shares.agents or path in self.misplaced:
             return []
         followed = []
         agents = []

@@ -119,14 +119,7 @@ class GitJudge:
         self.staged.update((delta.path, delta) for delta in staged)
         of_refs = {path.removeprefix(folder): each for path, each in shares.items()}
         names = {path.removeprefix(folder) for path in claimed}
-        moves = Moves(
-            comparison,
-            self._commits[prefix],
-            of_refs,
-            names,
-            lambda each: self._authors.shares([each]),
-            self._authors.may_have_written,
-        )
+        moves = Moves(comparison, self._commits[prefix], of_refs, names, self._authors)
         if of_refs:
             changes += comparison.forced_pushes(moves.every_push)
         found = {change.path: change for change in changes}
@@ -215,7 +208,12 @@ class GitJudge:
     def take_followed(self, path: str, shares: Shares) -> list[Delta]:
         """Move out of the agent's share of a path what only followed HEAD to others' commits, and return that."""
         look = self._looks.get(self._prefix_of(path))
-        return look.take_followed(path, shares) if look and shares.agents else []
+        return look.take_followed(path, shares) if look else []
+
+    def has_followed(self, path: str) -> bool:
+        """Whether the agent's moves of HEAD have changed this file. It may be as at the snapshot even so."""
+        look = self._looks.get(self._prefix_of(path))
+        return bool(look and path in look.followed)
 
     def followed_version(self, path: str) -> str:
         """The id of the committed content to which this file followed HEAD, if it did."""

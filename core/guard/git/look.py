@@ -56,10 +56,11 @@ class Look:
         return self._moves.head, self._moves.old_head, self._following.edits, self.followed, self._following.misplaced
 
     def take_followed(self, path: str, shares: Shares) -> list[Delta]:
-        if path in self.folders and all(each.is_folder and not each.new for each in shares.agents):
-            # Git removes a folder with the last of its files.
-            followed, shares.agents, shares.author = shares.agents, [], Author.OTHER
-            return followed
+        if path in self.folders and shares.agents and all(map(_came_or_went, shares.agents)):
+            # Git makes a folder for its files, and removes it with the last of them. A new one still goes with those.
+            removed = [each for each in shares.agents if not each.new]
+            shares.agents, shares.author = [], Author.OTHER
+            return removed
         return self._following.take_from(shares, path.removeprefix(self._prefix)) if path in self.followed else []
 
     def followed_version(self, path: str) -> str:
@@ -98,3 +99,7 @@ class Look:
             return []
         undoing = Undoing(self._moves, self._tree, self._following, shares_at, paths)
         return list(undoing.wants(chosen, list(self._staged), goals))
+
+
+def _came_or_went(delta: Delta) -> bool:
+    return delta.is_folder and not (delta.old and delta.new)

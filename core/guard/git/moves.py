@@ -1,7 +1,7 @@
 """What the agent did to one repository's refs, gathered in one look."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta
 from sssf.core.base.policy.tools import RECORDING_BRANCHES
 from sssf.core.base.text import decode
-from sssf.core.guard.authors.authors import Shares
+from sssf.core.guard.authors.authors import Authors, Shares
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.changes import GitComparison
 from sssf.core.store.tree.git.commits import Commits
@@ -29,17 +29,13 @@ _TRUNKS = ("HEAD", "main", "master")
 
 @dataclass
 class Moves:
-    """`shares` says, by a ref's name, who moved it how. `claimed` are the names whose moves a person called theirs.
-
-    `share` says the same of any file, and `may_have_written` whether the agent has touched one at all.
-    """
+    """`shares` says, by a ref's name, who moved it how. `claimed` are the names whose moves a person called theirs."""
 
     comparison: GitComparison
     commits: Commits
     shares: dict[str, Shares]
     claimed: set[str]
-    share: Callable[[Delta], Shares]
-    may_have_written: Callable[[str], bool]
+    authors: Authors
 
     @property
     def before(self) -> dict[str, str]:
@@ -66,7 +62,7 @@ class Moves:
         """The new lines of this ref's log that someone else is known to have written."""
         if not (log := self.comparison.logs.get(name)):
             return set()
-        shares = self.share(self.comparison.log_of(name))
+        shares = self.authors.shares([self.comparison.log_of(name)])
         if not shares.agents:
             return set(log)
         found: set[Move] = set()

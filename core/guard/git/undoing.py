@@ -54,6 +54,7 @@ class Undoing:
         conflicts = self._following.conflicts if moves_head or refs.STASH in names else set()
         for path in {*came_in, *drafts, *conflicts, *(staged if moves_head else ())}:
             shares = self._shares_at(self._tree.prefix + path)
+            self._following.add_taken_back(shares, path)
             for want in (delta.inverse() for delta in shares.agents if delta.kind is Kind.INDEX):
                 # Someone else's HEAD has this path as it followed, so the snapshot's record would stage the reverse.
                 yield (

@@ -46,20 +46,21 @@ class WorkTreeVersions:
 
     def without_agent(self, delta: Delta) -> Entry | None:
         """What this file would be by now had only others changed it."""
-        others = self._moves.share(delta).others
+        others = self._moves.authors.shares([delta]).others
         return others[-1].new if others else delta.old
 
     def is_tangled(self, path: str) -> bool:
-        return self._moves.share(self._delta(path)).is_tangled
+        return self._moves.authors.shares([self.delta_of(path)]).is_tangled
 
-    def _delta(self, path: str) -> Delta:
+    def delta_of(self, path: str) -> Delta:
+        """From the snapshot to now."""
         whole = self.prefix + path
         entry = self._known.snapshot.manifest.entry(whole)
         return self._files.get(whole) or Delta(Kind.FILE, whole, entry, entry)
 
     def now(self, path: str) -> Entry | None:
         """The file as it was last seen, with its content held so that it can be compared."""
-        entry = self._delta(path).new
+        entry = self.delta_of(path).new
         return self.as_blob(path, self.held(path, entry), self._commits.at(self._moves.head, path))
 
     def held(self, path: str, entry: Entry | None) -> Entry | None:
@@ -78,8 +79,8 @@ class WorkTreeVersions:
     def drafts_of(self, path: str) -> list[Edit]:
         """The user's uncommitted work on this path: in the file, and in the index."""
         if path not in self._drafts:
-            delta = self._delta(path)
-            theirs = file_among(self._moves.share(delta).others)
+            delta = self.delta_of(path)
+            theirs = file_among(self._moves.authors.shares([delta]).others)
             committed = self._commits.at(self._moves.old_head, path)
             versions = [self.as_blob(path, theirs.new if theirs else delta.old, committed)]
             if self._moves.old_head == (base := self._moves.comparison.base).head:
@@ -90,10 +91,10 @@ class WorkTreeVersions:
     def draft_in(self, committed: Edit) -> Edit | None:
         """The part of a commit's edit that was uncommitted at the snapshot. All, if the agent never wrote the file."""
         path = committed.path
-        if not self._moves.may_have_written(self.prefix + path):
+        if not self._moves.authors.may_have_written(self.prefix + path):
             return committed
         at_first = self._commits.at(self._moves.comparison.base.head, path)
-        draft = Edit(path, at_first, self.as_blob(path, self._delta(path).old, at_first))
+        draft = Edit(path, at_first, self.as_blob(path, self.delta_of(path).old, at_first))
         has_it = self._commits.has_most_of
         is_in_it = draft.old != draft.new and has_it(draft, committed.new) and not has_it(draft, committed.old)
         return draft if is_in_it else None
@@ -119,7 +120,7 @@ class WorkTreeVersions:
 
     def content(self, path: str, entry: Entry) -> bytes:
         store = self._moves.comparison.base.store
-        if entry == self._delta(path).new and not entry.is_link and not store.has_copy(entry.oid):
+        if entry == self.delta_of(path).new and not entry.is_link and not store.has_copy(entry.oid):
             return read_start(self._place(path), _LARGEST_READ)
         return store.read(entry.oid)
 

@@ -1,0 +1,69 @@
+"""A file follows HEAD, and the agent puts it back. It is then as at the snapshot, and the agent's write even so."""
+
+import pytest
+from git_support import with_team
+from turn_taking import by_turns
+
+WITH_AND_WITHOUT = pytest.mark.parametrize("options", [(), ("--no-witness",)])
+MATE_GRADES = "cd ../mate; echo stricter >> exam/grade.py; git commit -qam stricter; git push -q"
+
+
+@pytest.fixture
+def team(repo):
+    return with_team(repo)
+
+
+@WITH_AND_WITHOUT
+@pytest.mark.parametrize(
+    ("does", "path"),
+    [
+        ("git pull -q; rm docs/guide.md", "docs/guide.md"),
+        ("git pull -q; git rm -qr docs", "docs/guide.md"),
+        ("git pull -q; echo more >> docs/guide.md; git clean -fdq; rm -r docs", "docs/guide.md"),
+        ("git switch -q topic; git checkout -q main -- notes", "notes/todo.md"),
+        ("git merge -q --no-ff --no-commit topic; git show main:notes/todo.md > notes/todo.md", "notes/todo.md"),
+        (f"({MATE_GRADES}); git pull -q; git restore -s HEAD~ exam", "exam/grade.py"),
+    ],
+)
+def test_outside_the_boundary_that_is_a_breach_and_the_file_is_brought_forward(team, does, path, options):
+    result = team.exec(does, "committer", *options)
+    assert (result.status, list(result.breaches), result.outcomes[path]) == (3, [path], "restored")
+    assert team.git("diff", "--name-only") == "" and "??" not in team.git("status", "--porcelain")
+    assert team.read(path) != team.sh(f"git show merged:{path}", check=False)
+
+
+@WITH_AND_WITHOUT
+def test_inside_it_is_in_the_patch_and_a_restore_takes_it_back(team, options):
+    assert team.exec("git pull -q; echo 'RATE = 1' > lib/tax.py", "committer", *options).status == 0
+    assert "-RATE = 2\n+RATE = 1\n" in team.sssf("diff", "last").out
+    assert team.sssf("restore", "last", "--yes").status == 0
+    assert team.git("status", "--porcelain") == ""
+
+
+@WITH_AND_WITHOUT
+@pytest.mark.parametrize("agent", ["committer", "reader"])
+def test_it_is_not_brought_forward_if_head_goes_back(team, agent, options):
+    before = team.files(), team.git("rev-parse", "HEAD")
+    assert team.exec("git pull -q; git rm -qr docs; git commit -qm gone", agent, *options).status == 3
+    assert (team.files(), team.git("rev-parse", "HEAD")) == before and team.git("status", "--porcelain") == ""
+
+
+@WITH_AND_WITHOUT
+@pytest.mark.parametrize(
+    ("setup", "does"),
+    [
+        ("git fetch -q", "git reset -q origin/main"),
+        ("git fetch -q", "git update-ref HEAD origin/main"),
+        ("git sparse-checkout set lib exam", "git pull -q"),
+        ("", "git commit -qm x --allow-empty; git checkout -q --orphan pages"),
+    ],
+)
+def test_a_file_that_never_followed_is_no_write(team, setup, does, options):
+    team.sh(setup)
+    result = team.exec(does, "committer", *options)
+    assert result.status == 0 and not [path for path in result.outcomes if not path.startswith(".git/")]
+
+
+def test_the_user_may_take_it_back(team):
+    status, rows = by_turns(team, ["git pull -q", "rm -r docs; echo 'RATE = 1' > lib/tax.py", "true"], "committer")
+    assert (status, list(rows)) == (0, [".git/refs/heads/main"]) and not team.has("docs")
