@@ -7,7 +7,7 @@ from functools import cached_property
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.lazy_regex import regex
 from sssf.core.base.model.change import Author
-from sssf.core.base.model.entry import Delta, Entry, Kind, Value, file_among, same
+from sssf.core.base.model.entry import Delta, Entry, Kind, Value, compose, file_among, same
 from sssf.core.base.model.merge import Conflict
 from sssf.core.base.policy.boundary import Rule
 from sssf.core.guard.authors.authors import Shares
@@ -53,6 +53,23 @@ class Following:
             found += [edit for edit in edits if is_built_on or any(self._has(head, edit) for head in heads)]
         known = set(self.undoable)
         return [edit for edit in dict.fromkeys(found) if edit not in known]
+
+    @cached_property
+    def returned_drafts(self) -> dict[str, Edit]:
+        """The user's swept drafts that are in the files again. Whoever checked them out, they are still the user's."""
+        drafts = (drafts[-1] for drafts in self._provenance.swept.values())
+        return {each.path: each for each in drafts if self._commits.has_most_of(each, self._tree.now(each.path))}
+
+    def with_returned_draft(self, path: str, version: Entry | None) -> Entry | None:
+        if draft := self.returned_drafts.get(path):
+            first, now = self._tree.delta_of(path).old, self._tree.delta_of(path).new
+            blob = self._tree.as_blob(path, version, draft.old, draft.new)
+            if not self._commits.has_most_of(draft, blob):
+                with suppress(Conflict, *EXPECTED):
+                    merged = self._commits.merged(draft.old, draft.new, blob)
+                    known = (each for each in (now, first) if self._tree.as_blob(path, each, merged) == merged)
+                    return next(known, None) or self._tree.as_file(merged, now)
+        return version
 
     def _has(self, commit: str | None, edit: Edit) -> bool:
         version = self._commits.at(commit, edit.path)
@@ -175,7 +192,7 @@ class Following:
             start = delta.before
             with suppress(Conflict, *EXPECTED):
                 if delta.kind is Kind.FILE:
-                    start = self._file_left_by_git(path, delta, shares)
+                    start = self.with_returned_draft(path, self._file_left_by_git(path, delta, shares))
                 elif delta.kind is Kind.INDEX:
                     start = self._record_left_by_git(path, delta)
             if not same(delta.before, start):
@@ -183,6 +200,8 @@ class Following:
             if not same(start, delta.after):
                 agents.append(delta._replace(before=start))
         shares.agents = agents
+        if path in self.returned_drafts:
+            shares.others = compose([*shares.others, *followed])
         if not agents:
             shares.author, shares.is_tangled = Author.OTHER, False
         return followed

@@ -42,7 +42,7 @@ class Look:
         # Where commits were dropped, the files that went back with them are the agent's doing.
         has_dropped_work = any(each.moves_head and each.has_dropped_work for each in self.operations)
         followed = () if has_dropped_work else (*self._following.edits, *self._following.conflicts)
-        self.followed = {prefix + path for path in followed}
+        self.followed = {prefix + path for path in (*followed, *self._following.returned_drafts)}
         self.folders = {folder for path in self.followed for folder in ancestors(path)}
 
     @property

@@ -20,7 +20,6 @@ from sssf.core.guard.git.following import Following
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.provenance import Provenance, Written
 from sssf.core.guard.git.rules import GIT_BREACH, MAY_COMMIT, NEW
-from sssf.core.guard.git.swept import swept_drafts
 from sssf.core.guard.git.work_tree import WorkTreeVersions
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.changes import operation_of
@@ -64,7 +63,7 @@ class Operations:
         self._following = following
         self._in_progress = in_progress
         self._dropped = Dropped(moves, provenance, tree)
-        self._swept = swept_drafts(moves, provenance, tree)
+        self._swept = provenance.drafts_only_in_commits()
         self._dirs = moves.comparison.base.dirs
 
     @cached_property

@@ -1,15 +1,18 @@
 """Which commits are the agent's, and which of their changes it wrote itself rather than carried over."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
+from sssf.core.base.errors import GitError
 from sssf.core.base.model.entry import Entry
 from sssf.core.guard.git.moves import Moves
+from sssf.core.guard.git.swept import swept_drafts
 from sssf.core.guard.git.work_tree import WorkTreeVersions
 from sssf.core.store.tree.git import refs
-from sssf.core.store.tree.git.commits import Edit, Graph
+from sssf.core.store.tree.git.commits import Edit, Graph, by_path
 
 # How many runs of others' changes to one file are tried as the source of an edit, as in a squash.
 _MOST_TRIED = 300
@@ -35,6 +38,18 @@ class Provenance:
         self._tree = tree
         self._known = known
         self._written: dict[str, list[Written]] = {}
+        self._swept = swept_drafts(moves, tree)
+        self.swept = by_path(chain(*self._swept.values()))
+
+    def drafts_only_in_commits(self) -> dict[str, set[str]]:
+        """By commit, oldest first: the paths of the swept drafts that no file has now, nor anyone else's commit."""
+        found: dict[str, set[str]] = {}
+        with suppress(GitError):
+            for commit, drafts in self._swept.items():
+                gone = [draft for draft in drafts if not self._commits.has_most_of(draft, self._tree.now(draft.path))]
+                if only_here := self.not_carried_over(gone, commit):
+                    found[commit] = {draft.path for draft in only_here}
+        return found
 
     @cached_property
     def _others_tips(self) -> frozenset[str]:
@@ -154,7 +169,7 @@ class Provenance:
         return any(self._commits.is_same_change(edit, run) for run in islice(runs, _MOST_TRIED))
 
     def _with_users_part(self, edit: Edit) -> Written:
-        drafts = self._tree.drafts_of(edit.path)
+        drafts = [*self._tree.drafts_of(edit.path), *self.swept.get(edit.path, ())]
         if any(self._commits.is_same_change(edit, draft) for draft in drafts):
             return Written(edit, is_users=True, holds_users=True)
         has_it = (self._commits.has_most_of(d, edit.new) and not self._commits.has_most_of(d, edit.old) for d in drafts)

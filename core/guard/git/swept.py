@@ -1,4 +1,4 @@
-"""The user's drafts that only a commit of the agent's has.
+"""The user's drafts that a commit of the agent's took in, and that someone else's checkout then took out of the files.
 
 Once a draft is committed, git takes it for safe, and removes it from the files as someone switches or resets.
 """
@@ -8,22 +8,18 @@ from contextlib import suppress
 
 from sssf.core.base.errors import GitError
 from sssf.core.guard.git.moves import Moves
-from sssf.core.guard.git.provenance import Provenance
 from sssf.core.guard.git.work_tree import WorkTreeVersions
 from sssf.core.store.tree.git import refs
 from sssf.core.store.tree.git.commits import Edit
 
 
-def swept_drafts(moves: Moves, provenance: Provenance, tree: WorkTreeVersions) -> dict[str, set[str]]:
-    """By commit, oldest first: the paths of those drafts."""
-    found: dict[str, set[str]] = {}
+def swept_drafts(moves: Moves, tree: WorkTreeVersions) -> dict[str, list[Edit]]:
+    """By commit, oldest first."""
+    found: dict[str, list[Edit]] = {}
     # A prune may have taken a commit that no look had held.
     with suppress(GitError):
         for commit, edits in _checked_out_since(moves):
-            drafts = filter(None, (tree.draft_in(edit) for edit in edits if edit.new))
-            gone = [edit for edit in drafts if not moves.commits.has_most_of(edit, tree.now(edit.path))]
-            if only_here := provenance.not_carried_over(gone, commit):
-                found[commit] = {edit.path for edit in only_here}
+            found[commit] = list(filter(None, (tree.draft_in(edit) for edit in edits if edit.new)))
     return found
 
 

@@ -63,7 +63,7 @@ class Undoing:
             if not (file := file_among(shares.agents)) or shares.is_tangled:
                 continue
             if file.path in self._chosen or path in conflicts:
-                yield file.inverse()
+                yield file.inverse()._replace(after=self._following.with_returned_draft(path, file.old))
             elif path in came_in or path in drafts:
                 edits = self._following.reaching_the_file(came_in.get(path, []), file)
                 yield file.inverse()._replace(after=self._goal(path, file, edits, path in drafts))

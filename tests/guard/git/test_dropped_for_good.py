@@ -5,7 +5,7 @@ from live import executing, until
 from turn_taking import by_turns
 
 from sssf.core.base.protocol.commands import ChangeRef, Revert
-from support import wait_for
+from support import CONFIG, wait_for
 
 FEATURE = "git switch -qc feat; seq 20 > lib/first; git add lib; git commit -qm first"
 COMMITS = "seq 30 50 > lib/later; git add lib/later; git commit -qm later lib/later"
@@ -117,3 +117,22 @@ def test_a_branch_that_a_live_revert_has_made_is_not_the_agent_s(repo):
         until(run, lambda state: not state.tally.losses)
         assert [change.outcome for change in run.state.changes if "rescued" in change.path] == ["restored"]
     assert "my idea 20" in repo.sh("git show $(git branch --list 'rescued-*'):lib/draft")
+
+
+@pytest.mark.parametrize(("before", "meanwhile"), [(DRAFTS, "true"), ("true", DRAFTS)])
+def test_a_commit_of_a_draft_does_not_become_a_breach_when_the_user_switches_away(repo, before, meanwhile):
+    repo.configure(CONFIG + "  - {name: noter, may_commit: true, writes: [notes/]}\n")
+    repo.sh(before)
+    assert by_turns(repo, ["true", meanwhile, SWEEPS, "git switch -q main", "true"], "noter")[0] == 0
+
+
+@pytest.mark.parametrize("path", ["lib/draft", "lib/cart.py"])
+@pytest.mark.parametrize("agent", ["author", "coder", "reader"])
+@pytest.mark.parametrize("then", ["true", "echo its own >> {}"])
+def test_a_draft_that_the_agent_checks_out_again_is_still_the_user_s(repo, path, agent, then):
+    repo.sh(f"seq -f 'my idea %g' 20 >> {path}")
+    draft = repo.read(path)
+    _, rows = by_turns(repo, [SWEEPS, "git switch -q main", f"git switch -q its; {then.format(path)}"], agent)
+    assert not lost(rows) and repo.read(path).startswith(draft)
+    assert repo.sssf("restore", "last", "--yes").status == 0
+    assert repo.read(path) == draft
