@@ -232,9 +232,19 @@ class Following:
 
     @cached_property
     def _in_reset_commits(self) -> set[str]:
-        commits = self._commits
-        resets = [(move.old or self._moves.old_head, move.new) for move in self._moves.head_log if move.is_reset]
+        moves, commits = self._moves, self._commits
+        agents = (move for move in moves.head_log if move not in moves.others_head_log)
+        resets = [(move.old or moves.old_head, move.new) for move in agents if move.is_reset]
         return {path for old, new in resets for path in commits.between(commits.fork(old, new), old)}
+
+    @cached_property
+    def uncommitted_again(self) -> set[str]:
+        """The paths of the commits that someone else has reset away. Only the files may have that work now."""
+        moves, commits = self._moves, self._commits
+        kept = refs.kept_tips(moves.now | moves.remotes)
+        resets = (move for move in moves.others_head_log if move.is_reset and move.old)
+        dropped = (move for move in resets if commits.graph(frozenset([move.old]), kept))
+        return {path for move in dropped for path in commits.between(commits.fork(move.old, move.new), move.old)}
 
     def _lacks(self, file: Delta, edit: Edit) -> bool:
         now = self._tree.as_blob(edit.path, self._tree.held(edit.path, file.new), edit.old, edit.new)

@@ -64,8 +64,11 @@ class Look:
         return self._following.take_from(shares, path.removeprefix(self._prefix)) if path in self.followed else []
 
     def followed_version(self, path: str) -> str:
-        edits = self._following.edits.get(path.removeprefix(self._prefix)) if path in self.followed else None
+        inner = path.removeprefix(self._prefix)
+        edits = self._following.edits.get(inner) if path in self.followed else None
         with suppress(*EXPECTED):
+            if edits and inner in self._following.uncommitted_again:
+                return ""
             # The store gets the content too, since it is the base against which a loss is measured.
             if edits and (held := self._tree.as_file(edits[-1].new, None)):
                 return held.oid

@@ -67,3 +67,19 @@ def test_a_file_that_never_followed_is_no_write(team, setup, does, options):
 def test_the_user_may_take_it_back(team):
     status, rows = by_turns(team, ["git pull -q", "rm -r docs; echo 'RATE = 1' > lib/tax.py", "true"], "committer")
     assert (status, list(rows)) == (0, [".git/refs/heads/main"]) and not team.has("docs")
+
+
+@pytest.mark.parametrize(("path", "wipes"), [("lib/new", "git clean -fdq"), ("lib/cart.py", "git checkout -q .")])
+def test_it_is_lost_if_the_user_had_taken_its_commit_apart(repo, path, wipes):
+    repo.sh(f"git switch -qc feat; seq -f 'my idea %g' 20 >> {path}; git add lib; git commit -qm x; git switch -q main")
+    _, rows = by_turns(repo, ["git switch -q feat", "git reset -q HEAD~", wipes], "author")
+    assert [path for path, row in rows.items() if row["discarded_work"]] == [path]
+    assert repo.sssf("restore", "last", "--lost", "--yes").status == 0
+    assert "my idea 20" in repo.read(path)
+
+
+@pytest.mark.parametrize("turns", [("git reset -q --hard HEAD~", "true"), ("git reset -q HEAD~", "echo x >> lib/new")])
+def test_but_not_if_they_removed_it_or_it_is_still_there(repo, turns):
+    repo.sh("git switch -qc feat; seq 20 > lib/new; git add lib; git commit -qm x; git switch -q main")
+    status, rows = by_turns(repo, ["git switch -q feat", *turns], "author")
+    assert status == 0 and not any(row["discarded_work"] for row in rows.values())
