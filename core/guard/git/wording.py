@@ -36,7 +36,8 @@ _PHRASES = (
 
 def of_head(moves: Moves, names: list[str], operation: str, has_ended: bool) -> str:
     """`names` are the refs that moved with HEAD, and `operation` the file that marks one as being in progress."""
-    phrases = _folded(list(_from_log(moves))) if names else []
+    logged = _from_log(moves) if names else ()
+    phrases = _folded([words for move, words in logged if move not in moves.others_head_log])
     phrases = phrases or [of_ref(moves, name, 0) for name in names if name not in moves.renamed]
     if operation:
         what = _IN_PROGRESS.get(operation, "a rebase")
@@ -51,7 +52,7 @@ def of_head(moves: Moves, names: list[str], operation: str, has_ended: bool) -> 
     return ", ".join(phrases)
 
 
-def _from_log(moves: Moves) -> Iterator[str]:
+def _from_log(moves: Moves) -> Iterator[tuple[Move, str]]:
     on = short(refs.branch_of(moves.before))
     made = set()
     for move in _since_the_baseline(moves):
@@ -61,18 +62,20 @@ def _from_log(moves: Moves) -> Iterator[str]:
             is_new = is_branch and branch not in moves.before and branch not in made
             made.add(branch)
             if found[1] != on:
-                yield f"made the branch {found[1]}" if is_new else f"switched to {short(found[1])}"
+                yield move, f"made the branch {found[1]}" if is_new else f"switched to {short(found[1])}"
             on = short(found[1])
         elif found := re.fullmatch(r"Branch: renamed (\S+) to (\S+)", move.message):
             on = short(found[2])
-            yield f"renamed {short(found[1])} to {on}"
+            yield move, f"renamed {short(found[1])} to {on}"
         elif move.message.startswith("commit (initial)") and moves.old_head and (orphan := _new_branch_now(moves)):
             # Git logs no switch to a branch that has no commit yet.
             on = orphan
-            yield f"began the branch {on} with no history"
+            yield move, f"began the branch {on} with no history"
         else:
             matches = ((re.fullmatch(pattern, move.message), words) for pattern, words in _PHRASES)
-            yield from [words.format(*map(short, found.groups()), on=on) for found, words in matches if found][:1]
+            yield from [(move, words.format(*map(short, found.groups()), on=on)) for found, words in matches if found][
+                :1
+            ]
 
 
 def _new_branch_now(moves: Moves) -> str:

@@ -293,3 +293,9 @@ def test_a_loss_stays_marked_when_the_user_moves_what_was_left(repo, its, mine, 
     assert [path for path, row in rows.items() if row["discarded_work"]] == ["lib/cart.py"] * is_lost
     if is_lost:
         assert repo.sssf("restore", "last", "--lost", "--yes").status == 0 and "mine 9" in repo.read("lib/cart.py")
+
+
+def test_the_row_of_the_agent_s_operation_tells_of_none_of_the_user_s(repo):
+    commit = "git commit -qm x --allow-empty"
+    by_turns(repo, [f"git switch -qc its; {commit}", "git switch -q main", "git switch -q its"], "author")
+    assert "Made the branch its, committed on its, switched to its." in repo.sssf("show", "last", "--markdown").out
