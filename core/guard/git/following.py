@@ -159,6 +159,9 @@ class Following:
         """A file that followed HEAD, and that the agent then put back, is its write though it has no difference."""
         if file_among(shares.agents) or path not in self.edits or path in self.conflicts or path in self.misplaced:
             return
+        if self._moves.comparison.is_half_way and path not in self._staged:
+            # A rebase takes a commit's files away, and stages them again as they were.
+            return
         file = self._tree.delta_of(path)
         last = None if file.is_folder else self._moves.authors.last_part(file)
         if not last or not (last.command or self._was_checked_out(path)):

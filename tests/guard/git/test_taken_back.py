@@ -5,6 +5,7 @@ from git_support import with_team
 from turn_taking import by_turns
 
 WITH_AND_WITHOUT = pytest.mark.parametrize("options", [(), ("--no-witness",)])
+REBASES = "git pull -q --rebase origin main || true"
 MATE_GRADES = "cd ../mate; echo stricter >> exam/grade.py; git commit -qam stricter; git push -q"
 
 
@@ -54,11 +55,12 @@ def test_it_is_not_brought_forward_if_head_goes_back(team, agent, options):
     [
         ("git fetch -q", "git reset -q origin/main"),
         ("git fetch -q", "git update-ref HEAD origin/main"),
+        ("git switch -qc feat; echo x > notes/new; echo 3 > lib/tax.py; git add -A; git commit -qm x", REBASES),
         ("git sparse-checkout set lib exam", "git pull -q"),
         ("", "git commit -qm x --allow-empty; git checkout -q --orphan pages"),
     ],
 )
-def test_a_file_that_never_followed_is_no_write(team, setup, does, options):
+def test_a_file_that_only_git_has_left_as_it_was_is_no_write(team, setup, does, options):
     team.sh(setup)
     result = team.exec(does, "committer", *options)
     assert result.status == 0 and not [path for path in result.outcomes if not path.startswith(".git/")]
