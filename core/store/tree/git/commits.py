@@ -244,6 +244,8 @@ class Commits:
         """Whether this version has at least half of the lines that the edit adds. With none, lacks those it removes."""
         if version == edit.new or not version or not edit.new:
             return version == edit.new
+        if edit.old and edit.old.oid == edit.new.oid:
+            return version.mode == edit.new.mode
         added, removed = self.lines_changed(edit)
         gained, lost = self.lines_changed(Edit(edit.path, edit.old, version))
         wanted, found = (added, gained) if added else (removed, lost)
