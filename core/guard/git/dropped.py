@@ -64,7 +64,9 @@ class Dropped:
             if move.old in amended and move.message.startswith(("commit (amend)", "rebase (fixup)", "rebase (squash)")):
                 amended.add(move.new)
         graph = self._provenance.graph
-        origins = {origin, *(graph[each].origin for each in amended if each in graph)}
+        # A rebase may have left the amended commit on no branch either.
+        known = graph | self._commits.graph(frozenset(amended), self._kept_tips)
+        origins = {origin, *(known[each].origin for each in amended if each in known)}
         for each in graph.reach(self._kept_tips):
             parents = graph[each].parents
             if graph[each].origin in origins and not paths.isdisjoint(
