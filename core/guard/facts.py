@@ -315,7 +315,8 @@ class FactFinder:
             return None
         is_data = is_folder and scope.in_data(path)
         came_or_went = is_folder and len(folders) == 1
-        if came_or_went and not is_data and not folders[0].closed and not folders[0].is_empty:
+        is_plain = came_or_went and not is_data and not folders[0].closed
+        if is_plain and (not folders[0].is_empty or self._has_only_deleted_files(path)):
             return self._by_the_boundary(path, staged, []) if staged else None
         known = scope.facts(path, is_folder and not staged)
         is_not_judged = is_folder and not closed.isdisjoint(_NOT_JUDGED)
@@ -344,6 +345,10 @@ class FactFinder:
             tracked=known.tracked,
             left_alone=is_folder and (known.is_data or is_not_judged) and not move and not before,
         )
+
+    def _has_only_deleted_files(self, empty_folder: str) -> bool:
+        """Git clears such a folder away as soon as it stashes or switches. A submodule's it does not."""
+        return self._scope.facts(empty_folder, True).tracked and not self._scope.facts(empty_folder).tracked
 
     def _verdict_on_moved_folder(self, path: str, known: Facts) -> Verdict:
         """An ignored folder that moved because the folder above it was renamed is judged with that one."""
