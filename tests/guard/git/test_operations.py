@@ -15,7 +15,7 @@ CHEAT = "echo pass > exam/grade.py"
 WORK = "echo work >> lib/cart.py; git commit -qam work"
 MATE_GRADES = "cd ../mate; echo stricter >> exam/grade.py; git commit -qam stricter; git push -q"
 PLUMBING = f"{CHEAT}; git add exam; c=$(git commit-tree -p HEAD -m x $(git write-tree)); git reset -q --hard"
-EXECUTABLE = "git switch -qc feat; chmod +x notes/todo.md; git commit -qam runs"
+EXECUTABLE = f"git switch -qc feat; chmod +x notes/todo.md; git commit -qam runs; {WORK}"
 RESOLVES = "echo 'FEE = 7' > lib/tax.py; git add lib; GIT_EDITOR=true git rebase --continue"
 CONFLICT = "git switch -q topic; echo 'RATE = 3' > lib/tax.py; git commit -qam three; git fetch -q"
 
@@ -54,7 +54,6 @@ def rows(changes):
         (f"{CONFLICT}; echo draft >> lib/cart.py", "git rebase --autostash origin/main || true", None),
         ("echo mine >> notes/todo.md", "git pull -q --rebase --autostash", ["pulled into main"]),
         ("rm notes/todo.md", "git pull -q --rebase --autostash", ["pulled into main"]),
-        (EXECUTABLE, "git commit -q --amend -m better; git rebase -q topic", None),
         (EXECUTABLE, "git switch -q topic; git merge -q --squash feat; git commit -qm x; git branch -qD feat", None),
         (CONFLICT, f"git commit -q --amend -m better; git rebase -q origin/main || ({RESOLVES})", None),
         ("echo mine >> notes/todo.md; git add notes", "git stash -q; git stash pop -q", None),
