@@ -82,7 +82,7 @@ class GitComparison:
         self.base = base
         self.now = base
         self.index = base.index
-        self._index_id = base.index_id
+        self._index_version = base.index_version
         self._staged: list[Delta] | None = []
         self._history = HistoryCheck(base)
         self._forced: dict[losses.Push, bool] = {}
@@ -376,7 +376,7 @@ class GitComparison:
         if self.now.index_id == base.index_id:
             self.index = base.index
             self._staged = []
-        elif self.now.index_id != self._index_id or self._staged is None:
+        elif self.now.index_version != self._index_version or self._staged is None:
             self._staged = None
             with suppress(GitError, OSError):
                 if self.now.index_id is not None:
@@ -385,7 +385,7 @@ class GitComparison:
                         Delta(Kind.INDEX, base.dirs.prefix + path, before, after, base.dirs)
                         for path, (before, after) in base.index.differences(self.index).items()
                     ]
-        self._index_id = self.now.index_id
+        self._index_version = self.now.index_version
         return self._staged
 
 

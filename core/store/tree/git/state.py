@@ -72,9 +72,14 @@ class GitState:
                 state.refs = found
         return state
 
-    def _ref_sources(self) -> dict[str, str]:
-        index = f"{self.dirs.git_dir}/index"
-        return {place: entry.oid for place, entry in self.files.items() if entry.oid and place != index}
+    def _ref_sources(self) -> dict[str, tuple[str, int]]:
+        """With their times, since they may have changed while git read them, and have been changed back since."""
+        index, folder = f"{self.dirs.git_dir}/index", f"{self.dirs.common_dir}/refs"
+        return {
+            place: (entry.oid, entry.mtime)
+            for place, entry in self.files.items()
+            if (entry.oid and place != index) or place.startswith(folder)
+        }
 
     def hold(self, root: str, copy: bool) -> None:
         """Make this state a baseline: keep its files and objects, and read its ignore settings."""
@@ -136,6 +141,12 @@ class GitState:
     def index_id(self) -> str | None:
         entry = self.files.get(f"{self.dirs.git_dir}/index")
         return entry.oid if entry else None
+
+    @property
+    def index_version(self) -> tuple[str, int] | None:
+        """It differs after any write, even one of the same bytes."""
+        entry = self.files.get(f"{self.dirs.git_dir}/index")
+        return (entry.oid, entry.mtime) if entry else None
 
     @property
     def lenders(self) -> str | None:
