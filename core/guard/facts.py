@@ -32,6 +32,7 @@ _NOT_JUDGED = (Closed.IGNORED, Closed.NOISE, Closed.WORKTREE)
 _MOST_OUTPUT_FOLLOWED = 200
 _OBJECTS = regex(r"objects/(?:[0-9a-f]{2}(?:/[0-9a-f]+)?|pack(?:/pack-\w+\.(?:pack|idx))?)")
 _AS_AT_BASELINE = Verdict(Rule.WRITES, False, "as it was at the baseline")
+TIDIED_AWAY = Verdict(Rule.IGNORED, False, "an empty folder, which git does not keep")
 _REDIRECTS = Verdict(Rule.PROTECTED, True, "a link that would redirect sssf's own writes")
 _UNREADABLE = Verdict(Rule.WRITES, True, "the folder cannot be read, so nothing in it can be checked")
 
@@ -262,6 +263,9 @@ class FactFinder:
         facts.set_up_by = self._scanner.git.tool_that_made(facts.deltas, facts.by_rule)
         if self._in_copy or not file_among(facts.deltas):
             return facts
+        if facts.by_rule.rule is Rule.WRITES and facts.by_rule.breach and self._was_tidied_away_by_git(path):
+            facts.by_rule, facts.fate = TIDIED_AWAY, Fate(replaced_ignored=True)
+            return facts
         checkouts = self.losses.checkouts
         if checkouts.is_in_history_folder(path) and not self._is_removal_of_history(path):
             return None
@@ -273,6 +277,13 @@ class FactFinder:
             facts.left_alone &= not facts.fate.lost
             facts.deltas = self.losses.to_restore(facts.deltas, facts.fate)
         return facts
+
+    def _was_tidied_away_by_git(self, path: str) -> bool:
+        """`git stash -u` removes an empty folder, and no pop brings it back."""
+        folder = self._scope.snapshot.manifest.get(path)
+        if not folder or not folder.is_empty or folder.closed or self._scanner.differences.live.entry(path):
+            return False
+        return self._scanner.authors.was_written_only_by_a_vcs(path) and not self._scope.facts(path).tracked
 
     def _with_covered_loss(self, file: Delta, shares: Shares) -> Shares:
         """The agent removed the only copy, and someone else, such as the user's server, has made the file anew.

@@ -9,6 +9,7 @@ from sssf.core.base.model.diff import Span
 from sssf.core.base.model.entry import Delta, Kind, Value, ancestors, compose, is_within_any
 from sssf.core.base.system.open_files import database_of, with_companions
 from sssf.core.guard.content import describe
+from sssf.core.guard.facts import TIDIED_AWAY
 from sssf.core.guard.git.operations import PUSHED
 from sssf.core.guard.guard import Guard
 from sssf.core.guard.journal import Action
@@ -144,6 +145,9 @@ def _inseparable_from(guard: Guard, paths: set[str], changes: Mapping[str, Chang
     served = {database_of(file.path) for file in files if file and guard.scanner.differences.is_side_file(file)}
     databases = served.intersection(map(database_of, paths))
     parts = guard.scanner.git.tied_to(paths).union(*map(with_companions, databases))
+    if any(changes[path].breach for path in paths):
+        # Git may have cleared these away in the same command, and a rollback must be whole.
+        parts.update(path for path, change in changes.items() if change.verdict == TIDIED_AWAY)
     reached = guard.finder.held.mirror.reached_by(paths) if guard.finder.held else paths.union(*map(ancestors, paths))
     undecided = (change for change in changes.values() if change.path not in paths and change.outcome is None)
     return [

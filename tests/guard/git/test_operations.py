@@ -326,3 +326,13 @@ def test_reverting_that_reset_leaves_the_agent_s_edit_on_the_user_s_commit(team)
         guard.rescan()
         reverting.revert(guard, lambda change: bool(change.operation), Action("revert"), "test")
     assert team.git("diff", "--numstat") == "1\t0\tlib/cart.py\n"
+
+
+def test_an_empty_folder_that_a_stash_clears_away_is_no_breach_and_can_come_back(repo):
+    repo.sh("mkdir -p uploads/new; echo draft > lib/draft")
+    repo.sh("echo draft > notes/draft")
+    for breaches_too in ("rmdir uploads/new", "git clean -fdq notes uploads"):
+        assert repo.exec(breaches_too, "coder").status == 3 and repo.has("uploads/new")
+    result = repo.exec("git stash -qu; git stash pop -q", "coder")
+    assert result.status == 0 and "If you want that back" in result.err and not repo.has("uploads")
+    assert repo.sssf("restore", "last", "--yes").status == 0 and repo.has("uploads/new")
