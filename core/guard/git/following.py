@@ -211,7 +211,8 @@ class Following:
 
     def _file_left_by_git(self, path: str, delta: Delta, shares: Shares) -> Entry | None:
         edits = self.reaching_the_file(self.edits.get(path, []), delta)
-        if path in self.conflicts and self._is_as_git_stopped(path, delta.new) and not self.is_guarded(path):
+        is_stopped_at = path in self.conflicts and self._is_as_git_stopped(path, delta.new)
+        if is_stopped_at and not self.is_guarded(path) and self._still_has_drafts(path):
             return delta.new
         if not edits:
             return delta.old
@@ -228,6 +229,11 @@ class Following:
         if self._tree.as_blob(path, delta.new, version) == version:
             return delta.new
         return self._tree.as_file(version, delta.old or delta.new)
+
+    def _still_has_drafts(self, path: str) -> bool:
+        """The agent may have wiped the user's lines before git came to write the file."""
+        drafts = (draft for draft in self._tree.drafts_of(path) if draft.new)
+        return all(self._commits.has_most_of(draft, self._tree.now(path)) for draft in drafts)
 
     def reaching_the_file(self, edits: list[Edit], file: Delta) -> list[Edit]:
         """A reset without `--hard` leaves its commits' lines in the file. They do not become the agent's by that."""

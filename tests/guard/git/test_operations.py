@@ -336,3 +336,12 @@ def test_an_empty_folder_that_a_stash_clears_away_is_no_breach_and_can_come_back
     result = repo.exec("git stash -qu; git stash pop -q", "coder")
     assert result.status == 0 and "If you want that back" in result.err and not repo.has("uploads")
     assert repo.sssf("restore", "last", "--yes").status == 0 and repo.has("uploads/new")
+
+
+@pytest.mark.parametrize("wipes", ["rm lib/cart.py", "git checkout -q lib; sed -i '1s/$/ by it/' lib/cart.py"])
+@pytest.mark.parametrize("pulls", ["git pull --rebase --autostash", "git commit -qam x; git pull --no-rebase"])
+def test_a_conflict_in_a_file_hides_no_loss_of_the_draft_that_was_in_it(team, wipes, pulls):
+    team.sh("seq -f 'my idea %g' 9 >> lib/cart.py")
+    result = team.exec(f"{wipes}; {pulls}; git ls-files -u | grep lib/cart.py", "committer")
+    assert result.status == 0 and "LOST lib/cart.py" in result.err
+    assert team.sssf("restore", "last", "--lost", "--yes").status == 0 and "my idea 9" in team.read("lib/cart.py")
