@@ -7,6 +7,7 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.change import Author
 from sssf.core.base.model.entry import Delta, Entry, ancestors
 from sssf.core.guard.authors.authors import Shares
+from sssf.core.guard.git.followed_files import FollowedFiles
 from sssf.core.guard.git.following import Following
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.operations import Operation, Operations
@@ -36,6 +37,7 @@ class Look:
         self._staged = {path.removeprefix(prefix): delta for path, delta in staged.items()}
         provenance = Provenance(moves, tree, edits_by_commit)
         self._following = Following(moves, provenance, tree, self._staged)
+        self._files = FollowedFiles(moves, tree, self._following, self._staged)
         operations = Operations(known.boundary, moves, provenance, tree, self._following, in_progress)
         self.operations = operations.all
         self.losses = operations.losses
@@ -61,7 +63,7 @@ class Look:
             removed = [each for each in shares.agents if not each.new]
             shares.agents, shares.author = [], Author.OTHER
             return removed
-        return self._following.take_from(shares, path.removeprefix(self._prefix)) if path in self.followed else []
+        return self._files.take_from(shares, path.removeprefix(self._prefix)) if path in self.followed else []
 
     def followed_version(self, path: str) -> str:
         inner = path.removeprefix(self._prefix)
@@ -75,7 +77,7 @@ class Look:
         return ""
 
     def is_only_restaged(self, delta: Delta) -> bool:
-        return self._following.is_only_restaged(delta.path.removeprefix(self._prefix), delta)
+        return self._files.is_only_restaged(delta.path.removeprefix(self._prefix), delta)
 
     def tied_to(self, paths: Collection[str]) -> set[str]:
         """The rows that must go back if these do."""
@@ -100,7 +102,7 @@ class Look:
         """What else must be done as the rows with these paths are put back. They give git's own files their `goals`."""
         if not (chosen := [each for each in self.operations if each.row.path in paths]):
             return []
-        undoing = Undoing(self._moves, self._tree, self._following, shares_at, paths)
+        undoing = Undoing(self._moves, self._tree, self._following, self._files, shares_at, paths)
         return list(undoing.wants(chosen, list(self._staged), goals))
 
 

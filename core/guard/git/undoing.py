@@ -9,6 +9,7 @@ from sssf.core.base.errors import EXPECTED
 from sssf.core.base.model.entry import Delta, Entry, Kind, file_among
 from sssf.core.base.model.merge import Conflict
 from sssf.core.guard.authors.authors import Shares
+from sssf.core.guard.git.followed_files import FollowedFiles
 from sssf.core.guard.git.following import Following
 from sssf.core.guard.git.moves import Moves
 from sssf.core.guard.git.operations import Operation
@@ -28,6 +29,7 @@ class Undoing:
         moves: Moves,
         tree: WorkTreeVersions,
         following: Following,
+        files: FollowedFiles,
         shares_at: Callable[[str], Shares],
         chosen: Container[str],
     ) -> None:
@@ -35,6 +37,7 @@ class Undoing:
         self._commits = moves.commits
         self._tree = tree
         self._following = following
+        self._files = files
         self._shares_at = shares_at
         self._chosen = chosen
 
@@ -54,7 +57,7 @@ class Undoing:
         conflicts = self._following.conflicts if moves_head or refs.STASH in names else set()
         for path in {*came_in, *drafts, *conflicts, *(staged if moves_head else ())}:
             shares = self._shares_at(self._tree.prefix + path)
-            self._following.add_taken_back(shares, path)
+            self._files.add_taken_back(shares, path)
             for want in (delta.inverse() for delta in shares.agents if delta.kind is Kind.INDEX):
                 # Someone else's HEAD has this path as it followed, so the snapshot's record would stage the reverse.
                 yield (
@@ -63,9 +66,9 @@ class Undoing:
             if not (file := file_among(shares.agents)) or shares.is_tangled:
                 continue
             if file.path in self._chosen or path in conflicts:
-                yield file.inverse()._replace(after=self._following.with_returned_draft(path, file.old))
+                yield file.inverse()._replace(after=self._files.with_returned_draft(path, file.old))
             elif path in came_in or path in drafts:
-                edits = self._following.reaching_the_file(came_in.get(path, []), file)
+                edits = self._files.reaching_the_file(came_in.get(path, []), file)
                 yield file.inverse()._replace(after=self._goal(path, file, edits, path in drafts))
         with suppress(*EXPECTED):
             yield from self._branch_settings(names, goals)
