@@ -220,6 +220,11 @@ class GitJudge:
         look = self._looks.get(self._prefix_of(path))
         return look.followed_version(path) if look else ""
 
+    def has_followed_removal(self, path: str) -> bool:
+        """Whether HEAD has moved to a commit of someone else's that lacks this file."""
+        look = self._looks.get(self._prefix_of(path))
+        return bool(look and look.has_followed_removal(path))
+
     def on_present_branch(self, path: str) -> str:
         """The id of this file's content on the branch that is checked out, as that would be without the agent."""
         prefix = self._prefix_of(path)

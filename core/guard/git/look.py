@@ -76,6 +76,10 @@ class Look:
                 return held.oid
         return ""
 
+    def has_followed_removal(self, path: str) -> bool:
+        edits = self._following.edits.get(path.removeprefix(self._prefix)) if path in self.followed else None
+        return bool(edits and not edits[-1].new)
+
     def is_only_restaged(self, delta: Delta) -> bool:
         return self._files.is_only_restaged(delta.path.removeprefix(self._prefix), delta)
 

@@ -227,6 +227,8 @@ class Losses:
         now = file_in(file.new)
         if same_bytes(file.old, now) or same_bytes(work, now):
             return Fate()
+        if not work and self._git.has_followed_removal(path):
+            return Fate()
         if work and not file.old and path not in self._adopted:
             # An earlier phase took it from here.
             return Fate()

@@ -85,3 +85,9 @@ def test_but_not_if_they_removed_it_or_it_is_still_there(repo, turns):
     repo.sh("git switch -qc feat; seq 20 > lib/new; git add lib; git commit -qm x; git switch -q main")
     status, rows = by_turns(repo, ["git switch -q feat", *turns], "author")
     assert status == 0 and not any(row["discarded_work"] for row in rows.values())
+
+
+def test_bringing_back_a_file_that_upstream_removed_loses_nothing(team):
+    team.sh("cd ../mate; git rm -q lib/tax.py; git commit -qm gone; git push -q")
+    result = team.exec("git pull -q; git checkout -q ORIG_HEAD -- lib/tax.py", "committer")
+    assert (result.status, result.outcomes["lib/tax.py"]) == (0, "kept") and "LOST" not in result.err
