@@ -143,15 +143,15 @@ class Authors:
             self._share(delta, found)
         return found
 
-    def last_part(self, file: Delta) -> Part | None:
-        """The latest change to a file, if that may be the agent's. Unheard, one may have been made and taken back."""
+    def last_part(self, way: Delta) -> Part | None:
+        """The latest change on this way, if that may be the agent's. Unheard, one may have been made and taken back."""
         evidence = self.evidence
-        if parts := self._parts(file):
+        if parts := self._parts(way):
             last = parts[-1]
-        elif evidence and (command := evidence.checked_out.get(file.path)):
-            last = Part(evidence.author_of(command), file.before, file.after, command.line)
+        elif evidence and way.kind is Kind.FILE and (command := evidence.checked_out.get(way.path)):
+            last = Part(evidence.author_of(command), way.before, way.after, command.line)
         else:
-            last = Part(Author.UNSURE if evidence and evidence.has_doubted else Author.OTHER, file.before, file.after)
+            last = Part(Author.UNSURE if evidence and evidence.has_doubted else Author.OTHER, way.before, way.after)
         return None if last.author is Author.OTHER else last
 
     def of_removed_repository(self, prefix: str, part: str, from_snapshot: list[Delta]) -> Shares:

@@ -54,27 +54,37 @@ class FollowedFiles:
         return followed
 
     def add_taken_back(self, shares: Shares, path: str) -> None:
-        """A file that followed HEAD, and that the agent then put back, is its write though it has no difference."""
+        """What followed HEAD, and the agent then put back, is its write though it has no difference."""
         following = self._following
-        if file_among(shares.agents) or path not in following.edits:
-            return
-        if path in following.conflicts or path in following.misplaced:
+        if path not in following.edits or path in following.conflicts or path in following.misplaced:
             return
         if self._moves.comparison.is_half_way and path not in self._staged:
             # A rebase takes a commit's files away, and stages them again as they were.
             return
+        with suppress(Conflict, *EXPECTED):
+            has_added_file = not file_among(shares.agents) and self._add_file_taken_back(shares, path)
+            if path not in self._staged and (has_added_file or self._was_checked_out(path)):
+                self._add_record_taken_back(shares, path)
+
+    def _add_file_taken_back(self, shares: Shares, path: str) -> bool:
         file = self._tree.delta_of(path)
         last = None if file.is_folder else self._moves.authors.last_part(file)
         if not last or not (last.command or self._was_checked_out(path)):
-            return
+            return False
         file = file._replace(before=file.after)
-        with suppress(Conflict, *EXPECTED):
-            if not same(self._file_left_by_git(path, file, shares), file.after):
-                base = self._moves.comparison.base
-                record = base.staged.get(path)
-                staged = [] if path in self._staged else [Delta(Kind.INDEX, file.path, record, record, base.dirs)]
-                shares.agents = [file, *shares.agents, *staged]
+        if same(self._file_left_by_git(path, file, shares), file.after):
+            return False
+        shares.agents.insert(0, file)
+        shares.author, shares.command = last.author, last.command
+        return True
+
+    def _add_record_taken_back(self, shares: Shares, path: str) -> None:
+        base = self._moves.comparison.base
+        record = Delta(Kind.INDEX, self._tree.prefix + path, base.staged.get(path), base.staged.get(path), base.dirs)
+        if self._record_left_by_git(path, record) != record.after and (last := self._moves.authors.last_part(record)):
+            if not shares.agents:
                 shares.author, shares.command = last.author, last.command
+            shares.agents.append(record)
 
     def _was_checked_out(self, path: str) -> bool:
         """By git's own records, for want of the witness. A reset or a sparse checkout may leave the file alone."""
@@ -169,7 +179,10 @@ class FollowedFiles:
         moves = self._moves
         if self._tree.verdict_on(path).rule is Rule.FORBIDDEN or self._tree.is_secret(path):
             return False
-        versions = (self._commits.at(moves.old_head, path), self._commits.at(moves.head, path))
+        # To stage the version from before a pull is to stage the reverse of someone else's commit.
+        is_outdated = path in self._following.edits and self._was_checked_out(path)
+        heads = [moves.head] if is_outdated else [moves.old_head, moves.head]
+        versions = [self._commits.at(head, path) for head in heads]
         drafts = self._tree.drafts_of(path)
         harmless = {record_of(each) for each in (*versions, self._tree.now(path), *(draft.new for draft in drafts))}
         harmless.update(record_of(edit.new) for edit in self._following.edits.get(path, []))

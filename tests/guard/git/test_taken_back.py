@@ -20,6 +20,8 @@ def team(repo):
     [
         ("git pull -q; rm docs/guide.md", "docs/guide.md"),
         ("git pull -q; git rm -qr docs", "docs/guide.md"),
+        ("git pull -q; git rm -q --cached docs/guide.md", "docs/guide.md"),
+        ("git switch -q topic; git restore -S -s main notes", "notes/todo.md"),
         ("git pull -q; echo more >> docs/guide.md; git clean -fdq; rm -r docs", "docs/guide.md"),
         ("git switch -q topic; git checkout -q main -- notes", "notes/todo.md"),
         ("git merge -q --no-ff --no-commit topic; git show main:notes/todo.md > notes/todo.md", "notes/todo.md"),
@@ -29,7 +31,7 @@ def team(repo):
 def test_outside_the_boundary_that_is_a_breach_and_the_file_is_brought_forward(team, does, path, options):
     result = team.exec(does, "committer", *options)
     assert (result.status, list(result.breaches), result.outcomes[path]) == (3, [path], "restored")
-    assert team.git("diff", "--name-only") == "" and "??" not in team.git("status", "--porcelain")
+    assert team.git("diff", "--name-only") == "" and (path not in team.git("status", "--porcelain") or "merge" in does)
     assert team.read(path) != team.sh(f"git show merged:{path}", check=False)
 
 
@@ -67,7 +69,7 @@ def test_a_file_that_only_git_has_left_as_it_was_is_no_write(team, setup, does, 
 
 
 def test_the_user_may_take_it_back(team):
-    status, rows = by_turns(team, ["git pull -q", "rm -r docs; echo 'RATE = 1' > lib/tax.py", "true"], "committer")
+    status, rows = by_turns(team, ["git pull -q", "git rm -qr docs; echo 'RATE = 1' > lib/tax.py", "true"], "committer")
     assert (status, list(rows)) == (0, [".git/refs/heads/main"]) and not team.has("docs")
 
 
