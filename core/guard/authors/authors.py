@@ -143,6 +143,11 @@ class Authors:
             self._share(delta, found)
         return found
 
+    def parts_with_contents(self, way: Delta) -> list[Part]:
+        """Who changed it from what to what, in order."""
+        parts = self._parts(way)
+        return self._with_contents(way, parts) if self.evidence and way.kind is Kind.FILE else parts
+
     def last_part(self, way: Delta) -> Part | None:
         """The latest change on this way, if that may be the agent's. Unheard, one may have been made and taken back."""
         evidence = self.evidence

@@ -42,6 +42,9 @@ class FollowedFiles:
                     start = self.with_returned_draft(path, self._file_left_by_git(path, delta, shares))
                 elif delta.kind is Kind.INDEX:
                     start = self._record_left_by_git(path, delta)
+            if path in self._following.by_turns and not same(start, delta.after):
+                with suppress(*EXPECTED):
+                    start = self._left_by_git_in_turns(path, delta, start)
             if not same(delta.before, start):
                 followed.append(delta._replace(after=start))
             if not same(start, delta.after):
@@ -53,10 +56,38 @@ class FollowedFiles:
             shares.author, shares.is_tangled = Author.OTHER, False
         return followed
 
+    def _left_by_git_in_turns(self, path: str, delta: Delta, otherwise: Value) -> Value:
+        """Where others have moved HEAD too, each stretch of the agent's writes is matched with its own moves."""
+        is_file = delta.kind is Kind.FILE
+        whole = self._tree.delta_of(path) if is_file else self._staged.get(path)
+        if not whole or whole.is_folder or self._following.is_guarded(path):
+            return otherwise
+        edits = self._following.by_turns[path]
+        edits = self.reaching_the_file(edits, whole) if is_file else edits
+        likely = [side for edit in edits for side in (edit.old, edit.new)]
+
+        def blob_of(version: Value) -> Entry | None:
+            if isinstance(version, Entry):
+                return self._tree.as_blob(path, version, *likely)
+            return next(iter(blobs_in(version)), None)
+
+        parts = self._moves.authors.parts_with_contents(whole)
+        agents = [part for part in parts if part.author is not Author.OTHER]
+        for part in agents:
+            before, after = blob_of(part.before), blob_of(part.after)
+            reached, edits = _follow(edits, before, after)
+            if reached != after:
+                if part is not parts[-1] or reached == before:
+                    return otherwise
+                return self._tree.as_file(reached, delta.old or delta.new) if is_file else record_of(reached)
+        return delta.after if agents else otherwise
+
     def add_taken_back(self, shares: Shares, path: str) -> None:
         """What followed HEAD, and the agent then put back, is its write though it has no difference."""
         following = self._following
         if path not in following.edits or path in following.conflicts or path in following.misplaced:
+            return
+        if self._moves.turns and path not in following.by_turns:
             return
         if self._moves.comparison.is_half_way and path not in self._staged:
             # A rebase takes a commit's files away, and stages them again as they were.
@@ -187,3 +218,14 @@ class FollowedFiles:
         harmless = {record_of(each) for each in (*versions, self._tree.now(path), *(draft.new for draft in drafts))}
         harmless.update(record_of(edit.new) for edit in self._following.edits.get(path, []))
         return delta.after in harmless and (not delta.before or str(delta.before)[0] in "HI")
+
+
+def _follow(edits: list[Edit], start: Entry | None, goal: Entry | None) -> tuple[Entry | None, list[Edit]]:
+    """The version to which these edits lead from `start`, stopping at `goal`, and the edits that come later."""
+    version, later = start, edits
+    for position, edit in enumerate(edits):
+        if edit.old == version:
+            version, later = edit.new, edits[position + 1 :]
+            if version == goal:
+                break
+    return version, later

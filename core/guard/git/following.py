@@ -49,6 +49,11 @@ class Following:
         return [edit for edit in dict.fromkeys(found) if edit not in known]
 
     @cached_property
+    def by_turns(self) -> dict[str, list[Edit]]:
+        """By path: those of each of the agent's turns, wherever someone else took HEAD in between or afterwards."""
+        return by_path(edit for start, end in self._moves.turns for edit in self._others_edits(start, end))
+
+    @cached_property
     def returned_drafts(self) -> dict[str, Edit]:
         """The user's swept drafts that are in the files again. Whoever checked them out, they are still the user's."""
         drafts = (drafts[-1] for drafts in self._provenance.swept.values())

@@ -43,8 +43,9 @@ class Look:
         self.losses = operations.losses
         # Where commits were dropped, the files that went back with them are the agent's doing.
         has_dropped_work = any(each.moves_head and each.has_dropped_work for each in self.operations)
-        followed = () if has_dropped_work else (*self._following.edits, *self._following.conflicts)
-        self.followed = {prefix + path for path in (*followed, *self._following.returned_drafts)}
+        following = self._following
+        followed = () if has_dropped_work else (*following.edits, *following.conflicts, *following.by_turns)
+        self.followed = {prefix + path for path in (*followed, *following.returned_drafts)}
         self.folders = {folder for path in self.followed for folder in ancestors(path)}
 
     @property
@@ -55,7 +56,8 @@ class Look:
     @property
     def fingerprint(self) -> object:
         """While this stays, so does what the look says of each file."""
-        return self._moves.head, self._moves.old_head, self._following.edits, self.followed, self._following.misplaced
+        moves, following = self._moves, self._following
+        return moves.head, moves.old_head, moves.turns, following.edits, self.followed, following.misplaced
 
     def take_followed(self, path: str, shares: Shares) -> list[Delta]:
         if path in self.folders and shares.agents and all(map(_came_or_went, shares.agents)):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 from sssf.core.base.errors import EXPECTED
@@ -74,6 +75,14 @@ class Moves:
     @cached_property
     def others_head_log(self) -> set[Move]:
         return self.by_others("HEAD")
+
+    @cached_property
+    def turns(self) -> list[tuple[str | None, str]]:
+        """From where to where the agent took HEAD in each of its turns, if someone else moved it too."""
+        theirs = self.others_head_log
+        runs = groupby(self.head_log if theirs else (), key=lambda move: move in theirs)
+        turns = (list(run) for is_theirs, run in runs if not is_theirs)
+        return [(turn[0].old or None, turn[-1].new) for turn in turns]
 
     @cached_property
     def visited(self) -> set[str]:

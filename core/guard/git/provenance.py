@@ -62,7 +62,7 @@ class Provenance:
         """All that is new since the snapshot, whoever made it."""
         moves = self._moves
         tips = {*refs.tips(moves.now), *moves.pushes.values(), *self._others_tips, *moves.fetched}
-        tips.update(end for _, end in moves.stranded_moves if end)
+        tips.update(end for _, end in (*moves.stranded_moves, *moves.turns) if end)
         return self._commits.graph(frozenset(tips), frozenset(refs.tips(moves.comparison.base.refs)))
 
     @cached_property
