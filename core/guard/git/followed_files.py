@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
+from itertools import groupby
 
 from sssf.core.base.errors import EXPECTED
 from sssf.core.base.lazy_regex import regex
@@ -44,7 +45,7 @@ class FollowedFiles:
                     start = self._record_left_by_git(path, delta)
             if path in self._following.by_turns and not same(start, delta.after):
                 with suppress(*EXPECTED):
-                    start = self._left_by_git_in_turns(path, delta, start)
+                    start = self._left_by_git_in_turns(path, delta, start, shares)
             if not same(delta.before, start):
                 followed.append(delta._replace(after=start))
             if not same(start, delta.after):
@@ -56,7 +57,7 @@ class FollowedFiles:
             shares.author, shares.is_tangled = Author.OTHER, False
         return followed
 
-    def _left_by_git_in_turns(self, path: str, delta: Delta, otherwise: Value) -> Value:
+    def _left_by_git_in_turns(self, path: str, delta: Delta, otherwise: Value, shares: Shares) -> Value:
         """Where others have moved HEAD too, each stretch of the agent's writes is matched with its own moves."""
         is_file = delta.kind is Kind.FILE
         whole = self._tree.delta_of(path) if is_file else self._staged.get(path)
@@ -72,15 +73,24 @@ class FollowedFiles:
             return next(iter(blobs_in(version)), None)
 
         parts = self._moves.authors.parts_with_contents(whole)
-        agents = [part for part in parts if part.author is not Author.OTHER]
-        for part in agents:
-            before, after = blob_of(part.before), blob_of(part.after)
+        runs = groupby(parts, key=lambda part: part.author is Author.OTHER)
+        stretches = [list(run) for is_theirs, run in runs if not is_theirs]
+        start = delta.after if stretches else otherwise
+        for stretch in stretches:
+            before, after = blob_of(stretch[0].before), blob_of(stretch[-1].after)
             reached, edits = _follow(edits, before, after)
-            if reached != after:
-                if part is not parts[-1] or reached == before:
-                    return otherwise
-                return self._tree.as_file(reached, delta.old or delta.new) if is_file else record_of(reached)
-        return delta.after if agents else otherwise
+            if reached == after:
+                continue
+            # Only a write of its own that came last of all can be told from what followed.
+            if stretch[-1] is not parts[-1] or (edits and reached == before):
+                return otherwise
+            if reached != before:
+                start = self._tree.as_file(reached, delta.old or delta.new) if is_file else record_of(reached)
+            else:
+                start = stretch[0].before if not before or before.oid else otherwise
+        if is_file and stretches:
+            shares.is_tangled = False
+        return start
 
     def add_taken_back(self, shares: Shares, path: str) -> None:
         """What followed HEAD, and the agent then put back, is its write though it has no difference."""

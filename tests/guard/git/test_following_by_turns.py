@@ -32,9 +32,14 @@ def test_what_only_followed_is_no_write(team, turns):
     assert (status, in_files(rows)) == (0, [])
 
 
-def test_a_write_on_top_goes_back_to_what_the_user_took_out_of_the_commit(team):
-    status, rows = by_turns(team, [PULLS, "git reset -q HEAD~", "echo its >> .gitignore"], "committer")
-    assert (status, in_files(rows)) == (3, [".gitignore"]) and team.read(".gitignore").endswith("*.log\n*.tmp\n")
+@pytest.mark.parametrize("writes", ["echo its >> .gitignore", "rm .gitignore"])
+@pytest.mark.parametrize(
+    "mine", ["git reset -q HEAD~", "git reset -q --hard HEAD~", "echo mine >> .gitignore; git commit -qam mine"]
+)
+def test_a_write_on_top_goes_back_to_what_the_user_had_left(team, mine, writes):
+    status, rows = by_turns(team, [PULLS, f"{mine}; cp .gitignore ../left", writes], "committer")
+    assert (status, in_files(rows), rows[".gitignore"]["outcome"]) == (3, [".gitignore"], "restored")
+    assert team.read(".gitignore") == team.read("../left")
 
 
 def test_a_version_that_head_only_passed_through_is_no_excuse(team):
