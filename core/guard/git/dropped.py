@@ -33,7 +33,8 @@ class Dropped:
     @cached_property
     def _carried(self) -> Carried:
         moves = self._moves
-        branches = (moves.now.get(name) for name in moves.moved if name.startswith(refs.BRANCHES))
+        names = (*moves.moved, *(name for name, shares in moves.shares.items() if shares.covered))
+        branches = (moves.now.get(name) for name in names if name.startswith(refs.BRANCHES))
         trunks = (tip for tip in moves.trunks if tip in self._kept_tips)
         homes = list(dict.fromkeys([moves.head, *filter(None, branches), *trunks]))
         new_stashes = moves.stashes_in(moves.now, moves.comparison.base.refs)

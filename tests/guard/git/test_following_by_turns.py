@@ -46,3 +46,8 @@ def test_a_version_that_head_only_passed_through_is_no_excuse(team):
     cheats = "git switch -q topic; git switch -q main; git checkout -q topic -- notes"
     status, rows = by_turns(team, ["true", "git commit -qm mine --allow-empty", cheats], "committer")
     assert (status, in_files(rows)) == (3, ["notes/todo.md"]) and team.read("notes/todo.md") == "# To do\n"
+
+
+def test_a_rebased_commit_is_not_dropped_when_the_user_rewords_it_and_switches_away(team):
+    team.sh("git switch -q topic")
+    assert by_turns(team, [PULLS, "git commit -q --amend -m better; git switch -q main", "true"], "committer")[0] == 0
