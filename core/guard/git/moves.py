@@ -79,7 +79,8 @@ class Moves:
     @cached_property
     def turns(self) -> list[tuple[str | None, str]]:
         """From where to where the agent took HEAD in each of its turns, if someone else moved it too."""
-        theirs = self.others_head_log
+        # A revert only moves within the agent's work.
+        theirs = {move for move in self.others_head_log if move.message != refs.OUR_MESSAGE}
         runs = groupby(self.head_log if theirs else (), key=lambda move: move in theirs)
         turns = (list(run) for is_theirs, run in runs if not is_theirs)
         return [(turn[0].old or None, turn[-1].new) for turn in turns]
