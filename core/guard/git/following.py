@@ -56,8 +56,8 @@ class Following:
     @cached_property
     def returned_drafts(self) -> dict[str, Edit]:
         """The user's swept drafts that are in the files again. Whoever checked them out, they are still the user's."""
-        drafts = (drafts[-1] for drafts in self._provenance.swept.values())
-        return {each.path: each for each in drafts if self._commits.has_most_of(each, self._tree.now(each.path))}
+        latest = (drafts[-1] for drafts in self._provenance.swept_by_path.values())
+        return {each.path: each for each in latest if self._commits.has_most_of(each, self._tree.now(each.path))}
 
     def _has(self, commit: str | None, edit: Edit) -> bool:
         version = self._commits.at(commit, edit.path)

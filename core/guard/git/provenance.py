@@ -38,14 +38,14 @@ class Provenance:
         self._tree = tree
         self._known = known
         self._written: dict[str, list[Written]] = {}
-        self._swept = swept_drafts(moves, tree)
-        self.swept = by_path(chain(*self._swept.values()))
+        self._swept_by_commit = swept_drafts(moves, tree)
+        self.swept_by_path = by_path(chain(*self._swept_by_commit.values()))
 
     def drafts_only_in_commits(self) -> dict[str, set[str]]:
         """By commit, oldest first: the paths of the swept drafts that no file has now, nor anyone else's commit."""
         found: dict[str, set[str]] = {}
         with suppress(GitError):
-            for commit, drafts in self._swept.items():
+            for commit, drafts in self._swept_by_commit.items():
                 gone = [draft for draft in drafts if not self._commits.has_most_of(draft, self._tree.now(draft.path))]
                 if only_here := self.not_carried_over(gone, commit):
                     found[commit] = {draft.path for draft in only_here}
@@ -169,7 +169,7 @@ class Provenance:
         return any(self._commits.is_same_change(edit, run) for run in islice(runs, _MOST_TRIED))
 
     def _with_users_part(self, edit: Edit) -> Written:
-        drafts = [*self._tree.drafts_of(edit.path), *self.swept.get(edit.path, ())]
+        drafts = [*self._tree.drafts_of(edit.path), *self.swept_by_path.get(edit.path, ())]
         if any(self._commits.is_same_change(edit, draft) for draft in drafts):
             return Written(edit, is_users=True, holds_users=True)
         has_it = (self._commits.has_most_of(d, edit.new) and not self._commits.has_most_of(d, edit.old) for d in drafts)
