@@ -67,11 +67,13 @@ class Look:
             return removed
         return self._files.take_from(shares, path.removeprefix(self._prefix)) if path in self.followed else []
 
+    def _followed_edits(self, path: str) -> list[Edit]:
+        return self._following.edits.get(path.removeprefix(self._prefix), []) if path in self.followed else []
+
     def followed_version(self, path: str) -> str:
-        inner = path.removeprefix(self._prefix)
-        edits = self._following.edits.get(inner) if path in self.followed else None
+        edits = self._followed_edits(path)
         with suppress(*EXPECTED):
-            if edits and inner in self._following.uncommitted_again:
+            if edits and path.removeprefix(self._prefix) in self._following.uncommitted_again:
                 return ""
             # The store gets the content too, since it is the base against which a loss is measured.
             if edits and (held := self._tree.as_file(edits[-1].new, None)):
@@ -79,7 +81,7 @@ class Look:
         return ""
 
     def has_followed_removal(self, path: str) -> bool:
-        edits = self._following.edits.get(path.removeprefix(self._prefix)) if path in self.followed else None
+        edits = self._followed_edits(path)
         return bool(edits and not edits[-1].new)
 
     def is_only_restaged(self, delta: Delta) -> bool:
