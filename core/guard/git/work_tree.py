@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from sssf.core.base.errors import EXPECTED
-from sssf.core.base.model.entry import Delta, Entry, Kind, file_among
+from sssf.core.base.model.entry import Delta, Entry, Kind
 from sssf.core.base.policy.boundary import Verdict
 from sssf.core.base.system.own_files import read_start
 from sssf.core.guard.git.moves import Moves
@@ -79,10 +79,8 @@ class WorkTreeVersions:
     def drafts_of(self, path: str) -> list[Edit]:
         """The user's uncommitted work on this path: in the file, and in the index."""
         if path not in self._drafts:
-            delta = self.delta_of(path)
-            theirs = file_among(self._moves.authors.shares([delta]).others)
             committed = self._commits.at(self._moves.old_head, path)
-            versions = [self.as_blob(path, theirs.new if theirs else delta.old, committed)]
+            versions = [self.as_blob(path, self.without_agent(self.delta_of(path)), committed)]
             if self._moves.old_head == (base := self._moves.comparison.base).head:
                 versions += blobs_in(base.staged.get(path))
             self._drafts[path] = [Edit(path, committed, each) for each in dict.fromkeys(versions) if each != committed]
