@@ -9,6 +9,9 @@ from sssf.core.guard import reverting
 from sssf.core.guard.journal import Action
 from support import CONFIG
 
+# In a repository `with_team`: someone else pushes a change to a protected file.
+MATE_GRADES = "cd ../mate; echo stricter >> exam/grade.py; git commit -qam stricter; git push -q"
+
 
 def guarding(repo, agent="reader"):
     """A guard for one of the config's agents."""

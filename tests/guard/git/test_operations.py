@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from git_support import breaches, guarding, judged, lost, roll_back, with_team
+from git_support import MATE_GRADES, breaches, guarding, judged, lost, roll_back, with_team
 from live import executing, until
 
 from sssf.core.base.protocol.commands import Revert, refs_of
@@ -13,7 +13,6 @@ from sssf.core.guard.journal import Action
 
 CHEAT = "echo pass > exam/grade.py"
 WORK = "echo work >> lib/cart.py; git commit -qam work"
-MATE_GRADES = "cd ../mate; echo stricter >> exam/grade.py; git commit -qam stricter; git push -q"
 PLUMBING = f"{CHEAT}; git add exam; c=$(git commit-tree -p HEAD -m x $(git write-tree)); git reset -q --hard"
 EXECUTABLE = f"git switch -qc feat; chmod +x notes/todo.md; git commit -qam runs; {WORK}"
 RESOLVES = "echo 'FEE = 7' > lib/tax.py; git add lib; GIT_EDITOR=true git rebase --continue"

@@ -1,12 +1,11 @@
 """A file follows HEAD, and the agent puts it back. It is then as at the snapshot, and the agent's write even so."""
 
 import pytest
-from git_support import with_team
+from git_support import MATE_GRADES, with_team
 from turn_taking import by_turns
 
 WITH_AND_WITHOUT = pytest.mark.parametrize("options", [(), ("--no-witness",)])
 REBASES = "git pull -q --rebase origin main || true"
-MATE_GRADES = "cd ../mate; echo stricter >> exam/grade.py; git commit -qam stricter; git push -q"
 
 
 @pytest.fixture
